@@ -1,0 +1,126 @@
+/* SPDX-License-Identifier: MIT */
+/* A policy, resolved for one caller and one workspace. Nothing here prints or keeps global state. */
+#ifndef SBX_POLICY_POLICY_H
+#define SBX_POLICY_POLICY_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include <sbx_table.h>
+
+#include "base/buffer.h"
+
+#define POLICY_DEFAULT "workspace"
+#define POLICY_DIGEST_SIZE 32
+
+enum rule_kind {
+	RULE_READ,
+	RULE_WRITE,
+	RULE_DENY_READ,
+	RULE_DENY_WRITE,
+	RULE_EXEC_ALLOW,
+	RULE_EXEC_DENY,
+	RULE_EXEC_LOADER, /* implied by an allow list: takes EXEC, but not MAP, from a loader */
+	RULE_NET_UNIX,
+	RULE_NET_ALLOW,
+	RULE_NET_DENY,
+	RULE_NET_LISTEN,
+};
+
+/* An absolute pattern with its variables expanded and its symlinks resolved. */
+struct pattern {
+	char *prefix; /* the leading names without wildcards, as a plain path: "/" at the least */
+	char *glob;   /* the names after those, in pattern syntax with no leading slash, or NULL */
+};
+
+struct rule {
+	enum rule_kind kind;
+	char *text;   /* as denials name it, such as "fs.deny_write: $WORKSPACE/deploy" */
+	bool preset;  /* from a preset or implied by sbx, not written by the user */
+	/* A deny that passes through symlinks has a pattern for each spelling of its path. */
+	struct pattern *patterns;
+	size_t pattern_count;
+	struct pattern *excepts;
+	size_t except_count;
+	/* For the last three kinds. "localhost" stands for two ranges. */
+	struct sbx_net_rule ranges[2];
+	size_t range_count;
+};
+
+enum limit_kind {
+	LIMIT_TIMEOUT_MS,
+	LIMIT_MEMORY,
+	LIMIT_PIDS,
+	LIMIT_CPU_MILLIS, /* "cpus", in thousandths of a CPU */
+	LIMIT_CPU_TIME_MS,
+	LIMIT_OPEN_FILES,
+	LIMIT_OUTPUT,
+	LIMIT_KINDS,
+};
+
+struct limit {
+	uint64_t value; /* 0 if there is none */
+	bool preset;
+};
+
+struct policy {
+	char *name;
+	char *workspace; /* canonical */
+	uint32_t flags;  /* SBX_TABLE_* */
+	struct rule *rules;
+	size_t rule_count; /* rule number N in a table is rules[N - 1] */
+	char **env_pass;   /* null-terminated patterns */
+	char **env_set;    /* null-terminated KEY=VALUE */
+	struct limit limits[LIMIT_KINDS];
+	struct view *view; /* all that resolving saw of the file system */
+};
+
+struct policy_request {
+	const char *reference; /* a file if it has a slash or ends in .json, else a name */
+	const char *workspace; /* NULL for the current directory */
+	const char *presets;   /* the presets' folder; NULL for that of this installation */
+	/* Fetches a loaded policy's text, or fails with SBX_ERR_NOT_FOUND. May be NULL. */
+	int (*fetch)(void *context, const char *name, struct buffer *text, struct sbx_error *err);
+	void *context;
+};
+
+int policy_resolve(const struct policy_request *request, struct policy **out,
+		   struct sbx_error *err);
+void policy_free(struct policy *policy);
+DEFINE_CLEANUP(struct policy *, policy_free)
+#define auto_policy auto_cleanup(policy_free_ptr)
+
+/* Whether resolving again would give the same result, judged without parsing anything. */
+bool policy_is_current(const struct policy *policy);
+/* SHA-256 over every field but `view`. */
+void policy_digest(const struct policy *policy, uint8_t digest[POLICY_DIGEST_SIZE]);
+
+/*
+ * Checks the file at PATH and folds in the files that it extends. TEXT gets JSON that extends
+ * presets only and still has its variables. NAME, which the caller frees, is the policy's "name"
+ * or else the file's, and is valid for policy_name_check().
+ */
+int policy_fold(const char *path, const char *presets, struct buffer *text, char **name,
+		struct sbx_error *err);
+bool policy_is_file(const char *reference);
+
+/*
+ * Builds a command's environment from the CALLER's and from OVERRIDES (KEY=VALUE, may be NULL).
+ * The result is one allocation that the caller frees.
+ */
+int policy_environment(const struct policy *policy, char *const *caller,
+		       const char *const *overrides, char ***out, struct sbx_error *err);
+
+/* What the rules say of a canonical absolute path, found by matching them one by one. */
+struct decision {
+	uint16_t granted;
+	uint16_t denied;
+	const struct rule *granted_by[8]; /* by the right's bit number; NULL if by default */
+	const struct rule *denied_by[8];
+};
+void policy_decide(const struct policy *policy, const char *path, struct decision *out);
+
+/* Adds the table that sbx_table.h describes to an empty TABLE. */
+int policy_compile(const struct policy *policy, struct buffer *table, struct sbx_error *err);
+
+#endif
