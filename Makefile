@@ -43,6 +43,27 @@ $(O)/obj/%.o: %.c
 $(O)/asan/%.o: %.c
 	$(call compile,$(SANITIZE))
 
+# BPF: one object, linked from a file per job and embedded in the agent as a skeleton.
+BPF_ARCH := $(patsubst aarch64,arm64,$(patsubst x86_64,x86,$(shell uname -m)))
+BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -Wall $(if $(WERROR),-Werror) \
+	-D__TARGET_ARCH_$(BPF_ARCH) -Iinclude -isystem $(O)/gen
+
+$(O)/gen/vmlinux.h: vmlinux-gen/generate
+	$(call say,GEN)
+	$(Q)mkdir -p $(@D)
+	$(Q)BPFTOOL=$(BPFTOOL) $< $(VMLINUX_BTF) >$@
+$(O)/bpf/%.o: bpf/%.bpf.c $(O)/gen/vmlinux.h
+	$(call say,BPF)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CLANG) $(BPF_CFLAGS) -MMD -MP -c -o $@ $<
+# bpftool 7.1 misplaces a map that is declared before it is defined, so check.o goes first.
+$(O)/gen/sbx.bpf.o: $(O)/bpf/check.o $(patsubst bpf/%.bpf.c,$(O)/bpf/%.o,$(wildcard bpf/*.bpf.c))
+	$(call say,BPFLD)
+	$(Q)$(BPFTOOL) gen object $@ $^
+$(O)/gen/sbx.skel.h: $(O)/gen/sbx.bpf.o
+	$(call say,GEN)
+	$(Q)$(BPFTOOL) gen skeleton $< name sbx_bpf >$@
+
 UNIT_SOURCES := user/base/*.c user/policy/*.c
 $(O)/tests/unit/%: $(O)/asan/tests/unit/%.o \
 		$(call objects,$(UNIT_SOURCES) tests/unit/support/*.c,asan)

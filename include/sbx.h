@@ -1,6 +1,31 @@
 /* SPDX-License-Identifier: MIT */
+/*
+ * libsbx: run commands in sandboxes.
+ *
+ * Errors.   A function that can fail returns 0 or a negative errno value, and on failure fills
+ *           ERR unless that is NULL. Outputs are written only on success.
+ * Options.  Zero the struct, set `size` to its sizeof, and fill what you need. NULL gives the
+ *           defaults. Unknown flags, and non-zero fields of a newer header, are refused.
+ * Results.  Structs that the library allocates may grow at their end in later versions.
+ * Threads.  Clients, policies and sandboxes may be used from several threads at once. A process
+ *           or a feed belongs to one thread at a time, but any may signal or resize a process.
+ * Lifetime. Free processes and feeds before their sandbox, and sandboxes and policies before
+ *           their client. Every function that frees takes NULL.
+ *
+ * The library never prints, exits or installs a signal handler, and raises no SIGPIPE. Text that
+ * comes from a sandbox is raw unless said otherwise: escape it before showing it on a terminal.
+ */
 #ifndef SBX_H
 #define SBX_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
 
 enum sbx_code {
 	SBX_OK,
@@ -21,7 +46,351 @@ enum sbx_code {
 struct sbx_error {
 	enum sbx_code code;
 	char message[1024];
-	char hint[512];
+	char hint[512]; /* how to fix it; may be empty */
 };
+
+/* Static strings. */
+const char *sbx_version(void);
+const char *sbx_code_name(enum sbx_code code);
+
+/* ---- The agent ---- */
+
+struct sbx_client;
+
+/* Fail rather than start a private agent where no socket was named and none listens. */
+#define SBX_CONNECT_SHARED (1U << 0)
+
+struct sbx_connect_opts {
+	size_t size;
+	uint64_t flags;
+	const char *socket;   /* default: $SBX_SOCKET, else /run/sbx/sbxd.sock */
+	const char *enforcer; /* "auto" (the default), "bpf" or "landlock" */
+};
+
+/* A private agent is a child process. It ends, with its sandboxes, in sbx_disconnect(). */
+int sbx_connect(const struct sbx_connect_opts *opts, struct sbx_client **client,
+		struct sbx_error *err);
+void sbx_disconnect(struct sbx_client *client);
+/* "bpf" or "landlock". The client owns the string. */
+const char *sbx_client_enforcer(const struct sbx_client *client);
+
+/* ---- Policies ---- */
+
+struct sbx_policy;
+
+/* Run even if this host cannot keep all of the user's rules. Results list them in `unenforced`. */
+#define SBX_POLICY_BEST_EFFORT (1U << 0)
+
+struct sbx_policy_opts {
+	size_t size;
+	uint64_t flags;
+	const char *policy;    /* a file, a preset or a loaded policy; default "workspace" */
+	const char *workspace; /* default: the current directory */
+};
+
+/*
+ * Resolves a policy for a workspace. Keep the handle for many jobs: each use notices changes to
+ * the policy's files and to the paths that it names. Fails with SBX_ERR_UNENFORCEABLE if this
+ * host cannot keep one of the user's rules.
+ */
+int sbx_policy_open(struct sbx_client *client, const struct sbx_policy_opts *opts,
+		    struct sbx_policy **policy, struct sbx_error *err);
+void sbx_policy_close(struct sbx_policy *policy);
+
+/* The agent's store. The caller frees NAME, TEXT and JSON. NAME may be NULL. */
+int sbx_policy_load(struct sbx_client *client, const char *file, char **name,
+		    struct sbx_error *err);
+int sbx_policy_show(struct sbx_client *client, const char *name, char **text,
+		    struct sbx_error *err);
+int sbx_policy_list(struct sbx_client *client, char **json, struct sbx_error *err);
+int sbx_policy_remove(struct sbx_client *client, const char *name, struct sbx_error *err);
+
+/* ---- Sandboxes ---- */
+
+struct sbx_sandbox;
+
+struct sbx_sandbox_opts {
+	size_t size;
+	uint64_t ready_timeout_ms; /* for a place in the pool and the start; default 30 s */
+	uint64_t lifetime_ms;      /* sbx_create() only; default: until it is destroyed */
+};
+
+/* Leases a sandbox, warm if the pool has one. It ends in sbx_release(), or with this process. */
+int sbx_acquire(struct sbx_policy *policy, const struct sbx_sandbox_opts *opts,
+		struct sbx_sandbox **sandbox, struct sbx_error *err);
+/* Makes a sandbox that lasts until sbx_destroy(). sbx_release() frees only the handle. */
+int sbx_create(struct sbx_policy *policy, const struct sbx_sandbox_opts *opts,
+	       struct sbx_sandbox **sandbox, struct sbx_error *err);
+/* Opens another handle on a created sandbox. */
+int sbx_attach(struct sbx_client *client, const char *id, struct sbx_sandbox **sandbox,
+	       struct sbx_error *err);
+/* The sandbox owns the string. */
+const char *sbx_sandbox_id(const struct sbx_sandbox *sandbox);
+/* Has the worker destroyed at release instead of reset and used again. */
+void sbx_mark_dirty(struct sbx_sandbox *sandbox);
+void sbx_release(struct sbx_sandbox *sandbox);
+/* Returns once all of the sandbox's processes are gone. */
+int sbx_destroy(struct sbx_client *client, const char *id, struct sbx_error *err);
+/* The caller's sandboxes with their usage, as `sbxctl ps --json` prints them. Free JSON. */
+int sbx_list(struct sbx_client *client, char **json, struct sbx_error *err);
+
+int sbx_ping(struct sbx_sandbox *sandbox, struct sbx_error *err);
+/* The value that a command would get, which the caller frees. SBX_ERR_NOT_FOUND if it is unset. */
+int sbx_get_env(struct sbx_sandbox *sandbox, const char *name, char **value, struct sbx_error *err);
+/* Asks the worker to end the sandbox. The handle must still be released. */
+int sbx_shutdown(struct sbx_sandbox *sandbox, struct sbx_error *err);
+
+/* ---- The pool ---- */
+
+/* Returns once COUNT workers are idle, or as many as the pool's caps allow. IDLE may be NULL. */
+int sbx_pool_warm(struct sbx_policy *policy, unsigned int count, unsigned int *idle,
+		  struct sbx_error *err);
+/* As `sbxctl pool status --json` prints it. The caller frees JSON. */
+int sbx_pool_status(struct sbx_client *client, char **json, struct sbx_error *err);
+/* Destroys the caller's idle workers. DESTROYED may be NULL. */
+int sbx_pool_drain(struct sbx_client *client, unsigned int *destroyed, struct sbx_error *err);
+
+/* ---- Commands ---- */
+
+/* Deliver output as events instead of capturing it. */
+#define SBX_EXEC_STREAM (1U << 0)
+/* Give the command a terminal of the sandbox for all of its stdio. Its output counts as stdout. */
+#define SBX_EXEC_PTY (1U << 1)
+/* Keep stdin open, after `input`, for sbx_process_write(). */
+#define SBX_EXEC_STDIN (1U << 2)
+/* When the command exits, end every other process in the sandbox before giving the result. */
+#define SBX_EXEC_LAST (1U << 3)
+
+#define SBX_STDIO_DEFAULT (-1)
+#define SBX_STDIO_CLOSED (-2)
+
+struct sbx_exec_opts {
+	size_t size;
+	uint64_t flags;
+	const char *const *argv; /* null-terminated; or else */
+	const char *shell;       /* a line for /bin/sh -c */
+	const char *const *env;  /* null-terminated KEY=VALUE, on top of what the policy gives */
+	const char *cwd;         /* default: the workspace, to which a relative one refers */
+	const void *input;       /* copied; stdin is empty by default */
+	size_t input_size;
+	/*
+	 * Three descriptors to use as they are, or SBX_STDIO_*. They stay the caller's. Folders and
+	 * terminals other than those of sbx_pty_open() are refused.
+	 */
+	const int *stdio;
+	uint64_t timeout_ms; /* the policy's timeout holds if it is shorter */
+	uint32_t rows;       /* for SBX_EXEC_PTY; default 24 by 80 */
+	uint32_t columns;
+};
+
+/* All strings are printable UTF-8: other bytes of a name appear as \xNN. */
+struct sbx_denial {
+	const char *op; /* "read", "write", "exec", "connect", "listen" or "other" */
+	const char *target;
+	const char *rule;
+	const char *comm;
+	uint64_t count;
+	uint32_t pid;
+	bool allowed; /* audit mode let it through */
+};
+
+struct sbx_output {
+	const char *data; /* NUL-terminated; cut at the policy's limits.output */
+	size_t size;
+	uint64_t total;   /* what the command wrote */
+	const char *file; /* if it was cut: the first 256 MiB, in a file that the caller removes */
+};
+
+struct sbx_result {
+	int exit_code; /* 128+N for signal N, 124 timed out, 126 not executable, 127 not found */
+	int signal;    /* or 0 */
+	bool timed_out;
+	bool oom_killed;
+	bool audit_gap; /* the agent could not say what was denied */
+	double elapsed_ms;
+	double cpu_ms;
+	uint64_t memory_peak;
+	const char *error; /* why the command did not start, or NULL */
+	const struct sbx_output *out;
+	const struct sbx_output *err;
+	/* Null-terminated. */
+	const struct sbx_denial *const *denials;
+	const char *const *unenforced;
+	const char *const *limits_hit; /* "memory", "pids", "cpu_time", "timeout" */
+	uint64_t denials_lost;
+};
+
+/* As `sbxctl run --json` prints it, with or without the output. The caller frees it. */
+char *sbx_result_json(const struct sbx_result *result, bool with_output);
+void sbx_result_free(struct sbx_result *result);
+
+/* Runs a command to its end. Its failure is a result, not an error. */
+int sbx_run(struct sbx_sandbox *sandbox, const struct sbx_exec_opts *opts,
+	    struct sbx_result **result, struct sbx_error *err);
+
+struct sbx_process;
+
+enum sbx_event_kind {
+	SBX_EVENT_NONE, /* nothing happened in the time given */
+	SBX_EVENT_STDOUT,
+	SBX_EVENT_STDERR,
+	SBX_EVENT_STOPPED, /* by job control on its terminal; send SIGCONT to go on */
+	/* One of these comes last, and repeats. sbx_process_wait() then has the result at once. */
+	SBX_EVENT_EXIT,
+	SBX_EVENT_TIMED_OUT,
+};
+
+struct sbx_event {
+	enum sbx_event_kind kind;
+	const char *data; /* output, valid until the next call for this process */
+	size_t size;
+};
+
+int sbx_spawn(struct sbx_sandbox *sandbox, const struct sbx_exec_opts *opts,
+	      struct sbx_process **process, struct sbx_error *err);
+/*
+ * A descriptor, owned by the process, that is readable when there may be an event. Then call
+ * sbx_process_next() with a timeout of 0 until it gives SBX_EVENT_NONE or a last event.
+ */
+int sbx_process_fd(struct sbx_process *process, int *fd, struct sbx_error *err);
+/* A negative timeout waits for ever. */
+int sbx_process_next(struct sbx_process *process, int timeout_ms, struct sbx_event *event,
+		     struct sbx_error *err);
+/* Gives the result, once. Streamed output that was not read is dropped. */
+int sbx_process_wait(struct sbx_process *process, struct sbx_result **result,
+		     struct sbx_error *err);
+/* Never blocks: up to 64 MiB wait, and are sent as events are fetched. A null DATA ends the input. */
+int sbx_process_write(struct sbx_process *process, const void *data, size_t size,
+		      struct sbx_error *err);
+int sbx_process_resize(struct sbx_process *process, unsigned int rows, unsigned int columns,
+		       struct sbx_error *err);
+/* SIGKILL ends the command's whole tree. Other signals go to it, or to its process GROUP. */
+int sbx_process_signal(struct sbx_process *process, int signal, bool group, struct sbx_error *err);
+/* Kills the command if it still runs. */
+void sbx_process_free(struct sbx_process *process);
+
+/* Opens a terminal of the sandbox. In `stdio`, SLAVE becomes the controlling one. Close both. */
+int sbx_pty_open(struct sbx_sandbox *sandbox, int *master, int *slave, struct sbx_error *err);
+
+/* ---- Feeds: records as they come, each one JSON object ---- */
+
+struct sbx_feed;
+
+/* Owned by the feed. When it is readable, call sbx_feed_next() until that gives no record. */
+int sbx_feed_fd(const struct sbx_feed *feed);
+/*
+ * Sets JSON to the next record, valid until the next call, or to NULL if none came in time. A
+ * negative timeout waits for ever. Returns 1 once the feed has ended.
+ */
+int sbx_feed_next(struct sbx_feed *feed, int timeout_ms, const char **json, struct sbx_error *err);
+void sbx_feed_free(struct sbx_feed *feed);
+
+#define SBX_AUDIT_FOLLOW (1U << 0)
+
+struct sbx_audit_opts {
+	size_t size;
+	uint64_t flags;
+	uint64_t last; /* how many past records come first */
+	const char *sandbox;
+	const char *policy;
+};
+
+/* The caller's denials, as `sbxctl audit tail --json` prints them. */
+int sbx_audit_open(struct sbx_client *client, const struct sbx_audit_opts *opts,
+		   struct sbx_feed **feed, struct sbx_error *err);
+
+/* ---- Background commands: the sandbox keeps them, and the last 1 MiB of each stream ---- */
+
+/* Takes no flags. Only `timeout_ms` limits the time, not the policy's timeout. */
+int sbx_job_start(struct sbx_sandbox *sandbox, const struct sbx_exec_opts *opts, uint64_t *job,
+		  struct sbx_error *err);
+/* As `sbxctl job list --json` prints them. The caller frees JSON. */
+int sbx_job_list(struct sbx_sandbox *sandbox, char **json, struct sbx_error *err);
+/*
+ * Gives what the job wrote to STREAM (1 or 2) from *OFFSET on, and moves *OFFSET to its end. If
+ * that moves it by more than SIZE, the difference was no longer kept. The caller frees DATA.
+ */
+int sbx_job_output(struct sbx_sandbox *sandbox, uint64_t job, int stream, uint64_t *offset,
+		   char **data, size_t *size, struct sbx_error *err);
+/* A negative timeout waits for ever. SBX_ERR_TIMEOUT leaves the job running. */
+int sbx_job_wait(struct sbx_sandbox *sandbox, uint64_t job, int timeout_ms,
+		 struct sbx_result **result, struct sbx_error *err);
+/* SIGKILL ends the job's whole tree. Other signals go to its process group. */
+int sbx_job_kill(struct sbx_sandbox *sandbox, uint64_t job, int signal, struct sbx_error *err);
+/* A record of kind "started" or "exit", with its "job", for each job from now on. */
+int sbx_job_watch(struct sbx_sandbox *sandbox, struct sbx_feed **feed, struct sbx_error *err);
+
+/*
+ * ---- Files ----
+ *
+ * These run inside the sandbox, under its policy. Relative paths start at the workspace. What the
+ * policy refuses is SBX_ERR_POLICY_DENIED, and any other failure of the file system SBX_ERR_IO.
+ */
+
+enum sbx_file_type {
+	SBX_FILE_OTHER,
+	SBX_FILE_REGULAR,
+	SBX_FILE_DIRECTORY,
+	SBX_FILE_SYMLINK,
+};
+
+/* A file, or for sbx_file_grep() a line in one. Fields that do not apply are zero. */
+struct sbx_entry {
+	const char *path;
+	enum sbx_file_type type;
+	uint32_t mode;
+	uint64_t size;
+	int64_t mtime_ms;
+	uint64_t line;
+	const char *text;
+};
+
+struct sbx_entries {
+	const struct sbx_entry *const *items; /* null-terminated */
+	size_t count;
+	bool truncated;   /* there was more than one reply holds */
+	uint64_t skipped; /* files and folders that could not be read */
+};
+void sbx_entries_free(struct sbx_entries *entries);
+
+/* Make missing parents (write, mkdir), or remove all that is below (remove). */
+#define SBX_FILE_RECURSIVE (1U << 0)
+
+/* MAX_BYTES of 0 means all. DATA is NUL-terminated, and the caller frees it. CUT may be NULL. */
+int sbx_file_read(struct sbx_sandbox *sandbox, const char *path, uint64_t max_bytes, char **data,
+		  size_t *size, bool *cut, struct sbx_error *err);
+int sbx_file_read_to(struct sbx_sandbox *sandbox, const char *path, uint64_t max_bytes, int fd,
+		     bool *cut, struct sbx_error *err);
+/* A write or an edit that fails leaves the old content. */
+int sbx_file_write(struct sbx_sandbox *sandbox, const char *path, const void *data, size_t size,
+		   uint64_t flags, struct sbx_error *err);
+int sbx_file_write_from(struct sbx_sandbox *sandbox, const char *path, int fd, uint64_t flags,
+			struct sbx_error *err);
+/* Replaces OLD_TEXT, which must occur exactly once. */
+int sbx_file_edit(struct sbx_sandbox *sandbox, const char *path, const char *old_text,
+		  const char *new_text, struct sbx_error *err);
+/* ROOT and INCLUDE, a glob for the files to search, may be NULL. REGEX is PCRE2's. */
+int sbx_file_glob(struct sbx_sandbox *sandbox, const char *root, const char *pattern,
+		  struct sbx_entries **entries, struct sbx_error *err);
+int sbx_file_grep(struct sbx_sandbox *sandbox, const char *root, const char *regex,
+		  const char *include, struct sbx_entries **entries, struct sbx_error *err);
+/* One entry. A symlink is described, not followed. */
+int sbx_file_stat(struct sbx_sandbox *sandbox, const char *path, struct sbx_entries **entries,
+		  struct sbx_error *err);
+int sbx_file_list(struct sbx_sandbox *sandbox, const char *path, struct sbx_entries **entries,
+		  struct sbx_error *err);
+int sbx_file_exists(struct sbx_sandbox *sandbox, const char *path, bool *exists,
+		    struct sbx_error *err);
+int sbx_file_mkdir(struct sbx_sandbox *sandbox, const char *path, uint64_t flags,
+		   struct sbx_error *err);
+int sbx_file_remove(struct sbx_sandbox *sandbox, const char *path, uint64_t flags,
+		    struct sbx_error *err);
+int sbx_file_rename(struct sbx_sandbox *sandbox, const char *from, const char *to,
+		    struct sbx_error *err);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
 
 #endif

@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/* TCP and UDP. An address is judged in event.object, as IPv6. */
+#include "check.h"
+
+#include <bpf/bpf_endian.h>
+
+#define NETLINK_ROUTE 0
+#define MAPPED_PREFIX bpf_htonl(0xffff)
+#define LOOPBACK_V4 bpf_htonl(0x7f000001)
+
+static __always_inline bool kind_is_allowed(int family, int type, int protocol)
+{
+	if (family == AF_INET || family == AF_INET6)
+		return (type == SOCK_STREAM && (!protocol || protocol == IPPROTO_TCP)) ||
+		       (type == SOCK_DGRAM && (!protocol || protocol == IPPROTO_UDP));
+	/* getaddrinfo() and getifaddrs() list the interfaces through netlink. */
+	return family == AF_UNIX || (family == AF_NETLINK && protocol == NETLINK_ROUTE);
+}
+
+static __always_inline int refuse_kind(struct check *check, int family, int type, int protocol)
+{
+	check->event.object[0] = family;
+	check->event.object[1] = type;
+	check->event.object[2] = protocol;
+	return audit_denial(check, SBX_REASON_SOCKET_KIND, 0);
+}
+
+SEC("lsm/socket_create")
+int BPF_PROG(sbx_socket_create, int family, int type, int protocol, int kernel, int ret)
+{
+	if (kernel || kind_is_allowed(family, type, protocol))
+		return hook_result(ret);
+	return checked(ret, refuse_kind(check, family, type, protocol));
+}
+
+/* Sets check->granted if the rule allows the event, and event.rule if it denies it. */
+static long rule_step(__u32 index, struct check **context)
+{
+	const struct arena *arena = arena_get();
+	struct check *check = *context;
+	struct sbx_report *event = &check->event;
+	__u64 rule = check->cursor + (__u64)index * SBX_NET_RULE_WORDS;
+	__u32 ports, kind, differs = 0;
+
+	if (!arena)
+		return 1;
+	ports = arena_word(arena, rule + 8);
+	kind = arena_word(arena, rule + 9);
+	if (event->port < (__u16)ports || event->port > ports >> 16 ||
+	    ((__u16)kind == SBX_NET_LISTEN) != (event->op == SBX_OP_LISTEN))
+		return 0;
+	for (int i = 0; i < 4; i++)
+		differs |= (event->object[i] ^ arena_word(arena, rule + i)) &
+			   arena_word(arena, rule + 4 + i);
+	if (differs && (__u16)kind != SBX_NET_LISTEN)
+		return 0;
+	if ((__u16)kind != SBX_NET_DENY) {
+		check->granted = 1;
+		return 0;
+	}
+	check->denied = 1;
+	event->rule = kind >> 16;
+	return 1;
+}
+
+static __noinline int judge_rules(struct check *check)
+{
+	const struct arena *arena = arena_get();
+	__u64 table = check->binding.table;
+
+	check->granted = 0;
+	check->denied = 0;
+	if (arena) {
+		check->cursor = table + table_field(arena, table, net_rules);
+		bpf_loop(table_field(arena, table, net_rule_count), rule_step, &check, 0);
+	}
+	if (check->denied)
+		return audit_denial(check, SBX_REASON_NET_RULE, 0);
+	return check->granted ? 0 : audit_denial(check, SBX_REASON_NET_NO_GRANT, 0);
+}
+
+static __always_inline __u32 family_of(const struct socket *socket)
+{
+	return socket->sk->__sk_common.skc_family;
+}
+
+static __always_inline bool is_inet(const struct socket *socket)
+{
+	return family_of(socket) == AF_INET || family_of(socket) == AF_INET6;
+}
+
+/* A socket that came as stdio belongs to the host's stack in either mode. */
+static __always_inline bool on_private_stack(const struct check *check, const struct socket *socket)
+{
+	return !(check->binding.flags & SBX_TABLE_HOST_NET) &&
+	       socket->sk->__sk_common.skc_net.net == bpf_get_current_task_btf()->nsproxy->net_ns;
+}
+
+/* The address's own family counts: IPv6 sockets take IPv4 ones, and AF_UNSPEC may stand for it. */
+static __always_inline __u32 read_address(struct sbx_report *event, const struct socket *socket,
+					  const void *address)
+{
+	union {
+		__u16 halves[2]; /* family and port */
+		__u32 words[6];
+	} raw = { 0 };
+
+	bpf_probe_read_kernel(&raw, sizeof(raw), address);
+	event->port = bpf_ntohs(raw.halves[1]);
+	if (raw.halves[0] == AF_INET || family_of(socket) == AF_INET) {
+		event->object[2] = MAPPED_PREFIX;
+		event->object[3] = raw.words[1];
+	} else {
+		for (int i = 0; i < 4; i++)
+			event->object[i] = raw.words[2 + i];
+	}
+	return raw.halves[0];
+}
+
+/* The kernel sends what is addressed to nobody to the socket's own address, or to loopback. */
+static __always_inline void resolve_unspecified(__u32 *address, const struct socket *socket)
+{
+	const struct sock_common *common = &socket->sk->__sk_common;
+
+	if (address[0] || address[1] || address[3])
+		return;
+	if (address[2] == MAPPED_PREFIX) {
+		address[3] = common->skc_rcv_saddr ?: LOOPBACK_V4;
+	} else if (!address[2] && common->skc_v6_rcv_saddr.in6_u.u6_addr32[2] == MAPPED_PREFIX) {
+		address[2] = MAPPED_PREFIX;
+		address[3] = LOOPBACK_V4;
+	} else if (!address[2]) {
+		address[3] = bpf_htonl(1);
+	}
+}
+
+static __always_inline bool is_loopback(const __u32 *address)
+{
+	if (address[0] || address[1])
+		return false;
+	if (address[2] == MAPPED_PREFIX)
+		return bpf_ntohl(address[3]) >> 24 == 127;
+	return !address[2] && address[3] == bpf_htonl(1);
+}
+
+static __always_inline int judge_destination(struct check *check, const struct socket *socket,
+					     const void *address, bool sending)
+{
+	struct sbx_report *event = &check->event;
+
+	/* AF_UNSPEC disconnects or means "no address", except where IPv4 UDP sends to it. */
+	if (read_address(event, socket, address) == AF_UNSPEC &&
+	    !(sending && family_of(socket) == AF_INET))
+		return 0;
+	event->op = SBX_OP_CONNECT;
+	resolve_unspecified(event->object, socket);
+	if (on_private_stack(check, socket) && is_loopback(event->object))
+		return 0;
+	return judge_rules(check);
+}
+
+SEC("lsm/socket_connect")
+int BPF_PROG(sbx_socket_connect, struct socket *socket, void *address, int size, int ret)
+{
+	if (!is_inet(socket))
+		return hook_result(ret);
+	return checked(ret, judge_destination(check, socket, address, false));
+}
+
+/* Covers unconnected UDP, and TCP Fast Open, which connects here. */
+SEC("lsm/socket_sendmsg")
+int BPF_PROG(sbx_socket_sendmsg, struct socket *socket, struct msghdr *message, int size, int ret)
+{
+	if (!message->msg_namelen || !is_inet(socket) || task_is_outside() ||
+	    !BPF_CORE_READ(message, msg_name))
+		return hook_result(ret);
+	return checked(ret, judge_destination(check, socket, BPF_CORE_READ(message, msg_name), true));
+}
+
+static __always_inline int judge_bind(struct check *check, const struct socket *socket,
+				      const void *address)
+{
+	read_address(&check->event, socket, address);
+	check->event.op = SBX_OP_LISTEN;
+	/* Clients bind to port 0. A listener on such a port is stopped in listen(). */
+	return on_private_stack(check, socket) || !check->event.port ? 0 : judge_rules(check);
+}
+
+SEC("lsm/socket_bind")
+int BPF_PROG(sbx_socket_bind, struct socket *socket, void *address, int size, int ret)
+{
+	if (!is_inet(socket))
+		return hook_result(ret);
+	return checked(ret, judge_bind(check, socket, address));
+}
+
+static __always_inline int judge_listen(struct check *check, const struct socket *socket)
+{
+	const struct sock_common *common = &socket->sk->__sk_common;
+	struct sbx_report *event = &check->event;
+
+	if (on_private_stack(check, socket))
+		return 0;
+	event->op = SBX_OP_LISTEN;
+	event->port = common->skc_num;
+	if (family_of(socket) == AF_INET) {
+		event->object[2] = MAPPED_PREFIX;
+		event->object[3] = common->skc_rcv_saddr;
+	} else {
+		bpf_core_read(event->object, sizeof(event->object), &common->skc_v6_rcv_saddr);
+	}
+	return judge_rules(check);
+}
+
+SEC("lsm/socket_listen")
+int BPF_PROG(sbx_socket_listen, struct socket *socket, int backlog, int ret)
+{
+	if (!is_inet(socket))
+		return hook_result(ret);
+	return checked(ret, judge_listen(check, socket));
+}

@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/* Opening a file: the one hook that is hot enough for a short cut. */
+#include "match.h"
+
+#define SHORT_PATH 256
+
+static __always_inline __u32 open_rights(const struct file *file)
+{
+	__u32 flags = file->f_flags;
+	__u32 mode = flags & O_ACCMODE;
+
+	/* Mode 3 opens for ioctls only, and the kernel asks for both permissions too. */
+	return (mode != 1 ? SBX_RIGHT_READ : 0) | (mode || flags & O_TRUNC ? SBX_RIGHT_WRITE : 0);
+}
+
+static __always_inline __u64 mount_namespace(const struct vfsmount *mnt)
+{
+	__u64 namespace = 0;
+
+	bpf_probe_read_kernel(&namespace, sizeof(namespace),
+			      (const char *)mnt + (field_offset(struct mount, mnt_ns) -
+						   field_offset(struct mount, mnt)));
+	return namespace;
+}
+
+/* Whether the table alone decides, and bpf_d_path() tells the truth about the mount. */
+static __always_inline bool is_plain(const struct file *file, __u32 wanted)
+{
+	const struct inode *inode = file->f_inode;
+	__u32 type = inode->i_mode & S_IFMT;
+	__u32 magic = inode->i_sb->s_magic;
+
+	if ((type != S_IFREG && type != S_IFDIR) || magic == PROC_SUPER_MAGIC)
+		return false;
+	if (wanted & SBX_RIGHT_WRITE && floor_is_kernel_fs(magic))
+		return false;
+	return mount_namespace(file->f_path.mnt) ==
+	       (__u64)bpf_get_current_task_btf()->nsproxy->mnt_ns;
+}
+
+/* Allows the usual open with a path on the stack. It never denies: the full check does that. */
+static __noinline bool is_plainly_allowed(struct file *file)
+{
+	const struct arena *arena = arena_get();
+	__u32 wanted = open_rights(file);
+	__u64 sandbox = current_sandbox();
+	const struct sbx_binding *binding = bpf_map_lookup_elem(&bindings, &sandbox);
+	__u8 path[SHORT_PATH] __attribute__((aligned(8))) = { 0 };
+	__u64 table, state, verdict;
+	__u8 last = 0;
+	__u32 word;
+
+	if (!binding || !arena || binding->flags & SBX_BINDING_WORKER || !is_plain(file, wanted))
+		return false;
+	/* A file that was moved out from under its bind mount reads as "/". */
+	if (bpf_d_path((struct path *)&file->f_path, (char *)path, sizeof(path)) <= 2)
+		return false;
+	table = binding->table;
+	state = match_start(arena, table);
+	for (int i = 0; i < SHORT_PATH && path[i]; i++) {
+		last = path[i];
+		state = match_step(arena, table, state, last);
+	}
+	verdict = match_verdict(arena, table, state);
+	/* An unlinked file's path ends in " (deleted)". */
+	if (!verdict || last == ')')
+		return false;
+	word = arena_word(arena, verdict);
+	if (wanted & verdict_denied(word))
+		return false;
+	return !(wanted & ~verdict_granted(word)) || floor_grant(binding, file->f_inode->i_sb->s_dev);
+}
+
+static __always_inline int judge_open(struct check *check, const struct file *file)
+{
+	__u32 wanted = open_rights(file);
+	__u32 op = wanted & SBX_RIGHT_WRITE ? SBX_OP_WRITE : SBX_OP_READ;
+
+	/* overlayfs opens a layer's file after its own, which has been judged. */
+	if (mount_namespace(file->f_path.mnt) == MOUNT_NS_PRIVATE && credentials_overridden())
+		return 0;
+	check_object(check, file->f_flags & OPEN_FOR_EXEC ? SBX_OP_EXEC : op, file->f_path.mnt,
+		     file->f_path.dentry);
+	return path_judge(check, wanted, USE_CONTENT);
+}
+
+static __noinline int check_open(const struct file *file)
+{
+	return checked(0, judge_open(check, file));
+}
+
+SEC("lsm/file_open")
+int BPF_PROG(sbx_file_open, struct file *file, int ret)
+{
+	if (ret)
+		return hook_result(ret);
+	if (task_is_outside() || is_plainly_allowed(file))
+		return 0;
+	return hook_result(check_open(file));
+}

@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: MIT
+#include "base/mountinfo.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/file.h"
+
+#define MOUNTINFO_MAX (64U << 20)
+
+/* Takes the next field and undoes its octal escapes. */
+static char *next_field(char **rest)
+{
+	char *field = strsep(rest, " ");
+	char *to = field;
+
+	if (!field)
+		return NULL;
+	for (const char *from = field; *from; from++) {
+		if (from[0] == '\\' && strspn(from + 1, "01234567") >= 3) {
+			*to++ = (char)((from[1] - '0') << 6 | (from[2] - '0') << 3 | (from[3] - '0'));
+			from += 3;
+		} else {
+			*to++ = *from;
+		}
+	}
+	*to = '\0';
+	return field;
+}
+
+int mountinfo_visit(int (*visit)(const struct mount_line *line, void *context), void *context)
+{
+	auto_buffer struct buffer text = { 0 };
+	int ret = file_read(AT_FDCWD, "/proc/self/mountinfo", MOUNTINFO_MAX, &text);
+
+	for (char *lines = text.data; !ret && lines && *lines;) {
+		char *rest = strsep(&lines, "\n");
+		struct mount_line line = { .id = strtoull(rest, NULL, 10) };
+		const char *field;
+
+		for (int i = 0; i < 3; i++)
+			next_field(&rest);
+		line.root = next_field(&rest);
+		line.point = next_field(&rest);
+		do
+			field = next_field(&rest);
+		while (field && strcmp(field, "-") != 0);
+		line.type = next_field(&rest);
+		ret = line.type ? visit(&line, context) : -EBADMSG;
+	}
+	return ret;
+}

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef SBX_BASE_MOUNTINFO_H
+#define SBX_BASE_MOUNTINFO_H
+
+#include <stdint.h>
+
+struct mount_line {
+	uint64_t id;
+	const char *root; /* the part of the file system that is shown */
+	const char *point;
+	const char *type;
+};
+
+/* Calls VISIT for each of this process's mounts until it returns non-zero, and returns that. */
+int mountinfo_visit(int (*visit)(const struct mount_line *line, void *context), void *context);
+
+#endif

@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: MIT
+#include "base/system.h"
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+#include "base/file.h"
+
+uint64_t clock_now_us(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+struct timeval clock_interval(uint64_t ms)
+{
+	/* Far enough to be never, near enough not to overflow when added to the time. */
+	uint64_t seconds = ms / 1000 < INT32_MAX / 2 ? ms / 1000 : INT32_MAX / 2;
+
+	return (struct timeval){ (time_t)seconds, (suseconds_t)(ms % 1000 * 1000) };
+}
+
+int open_exact(int dir_fd, const char *path)
+{
+	struct open_how how = {
+		.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC,
+		.resolve = RESOLVE_NO_SYMLINKS,
+	};
+	int fd = (int)syscall(SYS_openat2, dir_fd, path, &how, sizeof(how));
+
+	return fd < 0 ? -errno : fd;
+}
+
+int memfd_from(const void *data, size_t size)
+{
+	auto_close int fd = memfd_create("sbx", MFD_CLOEXEC);
+	int ret = fd < 0 ? -errno : file_write_fd(fd, data, size);
+
+	if (ret)
+		return ret;
+	return lseek(fd, 0, SEEK_SET) < 0 ? -errno : take_fd(&fd);
+}
+
+int fd_set_nonblocking(int fd)
+{
+	int flags = fcntl(fd, F_GETFL);
+
+	return flags < 0 || fcntl(fd, F_SETFL, flags | O_NONBLOCK) < 0 ? -errno : 0;
+}
+
+unsigned int fd_fill_stdio(void)
+{
+	unsigned int closed = 0;
+
+	for (int fd = 0; fd < 3; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) == fd)
+			closed |= 1U << fd;
+	return closed;
+}
+
+void signals_reset(void)
+{
+	sigset_t none;
+
+	for (int number = 1; number < NSIG; number++)
+		signal(number, SIG_DFL);
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+}

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: MIT */
+/* System calls that glibc 2.36 does not wrap, and small combinations. All return -errno. */
+#ifndef SBX_BASE_SYSTEM_H
+#define SBX_BASE_SYSTEM_H
+
+#include <stdint.h>
+#include <sys/time.h>
+
+uint64_t clock_now_us(void); /* monotonic */
+struct timeval clock_interval(uint64_t ms);
+
+/* Opens PATH with O_PATH, through no symlink. If PATH itself is one, that is what is opened. */
+int open_exact(int dir_fd, const char *path);
+/* A memfd that holds a copy of DATA, positioned at its start. */
+int memfd_from(const void *data, size_t size);
+int fd_set_nonblocking(int fd);
+/* Opens /dev/null on whichever of 0, 1 and 2 is closed. Returns a bit for each that was. */
+unsigned int fd_fill_stdio(void);
+/* Unblocks all signals and gives each its default action. */
+void signals_reset(void);
+
+#endif

@@ -1,0 +1,228 @@
+// SPDX-License-Identifier: MIT
+#include "protocol/channel.h"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <utlist.h>
+
+/* Unasked events can pile up behind a peer that does not read. Past this it is dropped. */
+#define QUEUE_FRAMES_MAX 1024
+/* How long a peer may take over one frame once it has begun. */
+#define FRAME_TIMEOUT_S 30
+
+struct frame {
+	struct buffer bytes;
+	size_t sent;
+	int fd;
+	struct frame *prev, *next;
+};
+
+struct channel {
+	struct wire wire;
+	struct event *readable;
+	struct event *writable;
+	const struct channel_handlers *handlers;
+	void *owner;
+	struct frame *queue;
+	size_t queued;
+	bool timed;
+	bool failed;
+	bool calling;
+	bool freed;
+};
+
+static void frame_free(struct frame *frame)
+{
+	buffer_done(&frame->bytes);
+	close_fd(&frame->fd);
+	free(frame);
+}
+
+void channel_free(struct channel *channel)
+{
+	struct frame *frame, *next;
+
+	if (!channel)
+		return;
+	channel->freed = true;
+	if (channel->calling)
+		return;
+	if (channel->readable)
+		event_free(channel->readable);
+	if (channel->writable)
+		event_free(channel->writable);
+	DL_FOREACH_SAFE(channel->queue, frame, next)
+		frame_free(frame);
+	wire_done(&channel->wire);
+	free(channel);
+}
+
+static void fail(struct channel *channel)
+{
+	channel->failed = true;
+	event_active(channel->readable, EV_READ, 0);
+}
+
+/* Returns 0 once the frame is out. */
+static int frame_write(int socket_fd, struct frame *frame, int fd)
+{
+	ssize_t sent = wire_write(socket_fd, frame->bytes.data + frame->sent,
+				  frame->bytes.size - frame->sent, &fd, fd >= 0 && !frame->sent,
+				  MSG_DONTWAIT);
+
+	if (sent < 0)
+		return (int)sent;
+	frame->sent += sent;
+	return frame->sent < frame->bytes.size ? -EAGAIN : 0;
+}
+
+static int enqueue(struct channel *channel, struct frame *frame, int fd)
+{
+	struct frame *kept = channel->queued < QUEUE_FRAMES_MAX ? malloc(sizeof(*kept)) : NULL;
+
+	if (!kept)
+		return -ENOBUFS;
+	*kept = *frame;
+	frame->bytes = (struct buffer){ 0 };
+	kept->fd = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 3);
+	DL_APPEND(channel->queue, kept);
+	channel->queued++;
+	if (fd >= 0 && kept->fd < 0)
+		return -EMFILE;
+	event_del(channel->readable);
+	return event_add(channel->writable, NULL) ? -EIO : 0;
+}
+
+void channel_send_fd(struct channel *channel, struct json_object *json, int fd)
+{
+	struct frame frame = { 0 };
+	int ret = channel->failed ? -EPIPE : wire_encode(&frame.bytes, json, fd >= 0);
+
+	json_object_put(json);
+	if (!ret)
+		ret = channel->queue ? -EAGAIN : frame_write(channel->wire.fd, &frame, fd);
+	if (ret == -EAGAIN)
+		ret = enqueue(channel, &frame, fd);
+	buffer_done(&frame.bytes);
+	if (ret)
+		fail(channel);
+}
+
+void channel_send(struct channel *channel, struct json_object *json)
+{
+	channel_send_fd(channel, json, -1);
+}
+
+bool channel_is_busy(const struct channel *channel)
+{
+	return channel->queue || channel->failed;
+}
+
+static void deliver(struct channel *channel)
+{
+	while (!channel->freed && !channel_is_busy(channel)) {
+		auto_message struct message message = { 0 };
+		struct sbx_error err;
+		int ret = wire_take(&channel->wire, &message, &err);
+
+		if (ret < 0) {
+			channel_send(channel, message_error(NULL, &err));
+			channel->failed = true;
+		}
+		if (ret <= 0)
+			return;
+		channel->handlers->message(channel->owner, &message);
+	}
+}
+
+/* Runs the handlers that are due, and frees the channel if one of them asked for that. */
+static void dispatch(struct channel *channel, bool drained)
+{
+	static const struct timeval frame_timeout = { FRAME_TIMEOUT_S, 0 };
+
+	channel->calling = true;
+	if (drained && channel->handlers->drained)
+		channel->handlers->drained(channel->owner);
+	deliver(channel);
+	if (channel->failed && !channel->freed)
+		channel->handlers->closed(channel->owner);
+	channel->calling = false;
+	if (channel->freed) {
+		channel_free(channel);
+	} else if (!channel->queue && (drained || channel->timed != !!channel->wire.input.size)) {
+		channel->timed = channel->wire.input.size;
+		event_remove_timer(channel->readable);
+		event_add(channel->readable, channel->timed ? &frame_timeout : NULL);
+	}
+}
+
+static void on_readable(int fd, short what, void *context)
+{
+	struct channel *channel = context;
+	int ret = channel->failed || what & EV_TIMEOUT ? -EPIPE : wire_fill(&channel->wire);
+	struct sbx_error err;
+
+	if (ret == -EMFILE) {
+		error_set(&err, SBX_ERR_LIMIT, "too many descriptors");
+		channel_send(channel, message_error(NULL, &err));
+	}
+	if (ret && ret != -EAGAIN)
+		channel->failed = true;
+	dispatch(channel, false);
+}
+
+static void on_writable(int fd, short what, void *context)
+{
+	struct channel *channel = context;
+	int ret = 0;
+
+	while (channel->queue && !(ret = frame_write(fd, channel->queue, channel->queue->fd))) {
+		struct frame *frame = channel->queue;
+
+		DL_DELETE(channel->queue, frame);
+		channel->queued--;
+		frame_free(frame);
+	}
+	if (ret == -EAGAIN)
+		return;
+	event_del(channel->writable);
+	channel->failed |= ret != 0;
+	dispatch(channel, !ret);
+}
+
+struct channel *channel_new(struct event_base *loop, int fd, const struct channel_handlers *handlers,
+			    void *owner)
+{
+	struct channel *channel = calloc(1, sizeof(*channel));
+
+	if (!channel) {
+		close(fd);
+		return NULL;
+	}
+	channel->wire.fd = fd;
+	channel->handlers = handlers;
+	channel->owner = owner;
+	channel->readable = event_new(loop, fd, EV_READ | EV_PERSIST, on_readable, channel);
+	channel->writable = event_new(loop, fd, EV_WRITE | EV_PERSIST, on_writable, channel);
+	if (channel->readable && channel->writable && !event_add(channel->readable, NULL))
+		return channel;
+	channel_free(channel);
+	return NULL;
+}
+
+void channel_route(struct channel *channel, const struct route *routes, struct message *request)
+{
+	struct sbx_error err;
+	int ret;
+
+	while (routes->kind && !message_is(request, routes->kind))
+		routes++;
+	if (!routes->kind)
+		ret = error_set(&err, SBX_ERR_UNIMPLEMENTED, "there is no request \"%.64s\"",
+				request->kind);
+	else
+		ret = message_check(request, routes->shape, &err) ?:
+			      routes->serve(channel->owner, request, &err);
+	if (ret < 0)
+		channel_send(channel, message_error(request->json, &err));
+}

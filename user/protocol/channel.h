@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: MIT */
+/* A wire in an event loop. It never blocks, and stops reading from a peer that does not read. */
+#ifndef SBX_PROTOCOL_CHANNEL_H
+#define SBX_PROTOCOL_CHANNEL_H
+
+#include <event2/event.h>
+
+#include "protocol/wire.h"
+
+struct channel;
+
+/* Called only from the loop, never from a function here. Each may free the channel. */
+struct channel_handlers {
+	void (*message)(void *owner, struct message *message);
+	/* The peer left or broke the protocol. The owner must free the channel. */
+	void (*closed)(void *owner);
+	/* All that was queued has been sent. Optional. */
+	void (*drained)(void *owner);
+};
+
+/* Takes FD, also on failure, which gives NULL. */
+struct channel *channel_new(struct event_base *loop, int fd, const struct channel_handlers *handlers,
+			    void *owner);
+void channel_free(struct channel *channel);
+
+/* Take JSON, but not FD. A failure ends in the `closed` handler. */
+void channel_send(struct channel *channel, struct json_object *json);
+void channel_send_fd(struct channel *channel, struct json_object *json, int fd);
+/* Whether something waits for the peer to read. */
+bool channel_is_busy(const struct channel *channel);
+
+/* What a server does with each kind of request. */
+struct route {
+	const char *kind;
+	const char *shape; /* for message_check() */
+	int (*serve)(void *owner, struct message *request, struct sbx_error *err);
+};
+
+/* Serves REQUEST by ROUTES, which end in an empty one, and answers any failure. */
+void channel_route(struct channel *channel, const struct route *routes, struct message *request);
+
+#endif

@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * All that the agent needs to build a sandbox, made by the client from a resolved policy. It is a
+ * header, the steps, the table and the profile, in host byte order. The agent trusts none of it:
+ * a spec can only narrow what its sender could do anyway.
+ */
+#ifndef SBX_PROTOCOL_SPEC_H
+#define SBX_PROTOCOL_SPEC_H
+
+#include <stdint.h>
+
+#include "base/buffer.h"
+
+#define SPEC_VERSION 1
+#define SPEC_SIZE_MAX (16U << 20)
+#define SPEC_STEPS_MAX 30000
+#define SPEC_PROFILE_MAX (256U << 10)
+
+#define SPEC_HOST_NET (1U << 0)
+#define SPEC_EXEC_ALLOW (1U << 1) /* only what a step grants may run */
+#define SPEC_NO_INET (1U << 2)    /* no TCP or UDP sockets at all */
+#define SPEC_ANY_PORT (1U << 3)   /* connections are not limited to STEP_PORT's */
+#define SPEC_FLAGS 0xfU
+
+/* Zero means no limit. */
+struct spec_limits {
+	uint64_t memory;
+	uint64_t pids;
+	uint64_t cpu_millis;
+	uint64_t cpu_time_ms;
+	uint64_t open_files;
+};
+
+struct spec_header {
+	uint32_t version;
+	uint32_t flags;
+	uint32_t steps_size;
+	uint32_t table_size;
+	uint32_t profile_size; /* text for later clients of a created sandbox, with its NUL */
+	uint32_t unused;
+	struct spec_limits limits;
+};
+
+/* Mounts are made in the order of their steps, so parents come first. */
+enum step_kind {
+	STEP_SHOW,  /* mounts the host's path at the same path; flags are SHOW_* */
+	STEP_HIDE,  /* covers a path with an empty file or folder that nobody may open */
+	STEP_EMPTY, /* covers a folder with one that holds only what later steps show; EMPTY_* */
+	STEP_GRANT, /* a Landlock rule; flags are SBX_RIGHT_* */
+	STEP_PORT,  /* a Landlock rule for the ports from `device` to `inode`; flags are PORT_* */
+	STEP_KINDS,
+};
+
+#define SHOW_WRITABLE (1U << 0)
+#define SHOW_NOEXEC (1U << 1)
+#define SHOW_DEVICES (1U << 2)
+#define EMPTY_LISTABLE (1U << 0)
+#define PORT_CONNECT (1U << 0)
+#define PORT_BIND (1U << 1)
+
+struct step {
+	uint16_t kind;
+	uint16_t flags;
+	uint32_t size; /* with the path and padding: a multiple of 8 */
+	/* What the client saw at the path. If something else is there, the sandbox does not start. */
+	uint64_t device;
+	uint64_t inode;
+	char path[];
+};
+
+struct spec {
+	struct buffer bytes;
+	const struct spec_header *header;
+	const uint32_t *table;
+	const char *profile;
+};
+
+void spec_add_step(struct buffer *steps, const struct step *step, const char *path);
+/* Fills in HEADER's version and sizes, and adds the whole spec to OUT. */
+void spec_encode(struct buffer *out, struct spec_header header, const struct buffer *steps,
+		 const struct buffer *table, const char *profile);
+
+/* Checks the layout of spec->bytes, but not the table's content, and sets the other fields. */
+int spec_parse(struct spec *spec, struct sbx_error *err);
+/* Reads and parses a spec from a memfd. SPEC needs spec_done() even after a failure. */
+int spec_read(struct spec *spec, int fd, struct sbx_error *err);
+void spec_done(struct spec *spec);
+/* The step after STEP, the first for NULL, and NULL after the last. */
+const struct step *spec_next_step(const struct spec *spec, const struct step *step);
+/* Opens the step's path with O_PATH, if it is still what the client saw. */
+int step_open(const struct step *step, struct sbx_error *err);
+
+/* Adds the content of a peer's memfd to OUT. Other files, which could block, are refused. */
+int bulk_read(int fd, size_t limit, struct buffer *out, struct sbx_error *err);
+
+#endif
