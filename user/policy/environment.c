@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: MIT
+#include <fnmatch.h>
+#include <string.h>
+
+#include "policy/policy.h"
+
+static const char *const always_passed[] = {
+	"PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "COLORTERM", "TZ", "LANG", "LC_*", NULL,
+};
+
+static size_t count_strings(const char *const *strings)
+{
+	size_t count = 0;
+
+	while (strings && strings[count])
+		count++;
+	return count;
+}
+
+static bool any_matches(const char *const *patterns, const char *key)
+{
+	for (; *patterns; patterns++)
+		if (!fnmatch(*patterns, key, 0))
+			return true;
+	return false;
+}
+
+static bool is_assignment(const char *entry)
+{
+	return entry[0] != '=' && strchr(entry, '=');
+}
+
+/* Where ENTRY's key is among the first COUNT of LIST, or COUNT. */
+static size_t place_of(const char *const *list, size_t count, const char *entry)
+{
+	size_t size = strcspn(entry, "=") + 1;
+	size_t at = 0;
+
+	while (at < count && strncmp(list[at], entry, size) != 0)
+		at++;
+	return at;
+}
+
+static size_t assign(const char **list, size_t count, const char *const *entries)
+{
+	for (; entries && *entries; entries++) {
+		size_t at = place_of(list, count, *entries);
+
+		list[at] = *entries;
+		count += at == count;
+	}
+	return count;
+}
+
+static char **copy_as_one(const char *const *list, size_t count)
+{
+	size_t size = (count + 1) * sizeof(char *);
+	char **copy, *text;
+
+	for (size_t i = 0; i < count; i++)
+		size += strlen(list[i]) + 1;
+	copy = malloc(size);
+	if (!copy)
+		return NULL;
+	text = (char *)(copy + count + 1);
+	for (size_t i = 0; i < count; i++) {
+		copy[i] = text;
+		text = mempcpy(text, list[i], strlen(list[i]) + 1);
+	}
+	copy[count] = NULL;
+	return copy;
+}
+
+int policy_environment(const struct policy *policy, char *const *caller,
+		       const char *const *overrides, char ***out, struct sbx_error *err)
+{
+	const char *const *set = (const char *const *)policy->env_set;
+	size_t room = count_strings((const char *const *)caller) + count_strings(set) +
+		      count_strings(overrides);
+	auto_free const char **list = calloc(room + 1, sizeof(*list));
+	size_t count = 0;
+	char **result;
+
+	if (!list)
+		return error_memory(err);
+	for (size_t i = 0; overrides && overrides[i]; i++)
+		if (!is_assignment(overrides[i]))
+			return error_set(err, SBX_ERR_INVALID, "\"%.200s\" is not KEY=VALUE",
+					 overrides[i]);
+	for (; caller && *caller; caller++) {
+		auto_free char *key = strndup(*caller, strcspn(*caller, "="));
+
+		if (!key)
+			return error_memory(err);
+		/* Of two entries with one key the first counts, as for getenv(). */
+		if (is_assignment(*caller) &&
+		    (any_matches(always_passed, key) ||
+		     any_matches((const char *const *)policy->env_pass, key)) &&
+		    place_of(list, count, *caller) == count)
+			list[count++] = *caller;
+	}
+	result = copy_as_one(list, assign(list, assign(list, count, set), overrides));
+	if (!result)
+		return error_memory(err);
+	*out = result;
+	return 0;
+}

@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: MIT */
+/* A policy's own file and all that it extends: each once, and each after those it extends. */
+#ifndef SBX_POLICY_LAYERS_H
+#define SBX_POLICY_LAYERS_H
+
+#include "base/jsonc.h"
+#include "policy/limits.h"
+#include "policy/policy.h"
+
+struct layer {
+	char *label;  /* as errors name it */
+	char *real;   /* its canonical path; NULL for a loaded policy */
+	bool preset;  /* a preset, or a file that one extends */
+	bool by_name; /* `label` is a preset's name */
+	uint64_t ancestors;
+	struct json_object *root;
+};
+
+/* An item of one of the lists of rules. */
+struct written_rule {
+	enum rule_kind kind;
+	const struct layer *layer;
+	struct json_object *item;
+	bool dropped;
+};
+
+struct layers {
+	struct layer items[POLICY_FILES_MAX];
+	size_t count;
+	struct written_rule *rules;
+	size_t rule_count;
+	size_t variable_count; /* entries of env.pass and env.set */
+	struct buffer files;   /* every spelling by which a file was reached, each with its NUL */
+	char *name;
+};
+
+/* Fills zeroed LAYERS, which need layers_done() after a failure too. */
+int layers_load(struct layers *layers, const struct policy_request *request, struct view *view,
+		struct sbx_error *err);
+/* Likewise, but takes the request's reference for a file whatever it looks like. */
+int layers_load_file(struct layers *layers, const struct policy_request *request, struct view *view,
+		     struct sbx_error *err);
+void layers_done(struct layers *layers);
+#define auto_layers auto_cleanup(layers_done)
+
+/* A null SECTION is the top level. Returns NULL if the key is not there. */
+struct json_object *layer_get(const struct layer *layer, const char *section, const char *key);
+/* The last layer's value for a key. FROM may be NULL. */
+struct json_object *layers_get(const struct layers *layers, const char *section, const char *key,
+			       const struct layer **from);
+/* Puts the rule's file, line and key before the message. */
+void written_rule_blame(const struct written_rule *rule, struct sbx_error *err);
+
+#endif

@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: MIT
+#include "policy/name.h"
+
+#include <string.h>
+
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
+
+const char *const policy_presets[] = { "workspace", "read-only", "strict", NULL };
+
+bool policy_is_preset(const char *name)
+{
+	for (const char *const *preset = policy_presets; *preset; preset++)
+		if (!strcmp(*preset, name))
+			return true;
+	return false;
+}
+
+int policy_name_check(const char *name, struct sbx_error *err)
+{
+	size_t size = strlen(name);
+
+	if (!size || size > POLICY_NAME_MAX || strspn(name, NAME_CHARACTERS) != size ||
+	    name[0] == '.' || name[0] == '-')
+		return error_set(
+			err, SBX_ERR_INVALID,
+			"\"%.80s\" cannot name a policy: use 1 to %d letters, digits, '_', '-' and '.', with no '-' or '.' first",
+			name, POLICY_NAME_MAX);
+	if (size >= 5 && !strcmp(name + size - 5, ".json"))
+		return error_set(err, SBX_ERR_INVALID,
+				 "\"%s\" cannot name a policy: it would be taken for a file", name);
+	if (policy_is_preset(name))
+		return error_set(err, SBX_ERR_INVALID,
+				 "\"%s\" cannot name a policy: it is a preset's name", name);
+	return 0;
+}

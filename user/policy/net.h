@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: MIT */
+/* The entries of net.allow, net.deny and net.listen. */
+#ifndef SBX_POLICY_NET_H
+#define SBX_POLICY_NET_H
+
+#include "policy/policy.h"
+
+#define NET_NAME_MAX 253
+
+struct net_entry {
+	/* In lower case, with any leading "*." and no trailing dot. Empty for an address. */
+	char name[NET_NAME_MAX + 3];
+	/* For a name, the ports alone. `rule` is left 0. */
+	struct sbx_net_rule ranges[2];
+	size_t range_count;
+};
+
+int net_parse(const char *text, enum sbx_net_kind kind, struct net_entry *out,
+	      struct sbx_error *err);
+/* Refuses an entry that only a proxy could hold. */
+int net_check_enforceable(const struct net_entry *entry, bool host_mode, struct sbx_error *err);
+
+#endif

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: MIT */
+/* Absolute paths as text. Nothing here looks at the file system. */
+#ifndef SBX_POLICY_PATH_H
+#define SBX_POLICY_PATH_H
+
+#include <stdbool.h>
+
+/* Each returns a string that the caller frees, or NULL if memory is short. */
+char *path_join(const char *folder, const char *path); /* PATH alone, if it is absolute */
+char *path_parent(const char *path);
+
+/* Removes ".", "..", doubled and trailing slashes, in place. */
+void path_normalise(char *path);
+/* Whether PATH is FOLDER or lies beneath it. Both are normalised. */
+bool path_is_within(const char *path, const char *folder);
+
+#endif

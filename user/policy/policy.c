@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: MIT
+#include "policy/policy.h"
+
+#include <nettle/sha2.h>
+#include <string.h>
+
+#include "policy/pattern.h"
+#include "policy/view.h"
+
+static void strings_free(char **strings)
+{
+	for (size_t i = 0; strings && strings[i]; i++)
+		free(strings[i]);
+	free(strings);
+}
+
+void policy_free(struct policy *policy)
+{
+	if (!policy)
+		return;
+	for (size_t i = 0; i < policy->rule_count; i++) {
+		struct rule *rule = &policy->rules[i];
+
+		free(rule->text);
+		patterns_free(rule->patterns, rule->pattern_count);
+		patterns_free(rule->excepts, rule->except_count);
+	}
+	free(policy->rules);
+	free(policy->name);
+	free(policy->workspace);
+	strings_free(policy->env_pass);
+	strings_free(policy->env_set);
+	if (policy->view)
+		view_free(policy->view);
+	free(policy);
+}
+
+bool policy_is_current(const struct policy *policy)
+{
+	return view_is_current(policy->view);
+}
+
+static void hash_number(struct sha256_ctx *hash, uint64_t number)
+{
+	sha256_update(hash, sizeof(number), (const uint8_t *)&number);
+}
+
+static void hash_string(struct sha256_ctx *hash, const char *text)
+{
+	sha256_update(hash, strlen(text) + 1, (const uint8_t *)text);
+}
+
+/* No entry is empty, so an empty one ends the list. */
+static void hash_strings(struct sha256_ctx *hash, char *const *strings)
+{
+	for (; *strings; strings++)
+		hash_string(hash, *strings);
+	hash_string(hash, "");
+}
+
+static void hash_patterns(struct sha256_ctx *hash, const struct pattern *patterns, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		hash_string(hash, patterns[i].prefix);
+		hash_string(hash, patterns[i].glob ?: "");
+	}
+	hash_string(hash, "");
+}
+
+void policy_digest(const struct policy *policy, uint8_t digest[POLICY_DIGEST_SIZE])
+{
+	struct sha256_ctx hash;
+
+	sha256_init(&hash);
+	hash_string(&hash, policy->name);
+	hash_string(&hash, policy->workspace);
+	hash_number(&hash, policy->flags);
+	hash_number(&hash, policy->rule_count);
+	for (size_t i = 0; i < policy->rule_count; i++) {
+		const struct rule *rule = &policy->rules[i];
+
+		hash_number(&hash, rule->range_count << 16 | rule->kind << 1 | rule->preset);
+		hash_string(&hash, rule->text);
+		hash_patterns(&hash, rule->patterns, rule->pattern_count);
+		hash_patterns(&hash, rule->excepts, rule->except_count);
+		sha256_update(&hash, rule->range_count * sizeof(rule->ranges[0]),
+			      (const uint8_t *)rule->ranges);
+	}
+	hash_strings(&hash, policy->env_pass);
+	hash_strings(&hash, policy->env_set);
+	for (int kind = 0; kind < LIMIT_KINDS; kind++) {
+		hash_number(&hash, policy->limits[kind].value);
+		hash_number(&hash, policy->limits[kind].preset);
+	}
+	sha256_digest(&hash, POLICY_DIGEST_SIZE, digest);
+}

@@ -1,0 +1,238 @@
+// SPDX-License-Identifier: MIT
+/* From a policy's files to struct policy. */
+#include <string.h>
+
+#include "policy/git.h"
+#include "policy/layers.h"
+#include "policy/loader.h"
+#include "policy/net.h"
+#include "policy/path.h"
+#include "policy/pattern.h"
+#include "policy/rule.h"
+#include "policy/schema.h"
+
+static int resolve_workspace(struct policy *policy, const char *given, struct sbx_error *err)
+{
+	auto_free char *here = given && given[0] == '/' ? strdup("/") : getcwd(NULL, 0);
+	auto_free char *path = here ? path_join(here, given ?: "") : NULL;
+	struct view_stat st;
+
+	if (!path)
+		return error_system(err, errno, "cannot find the current directory");
+	if (given && !*given)
+		return error_set(err, SBX_ERR_INVALID, "the workspace's path is empty");
+	policy->workspace = view_resolve(policy->view, path);
+	if (!policy->workspace || view_lstat(policy->view, policy->workspace, &st))
+		return view_check(policy->view, err);
+	if (!st.type)
+		return error_set(err, SBX_ERR_NOT_FOUND,
+				 "the workspace %s does not exist or cannot be reached", path);
+	if (!S_ISDIR(st.type))
+		return error_set(err, SBX_ERR_INVALID, "the workspace %s is not a folder", path);
+	return 0;
+}
+
+static bool setting_is(const struct layers *layers, const char *section, const char *key,
+		       const char *text)
+{
+	struct json_object *value = layers_get(layers, section, key, NULL);
+
+	return value && !strcmp(json_object_get_string(value), text);
+}
+
+static int resolve_settings(struct policy *policy, const struct layers *layers,
+			    struct sbx_error *err)
+{
+	if (setting_is(layers, NULL, "mode", "audit"))
+		policy->flags |= SBX_TABLE_AUDIT;
+	if (setting_is(layers, "net", "mode", "host"))
+		policy->flags |= SBX_TABLE_HOST_NET;
+	if (layers_get(layers, "exec", "allow", NULL))
+		policy->flags |= SBX_TABLE_EXEC_ALLOW;
+	for (enum limit_kind kind = 0; kind < LIMIT_KINDS; kind++) {
+		const struct layer *from = NULL;
+		struct json_object *value =
+			layers_get(layers, "limits", schema_limits[kind].key, &from);
+		int ret;
+
+		if (!value)
+			continue;
+		ret = schema_limit_value(kind, value, &policy->limits[kind].value, err);
+		if (ret)
+			return ret;
+		policy->limits[kind].preset = from->preset;
+	}
+	return 0;
+}
+
+static int set_variable(struct resolver *resolver, const char *key, const char *value)
+{
+	char **slot = resolver->policy->env_set;
+	const char *rest = value;
+	enum anchor anchor = pattern_take_anchor(&rest);
+	const char *base = anchor == ANCHOR_WORKSPACE ? resolver->policy->workspace : "";
+	char *entry;
+
+	if (anchor == ANCHOR_HOME)
+		base = resolver_home(resolver);
+	if (!base)
+		return error_set(resolver->err, SBX_ERR_INVALID,
+				 "env.set.%s: HOME is not set, and this account has no home", key);
+	if (asprintf(&entry, "%s=%s%s", key, base, rest) < 0)
+		return error_memory(resolver->err);
+	while (*slot && strncmp(*slot, entry, strlen(key) + 1) != 0)
+		slot++;
+	free(*slot);
+	*slot = entry;
+	return 0;
+}
+
+static int resolve_environment(struct resolver *resolver, const struct layers *layers)
+{
+	struct policy *policy = resolver->policy;
+	size_t passed = 0;
+
+	policy->env_pass = calloc(layers->variable_count + 1, sizeof(char *));
+	policy->env_set = calloc(layers->variable_count + 1, sizeof(char *));
+	if (!policy->env_pass || !policy->env_set)
+		return error_memory(resolver->err);
+	for (size_t i = 0; i < layers->count; i++) {
+		struct json_object *pass = layer_get(&layers->items[i], "env", "pass");
+		struct json_object *set = layer_get(&layers->items[i], "env", "set");
+
+		for (size_t j = 0; j < jsonc_count(pass); j++) {
+			policy->env_pass[passed] =
+				strdup(json_object_get_string(jsonc_item(pass, j)));
+			if (!policy->env_pass[passed++])
+				return error_memory(resolver->err);
+		}
+		if (!set)
+			continue;
+		json_object_object_foreach(set, key, value) {
+			int ret = set_variable(resolver, key, json_object_get_string(value));
+
+			if (ret)
+				return ret;
+		}
+	}
+	return 0;
+}
+
+static int resolve_net_rule(struct policy *policy, struct rule *rule, const char *text,
+			    struct sbx_error *err)
+{
+	enum sbx_net_kind kind = rule->kind == RULE_NET_ALLOW  ? SBX_NET_ALLOW
+				 : rule->kind == RULE_NET_DENY ? SBX_NET_DENY
+							       : SBX_NET_LISTEN;
+	struct net_entry entry;
+	int ret = net_parse(text, kind, &entry, err);
+
+	if (ret)
+		return ret;
+	ret = net_check_enforceable(&entry, policy->flags & SBX_TABLE_HOST_NET, err);
+	if (ret) {
+		error_prefix(err, "\"%s\"", text);
+		return ret;
+	}
+	rule->range_count = entry.range_count;
+	for (size_t i = 0; i < entry.range_count; i++) {
+		rule->ranges[i] = entry.ranges[i];
+		rule->ranges[i].rule = policy->rule_count;
+	}
+	return 0;
+}
+
+static int resolve_rule(struct resolver *resolver, const struct written_rule *written)
+{
+	const struct rule_info *info = &rule_infos[written->kind];
+	struct json_object *excepts = jsonc_get(written->item, "except");
+	const char *text = schema_rule_text(written->item);
+	struct policy *policy = resolver->policy;
+	struct rule *rule = policy_add_rule(policy, written->kind, written->layer->preset,
+					    "%s.%s: %s", info->section, info->key, text);
+	int ret;
+
+	if (!rule)
+		return error_memory(resolver->err);
+	if (!info->rights)
+		return resolve_net_rule(policy, rule, text, resolver->err);
+	if (rule->kind == RULE_EXEC_DENY)
+		policy->flags |= SBX_TABLE_EXEC_DENY;
+	ret = resolver_add_pattern(resolver, rule, text);
+	for (size_t i = 0; !ret && i < jsonc_count(excepts); i++)
+		ret = resolver_add_except(resolver, rule,
+					  json_object_get_string(jsonc_item(excepts, i)));
+	return ret;
+}
+
+/* The user's rules come first, so that the lowest number is the one to blame. */
+static int resolve_rules(struct resolver *resolver, const struct layers *layers)
+{
+	enum {
+		NOTE_WRITABLE,
+		OWN_RULES,
+		PRESET_RULES
+	};
+
+	for (int pass = NOTE_WRITABLE; pass <= PRESET_RULES; pass++) {
+		for (size_t i = 0; i < layers->rule_count; i++) {
+			const struct written_rule *rule = &layers->rules[i];
+			int ret = 0;
+
+			if (pass == NOTE_WRITABLE && rule->kind == RULE_WRITE)
+				ret = resolver_note_writable(resolver,
+							     schema_rule_text(rule->item));
+			if (pass == (rule->layer->preset ? PRESET_RULES : OWN_RULES) &&
+			    !rule->dropped)
+				ret = resolve_rule(resolver, rule);
+			if (ret) {
+				written_rule_blame(rule, resolver->err);
+				return ret;
+			}
+		}
+	}
+	return 0;
+}
+
+static int add_implied_rules(struct resolver *resolver, const struct layers *layers)
+{
+	const struct buffer *files = &layers->files;
+	const struct git_options git = {
+		.anywhere = setting_is(layers, "fs", "protect_git", "anywhere"),
+		.allow_config = setting_is(layers, "fs", "allow_git_config", "true"),
+	};
+	int ret = 0;
+
+	for (size_t at = 0; !ret && at < files->size; at += strlen(files->data + at) + 1)
+		ret = resolver_protect(resolver, files->data + at, "a policy file");
+	if (!ret && (git.anywhere || setting_is(layers, "fs", "protect_git", "true")))
+		ret = git_add_rules(resolver, &git);
+	if (!ret && resolver->policy->flags & SBX_TABLE_EXEC_ALLOW)
+		ret = loader_add_rule(resolver);
+	return ret;
+}
+
+int policy_resolve(const struct policy_request *request, struct policy **out, struct sbx_error *err)
+{
+	auto_policy struct policy *policy = calloc(1, sizeof(*policy));
+	auto_cleanup(resolver_done) struct resolver resolver = { policy, .err = err };
+	auto_layers struct layers layers = { 0 };
+	int ret;
+
+	if (policy)
+		resolver.view = policy->view = view_new();
+	if (!policy || !policy->view)
+		return error_memory(err);
+	ret = layers_load(&layers, request, policy->view, err);
+	ret = ret ?: resolve_workspace(policy, request->workspace, err);
+	ret = ret ?: resolve_settings(policy, &layers, err);
+	ret = ret ?: resolve_environment(&resolver, &layers);
+	ret = ret ?: resolve_rules(&resolver, &layers);
+	ret = ret ?: add_implied_rules(&resolver, &layers);
+	ret = ret ?: view_check(policy->view, err);
+	if (ret)
+		return ret;
+	policy->name = take_ptr(&layers.name);
+	*out = take_ptr(&policy);
+	return 0;
+}

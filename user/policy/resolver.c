@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: MIT
+#include "policy/resolver.h"
+
+#include <pwd.h>
+#include <string.h>
+
+#include "policy/path.h"
+#include "policy/pattern.h"
+#include "policy/rule.h"
+
+#define PASSWD_ENTRY_MAX 16384
+
+enum use {
+	USE_WRITABLE,
+	USE_GRANT,
+	USE_DENY,
+	USE_EXCEPT,
+};
+
+struct target {
+	enum use use;
+	struct pattern **patterns;
+	size_t *count;
+	bool optional; /* it may do without a home folder */
+};
+
+void resolver_done(struct resolver *resolver)
+{
+	free(resolver->account_home);
+	patterns_free(resolver->writable, resolver->writable_count);
+	buffer_done(&resolver->judged_links);
+}
+
+static const char *account_home(struct resolver *resolver)
+{
+	struct passwd entry, *found = NULL;
+	char room[PASSWD_ENTRY_MAX];
+
+	if (resolver->account_asked)
+		return resolver->account_home;
+	resolver->account_asked = true;
+	if (!getpwuid_r(geteuid(), &entry, room, sizeof(room), &found) && found &&
+	    found->pw_dir[0] == '/')
+		resolver->account_home = strdup(found->pw_dir);
+	return resolver->account_home;
+}
+
+const char *resolver_home(struct resolver *resolver)
+{
+	const char *home = view_getenv(resolver->view, "HOME");
+
+	return home && home[0] == '/' ? home : account_home(resolver);
+}
+
+static bool link_is_writable(struct resolver *resolver, const char *path)
+{
+	struct buffer *judged = &resolver->judged_links;
+	bool writable;
+
+	for (size_t at = 0; at < judged->size; at += strlen(judged->data + at) + 1)
+		if (!strcmp(judged->data + at + 1, path))
+			return judged->data[at] == 'y';
+	writable = patterns_cover(resolver->writable, resolver->writable_count, path);
+	buffer_add_text(judged, writable ? "y" : "n");
+	buffer_add_string(judged, path);
+	return writable;
+}
+
+static int add(struct resolver *resolver, const struct target *target, const char *prefix,
+	       const char *glob)
+{
+	resolver->pattern_bytes += strlen(prefix) + strlen(glob ?: "");
+	if (resolver->pattern_bytes > POLICY_PATTERN_BYTES_MAX)
+		return error_set(resolver->err, SBX_ERR_LIMIT,
+				 "the policy's paths are longer than %u MiB in all",
+				 POLICY_PATTERN_BYTES_MAX >> 20);
+	if (patterns_add(target->patterns, target->count, prefix, glob))
+		return error_memory(resolver->err);
+	return 0;
+}
+
+static bool keeps_spelling(enum use use, const struct view_link *link, const char *glob)
+{
+	/* A grant covers its own name, where an earlier sandbox may have left this symlink. */
+	if (use == USE_WRITABLE)
+		return !glob && link->owner == geteuid() && !strcmp(link->path, link->spelling);
+	return use != USE_GRANT;
+}
+
+static int add_path(struct resolver *resolver, const struct target *target, const char *path,
+		    const char *glob)
+{
+	auto_trace struct view_trace trace = { 0 };
+	bool gives = target->use == USE_GRANT || target->use == USE_EXCEPT;
+
+	if (view_trace(resolver->view, path, &trace))
+		return view_check(resolver->view, resolver->err);
+	for (size_t i = 0; i < trace.link_count; i++) {
+		const struct view_link *link = &trace.links[i];
+		bool stops = gives && link_is_writable(resolver, link->path);
+		int ret = 0;
+
+		if (stops || keeps_spelling(target->use, link, glob))
+			ret = add(resolver, target, link->spelling, glob);
+		if (ret || stops)
+			return ret;
+	}
+	/* People switch a file off by linking it to /dev/null, which every program needs. */
+	if (target->use == USE_DENY && trace.link_count && !strcmp(trace.real, "/dev/null"))
+		return 0;
+	return add(resolver, target, trace.real, glob);
+}
+
+static int add_below(struct resolver *resolver, const struct target *target, const char *folder,
+		     const struct parsed_pattern *parsed)
+{
+	auto_free char *path = path_join(folder, parsed->literal);
+
+	if (!path)
+		return error_memory(resolver->err);
+	path_normalise(path);
+	return add_path(resolver, target, path, parsed->glob);
+}
+
+static int add_text(struct resolver *resolver, const struct target *target, const char *text)
+{
+	auto_parsed struct parsed_pattern parsed = { 0 };
+	const char *home, *other = NULL;
+	int ret = pattern_parse(text, &parsed, resolver->err);
+
+	if (ret)
+		return ret;
+	if (parsed.anchor != ANCHOR_HOME)
+		return add_below(resolver, target,
+				 parsed.anchor == ANCHOR_NONE ? "/" : resolver->policy->workspace,
+				 &parsed);
+	home = resolver_home(resolver);
+	if (!home && target->optional)
+		return 0;
+	if (!home)
+		return error_set(resolver->err, SBX_ERR_INVALID,
+				 "\"%.200s\": HOME is not set, and this account has no home", text);
+	if (target->use == USE_DENY || target->use == USE_EXCEPT)
+		other = account_home(resolver);
+	ret = add_below(resolver, target, home, &parsed);
+	if (!ret && other && strcmp(other, home) != 0)
+		ret = add_below(resolver, target, other, &parsed);
+	return ret;
+}
+
+int resolver_note_writable(struct resolver *resolver, const char *text)
+{
+	const struct target target = { USE_WRITABLE, &resolver->writable, &resolver->writable_count,
+				       true };
+
+	return add_text(resolver, &target, text);
+}
+
+static struct target patterns_of(struct rule *rule)
+{
+	return (struct target){ rule_infos[rule->kind].denies ? USE_DENY : USE_GRANT,
+				&rule->patterns, &rule->pattern_count, rule->preset };
+}
+
+int resolver_add_pattern(struct resolver *resolver, struct rule *rule, const char *text)
+{
+	const struct target target = patterns_of(rule);
+
+	return add_text(resolver, &target, text);
+}
+
+int resolver_add_except(struct resolver *resolver, struct rule *rule, const char *text)
+{
+	const struct target target = { USE_EXCEPT, &rule->excepts, &rule->except_count,
+				       rule->preset };
+
+	return add_text(resolver, &target, text);
+}
+
+int resolver_protect(struct resolver *resolver, const char *path, const char *reason)
+{
+	auto_free char *shown = strdup(path);
+	struct target target;
+	struct rule *rule;
+
+	if (!shown)
+		return error_memory(resolver->err);
+	path_normalise(shown);
+	rule = policy_add_rule(resolver->policy, RULE_DENY_WRITE, true, "fs.deny_write: %s (%s)",
+			       shown, reason);
+	if (!rule)
+		return error_memory(resolver->err);
+	target = patterns_of(rule);
+	return add_path(resolver, &target, path, NULL);
+}

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: MIT */
+/* Turning patterns as they were written into the paths that they mean for this caller. */
+#ifndef SBX_POLICY_RESOLVER_H
+#define SBX_POLICY_RESOLVER_H
+
+#include "policy/policy.h"
+#include "policy/view.h"
+
+struct resolver {
+	struct policy *policy;
+	struct view *view;
+	struct sbx_error *err;
+	char *account_home;
+	bool account_asked;
+	/* All that the write grants could mean. No grant follows a symlink that these cover. */
+	struct pattern *writable;
+	size_t writable_count;
+	struct buffer judged_links; /* for each: 'y' or 'n' for writable, its path and a NUL */
+	size_t pattern_bytes;
+};
+
+void resolver_done(struct resolver *resolver);
+/* $HOME, or else the account's home. NULL if there is neither. */
+const char *resolver_home(struct resolver *resolver);
+
+/* Every write grant is noted before any pattern is added. */
+int resolver_note_writable(struct resolver *resolver, const char *text);
+int resolver_add_pattern(struct resolver *resolver, struct rule *rule, const char *text);
+int resolver_add_except(struct resolver *resolver, struct rule *rule, const char *text);
+/* Adds an implied rule that denies writing to an absolute PATH, by any of its spellings. */
+int resolver_protect(struct resolver *resolver, const char *path, const char *reason);
+
+#endif

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: MIT
+#include "policy/rule.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+#include "policy/pattern.h"
+
+const struct rule_info rule_infos[RULE_KINDS] = {
+	[RULE_READ] = { "fs", "read", SBX_RIGHT_READ },
+	[RULE_WRITE] = { "fs", "write", SBX_RIGHT_READ | SBX_RIGHT_WRITE },
+	[RULE_DENY_READ] = { "fs", "deny_read", RIGHTS_ALL, true, true },
+	[RULE_DENY_WRITE] = { "fs", "deny_write", SBX_RIGHT_WRITE | SBX_RIGHT_DEV_WRITE, true,
+			      true },
+	[RULE_EXEC_ALLOW] = { "exec", "allow", SBX_RIGHT_EXEC },
+	[RULE_EXEC_DENY] = { "exec", "deny", SBX_RIGHT_EXEC | SBX_RIGHT_MAP, true, true },
+	[RULE_EXEC_LOADER] = { "exec", NULL, SBX_RIGHT_EXEC, true },
+	[RULE_NET_UNIX] = { "net", "unix", SBX_RIGHT_UNIX },
+	[RULE_NET_ALLOW] = { "net", "allow" },
+	[RULE_NET_DENY] = { "net", "deny", 0, true },
+	[RULE_NET_LISTEN] = { "net", "listen" },
+};
+
+static bool names_device(const struct pattern *pattern)
+{
+	if (!strcmp(pattern->prefix, "/dev"))
+		return pattern->glob && !strchr("*?[", pattern->glob[0]);
+	return !strncmp(pattern->prefix, "/dev/", 5);
+}
+
+unsigned int rule_rights(const struct rule *rule, const struct pattern *pattern)
+{
+	unsigned int rights = rule_infos[rule->kind].rights;
+
+	if (rule->kind == RULE_READ && names_device(pattern))
+		return rights | SBX_RIGHT_DEV_READ;
+	if (rule->kind == RULE_WRITE && names_device(pattern))
+		return rights | SBX_RIGHT_DEV_READ | SBX_RIGHT_DEV_WRITE;
+	return rights;
+}
+
+unsigned int policy_default_rights(const struct policy *policy)
+{
+	return SBX_RIGHT_MAP | SBX_RIGHT_SYMLINK |
+	       (policy->flags & SBX_TABLE_EXEC_ALLOW ? 0 : SBX_RIGHT_EXEC);
+}
+
+struct rule *policy_add_rule(struct policy *policy, enum rule_kind kind, bool preset,
+			     const char *format, ...)
+{
+	size_t count = policy->rule_count;
+	va_list args;
+	char *text;
+	int size;
+
+	if (!(count & (count - 1))) {
+		struct rule *rules =
+			reallocarray(policy->rules, count ? count * 2 : 1, sizeof(*rules));
+
+		if (!rules)
+			return NULL;
+		policy->rules = rules;
+	}
+	va_start(args, format);
+	size = vasprintf(&text, format, args);
+	va_end(args);
+	if (size < 0)
+		return NULL;
+	policy->rules[count] = (struct rule){ .kind = kind, .text = text, .preset = preset };
+	return &policy->rules[policy->rule_count++];
+}
+
+/* The rights that RULE grants to PATH, or takes from it. */
+static unsigned int rights_at(const struct rule *rule, const char *path)
+{
+	unsigned int rights = 0;
+
+	for (size_t i = 0; i < rule->pattern_count; i++) {
+		struct match match = pattern_match(&rule->patterns[i], path);
+
+		if (match.covers)
+			rights |= rule_rights(rule, &rule->patterns[i]);
+		if (match.names && rule_infos[rule->kind].guards_names)
+			rights |= SBX_RIGHT_SYMLINK;
+	}
+	return rights && patterns_cover(rule->excepts, rule->except_count, path) ? 0 : rights;
+}
+
+void policy_decide(const struct policy *policy, const char *path, struct decision *out)
+{
+	*out = (struct decision){ .granted = policy_default_rights(policy) };
+	for (size_t i = 0; i < policy->rule_count; i++) {
+		const struct rule *rule = &policy->rules[i];
+		bool denies = rule_infos[rule->kind].denies;
+		const struct rule **by = denies ? out->denied_by : out->granted_by;
+		unsigned int rights = rights_at(rule, path);
+
+		*(denies ? &out->denied : &out->granted) |= rights;
+		for (size_t bit = 0; bit < ARRAY_SIZE(out->denied_by); bit++)
+			if (rights >> bit & 1 && !by[bit])
+				by[bit] = rule;
+	}
+}

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: MIT */
+/* What each kind of rule means. */
+#ifndef SBX_POLICY_RULE_H
+#define SBX_POLICY_RULE_H
+
+#include "policy/policy.h"
+
+#define RULE_KINDS (RULE_NET_LISTEN + 1)
+#define RIGHTS_ALL 0xffU
+
+struct rule_info {
+	const char *section;
+	const char *key; /* NULL if the kind cannot be written in a file */
+	uint16_t rights; /* granted or denied; 0 if it is not about paths */
+	bool denies;
+	bool guards_names; /* takes SYMLINK from the names that its patterns spell out */
+};
+
+extern const struct rule_info rule_infos[RULE_KINDS];
+
+/* The rights that one of a rule's patterns grants or denies. */
+unsigned int rule_rights(const struct rule *rule, const struct pattern *pattern);
+/* The rights that every path is granted without a rule. */
+unsigned int policy_default_rights(const struct policy *policy);
+
+/* Returns a new rule, which is valid until the next one is added, or NULL if memory is short. */
+struct rule *policy_add_rule(struct policy *policy, enum rule_kind kind, bool preset,
+			     const char *format, ...) printf_like(4, 5);
+
+#endif

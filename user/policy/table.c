@@ -1,0 +1,172 @@
+// SPDX-License-Identifier: MIT
+#include "policy/table.h"
+
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const struct sbx_table_header *header_of(const uint32_t *table)
+{
+	return (const struct sbx_table_header *)table;
+}
+
+static const char *check_layout(const struct sbx_table_header *header, size_t size)
+{
+	if (header->version != SBX_TABLE_VERSION)
+		return "it comes from another version of sbx";
+	if (header->flags & ~SBX_TABLE_FLAGS)
+		return "it has unknown flags";
+	if (header->words != size / 4)
+		return "its size is not the one in its header";
+	if (header->verdicts <= SBX_TABLE_HEADER_WORDS + 256 ||
+	    header->verdicts + (uint64_t)header->verdict_count * SBX_VERDICT_WORDS !=
+		    header->net_rules ||
+	    header->net_rules + (uint64_t)header->net_rule_count * SBX_NET_RULE_WORDS !=
+		    header->texts ||
+	    header->texts > header->words)
+		return "its parts do not follow each other";
+	if (header->net_rule_count > SBX_NET_RULES_MAX || header->text_count >= SBX_BLAME_AT_END)
+		return "it has too many rules";
+	if (header->start <= SBX_TABLE_HEADER_WORDS || header->start >= header->verdicts - 255)
+		return "its first state lies outside its cells";
+	return NULL;
+}
+
+static const char *check_cells(const uint32_t *table)
+{
+	uint32_t end = header_of(table)->verdicts;
+
+	for (uint32_t at = SBX_TABLE_HEADER_WORDS; at < end; at++)
+		if (SBX_CELL_VALUE(table[at]) >= end - 255)
+			return "a state lies outside its cells";
+	return NULL;
+}
+
+static const char *check_rules(const uint32_t *table)
+{
+	const struct sbx_table_header *header = header_of(table);
+	const struct sbx_verdict *verdicts = (const void *)(table + header->verdicts);
+	const struct sbx_net_rule *ranges = (const void *)(table + header->net_rules);
+
+	for (uint32_t i = 0; i < header->verdict_count; i++)
+		for (int bit = 0; bit < SBX_BLAMED_RIGHTS; bit++)
+			if ((verdicts[i].blame[bit] & ~SBX_BLAME_AT_END) > header->text_count)
+				return "a verdict names a rule that does not exist";
+	for (uint32_t i = 0; i < header->net_rule_count; i++)
+		if (ranges[i].kind > SBX_NET_LISTEN || ranges[i].rule > header->text_count ||
+		    ranges[i].port_min > ranges[i].port_max)
+			return "a network rule is malformed";
+	return NULL;
+}
+
+static const char *check_texts(const uint32_t *table)
+{
+	const struct sbx_table_header *header = header_of(table);
+	const char *at = (const char *)(table + header->texts);
+	const char *end = (const char *)(table + header->words);
+
+	for (uint32_t i = 0; i < header->text_count; i++) {
+		at = memchr(at, '\0', end - at);
+		if (!at)
+			return "a rule lacks its text";
+		at++;
+	}
+	return end - at >= 4 || memcmp(at, "\0\0\0", end - at) != 0 ? "it has trailing bytes"
+								    : NULL;
+}
+
+int table_validate(const uint32_t *table, size_t size, struct sbx_error *err)
+{
+	const char *fault;
+
+	if (size / 4 > SBX_TABLE_WORDS_MAX)
+		return error_set(err, SBX_ERR_LIMIT, "the compiled policy is larger than %u MiB",
+				 SBX_TABLE_WORDS_MAX >> 18);
+	if (size < sizeof(struct sbx_table_header) || size % 4)
+		fault = "it is cut short";
+	else
+		fault = check_layout(header_of(table), size);
+	fault = fault ?: check_cells(table) ?: check_rules(table) ?: check_texts(table);
+	return fault ? error_set(err, SBX_ERR_INVALID, "the compiled policy is invalid: %s", fault)
+		     : 0;
+}
+
+static uint32_t step(const uint32_t *table, uint32_t state, unsigned char byte)
+{
+	uint32_t cell = table[state + byte];
+
+	/* Words of the header are not bounded like cells, so a state among them is a dead end. */
+	if (state <= SBX_TABLE_HEADER_WORDS)
+		return 0;
+	return SBX_CELL_VALUE(SBX_CELL_LABEL(cell) == byte ? cell : table[state]);
+}
+
+static struct sbx_verdict verdict_of(const uint32_t *table, uint32_t state)
+{
+	const struct sbx_table_header *header = header_of(table);
+	const struct sbx_verdict *verdicts = (const void *)(table + header->verdicts);
+
+	if (state <= SBX_TABLE_HEADER_WORDS ||
+	    SBX_CELL_VALUE(table[state - 1]) >= header->verdict_count)
+		return (struct sbx_verdict){ .denied = UINT16_MAX };
+	return verdicts[SBX_CELL_VALUE(table[state - 1])];
+}
+
+struct sbx_verdict table_lookup(const uint32_t *table, const char *path, size_t size)
+{
+	uint32_t state = header_of(table)->start;
+
+	for (size_t i = 0; i < size; i++)
+		state = step(table, state, path[i]);
+	return verdict_of(table, state);
+}
+
+/* The user's rules are numbered before the presets', so the lowest number is the one to name. */
+static void keep_lowest(unsigned int *blame, const struct sbx_verdict *verdict, bool at_end)
+{
+	for (int bit = 0; bit < SBX_BLAMED_RIGHTS; bit++) {
+		unsigned int rule = verdict->blame[bit] & ~SBX_BLAME_AT_END;
+
+		if (rule && (at_end || rule == verdict->blame[bit]) &&
+		    (!blame[bit] || rule < blame[bit]))
+			blame[bit] = rule;
+	}
+}
+
+unsigned int table_blame(const uint32_t *table, const char *path, size_t size, unsigned int rights)
+{
+	unsigned int blame[SBX_BLAMED_RIGHTS] = { 0 };
+	uint32_t state = header_of(table)->start;
+	struct sbx_verdict verdict;
+
+	for (size_t i = 0; i < size; i++) {
+		if (path[i] == '/') {
+			verdict = verdict_of(table, state);
+			keep_lowest(blame, &verdict, false);
+		}
+		state = step(table, state, path[i]);
+	}
+	verdict = verdict_of(table, state);
+	keep_lowest(blame, &verdict, true);
+	rights &= verdict.denied;
+	for (int bit = 0; bit < SBX_BLAMED_RIGHTS; bit++)
+		if (rights & 1U << bit && blame[bit])
+			return blame[bit];
+	if (!(rights >> SBX_BLAMED_RIGHTS))
+		return 0;
+	/* Where READ is left, only fs.deny_write can have taken DEV_WRITE. */
+	return blame[__builtin_ctz(SBX_RIGHT_READ)] ?: blame[__builtin_ctz(SBX_RIGHT_WRITE)];
+}
+
+const char **table_texts(const uint32_t *table)
+{
+	const struct sbx_table_header *header = header_of(table);
+	const char **texts = calloc(header->text_count + 1, sizeof(*texts));
+	const char *at = (const char *)(table + header->texts);
+
+	for (uint32_t rule = 1; texts && rule <= header->text_count; rule++) {
+		texts[rule] = at;
+		at += strlen(at) + 1;
+	}
+	return texts;
+}

@@ -1,0 +1,461 @@
+// SPDX-License-Identifier: MIT
+#include "policy/view.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <time.h>
+
+#define HASH_NONFATAL_OOM 1
+#include <uthash.h>
+
+#include "base/file.h"
+#include "policy/path.h"
+
+/* A change time is as coarse as the kernel's tick, or as 2 s where it has no fraction. */
+#define SETTLED_NS 20000000LL
+#define SETTLED_COARSE_NS 3000000000LL
+
+/* What was asked of a path, beyond whether it is a symlink and where to. */
+enum {
+	ASKED_TYPE = 1 << 0,
+	ASKED_IDENTITY = 1 << 1,
+	ASKED_CONTENT = 1 << 2, /* of a file or a folder */
+	ASKED_STAMP = 1 << 3,
+};
+
+struct entry {
+	UT_hash_handle hh;
+	struct entry *children, *sibling;
+	struct view_stat stat;
+	uid_t owner;
+	struct timespec changed;
+	bool settled; /* any later change is sure to show in `changed` */
+	unsigned int asked;
+	int error;	       /* why it is absent, or why its content could not be read */
+	size_t limit;	       /* on its content */
+	struct buffer content; /* a symlink's target, too */
+	char path[];
+};
+
+struct variable {
+	struct variable *next;
+	char *value;
+	char name[];
+};
+
+struct view {
+	struct entry *entries; /* by path; the first is the root */
+	struct variable *variables;
+	size_t bytes;
+	int error;
+};
+
+struct view *view_new(void)
+{
+	return calloc(1, sizeof(struct view));
+}
+
+void view_free(struct view *view)
+{
+	struct entry *entry = view->entries;
+
+	HASH_CLEAR(hh, view->entries);
+	while (entry) {
+		struct entry *next = entry->hh.next;
+
+		buffer_done(&entry->content);
+		free(entry);
+		entry = next;
+	}
+	while (view->variables) {
+		struct variable *variable = view->variables;
+
+		view->variables = variable->next;
+		free(variable->value);
+		free(variable);
+	}
+	free(view);
+}
+
+int view_check(const struct view *view, struct sbx_error *err)
+{
+	if (view->error == -E2BIG)
+		return error_set(err, SBX_ERR_LIMIT,
+				 "the policy depends on more than %d paths or %u MiB of files",
+				 VIEW_ENTRIES_MAX, VIEW_BYTES_MAX >> 20);
+	if (view->error == -ENOMEM)
+		return error_memory(err);
+	return view->error ? error_system(err, view->error, "cannot resolve the policy's paths")
+			   : 0;
+}
+
+static int fail(struct view *view, int error)
+{
+	view->error = view->error ?: error;
+	return view->error;
+}
+
+static bool is_settled(const struct stat *st)
+{
+	struct timespec now;
+	long long age_ns;
+
+	/* The folders of /proc and /sys have no size, and their times ignore their content. */
+	if (S_ISDIR(st->st_mode) && !st->st_size)
+		return false;
+	clock_gettime(CLOCK_REALTIME, &now);
+	if (st->st_ctim.tv_sec > now.tv_sec || st->st_ctim.tv_sec < now.tv_sec - 60)
+		return st->st_ctim.tv_sec < now.tv_sec;
+	age_ns = (now.tv_sec - st->st_ctim.tv_sec) * 1000000000LL + now.tv_nsec -
+		 st->st_ctim.tv_nsec;
+	return age_ns > (st->st_ctim.tv_nsec ? SETTLED_NS : SETTLED_COARSE_NS);
+}
+
+static int read_link(const char *path, struct buffer *out)
+{
+	char target[PATH_MAX];
+	ssize_t size = readlink(path, target, sizeof(target));
+
+	if (size < 0)
+		return -errno;
+	buffer_add(out, target, size);
+	return out->failed ? -ENOMEM : 0;
+}
+
+static void look(struct view *view, struct entry *entry)
+{
+	struct stat st;
+	int ret;
+
+	if (lstat(entry->path, &st) < 0) {
+		entry->error = -errno;
+		if (entry->error == -ENOMEM)
+			fail(view, -ENOMEM);
+		return;
+	}
+	entry->stat = (struct view_stat){ st.st_mode & S_IFMT, st.st_dev, st.st_ino };
+	entry->owner = st.st_uid;
+	entry->changed = st.st_ctim;
+	entry->settled = is_settled(&st);
+	if (!S_ISLNK(st.st_mode) || path_is_within(entry->path, "/proc"))
+		return;
+	ret = read_link(entry->path, &entry->content);
+	if (ret)
+		fail(view, ret);
+}
+
+/* Finds or adds the entry for the first SIZE bytes of PATH, and those of its folders. */
+static struct entry *find(struct view *view, const char *path, size_t size)
+{
+	struct entry *entry, *parent = NULL;
+
+	if (view->error)
+		return NULL;
+	HASH_FIND(hh, view->entries, path, size, entry);
+	if (entry)
+		return entry;
+	if (size > 2 * (size_t)PATH_MAX) {
+		fail(view, -ENAMETOOLONG);
+		return NULL;
+	}
+	if (size > 1) {
+		const char *slash = memrchr(path, '/', size);
+
+		parent = find(view, path, slash && slash != path ? slash - path : 1);
+		if (!parent)
+			return NULL;
+	}
+	view->bytes += size;
+	if (HASH_COUNT(view->entries) >= VIEW_ENTRIES_MAX || view->bytes > VIEW_BYTES_MAX) {
+		fail(view, -E2BIG);
+		return NULL;
+	}
+	entry = calloc(1, sizeof(*entry) + size + 1);
+	if (entry) {
+		memcpy(entry->path, path, size);
+		HASH_ADD_KEYPTR(hh, view->entries, entry->path, size, entry);
+	}
+	if (!entry || !entry->hh.tbl) {
+		free(entry);
+		fail(view, -ENOMEM);
+		return NULL;
+	}
+	if (parent) {
+		entry->sibling = parent->children;
+		parent->children = entry;
+	}
+	if (!parent || S_ISDIR(parent->stat.type))
+		look(view, entry);
+	else
+		entry->error = parent->stat.type ? -ENOTDIR : parent->error;
+	return view->error ? NULL : entry;
+}
+
+static struct entry *ask(struct view *view, const char *path, unsigned int question)
+{
+	struct entry *entry = find(view, path, strlen(path));
+
+	if (entry)
+		entry->asked |= question;
+	return entry;
+}
+
+int view_lstat(struct view *view, const char *path, struct view_stat *out)
+{
+	const struct entry *entry = ask(view, path, ASKED_TYPE | ASKED_IDENTITY);
+
+	if (!entry)
+		return view->error;
+	*out = entry->stat;
+	return 0;
+}
+
+mode_t view_type(struct view *view, const char *path)
+{
+	const struct entry *entry = ask(view, path, ASKED_TYPE);
+
+	return entry ? entry->stat.type : 0;
+}
+
+static int open_regular(const char *path)
+{
+	/* O_NONBLOCK: a FIFO may have taken the name since it was looked at. */
+	auto_close int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NOFOLLOW | O_NONBLOCK);
+	struct stat st;
+
+	if (fd < 0 || fstat(fd, &st) < 0)
+		return -errno;
+	return S_ISREG(st.st_mode) ? take_fd(&fd) : -EBADFD;
+}
+
+static int read_names(const char *path, size_t limit, struct buffer *out)
+{
+	auto_closedir DIR *dir = file_list(AT_FDCWD, path);
+	size_t total = 0;
+
+	if (!dir)
+		return -errno;
+	for (struct dirent *item; (item = file_list_next(dir));) {
+		total += item->d_reclen;
+		if (total > limit)
+			return -EFBIG;
+		if (item->d_type == DT_DIR || item->d_type == DT_LNK || item->d_type == DT_UNKNOWN)
+			buffer_add_string(out, item->d_name);
+	}
+	return out->failed ? -ENOMEM : 0;
+}
+
+static int read_content(const struct entry *entry, struct buffer *out)
+{
+	auto_close int fd = -1;
+
+	if (S_ISDIR(entry->stat.type))
+		return read_names(entry->path, entry->limit, out);
+	fd = open_regular(entry->path);
+	return fd < 0 ? fd : file_read_fd(fd, entry->limit, out);
+}
+
+static int ask_content(struct view *view, const char *path, mode_t type, size_t limit,
+		       const struct buffer **out)
+{
+	struct entry *entry = ask(view, path, ASKED_TYPE);
+
+	if (!entry)
+		return view->error;
+	if (entry->stat.type != type)
+		return entry->stat.type ? -EBADFD : entry->error;
+	if (!(entry->asked & ASKED_CONTENT)) {
+		entry->asked |= ASKED_CONTENT;
+		entry->limit = limit;
+		entry->error = read_content(entry, &entry->content);
+		view->bytes += entry->content.size;
+		if (view->bytes > VIEW_BYTES_MAX)
+			return fail(view, -E2BIG);
+	}
+	*out = &entry->content;
+	return entry->error;
+}
+
+int view_read(struct view *view, const char *path, size_t limit, const struct buffer **out)
+{
+	return ask_content(view, path, S_IFREG, limit, out);
+}
+
+int view_list(struct view *view, const char *path, const struct buffer **out)
+{
+	return ask_content(view, path, S_IFDIR, GIT_FILE_MAX, out);
+}
+
+int view_open(struct view *view, const char *path)
+{
+	if (!S_ISREG(view_type(view, path)) || !ask(view, path, ASKED_STAMP))
+		return -EBADFD;
+	return open_regular(path);
+}
+
+const char *view_getenv(struct view *view, const char *name)
+{
+	const char *value = getenv(name);
+	struct variable *variable;
+
+	for (variable = view->variables; variable; variable = variable->next)
+		if (!strcmp(variable->name, name))
+			return variable->value;
+	variable = calloc(1, sizeof(*variable) + strlen(name) + 1);
+	if (!variable) {
+		fail(view, -ENOMEM);
+		return NULL;
+	}
+	memcpy(variable->name, name, strlen(name) + 1);
+	variable->next = view->variables;
+	view->variables = variable;
+	variable->value = value ? strdup(value) : NULL;
+	if (value && !variable->value)
+		fail(view, -ENOMEM);
+	return variable->value;
+}
+
+void view_trace_done(struct view_trace *trace)
+{
+	for (size_t i = 0; i < trace->link_count; i++) {
+		free(trace->links[i].path);
+		free(trace->links[i].spelling);
+	}
+	free(trace->real);
+}
+
+static bool climbs(const char *rest)
+{
+	size_t size = strlen(rest);
+
+	return strstr(rest, "/../") || (size >= 3 && !strcmp(rest + size - 3, "/.."));
+}
+
+/* Notes the symlink at ENTRY, and returns what is left to resolve: its target, then REST. */
+static char *follow(struct view_trace *trace, const struct entry *entry, const char *rest)
+{
+	struct view_link *link = &trace->links[trace->link_count++];
+	char *next;
+
+	link->owner = entry->owner;
+	link->path = strdup(entry->path);
+	/* No path spells a climb out of a symlink's target, so the symlink stands for it. */
+	link->spelling = path_join(entry->path, climbs(rest) ? "" : rest + strspn(rest, "/"));
+	if (!link->path || !link->spelling ||
+	    asprintf(&next, "%s%s", entry->content.data, rest) < 0)
+		return NULL;
+	path_normalise(link->spelling);
+	return next;
+}
+
+static void drop_name(struct buffer *path)
+{
+	if (path->size)
+		buffer_resize(path, strrchr(path->data, '/') - path->data);
+}
+
+int view_trace(struct view *view, const char *path, struct view_trace *trace)
+{
+	auto_buffer struct buffer real = { 0 };
+	auto_free char *pending = NULL;
+
+	while (*(path += strspn(path, "/"))) {
+		size_t size = strcspn(path, "/");
+		const char *name = path;
+		struct entry *entry;
+		char *next;
+
+		path += size;
+		if (size <= 2 && !strncmp(name, "..", size)) {
+			if (size == 2)
+				drop_name(&real);
+			continue;
+		}
+		buffer_add_text(&real, "/");
+		buffer_add(&real, name, size);
+		entry = real.failed ? NULL : find(view, real.data, real.size);
+		if (!entry)
+			return fail(view, -ENOMEM);
+		if (!S_ISLNK(entry->stat.type) || !entry->content.size ||
+		    trace->link_count == PATTERN_LINKS_MAX)
+			continue;
+		next = follow(trace, entry, path);
+		if (!next)
+			return fail(view, -ENOMEM);
+		free(pending);
+		path = pending = next;
+		drop_name(&real);
+		if (*path == '/')
+			buffer_resize(&real, 0);
+	}
+	if (!real.size)
+		buffer_add_text(&real, "/");
+	trace->real = buffer_take(&real);
+	return trace->real ? 0 : fail(view, -ENOMEM);
+}
+
+char *view_resolve(struct view *view, const char *path)
+{
+	auto_trace struct view_trace trace = { 0 };
+
+	return view_trace(view, path, &trace) ? NULL : take_ptr(&trace.real);
+}
+
+static bool content_is_current(const struct entry *entry)
+{
+	auto_buffer struct buffer now = { 0 };
+	int ret = S_ISLNK(entry->stat.type) ? read_link(entry->path, &now)
+					    : read_content(entry, &now);
+
+	return ret == entry->error && now.size == entry->content.size &&
+	       (!now.size || !memcmp(now.data, entry->content.data, now.size));
+}
+
+/*
+ * Whether a look at ENTRY can be saved if its folder has the same names as before. What can still
+ * differ is the inside of the entry, and whether something was mounted on it.
+ */
+static bool folder_vouches_for(const struct entry *entry)
+{
+	if (!entry->stat.type)
+		return entry->error == -ENOENT;
+	return !(entry->asked & ~ASKED_TYPE) && !(S_ISDIR(entry->stat.type) && entry->children);
+}
+
+static bool entry_is_current(const struct entry *entry)
+{
+	struct stat st;
+	mode_t type = lstat(entry->path, &st) < 0 ? 0 : st.st_mode & S_IFMT;
+	bool same = type && st.st_dev == entry->stat.device && st.st_ino == entry->stat.inode;
+	bool stamped = same && st.st_ctim.tv_sec == entry->changed.tv_sec &&
+		       st.st_ctim.tv_nsec == entry->changed.tv_nsec;
+	bool untouched = stamped && entry->settled;
+
+	if (type != entry->stat.type &&
+	    (entry->asked || S_ISLNK(type) || S_ISLNK(entry->stat.type)))
+		return false;
+	if (type &&
+	    ((entry->asked & ASKED_IDENTITY && !same) || (entry->asked & ASKED_STAMP && !stamped)))
+		return false;
+	if (!untouched && (entry->asked & ASKED_CONTENT || entry->content.size) &&
+	    !content_is_current(entry))
+		return false;
+	if (S_ISLNK(type) || (!S_ISDIR(type) && !S_ISDIR(entry->stat.type)))
+		return true;
+	for (const struct entry *child = entry->children; child; child = child->sibling)
+		if (!(untouched && folder_vouches_for(child)) && !entry_is_current(child))
+			return false;
+	return true;
+}
+
+bool view_is_current(const struct view *view)
+{
+	for (const struct variable *seen = view->variables; seen; seen = seen->next) {
+		const char *value = getenv(seen->name);
+
+		if (value && seen->value ? strcmp(value, seen->value) != 0 : value != seen->value)
+			return false;
+	}
+	return !view->error && (!view->entries || entry_is_current(view->entries));
+}

@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The file system and the environment as resolving a policy saw them. Each question is put to the
+ * kernel once, and view_is_current() tells whether all of them would get the same answers again.
+ */
+#ifndef SBX_POLICY_VIEW_H
+#define SBX_POLICY_VIEW_H
+
+#include <sys/stat.h>
+
+#include "base/buffer.h"
+#include "policy/limits.h"
+
+struct view;
+
+struct view *view_new(void);
+void view_free(struct view *view);
+/* Changes nothing, so threads may share a view for this. */
+bool view_is_current(const struct view *view);
+/* Fails if the view ran out of memory or passed a limit, which makes its answers void. */
+int view_check(const struct view *view, struct sbx_error *err);
+
+/* The rest take absolute, normalised paths, and but for view_trace() they follow no symlink. */
+
+struct view_stat {
+	mode_t type; /* S_IFDIR, S_IFREG and so on, or 0 if absent or out of the caller's reach */
+	dev_t device;
+	ino_t inode;
+};
+
+/* Like lstat(). An absent path is no failure: -errno is what view_check() would return. */
+int view_lstat(struct view *view, const char *path, struct view_stat *out);
+/* The type alone, so that replacing the file with another of its type changes nothing. */
+mode_t view_type(struct view *view, const char *path);
+/* A regular file's content, which the view owns. Other types are -EBADFD; too large is -EFBIG. */
+int view_read(struct view *view, const char *path, size_t limit, const struct buffer **out);
+/* Opens a regular file that is too large to remember. Any change to it counts. */
+int view_open(struct view *view, const char *path);
+/* The names of a folder's subfolders and symlinks, each with its NUL. The view owns them. */
+int view_list(struct view *view, const char *path, const struct buffer **out);
+/* Like getenv(). The view owns the result. */
+const char *view_getenv(struct view *view, const char *name);
+
+struct view_trace {
+	char *real; /* canonical as far as it exists; in a loop of symlinks, the last spelling */
+	size_t link_count;
+	struct view_link {
+		char *path;	/* of the symlink itself */
+		char *spelling; /* the whole path, resolved up to this symlink */
+		uid_t owner;
+	} links[PATTERN_LINKS_MAX];
+};
+
+/* Resolves any absolute PATH into a zeroed TRACE. Links in /proc differ in a sandbox, and stay. */
+int view_trace(struct view *view, const char *path, struct view_trace *trace);
+void view_trace_done(struct view_trace *trace);
+#define auto_trace auto_cleanup(view_trace_done)
+/* The real path alone, which the caller frees, or NULL if view_check() would fail. */
+char *view_resolve(struct view *view, const char *path);
+
+#endif
