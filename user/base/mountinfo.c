@@ -42,9 +42,10 @@ int mountinfo_visit(int (*visit)(const struct mount_line *line, void *context), 
 			next_field(&rest);
 		line.root = next_field(&rest);
 		line.point = next_field(&rest);
-		do
+		field = next_field(&rest);
+		line.readonly = field && !strncmp(field, "ro", 2);
+		while (field && strcmp(field, "-") != 0)
 			field = next_field(&rest);
-		while (field && strcmp(field, "-") != 0);
 		line.type = next_field(&rest);
 		ret = line.type ? visit(&line, context) : -EBADMSG;
 	}

@@ -2,6 +2,7 @@
 #ifndef SBX_BASE_MOUNTINFO_H
 #define SBX_BASE_MOUNTINFO_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 struct mount_line {
@@ -9,6 +10,7 @@ struct mount_line {
 	const char *root; /* the part of the file system that is shown */
 	const char *point;
 	const char *type;
+	bool readonly;
 };
 
 /* Calls VISIT for each of this process's mounts until it returns non-zero, and returns that. */

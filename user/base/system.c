@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <linux/sched.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -35,6 +36,19 @@ int open_exact(int dir_fd, const char *path)
 	int fd = (int)syscall(SYS_openat2, dir_fd, path, &how, sizeof(how));
 
 	return fd < 0 ? -errno : fd;
+}
+
+pid_t fork_into(uint64_t flags, int cgroup_fd, int *pidfd, const uint64_t key[2])
+{
+	struct clone_args args = {
+		.flags = flags | (cgroup_fd >= 0 ? CLONE_INTO_CGROUP : 0) | (pidfd ? CLONE_PIDFD : 0),
+		.pidfd = (uintptr_t)pidfd,
+		.exit_signal = SIGCHLD,
+		.cgroup = cgroup_fd >= 0 ? cgroup_fd : 0,
+	};
+	long pid = syscall(SYS_clone3, &args, sizeof(args), 0, 0, key ? key[0] : 0, key ? key[1] : 0);
+
+	return pid < 0 ? -errno : (pid_t)pid;
 }
 
 int memfd_from(const void *data, size_t size)

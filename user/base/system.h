@@ -5,12 +5,18 @@
 
 #include <stdint.h>
 #include <sys/time.h>
+#include <sys/types.h>
 
 uint64_t clock_now_us(void); /* monotonic */
 struct timeval clock_interval(uint64_t ms);
 
 /* Opens PATH with O_PATH, through no symlink. If PATH itself is one, that is what is opened. */
 int open_exact(int dir_fd, const char *path);
+/*
+ * Like fork(), with clone3()'s FLAGS, and into CGROUP_FD unless that is -1. Sets *PIDFD unless it
+ * is NULL. KEY, which may be NULL, goes into the call's unused arguments for a seccomp filter.
+ */
+pid_t fork_into(uint64_t flags, int cgroup_fd, int *pidfd, const uint64_t key[2]);
 /* A memfd that holds a copy of DATA, positioned at its start. */
 int memfd_from(const void *data, size_t size);
 int fd_set_nonblocking(int fd);

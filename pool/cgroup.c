@@ -1,0 +1,280 @@
+// SPDX-License-Identifier: MIT
+#include "pool/cgroup.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/magic.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include "base/file.h"
+
+#define CONTROL_FILE_MAX 65536
+/* Others may pass through but not open, so they cannot take the locks. */
+#define FOLDER_MODE 0711
+#define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW)
+/* Running commands, and ended ones whose children live on. */
+#define LEAVES_MAX "1024"
+#define PIDS_DEFAULT 16384
+#define CPU_PERIOD_US 100000
+
+static const struct {
+	const char *enable;
+	unsigned int bit;
+} controllers[] = {
+	{ "+memory", HOST_LIMIT_MEMORY },
+	{ "+pids", HOST_LIMIT_PIDS },
+	{ "+cpu", HOST_LIMIT_CPU },
+};
+
+/* Returns those of WANTED that the folder's children now have. */
+static unsigned int enable_controllers(int fd, unsigned int wanted)
+{
+	unsigned int enabled = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(controllers); i++)
+		if (wanted & controllers[i].bit &&
+		    !file_write_control(fd, "cgroup.subtree_control", controllers[i].enable))
+			enabled |= controllers[i].bit;
+	return enabled;
+}
+
+static int make_child(int parent_fd, const char *name, mode_t mode, uint64_t *id)
+{
+	auto_close int fd = -1;
+	struct stat st;
+
+	if (mkdirat(parent_fd, name, mode) < 0)
+		return -errno;
+	fd = openat(parent_fd, name, FOLDER_FLAGS);
+	if (fd < 0 || fstat(fd, &st) < 0)
+		return -errno;
+	*id = st.st_ino;
+	return take_fd(&fd);
+}
+
+/* Removes only folders, which on cgroupfs succeeds only for cgroups without processes. */
+static int remove_tree(int parent_fd, const char *name)
+{
+	auto_closedir DIR *dir = NULL;
+	const struct dirent *entry;
+
+	if (!unlinkat(parent_fd, name, AT_REMOVEDIR) || errno == ENOENT)
+		return 0;
+	dir = file_list(parent_fd, name);
+	while (dir && (entry = file_list_next(dir)))
+		if (entry->d_type == DT_DIR)
+			remove_tree(dirfd(dir), entry->d_name);
+	return unlinkat(parent_fd, name, AT_REMOVEDIR) < 0 ? -errno : 0;
+}
+
+static bool is_empty(int fd)
+{
+	auto_buffer struct buffer events = { 0 };
+
+	return !file_read(fd, "cgroup.events", CONTROL_FILE_MAX, &events) &&
+	       strstr(events.data, "populated 0");
+}
+
+static void sweep(int parent_fd)
+{
+	auto_closedir DIR *dir = file_list(parent_fd, ".");
+	const struct dirent *entry;
+
+	while (dir && (entry = file_list_next(dir))) {
+		auto_close int fd =
+			entry->d_type == DT_DIR ? openat(parent_fd, entry->d_name, FOLDER_FLAGS) : -1;
+
+		if (fd >= 0 && !flock(fd, LOCK_EX | LOCK_NB) && is_empty(fd))
+			remove_tree(parent_fd, entry->d_name);
+	}
+}
+
+static bool is_delegated(const char *path)
+{
+	char procs[PATH_MAX + 16];
+
+	snprintf(procs, sizeof(procs), "%s/cgroup.procs", path);
+	return !access(path, W_OK) && !access(procs, W_OK);
+}
+
+/*
+ * Root works at the top. A user needs a cgroup of their own that this process lies in, and the
+ * parent is the better one: a cgroup with processes cannot hand controllers down.
+ */
+static int find_base(char path[PATH_MAX], unsigned int *level, struct sbx_error *err)
+{
+	auto_buffer struct buffer own = { 0 };
+	int ret = host_find_cgroup2(path, err);
+	size_t top = strlen(path);
+	char *line, *slash;
+
+	*level = 0;
+	if (ret || !geteuid())
+		return ret;
+	buffer_add_text(&own, "\n");
+	ret = file_read(AT_FDCWD, "/proc/self/cgroup", CONTROL_FILE_MAX, &own);
+	line = ret ? NULL : strstr(own.data, "\n0::/");
+	if (line) {
+		snprintf(path + top, PATH_MAX - top, "%.*s", (int)strcspn(line + 4, "\n"), line + 4);
+		slash = strrchr(path, '/');
+		*slash = '\0';
+		if (is_delegated(path))
+			return 0;
+		*slash = '/';
+	}
+	if (line && is_delegated(path))
+		return 0;
+	return error_set(err, SBX_ERR_UNENFORCEABLE, "no cgroup is delegated to this user");
+}
+
+static int open_parent(struct cgroup_tree *tree, const char *base, struct sbx_error *err)
+{
+	auto_close int base_fd = open(base, FOLDER_FLAGS);
+	struct statfs fs;
+
+	if (base_fd < 0 || fstatfs(base_fd, &fs) < 0)
+		return error_system(err, errno, "cannot open %s", base);
+	if (fs.f_type != CGROUP2_SUPER_MAGIC)
+		return error_set(err, SBX_ERR_UNENFORCEABLE, "%s is not on cgroup v2", base);
+	if (mkdirat(base_fd, "sbx", FOLDER_MODE) < 0 && errno != EEXIST)
+		return error_system(err, errno, "cannot make a cgroup in %s", base);
+	tree->parent_fd = openat(base_fd, "sbx", FOLDER_FLAGS);
+	if (tree->parent_fd < 0)
+		return error_system(err, errno, "cannot open %s/sbx", base);
+	tree->controllers = enable_controllers(tree->parent_fd, enable_controllers(base_fd, ~0U));
+	return 0;
+}
+
+static void random_name(char *name, size_t size, const char *prefix)
+{
+	uint64_t number = 0;
+
+	/* A failure leaves a name that may exist, and then mkdir fails. */
+	if (getrandom(&number, sizeof(number), 0) < 0)
+		number = 0;
+	snprintf(name, size, "%s%016" PRIx64, prefix, number);
+}
+
+int cgroup_tree_open(struct cgroup_tree *tree, struct sbx_error *err)
+{
+	char base[PATH_MAX] = "";
+	int ret;
+
+	*tree = (struct cgroup_tree){ .parent_fd = -1, .fd = -1 };
+	ret = find_base(base, &tree->level, err) ?: open_parent(tree, base, err);
+	if (ret)
+		return ret;
+	tree->level += 2;
+	random_name(tree->name, sizeof(tree->name), "agent-");
+	if (snprintf(tree->path, PATH_MAX, "%s/sbx/%s", base, tree->name) >= PATH_MAX)
+		return error_system(err, ENAMETOOLONG, "cannot make a cgroup in %s", base);
+
+	/* No other agent may sweep between the mkdir and the lock. */
+	flock(tree->parent_fd, LOCK_EX);
+	sweep(tree->parent_fd);
+	ret = make_child(tree->parent_fd, tree->name, FOLDER_MODE, &tree->id);
+	if (ret >= 0) {
+		tree->fd = ret;
+		flock(tree->fd, LOCK_EX);
+	}
+	flock(tree->parent_fd, LOCK_UN);
+	tree->controllers = ret < 0 ? 0 : enable_controllers(tree->fd, tree->controllers);
+	return ret < 0 ? error_system(err, ret, "cannot make the cgroup %s", tree->path) : 0;
+}
+
+void cgroup_tree_close(struct cgroup_tree *tree)
+{
+	if (tree->fd >= 0 && is_empty(tree->fd))
+		remove_tree(tree->parent_fd, tree->name);
+	close_fd(&tree->fd);
+	close_fd(&tree->parent_fd);
+}
+
+static int set_number(int fd, const char *file, uint64_t number, const char *suffix)
+{
+	char text[48];
+
+	snprintf(text, sizeof(text), "%" PRIu64 "%s", number, suffix);
+	return file_write_control(fd, file, text);
+}
+
+static int set_limits(int fd, const struct spec_limits *limits, unsigned int available)
+{
+	int ret = file_write_control(fd, "cgroup.max.depth", "1") ?:
+			  file_write_control(fd, "cgroup.max.descendants", LEAVES_MAX);
+
+	if (!ret && limits->memory) {
+		ret = set_number(fd, "memory.max", limits->memory, "");
+		/* Absent where the kernel does not account swap. */
+		file_write_control(fd, "memory.swap.max", "0");
+	}
+	/* Without the controller, the worker keeps this limit with an rlimit. */
+	if (!ret && available & HOST_LIMIT_PIDS)
+		ret = set_number(fd, "pids.max", limits->pids ?: PIDS_DEFAULT, "");
+	if (!ret && limits->cpu_millis)
+		ret = set_number(fd, "cpu.max", limits->cpu_millis * (CPU_PERIOD_US / 1000), " 100000");
+	return ret;
+}
+
+static int fill_box(int fd, unsigned int available, const struct spec_limits *limits, uid_t uid,
+		    struct cgroup_box *box)
+{
+	available = enable_controllers(fd, available & ~(limits->cpu_millis ? 0 : HOST_LIMIT_CPU));
+	box->worker_fd = make_child(fd, "worker", FOLDER_MODE, &box->worker_id);
+	box->jobs_fd = make_child(fd, "jobs", 0755, &box->jobs_id);
+	if (box->worker_fd < 0 || box->jobs_fd < 0)
+		return box->worker_fd < 0 ? box->worker_fd : box->jobs_fd;
+	/* Each command's leaf then has its own peak and its own count of OOM kills. */
+	enable_controllers(box->jobs_fd, available & HOST_LIMIT_MEMORY);
+	/* Starting a process in a leaf takes write access to it and to the common ancestor. */
+	if (fchownat(fd, "cgroup.procs", uid, -1, 0) < 0 || fchown(box->jobs_fd, uid, -1) < 0)
+		return -errno;
+	return set_limits(box->jobs_fd, limits, available);
+}
+
+int cgroup_box_make(struct cgroup_tree *tree, const struct spec_limits *limits, uid_t uid,
+		    struct cgroup_box *box, struct sbx_error *err)
+{
+	auto_close int fd = -1;
+	uint64_t id;
+	int ret;
+
+	*box = (struct cgroup_box){ .worker_fd = -1, .jobs_fd = -1 };
+	if (tree->fd < 0 && (limits->memory || limits->cpu_millis))
+		return error_set(err, SBX_ERR_UNENFORCEABLE, "these limits need a cgroup");
+	if (tree->fd < 0)
+		return 0;
+	random_name(box->name, sizeof(box->name), "");
+	fd = make_child(tree->fd, box->name, FOLDER_MODE, &id);
+	if (fd < 0)
+		box->name[0] = '\0';
+	ret = fd < 0 ? fd : fill_box(fd, tree->controllers, limits, uid, box);
+	if (!ret)
+		return 0;
+	cgroup_box_remove(tree, box);
+	return error_system(err, ret, "cannot set up the sandbox's cgroup and limits");
+}
+
+void cgroup_box_kill(const struct cgroup_tree *tree, const struct cgroup_box *box)
+{
+	char path[sizeof(box->name) + 16];
+
+	snprintf(path, sizeof(path), "%s/cgroup.kill", box->name);
+	if (box->name[0])
+		file_write_control(tree->fd, path, "1");
+}
+
+int cgroup_box_remove(const struct cgroup_tree *tree, struct cgroup_box *box)
+{
+	int ret = box->name[0] ? remove_tree(tree->fd, box->name) : 0;
+
+	close_fd(&box->worker_fd);
+	close_fd(&box->jobs_fd);
+	if (!ret)
+		box->name[0] = '\0';
+	return ret;
+}

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The agent's cgroups, on v2 only:
+ *
+ *   BASE/sbx/AGENT/SANDBOX/worker
+ *   BASE/sbx/AGENT/SANDBOX/jobs/N     limits sit on `jobs`, where they cannot hit the worker
+ */
+#ifndef SBX_POOL_CGROUP_H
+#define SBX_POOL_CGROUP_H
+
+#include <limits.h>
+
+#include "enforcer/host.h"
+#include "protocol/spec.h"
+
+struct cgroup_tree {
+	int parent_fd;
+	int fd; /* locked for as long as the agent lives; -1 if it has no cgroups */
+	char name[32];
+	char path[PATH_MAX];
+	uint64_t id;
+	unsigned int level;
+	unsigned int controllers; /* HOST_LIMIT_* */
+};
+
+/* Also removes the trees of dead agents, once they are empty. */
+int cgroup_tree_open(struct cgroup_tree *tree, struct sbx_error *err);
+/* Leaves the tree in place if it still has processes. */
+void cgroup_tree_close(struct cgroup_tree *tree);
+
+struct cgroup_box {
+	char name[24]; /* empty if there is none */
+	int worker_fd;
+	int jobs_fd;
+	uint64_t worker_id;
+	uint64_t jobs_id;
+};
+
+/* Makes one sandbox's cgroups, and lets UID start, kill and remove leaves below `jobs`. */
+int cgroup_box_make(struct cgroup_tree *tree, const struct spec_limits *limits, uid_t uid,
+		    struct cgroup_box *box, struct sbx_error *err);
+void cgroup_box_kill(const struct cgroup_tree *tree, const struct cgroup_box *box);
+/* -EBUSY while processes remain. */
+int cgroup_box_remove(const struct cgroup_tree *tree, struct cgroup_box *box);
+
+#endif

@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: MIT */
+/* The agent's side of one worker: its process, its cgroups and its place in the enforcer. */
+#ifndef SBX_POOL_MEMBER_H
+#define SBX_POOL_MEMBER_H
+
+#include "enforcer/enforcer.h"
+#include "pool/spawn.h"
+#include "protocol/channel.h"
+
+enum member_state {
+	MEMBER_STARTING,
+	MEMBER_IDLE,
+	MEMBER_CHECKING, /* asked to reset or to show that it lives */
+	MEMBER_LEASED,
+	MEMBER_DYING,
+};
+
+struct member;
+
+/* Called from the loop only. */
+struct member_handlers {
+	void (*idle)(struct member *member);
+	/* It did not start, broke or would not reset. The handler must call member_kill(). */
+	void (*failed)(struct member *member, const struct sbx_error *err);
+	/* Its processes and cgroups are gone. The handler must call member_free(). */
+	void (*gone)(struct member *member);
+};
+
+struct member_context {
+	struct event_base *loop;
+	struct site *site;
+	struct enforcer *enforcer;
+	const struct member_handlers *handlers;
+};
+
+struct member {
+	const struct member_context *context;
+	enum member_state state;
+	struct cgroup_box box;
+	struct confinement confinement;
+	struct channel *control;
+	struct event *exited;
+	struct event *deadline;
+	pid_t pid;
+	int pidfd;
+	int mounts_fd; /* its mountinfo, to poll for changes */
+	bool mounted;
+	uint64_t heard_us;
+
+	/* The pool's. */
+	struct bucket *bucket;
+	void *tenant;
+	unsigned int uses;
+	bool stale;
+	uint64_t idle_since_us;
+	struct member *prev, *next;
+};
+
+int member_start(const struct member_context *context, const struct identity *identity,
+		 const struct spec *spec, uint64_t timeout_ms, struct member **out,
+		 struct sbx_error *err);
+/* Sends "reset" or "ping", and expects the worker to be fit within the time. */
+void member_check(struct member *member, const char *request, uint64_t timeout_ms);
+/* Returns a new connection to the worker, for a client, or -errno. KEEP: it may have none. */
+int member_connect(struct member *member, bool keep);
+/* Whether a mount or a mask of its has come or gone since it started. */
+bool member_mounts_changed(const struct member *member);
+void member_kill(struct member *member);
+void member_free(struct member *member);
+
+/* Whether the mounts behind a mountinfo descriptor changed since the last call. */
+bool mounts_changed(int mountinfo_fd);
+
+#endif

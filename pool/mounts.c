@@ -1,0 +1,379 @@
+// SPDX-License-Identifier: MIT
+#include "pool/mounts.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+#include "base/mountinfo.h"
+#include "base/system.h"
+#include "enforcer/floor.h"
+
+#define SEALED (MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID)
+#define EMPTY_FOLDERS_MAX 256
+/* Masks are clones of these two, which lose their names before any command runs. */
+#define MASK_FILE ".sbx-mask-file"
+#define MASK_FOLDER ".sbx-mask-folder"
+
+/* Nothing here is freed: the process goes on to exec or to exit. */
+struct build {
+	const struct mounts_request *request;
+	dev_t *devices;
+	int *sources; /* by step: the host's tree, cloned before anything covered it */
+	int device_sources[FLOOR_DEVICE_COUNT];
+	int mask_home;
+	struct {
+		int fd;
+		dev_t device;
+	} empty[EMPTY_FOLDERS_MAX];
+	size_t empty_count;
+};
+
+static int set_attributes(int fd, uint64_t set, bool recursive)
+{
+	struct mount_attr attributes = { .attr_set = set };
+	unsigned int flags = AT_EMPTY_PATH | (recursive ? AT_RECURSIVE : 0);
+
+	return set && mount_setattr(fd, "", flags, &attributes, sizeof(attributes)) < 0 ? -errno : 0;
+}
+
+/* Returns a detached copy of the tree at PATH, or -errno. */
+static int clone_tree(int dir_fd, const char *path, uint64_t attributes)
+{
+	auto_close int fd = open_tree(dir_fd, path,
+				      OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE |
+					      AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW);
+
+	if (fd < 0)
+		return -errno;
+	return set_attributes(fd, attributes, true) ?: take_fd(&fd);
+}
+
+static int attach(int tree, int target)
+{
+	if (tree < 0 || target < 0)
+		return tree < 0 ? tree : target;
+	return move_mount(tree, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) ?
+		       -errno :
+		       0;
+}
+
+/* Returns a new detached file system. OPTIONS are keys and values, and end in NULL. */
+static int make_fs(const char *type, const char *const *options, unsigned int attributes)
+{
+	auto_close int context = fsopen(type, FSOPEN_CLOEXEC);
+	int fd;
+
+	if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "source", "sbx", 0) < 0)
+		return -errno;
+	for (; *options; options += 2)
+		if (fsconfig(context, FSCONFIG_SET_STRING, options[0], options[1], 0) < 0)
+			return -errno;
+	if (fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+		return -errno;
+	fd = fsmount(context, FSMOUNT_CLOEXEC, attributes | MOUNT_ATTR_NOSUID);
+	return fd < 0 ? -errno : fd;
+}
+
+static bool is_folder(int fd)
+{
+	struct stat st;
+
+	return !fstat(fd, &st) && S_ISDIR(st.st_mode);
+}
+
+static dev_t device_of(int fd)
+{
+	struct stat st;
+
+	return fstat(fd, &st) < 0 ? 0 : st.st_dev;
+}
+
+static uint64_t show_attributes(const struct build *build, const struct step *step)
+{
+	uint64_t attributes = build->request->sealed ? SEALED : 0;
+
+	if (step->flags & SHOW_WRITABLE)
+		attributes &= ~MOUNT_ATTR_RDONLY;
+	if (step->flags & SHOW_DEVICES)
+		attributes &= ~MOUNT_ATTR_NODEV;
+	return attributes | (step->flags & SHOW_NOEXEC ? MOUNT_ATTR_NOEXEC : 0);
+}
+
+static bool is_root_step(const struct step *step)
+{
+	return step->kind == STEP_SHOW && !step->path[1];
+}
+
+static int clone_sources(struct build *build, struct sbx_error *err)
+{
+	const struct spec *spec = build->request->spec;
+	size_t index = 0;
+
+	build->sources = calloc(spec->header->steps_size / sizeof(struct step) + 1, sizeof(int));
+	if (!build->sources)
+		return error_memory(err);
+	for (const struct step *step = NULL; (step = spec_next_step(spec, step)); index++) {
+		auto_close int fd = -1;
+
+		if (step->kind != STEP_SHOW || is_root_step(step))
+			continue;
+		fd = step_open(step, err);
+		if (fd < 0)
+			return fd;
+		build->sources[index] = clone_tree(fd, "", show_attributes(build, step));
+		if (build->sources[index] < 0)
+			return error_system(err, build->sources[index], "cannot bind %s", step->path);
+	}
+	for (size_t i = 0; build->request->sealed && i < FLOOR_DEVICE_COUNT; i++)
+		build->device_sources[i] = clone_tree(AT_FDCWD, floor_devices[i], MOUNT_ATTR_RDONLY);
+	return 0;
+}
+
+static int seal_host(struct build *build, struct sbx_error *err)
+{
+	const struct step *first = spec_next_step(build->request->spec, NULL);
+	auto_close int root = open_exact(AT_FDCWD, "/");
+	int ret;
+
+	if (!build->request->sealed)
+		return 0;
+	ret = set_attributes(root, first && is_root_step(first) ? show_attributes(build, first) : SEALED,
+			     true);
+	return ret ? error_system(err, ret, "cannot make the host's files read-only") : 0;
+}
+
+static int make_private_fs(const struct build *build, enum sbx_private_fs fs)
+{
+	static const char *const temporary[] = { "uid", "0", "gid", "0", "mode", "1777", NULL };
+	static const char *const terminals[] = { "ptmxmode", "0666", "mode", "0600",
+						 "max",      "256",  NULL };
+	static const char *const none[] = { NULL };
+	const unsigned int inert = MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC;
+
+	switch (fs) {
+	case SBX_FS_PROC:
+		/* Landlock cannot tell /proc/PID from /proc/sys. */
+		return make_fs("proc", none, inert | (build->request->sealed ? MOUNT_ATTR_RDONLY : 0));
+	case SBX_FS_PTS:
+		return make_fs("devpts", terminals, MOUNT_ATTR_NOEXEC);
+	case SBX_FS_MQUEUE:
+		return make_fs("mqueue", none, inert);
+	default:
+		return make_fs("tmpfs", temporary + (build->request->root_owned ? 0 : 4),
+			       MOUNT_ATTR_NODEV);
+	}
+}
+
+static int mount_private(struct build *build, struct sbx_error *err)
+{
+	for (int fs = 0; fs < SBX_FS_COUNT; fs++) {
+		auto_close int target = open_exact(AT_FDCWD, floor_folders[fs]);
+		auto_close int tree = -1;
+		int ret;
+
+		if (fs != SBX_FS_PROC && fs != SBX_FS_TMP && !is_folder(target))
+			continue;
+		tree = make_private_fs(build, fs);
+		ret = attach(tree, target);
+		if (ret)
+			return error_system(err, ret, "cannot mount a private %s", floor_folders[fs]);
+		build->devices[fs] = device_of(tree);
+		if (fs == SBX_FS_TMP)
+			build->mask_home = take_fd(&tree);
+	}
+	if (mknodat(build->mask_home, MASK_FILE, S_IFREG, 0) < 0 ||
+	    mkdirat(build->mask_home, MASK_FOLDER, 0) < 0)
+		return error_system(err, errno, "cannot make the masks");
+	return 0;
+}
+
+/* Whether FD lies on a file system that was made here, where a mount point does no harm. */
+static bool is_own(const struct build *build, int fd)
+{
+	dev_t device = device_of(fd);
+
+	for (int fs = SBX_FS_TMP; fs <= SBX_FS_SHM; fs++)
+		if (device && device == build->devices[fs])
+			return true;
+	for (size_t i = 0; i < build->empty_count; i++)
+		if (device == build->empty[i].device)
+			return true;
+	return false;
+}
+
+/* Opens a place to mount on, and makes it if it would lie on one of the sandbox's own. */
+static int open_target(const struct build *build, const char *path, bool folder)
+{
+	const char *name = strrchr(path, '/') + 1;
+	int fd = open_exact(AT_FDCWD, path);
+	auto_free char *parent_path = NULL;
+	auto_close int parent = -1;
+
+	if (fd != -ENOENT || name == path + 1)
+		return fd;
+	parent_path = strndup(path, name - 1 - path);
+	parent = parent_path ? open_target(build, parent_path, true) : -ENOMEM;
+	if (parent < 0 || !is_own(build, parent))
+		return parent < 0 ? parent : -ENOENT;
+	if (folder ? mkdirat(parent, name, 0755) : mknodat(parent, name, S_IFREG, 0))
+		return -errno;
+	return open_exact(parent, name);
+}
+
+static int show(const struct build *build, int tree, const char *path)
+{
+	auto_close int target = open_target(build, path, is_folder(tree));
+
+	return attach(tree, target);
+}
+
+static int hide(const struct build *build, const char *path)
+{
+	auto_close int target = open_exact(AT_FDCWD, path);
+	auto_close int mask = -1;
+
+	if (target < 0)
+		return target;
+	mask = clone_tree(build->mask_home, is_folder(target) ? MASK_FOLDER : MASK_FILE, SEALED);
+	return attach(mask, target);
+}
+
+static int empty(struct build *build, const struct step *step)
+{
+	static const char *const options[] = { "mode", "0755", NULL };
+	auto_close int target = open_target(build, step->path, true);
+	int tree;
+
+	if (build->empty_count == EMPTY_FOLDERS_MAX)
+		return -E2BIG;
+	tree = make_fs("tmpfs", options, MOUNT_ATTR_NODEV);
+	build->empty[build->empty_count].fd = tree;
+	build->empty[build->empty_count++].device = device_of(tree);
+	return attach(tree, target);
+}
+
+static int run_steps(struct build *build, struct sbx_error *err)
+{
+	const struct spec *spec = build->request->spec;
+	size_t index = 0;
+
+	for (const struct step *step = NULL; (step = spec_next_step(spec, step)); index++) {
+		int ret = 0;
+
+		if (step->kind == STEP_SHOW && !is_root_step(step)) {
+			ret = show(build, build->sources[index], step->path);
+			close_fd(&build->sources[index]);
+		} else if (step->kind == STEP_HIDE) {
+			ret = hide(build, step->path);
+		} else if (step->kind == STEP_EMPTY) {
+			ret = empty(build, step);
+		}
+		if (ret)
+			return error_system(err, ret, "cannot mount at %s", step->path);
+	}
+	return 0;
+}
+
+static int show_devices(struct build *build, struct sbx_error *err)
+{
+	for (size_t i = 0; build->request->sealed && i < FLOOR_DEVICE_COUNT; i++) {
+		/* A bound /dev/ptmx would not find the pts folder beside it. */
+		bool ptmx = !strcmp(floor_devices[i], "/dev/ptmx");
+		auto_close int tree =
+			ptmx ? clone_tree(AT_FDCWD, "/dev/pts/ptmx", 0) : build->device_sources[i];
+		int ret = show(build, tree, floor_devices[i]);
+
+		if (ret && ret != -ENOENT)
+			return error_system(err, ret, "cannot bind %s", floor_devices[i]);
+	}
+	return 0;
+}
+
+/* Binds PATH onto itself, read-only, which also keeps it from being removed or renamed. */
+static int hold(const char *path)
+{
+	auto_close int target = open_exact(AT_FDCWD, path);
+	auto_close int tree = target < 0 ? target : clone_tree(target, "", MOUNT_ATTR_RDONLY);
+
+	return attach(tree, target);
+}
+
+/* What the client's identity cannot reach here needs no protection. */
+static int unless_unreachable(int ret)
+{
+	return ret == -ENOENT || ret == -EACCES || ret == -ENOTDIR || ret == -ELOOP ? 0 : ret;
+}
+
+static int protect_agent(struct build *build, struct sbx_error *err)
+{
+	const struct mounts_request *request = build->request;
+	int ret = request->sealed ? 0 : hold("/proc/1");
+
+	if (!ret && request->agent_socket)
+		ret = unless_unreachable(hold(request->agent_socket));
+	if (!ret && request->agent_state)
+		ret = unless_unreachable(hide(build, request->agent_state));
+	return ret ? error_system(err, ret, "cannot protect the agent's files") : 0;
+}
+
+/* Catches kernel file systems inside a tree that a step made writable. */
+static int seal_kernel_fs(const struct mount_line *line, void *context)
+{
+	auto_close int fd = -1;
+	struct statx found;
+
+	if (line->readonly || !floor_is_kernel_fs(line->type))
+		return 0;
+	fd = open_exact(AT_FDCWD, line->point);
+	if (fd < 0)
+		return unless_unreachable(fd);
+	if (statx(fd, "", AT_EMPTY_PATH, STATX_MNT_ID, &found) < 0)
+		return -errno;
+	return found.stx_mnt_id == line->id ? set_attributes(fd, MOUNT_ATTR_RDONLY, false) : 0;
+}
+
+static int finish(struct build *build, struct sbx_error *err)
+{
+	const struct spec *spec = build->request->spec;
+	size_t index = 0;
+	int ret = 0;
+
+	for (const struct step *step = NULL; !ret && (step = spec_next_step(spec, step));) {
+		char path[32];
+
+		if (step->kind != STEP_EMPTY)
+			continue;
+		snprintf(path, sizeof(path), "/proc/self/fd/%d", build->empty[index].fd);
+		if (!(step->flags & EMPTY_LISTABLE) && chmod(path, 0111) < 0)
+			ret = -errno;
+		ret = ret ?: set_attributes(build->empty[index++].fd, MOUNT_ATTR_RDONLY, false);
+	}
+	if (!ret && (unlinkat(build->mask_home, MASK_FILE, 0) < 0 ||
+		     unlinkat(build->mask_home, MASK_FOLDER, AT_REMOVEDIR) < 0))
+		ret = -errno;
+	if (!ret && build->request->sealed)
+		ret = mountinfo_visit(seal_kernel_fs, NULL);
+	return ret ? error_system(err, ret, "cannot seal the sandbox's mounts") : 0;
+}
+
+int mounts_build(const struct mounts_request *request, dev_t devices[SBX_FS_COUNT],
+		 struct sbx_error *err)
+{
+	static int (*const stages[])(struct build *, struct sbx_error *) = {
+		clone_sources, seal_host, mount_private, run_steps, show_devices, protect_agent, finish,
+	};
+	struct build build = { .request = request, .devices = devices };
+	int ret = 0;
+
+	if (getpid() != 1)
+		return error_set(err, SBX_ERR_INTERNAL, "refusing to mount outside a new sandbox");
+	/* From here on, the host's mounts still arrive, but none made here reaches the host. */
+	if (mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
+		return error_system(err, errno, "cannot separate the sandbox's mounts");
+	for (size_t i = 0; !ret && i < ARRAY_SIZE(stages); i++)
+		ret = stages[i](&build, err);
+	return ret;
+}

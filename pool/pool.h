@@ -1,0 +1,107 @@
+/* SPDX-License-Identifier: MIT */
+/* Workers, kept warm by bucket. A cold start is a claim that finds its bucket empty. */
+#ifndef SBX_POOL_POOL_H
+#define SBX_POOL_POOL_H
+
+#include "pool/member.h"
+
+#define BUCKET_KEY_SIZE 64 /* hexadecimal SHA-256 */
+
+struct pool_settings {
+	uint64_t max_idle; /* per bucket */
+	uint64_t min_warm; /* per bucket */
+	uint64_t max_workers;
+	uint64_t max_queue;
+	uint64_t max_uses;
+	uint64_t idle_ms;
+	uint64_t health_ms;
+};
+
+struct pool_counts {
+	uint64_t spawned;
+	uint64_t reused;
+	uint64_t killed_max_uses;
+	uint64_t killed_idle;
+	uint64_t killed_error;
+};
+
+/* Lives while it has a worker or a claim. */
+struct bucket {
+	struct pool *pool;
+	struct identity identity;
+	/* The client's word for the spec. A false one misleads only requests of the same identity. */
+	char key[BUCKET_KEY_SIZE + 1];
+	char *policy;
+	char *workspace;
+	struct spec spec;
+	struct member *members;
+	size_t counts[MEMBER_DYING + 1];
+	size_t warm_target;
+	bool paused; /* no refills until a request has brought a worker up */
+	size_t waiting;
+	struct bucket *prev, *next;
+};
+
+/* A request that waits. Exactly one of its callbacks runs, unless it is cancelled. */
+struct claim {
+	struct bucket *bucket;
+	size_t warm; /* wait for this many idle workers instead of leasing one */
+	void (*granted)(struct claim *claim, struct member *member);
+	void (*failed)(struct claim *claim, const struct sbx_error *err);
+	uint64_t made_us;
+	struct event *deadline;
+	struct claim *prev, *next;
+};
+
+struct pool_handlers {
+	/* No process of the member's tenant is left. The pool then forgets the tenant. */
+	void (*vacated)(void *tenant);
+	/* After pool_stop(), the last worker has gone. */
+	void (*stopped)(void *owner);
+};
+
+struct pool {
+	struct member_context context;
+	struct pool_settings settings;
+	struct pool_counts counts;
+	const struct pool_handlers *handlers;
+	void *owner;
+	struct bucket *buckets;
+	struct claim *queue;
+	size_t queued;
+	size_t workers;
+	size_t dying;
+	struct event *settle;
+	struct event *tick;
+	int mounts_fd;
+	bool stopping;
+};
+
+/* CONTEXT's handlers are the pool's to set. */
+int pool_init(struct pool *pool, const struct member_context *context,
+	      const struct pool_settings *settings, const struct pool_handlers *handlers, void *owner,
+	      struct sbx_error *err);
+/* Refuses what waits and what comes, and destroys the workers that are not leased. */
+void pool_stop(struct pool *pool);
+void pool_done(struct pool *pool);
+
+struct bucket *pool_find(struct pool *pool, const struct identity *identity, const char *key);
+/* Takes the content of SPEC. Returns NULL if memory is short. */
+struct bucket *pool_add(struct pool *pool, const struct identity *identity, const char *key,
+			const char *policy, const char *workspace, struct spec *spec);
+
+/* The callbacks run from the loop, never from here. */
+int pool_claim(struct claim *claim, uint64_t timeout_ms, struct sbx_error *err);
+void pool_cancel(struct claim *claim);
+
+enum release {
+	RELEASE_CLEAN,
+	RELEASE_DIRTY,
+	RELEASE_FINAL, /* it served a created sandbox */
+};
+void pool_release(struct member *member, enum release how);
+
+/* Destroys the idle workers that IDENTITY may see, and returns how many. */
+size_t pool_drain(struct pool *pool, const struct identity *identity);
+
+#endif

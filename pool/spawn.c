@@ -1,0 +1,246 @@
+// SPDX-License-Identifier: MIT
+/* All privileged steps of a sandbox's start. sbx-worker itself never has a capability. */
+#include "pool/spawn.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <json-c/json.h>
+#include <linux/securebits.h>
+#include <net/if.h>
+#include <sched.h>
+#include <sys/capability.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/system.h"
+#include "pool/mounts.h"
+#include "protocol/wire.h"
+
+#define FD_PROGRAM WORKER_FD_END
+
+struct child {
+	const struct site *site;
+	const struct identity *identity;
+	const struct spec *spec;
+	int fds[FD_PROGRAM + 1]; /* by the number that each is to have */
+	dev_t devices[SBX_FS_COUNT];
+};
+
+/* Leaves the child nothing of the agent's: no map, lock, client or terminal. */
+static int keep_own_descriptors(struct child *child, struct sbx_error *err)
+{
+	int moved[FD_PROGRAM + 1];
+
+	child->fds[0] = child->fds[1] = child->fds[2] = open("/dev/null", O_RDWR | O_CLOEXEC);
+	for (int fd = 0; fd <= FD_PROGRAM; fd++) {
+		moved[fd] = child->fds[fd] < 0 ? -1 : fcntl(child->fds[fd], F_DUPFD, FD_PROGRAM + 1);
+		if (moved[fd] < 0 && fd != WORKER_FD_JOBS && fd != WORKER_FD_QUEUES)
+			return error_system(err, errno, "cannot pass descriptors to the worker");
+	}
+	for (int fd = 0; fd <= FD_PROGRAM; fd++) {
+		/* /dev/null keeps the place of one that is missing. */
+		if (dup3(moved[fd] < 0 ? moved[0] : moved[fd], fd, fd == FD_PROGRAM ? O_CLOEXEC : 0) < 0)
+			return error_system(err, errno, "cannot pass descriptors to the worker");
+		child->fds[fd] = fd;
+	}
+	closefrom(FD_PROGRAM + 1);
+	signals_reset();
+	umask(022);
+	return setsid() < 0 || chdir("/") < 0 ? error_system(err, errno, "cannot start a session") : 0;
+}
+
+static int map_identity(const struct identity *identity, struct sbx_error *err)
+{
+	char uid_map[48], gid_map[48];
+	int ret;
+
+	snprintf(uid_map, sizeof(uid_map), "%u %u 1", identity->uid, identity->uid);
+	snprintf(gid_map, sizeof(gid_map), "%u %u 1", identity->gid, identity->gid);
+	ret = file_write_control(AT_FDCWD, "/proc/self/setgroups", "deny") ?:
+	      file_write_control(AT_FDCWD, "/proc/self/uid_map", uid_map)  ?:
+	      file_write_control(AT_FDCWD, "/proc/self/gid_map", gid_map);
+	return ret ? host_user_namespace_error(ret, err) : 0;
+}
+
+static int set_capabilities(const cap_value_t *kept, int count)
+{
+	cap_t set = cap_init();
+	int ret = 0;
+
+	if (!set)
+		return -ENOMEM;
+	if ((count && (cap_set_flag(set, CAP_PERMITTED, count, kept, CAP_SET) ||
+		       cap_set_flag(set, CAP_EFFECTIVE, count, kept, CAP_SET))) ||
+	    cap_set_proc(set))
+		ret = -errno;
+	cap_free(set);
+	return ret;
+}
+
+/* Keeps what mounting takes, but nothing that overrides a file's mode. */
+static int become_caller(struct child *child, struct sbx_error *err)
+{
+	static const cap_value_t kept[] = { CAP_SYS_ADMIN, CAP_NET_ADMIN, CAP_SETPCAP };
+	const struct identity *id = child->identity;
+	int ret = 0;
+
+	if (child->site->user_namespace) {
+		ret = map_identity(id, err);
+		if (ret)
+			return ret;
+	} else if (prctl(PR_SET_KEEPCAPS, 1) || setgroups(id->group_count, id->groups) ||
+		   setresgid(id->gid, id->gid, id->gid) || setresuid(id->uid, id->uid, id->uid)) {
+		ret = -errno;
+	}
+	/* Until the exec, this process holds a copy of the agent's memory. */
+	if (!ret && prctl(PR_SET_DUMPABLE, 0))
+		ret = -errno;
+	ret = ret ?: set_capabilities(kept, ARRAY_SIZE(kept));
+	return ret ? error_system(err, ret, "cannot take the caller's identity") : 0;
+}
+
+static int build_mounts(struct child *child, struct sbx_error *err)
+{
+	const struct site *site = child->site;
+	struct mounts_request request = {
+		.spec = child->spec,
+		.sealed = site->host.landlock_abi,
+		.root_owned = !site->user_namespace,
+		.agent_state = site->state_path,
+		.agent_socket = site->socket_path,
+	};
+	int ret = mounts_build(&request, child->devices, err);
+
+	if (ret == -EPERM && site->user_namespace)
+		host_user_namespace_hint(err);
+	return ret;
+}
+
+/* Lets the worker see leftover queues even where the host has no /dev/mqueue. */
+static int open_queues(struct child *child, struct sbx_error *err)
+{
+	auto_close int context = fsopen("mqueue", FSOPEN_CLOEXEC);
+	auto_close int root = -1;
+
+	if (context < 0 && errno == ENODEV)
+		return 0;
+	if (context >= 0 && !fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0))
+		root = fsmount(context, FSMOUNT_CLOEXEC, 0);
+	if (root < 0 || dup2(root, WORKER_FD_QUEUES) < 0)
+		return error_system(err, errno, "cannot open the sandbox's message queues");
+	return 0;
+}
+
+static int start_loopback(struct child *child, struct sbx_error *err)
+{
+	struct ifreq request = { .ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING };
+	auto_close int fd = -1;
+
+	if (child->spec->header->flags & SPEC_HOST_NET)
+		return 0;
+	fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &request) < 0)
+		return error_system(err, errno, "cannot start the sandbox's loopback");
+	return 0;
+}
+
+static int drop_privileges(struct child *child, struct sbx_error *err)
+{
+	int ret = 0;
+
+	/* Without SECBIT_NOROOT, uid 0 would get its capabilities back from exec. */
+	if (prctl(PR_SET_SECUREBITS, SECBIT_NOROOT | SECBIT_NOROOT_LOCKED) ||
+	    setrlimit(RLIMIT_NOFILE, &child->site->open_files))
+		ret = -errno;
+	for (cap_value_t capability = 0; !ret && capability < cap_max_bits(); capability++)
+		if (prctl(PR_CAPBSET_DROP, capability))
+			ret = -errno;
+	ret = ret ?: set_capabilities(NULL, 0);
+	if (!ret && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+		ret = -errno;
+	return ret ? error_system(err, ret, "cannot drop privileges") : 0;
+}
+
+static int report_mounts(struct child *child, struct sbx_error *err)
+{
+	struct json_object *report = message_new("mounted");
+	struct json_object *devices = json_object_new_array();
+
+	for (int fs = 0; devices && fs < SBX_FS_COUNT; fs++)
+		json_object_array_add(devices, json_object_new_uint64(child->devices[fs]));
+	field_set(report, "devices", devices);
+	return wire_send(WORKER_FD_CONTROL, report, NULL, 0, err);
+}
+
+static int exec_worker(struct child *child, struct sbx_error *err)
+{
+	char abi[16], temporary[3][24];
+	char *argv[] = { "sbx-worker", abi, temporary[0], temporary[1], temporary[2], NULL };
+	char *env[] = { NULL };
+
+	snprintf(abi, sizeof(abi), "%u", child->site->host.landlock_abi);
+	for (int fs = SBX_FS_TMP; fs <= SBX_FS_SHM; fs++)
+		snprintf(temporary[fs], sizeof(temporary[fs]), "%ju", (uintmax_t)child->devices[fs]);
+	execveat(FD_PROGRAM, "", argv, env, AT_EMPTY_PATH);
+	return error_system(err, errno, "cannot run sbx-worker");
+}
+
+static __attribute__((noreturn)) void confine(struct child *child)
+{
+	static int (*const steps[])(struct child *, struct sbx_error *) = {
+		keep_own_descriptors, become_caller,   build_mounts,  open_queues,
+		start_loopback,	      drop_privileges, report_mounts, exec_worker,
+	};
+	struct sbx_error err;
+
+	/* The last step returns only if it fails. */
+	for (size_t i = 0; i < ARRAY_SIZE(steps) && !steps[i](child, &err); i++)
+		;
+	wire_send(child->fds[WORKER_FD_CONTROL], message_error(NULL, &err), NULL, 0, NULL);
+	_exit(1);
+}
+
+/* The worker has no use for the table, which can be large. */
+static int pack_spec(const struct spec *spec)
+{
+	struct buffer steps = { .data = (char *)(spec->header + 1), .size = spec->header->steps_size };
+	auto_buffer struct buffer bytes = { 0 };
+
+	spec_encode(&bytes, *spec->header, &steps, &(struct buffer){ 0 }, "");
+	return bytes.failed ? -ENOMEM : memfd_from(bytes.data, bytes.size);
+}
+
+int spawn_worker(const struct site *site, const struct identity *identity, const struct spec *spec,
+		 const struct cgroup_box *box, struct spawned *out, struct sbx_error *err)
+{
+	struct child child = { .site = site, .identity = identity, .spec = spec };
+	uint64_t flags = CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC |
+			 (spec->header->flags & SPEC_HOST_NET ? 0 : CLONE_NEWNET) |
+			 (site->user_namespace ? CLONE_NEWUSER : 0);
+	auto_close int spec_fd = pack_spec(spec);
+	int pair[2];
+
+	if (spec_fd < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+		return error_system(err, spec_fd < 0 ? spec_fd : errno, "cannot start a worker");
+	child.fds[WORKER_FD_CONTROL] = pair[1];
+	child.fds[WORKER_FD_SPEC] = spec_fd;
+	child.fds[WORKER_FD_QUEUES] = -1;
+	child.fds[WORKER_FD_JOBS] = box->jobs_fd;
+	child.fds[FD_PROGRAM] = site->worker_fd;
+	out->pid = fork_into(flags, box->worker_fd, &out->pidfd, NULL);
+	if (!out->pid)
+		confine(&child);
+	close(pair[1]);
+	if (out->pid > 0) {
+		out->control_fd = pair[0];
+		return 0;
+	}
+	close(pair[0]);
+	if (site->user_namespace && out->pid != -EAGAIN && out->pid != -ENOMEM)
+		return host_user_namespace_error(out->pid, err);
+	return error_system(err, out->pid, "cannot make the sandbox's namespaces");
+}

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef SBX_AUDIT_DENIAL_H
+#define SBX_AUDIT_DENIAL_H
+
+#include <json-c/json_object.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "policy/name.h"
+
+#define SANDBOX_ID_SIZE 12
+#define DENIAL_RULE_MAX 4200
+
+/* Whose denial it is. */
+struct subject {
+	char sandbox[SANDBOX_ID_SIZE + 1];
+	char policy[POLICY_NAME_MAX + 1];
+	uid_t uid;
+};
+
+/* Its texts are escaped. With a null `op` it stands for `count` denials that were lost. */
+struct denial {
+	uint64_t seq;
+	uint64_t time_us;
+	uint64_t count;
+	uint32_t pid;
+	bool allowed;
+	const char *op; /* static */
+	const char *comm;
+	const char *target;
+	const char *rule;
+};
+
+/* The memory that denial_copy() takes. */
+size_t denial_size(const struct denial *denial);
+/* One allocation, which the caller frees, or NULL. */
+struct denial *denial_copy(const struct denial *denial);
+/* Whether the two differ in nothing but their time, count and process ID. */
+bool denial_repeats(const struct denial *a, const struct denial *b);
+struct json_object *denial_json(const struct denial *denial, const struct subject *subject);
+/* The `rule` of a denial for want of a grant of RIGHTS. */
+const char *denial_missing_grant(unsigned int rights);
+
+#endif

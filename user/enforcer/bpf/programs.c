@@ -1,0 +1,218 @@
+// SPDX-License-Identifier: MIT
+#include "enforcer/bpf/programs.h"
+
+#include <bpf/bpf.h>
+#include <bpf/btf.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include <sbx.skel.h>
+
+#include "base/file.h"
+
+#define BPF_FS "/sys/fs/bpf"
+#define PINS BPF_FS "/sbx"
+/* In an agent's folder of pins: a symlink to the cgroup that they guard. */
+#define HOME_LINK "cgroup"
+
+DEFINE_CLEANUP(struct btf *, btf__free)
+
+/* Hooks that older kernels lack, where another hook sees the same call or there is no such call. */
+static const char *const optional_hooks[] = {
+	"file_truncate",
+	"inode_set_acl",
+	"inode_remove_acl",
+	"inode_file_setattr",
+};
+
+static int print_if_debugging(enum libbpf_print_level level, const char *format, va_list args)
+	printf_like(2, 0);
+static int print_if_debugging(enum libbpf_print_level level, const char *format, va_list args)
+{
+	return level == LIBBPF_WARN && getenv("SBX_DEBUG") ? vfprintf(stderr, format, args) : 0;
+}
+
+static int refused(int errnum, struct sbx_error *err)
+{
+	int ret = error_set(err, SBX_ERR_UNENFORCEABLE,
+			    "the kernel refuses to load BPF-LSM programs (%s)",
+			    strerrorname_np(abs(errnum)) ?: "?");
+
+	if (abs(errnum) == EPERM)
+		error_hint(err, "use a host or a virtual machine whose root may load them");
+	else
+		error_hint(err, "SBX_DEBUG=1 sbxd shows the kernel's reason");
+	return ret;
+}
+
+/* Asks with a program that names no hook and so can never load, before any real work is done. */
+static int check_permission(struct sbx_error *err)
+{
+	const struct bpf_insn leave = { .code = BPF_JMP | BPF_EXIT };
+	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = BPF_LSM_MAC);
+	auto_close int fd = bpf_prog_load(BPF_PROG_TYPE_LSM, NULL, "GPL", &leave, 1, &options);
+
+	return fd == -EPERM || fd == -ENOSYS ? refused(fd, err) : 0;
+}
+
+/* The number of arguments that a hook has in this kernel, or -1 if there is no such hook. */
+static int hook_arguments(const struct btf *btf, const char *hook)
+{
+	char name[64];
+	int id;
+
+	snprintf(name, sizeof(name), "bpf_lsm_%s", hook);
+	id = btf__find_by_name_kind(btf, name, BTF_KIND_FUNC);
+	return id < 0 ? -1 : btf_vlen(btf__type_by_id(btf, btf__type_by_id(btf, id)->type));
+}
+
+static int choose_programs(struct sbx_bpf *skeleton, struct sbx_error *err)
+{
+	auto_cleanup(btf__free_ptr) struct btf *btf = btf__load_vmlinux_btf();
+	struct bpf_program *program;
+	int setattr_arguments;
+
+	if (!btf)
+		return error_system(err, errno, "cannot read the kernel's BTF");
+	setattr_arguments = hook_arguments(btf, "inode_setattr");
+	if (setattr_arguments < 0 || hook_arguments(btf, "path_rename") < 0)
+		return error_set(err, SBX_ERR_UNENFORCEABLE,
+				 "the kernel lacks CONFIG_BPF_LSM or CONFIG_SECURITY_PATH");
+	bpf_program__set_autoload(skeleton->progs.sbx_inode_setattr_2, setattr_arguments == 2);
+	bpf_program__set_autoload(skeleton->progs.sbx_inode_setattr_3, setattr_arguments != 2);
+	bpf_object__for_each_program(program, skeleton->obj) {
+		const char *hook = bpf_program__section_name(program) + strlen("lsm/");
+
+		for (size_t i = 0; i < ARRAY_SIZE(optional_hooks); i++)
+			if (!strcmp(hook, optional_hooks[i]) && hook_arguments(btf, hook) < 0)
+				bpf_program__set_autoload(program, false);
+	}
+	return 0;
+}
+
+static bool bpf_fs_is_mounted(void)
+{
+	struct statfs fs;
+
+	return !statfs(BPF_FS, &fs) && (uint32_t)fs.f_type == BPF_FS_MAGIC;
+}
+
+static int pin(const struct sbx_bpf *skeleton, const struct enforcer_home *home)
+{
+	const struct bpf_object_skeleton *parts = skeleton->skeleton;
+	char path[PATH_MAX];
+	int length = snprintf(path, sizeof(path), PINS "/%s", home->name);
+	int ret;
+
+	if (!bpf_fs_is_mounted() && mount("bpf", BPF_FS, "bpf", MS_NOSUID | MS_NODEV, "mode=0700"))
+		return -errno;
+	ret = file_make_dirs(path, 0700);
+	if (ret)
+		return ret;
+	snprintf(path + length, sizeof(path) - length, "/" HOME_LINK);
+	if (symlink(home->path, path) < 0)
+		return -errno;
+	for (int i = 0; !ret && i < parts->prog_cnt; i++) {
+		const struct bpf_link *link = *parts->progs[i].link;
+
+		snprintf(path + length, sizeof(path) - length, "/%s", parts->progs[i].name);
+		ret = link ? bpf_obj_pin(bpf_link__fd(link), path) : 0;
+	}
+	return ret;
+}
+
+int programs_start(struct programs *programs, const struct enforcer_home *home,
+		   struct sbx_error *err)
+{
+	struct sbx_bpf *skeleton;
+	int ret;
+
+	libbpf_set_print(print_if_debugging);
+	ret = check_permission(err);
+	if (ret)
+		return ret;
+	skeleton = programs->skeleton = sbx_bpf__open();
+	if (!skeleton)
+		return error_system(err, errno, "cannot open the BPF programs");
+	skeleton->rodata->agent_cgroup = home->id;
+	skeleton->rodata->agent_level = home->level;
+	ret = choose_programs(skeleton, err);
+	if (ret)
+		return ret;
+	ret = sbx_bpf__load(skeleton);
+	if (ret)
+		return refused(ret, err);
+	ret = sbx_bpf__attach(skeleton);
+	if (ret == -E2BIG)
+		return error_set(err, SBX_ERR_LIMIT, "too many agents have BPF programs attached");
+	if (ret)
+		return error_system(err, ret, "cannot attach the BPF programs");
+	ret = pin(skeleton, home);
+	if (ret)
+		return error_system(err, ret, "cannot pin the BPF programs in " PINS);
+	programs->tables_fd = bpf_map__fd(skeleton->maps.tables);
+	programs->bindings_fd = bpf_map__fd(skeleton->maps.bindings);
+	programs->events_fd = bpf_map__fd(skeleton->maps.events);
+	programs->losses_fd = bpf_map__fd(skeleton->maps.losses);
+	programs->loss_generation = &skeleton->bss->loss_generation;
+	return 0;
+}
+
+void programs_done(struct programs *programs)
+{
+	sbx_bpf__destroy(take_ptr(&programs->skeleton));
+}
+
+/* The link goes last, so that the next agent can finish this after a crash. */
+static void unpin(const char *name)
+{
+	char path[PATH_MAX];
+	auto_closedir DIR *dir = NULL;
+	const struct dirent *entry;
+
+	snprintf(path, sizeof(path), PINS "/%s", name);
+	dir = bpf_fs_is_mounted() ? file_list(AT_FDCWD, path) : NULL;
+	if (!dir)
+		return;
+	while ((entry = file_list_next(dir)))
+		if (strcmp(entry->d_name, HOME_LINK) != 0)
+			unlinkat(dirfd(dir), entry->d_name, 0);
+	unlinkat(dirfd(dir), HOME_LINK, 0);
+	rmdir(path);
+}
+
+void programs_unpin(const struct enforcer_home *home)
+{
+	unpin(home->name);
+}
+
+/* The agent's tree of cgroups is gone, not merely out of this mount namespace's sight. */
+static bool home_is_gone(int pins_fd, const char *name)
+{
+	char link[PATH_MAX], home[PATH_MAX] = "";
+	struct statfs fs;
+	char *slash;
+
+	snprintf(link, sizeof(link), "%s/" HOME_LINK, name);
+	if (readlinkat(pins_fd, link, home, sizeof(home) - 1) < 0 || !access(home, F_OK) ||
+	    errno != ENOENT)
+		return false;
+	slash = strrchr(home, '/');
+	if (slash)
+		*slash = '\0';
+	return !statfs(home, &fs) && fs.f_type == CGROUP2_SUPER_MAGIC;
+}
+
+void programs_sweep(void)
+{
+	auto_closedir DIR *dir = file_list(AT_FDCWD, PINS);
+	const struct dirent *entry;
+
+	while (dir && (entry = file_list_next(dir)))
+		if (home_is_gone(dirfd(dir), entry->d_name))
+			unpin(entry->d_name);
+}

@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: MIT */
+/* The agent's side of an enforcer. The client's side is in plan.h. */
+#ifndef SBX_ENFORCER_ENFORCER_H
+#define SBX_ENFORCER_ENFORCER_H
+
+#include <sys/types.h>
+
+#include <sbx_bpf.h>
+
+#include "audit/denial.h"
+#include "enforcer/host.h"
+#include "protocol/spec.h"
+
+/* The cgroup that the agent's sandboxes lie below. */
+struct enforcer_home {
+	int fd; /* -1 if there is none */
+	const char *name;
+	const char *path;
+	uint64_t id;
+	unsigned int level;
+};
+
+/* One sandbox, as an enforcer knows it. */
+struct confinement {
+	uint64_t worker_id;
+	uint64_t jobs_id;
+	struct loaded_table *table;
+};
+
+struct denial_sink {
+	void (*denied)(void *context, const struct sbx_origin *origin, const struct denial *denial);
+	/* A leaf of 0 means that the command is not known. */
+	void (*lost)(void *context, const struct sbx_origin *origin, uint64_t count);
+	void *context;
+};
+
+struct enforcer {
+	const struct enforcer_ops *ops;
+	unsigned int landlock_abi;
+	int denials_fd; /* readable when drain() has work; -1 if no denial is ever reported */
+};
+
+struct enforcer_ops {
+	const char *name;
+	/* Succeeds only where the enforcer demonstrably works. */
+	int (*open)(const struct enforcer_home *home, struct enforcer **out, struct sbx_error *err);
+	/* Lifts nothing from processes that are still confined. */
+	void (*close)(struct enforcer *enforcer);
+	/* Checks what of a client's spec concerns this enforcer. */
+	int (*accept)(const struct spec *spec, struct sbx_error *err);
+	/* Before the worker exists. */
+	int (*prepare)(struct enforcer *enforcer, struct confinement *confinement,
+		       const struct spec *spec, struct sbx_error *err);
+	/* Once its private file systems are known, and before the first command. */
+	int (*bind)(struct enforcer *enforcer, struct confinement *confinement,
+		    const dev_t devices[SBX_FS_COUNT], struct sbx_error *err);
+	/* Once its processes are gone, or after prepare() failed or was never called. */
+	void (*forget)(struct enforcer *enforcer, struct confinement *confinement);
+	/* Delivers a batch, or with ALL whatever was denied so far. Returns false if that failed. */
+	bool (*drain)(struct enforcer *enforcer, const struct denial_sink *sink, bool all);
+};
+
+extern const struct enforcer_ops enforcer_bpf;
+extern const struct enforcer_ops enforcer_landlock;
+
+/* Opens the named enforcer, or for "auto" the best. PASSED_OVER says why that is not the first. */
+int enforcer_open(const char *name, const struct enforcer_home *home, struct enforcer **out,
+		  struct sbx_error *passed_over, struct sbx_error *err);
+/* Removes what agents left in the kernel whose cgroups are gone, this one included. */
+void enforcer_sweep(void);
+
+#endif

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: MIT */
+/* The floor's places by name, for the parts of it that user space sets up or explains. */
+#ifndef SBX_ENFORCER_FLOOR_H
+#define SBX_ENFORCER_FLOOR_H
+
+#include <stdbool.h>
+
+#include <sbx_bpf.h>
+
+#define FLOOR_DEVICE_COUNT 7
+
+extern const char *const floor_devices[FLOOR_DEVICE_COUNT];
+extern const char *const floor_folders[SBX_FS_COUNT];
+
+/* Whether a file system of this type, as mountinfo names it, may never be written. */
+bool floor_is_kernel_fs(const char *type);
+/* The private folder that PATH is or lies in, or -1. */
+int floor_folder_of(const char *path);
+/* Whether PATH is ANCESTOR or lies below it. Both are canonical. */
+bool path_is_within(const char *path, const char *ancestor);
+
+#endif
