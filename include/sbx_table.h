@@ -75,7 +75,11 @@ struct sbx_verdict {
 	 * is named only where it matches, not below, so that subtrees share their states.
 	 */
 	__u16 blame[SBX_BLAMED_RIGHTS];
-	__u16 unused;
+	/*
+	 * Bit N: blame[N] holds however the current name goes on, as after the "a" of "a*", and
+	 * later states do not repeat it. With SBX_BLAME_AT_END, only if this name is the last.
+	 */
+	__u16 blame_early;
 };
 _Static_assert(sizeof(struct sbx_verdict) == 20, "shared with BPF");
 #define SBX_VERDICT_WORDS 5

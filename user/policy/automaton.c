@@ -13,10 +13,14 @@
 #include "policy/trie.h"
 
 #define FRESH (1U << 31)
+/* The current name has lost SYMLINK, to any rule and to one of the user's. */
+#define GUARDED (1U << 30)
+#define GUARDED_OWN (1U << 29)
 /* Marks a node in a set while the set is pruned. */
 #define PINNED (1U << 31)
+#define SYMLINK_BIT __builtin_ctz(SBX_RIGHT_SYMLINK)
 
-/* A state's key is the effect with FRESH, then the nodes in rising order. */
+/* A state's key is the effect with those flags, then the nodes in rising order. */
 struct set {
 	uint32_t *words;
 	size_t size;
@@ -33,7 +37,6 @@ struct builder {
 	struct intern keys;
 	struct buffer states, edges;
 	struct intern *verdicts;
-	uint16_t root_blame[SBX_BLAMED_RIGHTS];
 	size_t work;
 	/* The state being expanded, and what its nodes do within a name. */
 	struct set current, staying, by_set;
@@ -112,18 +115,33 @@ static void sort_nodes(struct set *set)
 	set->size = kept;
 }
 
+static uint32_t guard_effect(uint32_t key)
+{
+	return key & GUARDED ? effect_of_deny(SBX_RIGHT_SYMLINK, !(key & GUARDED_OWN)) : 0;
+}
+
 /*
- * Adds up what holds however the current name goes on: a pattern that has reached its last star,
- * and a rule whose exceptions have all failed. Pins the nodes that must stay to take the blame.
+ * Whether a node's effect holds however the current name goes on: its pattern has reached its last
+ * star, or its rule's exceptions have all failed. Such a node lasts for one state, which takes the
+ * blame. After that only its effect is remembered.
  */
+static bool is_certain(const struct builder *builder, const struct set *set, size_t i)
+{
+	const struct node *node = node_at(builder, set, i);
+
+	if (node->token == TOKEN_HELD)
+		return !group_at(builder, set, i).has_excepts;
+	return node->token == TOKEN_STAR && !node->held;
+}
+
+/* Adds up what is certain, and pins the nodes that must stay to take the blame. */
 static void find_certain(const struct builder *builder, struct set *set, uint32_t *here,
 			 uint32_t *below)
 {
 	for (size_t i = 1; i < set->size; i++) {
 		const struct node *node = node_at(builder, set, i);
 
-		if (node->token == TOKEN_HELD ? group_at(builder, set, i).has_excepts
-					      : node->token != TOKEN_STAR || node->held)
+		if (!is_certain(builder, set, i))
 			continue;
 		if (node->denies & ~*below || node->guards & ~*here)
 			set->words[i] |= PINNED;
@@ -135,7 +153,7 @@ static void find_certain(const struct builder *builder, struct set *set, uint32_
 
 static void prune(const struct builder *builder, struct set *set)
 {
-	uint32_t here = set->words[0], below = here, held = 0;
+	uint32_t below = set->words[0], here = below | guard_effect(below), held = 0;
 	size_t kept = 1;
 
 	if (!(here & FRESH))
@@ -162,12 +180,19 @@ static uint32_t state_of(struct builder *builder, struct set *set)
 	return intern_add(&builder->keys, set->words, set->size);
 }
 
-/* What holds if a name ends in the current state. */
+/* How far a denial reaches. A verdict names the first kind that it has. */
+enum reach {
+	REACH_CERTAIN, /* however the name goes on, and all beneath it */
+	REACH_NAME,    /* however the name goes on */
+	REACH_BENEATH, /* if the name ends here: it and all beneath it */
+	REACH_PATH,    /* if the path ends here */
+	REACHES,
+};
+
 struct outcome {
-	uint32_t inherited;
-	uint32_t lasting; /* also for all beneath it */
-	uint32_t passing; /* for this path, but maybe not beneath it */
-	uint16_t lasting_blame[SBX_BLAMED_RIGHTS], passing_blame[SBX_BLAMED_RIGHTS];
+	uint32_t inherited; /* the effect that earlier states took the blame for */
+	uint32_t effects[REACHES];
+	uint16_t blame[REACHES][SBX_BLAMED_RIGHTS];
 };
 
 static void keep_lowest(uint16_t *blame, uint16_t rule)
@@ -176,23 +201,21 @@ static void keep_lowest(uint16_t *blame, uint16_t rule)
 		*blame = rule;
 }
 
-static void add_denial(struct outcome *outcome, const struct node *node, bool lasting)
+static void add_denial(struct outcome *outcome, const struct node *node, enum reach reach)
 {
 	uint32_t news = node->denies & ~outcome->inherited;
-	uint16_t *blame = lasting ? outcome->lasting_blame : outcome->passing_blame;
 
-	*(lasting ? &outcome->lasting : &outcome->passing) |= node->denies;
+	outcome->effects[reach] |= node->denies | node->grants;
 	for (int bit = 0; news && bit < SBX_BLAMED_RIGHTS; bit++)
 		if (news & effect_of_deny(1U << bit, false))
-			keep_lowest(&blame[bit], node->blame[bit]);
+			keep_lowest(&outcome->blame[reach][bit], node->blame[bit]);
 }
 
-static void add_guard(struct outcome *outcome, const struct node *node)
+static void add_guard(struct outcome *outcome, const struct node *node, enum reach reach)
 {
-	outcome->passing |= node->guards;
-	if (node->guards & ~outcome->inherited)
-		keep_lowest(&outcome->passing_blame[__builtin_ctz(SBX_RIGHT_SYMLINK)],
-			    node->guard_blame);
+	if (node->guards & ~(outcome->inherited | outcome->effects[REACH_NAME]))
+		keep_lowest(&outcome->blame[reach][SYMLINK_BIT], node->guard_blame);
+	outcome->effects[reach] |= node->guards;
 }
 
 static void cross_slash(struct builder *builder, uint32_t number)
@@ -217,48 +240,55 @@ static void end_name(struct builder *builder, struct outcome *outcome)
 	builder->next.size = 1;
 	for (size_t i = 1; i < set->size; i++) {
 		const struct node *node = node_at(builder, set, i);
+		bool certain = is_certain(builder, set, i), starts_group = i >= group.end;
 
-		if (!node->held) {
-			outcome->lasting |= node->grants;
-			add_denial(outcome, node, true);
-		} else if (i >= group.end) {
+		if (node->held && starts_group)
 			group = group_at(builder, set, i);
-			if (group.matched && !group.excepted) {
-				add_denial(outcome, trie_node(&builder->trie, node->held),
-					   !group.has_excepts);
-				if (group.has_excepts)
-					push(&builder->next, node->held);
-			}
+		if (certain) {
+			add_denial(outcome, node, REACH_CERTAIN);
+		} else if (!node->held) {
+			add_denial(outcome, node, REACH_BENEATH);
+		} else if (starts_group && group.matched && !group.excepted) {
+			add_denial(outcome, trie_node(&builder->trie, node->held),
+				   group.has_excepts ? REACH_PATH : REACH_BENEATH);
+			if (group.has_excepts)
+				push(&builder->next, node->held);
 		}
 		if (node->held && group.excepted)
 			continue;
-		add_guard(outcome, node);
+		add_guard(outcome, node, certain ? REACH_NAME : REACH_PATH);
 		cross_slash(builder, set->words[i]);
 	}
-	builder->next.words[0] = outcome->lasting | FRESH;
+	builder->next.words[0] = FRESH | outcome->inherited | outcome->effects[REACH_CERTAIN] |
+				 outcome->effects[REACH_BENEATH];
 }
 
 static void judge_fresh(const struct builder *builder, struct outcome *outcome)
 {
 	for (size_t i = 1; i < builder->current.size; i++)
 		if (node_at(builder, &builder->current, i)->token == TOKEN_HELD)
-			add_denial(outcome, node_at(builder, &builder->current, i), false);
+			add_denial(outcome, node_at(builder, &builder->current, i), REACH_PATH);
 }
 
 static uint32_t verdict_of(struct builder *builder, const struct outcome *outcome)
 {
-	uint32_t effect = outcome->lasting | outcome->passing, words[SBX_VERDICT_WORDS];
-	struct sbx_verdict verdict = { .denied = effect >> EFFECT_DENIED_SHIFT & RIGHTS_ALL };
+	uint32_t effect = outcome->inherited, words[SBX_VERDICT_WORDS];
+	struct sbx_verdict verdict = { 0 };
 
-	verdict.granted = effect & RIGHTS_ALL & ~verdict.denied;
-	for (int bit = 0; bit < SBX_BLAMED_RIGHTS; bit++) {
-		uint16_t passing = outcome->passing_blame[bit];
-
-		verdict.blame[bit] = outcome->lasting_blame[bit];
-		if (!verdict.blame[bit])
-			verdict.blame[bit] =
-				passing ? passing | SBX_BLAME_AT_END : builder->root_blame[bit];
+	for (enum reach reach = 0; reach < REACHES; reach++) {
+		effect |= outcome->effects[reach];
+		for (int bit = 0; outcome->effects[reach] && bit < SBX_BLAMED_RIGHTS; bit++) {
+			if (verdict.blame[bit] || !outcome->blame[reach][bit])
+				continue;
+			verdict.blame[bit] = outcome->blame[reach][bit];
+			if (reach == REACH_NAME || reach == REACH_PATH)
+				verdict.blame[bit] |= SBX_BLAME_AT_END;
+			if (reach == REACH_NAME || reach == REACH_CERTAIN)
+				verdict.blame_early |= 1U << bit;
+		}
 	}
+	verdict.denied = effect >> EFFECT_DENIED_SHIFT & RIGHTS_ALL;
+	verdict.granted = effect & RIGHTS_ALL & ~verdict.denied;
 	memcpy(words, &verdict, sizeof(verdict));
 	return intern_add(builder->verdicts, words, SBX_VERDICT_WORDS);
 }
@@ -279,13 +309,15 @@ static void add_set_move(struct builder *builder, uint32_t number, bool entering
 }
 
 /* Sorts out what the current state's nodes do with the bytes of a name. */
-static void collect_moves(struct builder *builder)
+static void collect_moves(struct builder *builder, const struct outcome *outcome)
 {
 	const struct set *set = &builder->current;
-	uint32_t move_count = 0;
+	uint32_t guards = outcome->effects[REACH_NAME], move_count = 0;
 
 	builder->staying.size = builder->by_set.size = 0;
-	push(&builder->staying, set->words[0] & ~FRESH);
+	push(&builder->staying, outcome->inherited | outcome->effects[REACH_CERTAIN] |
+					(guards ? GUARDED : 0) |
+					(guards >> EFFECT_OWN_SHIFT ? GUARDED_OWN : 0));
 	memset(builder->special, 0, sizeof(builder->special));
 	builder->special[0] = 1ULL << '/';
 	for (size_t i = 1; i < set->size; i++) {
@@ -347,7 +379,6 @@ static void add_edges(struct builder *builder, struct state *state, uint32_t aft
 {
 	uint32_t edges[256], last;
 
-	collect_moves(builder);
 	last = state->fallback = step(builder, 0, 0);
 	for (unsigned int word = 0; word < ARRAY_SIZE(builder->special); word++) {
 		for (uint64_t bits = builder->special[word]; bits; bits &= bits - 1) {
@@ -367,7 +398,10 @@ static void add_edges(struct builder *builder, struct state *state, uint32_t aft
 static void expand(struct builder *builder, uint32_t number)
 {
 	const uint32_t *key = intern_get(&builder->keys, number, &builder->current.size);
-	struct outcome outcome = { key[0] & ~FRESH, key[0] & ~FRESH };
+	struct outcome outcome = {
+		.inherited = key[0] & ~(FRESH | GUARDED | GUARDED_OWN),
+		.effects[REACH_NAME] = guard_effect(key[0]),
+	};
 	struct state state = { .fresh = key[0] & FRESH };
 	uint32_t after_slash = number;
 
@@ -378,11 +412,8 @@ static void expand(struct builder *builder, uint32_t number)
 		end_name(builder, &outcome);
 		after_slash = state_of(builder, &builder->next);
 	}
-	/* A rule on "/" matches before any name, where a reader may not look: all states name it.
-	 */
-	if (!number)
-		memcpy(builder->root_blame, outcome.lasting_blame, sizeof(builder->root_blame));
 	state.verdict = verdict_of(builder, &outcome);
+	collect_moves(builder, &outcome);
 	add_edges(builder, &state, after_slash);
 	buffer_add(&builder->states, &state, sizeof(state));
 }

@@ -126,9 +126,13 @@ static const struct buffer *content_of(struct walk *walk, const char *path, bool
 	return ret || walk->error ? &empty : content;
 }
 
-#define for_each_name(name, list)                                                             \
-	for (const char *name = (list)->data; (name) && (name) < (list)->data + (list)->size; \
-	     (name) += strlen(name) + 1)
+/* The name after NAME in a folder's LIST, or the first if NAME is NULL. NULL at the end. */
+static const char *next_name(const struct buffer *list, const char *name)
+{
+	size_t at = name ? name - list->data + strlen(name) + 1 : 0;
+
+	return at < list->size ? list->data + at : NULL;
+}
 
 /* The path that the file FOLDER/NAME holds after LABEL, made absolute, or NULL. */
 static const char *read_pointer(struct walk *walk, const char *folder, const char *name,
@@ -161,8 +165,7 @@ static void visit_hooks(struct walk *walk, const char *path)
 	protect(walk, path, HOOKS);
 	names = content_of(walk, path, true);
 	path = real(walk, path);
-	for_each_name(name, names)
-	{
+	for (const char *name = NULL; (name = next_name(names, name));) {
 		const char *hook = join(walk, path, name);
 
 		if (S_ISLNK(view_type(walk->view, hook)))
@@ -232,8 +235,7 @@ static void visit_modules(struct walk *walk, const char *path)
 		return;
 	names = content_of(walk, path, true);
 	walk->depth++;
-	for_each_name(name, names)
-	{
+	for (const char *name = NULL; (name = next_name(names, name));) {
 		const char *folder = join(walk, path, name);
 
 		if (S_ISREG(type_of(walk, folder, "config")) || type_of(walk, folder, "HEAD"))
@@ -252,8 +254,7 @@ static void visit_worktrees(struct walk *walk, const char *common)
 	if (!is_new(walk, "worktrees", path))
 		return;
 	names = content_of(walk, path, true);
-	for_each_name(name, names)
-	{
+	for (const char *name = NULL; (name = next_name(names, name));) {
 		const char *folder = join(walk, path, name);
 		const char *back = read_pointer(walk, folder, "gitdir", "");
 		const char *tree = back ? real(walk, keep(walk, path_parent(back))) : NULL;

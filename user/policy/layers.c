@@ -78,18 +78,11 @@ void layers_done(struct layers *layers)
 static int load_file(struct loader *loader, const char *path, const struct layer *model,
 		     uint64_t *ancestors);
 
-static char *make_absolute(const char *path)
-{
-	auto_free char *here = path[0] == '/' ? strdup("/") : getcwd(NULL, 0);
-
-	return here ? path_join(here, path) : NULL;
-}
-
 static int load_preset(struct loader *loader, const char *name, uint64_t *ancestors)
 {
 	const struct layer model = { .label = (char *)name, .preset = true, .by_name = true };
 	auto_free char *folder =
-		loader->presets ? make_absolute(loader->presets) : install_find(INSTALL_PRESETS);
+		loader->presets ? path_absolute(loader->presets) : install_find(INSTALL_PRESETS);
 	auto_buffer struct buffer path = { 0 };
 
 	if (!folder)
@@ -371,7 +364,7 @@ int layers_load_file(struct layers *layers, const struct policy_request *request
 {
 	struct loader loader = { layers, view, request->presets, .err = err };
 	const struct layer model = { .label = (char *)request->reference };
-	auto_free char *path = make_absolute(request->reference);
+	auto_free char *path = path_absolute(request->reference);
 	uint64_t ancestors = 0;
 	int ret;
 
@@ -388,7 +381,7 @@ int layers_load(struct layers *layers, const struct policy_request *request, str
 		struct sbx_error *err)
 {
 	struct loader loader = { layers, view, request->presets, .err = err };
-	const char *name = request->reference ?: POLICY_DEFAULT;
+	const char *name = request->reference;
 	uint64_t ancestors = 0;
 	int ret;
 

@@ -25,6 +25,13 @@ char *path_parent(const char *path)
 	return slash && slash != path ? strndup(path, slash - path) : strdup("/");
 }
 
+char *path_absolute(const char *path)
+{
+	auto_free char *here = path[0] == '/' ? strdup("/") : getcwd(NULL, 0);
+
+	return here ? path_join(here, path) : NULL;
+}
+
 void path_normalise(char *path)
 {
 	char *end = path;

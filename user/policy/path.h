@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Absolute paths as text. Nothing here looks at the file system. */
+/* Paths as text. Nothing here follows a symlink. */
 #ifndef SBX_POLICY_PATH_H
 #define SBX_POLICY_PATH_H
 
@@ -8,6 +8,8 @@
 /* Each returns a string that the caller frees, or NULL if memory is short. */
 char *path_join(const char *folder, const char *path); /* PATH alone, if it is absolute */
 char *path_parent(const char *path);
+/* From the current directory, whose loss is a failure too. Sets errno. */
+char *path_absolute(const char *path);
 
 /* Removes ".", "..", doubled and trailing slashes, in place. */
 void path_normalise(char *path);

@@ -13,8 +13,7 @@
 
 static int resolve_workspace(struct policy *policy, const char *given, struct sbx_error *err)
 {
-	auto_free char *here = given && given[0] == '/' ? strdup("/") : getcwd(NULL, 0);
-	auto_free char *path = here ? path_join(here, given ?: "") : NULL;
+	auto_free char *path = path_absolute(given ?: "");
 	struct view_stat st;
 
 	if (!path)
@@ -217,13 +216,15 @@ int policy_resolve(const struct policy_request *request, struct policy **out, st
 	auto_policy struct policy *policy = calloc(1, sizeof(*policy));
 	auto_cleanup(resolver_done) struct resolver resolver = { policy, .err = err };
 	auto_layers struct layers layers = { 0 };
+	struct policy_request named = *request;
 	int ret;
 
 	if (policy)
 		resolver.view = policy->view = view_new();
 	if (!policy || !policy->view)
 		return error_memory(err);
-	ret = layers_load(&layers, request, policy->view, err);
+	named.reference = named.reference ?: POLICY_DEFAULT;
+	ret = layers_load(&layers, &named, policy->view, err);
 	ret = ret ?: resolve_workspace(policy, request->workspace, err);
 	ret = ret ?: resolve_settings(policy, &layers, err);
 	ret = ret ?: resolve_environment(&resolver, &layers);

@@ -121,41 +121,57 @@ struct sbx_verdict table_lookup(const uint32_t *table, const char *path, size_t 
 	return verdict_of(table, state);
 }
 
+struct blame {
+	unsigned int lasting[SBX_BLAMED_RIGHTS];
+	unsigned int in_name[SBX_BLAMED_RIGHTS]; /* void once another name follows */
+};
+
 /* The user's rules are numbered before the presets', so the lowest number is the one to name. */
-static void keep_lowest(unsigned int *blame, const struct sbx_verdict *verdict, bool at_end)
+static unsigned int lowest(unsigned int one, unsigned int other)
+{
+	return one && (!other || one < other) ? one : other;
+}
+
+static void note_blame(struct blame *blame, const struct sbx_verdict *verdict, bool name_ends)
 {
 	for (int bit = 0; bit < SBX_BLAMED_RIGHTS; bit++) {
-		unsigned int rule = verdict->blame[bit] & ~SBX_BLAME_AT_END;
+		unsigned int rule = verdict->blame[bit];
+		unsigned int *kept = rule & SBX_BLAME_AT_END ? blame->in_name : blame->lasting;
 
-		if (rule && (at_end || rule == verdict->blame[bit]) &&
-		    (!blame[bit] || rule < blame[bit]))
-			blame[bit] = rule;
+		if (name_ends || verdict->blame_early >> bit & 1)
+			kept[bit] = lowest(kept[bit], rule & ~SBX_BLAME_AT_END);
 	}
+}
+
+static unsigned int blamed_for(const struct blame *blame, unsigned int right)
+{
+	int bit = __builtin_ctz(right);
+
+	return bit < SBX_BLAMED_RIGHTS ? lowest(blame->lasting[bit], blame->in_name[bit]) : 0;
 }
 
 unsigned int table_blame(const uint32_t *table, const char *path, size_t size, unsigned int rights)
 {
-	unsigned int blame[SBX_BLAMED_RIGHTS] = { 0 };
 	uint32_t state = header_of(table)->start;
-	struct sbx_verdict verdict;
+	struct sbx_verdict verdict = verdict_of(table, state);
+	struct blame blame = { 0 };
+	unsigned int right;
 
 	for (size_t i = 0; i < size; i++) {
-		if (path[i] == '/') {
-			verdict = verdict_of(table, state);
-			keep_lowest(blame, &verdict, false);
-		}
+		note_blame(&blame, &verdict, path[i] == '/');
+		if (path[i] == '/')
+			memset(blame.in_name, 0, sizeof(blame.in_name));
 		state = step(table, state, path[i]);
+		verdict = verdict_of(table, state);
 	}
-	verdict = verdict_of(table, state);
-	keep_lowest(blame, &verdict, true);
+	note_blame(&blame, &verdict, true);
 	rights &= verdict.denied;
-	for (int bit = 0; bit < SBX_BLAMED_RIGHTS; bit++)
-		if (rights & 1U << bit && blame[bit])
-			return blame[bit];
-	if (!(rights >> SBX_BLAMED_RIGHTS))
+	if (!rights)
 		return 0;
-	/* Where READ is left, only fs.deny_write can have taken DEV_WRITE. */
-	return blame[__builtin_ctz(SBX_RIGHT_READ)] ?: blame[__builtin_ctz(SBX_RIGHT_WRITE)];
+	right = 1U << __builtin_ctz(rights);
+	/* The rule that takes READ takes every right. */
+	return lowest(blamed_for(&blame, SBX_RIGHT_READ),
+		      blamed_for(&blame, right == SBX_RIGHT_DEV_WRITE ? SBX_RIGHT_WRITE : right));
 }
 
 const char **table_texts(const uint32_t *table)
