@@ -1,0 +1,126 @@
+# SPDX-License-Identifier: MIT
+"""The fixtures. docs/testing.md describes them."""
+import contextlib
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("support.checks")
+
+from support import host  # noqa: E402
+from support.agent import Agent  # noqa: E402
+from support.client import Client  # noqa: E402
+from support.mocks import Listeners  # noqa: E402
+from support.tap import Tap  # noqa: E402
+from support.terminal import Terminal  # noqa: E402
+
+
+def pytest_configure(config):
+    os.umask(0o022)
+    config.pluginmanager.register(Tap(config))
+
+
+def pytest_collection_modifyitems(config, items):
+    absent = {"native" if host.IN_GUEST else "guest"} | (set() if host.IS_ROOT else {"root"})
+    unfit = [item for item in items if absent & {mark.name for mark in item.iter_markers()}]
+    config.hook.pytest_deselected(items=unfit)
+    items[:] = [item for item in items if item not in unfit]
+
+
+@pytest.fixture(scope="session")
+def scratch():
+    """Not below /tmp or /run, where a sandbox would miss a file whatever its policy said."""
+    parent = Path("/var/cache") if host.IS_ROOT else Path.home() / ".cache"
+    parent.mkdir(exist_ok=True)
+    folder = Path(tempfile.mkdtemp(prefix="sbx-e2e-", dir=parent)).resolve()
+    folder.chmod(0o755)
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="session")
+def new_folder(scratch):
+    def make(identity=host.CALLER):
+        folder = Path(tempfile.mkdtemp(prefix="t", dir=scratch))
+        folder.chmod(0o755)
+        os.chown(folder, identity.uid, identity.gid)
+        return folder
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def prefix(scratch):
+    """A copy of the programs, since ordinary users may be unable to reach the build folder."""
+    for part in ("bin", "libexec", "share"):
+        shutil.copytree(host.BUILD / part, scratch / "prefix" / part, copy_function=shutil.copy)
+    return scratch / "prefix"
+
+
+@pytest.fixture(scope="session")
+def agent(prefix, new_folder):
+    """The shared agent, with the enforcer under test. Tests must leave it running."""
+    with contextlib.closing(Agent(prefix, new_folder())) as shared:
+        yield shared.start()
+
+
+@pytest.fixture
+def closing():
+    """closing(THING) returns THING, and closes it after the test."""
+    with contextlib.ExitStack() as stack:
+        yield lambda thing: stack.enter_context(contextlib.closing(thing))
+
+
+@pytest.fixture
+def new_agent(prefix, new_folder, closing):
+    """new_agent(**config).start() gives an agent of the test's own."""
+
+    def make(identity=host.CALLER, **settings):
+        return closing(Agent(prefix, new_folder(identity), identity, **settings))
+
+    return make
+
+
+@pytest.fixture
+def new_client(prefix, new_folder, closing):
+    def make(agent, identity=host.CALLER):
+        return closing(Client(prefix, new_folder(identity), identity, agent))
+
+    return make
+
+
+@pytest.fixture
+def sbx(new_client, agent):
+    """Whoever runs the suite (root, in a guest), on the shared agent."""
+    return new_client(agent)
+
+
+@pytest.fixture
+def user(new_client, agent):
+    """An ordinary user of the shared agent's group."""
+    return new_client(agent, host.USER)
+
+
+@pytest.fixture
+def lone_user(new_client):
+    """An ordinary user with no agent, who always gets landlock."""
+    return new_client(None, host.USER)
+
+
+@pytest.fixture(params=["sbx", "lone_user"])
+def either(request):
+    """Both ways to build a sandbox: by a root agent, and in a user namespace."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def listeners(closing):
+    return closing(Listeners())
+
+
+@pytest.fixture
+def terminal(closing):
+    return closing(Terminal())

@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: MIT
+"""Assertions on results, which know the documented differences between the enforcers."""
+
+# Outside its write grants, landlock answers from a read-only mount or from its rules.
+UNWRITABLE = {"bpf": ("EACCES",), "landlock": ("EROFS", "EACCES")}
+
+
+def assert_answers(outcome, expected):
+    """EXPECTED maps a probe's calls to an answer, or to a tuple of possible ones."""
+    wrong = [
+        f"{call}: {outcome.answers.get(call)}, not {wanted}"
+        for call, wanted in expected.items()
+        if outcome.answers.get(call) not in (wanted if isinstance(wanted, tuple) else (wanted,))
+    ]
+    assert not wrong, "\n".join(wrong)
+
+
+def assert_all_work(answers):
+    assert {call: answer for call, answer in answers.items() if answer != "ok"} == {}
+
+
+def assert_reported(outcome, *denials):
+    """Under bpf the result has each (op, target[, rule]); landlock reports nothing."""
+    result = outcome.result
+    if result["enforcer"] == "landlock":
+        assert (result["denials"], result["denials_lost"]) == ([], 0)
+        return
+    seen = [(denial["op"], denial["target"], denial["rule"]) for denial in result["denials"]]
+    for denial in denials:
+        wanted = tuple(map(str, denial))
+        assert wanted in [entry[: len(wanted)] for entry in seen], f"{wanted} is not in {seen}"
+
+
+def assert_refused(client, policy, *words, flags=(), **options):
+    """The run exits 125 with WORDS in its message, and its command never starts."""
+    marker = client.workspace / "marker"
+    outcome = client.run(f"echo ran; : >'{marker}'", policy, flags, **options)
+    outcome.failed(125, "sbxctl: ", *words)
+    assert outcome.out == "" and not marker.exists()
+    return outcome
+
+
+def effort_for(client, policy, rule):
+    """Returns the flags that run POLICY, whose RULE only bpf can keep in full."""
+    if client.bpf:
+        return []
+    assert_refused(client, policy, rule)
+    return ["--best-effort"]
+
+
+def is_unenforced(outcome, rule):
+    return any(rule in text for text in outcome.result["unenforced"])
