@@ -124,3 +124,11 @@ def listeners(closing):
 @pytest.fixture
 def terminal(closing):
     return closing(Terminal())
+
+
+@pytest.fixture
+def host_tmp():
+    """A folder in the host's /tmp, which sandboxes do not share."""
+    with tempfile.TemporaryDirectory(prefix="sbx-e2e-", dir="/tmp") as folder:
+        os.chmod(folder, 0o755)
+        yield Path(folder)

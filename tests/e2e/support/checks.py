@@ -50,3 +50,12 @@ def effort_for(client, policy, rule):
 
 def is_unenforced(outcome, rule):
     return any(rule in text for text in outcome.result["unenforced"])
+
+
+def assert_confined(client, expected, policy=None, flags=(), **options):
+    """Probes in a sandbox, then shows that each call which failed there works outside."""
+    outcome = client.probe(expected, policy, flags, **options)
+    assert_answers(outcome, expected)
+    failed = [call for call, answer in outcome.answers.items() if answer.startswith("E")]
+    assert_all_work(client.probe_unconfined(failed))
+    return outcome

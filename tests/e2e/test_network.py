@@ -1,0 +1,107 @@
+# SPDX-License-Identifier: MIT
+"""The network, without a proxy. Every peer is a listener of the test's own."""
+import os
+import socket
+
+from support import host
+from support.checks import (
+    assert_answers,
+    assert_confined,
+    assert_refused,
+    assert_reported,
+    is_unenforced,
+)
+
+SCOPES_ABI, PATHNAME_SOCKETS_ABI = 6, 9
+
+
+def test_private_mode_has_its_own_loopback_and_only_listed_sockets(either, listeners):
+    service = listeners.tcp()
+    abstract = listeners.unix(f"\0{either.folder}")
+    listed, unlisted = (listeners.unix(either.outside / name) for name in ("listed", "unlisted"))
+    restricts_sockets = either.bpf or host.LANDLOCK_ABI >= PATHNAME_SOCKETS_ABI
+    expected = {
+        "serves(('127.0.0.1', 0))": "served",
+        "serves(('::1', 0))": "served",
+        "serves('/tmp/socket')": "served",
+        "serves('socket')": "served",
+        f"connects({service})": "ECONNREFUSED",
+        f"connects({abstract!r})": "ECONNREFUSED",
+        f"connects({listed!r})": "ok",
+        f"connects({unlisted!r})": "EACCES" if restricts_sockets else "ok",
+    }
+    outcome = assert_confined(either, expected, {"net": {"unix": [listed]}})
+    assert_reported(outcome, ("connect", unlisted, "no grant: net.unix"))
+    assert is_unenforced(outcome, "net.unix") != restricts_sockets
+
+
+def test_private_mode_reaches_no_other_address(sbx):
+    # The address is tried only once the namespace has proven to be another than the host's.
+    private = f"os.readlink('/proc/self/ns/net') != {os.readlink('/proc/self/ns/net')!r}"
+    refusal = "EACCES" if sbx.bpf else "ENETUNREACH"
+    expected = {
+        f"{private} and connects(('192.0.2.1', 80))": refusal,
+        f"{private} and sends(('192.0.2.1', 53))": refusal,
+        f"{private} and connects(('2001:db8::1', 80))": (refusal, "EADDRNOTAVAIL"),
+        "sends(('127.0.0.1', 53))": "ok",
+    }
+    outcome = sbx.probe(expected)
+    assert_answers(outcome, expected)
+    assert_reported(outcome, ("connect", "192.0.2.1:80", "no grant: net.allow"))
+
+
+def test_two_sandboxes_bind_the_same_port(sbx, listeners):
+    port = listeners.tcp()[1]
+    address = f"pack('S n C4 x8', 2, {port}, 127, 0, 0, 1)"
+    script = f"socket S, 2, 1, 0; bind S, {address} and listen S, 1 or die; $|=1; print 'up'; <>"
+    jobs = [sbx.start(["perl", "-e", script]) for _ in range(2)]
+    for job in jobs:
+        job.out.until("up")
+    for job in jobs:
+        job.finish().ok()
+
+
+def test_host_mode_admits_only_the_listed_address(sbx, listeners):
+    allowed, other = listeners.tcp(), listeners.tcp()
+    policy = sbx.policy({"net": {"mode": "host", "allow": [f"127.0.0.1:{allowed[1]}"]}})
+    if not sbx.bpf:
+        assert_refused(sbx, policy, "net.")
+        return
+    expected = {
+        f"connects({allowed})": "ok",
+        f"connects({other})": "EACCES",
+        f"sends({other})": "EACCES",
+        "listens(('127.0.0.1', 0))": "EACCES",
+    }
+    outcome = assert_confined(sbx, expected, policy)
+    assert_reported(outcome, ("connect", f"127.0.0.1:{other[1]}", "no grant: net.allow"))
+
+
+def test_host_mode_by_port_and_a_listener_that_the_host_reaches(sbx, listeners):
+    allowed, other = listeners.tcp(), listeners.tcp()
+    with socket.socket() as reserved:
+        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reserved.bind(("127.0.0.1", 0))
+        port = reserved.getsockname()[1]
+        net = {"mode": "host", "allow": [f"*:{allowed[1]}"], "listen": [port]}
+        policy = sbx.policy({"net": net})
+        if not sbx.bpf and host.LANDLOCK_ABI < SCOPES_ABI:
+            assert_refused(sbx, policy, "net.")
+            return
+        script = f"""$|=1; sub at {{ pack 'S n C4 x8', 2, shift, 127, 0, 0, 1 }}
+            for ({allowed[1]}, {other[1]}) {{
+                socket C, 2, 1, 0; print connect(C, at $_) || $!, ','
+            }}
+            socket S, 2, 1, 0; setsockopt S, 1, 2, 1; bind S, at {port} and listen S, 1 or die $!;
+            print "\\n"; accept A, S; print A 'served'"""
+        # Landlock may be unable to hold UDP to a port, and must then say so.
+        job = sbx.start(["perl", "-e", script], policy, [] if sbx.bpf else ["--best-effort"])
+        assert job.out.line() == "1,Permission denied,"
+        with socket.create_connection(("127.0.0.1", port), host.DEADLINE_S) as connection:
+            assert connection.recv(16) == b"served"
+        job.finish().ok()
+
+
+def test_entries_that_need_a_proxy_are_refused(sbx):
+    for net in ({"allow": ["example.invalid"]}, {"listen": [3000]}):
+        assert_refused(sbx, {"net": net}, "proxy", flags=["--best-effort"])
