@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: MIT */
+/* Files for the tests. Whatever fails here bails out. */
+#ifndef SELFTESTS_FIXTURE_H
+#define SELFTESTS_FIXTURE_H
+
+#include "tap.h"
+
+/* A tmpfs that passes later mounts on to sandboxes. Not below /tmp, which is private to them. */
+#define ROOT "/run/selftest"
+#define PROBE_PROGRAM ROOT "/bin/probe"
+
+void fixture_init(void);
+/* Makes ROOT/NAME the current folder, which is the workspace of the probes that follow. */
+void fixture_enter(const char *name);
+/* Makes "folder/", "link -> target" or "file", with its parents. Anybody may use it. */
+void fixture_make(const char *entry);
+#define fixture_tree(...) fixture_make_all((const char *const[]){ __VA_ARGS__, NULL })
+void fixture_make_all(const char *const *entries);
+void fixture_write(const char *path, const char *text);
+void fixture_copy(const char *from, const char *to);
+void fixture_shell(const char *script);
+
+/* Formats a string that the caller frees. */
+char *format_text(const char *format, ...) printf_like(1, 2);
+
+#endif

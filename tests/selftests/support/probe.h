@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: MIT */
+/* A sandbox, with a copy of this program in it that makes calls on request. */
+#ifndef SELFTESTS_PROBE_H
+#define SELFTESTS_PROBE_H
+
+#include "call.h"
+#include "feed.h"
+#include "fixture.h"
+
+#define PROBE_OPTION "--probe"
+/* What a policy must let the probe read. */
+#define PROBE_READS "'/usr', '/lib', '/lib64', '/etc', '" ROOT "/bin'"
+
+struct probe {
+	/* Set by the caller. */
+	const char *policy_text; /* JSON, with ' for " */
+	uid_t uid;
+	const int *stdio; /* stdin and stdout; may be NULL */
+
+	struct sbx_client *client;
+	struct sbx_policy *policy;
+	struct sbx_sandbox *sandbox;
+	struct sbx_process *process;
+	struct feed feed;
+	int socket;
+};
+
+/* Makes the sandbox, with the current folder as its workspace, and runs nothing yet. */
+void probe_prepare(struct probe *probe);
+/* Prepares and runs the probe. */
+void probe_start(struct probe *probe);
+long probe_call(struct probe *probe, const struct call *call);
+/* Ends the probe. Returns how many denials its result lists or counts as lost. */
+uint64_t probe_end(struct probe *probe);
+void probe_free(struct probe *probe);
+
+#endif
