@@ -5,6 +5,7 @@ PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
 CLANG ?= clang
 BPFTOOL ?= $(shell PATH="$$PATH:/usr/sbin:/sbin" command -v bpftool)
+OBJCOPY ?= objcopy
 PKG_CONFIG ?= pkg-config
 Q := $(if $(V),,@)
 say = $(if $(V),,@printf '  %-7s %s\n' $(1) $@)
@@ -36,12 +37,40 @@ $(Q)mkdir -p $(@D)
 $(Q)$(CC) $(CFLAGS) $(SBX_LDFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) $(call libs,$(1)) $(2)
 endef
 
-all:
+# Parts. Each program links only those that it needs.
+BASE := user/base/*.c user/protocol/message.c user/protocol/wire.c user/protocol/spec.c
+LIBRARY := $(BASE) user/lib/*.c user/policy/*.c user/audit/denial.c \
+	$(addprefix user/enforcer/,explain.c floor.c host.c plan.c */plan.c landlock/points.c)
+AGENT := $(BASE) user/protocol/channel.c user/agent/*.c user/audit/*.c \
+	$(filter-out pool/filter-gen.c,$(wildcard pool/*.c)) \
+	$(addprefix user/policy/,name.c path.c table.c) \
+	$(addprefix user/enforcer/,enforcer.c floor.c host.c landlock/enforcer.c) \
+	$(filter-out %/plan.c,$(wildcard user/enforcer/bpf/*.c))
+WORKER := $(BASE) user/protocol/channel.c pool/worker/*.c pool/worker/*/*.c \
+	user/enforcer/floor.c user/policy/path.c
+LIBRARY_LIBS := json-c nettle libelf
+
+SONAME := libsbx.so.0
+PROGRAMS := $(O)/bin/sbxd $(O)/bin/sbxctl $(O)/libexec/sbx/sbx-worker
+PRESETS := $(patsubst user/%,$(O)/share/sbx/%,$(wildcard user/presets/*.json))
+LIBRARIES := $(O)/lib/libsbx.a $(O)/lib/$(SONAME) $(O)/lib/libsbx.so
+programs_in = $(patsubst %.c,$(O)/%,$(wildcard $(1)/*.c))
+TESTS := $(foreach suite,unit selftests library,$(call programs_in,tests/$(suite)))
+BENCHMARKS := $(call programs_in,tests/bench)
+
+.PHONY: all everything install demo test bench lint format clean FORCE
+all: $(PROGRAMS) $(PRESETS) $(LIBRARIES)
+everything: all $(TESTS) $(BENCHMARKS)
 
 $(O)/obj/%.o: %.c
 	$(call compile)
 $(O)/asan/%.o: %.c
 	$(call compile,$(SANITIZE))
+
+# A static library finds the presets only under the prefix that it was built for.
+$(O)/gen/prefix: FORCE
+	$(Q)mkdir -p $(@D) && { [ "$$(cat $@ 2>/dev/null)" = '$(PREFIX)' ] || echo '$(PREFIX)' >$@; }
+$(O)/obj/user/base/install.o: $(O)/gen/prefix
 
 # BPF: one object, linked from a file per job and embedded in the agent as a skeleton.
 BPF_ARCH := $(patsubst aarch64,arm64,$(patsubst x86_64,x86,$(shell uname -m)))
@@ -64,9 +93,84 @@ $(O)/gen/sbx.skel.h: $(O)/gen/sbx.bpf.o
 	$(call say,GEN)
 	$(Q)$(BPFTOOL) gen skeleton $< name sbx_bpf >$@
 
-UNIT_SOURCES := user/base/*.c user/policy/*.c
-$(O)/tests/unit/%: $(O)/asan/tests/unit/%.o \
-		$(call objects,$(UNIT_SOURCES) tests/unit/support/*.c,asan)
-	$(call link,cmocka json-c nettle libelf,$(SANITIZE))
+$(O)/obj/user/enforcer/bpf/programs.o: $(O)/gen/sbx.skel.h
 
--include $(shell find $(O) -name '*.d' 2>/dev/null)
+$(O)/gen/filter-gen: $(O)/obj/pool/filter-gen.o
+	$(call link,libseccomp)
+$(O)/gen/filters.h: $(O)/gen/filter-gen
+	$(call say,GEN)
+	$(Q)$< >$@
+$(O)/obj/pool/worker/filter.o: $(O)/gen/filters.h
+
+$(O)/bin/sbxd: $(call objects,$(AGENT))
+	$(call link,json-c libevent_core libbpf libcap)
+$(O)/bin/sbxctl: $(call objects,user/cli/*.c $(LIBRARY))
+	$(call link,$(LIBRARY_LIBS))
+$(O)/libexec/sbx/sbx-worker: $(call objects,$(WORKER))
+	$(call link,json-c libevent_core libpcre2-8)
+$(O)/share/sbx/presets/%: user/presets/%
+	$(Q)install -D -m 644 $< $@
+
+$(O)/lib/$(SONAME): $(call objects,$(LIBRARY)) user/lib/libsbx.map
+	$(call link,$(LIBRARY_LIBS),-shared -Xlinker -soname=$(SONAME) \
+		-Xlinker --version-script=user/lib/libsbx.map)
+$(O)/lib/libsbx.so: $(O)/lib/$(SONAME)
+	$(Q)ln -sf $(SONAME) $@
+# One object with only the public names, so that none of the others can clash with a program's.
+$(O)/lib/libsbx.a: $(call objects,$(LIBRARY))
+	$(call say,AR)
+	$(Q)mkdir -p $(@D) && $(LD) -r -o $(O)/obj/libsbx.o $^
+	$(Q)$(OBJCOPY) --localize-hidden $(O)/obj/libsbx.o && $(AR) rcs $@ $(O)/obj/libsbx.o
+
+$(O)/asan/parts.a: $(call objects,$(LIBRARY) user/audit/*.c,asan)
+	$(Q)rm -f $@ && $(AR) qcs $@ $^
+$(O)/tests/unit/%: $(O)/asan/tests/unit/%.o $(call objects,tests/unit/support/*.c,asan) \
+		$(O)/asan/parts.a
+	$(call link,cmocka $(LIBRARY_LIBS),$(SANITIZE))
+$(O)/tests/selftests/%: $(O)/obj/tests/selftests/%.o \
+		$(call objects,tests/selftests/*/*.c $(LIBRARY))
+	$(call link,$(LIBRARY_LIBS))
+$(O)/tests/library/%: $(O)/obj/tests/library/%.o $(call objects,tests/library/*/*.c $(LIBRARY))
+	$(call link,cmocka $(LIBRARY_LIBS))
+$(O)/tests/bench/%: $(O)/obj/tests/bench/%.o $(call objects,tests/bench/*/*.c $(LIBRARY))
+	$(call link,$(LIBRARY_LIBS))
+
+DEST := $(DESTDIR)$(PREFIX)
+install: all
+	install -D -m 755 -t '$(DEST)/bin' $(filter $(O)/bin/%,$(PROGRAMS))
+	install -D -m 755 -t '$(DEST)/libexec/sbx' $(filter $(O)/libexec/%,$(PROGRAMS))
+	install -D -m 644 -t '$(DEST)/share/sbx/presets' $(PRESETS)
+	install -D -m 644 -t '$(DEST)/include' include/sbx.h
+	install -D -m 644 -t '$(DEST)/lib' $(O)/lib/libsbx.a $(O)/lib/$(SONAME)
+	ln -sf $(SONAME) '$(DEST)/lib/libsbx.so'
+	install -d '$(DEST)/lib/pkgconfig'
+	sed 's|@PREFIX@|$(PREFIX)|; s|@VERSION@|$(VERSION)|; s|@LIBS@|$(LIBRARY_LIBS)|' \
+		user/lib/sbx.pc.in >'$(DEST)/lib/pkgconfig/sbx.pc'
+
+# These install what they lack first, so they build in a make of their own.
+PARALLEL := $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+demo:
+	$(Q)scripts/deps build
+	$(Q)$(MAKE) $(PARALLEL) all
+	$(Q)scripts/demo $(O)
+test:
+	$(Q)scripts/deps build test guest
+	$(Q)$(MAKE) $(PARALLEL) everything
+	$(Q)scripts/test $(O)
+bench:
+	$(Q)scripts/deps build guest bench
+	$(Q)$(MAKE) $(PARALLEL) all $(BENCHMARKS)
+	$(Q)scripts/bench $(O)
+lint: export TIDY_CFLAGS = $(SBX_CPPFLAGS) -isystem $(O)/lint-gcc/gen
+lint: export TIDY_BPF_CFLAGS = $(BPF_CFLAGS) -isystem $(O)/lint-gcc/gen
+lint:
+	$(Q)scripts/deps build test lint
+	$(Q)$(MAKE) $(PARALLEL) O=$(O)/lint-gcc CC=gcc CFLAGS=-O2 SANITIZE= WERROR=1 everything
+	$(Q)$(MAKE) $(PARALLEL) O=$(O)/lint-clang CC=$(CLANG) CFLAGS=-O0 SANITIZE= WERROR=1 everything
+	$(Q)scripts/lint $(O) $(FILES)
+format:
+	git ls-files -z '*.c' '*.h' | xargs -0 clang-format -i
+clean:
+	rm -rf $(O)
+
+-include $(shell find $(O)/obj $(O)/asan $(O)/bpf -name '*.d' 2>/dev/null)

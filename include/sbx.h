@@ -271,6 +271,8 @@ void sbx_process_free(struct sbx_process *process);
 
 /* Opens a terminal of the sandbox. In `stdio`, SLAVE becomes the controlling one. Close both. */
 int sbx_pty_open(struct sbx_sandbox *sandbox, int *master, int *slave, struct sbx_error *err);
+/* Has the worker read and drop what processes still write to the terminal, so they can go on. */
+int sbx_pty_leave(struct sbx_sandbox *sandbox, int master, struct sbx_error *err);
 
 /* ---- Feeds: records as they come, each one JSON object ---- */
 

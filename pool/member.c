@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "pool/member.h"
 
-#include <json-c/json.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/pidfd.h>
@@ -123,6 +122,8 @@ static int launch(struct member *member, const struct identity *identity, const 
 	member->deadline = evtimer_new(context->loop, on_deadline, member);
 	if (member->control && member->exited && member->deadline)
 		return 0;
+	if (!member->control)
+		close(spawned.control_fd);
 	pidfd_send_signal(member->pidfd, SIGKILL, NULL, 0);
 	waitpid(member->pid, NULL, 0);
 	return error_memory(err);

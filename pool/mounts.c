@@ -77,11 +77,16 @@ static int make_fs(const char *type, const char *const *options, unsigned int at
 	return fd < 0 ? -errno : fd;
 }
 
-static bool is_folder(int fd)
+static mode_t type_of(int fd)
 {
 	struct stat st;
 
-	return !fstat(fd, &st) && S_ISDIR(st.st_mode);
+	return fstat(fd, &st) < 0 ? 0 : st.st_mode & S_IFMT;
+}
+
+static bool is_folder(int fd)
+{
+	return type_of(fd) == S_IFDIR;
 }
 
 static dev_t device_of(int fd)
@@ -123,6 +128,8 @@ static int clone_sources(struct build *build, struct sbx_error *err)
 		fd = step_open(step, err);
 		if (fd < 0)
 			return fd;
+		if (step->flags & SHOW_DEVICES && type_of(fd) != S_IFCHR)
+			return error_set(err, SBX_ERR_INVALID, "%s is no character device", step->path);
 		build->sources[index] = clone_tree(fd, "", show_attributes(build, step));
 		if (build->sources[index] < 0)
 			return error_system(err, build->sources[index], "cannot bind %s", step->path);
@@ -167,29 +174,6 @@ static int make_private_fs(const struct build *build, enum sbx_private_fs fs)
 	}
 }
 
-static int mount_private(struct build *build, struct sbx_error *err)
-{
-	for (int fs = 0; fs < SBX_FS_COUNT; fs++) {
-		auto_close int target = open_exact(AT_FDCWD, floor_folders[fs]);
-		auto_close int tree = -1;
-		int ret;
-
-		if (fs != SBX_FS_PROC && fs != SBX_FS_TMP && !is_folder(target))
-			continue;
-		tree = make_private_fs(build, fs);
-		ret = attach(tree, target);
-		if (ret)
-			return error_system(err, ret, "cannot mount a private %s", floor_folders[fs]);
-		build->devices[fs] = device_of(tree);
-		if (fs == SBX_FS_TMP)
-			build->mask_home = take_fd(&tree);
-	}
-	if (mknodat(build->mask_home, MASK_FILE, S_IFREG, 0) < 0 ||
-	    mkdirat(build->mask_home, MASK_FOLDER, 0) < 0)
-		return error_system(err, errno, "cannot make the masks");
-	return 0;
-}
-
 /* Whether FD lies on a file system that was made here, where a mount point does no harm. */
 static bool is_own(const struct build *build, int fd)
 {
@@ -221,6 +205,47 @@ static int open_target(const struct build *build, const char *path, bool folder)
 	if (folder ? mkdirat(parent, name, 0755) : mknodat(parent, name, S_IFREG, 0))
 		return -errno;
 	return open_exact(parent, name);
+}
+
+static int mount_private(struct build *build, enum sbx_private_fs fs, struct sbx_error *err)
+{
+	auto_close int target = -1;
+	auto_close int tree = -1;
+	int ret;
+
+	if (build->devices[fs])
+		return 0;
+	target = open_target(build, floor_folders[fs], true);
+	if (fs != SBX_FS_PROC && fs != SBX_FS_TMP && !is_folder(target))
+		return 0;
+	tree = make_private_fs(build, fs);
+	ret = attach(tree, target);
+	if (ret)
+		return error_system(err, ret, "cannot mount a private %s", floor_folders[fs]);
+	build->devices[fs] = device_of(tree);
+	if (fs == SBX_FS_TMP)
+		build->mask_home = take_fd(&tree);
+	return 0;
+}
+
+static int make_masks(struct build *build, struct sbx_error *err)
+{
+	int ret = mount_private(build, SBX_FS_TMP, err);
+
+	if (!ret && (mknodat(build->mask_home, MASK_FILE, S_IFREG, 0) < 0 ||
+		     mkdirat(build->mask_home, MASK_FOLDER, 0) < 0))
+		return error_system(err, errno, "cannot make the masks");
+	return ret;
+}
+
+/* A private folder comes after the steps above it, which would cover it, and before those in it. */
+static int mount_remaining_private(struct build *build, struct sbx_error *err)
+{
+	int ret = 0;
+
+	for (int fs = 0; !ret && fs < SBX_FS_COUNT; fs++)
+		ret = mount_private(build, fs, err);
+	return ret;
 }
 
 static int show(const struct build *build, int tree, const char *path)
@@ -261,8 +286,11 @@ static int run_steps(struct build *build, struct sbx_error *err)
 	size_t index = 0;
 
 	for (const struct step *step = NULL; (step = spec_next_step(spec, step)); index++) {
-		int ret = 0;
+		int fs = floor_folder_of(step->path);
+		int ret = fs < 0 ? 0 : mount_private(build, fs, err);
 
+		if (ret)
+			return ret;
 		if (step->kind == STEP_SHOW && !is_root_step(step)) {
 			ret = show(build, build->sources[index], step->path);
 			close_fd(&build->sources[index]);
@@ -363,7 +391,7 @@ int mounts_build(const struct mounts_request *request, dev_t devices[SBX_FS_COUN
 		 struct sbx_error *err)
 {
 	static int (*const stages[])(struct build *, struct sbx_error *) = {
-		clone_sources, seal_host, mount_private, run_steps, show_devices, protect_agent, finish,
+		clone_sources, seal_host, make_masks, run_steps, mount_remaining_private, show_devices, protect_agent, finish,
 	};
 	struct build build = { .request = request, .devices = devices };
 	int ret = 0;

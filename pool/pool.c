@@ -42,6 +42,11 @@ static size_t spare(const struct bucket *bucket)
 	return bucket->counts[MEMBER_IDLE] + coming(bucket);
 }
 
+bool bucket_is_in_use(const struct bucket *bucket)
+{
+	return spare(bucket) || bucket->counts[MEMBER_LEASED] || bucket->waiting;
+}
+
 static void destroy(struct member *member, uint64_t *counter)
 {
 	struct pool *pool = member->bucket->pool;

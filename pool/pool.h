@@ -85,6 +85,8 @@ int pool_init(struct pool *pool, const struct member_context *context,
 void pool_stop(struct pool *pool);
 void pool_done(struct pool *pool);
 
+/* Whether it has more than dying workers. */
+bool bucket_is_in_use(const struct bucket *bucket);
 struct bucket *pool_find(struct pool *pool, const struct identity *identity, const char *key);
 /* Takes the content of SPEC. Returns NULL if memory is short. */
 struct bucket *pool_add(struct pool *pool, const struct identity *identity, const char *key,

@@ -4,7 +4,6 @@
 
 #include <fcntl.h>
 #include <grp.h>
-#include <json-c/json.h>
 #include <linux/securebits.h>
 #include <net/if.h>
 #include <sched.h>
@@ -18,6 +17,7 @@
 #include "base/file.h"
 #include "base/system.h"
 #include "pool/mounts.h"
+#include "pool/worker/start.h"
 #include "protocol/wire.h"
 
 #define FD_PROGRAM WORKER_FD_END
@@ -200,7 +200,7 @@ static __attribute__((noreturn)) void confine(struct child *child)
 	/* The last step returns only if it fails. */
 	for (size_t i = 0; i < ARRAY_SIZE(steps) && !steps[i](child, &err); i++)
 		;
-	wire_send(child->fds[WORKER_FD_CONTROL], message_error(NULL, &err), NULL, 0, NULL);
+	wire_refuse(child->fds[WORKER_FD_CONTROL], &err);
 	_exit(1);
 }
 

@@ -7,15 +7,6 @@
 #include "pool/cgroup.h"
 #include "pool/identity.h"
 
-/* The descriptors that sbx-worker starts with. */
-enum {
-	WORKER_FD_CONTROL = 3,
-	WORKER_FD_SPEC,
-	WORKER_FD_QUEUES, /* the root of its POSIX message queues */
-	WORKER_FD_JOBS,   /* its `jobs` cgroup, or closed */
-	WORKER_FD_END,
-};
-
 /* What is the same for all of an agent's sandboxes. */
 struct site {
 	struct cgroup_tree cgroups;

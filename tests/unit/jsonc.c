@@ -23,7 +23,7 @@ static const char messy[] =
 
 static void reads_files_as_people_save_them(void **state)
 {
-	auto_jsonc struct json_object *root = NULL;
+	auto_json struct json_object *root = NULL;
 
 	assert_int_equal(jsonc_parse("f", messy, strlen(messy), fields, &root, NULL), 0);
 	assert_string_equal(
@@ -97,7 +97,7 @@ static void survives_damage(void **state)
 
 	for (int round = 0; round < 5000; round++) {
 		size_t size = round % 2 ? strlen(messy) : 1 + random_below(&seed, strlen(messy));
-		auto_jsonc struct json_object *root = NULL;
+		auto_json struct json_object *root = NULL;
 		auto_free char *text = malloc(size);
 		int ret;
 

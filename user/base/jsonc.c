@@ -315,7 +315,7 @@ static int find_field(struct reader *reader, const struct jsonc_field *fields, c
 static int read_member(struct reader *reader, const struct jsonc_field *fields,
 		       struct json_object *object)
 {
-	auto_jsonc struct json_object *name = NULL;
+	auto_json struct json_object *name = NULL;
 	const struct jsonc_field *field = fields;
 	struct json_object *value = NULL;
 	size_t outer = reader->keys.size;
@@ -386,7 +386,7 @@ static int read_contents(struct reader *reader, const struct jsonc_field *field,
 static int read_value(struct reader *reader, const struct jsonc_field *field, unsigned int types,
 		      struct json_object **out)
 {
-	auto_jsonc struct json_object *value = NULL;
+	auto_json struct json_object *value = NULL;
 	int ret = skip_space(reader) ?: read_token(reader, &value);
 	uintptr_t line = reader->line;
 	unsigned int type = 1U << json_object_get_type(value);
@@ -413,7 +413,7 @@ static int read_document(struct reader *reader, const struct jsonc_field *fields
 			 struct json_object **out)
 {
 	const struct jsonc_field top = { .fields = fields };
-	auto_jsonc struct json_object *root = NULL;
+	auto_json struct json_object *root = NULL;
 	int ret;
 
 	if (looking_at(reader, "\xff\xfe") || looking_at(reader, "\xfe\xff") ||

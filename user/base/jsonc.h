@@ -7,10 +7,8 @@
 #ifndef SBX_BASE_JSONC_H
 #define SBX_BASE_JSONC_H
 
-#include <json-c/json.h>
-
-#include "base/cleanup.h"
 #include "base/error.h"
+#include "base/json.h"
 
 #define JSONC_DEPTH_MAX 16
 
@@ -36,8 +34,6 @@ struct jsonc_field {
 /* Parses an object that has only FIELDS. FILE names the text in errors. The caller puts *OUT. */
 int jsonc_parse(const char *file, const char *text, size_t size, const struct jsonc_field *fields,
 		struct json_object **out, struct sbx_error *err);
-DEFINE_CLEANUP(struct json_object *, json_object_put)
-#define auto_jsonc auto_cleanup(json_object_put_ptr)
 
 /* The line on which a parsed value starts. */
 unsigned int jsonc_line(struct json_object *value);

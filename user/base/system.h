@@ -7,7 +7,8 @@
 #include <sys/time.h>
 #include <sys/types.h>
 
-uint64_t clock_now_us(void); /* monotonic */
+uint64_t clock_now_us(void); /* since boot */
+uint64_t clock_wall_us(void);
 struct timeval clock_interval(uint64_t ms);
 
 /* Opens PATH with O_PATH, through no symlink. If PATH itself is one, that is what is opened. */

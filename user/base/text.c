@@ -114,6 +114,26 @@ void text_escape(struct buffer *out, const char *text, size_t size)
 	escape(out, text, size, true);
 }
 
+void text_escape_json(struct buffer *out, const char *text, size_t size)
+{
+	size_t run = 0;
+
+	for (size_t at = 0; at < size;) {
+		uint32_t code = 0;
+		size_t length = decode(text + at, size - at, &code);
+
+		if (length && is_printable(code)) {
+			at += length;
+			continue;
+		}
+		buffer_add(out, text + run, at - run);
+		buffer_printf(out, "\\u%04x", length ? code : 0xfffd);
+		at += length ?: 1;
+		run = at;
+	}
+	buffer_add(out, text + run, size - run);
+}
+
 void text_print(FILE *stream, const char *text)
 {
 	auto_buffer struct buffer safe = { 0 };

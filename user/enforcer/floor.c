@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "policy/path.h"
 
 const char *const floor_devices[FLOOR_DEVICE_COUNT] = {
 	"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx",
@@ -28,17 +29,17 @@ bool floor_is_kernel_fs(const char *type)
 	return false;
 }
 
-bool path_is_within(const char *path, const char *ancestor)
-{
-	size_t size = strlen(ancestor);
-
-	return size == 1 || (!strncmp(path, ancestor, size) && (!path[size] || path[size] == '/'));
-}
-
 int floor_folder_of(const char *path)
 {
 	for (int fs = 0; fs < SBX_FS_COUNT; fs++)
 		if (path_is_within(path, floor_folders[fs]))
 			return fs;
 	return -1;
+}
+
+bool floor_hides(const char *path)
+{
+	int fs = floor_folder_of(path);
+
+	return fs >= 0 && fs <= SBX_FS_SHM && strcmp(path, floor_folders[fs]) != 0;
 }

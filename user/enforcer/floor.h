@@ -9,6 +9,10 @@
 
 #define FLOOR_DEVICE_COUNT 7
 
+#define FLOOR_RULE_BLOCK_DEVICE "floor: block devices"
+#define FLOOR_RULE_DEVICE "floor: a device needs a rule that names it"
+#define FLOOR_RULE_KERNEL_FS "floor: the kernel's settings"
+
 extern const char *const floor_devices[FLOOR_DEVICE_COUNT];
 extern const char *const floor_folders[SBX_FS_COUNT];
 
@@ -16,7 +20,7 @@ extern const char *const floor_folders[SBX_FS_COUNT];
 bool floor_is_kernel_fs(const char *type);
 /* The private folder that PATH is or lies in, or -1. */
 int floor_folder_of(const char *path);
-/* Whether PATH is ANCESTOR or lies below it. Both are canonical. */
-bool path_is_within(const char *path, const char *ancestor);
+/* Whether PATH lies strictly below a private temporary folder, so that only a mount can show it. */
+bool floor_hides(const char *path);
 
 #endif

@@ -102,7 +102,7 @@ static void fold_rule(struct folder *folder, const struct written_rule *rule)
 
 static int fold(const struct layers *layers, struct buffer *text, struct sbx_error *err)
 {
-	auto_jsonc struct json_object *root = json_object_new_object();
+	auto_json struct json_object *root = json_object_new_object();
 	const struct layer *layer, *end = layers->items + layers->count;
 	struct folder folder = { layers, root };
 	const char *json;
@@ -148,14 +148,14 @@ int policy_fold(const char *path, const char *presets, struct buffer *text, char
 
 	if (ret)
 		return ret;
-	ret = policy_name_check(layers.name, err);
+	ret = name ? policy_name_check(layers.name, err) : 0;
 	if (ret) {
 		error_prefix(err, "%s", path);
 		error_hint(err, "give the policy another \"name\"");
 		return ret;
 	}
 	ret = fold(&layers, text, err);
-	if (!ret)
+	if (!ret && name)
 		*name = take_ptr(&layers.name);
 	return ret;
 }

@@ -416,7 +416,7 @@ static int protect_anywhere(struct resolver *resolver, const struct git_options 
 
 int git_add_rules(struct resolver *resolver, const struct git_options *options)
 {
-	auto_jsonc struct json_object *seen = json_object_new_object();
+	auto_json struct json_object *seen = json_object_new_object();
 	struct walk walk = { resolver, resolver->view, options, seen };
 	const char *tree = resolver->policy->workspace;
 

@@ -98,7 +98,7 @@ void policy_digest(const struct policy *policy, uint8_t digest[POLICY_DIGEST_SIZ
 /*
  * Checks the file at PATH and folds in the files that it extends. TEXT gets JSON that extends
  * presets only and still has its variables. NAME, which the caller frees, is the policy's "name"
- * or else the file's, and is valid for policy_name_check().
+ * or else the file's, and is valid for policy_name_check(). It may be NULL.
  */
 int policy_fold(const char *path, const char *presets, struct buffer *text, char **name,
 		struct sbx_error *err);

@@ -2,8 +2,11 @@
 #include "protocol/channel.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <utlist.h>
+
+#include "base/system.h"
 
 /* Unasked events can pile up behind a peer that does not read. Past this it is dropped. */
 #define QUEUE_FRAMES_MAX 1024
@@ -113,6 +116,19 @@ void channel_send(struct channel *channel, struct json_object *json)
 	channel_send_fd(channel, json, -1);
 }
 
+int channel_send_list(struct channel *channel, struct json_object *request,
+		      struct json_object *value, struct sbx_error *err)
+{
+	auto_json struct json_object *owned = value;
+	const char *text = owned ? json_text(owned) : NULL;
+	auto_close int fd = text ? memfd_from(text, strlen(text)) : -ENOMEM;
+
+	if (fd < 0)
+		return error_system(err, fd, "cannot send the list");
+	channel_send_fd(channel, message_reply(request, "list"), fd);
+	return 0;
+}
+
 bool channel_is_busy(const struct channel *channel)
 {
 	return channel->queue || channel->failed;
@@ -195,10 +211,8 @@ struct channel *channel_new(struct event_base *loop, int fd, const struct channe
 {
 	struct channel *channel = calloc(1, sizeof(*channel));
 
-	if (!channel) {
-		close(fd);
+	if (!channel)
 		return NULL;
-	}
 	channel->wire.fd = fd;
 	channel->handlers = handlers;
 	channel->owner = owner;
@@ -206,6 +220,7 @@ struct channel *channel_new(struct event_base *loop, int fd, const struct channe
 	channel->writable = event_new(loop, fd, EV_WRITE | EV_PERSIST, on_writable, channel);
 	if (channel->readable && channel->writable && !event_add(channel->readable, NULL))
 		return channel;
+	channel->wire.fd = -1;
 	channel_free(channel);
 	return NULL;
 }

@@ -18,7 +18,7 @@ struct channel_handlers {
 	void (*drained)(void *owner);
 };
 
-/* Takes FD, also on failure, which gives NULL. */
+/* Takes FD unless it fails, which gives NULL. */
 struct channel *channel_new(struct event_base *loop, int fd, const struct channel_handlers *handlers,
 			    void *owner);
 void channel_free(struct channel *channel);
@@ -26,6 +26,9 @@ void channel_free(struct channel *channel);
 /* Take JSON, but not FD. A failure ends in the `closed` handler. */
 void channel_send(struct channel *channel, struct json_object *json);
 void channel_send_fd(struct channel *channel, struct json_object *json, int fd);
+/* Answers REQUEST with VALUE, which it takes and which may be of any size, in a memfd. */
+int channel_send_list(struct channel *channel, struct json_object *request,
+		      struct json_object *value, struct sbx_error *err);
 /* Whether something waits for the peer to read. */
 bool channel_is_busy(const struct channel *channel);
 

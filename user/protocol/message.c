@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include "protocol/message.h"
 
-#include <json-c/json.h>
 #include <string.h>
+
+#include "base/text.h"
 
 void message_done(struct message *message)
 {
@@ -57,6 +58,14 @@ void field_set_text(struct json_object *object, const char *key, const char *tex
 		field_set(object, key, json_object_new_string(text));
 }
 
+void field_set_escaped(struct json_object *object, const char *key, const char *text)
+{
+	auto_buffer struct buffer escaped = { 0 };
+
+	text_escape(&escaped, text, strlen(text));
+	field_set_text(object, key, escaped.data);
+}
+
 void field_set_number(struct json_object *object, const char *key, uint64_t number)
 {
 	field_set(object, key, json_object_new_uint64(number));
@@ -80,6 +89,16 @@ const char *json_text(struct json_object *object)
 {
 	return json_object_to_json_string_ext(object,
 					      JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE);
+}
+
+void json_printable(struct buffer *out, struct json_object *object)
+{
+	const char *text = json_text(object);
+
+	if (text)
+		text_escape_json(out, text, strlen(text));
+	else
+		out->failed = true;
 }
 
 struct json_object *field_get(struct json_object *object, const char *key, enum json_type type)

@@ -3,9 +3,8 @@
 #ifndef SBX_PROTOCOL_MESSAGE_H
 #define SBX_PROTOCOL_MESSAGE_H
 
-#include <json-c/json_object.h>
-
 #include "base/buffer.h"
+#include "base/json.h"
 
 #define PROTOCOL_VERSION 1
 #define DEFAULT_SOCKET "/run/sbx/sbxd.sock"
@@ -22,9 +21,6 @@ void message_done(struct message *message);
 #define auto_message auto_cleanup(message_done)
 bool message_is(const struct message *message, const char *kind);
 
-DEFINE_CLEANUP(struct json_object *, json_object_put)
-#define auto_json auto_cleanup(json_object_put_ptr)
-
 /* Building. Running out of memory gives NULL or a missing field, which the receiver refuses. */
 struct json_object *message_new(const char *kind);
 /* Repeats the "id" of REQUEST, which may be NULL. */
@@ -34,11 +30,15 @@ struct json_object *message_error(struct json_object *request, const struct sbx_
 void field_set(struct json_object *object, const char *key, struct json_object *value);
 /* Leaves the field out if TEXT is NULL. */
 void field_set_text(struct json_object *object, const char *key, const char *text);
+/* For a name that may not be printable UTF-8. */
+void field_set_escaped(struct json_object *object, const char *key, const char *text);
 void field_set_number(struct json_object *object, const char *key, uint64_t number);
 void field_set_flag(struct json_object *object, const char *key, bool flag);
 void field_set_texts(struct json_object *object, const char *key, const char *const *texts);
 /* Compact JSON, owned by OBJECT. */
 const char *json_text(struct json_object *object);
+/* Adds the same, but valid UTF-8 and with nothing in it that could steer a terminal. */
+void json_printable(struct buffer *out, struct json_object *object);
 
 /* Reading. A field that is absent or of another type reads as NULL, 0 or false. */
 struct json_object *field_get(struct json_object *object, const char *key, enum json_type type);

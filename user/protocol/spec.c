@@ -136,7 +136,7 @@ int step_open(const struct step *step, struct sbx_error *err)
 
 	if (fd < 0 || fstat(fd, &st) < 0)
 		return error_system(err, fd < 0 ? fd : errno, "cannot open %s", step->path);
-	if (st.st_dev != step->device || st.st_ino != step->inode)
+	if (step->device && (st.st_dev != step->device || st.st_ino != step->inode))
 		return error_set(err, SBX_ERR_IO, "%s was replaced while the sandbox started",
 				 step->path);
 	return take_fd(&fd);

@@ -62,7 +62,7 @@ struct step {
 	uint16_t kind;
 	uint16_t flags;
 	uint32_t size; /* with the path and padding: a multiple of 8 */
-	/* What the client saw at the path. If something else is there, the sandbox does not start. */
+	/* What the client saw there, unless 0. If it has been replaced, the sandbox does not start. */
 	uint64_t device;
 	uint64_t inode;
 	char path[];

@@ -2,7 +2,6 @@
 #include "protocol/wire.h"
 
 #include <endian.h>
-#include <json-c/json.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -245,4 +244,13 @@ int wire_send(int fd, struct json_object *json, const int *fds, size_t fd_count,
 			done += sent;
 	}
 	return ret ? transport_error(err, ret) : 0;
+}
+
+void wire_refuse(int fd, const struct sbx_error *err)
+{
+	auto_json struct json_object *json = message_error(NULL, err);
+	auto_buffer struct buffer frame = { 0 };
+
+	if (!wire_encode(&frame, json, 0))
+		wire_write(fd, frame.data, frame.size, NULL, 0, MSG_DONTWAIT);
 }

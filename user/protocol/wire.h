@@ -36,5 +36,7 @@ ssize_t wire_write(int fd, const void *data, size_t size, const int *fds, size_t
 /* Sends a message and blocks until it is out. Takes JSON, but not the descriptors. */
 int wire_send(int fd, struct json_object *json, const int *fds, size_t fd_count,
 	      struct sbx_error *err);
+/* Says why a connection is not served, if that can be done without blocking. */
+void wire_refuse(int fd, const struct sbx_error *err);
 
 #endif

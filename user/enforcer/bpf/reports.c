@@ -6,11 +6,11 @@
 #include <bpf/libbpf.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <time.h>
 #include <uthash.h>
 
 #include "base/system.h"
 #include "base/text.h"
+#include "enforcer/floor.h"
 #include "policy/table.h"
 
 /* After this many the loop gets a turn, so that a flood cannot hold the agent. */
@@ -40,9 +40,9 @@ struct reports {
 static const char *const fixed_rules[SBX_REASON_COUNT] = {
 	[SBX_REASON_MOVE] = "link or rename: the rules differ at the new name",
 	[SBX_REASON_MEMFD] = "no grant: exec.allow",
-	[SBX_REASON_BLOCK_DEVICE] = "floor: block devices",
-	[SBX_REASON_DEVICE] = "floor: a device needs a rule that names it",
-	[SBX_REASON_KERNEL_FS] = "floor: the kernel's settings",
+	[SBX_REASON_BLOCK_DEVICE] = FLOOR_RULE_BLOCK_DEVICE,
+	[SBX_REASON_DEVICE] = FLOOR_RULE_DEVICE,
+	[SBX_REASON_KERNEL_FS] = FLOOR_RULE_KERNEL_FS,
 	[SBX_REASON_FOREIGN_PROC] = "floor: another /proc",
 	[SBX_REASON_SOCKET_KIND] = "floor: only TCP, UDP and unix sockets",
 	[SBX_REASON_AGENT_SOCKET] = "floor: the agent's socket",
@@ -121,16 +121,6 @@ static void describe_target(struct buffer *out, const struct sbx_report *report,
 	}
 }
 
-static uint64_t wall_time_us(uint64_t boot_ns)
-{
-	struct timespec wall, boot;
-
-	clock_gettime(CLOCK_REALTIME, &wall);
-	clock_gettime(CLOCK_BOOTTIME, &boot);
-	return (wall.tv_sec - boot.tv_sec) * 1000000 + (wall.tv_nsec - boot.tv_nsec) / 1000 +
-	       boot_ns / 1000;
-}
-
 static void deliver(const struct reports *reports, const struct sbx_report *report,
 		    const char *path)
 {
@@ -153,7 +143,7 @@ static void deliver(const struct reports *reports, const struct sbx_report *repo
 	}
 	sink->denied(sink->context, &report->origin,
 		     &(struct denial){
-			     .time_us = wall_time_us(report->boot_ns),
+			     .time_us = clock_wall_us() - clock_now_us() + report->boot_ns / 1000,
 			     .count = 1,
 			     .pid = report->pid,
 			     .allowed = report->allowed,

@@ -1,0 +1,270 @@
+// SPDX-License-Identifier: MIT
+#include "pool/worker/command.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <utlist.h>
+
+#include "base/system.h"
+
+#define COMMANDS_MAX 256
+#define RECHECK_MS 1
+/* A process in uninterruptible sleep does not hold a result back for longer. */
+#define KILL_PATIENCE_US 2000000
+#define EXIT_TIMED_OUT 124
+#define EXIT_SIGNALLED 128
+
+static void command_free(struct command *command)
+{
+	if (command->timer)
+		event_free(command->timer);
+	leaf_put(&command->worker->leaves, &command->leaf);
+	close_fd(&command->notes_fd);
+	free(command);
+}
+
+/* On a terminal two processes write notes, in any order. */
+static void read_notes(struct command *command)
+{
+	struct launch_notes notes;
+
+	while (read(command->notes_fd, &notes, sizeof(notes)) == sizeof(notes)) {
+		if (notes.error[0]) {
+			memcpy(command->notes.error, notes.error, sizeof(notes.error) - 1);
+		} else {
+			command->notes.pid = notes.pid;
+			command->notes.status = notes.status;
+			command->notes.has_status = notes.has_status;
+		}
+	}
+}
+
+static uint64_t microseconds(struct timeval time)
+{
+	return time.tv_sec * 1000000ULL + time.tv_usec;
+}
+
+static void set_limits_hit(struct json_object *result, const struct command *command,
+			   const struct figures *figures, int signal)
+{
+	uint64_t cpu_time_ms = command->worker->spec.header->limits.cpu_time_ms;
+	const char *hit[5] = { NULL };
+	size_t count = 0;
+
+	if (figures->oom_kills)
+		hit[count++] = "memory";
+	if (leaves_refused_forks(&command->worker->leaves) > command->refused_forks)
+		hit[count++] = "pids";
+	/* A shell passes on its child's signal as a status, and a handler earns SIGKILL. */
+	if (cpu_time_ms && (signal == SIGXCPU || figures->cpu_us / 1000 >= cpu_time_ms) &&
+	    (signal == SIGXCPU || signal == SIGKILL ||
+	     WEXITSTATUS(command->status) == EXIT_SIGNALLED + SIGXCPU))
+		hit[count++] = "cpu_time";
+	if (command->timed_out)
+		hit[count++] = "timeout";
+	field_set_texts(result, "limits_hit", hit);
+}
+
+static struct json_object *make_result(struct command *command)
+{
+	struct json_object *result = message_new("exit");
+	struct figures figures = {
+		microseconds(command->usage.ru_utime) + microseconds(command->usage.ru_stime),
+		command->usage.ru_maxrss * 1024ULL,
+	};
+	int signal;
+
+	read_notes(command);
+	if (command->notes.has_status)
+		command->status = command->notes.status;
+	signal = WIFSIGNALED(command->status) ? WTERMSIG(command->status) : 0;
+	leaf_measure(&command->worker->leaves, &command->leaf, &figures);
+	field_set_number(result, "exit_code",
+			 command->timed_out ? EXIT_TIMED_OUT :
+			 signal		    ? EXIT_SIGNALLED + signal :
+					      WEXITSTATUS(command->status));
+	field_set_number(result, "signal", signal);
+	field_set_number(result, "elapsed_us", command->ended_us - command->started_us);
+	field_set_number(result, "cpu_us", figures.cpu_us);
+	field_set_number(result, "memory_peak", figures.memory_peak);
+	field_set_number(result, "leaf", command->leaf.id);
+	set_limits_hit(result, command, &figures, signal);
+	field_set_text(result, "error", command->notes.error[0] ? command->notes.error : NULL);
+	return result;
+}
+
+static bool has_children(void)
+{
+	siginfo_t info;
+
+	return !waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL);
+}
+
+/* Kills what should be gone, and returns whether it is. */
+static bool remains_are_gone(struct command *command)
+{
+	if (!command->last || !command->ended_us)
+		return leaf_kill(&command->worker->leaves, command->leaf.number) && command->ended_us;
+	if (!has_children())
+		return true;
+	kill(-1, SIGKILL);
+	return false;
+}
+
+static void advance(struct command *command)
+{
+	struct timeval recheck = clock_interval(RECHECK_MS);
+
+	if (command->give_up_us && !remains_are_gone(command) && clock_now_us() < command->give_up_us) {
+		evtimer_add(command->timer, &recheck);
+		return;
+	}
+	if (!command->ended_us) {
+		command->ended_us = clock_now_us();
+		command->status = SIGKILL;
+	}
+	DL_DELETE(command->worker->commands, command);
+	if (command->ended)
+		command->ended(command, make_result(command));
+	command_free(command);
+}
+
+static void begin_killing(struct command *command)
+{
+	command->give_up_us = command->give_up_us ?: clock_now_us() + KILL_PATIENCE_US;
+}
+
+static void on_timer(int fd, short what, void *context)
+{
+	struct command *command = context;
+
+	if (!command->give_up_us)
+		command->timed_out = command->worker->tainted = true;
+	begin_killing(command);
+	advance(command);
+}
+
+static int fork_command(struct command *command, const struct launch *launch)
+{
+	struct worker *worker = command->worker;
+	int ret = leaf_take(&worker->leaves, &command->leaf);
+	int notes[2];
+
+	if (ret)
+		return ret;
+	if (pipe2(notes, O_CLOEXEC | O_NONBLOCK) < 0)
+		return -errno;
+	command->notes_fd = notes[0];
+	command->refused_forks = leaves_refused_forks(&worker->leaves);
+	command->started_us = clock_now_us();
+	command->pid = launch_start(worker, &command->leaf, launch, notes[1]);
+	close(notes[1]);
+	return command->pid < 0 ? command->pid : 0;
+}
+
+int command_start(struct worker *worker, const struct launch *launch, uint64_t timeout_ms,
+		  struct command **out, struct sbx_error *err)
+{
+	struct timeval timeout = clock_interval(timeout_ms);
+	struct command *command;
+	int count, ret;
+
+	DL_COUNT(worker->commands, command, count);
+	if (count >= COMMANDS_MAX)
+		return error_set(err, SBX_ERR_LIMIT, "a sandbox may run %d commands at once",
+				 COMMANDS_MAX);
+	command = malloc(sizeof(*command));
+	if (!command)
+		return error_memory(err);
+	*command = (struct command){ worker, .leaf = { .fd = -1, .cpu_fd = -1 }, .notes_fd = -1 };
+	command->timer = evtimer_new(worker->loop, on_timer, command);
+	ret = command->timer ? fork_command(command, launch) : -ENOMEM;
+	if (ret) {
+		command_free(command);
+		if (ret == -EAGAIN)
+			return error_set(err, SBX_ERR_LIMIT, "the sandbox is at its limit of processes");
+		return error_system(err, ret, "cannot start the command");
+	}
+	if (timeout_ms)
+		evtimer_add(command->timer, &timeout);
+	DL_APPEND(worker->commands, command);
+	worker->commands_started++;
+	leaves_tidy(&worker->leaves);
+	*out = command;
+	return 0;
+}
+
+void command_signal(struct command *command, int number, bool group)
+{
+	pid_t target;
+
+	if (number == SIGKILL) {
+		begin_killing(command);
+		event_active(command->timer, EV_TIMEOUT, 0);
+	}
+	if (number == SIGKILL || command->ended_us)
+		return;
+	read_notes(command);
+	target = command->notes.pid > 1 ? command->notes.pid : command->pid;
+	/* A command that has only just been forked has no group yet. */
+	if (!group || kill(-target, number) < 0)
+		kill(target, number);
+	if (number == SIGCONT)
+		kill(command->pid, SIGCONT);
+}
+
+void command_abandon(struct command *command)
+{
+	command->ended = NULL;
+	command->stopped = NULL;
+	command->last = false;
+	command_signal(command, SIGKILL, true);
+}
+
+static void note_status(struct worker *worker, pid_t pid, int status, const struct rusage *usage)
+{
+	struct command *command;
+
+	DL_FOREACH(worker->commands, command)
+		if (command->pid == pid && !command->ended_us)
+			break;
+	if (!command)
+		return;
+	if (WIFSTOPPED(status)) {
+		if (command->stopped)
+			command->stopped(command);
+		return;
+	}
+	command->ended_us = clock_now_us();
+	command->status = status;
+	command->usage = *usage;
+	if (command->last)
+		begin_killing(command);
+}
+
+bool commands_reap(struct worker *worker)
+{
+	struct command *command, *next;
+	struct rusage usage;
+	int status;
+	pid_t pid;
+
+	while ((pid = wait4(-1, &status, WNOHANG | WUNTRACED | __WALL, &usage)) > 0)
+		note_status(worker, pid, status, &usage);
+	DL_FOREACH_SAFE(worker->commands, command, next) {
+		/* With no child left there is nothing to wait for, whatever the cgroup still says. */
+		if (pid < 0)
+			command->give_up_us = 0;
+		if (command->ended_us)
+			advance(command);
+	}
+	return pid < 0;
+}
+
+void commands_kill_all(struct worker *worker)
+{
+	if (has_children())
+		kill(-1, SIGKILL);
+}

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: MIT */
+/* A process tree under the policy, from its start to its result. */
+#ifndef SBX_WORKER_COMMAND_H
+#define SBX_WORKER_COMMAND_H
+
+#include <sys/resource.h>
+
+#include "pool/worker/launch.h"
+
+struct command {
+	struct worker *worker;
+	/* Set by the caller. `ended` takes the result, a message of kind "exit". */
+	void (*ended)(struct command *command, struct json_object *result);
+	void (*stopped)(struct command *command);
+	void *owner;
+	bool last; /* everything else in the sandbox ends with it */
+
+	struct leaf leaf;
+	pid_t pid;
+	int notes_fd;
+	struct launch_notes notes;
+	struct event *timer;
+	uint64_t started_us;
+	uint64_t ended_us;
+	uint64_t refused_forks;
+	uint64_t give_up_us; /* set once its tree is being killed */
+	bool timed_out;
+	int status;
+	struct rusage usage;
+	struct command *prev, *next;
+};
+
+/* A timeout of 0 is none. The command frees itself after `ended`, which is not called from here. */
+int command_start(struct worker *worker, const struct launch *launch, uint64_t timeout_ms,
+		  struct command **out, struct sbx_error *err);
+/* SIGKILL ends the whole tree, and the result waits for that. */
+void command_signal(struct command *command, int number, bool group);
+/* Kills the tree, and tells nobody. */
+void command_abandon(struct command *command);
+
+/* Returns whether the worker has no child left. */
+bool commands_reap(struct worker *worker);
+void commands_kill_all(struct worker *worker);
+
+#endif

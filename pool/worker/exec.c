@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: MIT
+#include "pool/worker/exec.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define BULK_MAX (32U << 20)
+
+/* A folder would lead to the host's own mounts, and another terminal to the caller's shell. */
+static int check_descriptor(struct launch *launch, int index, struct sbx_error *err)
+{
+	struct stat st, own;
+
+	if (fstat(launch->stdio[index], &st) < 0 || S_ISDIR(st.st_mode))
+		return error_set(err, SBX_ERR_INVALID, "a folder cannot be a command's stdio");
+	if (!S_ISCHR(st.st_mode) || !isatty(launch->stdio[index]))
+		return 0;
+	if (stat("/dev/pts", &own) < 0 || own.st_dev != st.st_dev)
+		return error_set(err, SBX_ERR_INVALID,
+				 "only a terminal of the sandbox can be a command's stdio");
+	if (launch->terminal < 0)
+		launch->terminal = index;
+	return 0;
+}
+
+static int assign_stdio(struct launch *launch, const struct message *request, size_t available,
+			int null_fd, struct sbx_error *err)
+{
+	const char *plan = field_text(request->json, "stdio") ?: "nnn";
+	size_t used = 0;
+	int ret = 0;
+
+	if (strlen(plan) != 3 || strspn(plan, "fnc") != 3)
+		return error_set(err, SBX_ERR_PROTOCOL, "\"stdio\" must be three of f, n and c");
+	for (int i = 0; !ret && i < 3; i++) {
+		launch->stdio[i] = plan[i] == 'n' ? null_fd : -1;
+		if (plan[i] != 'f')
+			continue;
+		if (used == available)
+			return error_set(err, SBX_ERR_PROTOCOL, "\"stdio\" lacks a descriptor");
+		launch->stdio[i] = request->fds[used++];
+		ret = check_descriptor(launch, i, err);
+	}
+	return ret;
+}
+
+/* Arguments that do not fit a frame come as JSON in the last descriptor. */
+static int read_bulk(const struct message *request, struct json_object **out, struct sbx_error *err)
+{
+	auto_buffer struct buffer text = { 0 };
+	int ret = bulk_read(request->fd_count ? request->fds[request->fd_count - 1] : -1, BULK_MAX,
+			    &text, err);
+
+	if (!ret)
+		*out = json_tokener_parse(text.data);
+	return ret;
+}
+
+int exec_start(struct worker *worker, const struct message *request, const int output[2],
+	       struct command **out, struct sbx_error *err)
+{
+	static const char *const no_env[] = { NULL };
+	auto_json struct json_object *bulk = NULL;
+	auto_free const char **argv = NULL;
+	auto_free const char **env = NULL;
+	bool has_bulk = field_flag(request->json, "bulk");
+	struct launch launch = { .terminal = -1, .cwd = field_text(request->json, "cwd"), .umask = 022 };
+	struct json_object *source;
+	int ret = has_bulk ? read_bulk(request, &bulk, err) : 0;
+
+	ret = ret ?: assign_stdio(&launch, request, request->fd_count - has_bulk, worker->null_fd, err);
+	if (ret)
+		return ret;
+	source = has_bulk ? bulk : request->json;
+	launch.argv = argv = field_texts(source, "argv");
+	env = field_texts(source, "env");
+	launch.env = env ?: no_env;
+	if (!argv || !argv[0] || (!env && field_get(source, "env", json_type_array)))
+		return error_set(err, SBX_ERR_PROTOCOL, "\"argv\" and \"env\" must be lists of strings");
+	if (field_get(request->json, "umask", json_type_int))
+		launch.umask = field_number(request->json, "umask") & 0777;
+	if (output) {
+		launch.stdio[1] = output[0];
+		launch.stdio[2] = output[1];
+		launch.terminal = -1;
+	}
+	return command_start(worker, &launch, field_number(request->json, "timeout_ms"), out, err);
+}

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: MIT */
+/* From a client's request to a running program. */
+#ifndef SBX_WORKER_EXEC_H
+#define SBX_WORKER_EXEC_H
+
+#include "pool/worker/command.h"
+
+#define EXEC_SHAPE "argv:a env:a bulk:b cwd:s! umask:n stdio:s timeout_ms:n "
+
+/* Starts what REQUEST describes. OUTPUT, unless it is NULL, replaces its stdout and stderr. */
+int exec_start(struct worker *worker, const struct message *request, const int output[2],
+	       struct command **out, struct sbx_error *err);
+
+#endif

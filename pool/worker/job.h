@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: MIT */
+/* Background commands: they belong to the sandbox, which keeps their output and their results. */
+#ifndef SBX_WORKER_JOB_H
+#define SBX_WORKER_JOB_H
+
+#include "pool/worker/worker.h"
+
+int job_serve_start(void *session, struct message *request, struct sbx_error *err);
+int job_serve_output(void *session, struct message *request, struct sbx_error *err);
+int job_serve_wait(void *session, struct message *request, struct sbx_error *err);
+int job_serve_kill(void *session, struct message *request, struct sbx_error *err);
+int job_serve_watch(void *session, struct message *request, struct sbx_error *err);
+int job_serve_list(void *session, struct message *request, struct sbx_error *err);
+/* Forgets them all. None may still run. */
+void jobs_clear(struct worker *worker);
+
+#endif

@@ -1,0 +1,235 @@
+// SPDX-License-Identifier: MIT
+#include "pool/worker/launch.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <termios.h>
+
+#include "base/system.h"
+
+#define FD_NOTES 3
+#define EXIT_OWN_FAILURE 125
+#define EXIT_NOT_EXECUTABLE 126
+#define EXIT_NOT_FOUND 127
+#define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
+
+struct child {
+	const struct worker *worker;
+	const struct leaf *leaf;
+	const struct launch *launch;
+	int notes_fd;
+	struct launch_notes notes;
+};
+
+static void send_notes(const struct child *child)
+{
+	/* With nobody to read it, there is nobody to tell. */
+	if (write(child->notes_fd, &child->notes, sizeof(child->notes)) < 0)
+		return;
+}
+
+static __attribute__((noreturn)) void die(struct child *child, int status, const char *what,
+					  const char *name, int errnum)
+{
+	snprintf(child->notes.error, sizeof(child->notes.error), "%s%.300s: %s", what, name,
+		 status == EXIT_NOT_FOUND ? "command not found" : strerrordesc_np(errnum));
+	send_notes(child);
+	_exit(status);
+}
+
+static int mark_leaf(struct child *child)
+{
+	return leaf_mark(&child->worker->leaves, child->leaf, child->worker->key);
+}
+
+static int enter_landlock(struct child *child)
+{
+	return landlock_enter(&child->worker->landlock, child->launch->stdio);
+}
+
+/* The worker's own stdio is open, so what it received lies above it. */
+static int place_descriptors(struct child *child)
+{
+	for (int fd = 0; fd < 3; fd++) {
+		if (child->launch->stdio[fd] < 0)
+			close(fd);
+		else if (dup2(child->launch->stdio[fd], fd) < 0)
+			return -errno;
+	}
+	if (child->notes_fd != FD_NOTES && dup3(child->notes_fd, FD_NOTES, O_CLOEXEC) < 0)
+		return -errno;
+	child->notes_fd = FD_NOTES;
+	return close_range(FD_NOTES + 1, ~0U, 0) < 0 ? -errno : 0;
+}
+
+static int lower_limit(int resource, uint64_t soft, uint64_t hard)
+{
+	struct rlimit limit;
+
+	if (!soft)
+		return 0;
+	if (getrlimit(resource, &limit) < 0)
+		return -errno;
+	limit.rlim_max = hard < limit.rlim_max ? hard : limit.rlim_max;
+	limit.rlim_cur = soft < limit.rlim_max ? soft : limit.rlim_max;
+	return setrlimit(resource, &limit) < 0 ? -errno : 0;
+}
+
+static int set_limits(struct child *child)
+{
+	const struct spec_limits *limits = &child->worker->spec.header->limits;
+	uint64_t seconds = (limits->cpu_time_ms + 999) / 1000;
+	/* Without the controller, the user namespace's count serves, which includes the worker. */
+	uint64_t pids = limits->pids && child->worker->leaves.pids_events_fd < 0 ? limits->pids + 1 : 0;
+
+	return lower_limit(RLIMIT_CPU, seconds, seconds + 1) ?:
+	       lower_limit(RLIMIT_NOFILE, limits->open_files, limits->open_files) ?:
+								    lower_limit(RLIMIT_NPROC, pids, pids);
+}
+
+static int start_session(struct child *child)
+{
+	umask(child->launch->umask);
+	return setsid() < 0 ? -errno : 0;
+}
+
+/*
+ * The kernel drops a terminal's stop signals for a process group that has no parent in its session.
+ * So on a terminal, this process stays behind as that parent, and passes on stops and the status.
+ */
+static __attribute__((noreturn)) void lead_session(struct child *child)
+{
+	int terminal = child->launch->terminal;
+
+	send_notes(child);
+	while (waitpid(child->notes.pid, &child->notes.status, WUNTRACED) > 0 &&
+	       WIFSTOPPED(child->notes.status))
+		kill(getpid(), SIGSTOP);
+	/* The leader's exit hangs up the foreground, where a server may have been left. */
+	tcsetpgrp(terminal, getpid());
+	child->notes.has_status = true;
+	send_notes(child);
+	_exit(0);
+}
+
+static int take_terminal(struct child *child)
+{
+	int terminal = child->launch->terminal;
+	sigset_t signals;
+
+	if (terminal < 0)
+		return 0;
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGTTOU);
+	if (ioctl(terminal, TIOCSCTTY, 0) < 0 || sigprocmask(SIG_BLOCK, &signals, NULL) < 0)
+		return -errno;
+	child->notes.pid = _Fork();
+	if (child->notes.pid > 0)
+		lead_session(child);
+	return child->notes.pid < 0 || setpgid(0, 0) < 0 || tcsetpgrp(terminal, getpid()) < 0 ? -errno :
+												0;
+}
+
+static int unblock_signals(struct child *child)
+{
+	sigset_t none;
+
+	sigemptyset(&none);
+	return sigprocmask(SIG_SETMASK, &none, NULL) < 0 ? -errno : 0;
+}
+
+/* Returns the errno. A file without a #! line is a shell script, as for execvp(). */
+static int try_exec(const struct launch *launch, const char *path)
+{
+	const char **with_shell;
+	size_t count = 0;
+
+	execve(path, (char *const *)launch->argv, (char *const *)launch->env);
+	if (errno != ENOEXEC)
+		return errno;
+	while (launch->argv[count])
+		count++;
+	with_shell = calloc(count + 2, sizeof(*with_shell));
+	if (!with_shell)
+		return ENOMEM;
+	memcpy(with_shell + 1, launch->argv, count * sizeof(*with_shell));
+	with_shell[0] = "/bin/sh";
+	with_shell[1] = path;
+	execve(with_shell[0], (char *const *)with_shell, (char *const *)launch->env);
+	return errno;
+}
+
+static const char *search_path(const struct launch *launch)
+{
+	for (const char *const *entry = launch->env; *entry; entry++)
+		if (!strncmp(*entry, "PATH=", 5))
+			return *entry + 5;
+	return DEFAULT_PATH;
+}
+
+/* As in a shell, a folder that cannot be searched does not turn "not found" into "denied". */
+static int search_and_exec(const struct launch *launch)
+{
+	const char *folder = search_path(launch);
+	int errnum = ENOENT;
+
+	for (size_t size;; folder += size + 1) {
+		char path[PATH_MAX];
+		struct stat st;
+
+		size = strcspn(folder, ":");
+		if (snprintf(path, sizeof(path), "%.*s%s%s", (int)size, folder, size ? "/" : "",
+			     launch->argv[0]) < (int)sizeof(path) &&
+		    !stat(path, &st) && !S_ISDIR(st.st_mode))
+			errnum = try_exec(launch, path);
+		if (!folder[size] || (errnum != ENOENT && errnum != EACCES))
+			return errnum;
+	}
+}
+
+static __attribute__((noreturn)) void run_child(struct child *child)
+{
+	static const struct {
+		int (*run)(struct child *child);
+		const char *what;
+	} steps[] = {
+		{ mark_leaf, "cannot mark the command" },
+		{ enter_landlock, "cannot enter the Landlock domain" },
+		{ place_descriptors, "cannot pass stdio" },
+		{ start_session, "cannot start a session" },
+		{ take_terminal, "cannot take the terminal" },
+		{ set_limits, "cannot set the limits" },
+		{ unblock_signals, "cannot unblock signals" },
+	};
+	const struct launch *launch = child->launch;
+	int ret;
+
+	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
+		ret = steps[i].run(child);
+		if (ret)
+			die(child, EXIT_OWN_FAILURE, steps[i].what, "", -ret);
+	}
+	if (chdir(launch->cwd) < 0)
+		die(child, EXIT_OWN_FAILURE, "cannot enter ", launch->cwd, errno);
+	if (launch->body)
+		_exit(launch->body(launch->context));
+	ret = strchr(launch->argv[0], '/') ? try_exec(launch, launch->argv[0]) : search_and_exec(launch);
+	die(child, ret == ENOENT || ret == ENOTDIR ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE, "",
+	    launch->argv[0], ret);
+}
+
+pid_t launch_start(const struct worker *worker, const struct leaf *leaf, const struct launch *launch,
+		   int notes_fd)
+{
+	struct child child = { worker, leaf, launch, notes_fd };
+	pid_t pid = fork_into(0, leaf->fd, NULL, worker->key);
+
+	if (!pid)
+		run_child(&child);
+	return pid;
+}

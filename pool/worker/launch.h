@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: MIT */
+/* A command's process, from the fork to the first instruction that is not sbx's. */
+#ifndef SBX_WORKER_LAUNCH_H
+#define SBX_WORKER_LAUNCH_H
+
+#include <sys/types.h>
+
+#include "pool/worker/worker.h"
+
+struct launch {
+	int stdio[3]; /* -1 leaves one closed */
+	int terminal; /* which of them is to be the controlling terminal, or -1 */
+	const char *cwd;
+	mode_t umask;
+	const char *const *argv;
+	const char *const *env;
+	/* Runs in place of a program, confined in the same way. Returns the exit status. */
+	int (*body)(void *context);
+	void *context;
+};
+
+/* What the process tells the worker through a pipe. */
+struct launch_notes {
+	pid_t pid; /* of the command, where that is not the worker's child */
+	int status;
+	bool has_status;
+	char error[400];
+};
+
+/* Returns the child's ID, or -errno. What fails in the child ends it, with a note. */
+pid_t launch_start(const struct worker *worker, const struct leaf *leaf, const struct launch *launch,
+		   int notes_fd);
+
+#endif

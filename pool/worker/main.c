@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: MIT
+/* The worker's start, and its dealings with the agent. */
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+
+#include "pool/worker/command.h"
+#include "pool/worker/drain.h"
+#include "pool/worker/filter.h"
+#include "pool/worker/job.h"
+#include "pool/worker/start.h"
+#include "pool/worker/usage.h"
+
+void worker_unattended(struct worker *worker)
+{
+	if (worker->keep && worker->control)
+		return;
+	/* PID 1 takes the whole namespace with it. */
+	if (!worker->control)
+		_exit(0);
+	commands_kill_all(worker);
+}
+
+static void finish_reset(struct worker *worker)
+{
+	struct sbx_error err;
+
+	worker->resetting = false;
+	jobs_clear(worker);
+	drains_clear(worker);
+	worker->commands_started = 0;
+	worker->cpu_us_before = usage_of_children_us();
+	if (baseline_restore(&worker->baseline, &err))
+		channel_send(worker->control, message_error(NULL, &err));
+	else
+		channel_send(worker->control, message_new("ready"));
+}
+
+static void reap(struct worker *worker)
+{
+	bool alone = commands_reap(worker);
+
+	if (alone && worker->resetting)
+		finish_reset(worker);
+}
+
+static void on_child(int fd, short what, void *worker)
+{
+	struct signalfd_siginfo info;
+
+	if (read(fd, &info, sizeof(info)) > 0)
+		reap(worker);
+}
+
+static int serve_reset(void *owner, struct message *request, struct sbx_error *err)
+{
+	struct worker *worker = owner;
+
+	if (worker->tainted)
+		return error_set(err, SBX_ERR_TIMEOUT, "a command timed out");
+	while (worker->sessions)
+		session_close(worker->sessions);
+	worker->resetting = true;
+	commands_kill_all(worker);
+	reap(worker);
+	return 0;
+}
+
+static int serve_ping(void *owner, struct message *request, struct sbx_error *err)
+{
+	struct worker *worker = owner;
+	int ret = baseline_check_process(&worker->baseline, err);
+
+	if (!ret)
+		channel_send(worker->control, message_new("ready"));
+	return ret;
+}
+
+static int serve_connect(void *owner, struct message *request, struct sbx_error *err)
+{
+	struct worker *worker = owner;
+
+	worker->keep |= field_flag(request->json, "keep");
+	if (request->fd_count)
+		session_open(worker, &request->fds[0]);
+	return 0;
+}
+
+static void on_control(void *owner, struct message *request)
+{
+	static const struct route routes[] = {
+		{ "connect", "keep:b", serve_connect },
+		{ "reset", "", serve_reset },
+		{ "ping", "", serve_ping },
+		{ NULL },
+	};
+	struct worker *worker = owner;
+
+	channel_route(worker->control, routes, request);
+}
+
+static void on_control_closed(void *owner)
+{
+	struct worker *worker = owner;
+
+	channel_free(take_ptr(&worker->control));
+	if (!worker->sessions)
+		worker_unattended(worker);
+}
+
+static int confine(struct worker *worker, unsigned int abi, struct sbx_error *err)
+{
+	uint32_t flags = worker->spec.header->flags;
+	unsigned int variant = FILTER_SOCKETS | (flags & SPEC_NO_INET ? FILTER_NO_INET : 0) |
+			       (flags & SPEC_EXEC_ALLOW ? FILTER_NO_MEMFD : 0);
+
+	return landlock_init(&worker->landlock, abi, &worker->spec, err) ?:
+		       filter_install(abi ? variant : 0, worker->key, err);
+}
+
+static int listen_to_agent(struct worker *worker, struct sbx_error *err)
+{
+	static const struct channel_handlers handlers = { on_control, on_control_closed };
+	auto_close int mounts_fd = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
+	struct event *children = NULL;
+	sigset_t signals;
+	int signal_fd;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGCHLD);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+	worker->loop = event_base_new();
+	if (worker->loop && signal_fd >= 0 && mounts_fd >= 0) {
+		children = event_new(worker->loop, signal_fd, EV_READ | EV_PERSIST, on_child, worker);
+		worker->control = channel_new(worker->loop, WORKER_FD_CONTROL, &handlers, worker);
+	}
+	if (!children || !worker->control || event_add(children, NULL))
+		return error_system(err, errno, "cannot start the worker's loop");
+	channel_send_fd(worker->control, message_new("ready"), mounts_fd);
+	return 0;
+}
+
+static int start(struct worker *worker, char **argv, struct sbx_error *err)
+{
+	dev_t devices[WORKER_TEMPORARY_COUNT];
+	int ret = spec_read(&worker->spec, WORKER_FD_SPEC, err);
+
+	close(WORKER_FD_SPEC);
+	if (ret)
+		return ret;
+	worker->null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+	if (worker->null_fd < 0)
+		return error_system(err, errno, "cannot open /dev/null");
+	for (int i = 0; i < WORKER_TEMPORARY_COUNT; i++)
+		devices[i] = strtoull(argv[2 + i], NULL, 10);
+	leaves_init(&worker->leaves, WORKER_FD_JOBS);
+	leaves_tidy(&worker->leaves);
+	ret = baseline_take(&worker->baseline, devices,
+			    !(worker->spec.header->flags & SPEC_HOST_NET), err);
+	ret = ret ?: confine(worker, strtoul(argv[1], NULL, 10), err);
+	return ret ?: listen_to_agent(worker, err);
+}
+
+int main(int argc, char **argv)
+{
+	static struct worker worker;
+	struct sbx_error err;
+
+	/* It kills every process that it can see, and empties /tmp. */
+	if (prctl(PR_SET_DUMPABLE, 0) || getpid() != 1 || argc != 2 + WORKER_TEMPORARY_COUNT) {
+		fputs("sbx-worker: only sbxd starts this program, inside a sandbox\n", stderr);
+		return 2;
+	}
+	prctl(PR_SET_NAME, "sbx-worker");
+	if (start(&worker, argv, &err)) {
+		wire_refuse(WORKER_FD_CONTROL, &err);
+		return 1;
+	}
+	return event_base_dispatch(worker.loop) != 0;
+}

@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: MIT
+#include "pool/worker/reset.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <string.h>
+#include <sys/msg.h>
+#include <sys/sem.h>
+#include <sys/shm.h>
+#include <sys/syscall.h>
+
+#include "base/file.h"
+#include "base/system.h"
+#include "enforcer/floor.h"
+
+#define MQUEUE_MAGIC 0x19800202
+
+/* The filter refuses prlimit() on PID 1, but not on PID 0, which is the caller. */
+static void read_limits(struct rlimit limits[RLIM_NLIMITS], int *priority)
+{
+	for (int resource = 0; resource < RLIM_NLIMITS; resource++)
+		getrlimit(resource, &limits[resource]);
+	*priority = getpriority(PRIO_PROCESS, 0);
+}
+
+int baseline_take(struct baseline *baseline, const dev_t devices[WORKER_TEMPORARY_COUNT],
+		  bool own_network, struct sbx_error *err)
+{
+	struct stat queues;
+	int ret = 0;
+
+	for (int i = 0; !ret && i < WORKER_TEMPORARY_COUNT; i++)
+		if (devices[i])
+			ret = scratch_init(&baseline->folders[i], AT_FDCWD, floor_folders[i], devices[i],
+					   TMPFS_MAGIC);
+	if (!ret && !fstat(WORKER_FD_QUEUES, &queues) && S_ISDIR(queues.st_mode))
+		ret = scratch_init(&baseline->folders[WORKER_TEMPORARY_COUNT], WORKER_FD_QUEUES, ".",
+				   queues.st_dev, MQUEUE_MAGIC);
+	if (ret)
+		return error_system(err, ret, "cannot survey the private folders");
+	read_limits(baseline->limits, &baseline->priority);
+	baseline->sockets_fd = own_network ? open("/proc/net/sockstat", O_RDONLY | O_CLOEXEC) : -1;
+	if (own_network && baseline->sockets_fd < 0)
+		return error_system(err, errno, "cannot open /proc/net/sockstat");
+	return 0;
+}
+
+int baseline_check_process(const struct baseline *baseline, struct sbx_error *err)
+{
+	struct rlimit limits[RLIM_NLIMITS];
+	int priority;
+
+	read_limits(limits, &priority);
+	if (memcmp(limits, baseline->limits, sizeof(limits)) != 0 || priority != baseline->priority)
+		return error_set(err, SBX_ERR_INTERNAL, "the worker's own limits were changed");
+	return 0;
+}
+
+static bool has_ipc_objects(void)
+{
+	struct shm_info memory = { 0 };
+	struct msginfo queues = { 0 };
+	struct seminfo semaphores = { 0 };
+
+	/* Each fails only in a kernel that has no such objects. */
+	shmctl(0, SHM_INFO, (struct shmid_ds *)&memory);
+	msgctl(0, MSG_INFO, (struct msqid_ds *)&queues);
+	semctl(0, 0, SEM_INFO, &semaphores);
+	return memory.used_ids || queues.msgpool || semaphores.semusz;
+}
+
+/* Whether a table in /proc/net has more than its heading. One that is absent has not. */
+static bool has_rows(const char *path)
+{
+	auto_buffer struct buffer table = { 0 };
+	int ret = file_read(AT_FDCWD, path, 4096, &table);
+
+	return ret ? ret != -ENOENT : strchr(table.data, '\n') != strrchr(table.data, '\n');
+}
+
+static bool counts_none(const char *text, const char *label)
+{
+	for (const char *at = text; (at = strstr(at, label)); at += strlen(label))
+		if (at[strlen(label)] != '0')
+			return false;
+	return true;
+}
+
+/* A closed connection lingers in TIME_WAIT, and a unix socket in a cycle of passed descriptors. */
+static bool has_sockets(int sockets_fd)
+{
+	auto_buffer struct buffer six = { 0 };
+	char text[512];
+	ssize_t size = pread(sockets_fd, text, sizeof(text) - 1, 0);
+
+	if (size <= 0)
+		return true;
+	text[size] = '\0';
+	if (!counts_none(text, " tw ") || !counts_none(text, " inuse "))
+		return true;
+	if (counts_none(text, "sockets: used "))
+		return false;
+	/* The total also counts sockets that are closed and wait to be freed. */
+	return has_rows("/proc/net/unix") ||
+	       (!file_read(AT_FDCWD, "/proc/net/sockstat6", 4096, &six) &&
+		!counts_none(six.data, " inuse "));
+}
+
+/* A client may have kept one. */
+static bool has_terminals(void)
+{
+	auto_closedir DIR *dir = file_list(AT_FDCWD, "/dev/pts");
+	const struct dirent *entry;
+
+	while (dir && (entry = file_list_next(dir)))
+		if (strcmp(entry->d_name, "ptmx") != 0)
+			return true;
+	return !dir;
+}
+
+int baseline_restore(struct baseline *baseline, struct sbx_error *err)
+{
+	const char *left = NULL;
+
+	for (size_t i = 0; !left && i < ARRAY_SIZE(baseline->folders); i++)
+		if (!scratch_restore(&baseline->folders[i]))
+			left = "files";
+	if (!left && has_ipc_objects())
+		left = "IPC objects";
+	if (!left && baseline->sockets_fd >= 0 && has_sockets(baseline->sockets_fd))
+		left = "sockets";
+	if (!left && baseline->terminals_used && has_terminals())
+		left = "terminals";
+	baseline->terminals_used = false;
+	if (left)
+		return error_set(err, SBX_ERR_INTERNAL, "the last job left %s behind", left);
+	return baseline_check_process(baseline, err);
+}

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: MIT */
+/* Making sure that nothing of one tenant is there for the next. What is in doubt fails. */
+#ifndef SBX_WORKER_RESET_H
+#define SBX_WORKER_RESET_H
+
+#include <sys/resource.h>
+
+#include "pool/worker/scratch.h"
+#include "pool/worker/start.h"
+
+/* The sandbox as it was before its first command. */
+struct baseline {
+	struct scratch folders[WORKER_TEMPORARY_COUNT + 1]; /* the last holds the message queues */
+	struct rlimit limits[RLIM_NLIMITS];
+	int priority;
+	int sockets_fd; /* /proc/net/sockstat, or -1 on the host's network */
+	bool terminals_used;
+};
+
+int baseline_take(struct baseline *baseline, const dev_t devices[WORKER_TEMPORARY_COUNT],
+		  bool own_network, struct sbx_error *err);
+/* Whether the worker's own limits, which commands inherit, are as they were. */
+int baseline_check_process(const struct baseline *baseline, struct sbx_error *err);
+/* Only while the worker is the sandbox's only process. */
+int baseline_restore(struct baseline *baseline, struct sbx_error *err);
+
+#endif

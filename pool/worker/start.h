@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * How the agent starts a worker:
+ *
+ *   sbx-worker LANDLOCK_ABI TMP_DEVICE VAR_TMP_DEVICE SHM_DEVICE
+ *
+ * An ABI of 0 means that Landlock is not used, and a device of 0 that the folder is not private.
+ */
+#ifndef SBX_WORKER_START_H
+#define SBX_WORKER_START_H
+
+#define WORKER_TEMPORARY_COUNT 3
+
+/* Where the host has no queues or no cgroup to offer, the descriptor is /dev/null. */
+enum {
+	WORKER_FD_CONTROL = 3,
+	WORKER_FD_SPEC,
+	WORKER_FD_QUEUES, /* the root of its POSIX message queues */
+	WORKER_FD_JOBS,   /* its `jobs` cgroup */
+	WORKER_FD_END,
+};
+
+#endif

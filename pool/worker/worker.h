@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: MIT */
+/* sbx-worker: PID 1 of a sandbox. It starts commands for its clients and never blocks on them. */
+#ifndef SBX_WORKER_WORKER_H
+#define SBX_WORKER_WORKER_H
+
+#include "pool/worker/landlock.h"
+#include "pool/worker/leaf.h"
+#include "pool/worker/reset.h"
+#include "protocol/channel.h"
+
+struct worker {
+	struct event_base *loop;
+	struct spec spec;
+	uint64_t key[2]; /* see filter.h */
+	int null_fd;
+	struct landlock landlock;
+	struct leaves leaves;
+	struct baseline baseline;
+	struct channel *control; /* NULL once the agent has gone */
+	struct session *sessions;
+	struct command *commands;
+	struct job *jobs;
+	struct drain *drains;
+	uint64_t last_job;
+	uint64_t commands_started;
+	uint64_t cpu_us_before; /* used by earlier tenants */
+	bool keep;              /* a created sandbox, which lives on without clients */
+	bool tainted;           /* a command timed out */
+	bool resetting;
+};
+
+/* One client connection. A foreground command ends with it. */
+struct session {
+	struct worker *worker;
+	struct channel *channel;
+	struct command *command;
+	struct json_object *waiting; /* the request that is answered when a command or job ends */
+	uint64_t awaited_job;
+	struct json_object *watching;
+	struct session *prev, *next;
+};
+
+/* Takes *FD on success, and on failure tells the peer. */
+void session_open(struct worker *worker, int *fd);
+void session_close(struct session *session);
+/* Keeps REQUEST to be answered later, unless another one waits already. */
+int session_defer(struct session *session, struct message *request, struct sbx_error *err);
+/* Takes REPLY, gives it the waiting request's ID and sends it. */
+void session_finish(struct session *session, struct json_object *reply);
+
+/* Called when the last session has closed. */
+void worker_unattended(struct worker *worker);
+
+#endif

@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: MIT
+/* Starting and stopping the agent's parts, in order. */
+#include "agent/agent.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/capability.h>
+
+#include "agent/lease.h"
+#include "agent/peer.h"
+#include "agent/tail.h"
+#include "base/install.h"
+
+bool agent_drain(struct agent *agent, bool all)
+{
+	const struct denial_sink sink = { lease_denied, lease_lost, agent };
+	uint64_t end = agent->history.end;
+	bool complete = agent->enforcer->ops->drain(agent->enforcer, &sink, all);
+
+	if (agent->history.end != end)
+		tail_wake_all(agent);
+	return complete;
+}
+
+static void on_denials(int fd, short what, void *agent)
+{
+	agent_drain(agent, false);
+}
+
+static void on_signal(int number, short what, void *agent)
+{
+	agent_stop(agent);
+}
+
+static void on_pool_stopped(void *owner)
+{
+	struct agent *agent = owner;
+
+	event_base_loopbreak(agent->loop);
+}
+
+static bool can_make_namespaces(void)
+{
+	cap_t set = cap_get_proc();
+	cap_flag_value_t admin = CAP_CLEAR, net = CAP_CLEAR;
+
+	cap_get_flag(set, CAP_SYS_ADMIN, CAP_EFFECTIVE, &admin);
+	cap_get_flag(set, CAP_NET_ADMIN, CAP_EFFECTIVE, &net);
+	cap_free(set);
+	return !geteuid() && admin == CAP_SET && net == CAP_SET;
+}
+
+static int open_site(struct agent *agent, struct sbx_error *err)
+{
+	auto_free char *worker = install_find(INSTALL_WORKER);
+	struct site *site = &agent->site;
+	struct rlimit raised;
+
+	if (!worker)
+		return error_set(err, SBX_ERR_INTERNAL, "this installation lacks " INSTALL_WORKER);
+	site->worker_fd = open(worker, O_PATH | O_CLOEXEC);
+	if (site->worker_fd < 0)
+		return error_system(err, errno, "cannot open %s", worker);
+	site->user_namespace = !can_make_namespaces();
+	site->state_path = agent->store.path;
+	site->socket_path = agent->listener.path;
+	getrlimit(RLIMIT_NOFILE, &site->open_files);
+	raised = (struct rlimit){ site->open_files.rlim_max, site->open_files.rlim_max };
+	setrlimit(RLIMIT_NOFILE, &raised);
+	/* Only the bpf enforcer cannot do without cgroups, and it says so. */
+	cgroup_tree_open(&site->cgroups, &agent->no_cgroups);
+	if (!geteuid())
+		enforcer_sweep();
+	return 0;
+}
+
+static int open_enforcer(struct agent *agent, struct sbx_error *err)
+{
+	struct site *site = &agent->site;
+	const struct cgroup_tree *tree = &site->cgroups;
+	const struct enforcer_home home = { tree->fd, tree->name, tree->path, tree->id, tree->level };
+	int ret = enforcer_open(agent->config.enforcer, &home, &agent->enforcer, &agent->passed_over,
+				err);
+
+	if (ret)
+		return ret;
+	snprintf(site->host.enforcer, sizeof(site->host.enforcer), "%s", agent->enforcer->ops->name);
+	site->host.landlock_abi = agent->enforcer->landlock_abi;
+	site->host.limits = tree->controllers;
+	/* RLIMIT_NPROC counts within a user namespace, but never for root. */
+	if (site->user_namespace && geteuid())
+		site->host.limits |= HOST_LIMIT_PIDS;
+	return 0;
+}
+
+static int open_pool(struct agent *agent, struct sbx_error *err)
+{
+	static const struct pool_handlers handlers = { lease_vacated, on_pool_stopped };
+	const struct member_context context = { agent->loop, &agent->site, agent->enforcer };
+
+	if (agent->private)
+		agent->config.pool.min_warm = 0;
+	return pool_init(&agent->pool, &context, &agent->config.pool, &handlers, agent, err);
+}
+
+static int watch_events(struct agent *agent, struct sbx_error *err)
+{
+	agent->events[0] = evsignal_new(agent->loop, SIGTERM, on_signal, agent);
+	agent->events[1] = evsignal_new(agent->loop, SIGINT, on_signal, agent);
+	agent->events[2] = event_new(agent->loop, agent->enforcer->denials_fd,
+				     agent->enforcer->denials_fd < 0 ? 0 : EV_READ | EV_PERSIST,
+				     on_denials, agent);
+	for (size_t i = 0; i < ARRAY_SIZE(agent->events); i++)
+		if (!agent->events[i] || event_add(agent->events[i], NULL))
+			return error_memory(err);
+	return 0;
+}
+
+static int accept_peer(void *agent, int fd, struct sbx_error *err)
+{
+	return peer_accept(agent, fd, err);
+}
+
+int agent_start(struct agent *agent, int client_fd, struct sbx_error *err)
+{
+	const struct config *config = &agent->config;
+	int ret = 0;
+
+	agent->private = client_fd >= 0;
+	agent->site.worker_fd = agent->site.cgroups.fd = agent->site.cgroups.parent_fd = -1;
+	agent->listener.fd = agent->listener.lock_fd = agent->pool.mounts_fd = -1;
+	agent->loop = event_base_new();
+	if (!agent->loop)
+		return error_memory(err);
+	/* Binding comes first, so that clients wait for the enforcer instead of finding no agent. */
+	if (!agent->private)
+		ret = listener_bind(&agent->listener, config->socket, config->group, err);
+	ret = ret ?: store_open(&agent->store, config->state_dir, !agent->private, err);
+	ret = ret ?: open_site(agent, err);
+	ret = ret ?: open_enforcer(agent, err);
+	ret = ret ?: open_pool(agent, err);
+	ret = ret ?: watch_events(agent, err);
+	if (ret)
+		return ret;
+	if (agent->private)
+		return peer_adopt_first(agent, client_fd, err);
+	return listener_serve(&agent->listener, agent->loop, accept_peer, agent, err);
+}
+
+void agent_stop(struct agent *agent)
+{
+	if (agent->pool.stopping)
+		return;
+	listener_close(&agent->listener);
+	pool_stop(&agent->pool);
+	lease_end_all(agent);
+}
+
+void agent_done(struct agent *agent)
+{
+	while (agent->peers)
+		peer_free(agent->peers);
+	for (size_t i = 0; i < ARRAY_SIZE(agent->events); i++)
+		if (agent->events[i])
+			event_free(agent->events[i]);
+	pool_done(&agent->pool);
+	history_done(&agent->history);
+	if (agent->enforcer)
+		agent->enforcer->ops->close(agent->enforcer);
+	cgroup_tree_close(&agent->site.cgroups);
+	if (!geteuid())
+		enforcer_sweep();
+	close_fd(&agent->site.worker_fd);
+	listener_close(&agent->listener);
+	store_done(&agent->store);
+	config_done(&agent->config);
+	if (agent->loop)
+		event_base_free(agent->loop);
+}

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef SBX_AGENT_AGENT_H
+#define SBX_AGENT_AGENT_H
+
+#include "agent/config.h"
+#include "agent/listener.h"
+#include "agent/store.h"
+#include "audit/history.h"
+
+struct agent {
+	struct config config;
+	bool private; /* serves one client, and ends with it */
+	struct event_base *loop;
+	struct site site;
+	struct enforcer *enforcer;
+	struct sbx_error no_cgroups;  /* why it has none */
+	struct sbx_error passed_over; /* why "auto" did not take the first enforcer */
+	struct pool pool;
+	struct store store;
+	struct listener listener;
+	struct history history;
+	struct peer *peers;
+	struct lease *leases;           /* by ID */
+	struct lease *leases_by_cgroup; /* while they have processes */
+	struct event *events[3];
+};
+
+/* CLIENT_FD is the one client of a private agent, or -1 to listen. */
+int agent_start(struct agent *agent, int client_fd, struct sbx_error *err);
+/* Makes the loop end, once the workers that nobody uses are gone. */
+void agent_stop(struct agent *agent);
+void agent_done(struct agent *agent);
+
+/* Moves denials from the enforcer to ledgers and readers. Returns as enforcer_ops.drain. */
+bool agent_drain(struct agent *agent, bool all);
+
+#endif

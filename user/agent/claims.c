@@ -1,0 +1,169 @@
+// SPDX-License-Identifier: MIT
+#include "agent/claims.h"
+
+#include <stddef.h>
+#include <string.h>
+#include <utlist.h>
+
+#include "agent/lease.h"
+#include "base/text.h"
+
+#define CLAIM_TIMEOUT_MS 30000
+
+static struct peer *claimant(struct claim *claim)
+{
+	return (struct peer *)((char *)claim - offsetof(struct peer, claim));
+}
+
+static void on_failed(struct claim *claim, const struct sbx_error *err)
+{
+	struct peer *peer = claimant(claim);
+
+	peer_finish(peer, message_error(peer->waiting, err), -1);
+}
+
+static void on_leased(struct claim *claim, struct member *member)
+{
+	struct sbx_error err;
+
+	if (lease_begin(claimant(claim), member, &err)) {
+		pool_release(member, RELEASE_DIRTY);
+		on_failed(claim, &err);
+	}
+}
+
+static void on_warmed(struct claim *claim, struct member *none)
+{
+	struct peer *peer = claimant(claim);
+	struct json_object *reply = message_reply(peer->waiting, "done");
+
+	field_set_number(reply, "count", claim->bucket->counts[MEMBER_IDLE]);
+	peer_finish(peer, reply, -1);
+}
+
+static int add_bucket(struct peer *peer, struct message *request, struct bucket **bucket,
+		      struct sbx_error *err)
+{
+	auto_cleanup(spec_done) struct spec spec = { 0 };
+	auto_buffer struct buffer name = { 0 };
+	struct agent *agent = peer->agent;
+	const char *policy = field_text(request->json, "policy");
+	const char *workspace = field_text(request->json, "workspace");
+	const char *key = field_text(request->json, "key");
+	int ret;
+
+	if (strlen(key) != BUCKET_KEY_SIZE || strlen(workspace) >= PATH_MAX)
+		return error_set(err, SBX_ERR_PROTOCOL, "the key or the workspace is malformed");
+	ret = spec_read(&spec, request->fds[0], err) ?: agent->enforcer->ops->accept(&spec, err);
+	if (ret)
+		return ret;
+	text_escape(&name, policy, strnlen(policy, POLICY_NAME_MAX));
+	if (name.size > POLICY_NAME_MAX)
+		buffer_resize(&name, utf8_cut(name.data, POLICY_NAME_MAX));
+	*bucket = name.failed ? NULL :
+				pool_add(&agent->pool, &peer->identity, key, name.data, workspace, &spec);
+	return *bucket ? 0 : error_memory(err);
+}
+
+static int claim(struct peer *peer, struct message *request, size_t warm, struct sbx_error *err)
+{
+	uint64_t revision = field_number(request->json, "revision");
+	struct agent *agent = peer->agent;
+	struct bucket *bucket =
+		pool_find(&agent->pool, &peer->identity, field_text(request->json, "key"));
+	int ret = 0;
+
+	if (revision && revision != agent->store.revision) {
+		channel_send(peer->channel, message_reply(request->json, "stale"));
+		return 0;
+	}
+	if (!bucket && !request->fd_count) {
+		channel_send(peer->channel, message_reply(request->json, "need_spec"));
+		return 0;
+	}
+	if (!bucket)
+		ret = add_bucket(peer, request, &bucket, err);
+	ret = ret ?: peer_defer(peer, request, err);
+	if (ret)
+		return ret;
+	peer->claim = (struct claim){ bucket, warm, warm ? on_warmed : on_leased, on_failed };
+	if (pool_claim(&peer->claim, field_number(request->json, "timeout_ms") ?: CLAIM_TIMEOUT_MS, err))
+		on_failed(&peer->claim, err);
+	return 0;
+}
+
+int claims_serve_acquire(void *peer, struct message *request, struct sbx_error *err)
+{
+	return claim(peer, request, 0, err);
+}
+
+int claims_serve_warm(void *peer, struct message *request, struct sbx_error *err)
+{
+	size_t count = field_number(request->json, "count");
+
+	if (!count)
+		return error_set(err, SBX_ERR_INVALID, "the number of workers must be 1 or more");
+	return claim(peer, request, count, err);
+}
+
+static struct json_object *describe_bucket(const struct bucket *bucket)
+{
+	struct json_object *json = json_object_new_object();
+	struct json_object *pids = json_object_new_array();
+	const struct member *member;
+
+	field_set_text(json, "policy", bucket->policy);
+	field_set_escaped(json, "workspace", bucket->workspace);
+	field_set_number(json, "uid", bucket->identity.uid);
+	field_set_text(json, "key", bucket->key);
+	field_set_number(json, "idle", bucket->counts[MEMBER_IDLE]);
+	field_set_number(json, "leased", bucket->counts[MEMBER_LEASED]);
+	field_set_number(json, "pending",
+			 bucket->counts[MEMBER_STARTING] + bucket->counts[MEMBER_CHECKING]);
+	field_set_number(json, "waiting", bucket->waiting);
+	DL_FOREACH(bucket->members, member)
+		if (pids && member->state != MEMBER_DYING)
+			json_object_array_add(pids, json_object_new_int(member->pid));
+	field_set(json, "pids", pids);
+	return json;
+}
+
+int claims_serve_status(void *owner, struct message *request, struct sbx_error *err)
+{
+	struct peer *peer = owner;
+	const struct pool *pool = &peer->agent->pool;
+	struct json_object *status = json_object_new_object();
+	struct json_object *list = json_object_new_array();
+	const struct bucket *bucket;
+	size_t idle = 0, buckets = 0;
+
+	DL_FOREACH(pool->buckets, bucket) {
+		if (!list || !identity_may_see(&peer->identity, bucket->identity.uid) ||
+		    !bucket_is_in_use(bucket))
+			continue;
+		idle += bucket->counts[MEMBER_IDLE];
+		buckets++;
+		json_object_array_add(list, describe_bucket(bucket));
+	}
+	field_set_number(status, "idle", idle);
+	field_set_number(status, "buckets", buckets);
+	field_set_number(status, "workers", pool->workers);
+	field_set_number(status, "waiting", pool->queued);
+	field_set_number(status, "spawned", pool->counts.spawned);
+	field_set_number(status, "reused", pool->counts.reused);
+	field_set_number(status, "killed_max_uses", pool->counts.killed_max_uses);
+	field_set_number(status, "killed_idle", pool->counts.killed_idle);
+	field_set_number(status, "killed_error", pool->counts.killed_error);
+	field_set(status, "per_bucket", list);
+	return channel_send_list(peer->channel, request->json, status, err);
+}
+
+int claims_serve_drain(void *owner, struct message *request, struct sbx_error *err)
+{
+	struct peer *peer = owner;
+	struct json_object *reply = message_reply(request->json, "done");
+
+	field_set_number(reply, "count", pool_drain(&peer->agent->pool, &peer->identity));
+	channel_send(peer->channel, reply);
+	return 0;
+}

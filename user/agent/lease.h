@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: MIT */
+/* A sandbox as users know it: a worker under an ID, from its acquisition to its release. */
+#ifndef SBX_AGENT_LEASE_H
+#define SBX_AGENT_LEASE_H
+
+#include <uthash.h>
+
+#include "agent/peer.h"
+#include "audit/ledger.h"
+
+/* Freed once it has neither an owner, who may still collect denials, nor a member. */
+struct lease {
+	struct agent *agent;
+	struct subject subject;
+	struct member *member;
+	struct peer *owner; /* NULL for a created sandbox */
+	bool ending;        /* the member is the pool's again, but may still have its processes */
+	bool created;
+	uint64_t cgroup;
+	uint64_t began_us;
+	uint64_t lifetime_ms;
+	struct event *expiry;
+	struct ledger ledger;
+	UT_hash_handle by_id, by_cgroup;
+	struct lease *prev, *next; /* among its owner's */
+};
+
+/* Leases MEMBER to PEER, and answers the request that waits. */
+int lease_begin(struct peer *peer, struct member *member, struct sbx_error *err);
+void lease_release(struct lease *lease, enum release how);
+void lease_end_all(struct agent *agent);
+
+/* For the pool and the enforcer. */
+void lease_vacated(void *lease);
+void lease_denied(void *agent, const struct sbx_origin *origin, const struct denial *denial);
+void lease_lost(void *agent, const struct sbx_origin *origin, uint64_t count);
+
+int lease_serve_release(void *peer, struct message *request, struct sbx_error *err);
+int lease_serve_collect(void *peer, struct message *request, struct sbx_error *err);
+int lease_serve_attach(void *peer, struct message *request, struct sbx_error *err);
+int lease_serve_destroy(void *peer, struct message *request, struct sbx_error *err);
+int lease_serve_list(void *peer, struct message *request, struct sbx_error *err);
+
+#endif

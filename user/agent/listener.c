@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: MIT
+#include "agent/listener.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <libgen.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include <sbx_bpf.h>
+
+#include "base/file.h"
+#include "base/system.h"
+#include "protocol/wire.h"
+
+/* Out of descriptors, a waiting connection would wake the loop without end. */
+#define PAUSE_MS 50
+
+/* The lock, not the socket, says whether an agent lives: a killed one leaves its socket behind. */
+static int take_place(struct listener *listener, const char *path, struct sbx_error *err)
+{
+	auto_free char *folder = strdup(path);
+	char lock[PATH_MAX];
+	struct stat st;
+	int ret = folder ? file_make_dirs(dirname(folder), 0755) : -ENOMEM;
+
+	snprintf(lock, sizeof(lock), "%s.lock", path);
+	if (!ret)
+		listener->lock_fd = open(lock, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+	if (listener->lock_fd < 0) {
+		ret = error_system(err, ret ?: errno, "cannot make %s", lock);
+		if (geteuid())
+			error_hint(err, "start sbxd as root, or give it a --socket of your own");
+		return ret;
+	}
+	if (flock(listener->lock_fd, LOCK_EX | LOCK_NB) < 0)
+		return error_set(err, SBX_ERR_UNAVAILABLE, "another agent serves %s", path);
+	if (!lstat(path, &st) && S_ISSOCK(st.st_mode))
+		unlink(path);
+	return 0;
+}
+
+int listener_bind(struct listener *listener, const char *path, const char *group_name,
+		  struct sbx_error *err)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	const struct group *group = geteuid() ? NULL : getgrnam(group_name);
+	const unsigned int mark = SBX_AGENT_MARK;
+	mode_t mask;
+	int ret;
+
+	if (snprintf(address.sun_path, sizeof(address.sun_path), "%s", path) >=
+	    (int)sizeof(address.sun_path))
+		return error_system(err, ENAMETOOLONG, "cannot listen on %s", path);
+	ret = take_place(listener, path, err);
+	if (ret)
+		return ret;
+	listener->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	/* It fails without a capability, and then so does the enforcer that looks for it. */
+	setsockopt(listener->fd, SOL_SOCKET, SO_MARK, &mark, sizeof(mark));
+	mask = umask(group ? 0117 : 0177);
+	ret = bind(listener->fd, (struct sockaddr *)&address, sizeof(address));
+	umask(mask);
+	listener->path = ret ? NULL : realpath(path, NULL);
+	if (!listener->path || (group && lchown(path, -1, group->gr_gid) < 0) ||
+	    listen(listener->fd, SOMAXCONN) < 0)
+		return error_system(err, errno, "cannot listen on %s", path);
+	return 0;
+}
+
+static void on_pause_over(int fd, short what, void *context)
+{
+	struct listener *listener = context;
+
+	event_add(listener->event, NULL);
+}
+
+static void on_connection(int listening_fd, short what, void *context)
+{
+	struct listener *listener = context;
+	int fd = accept4(listening_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+	struct timeval pause = clock_interval(PAUSE_MS);
+	struct sbx_error err;
+
+	if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM)) {
+		event_del(listener->event);
+		evtimer_add(listener->pause, &pause);
+	} else if (fd >= 0 && listener->accept(listener->context, fd, &err)) {
+		wire_refuse(fd, &err);
+		close(fd);
+	}
+}
+
+int listener_serve(struct listener *listener, struct event_base *loop,
+		   int (*accept)(void *context, int fd, struct sbx_error *err), void *context,
+		   struct sbx_error *err)
+{
+	listener->accept = accept;
+	listener->context = context;
+	listener->event = event_new(loop, listener->fd, EV_READ | EV_PERSIST, on_connection, listener);
+	listener->pause = evtimer_new(loop, on_pause_over, listener);
+	if (!listener->event || !listener->pause || event_add(listener->event, NULL))
+		return error_memory(err);
+	return 0;
+}
+
+void listener_close(struct listener *listener)
+{
+	if (listener->event)
+		event_free(take_ptr(&listener->event));
+	if (listener->pause)
+		event_free(take_ptr(&listener->pause));
+	if (listener->path)
+		unlink(listener->path);
+	free(take_ptr(&listener->path));
+	close_fd(&listener->fd);
+	close_fd(&listener->lock_fd);
+}

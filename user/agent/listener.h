@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: MIT */
+/* The control socket. */
+#ifndef SBX_AGENT_LISTENER_H
+#define SBX_AGENT_LISTENER_H
+
+#include <event2/event.h>
+
+#include "base/error.h"
+
+struct listener {
+	int fd;
+	int lock_fd;
+	char *path; /* canonical */
+	struct event *event;
+	struct event *pause;
+	/* Takes FD only on success. A failure is sent to the peer. */
+	int (*accept)(void *context, int fd, struct sbx_error *err);
+	void *context;
+};
+
+/* Opens the socket to this process's user and to GROUP, if that exists. */
+int listener_bind(struct listener *listener, const char *path, const char *group,
+		  struct sbx_error *err);
+int listener_serve(struct listener *listener, struct event_base *loop,
+		   int (*accept)(void *context, int fd, struct sbx_error *err), void *context,
+		   struct sbx_error *err);
+/* Removes the socket. May be called twice. */
+void listener_close(struct listener *listener);
+
+#endif

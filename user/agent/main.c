@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: MIT
+#include <getopt.h>
+#include <signal.h>
+#include <sys/stat.h>
+
+#include "agent/agent.h"
+#include "base/system.h"
+#include "base/text.h"
+
+/* Where libsbx puts the connection to a private agent. */
+#define PRIVATE_FD 3
+
+struct arguments {
+	const char *socket;
+	const char *config;
+	const char *enforcer;
+	bool private;
+};
+
+static const char usage[] =
+	"Usage: sbxd [--socket PATH] [--config FILE] [--enforcer auto|bpf|landlock]\n"
+	"\n"
+	"Serves sandboxes to root and to the group sbx. Stays in the foreground.\n"
+	"\n"
+	"  --socket PATH    where to listen (default " DEFAULT_SOCKET ")\n"
+	"  --config FILE    settings (default " DEFAULT_CONFIG ", if it exists)\n"
+	"  --enforcer NAME  auto takes bpf where a denial proves that it works, else landlock\n";
+
+static void parse_arguments(int argc, char **argv, struct arguments *arguments)
+{
+	static const struct option options[] = {
+		{ "socket", required_argument, NULL, 's' },
+		{ "config", required_argument, NULL, 'c' },
+		{ "enforcer", required_argument, NULL, 'e' },
+		{ "private", no_argument, NULL, 'p' },
+		{ "version", no_argument, NULL, 'v' },
+		{ "help", no_argument, NULL, 'h' },
+		{ NULL },
+	};
+	int option;
+
+	while ((option = getopt_long(argc, argv, "h", options, NULL)) != -1 && option != '?') {
+		if (option == 'h' || option == 'v') {
+			fputs(option == 'h' ? usage : "sbxd " SBX_VERSION "\n", stdout);
+			exit(0);
+		}
+		arguments->socket = option == 's' ? optarg : arguments->socket;
+		arguments->config = option == 'c' ? optarg : arguments->config;
+		arguments->enforcer = option == 'e' ? optarg : arguments->enforcer;
+		arguments->private |= option == 'p';
+	}
+	if (option == '?' || optind < argc) {
+		fputs(usage, stderr);
+		exit(2);
+	}
+}
+
+static void say(const char *lead, const char *text)
+{
+	if (!*text)
+		return;
+	fprintf(stderr, "sbxd: %s", lead);
+	text_print(stderr, text);
+	fputc('\n', stderr);
+}
+
+static void announce(const struct agent *agent)
+{
+	say("not using bpf: ", agent->passed_over.message);
+	say("hint: ", agent->passed_over.hint);
+	fprintf(stderr, "sbxd: serving %s with the %s enforcer\n", agent->config.socket,
+		agent->site.host.enforcer);
+}
+
+int main(int argc, char **argv)
+{
+	static struct agent agent;
+	struct arguments arguments = { 0 };
+	struct sbx_error err;
+	int ret;
+
+	fd_fill_stdio();
+	signals_reset();
+	signal(SIGPIPE, SIG_IGN);
+	umask(022);
+	parse_arguments(argc, argv, &arguments);
+	ret = config_read(&agent.config, arguments.config, &err);
+	if (!ret) {
+		agent.config.socket = arguments.socket ?: agent.config.socket;
+		agent.config.enforcer = arguments.enforcer ?: agent.config.enforcer;
+		ret = agent_start(&agent, arguments.private ? PRIVATE_FD : -1, &err);
+		if (!ret) {
+			announce(&agent);
+			event_base_dispatch(agent.loop);
+		}
+		agent_done(&agent);
+	}
+	if (!ret)
+		return 0;
+	if (arguments.private)
+		wire_refuse(PRIVATE_FD, &err);
+	say("", err.message);
+	say("hint: ", err.hint);
+	return 1;
+}

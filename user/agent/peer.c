@@ -1,0 +1,240 @@
+// SPDX-License-Identifier: MIT
+#include "agent/peer.h"
+
+#include <fcntl.h>
+#include <utlist.h>
+
+#include "agent/admit.h"
+#include "agent/claims.h"
+#include "agent/lease.h"
+#include "agent/tail.h"
+
+#define PEERS_PER_USER_MAX 4096
+
+static int adopt(struct agent *agent, int fd, const struct identity *identity, struct peer **out,
+		 struct sbx_error *err);
+
+/* Another connection with the same identity, so that a client's threads need not share one. */
+static int serve_open(void *owner, struct message *request, struct sbx_error *err)
+{
+	struct peer *peer = owner;
+	struct peer *opened;
+	int ret;
+
+	if (request->fd_count != 1 || !wire_accepts(request->fds[0]))
+		return error_set(err, SBX_ERR_PROTOCOL, "\"open\" needs one unix stream socket");
+	ret = adopt(peer->agent, request->fds[0], &peer->identity, &opened, err);
+	/* The one who waits for an answer is at the new socket. */
+	if (ret)
+		wire_refuse(request->fds[0], err);
+	else
+		take_fd(&request->fds[0]);
+	return 0;
+}
+
+static int serve_put(void *owner, struct message *request, struct sbx_error *err)
+{
+	struct peer *peer = owner;
+	auto_buffer struct buffer text = { 0 };
+	int ret = bulk_read(request->fd_count ? request->fds[0] : -1, POLICY_FILE_MAX, &text, err);
+
+	ret = ret ?: store_put(&peer->agent->store, peer->identity.uid,
+			       field_text(request->json, "name"), &text, err);
+	if (!ret)
+		channel_send(peer->channel, message_reply(request->json, "done"));
+	return ret;
+}
+
+static int serve_get(void *owner, struct message *request, struct sbx_error *err)
+{
+	struct peer *peer = owner;
+	auto_close int fd = store_get(&peer->agent->store, peer->identity.uid,
+				      field_text(request->json, "name"), err);
+	struct json_object *reply;
+
+	if (fd < 0)
+		return fd;
+	reply = message_reply(request->json, "policy");
+	field_set_number(reply, "revision", peer->agent->store.revision);
+	channel_send_fd(peer->channel, reply, fd);
+	return 0;
+}
+
+static int serve_remove(void *owner, struct message *request, struct sbx_error *err)
+{
+	struct peer *peer = owner;
+	int ret = store_remove(&peer->agent->store, peer->identity.uid,
+			       field_text(request->json, "name"), err);
+
+	if (!ret)
+		channel_send(peer->channel, message_reply(request->json, "done"));
+	return ret;
+}
+
+static int serve_policies(void *owner, struct message *request, struct sbx_error *err)
+{
+	struct peer *peer = owner;
+
+	return channel_send_list(peer->channel, request->json,
+				 store_list(&peer->agent->store, peer->identity.uid), err);
+}
+
+#define BUCKET_SHAPE "key:s! policy:s! workspace:s! revision:n timeout_ms:n "
+
+/* Whoever was admitted may ask all of these. Each is limited to what belongs to the caller. */
+static const struct route routes[] = {
+	{ "acquire", BUCKET_SHAPE "keep:b lifetime_ms:n", claims_serve_acquire },
+	{ "release", "sandbox:s! dirty:b", lease_serve_release },
+	{ "collect", "sandbox:s! leaf:n!", lease_serve_collect },
+	{ "attach", "sandbox:s!", lease_serve_attach },
+	{ "destroy", "sandbox:s!", lease_serve_destroy },
+	{ "sandboxes", "", lease_serve_list },
+	{ "pool_warm", BUCKET_SHAPE "count:n!", claims_serve_warm },
+	{ "pool_status", "", claims_serve_status },
+	{ "pool_drain", "", claims_serve_drain },
+	{ "policy_put", "name:s!", serve_put },
+	{ "policy_get", "name:s!", serve_get },
+	{ "policy_remove", "name:s!", serve_remove },
+	{ "policies", "", serve_policies },
+	{ "tail", "last:n follow:b sandbox:s policy:s", tail_serve },
+	{ "open", "", serve_open },
+	{ NULL },
+};
+
+static void on_message(void *owner, struct message *request)
+{
+	struct peer *peer = owner;
+
+	channel_route(peer->channel, routes, request);
+}
+
+static void on_closed(void *owner)
+{
+	struct peer *peer = owner;
+	struct agent *agent = peer->agent;
+	bool first = peer->first;
+
+	/* Stopping first spares the workers a reset. */
+	if (first)
+		agent_stop(agent);
+	peer_free(peer);
+}
+
+static void on_drained(void *owner)
+{
+	tail_wake(owner);
+}
+
+static int adopt(struct agent *agent, int fd, const struct identity *identity, struct peer **out,
+		 struct sbx_error *err)
+{
+	static const struct channel_handlers handlers = { on_message, on_closed, on_drained };
+	struct peer *peer;
+	size_t count = 0;
+
+	DL_FOREACH(agent->peers, peer)
+		count += peer->identity.uid == identity->uid;
+	if (count >= PEERS_PER_USER_MAX)
+		return error_set(err, SBX_ERR_LIMIT, "a user may have %d connections to the agent",
+				 PEERS_PER_USER_MAX);
+	peer = calloc(1, sizeof(*peer));
+	if (peer && !identity_copy(&peer->identity, identity))
+		peer->channel = channel_new(agent->loop, fd, &handlers, peer);
+	if (!peer || !peer->channel) {
+		if (peer)
+			identity_done(&peer->identity);
+		free(peer);
+		return error_memory(err);
+	}
+	peer->agent = agent;
+	DL_APPEND(agent->peers, peer);
+	*out = peer;
+	return 0;
+}
+
+static void set_reason(struct json_object *hello, const char *key, const struct sbx_error *err)
+{
+	if (err->code)
+		field_set(hello, key, message_error(NULL, err));
+}
+
+static void greet(struct peer *peer)
+{
+	const struct agent *agent = peer->agent;
+	const struct host *host = &agent->site.host;
+	struct json_object *hello = message_new("hello");
+
+	field_set_number(hello, "protocol", PROTOCOL_VERSION);
+	field_set_text(hello, "version", SBX_VERSION);
+	field_set_text(hello, "enforcer", host->enforcer);
+	field_set_number(hello, "landlock_abi", host->landlock_abi);
+	field_set_number(hello, "limits", host->limits);
+	field_set_flag(hello, "reports", agent->enforcer->denials_fd >= 0);
+	field_set_flag(hello, "user_namespace", agent->site.user_namespace);
+	set_reason(hello, "passed_over", &agent->passed_over);
+	set_reason(hello, "no_cgroups", &agent->no_cgroups);
+	channel_send(peer->channel, hello);
+}
+
+/* Takes IDENTITY. */
+static int welcome(struct agent *agent, int fd, struct identity *identity, struct sbx_error *err)
+{
+	struct peer *peer = NULL;
+	int ret = adopt(agent, fd, identity, &peer, err);
+
+	identity_done(identity);
+	if (!peer)
+		return ret;
+	peer->first = agent->private;
+	greet(peer);
+	return 0;
+}
+
+int peer_accept(struct agent *agent, int fd, struct sbx_error *err)
+{
+	struct identity identity;
+
+	return admit(fd, !agent->site.user_namespace, &identity, err) ?:
+		       welcome(agent, fd, &identity, err);
+}
+
+int peer_adopt_first(struct agent *agent, int fd, struct sbx_error *err)
+{
+	struct identity identity;
+	pid_t pid;
+	int ret = fcntl(fd, F_SETFD, FD_CLOEXEC) < 0 ? -errno : identity_of_peer(fd, &identity, &pid);
+
+	if (ret)
+		return error_system(err, ret, "cannot identify the caller");
+	return welcome(agent, fd, &identity, err);
+}
+
+void peer_free(struct peer *peer)
+{
+	if (peer->claim.bucket)
+		pool_cancel(&peer->claim);
+	while (peer->leases)
+		lease_release(peer->leases, RELEASE_CLEAN);
+	reader_close(&peer->reader);
+	json_object_put(peer->waiting);
+	channel_free(peer->channel);
+	identity_done(&peer->identity);
+	DL_DELETE(peer->agent->peers, peer);
+	free(peer);
+}
+
+int peer_defer(struct peer *peer, struct message *request, struct sbx_error *err)
+{
+	if (peer->waiting)
+		return error_set(err, SBX_ERR_PROTOCOL, "another request waits on this connection");
+	peer->waiting = json_object_get(request->json);
+	return 0;
+}
+
+void peer_finish(struct peer *peer, struct json_object *reply, int fd)
+{
+	channel_send_fd(peer->channel, reply, fd);
+	json_object_put(take_ptr(&peer->waiting));
+	peer->claim.bucket = NULL;
+	peer->awaited = NULL;
+}

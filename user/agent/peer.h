@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: MIT */
+/* One connection to the control socket. */
+#ifndef SBX_AGENT_PEER_H
+#define SBX_AGENT_PEER_H
+
+#include "agent/agent.h"
+
+struct peer {
+	struct agent *agent;
+	struct identity identity;
+	struct channel *channel;
+	bool first; /* of a private agent, which ends with it */
+	/* A connection has at most one request that waits: for a claim, a sandbox's end or records. */
+	struct json_object *waiting;
+	struct claim claim;
+	struct lease *awaited;
+	struct reader reader;
+	struct lease *leases; /* that end with the connection */
+	struct peer *prev, *next;
+};
+
+/* These take FD only on success. */
+int peer_accept(struct agent *agent, int fd, struct sbx_error *err);
+int peer_adopt_first(struct agent *agent, int fd, struct sbx_error *err);
+void peer_free(struct peer *peer);
+
+/* Keeps REQUEST to be answered later, unless another one waits already. */
+int peer_defer(struct peer *peer, struct message *request, struct sbx_error *err);
+/* Answers the request that waits. Takes REPLY, but not FD, which may be -1. */
+void peer_finish(struct peer *peer, struct json_object *reply, int fd);
+
+#endif

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: MIT */
+/* Loaded policies, kept as text that the agent never parses: STATE/policies.v1/UID/NAME. */
+#ifndef SBX_AGENT_STORE_H
+#define SBX_AGENT_STORE_H
+
+#include <sys/types.h>
+
+#include "protocol/message.h"
+
+struct store {
+	char *path; /* of the state folder, canonical; NULL if there is none */
+	bool usable;
+	uint64_t revision; /* changes with the content */
+};
+
+/* PATH may be NULL for the default. Without USE, the folder is only looked for. */
+int store_open(struct store *store, const char *path, bool use, struct sbx_error *err);
+void store_done(struct store *store);
+
+int store_put(struct store *store, uid_t uid, const char *name, const struct buffer *text,
+	      struct sbx_error *err);
+/* Returns a memfd with the user's policy of that name, or else root's. */
+int store_get(const struct store *store, uid_t uid, const char *name, struct sbx_error *err);
+int store_remove(struct store *store, uid_t uid, const char *name, struct sbx_error *err);
+/* The user's and root's, or for root everyone's. */
+struct json_object *store_list(const struct store *store, uid_t uid);
+
+#endif

@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: MIT
+#include <getopt.h>
+#include <string.h>
+
+#include "base/units.h"
+#include "cli/cli.h"
+
+#define LONG_ONLY 256
+#define HELP 'h'
+#define OPERAND 1
+
+static const struct {
+	const char *name;
+	char letter;
+	const char *value;
+	const char *help;
+} known[OPTION_IDS] = {
+	[OPTION_POLICY] = { "policy", 'p', "NAME|FILE", "a preset, a loaded policy or a file" },
+	[OPTION_WORKSPACE] = { "directory", 'C', "DIR", "the workspace (default: this folder)" },
+	[OPTION_ENV] = { "env", 'e', "KEY=VALUE", "set a variable; may be repeated" },
+	[OPTION_CWD] = { "cwd", 0, "DIR", "start there instead of in the workspace" },
+	[OPTION_TIMEOUT] = { "timeout", 0, "TIME", "give up after this long, such as 30s" },
+	[OPTION_LIFETIME] = { "lifetime", 0, "TIME", "destroy the sandbox after this long" },
+	[OPTION_BEST_EFFORT] = { "best-effort", 0, NULL, "run even if a rule cannot be kept" },
+	[OPTION_REPORT] = { "report", 0, "FILE", "write the result there as JSON" },
+	[OPTION_JSON] = { "json", 0, NULL, "print JSON" },
+	[OPTION_FOLLOW] = { "follow", 'f', NULL, "keep printing what comes" },
+	[OPTION_COUNT] = { "count", 'n', "N", "how many" },
+	[OPTION_SANDBOX] = { "sandbox", 0, "ID", "only this sandbox's" },
+	[OPTION_SIGNAL] = { "signal", 's', "SIGNAL", "send this instead of KILL" },
+	[OPTION_STDERR] = { "stderr", 0, NULL, "stderr instead of stdout" },
+	[OPTION_OFFSET] = { "offset", 0, "N", "skip this many bytes" },
+	[OPTION_MAX_BYTES] = { "max-bytes", 0, "N", "stop after this many bytes" },
+	[OPTION_INCLUDE] = { "include", 0, "GLOB", "search only files that match" },
+	[OPTION_RECURSIVE] = { "recursive", 'r', NULL, "with missing parents, or all below" },
+	[OPTION_SOCKET] = { "socket", 0, "PATH", "the agent's socket (default: $SBX_SOCKET)" },
+	[OPTION_ENFORCER] = { "enforcer", 0, "NAME", "auto, bpf or landlock" },
+};
+
+struct grammar {
+	struct option longs[OPTION_IDS + 2];
+	char shorts[2 * OPTION_IDS + 4];
+};
+
+static bool takes(const struct command *command, int id)
+{
+	return (command->options | TAKES(SOCKET) | TAKES(ENFORCER)) & 1U << id;
+}
+
+static int code_of(int id)
+{
+	return known[id].letter ?: LONG_ONLY + id;
+}
+
+static void build_grammar(const struct command *command, struct grammar *grammar)
+{
+	/* "-" hands over operands in their place, and ":" tells a missing value apart. */
+	char *shorts = stpcpy(grammar->shorts, "-:h");
+	struct option *longs = grammar->longs;
+
+	*longs++ = (struct option){ "help", no_argument, NULL, HELP };
+	for (int id = 0; id < OPTION_IDS; id++) {
+		if (!takes(command, id))
+			continue;
+		*longs++ = (struct option){ known[id].name, !!known[id].value, NULL, code_of(id) };
+		if (known[id].letter)
+			*shorts++ = known[id].letter;
+		if (known[id].letter && known[id].value)
+			*shorts++ = ':';
+	}
+}
+
+static int misuse(const struct command *command, struct cli *cli, const char *what, const char *word)
+{
+	int ret = error_set(cli->err, SBX_ERR_INVALID, "%s%s", what, word);
+
+	error_hint(cli->err, "usage: sbxctl %s [OPTION...] %s", command->name, command->operands);
+	return ret;
+}
+
+int arguments_parse(const struct command *command, char **argv, struct cli *cli)
+{
+	struct grammar grammar = { 0 };
+	size_t env_count = 0;
+	int argc = 1, code;
+
+	for (argv--; argv[argc]; argc++)
+		;
+	cli->env = calloc(argc, sizeof(*cli->env));
+	cli->operands = calloc(argc, sizeof(*cli->operands));
+	if (!cli->env || !cli->operands)
+		return error_memory(cli->err);
+	build_grammar(command, &grammar);
+	while ((code = getopt_long(argc, argv, grammar.shorts, grammar.longs, NULL)) != -1) {
+		if (code == HELP)
+			return 1;
+		if (code == '?' || code == ':')
+			return misuse(command, cli, code == '?' ? "unknown option " : "no value for ",
+				      argv[optind - 1]);
+		if (code == OPERAND)
+			cli->operands[cli->operand_count++] = optarg;
+		if (code == OPERAND && command->has_command && cli->operand_count == command->least)
+			break;
+		for (int id = 0; id < OPTION_IDS; id++)
+			if (code == code_of(id))
+				cli->options[id] = optarg ?: "";
+		if (code == code_of(OPTION_ENV))
+			cli->env[env_count++] = optarg;
+	}
+	while (optind < argc)
+		cli->operands[cli->operand_count++] = argv[optind++];
+	if (cli->operand_count < command->least)
+		return misuse(command, cli, "too few arguments", "");
+	if (!command->has_command && cli->operand_count > command->most)
+		return misuse(command, cli, "unexpected argument ", cli->operands[command->most]);
+	return 0;
+}
+
+void arguments_print_help(const struct command *command, FILE *stream)
+{
+	fprintf(stream, "Usage: sbxctl %s [OPTION...] %s\n\n%s.\n\n", command->name, command->operands,
+		command->summary);
+	for (int id = 0; id < OPTION_IDS; id++) {
+		char letter[] = { '-', known[id].letter, ',', '\0' };
+		char spelling[48];
+
+		snprintf(spelling, sizeof(spelling), "--%s %s", known[id].name, known[id].value ?: "");
+		if (takes(command, id))
+			fprintf(stream, "  %3s %-20s %s\n", known[id].letter ? letter : "", spelling,
+				known[id].help);
+	}
+}
+
+int cli_duration(struct cli *cli, enum option_id id, uint64_t *ms)
+{
+	int ret = cli->options[id] ? units_parse_duration(cli->options[id], ms, cli->err) : 0;
+
+	if (ret)
+		error_prefix(cli->err, "--%s", known[id].name);
+	return ret;
+}
+
+int cli_parse_number(struct cli *cli, const char *what, const char *text, uint64_t *value)
+{
+	size_t digits = strspn(text, "0123456789");
+
+	if (!digits || digits > 18 || text[digits])
+		return error_set(cli->err, SBX_ERR_INVALID, "%s must be a whole number, not \"%s\"", what,
+				 text);
+	*value = strtoull(text, NULL, 10);
+	return 0;
+}
+
+int cli_number(struct cli *cli, enum option_id id, uint64_t *value)
+{
+	char what[32];
+
+	snprintf(what, sizeof(what), "--%s", known[id].name);
+	return cli->options[id] ? cli_parse_number(cli, what, cli->options[id], value) : 0;
+}

@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: MIT */
+/* What sbxctl's commands share. Each returns an exit status, or a negative value with `err` set. */
+#ifndef SBX_CLI_CLI_H
+#define SBX_CLI_CLI_H
+
+#include "protocol/message.h"
+
+#define EXIT_OWN_FAILURE 125
+
+enum option_id {
+	OPTION_POLICY,
+	OPTION_WORKSPACE,
+	OPTION_ENV,
+	OPTION_CWD,
+	OPTION_TIMEOUT,
+	OPTION_LIFETIME,
+	OPTION_BEST_EFFORT,
+	OPTION_REPORT,
+	OPTION_JSON,
+	OPTION_FOLLOW,
+	OPTION_COUNT,
+	OPTION_SANDBOX,
+	OPTION_SIGNAL,
+	OPTION_STDERR,
+	OPTION_OFFSET,
+	OPTION_MAX_BYTES,
+	OPTION_INCLUDE,
+	OPTION_RECURSIVE,
+	OPTION_SOCKET,
+	OPTION_ENFORCER,
+	OPTION_IDS,
+};
+#define TAKES(name) (1U << OPTION_##name)
+
+struct cli {
+	const char *options[OPTION_IDS]; /* NULL if absent, and "" for a flag that was given */
+	const char **env;                /* every -e; null-terminated */
+	char **operands;                 /* null-terminated; a command's words come last */
+	size_t operand_count;
+	struct sbx_error *err;
+	/* Opened on demand, and closed by main(). */
+	struct sbx_client *client;
+	struct sbx_policy *policy;
+	struct sbx_sandbox *sandbox;
+};
+
+struct command {
+	const char *name; /* one word or two */
+	const char *operands;
+	const char *summary;
+	int (*run)(struct cli *cli);
+	unsigned int options; /* TAKES(), besides --socket and --enforcer */
+	size_t least;         /* operands */
+	size_t most;
+	bool has_command; /* options end at the first word after the operands */
+	int failure;      /* the exit status where sbx itself fails; 0 means 1 */
+};
+
+/* Each table ends in an empty entry. */
+extern const struct command run_commands[], sandbox_commands[], job_commands[], policy_commands[],
+	inspect_commands[], audit_commands[], pool_commands[], doctor_commands[];
+
+/* arguments.c */
+/* Returns 1 if help was asked for. ARGV starts after the command's name. */
+int arguments_parse(const struct command *command, char **argv, struct cli *cli);
+void arguments_print_help(const struct command *command, FILE *stream);
+/* These leave VALUE alone if the option is absent. */
+int cli_duration(struct cli *cli, enum option_id id, uint64_t *ms);
+int cli_number(struct cli *cli, enum option_id id, uint64_t *value);
+int cli_parse_number(struct cli *cli, const char *what, const char *text, uint64_t *value);
+
+/* connect.c */
+/* With SHARED, a private agent will not do: the command is about what outlasts it. */
+int cli_connect(struct cli *cli, bool shared);
+int cli_open_policy(struct cli *cli, bool shared);
+/* To the sandbox that the first operand names. */
+int cli_attach(struct cli *cli);
+
+/* output.c */
+/* A line on stderr, safe for a terminal. */
+void cli_say(const char *format, ...) printf_like(1, 2);
+/* A line on stdout, safe for a terminal. */
+void cli_print(const char *format, ...) printf_like(1, 2);
+void cli_print_json(struct json_object *json);
+/* Prints TEXT, which it frees, as it is with --json, and otherwise through SHOW. */
+int cli_show(struct cli *cli, char *text, void (*show)(struct json_object *json));
+/* The same for each record of FEED, which it frees, until that ends. */
+int cli_show_feed(struct cli *cli, struct sbx_feed *feed, void (*show)(struct json_object *json));
+/* Prints a list of objects as a table. COLUMNS are their keys, null-terminated. */
+void cli_table(struct json_object *list, const char *const *columns);
+/* Reports a command's result as the options ask, frees it, and returns the exit status. */
+int cli_conclude(struct cli *cli, struct sbx_result *result, FILE *report);
+
+#endif

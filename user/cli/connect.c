@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: MIT
+#include "cli/cli.h"
+
+/* After `sbxd &`, the next command can be quicker than the agent's bind(). */
+#define START_GRACE_MS 1000
+#define RETRY_MS 20
+
+int cli_connect(struct cli *cli, bool shared)
+{
+	const struct sbx_connect_opts opts = {
+		.size = sizeof(opts),
+		.flags = shared ? SBX_CONNECT_SHARED : 0,
+		.socket = cli->options[OPTION_SOCKET],
+		.enforcer = cli->options[OPTION_ENFORCER],
+	};
+	int ret = cli->client ? 0 : sbx_connect(&opts, &cli->client, cli->err);
+
+	for (int waited = 0; ret && shared && cli->err->code == SBX_ERR_UNAVAILABLE && waited < START_GRACE_MS;
+	     waited += RETRY_MS) {
+		usleep(RETRY_MS * 1000);
+		ret = sbx_connect(&opts, &cli->client, cli->err);
+	}
+	return ret;
+}
+
+int cli_open_policy(struct cli *cli, bool shared)
+{
+	const struct sbx_policy_opts opts = {
+		.size = sizeof(opts),
+		.flags = cli->options[OPTION_BEST_EFFORT] ? SBX_POLICY_BEST_EFFORT : 0,
+		.policy = cli->options[OPTION_POLICY],
+		.workspace = cli->options[OPTION_WORKSPACE],
+	};
+
+	return cli_connect(cli, shared) ?: sbx_policy_open(cli->client, &opts, &cli->policy, cli->err);
+}
+
+int cli_attach(struct cli *cli)
+{
+	return cli_connect(cli, true) ?:
+		       sbx_attach(cli->client, cli->operands[0], &cli->sandbox, cli->err);
+}

@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: MIT
+#include <string.h>
+
+#include "cli/cli.h"
+
+static const struct command *const tables[] = {
+	run_commands,	  sandbox_commands, job_commands,  policy_commands,
+	inspect_commands, audit_commands,   pool_commands, doctor_commands,
+};
+
+/* With a GROUP, only its commands. Returns whether there were any. */
+static bool list_commands(const char *group, FILE *stream)
+{
+	size_t size = group ? strlen(group) : 0;
+	bool any = false;
+
+	for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
+		for (const struct command *command = tables[i]; command->name; command++) {
+			if (group && (strncmp(command->name, group, size) != 0 || command->name[size] != ' '))
+				continue;
+			if (stream)
+				fprintf(stream, "  %-16s%s\n", command->name, command->summary);
+			any = true;
+		}
+	}
+	return any;
+}
+
+static bool is_help(const char *word)
+{
+	return word && (!strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "help"));
+}
+
+static int print_overview(char **words)
+{
+	const char *group = words[0] && list_commands(words[0], NULL) ? words[0] : NULL;
+	const char *unknown = words[!!group];
+	FILE *stream = is_help(unknown) ? stdout : stderr;
+
+	if (unknown && stream == stderr)
+		cli_say("there is no command \"%s%s%s\"", group ?: "", group ? " " : "", unknown);
+	fputs("Usage: sbxctl COMMAND [OPTION...]\n\n", stream);
+	list_commands(group, stream);
+	fputs("\n`sbxctl COMMAND --help` shows a command's options.\n", stream);
+	return stream == stderr;
+}
+
+/* Returns how many of WORDS the command's name takes, or 0. */
+static int match(const struct command *command, char **words)
+{
+	const char *second = strchr(command->name, ' ');
+	size_t size = strcspn(command->name, " ");
+
+	if (strlen(words[0]) != size || strncmp(words[0], command->name, size) != 0)
+		return 0;
+	if (!second)
+		return 1;
+	return words[1] && !strcmp(words[1], second + 1) ? 2 : 0;
+}
+
+static int perform(const struct command *command, char **arguments)
+{
+	struct sbx_error err = { 0 };
+	struct cli cli = { .err = &err };
+	int status = arguments_parse(command, arguments, &cli);
+
+	if (status > 0) {
+		arguments_print_help(command, stdout);
+		status = 0;
+	} else if (!status) {
+		status = command->run(&cli);
+	}
+	if (status >= 0 && (fflush(stdout) || ferror(stdout)))
+		status = error_system(&err, errno, "cannot write to stdout");
+	sbx_release(cli.sandbox);
+	sbx_policy_close(cli.policy);
+	sbx_disconnect(cli.client);
+	free((void *)cli.env);
+	free((void *)cli.operands);
+	if (status >= 0)
+		return status;
+	cli_say("%s", err.message);
+	if (err.hint[0])
+		cli_say("hint: %s", err.hint);
+	return command->failure ?: 1;
+}
+
+int main(int argc, char **argv)
+{
+	if (argc == 2 && !strcmp(argv[1], "--version"))
+		return printf("sbxctl %s\n", sbx_version()) < 0;
+	for (size_t i = 0; argc > 1 && i < ARRAY_SIZE(tables); i++) {
+		for (const struct command *command = tables[i]; command->name; command++) {
+			int words = match(command, argv + 1);
+
+			if (words)
+				return perform(command, argv + 1 + words);
+		}
+	}
+	return print_overview(argv + (argc > 0));
+}

@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: MIT
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "cli/cli.h"
+
+#define SUMMARY_LINES 8
+#define COLUMNS_MAX 16
+
+static void printf_like(3, 0) print_line(FILE *stream, const char *lead, const char *format, va_list args)
+{
+	auto_free char *text = NULL;
+
+	if (vasprintf(&text, format, args) < 0)
+		text = NULL;
+	fputs(lead, stream);
+	text_print(stream, text ?: "out of memory");
+	fputc('\n', stream);
+}
+
+void cli_say(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	print_line(stderr, "sbxctl: ", format, args);
+	va_end(args);
+}
+
+void cli_print(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	print_line(stdout, "", format, args);
+	va_end(args);
+}
+
+void cli_print_json(struct json_object *json)
+{
+	auto_buffer struct buffer text = { 0 };
+
+	json_printable(&text, json);
+	puts(text.failed ? "null" : text.data);
+}
+
+int cli_show(struct cli *cli, char *text, void (*show)(struct json_object *json))
+{
+	auto_json struct json_object *json = json_tokener_parse(text ?: "");
+
+	free(text);
+	if (!json)
+		return error_set(cli->err, SBX_ERR_PROTOCOL, "the reply is no JSON");
+	(cli->options[OPTION_JSON] ? cli_print_json : show)(json);
+	return 0;
+}
+
+int cli_show_feed(struct cli *cli, struct sbx_feed *feed, void (*show)(struct json_object *json))
+{
+	const char *record = NULL;
+	int ret = 0;
+
+	while (!ret) {
+		/* Output is flushed whenever there is a pause, and not for each line of a burst. */
+		if (!record && fflush(stdout))
+			break;
+		ret = sbx_feed_next(feed, record ? 0 : -1, &record, cli->err);
+		if (!ret && record)
+			ret = cli_show(cli, strdup(record), show);
+	}
+	sbx_feed_free(feed);
+	return ret < 0 ? ret : 0;
+}
+
+static const char *cell(struct json_object *list, size_t row, const char *key)
+{
+	struct json_object *value = json_object_object_get(json_object_array_get_idx(list, row), key);
+
+	return value ? json_object_get_string(value) : "-";
+}
+
+void cli_table(struct json_object *list, const char *const *columns)
+{
+	size_t rows = json_object_is_type(list, json_type_array) ? json_object_array_length(list) : 0;
+	int widths[COLUMNS_MAX] = { 0 };
+
+	for (size_t i = 0; columns[i] && columns[i + 1]; i++) {
+		widths[i] = (int)strlen(columns[i]) + 2;
+		for (size_t row = 0; row < rows; row++)
+			if ((int)strlen(cell(list, row, columns[i])) + 2 > widths[i])
+				widths[i] = (int)strlen(cell(list, row, columns[i])) + 2;
+	}
+	for (size_t row = 0; row <= rows; row++) {
+		auto_buffer struct buffer line = { 0 };
+
+		for (size_t i = 0; columns[i]; i++)
+			buffer_printf(&line, "%-*s", widths[i], row ? cell(list, row - 1, columns[i]) : columns[i]);
+		for (size_t at = 0; !row && at < line.size; at++)
+			line.data[at] = (char)toupper((unsigned char)line.data[at]);
+		cli_print("%s", line.data ?: "");
+	}
+}
+
+static void summarise_denials(const struct sbx_result *result)
+{
+	uint64_t more = result->denials_lost;
+	bool missing_grant = false, deny_rule = false;
+	size_t shown = 0;
+
+	for (const struct sbx_denial *const *at = result->denials; *at; at++) {
+		const struct sbx_denial *denial = *at;
+
+		if (denial->allowed)
+			continue;
+		if (shown++ >= SUMMARY_LINES) {
+			more += denial->count;
+			continue;
+		}
+		cli_say("denied %s of %s to %s (%s)", denial->op, denial->target, denial->comm,
+			denial->rule);
+		missing_grant |= !strncmp(denial->rule, "no grant: ", strlen("no grant: "));
+		deny_rule |= strstr(denial->rule, ".deny") != NULL;
+	}
+	if (shown && more)
+		cli_say("and %" PRIu64 " more: see --report or `sbxctl audit tail`", more);
+	if (missing_grant)
+		cli_say("hint: \"no grant\" names the policy's list that would have to cover the target");
+	if (deny_rule)
+		cli_say("hint: remove a deny rule from the policy, or lift an inherited one with \"drop\"");
+}
+
+static void explain_failure(const struct sbx_result *result)
+{
+	static const char *const meanings[][2] = {
+		{ "timeout", "the command timed out" },
+		{ "memory", "a process was killed for lack of memory (limits.memory)" },
+		{ "pids", "the sandbox reached its limit of processes (limits.pids)" },
+		{ "cpu_time", "a process used up its CPU time (limits.cpu_time)" },
+	};
+
+	if (result->error)
+		cli_say("%s", result->error);
+	for (const char *const *hit = result->limits_hit; *hit; hit++)
+		for (size_t i = 0; i < ARRAY_SIZE(meanings); i++)
+			if (!strcmp(*hit, meanings[i][0]))
+				cli_say("%s", meanings[i][1]);
+	summarise_denials(result);
+}
+
+static int write_result(const struct sbx_result *result, bool with_output, FILE *stream)
+{
+	auto_free char *json = sbx_result_json(result, with_output);
+
+	return !json || fprintf(stream, "%s\n", json) < 0 || fflush(stream) ? -errno : 0;
+}
+
+int cli_conclude(struct cli *cli, struct sbx_result *result, FILE *report)
+{
+	int status = result->exit_code;
+	int ret = report ? write_result(result, false, report) : 0;
+
+	if (!ret && cli->options[OPTION_JSON])
+		ret = write_result(result, true, stdout);
+	else if (status)
+		explain_failure(result);
+	sbx_result_free(result);
+	return ret ? error_system(cli->err, ret, "cannot write the result") : status;
+}

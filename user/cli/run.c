@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: MIT
+/* `run` and `exec`: a command in the foreground, as if no sandbox were there. */
+#include <signal.h>
+#include <sys/signalfd.h>
+
+#include "base/system.h"
+#include "cli/cli.h"
+#include "cli/terminal.h"
+
+DEFINE_CLEANUP(struct sbx_process *, sbx_process_free)
+
+struct foreground {
+	struct cli *cli;
+	struct sbx_process *process;
+	struct terminal terminal;
+	int signal_fd;
+};
+
+/* One that the caller ignores, as under nohup, is not passed on. */
+static int catch_signals(void)
+{
+	static const int passed[] = { SIGHUP,  SIGINT,	SIGQUIT, SIGTERM, SIGUSR1,
+				      SIGUSR2, SIGALRM, SIGTSTP, SIGCONT, SIGWINCH };
+	struct sigaction action;
+	sigset_t set;
+
+	sigemptyset(&set);
+	for (size_t i = 0; i < ARRAY_SIZE(passed); i++)
+		if (!sigaction(passed[i], NULL, &action) && action.sa_handler != SIG_IGN)
+			sigaddset(&set, passed[i]);
+	sigprocmask(SIG_BLOCK, &set, NULL);
+	return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+/* Stops as the caller's shell expects, and lets the command go on once this process does. */
+static void stop_with_command(struct foreground *job, bool whole_pipeline)
+{
+	sigset_t stop, before;
+
+	terminal_flush(&job->terminal);
+	terminal_disengage(&job->terminal);
+	sigemptyset(&stop);
+	sigaddset(&stop, SIGTSTP);
+	kill(whole_pipeline ? 0 : getpid(), SIGTSTP);
+	sigprocmask(SIG_UNBLOCK, &stop, &before);
+	sigprocmask(SIG_SETMASK, &before, NULL);
+	terminal_engage(&job->terminal);
+	terminal_copy_size(&job->terminal);
+	sbx_process_signal(job->process, SIGCONT, true, NULL);
+}
+
+static void pass_signal(struct foreground *job, int number)
+{
+	bool on_terminal = job->terminal.master >= 0;
+
+	if (number == SIGWINCH) {
+		terminal_copy_size(&job->terminal);
+	} else if (number == SIGCONT) {
+		terminal_engage(&job->terminal);
+	} else if (number == SIGTSTP && !on_terminal) {
+		/* Without a terminal the command's group is an orphan, which ignores SIGTSTP. */
+		sbx_process_signal(job->process, SIGSTOP, true, NULL);
+		stop_with_command(job, false);
+	} else {
+		/* Those that end a job go to all of it, and those that mean something else do not. */
+		sbx_process_signal(job->process, number,
+				   number != SIGUSR1 && number != SIGUSR2 && number != SIGALRM, NULL);
+	}
+}
+
+/* Returns 1 once the command has ended. */
+static int take_events(struct foreground *job)
+{
+	for (;;) {
+		struct sbx_event event;
+		int ret = sbx_process_next(job->process, 0, &event, job->cli->err);
+
+		if (ret || event.kind == SBX_EVENT_NONE)
+			return ret;
+		if (event.kind != SBX_EVENT_STOPPED)
+			return 1;
+		/* On a raw terminal, the caller's other processes did not get the key. */
+		if (job->terminal.master >= 0)
+			stop_with_command(job, job->terminal.raw);
+	}
+}
+
+static int attend(struct foreground *job)
+{
+	struct pollfd fds[4] = { [2] = { job->signal_fd, POLLIN }, [3] = { -1, POLLIN } };
+	int ret = sbx_process_fd(job->process, &fds[3].fd, job->cli->err);
+
+	while (!ret) {
+		struct signalfd_siginfo info;
+
+		terminal_interests(&job->terminal, fds);
+		if (poll(fds, ARRAY_SIZE(fds), -1) < 0 && errno != EINTR)
+			return error_system(job->cli->err, errno, "cannot wait for the command");
+		terminal_relay(&job->terminal, fds);
+		while (fds[2].revents && read(job->signal_fd, &info, sizeof(info)) > 0)
+			pass_signal(job, (int)info.ssi_signo);
+		if (fds[3].revents)
+			ret = take_events(job);
+	}
+	return ret < 0 ? ret : 0;
+}
+
+/* A server that an `exec` left behind must be able to go on writing to its terminal. */
+static void leave_terminal(struct foreground *job, bool sandbox_lives_on)
+{
+	struct terminal *terminal = &job->terminal;
+
+	terminal_flush(terminal);
+	if (sandbox_lives_on && terminal->master >= 0)
+		sbx_pty_leave(job->cli->sandbox, terminal->master, NULL);
+	terminal_done(terminal);
+}
+
+static int run_foreground(struct cli *cli, struct sbx_exec_opts *opts, unsigned int closed,
+			  struct sbx_result **result)
+{
+	auto_cleanup(sbx_process_free_ptr) struct sbx_process *process = NULL;
+	auto_close int signal_fd = catch_signals();
+	struct foreground job = { .cli = cli, .signal_fd = signal_fd };
+	int stdio[3];
+	int ret;
+
+	if (signal_fd < 0)
+		return error_system(cli->err, errno, "cannot catch signals");
+	for (int fd = 0; fd < 3; fd++)
+		stdio[fd] = fd && cli->options[OPTION_JSON] ? SBX_STDIO_DEFAULT :
+			    closed & 1U << fd		    ? SBX_STDIO_CLOSED :
+							      fd;
+	opts->stdio = stdio;
+	ret = terminal_open(&job.terminal, cli->sandbox, stdio, cli->err);
+	if (!ret)
+		terminal_engage(&job.terminal);
+	ret = ret ?: sbx_spawn(cli->sandbox, opts, &process, cli->err);
+	opts->stdio = NULL;
+	job.process = process;
+	ret = ret ?: attend(&job);
+	leave_terminal(&job, !(opts->flags & SBX_EXEC_LAST));
+	return ret ?: sbx_process_wait(process, result, cli->err);
+}
+
+static int acquire(struct cli *cli)
+{
+	return cli_open_policy(cli, false) ?: sbx_acquire(cli->policy, NULL, &cli->sandbox, cli->err);
+}
+
+static int run_in(struct cli *cli, int (*get_sandbox)(struct cli *cli), char **argv, uint64_t flags)
+{
+	struct sbx_exec_opts opts = {
+		.size = sizeof(opts),
+		.flags = flags,
+		.argv = (const char *const *)argv,
+		.env = cli->env,
+		.cwd = cli->options[OPTION_CWD],
+	};
+	/* Before any other descriptor is opened, which would take a closed one's number. */
+	unsigned int closed = fd_fill_stdio();
+	const char *report_path = cli->options[OPTION_REPORT];
+	auto_fclose FILE *report = NULL;
+	struct sbx_result *result = NULL;
+	int ret = cli_duration(cli, OPTION_TIMEOUT, &opts.timeout_ms) ?: get_sandbox(cli);
+
+	/* Opened before the command runs, which could otherwise leave a symlink in its place. */
+	if (!ret && report_path && !(report = fopen(report_path, "we")))
+		return error_system(cli->err, errno, "cannot write %s", report_path);
+	ret = ret ?: run_foreground(cli, &opts, closed, &result);
+	if (!ret && report && !ftruncate(fileno(report), 0))
+		rewind(report);
+	return ret ?: cli_conclude(cli, result, report);
+}
+
+static int run(struct cli *cli)
+{
+	return run_in(cli, acquire, cli->operands, SBX_EXEC_LAST);
+}
+
+static int exec(struct cli *cli)
+{
+	return run_in(cli, cli_attach, cli->operands + 1, 0);
+}
+
+#define COMMAND_OPTIONS (TAKES(ENV) | TAKES(CWD) | TAKES(TIMEOUT) | TAKES(REPORT) | TAKES(JSON))
+
+const struct command run_commands[] = {
+	{ "run", "-- COMMAND [ARG...]", "Run a command in a sandbox of its own", run,
+	  COMMAND_OPTIONS | TAKES(POLICY) | TAKES(WORKSPACE) | TAKES(BEST_EFFORT), 1, 1, true,
+	  EXIT_OWN_FAILURE },
+	{ "exec", "ID -- COMMAND [ARG...]", "Run a command in a created sandbox", exec,
+	  COMMAND_OPTIONS, 2, 2, true, EXIT_OWN_FAILURE },
+	{ NULL },
+};

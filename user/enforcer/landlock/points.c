@@ -1,0 +1,278 @@
+// SPDX-License-Identifier: MIT
+#include "enforcer/landlock/points.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "enforcer/floor.h"
+#include "enforcer/landlock/abi.h"
+#include "policy/path.h"
+#include "policy/pattern.h"
+#include "policy/rule.h"
+
+#define SCAN_ENTRIES_MAX 2000000
+/* A point can take a mount and a grant. */
+#define POINTS_MAX (SPEC_STEPS_MAX / 2)
+
+struct collector {
+	struct plan *plan;
+	struct points *points;
+	const struct rule *rule;
+	size_t scanned;
+};
+
+static struct view_stat look(const struct collector *collector, const char *path)
+{
+	struct view_stat st = { 0 };
+
+	view_lstat(collector->plan->policy->view, path, &st);
+	return st;
+}
+
+static void add(struct collector *collector, const char *path, unsigned int flags)
+{
+	struct points *points = collector->points;
+	struct point point = { NULL, flags, look(collector, path) };
+
+	if (!point.st.type)
+		return;
+	if (points->count == points->capacity) {
+		size_t capacity = points->capacity * 2 + 64;
+		struct point *items = reallocarray(points->items, capacity, sizeof(*items));
+
+		if (items)
+			*points = (struct points){ items, points->count, capacity };
+	}
+	point.path = points->count < points->capacity ? strdup(path) : NULL;
+	if (point.path)
+		points->items[points->count++] = point;
+	else
+		collector->plan->failed = true;
+}
+
+/* Cuts PATH down to its parent. Returns false at the root. */
+static bool ascend(char *path)
+{
+	char *slash = strrchr(path, '/');
+
+	if (!path[1])
+		return false;
+	slash[slash == path] = '\0';
+	return true;
+}
+
+static unsigned int rights_at(const struct collector *collector, const char *path)
+{
+	struct decision decision;
+
+	policy_decide(collector->plan->policy, path, &decision);
+	return decision.granted & ~decision.denied;
+}
+
+static void fall_short(const struct collector *collector, const char *why)
+{
+	plan_fall_short(collector->plan, collector->rule->text, !collector->rule->preset, why);
+}
+
+static void add_pinned(struct collector *collector, char *path)
+{
+	do
+		add(collector, path, POINT_PINNED);
+	while (ascend(path));
+}
+
+static void add_denied(struct collector *collector, const char *denied)
+{
+	char path[PATH_MAX];
+	bool exists = look(collector, denied).type;
+
+	snprintf(path, sizeof(path), "%s", denied);
+	if (plan_is_private(collector->plan->policy, path)) {
+		/* The host's file is out of sight, which is all that a deny on it asks for. */
+		if (!exists || !floor_hides(path))
+			fall_short(collector, "it lies in a private folder, where nothing can be masked");
+		return;
+	}
+	while (!look(collector, path).type && ascend(path))
+		;
+	/* Below a file or a symlink that stays in place, nothing can be made. */
+	if (exists || look(collector, path).type != S_IFDIR)
+		add_pinned(collector, path);
+	else if (rights_at(collector, path) & SBX_RIGHT_WRITE)
+		fall_short(collector, "the name does not exist, and its folder is writable");
+}
+
+static void add_granted(struct collector *collector, const char *granted)
+{
+	const struct rule *rule = collector->rule;
+	bool exists = look(collector, granted).type;
+	char path[PATH_MAX];
+
+	add(collector, granted, plan_rule_shows(rule) ? POINT_SHOWN : 0);
+	if (exists || rule->kind != RULE_WRITE)
+		return;
+	snprintf(path, sizeof(path), "%s", granted);
+	while (!look(collector, path).type && ascend(path))
+		;
+	if (!(rights_at(collector, path) & SBX_RIGHT_WRITE) &&
+	    !plan_is_private(collector->plan->policy, path))
+		fall_short(collector, "the path does not exist, and its folder is not writable");
+}
+
+static void add_plain(struct collector *collector, const char *path)
+{
+	add(collector, path, 0);
+}
+
+struct scan {
+	const struct pattern *pattern;
+	void (*found)(struct collector *collector, const char *path);
+	char path[PATH_MAX];
+};
+
+/* Follows no symlink, and does not look below a match. */
+static void scan_folder(struct collector *collector, struct scan *scan, size_t depth)
+{
+	auto_closedir DIR *dir = depth ? file_list(AT_FDCWD, scan->path) : NULL;
+	size_t end = strlen(scan->path);
+	const struct dirent *entry;
+
+	while (dir && collector->scanned++ < SCAN_ENTRIES_MAX && (entry = file_list_next(dir))) {
+		if (snprintf(scan->path + end, PATH_MAX - end, "%s%s", end > 1 ? "/" : "",
+			     entry->d_name) >= (int)(PATH_MAX - end))
+			continue;
+		if (scan->pattern ? pattern_match(scan->pattern, scan->path).covers :
+				    entry->d_type == DT_CHR)
+			scan->found(collector, scan->path);
+		else if ((entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN) &&
+			 strcmp(scan->path, "/proc") != 0 && strcmp(scan->path, "/sys") != 0)
+			scan_folder(collector, scan, depth - 1);
+	}
+	scan->path[end] = '\0';
+}
+
+/* For a null PATTERN, finds character devices. */
+static void scan_below(struct collector *collector, const char *folder, const struct pattern *pattern,
+		       void (*found)(struct collector *collector, const char *path))
+{
+	struct scan scan = { pattern, found };
+	size_t depth = 1;
+
+	for (const char *at = pattern ? pattern->glob : ""; *at; at++)
+		depth += *at == '/';
+	snprintf(scan.path, sizeof(scan.path), "%s", folder);
+	collector->plan->scanned = true;
+	scan_folder(collector, &scan, !pattern || strstr(pattern->glob, "**") ? PATH_MAX / 2 : depth);
+}
+
+static void add_pattern(struct collector *collector, const struct pattern *pattern,
+			void (*found)(struct collector *collector, const char *path))
+{
+	if (!pattern->glob) {
+		found(collector, pattern->prefix);
+		return;
+	}
+	fall_short(collector, collector->plan->best_effort ?
+				      "a glob covers only the paths that match at the start" :
+				      "Landlock knows paths, not globs");
+	if (collector->plan->best_effort)
+		scan_below(collector, pattern->prefix, pattern, found);
+}
+
+/* The kernel asks for the same right whether the loader runs for a program or as one. */
+static void add_loaders(struct collector *collector)
+{
+	const struct policy *policy = collector->plan->policy;
+	const struct rule *rule = collector->rule;
+	bool any_allowed = false;
+
+	for (size_t i = 0; i < policy->rule_count; i++)
+		any_allowed |= policy->rules[i].kind == RULE_EXEC_ALLOW;
+	if (!any_allowed)
+		return;
+	fall_short(collector, "the loader can also be run as a program, and then runs any readable one");
+	for (size_t i = 0; i < rule->pattern_count; i++)
+		if (!rule->patterns[i].glob)
+			add(collector, rule->patterns[i].prefix, POINT_LOADER);
+}
+
+static void add_rule(struct collector *collector)
+{
+	const struct rule *rule = collector->rule;
+	bool denies = rule_infos[rule->kind].denies;
+
+	if (rule->kind == RULE_EXEC_LOADER) {
+		add_loaders(collector);
+		return;
+	}
+	for (size_t i = 0; i < rule->pattern_count; i++) {
+		const struct pattern *pattern = &rule->patterns[i];
+
+		add_pattern(collector, pattern, denies ? add_denied : add_granted);
+		/* Each device gets a mount of its own, so that none of a folder's is a block device. */
+		if (!denies && !pattern->glob && rule_rights(rule, pattern) & SBX_RIGHT_DEV_READ &&
+		    floor_folder_of(pattern->prefix) < 0 && look(collector, pattern->prefix).type == S_IFDIR)
+			scan_below(collector, pattern->prefix, NULL, add_plain);
+	}
+	for (size_t i = 0; i < rule->except_count; i++)
+		add_pattern(collector, &rule->excepts[i], add_plain);
+}
+
+static int compare(const void *a, const void *b)
+{
+	return plan_compare_paths(((const struct point *)a)->path, ((const struct point *)b)->path);
+}
+
+static void merge(struct points *points)
+{
+	size_t kept = 0;
+
+	if (points->count)
+		qsort(points->items, points->count, sizeof(*points->items), compare);
+	for (size_t i = 0; i < points->count; i++) {
+		if (kept && !compare(&points->items[kept - 1], &points->items[i])) {
+			points->items[kept - 1].flags |= points->items[i].flags;
+			free(points->items[i].path);
+		} else {
+			points->items[kept++] = points->items[i];
+		}
+	}
+	points->count = kept;
+}
+
+int points_collect(struct plan *plan, struct points *points, struct sbx_error *err)
+{
+	const struct policy *policy = plan->policy;
+	struct collector collector = { plan, points };
+
+	add(&collector, "/", 0);
+	add(&collector, policy->workspace, POINT_SHOWN);
+	for (int fs = 0; fs < SBX_FS_COUNT; fs++)
+		add(&collector, floor_folders[fs], 0);
+	if (plan->host->landlock_abi < LANDLOCK_ABI_UNIX) {
+		auto_free char *resolver = view_resolve(policy->view, "/etc/resolv.conf");
+
+		add(&collector, SOCKETS_FOLDER, 0);
+		if (resolver && path_is_within(resolver, SOCKETS_FOLDER))
+			add(&collector, resolver, POINT_SHOWN);
+	}
+	for (size_t i = 0; i < policy->rule_count; i++) {
+		collector.rule = &policy->rules[i];
+		add_rule(&collector);
+	}
+	merge(points);
+	if (collector.scanned > SCAN_ENTRIES_MAX || points->count > POINTS_MAX)
+		return error_set(err, SBX_ERR_LIMIT,
+				 "the rules come to more than %d paths, or their globs to more than %d "
+				 "files to look at",
+				 POINTS_MAX, SCAN_ENTRIES_MAX);
+	return 0;
+}
+
+void points_done(struct points *points)
+{
+	for (size_t i = 0; i < points->count; i++)
+		free(points->items[i].path);
+	free(points->items);
+}

@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: MIT */
+/* The existing paths at which a policy's rights can change. Between them, rights are inherited. */
+#ifndef SBX_ENFORCER_LANDLOCK_POINTS_H
+#define SBX_ENFORCER_LANDLOCK_POINTS_H
+
+#include "enforcer/plan.h"
+#include "policy/view.h"
+
+#define POINT_SHOWN (1U << 0)  /* stays visible inside a private folder */
+#define POINT_PINNED (1U << 1) /* leads to a denied path, so it must not be moved or replaced */
+#define POINT_LOADER (1U << 2)
+
+struct point {
+	char *path;
+	unsigned int flags;
+	struct view_stat st;
+};
+
+struct points {
+	struct point *items; /* by plan_compare_paths(), each path once */
+	size_t count;
+	size_t capacity;
+};
+
+/* Also notes the shortfalls of rules that no set of existing paths can stand for. */
+int points_collect(struct plan *plan, struct points *points, struct sbx_error *err);
+void points_done(struct points *points);
+
+#endif

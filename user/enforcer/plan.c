@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: MIT
+#include "enforcer/plan.h"
+
+#include <string.h>
+
+#include "enforcer/floor.h"
+#include "policy/path.h"
+#include "policy/view.h"
+
+static const struct {
+	const char *enforcer;
+	int (*make)(struct plan *plan, struct sbx_error *err);
+} planners[] = {
+	{ "bpf", plan_for_bpf },
+	{ "landlock", plan_for_landlock },
+};
+
+const char *plan_limit_name(enum limit_kind kind)
+{
+	static const char *const names[LIMIT_KINDS] = {
+		[LIMIT_TIMEOUT_MS] = "limits.timeout",	 [LIMIT_MEMORY] = "limits.memory",
+		[LIMIT_PIDS] = "limits.pids",		 [LIMIT_CPU_MILLIS] = "limits.cpus",
+		[LIMIT_CPU_TIME_MS] = "limits.cpu_time", [LIMIT_OPEN_FILES] = "limits.open_files",
+		[LIMIT_OUTPUT] = "limits.output",
+	};
+
+	return names[kind];
+}
+
+const struct shortfall *plan_find_shortfall(const struct plan *plan, const char *rule)
+{
+	for (size_t i = plan->shortfall_count; i--;)
+		if (!strcmp(plan->shortfalls[i].rule, rule))
+			return &plan->shortfalls[i];
+	return NULL;
+}
+
+void plan_fall_short(struct plan *plan, const char *rule, bool fatal, const char *why)
+{
+	struct shortfall *known = (struct shortfall *)plan_find_shortfall(plan, rule);
+	struct shortfall *grown;
+
+	if (known) {
+		known->fatal |= fatal;
+		return;
+	}
+	grown = reallocarray(plan->shortfalls, plan->shortfall_count + 1, sizeof(*grown));
+	if (grown) {
+		plan->shortfalls = grown;
+		grown[plan->shortfall_count] = (struct shortfall){ strdup(rule), why, fatal };
+	}
+	if (grown && grown[plan->shortfall_count].rule)
+		plan->shortfall_count++;
+	else
+		plan->failed = true;
+}
+
+bool plan_rule_shows(const struct rule *rule)
+{
+	return rule->kind == RULE_READ || rule->kind == RULE_WRITE || rule->kind == RULE_NET_UNIX;
+}
+
+bool plan_is_private(const struct policy *policy, const char *path)
+{
+	if (floor_folder_of(path) < 0 || !floor_hides(path))
+		return floor_folder_of(path) >= 0;
+	if (floor_hides(policy->workspace) && path_is_within(path, policy->workspace))
+		return false;
+	for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++)
+		for (size_t i = 0; plan_rule_shows(rule) && i < rule->pattern_count; i++)
+			if (floor_hides(rule->patterns[i].prefix) &&
+			    path_is_within(path, rule->patterns[i].prefix))
+				return false;
+	return true;
+}
+
+int plan_compare_paths(const char *a, const char *b)
+{
+	while (*a && *a == *b)
+		a++, b++;
+	return (*a == '/' ? 1 : (unsigned char)*a * 2) - (*b == '/' ? 1 : (unsigned char)*b * 2);
+}
+
+static uint64_t keep_limit(struct plan *plan, enum limit_kind kind, unsigned int needs)
+{
+	const struct limit *limit = &plan->policy->limits[kind];
+
+	if (!limit->value || plan->host->limits & needs)
+		return limit->value;
+	plan_fall_short(plan, plan_limit_name(kind), !limit->preset,
+			"the agent has no cgroup v2 controller for it");
+	return 0;
+}
+
+int plan_make(struct plan *plan, struct sbx_error *err)
+{
+	const struct policy *policy = plan->policy;
+	size_t i = 0;
+	int ret;
+
+	while (i < ARRAY_SIZE(planners) && strcmp(planners[i].enforcer, plan->host->enforcer) != 0)
+		i++;
+	if (i == ARRAY_SIZE(planners))
+		return error_set(err, SBX_ERR_UNIMPLEMENTED, "the agent's enforcer \"%s\" is unknown here",
+				 plan->host->enforcer);
+	plan->header.flags = (policy->flags & SBX_TABLE_HOST_NET ? SPEC_HOST_NET : 0) |
+			     (policy->flags & SBX_TABLE_EXEC_ALLOW ? SPEC_EXEC_ALLOW : 0);
+	plan->header.limits = (struct spec_limits){
+		.memory = keep_limit(plan, LIMIT_MEMORY, HOST_LIMIT_MEMORY),
+		.pids = keep_limit(plan, LIMIT_PIDS, HOST_LIMIT_PIDS),
+		.cpu_millis = keep_limit(plan, LIMIT_CPU_MILLIS, HOST_LIMIT_CPU),
+		.cpu_time_ms = policy->limits[LIMIT_CPU_TIME_MS].value,
+		.open_files = policy->limits[LIMIT_OPEN_FILES].value,
+	};
+	ret = planners[i].make(plan, err) ?: view_check(policy->view, err);
+	return !ret && (plan->failed || plan->steps.failed) ? error_memory(err) : ret;
+}
+
+int plan_check(const struct plan *plan, struct sbx_error *err)
+{
+	for (size_t i = 0; !plan->best_effort && i < plan->shortfall_count; i++) {
+		const struct shortfall *shortfall = &plan->shortfalls[i];
+		int ret;
+
+		if (!shortfall->fatal)
+			continue;
+		ret = error_set(err, SBX_ERR_UNENFORCEABLE, "the %s enforcer cannot keep \"%.600s\": %s",
+				plan->host->enforcer, shortfall->rule, shortfall->why);
+		error_hint(err, "`sbxctl policy check` lists what this host holds, `sbxctl doctor` how to "
+				"get more, and --best-effort runs with less");
+		return ret;
+	}
+	return 0;
+}
+
+int plan_encode(const struct plan *plan, const char *profile, struct buffer *spec,
+		struct sbx_error *err)
+{
+	auto_buffer struct buffer table = { 0 };
+	int ret = plan->needs_table ? policy_compile(plan->policy, &table, err) : 0;
+
+	if (ret)
+		return ret;
+	spec_encode(spec, plan->header, &plan->steps, &table, profile);
+	return spec->failed ? error_memory(err) : 0;
+}
+
+void plan_done(struct plan *plan)
+{
+	for (size_t i = 0; i < plan->shortfall_count; i++)
+		free(plan->shortfalls[i].rule);
+	free(plan->shortfalls);
+	buffer_done(&plan->steps);
+	*plan = (struct plan){ 0 };
+}

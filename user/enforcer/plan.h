@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: MIT */
+/* The client's side of an enforcer: how a host is to hold a policy, and what it cannot hold. */
+#ifndef SBX_ENFORCER_PLAN_H
+#define SBX_ENFORCER_PLAN_H
+
+#include "enforcer/host.h"
+#include "policy/policy.h"
+#include "protocol/spec.h"
+
+struct shortfall {
+	char *rule;
+	const char *why; /* static */
+	bool fatal;      /* the user's own rule, which stops a run unless that is best-effort */
+};
+
+struct plan {
+	/* Set by the caller. */
+	const struct host *host;
+	const struct policy *policy;
+	bool best_effort;
+
+	struct spec_header header;
+	struct buffer steps;
+	struct shortfall *shortfalls;
+	size_t shortfall_count;
+	bool needs_table;
+	bool scanned; /* it rests on more than policy_is_current() rechecks */
+	bool failed;  /* for want of memory */
+};
+
+/* Succeeds whatever the shortfalls. What it looks at is added to the policy's view. */
+int plan_make(struct plan *plan, struct sbx_error *err);
+/* Fails if a shortfall forbids running. */
+int plan_check(const struct plan *plan, struct sbx_error *err);
+int plan_encode(const struct plan *plan, const char *profile, struct buffer *spec,
+		struct sbx_error *err);
+void plan_done(struct plan *plan);
+const struct shortfall *plan_find_shortfall(const struct plan *plan, const char *rule);
+/* A limit as a shortfall names it, such as "limits.memory". */
+const char *plan_limit_name(enum limit_kind kind);
+
+/* For the planners. Only a rule's first shortfall is kept. */
+void plan_fall_short(struct plan *plan, const char *rule, bool fatal, const char *why);
+/* Whether a rule's literal prefix stays visible inside a private folder. */
+bool plan_rule_shows(const struct rule *rule);
+/* Whether PATH is on the private file system of a folder like /tmp, with nothing shown above it. */
+bool plan_is_private(const struct policy *policy, const char *path);
+/* Orders paths so that each is followed at once by all that lies below it. */
+int plan_compare_paths(const char *a, const char *b);
+int plan_for_bpf(struct plan *plan, struct sbx_error *err);
+int plan_for_landlock(struct plan *plan, struct sbx_error *err);
+
+#endif

@@ -1,0 +1,204 @@
+// SPDX-License-Identifier: MIT
+/* Finding an agent, or starting a private one. */
+#include "lib/client.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+
+#include "base/file.h"
+#include "base/install.h"
+#include "lib/options.h"
+
+/* Where a private agent expects its connection. */
+#define PRIVATE_FD 3
+
+const char *sbx_version(void)
+{
+	return SBX_VERSION;
+}
+
+const char *sbx_code_name(enum sbx_code code)
+{
+	return error_code_name(code);
+}
+
+const char *sbx_client_enforcer(const struct sbx_client *client)
+{
+	return client->host.enforcer;
+}
+
+static int dial(const char *path)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	auto_close int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+	if (snprintf(address.sun_path, sizeof(address.sun_path), "%s", path) >=
+	    (int)sizeof(address.sun_path))
+		return -ENAMETOOLONG;
+	if (fd < 0 || TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, sizeof(address))) < 0)
+		return -errno;
+	return take_fd(&fd);
+}
+
+static int dial_error(const char *path, int errnum, struct sbx_error *err)
+{
+	char text[128];
+	int ret = error_set(err, errnum == EACCES ? SBX_ERR_FORBIDDEN : SBX_ERR_UNAVAILABLE,
+			    "cannot reach an agent at %s: %s", path,
+			    strerror_r(errnum, text, sizeof(text)));
+
+	error_hint(err, "%s",
+		   errnum == EACCES ? "its socket is open to root and the group sbx, and to no sandbox" :
+				      "start one with `sudo sbxd`");
+	return ret;
+}
+
+/* In a session of its own, so that the terminal's signals reach the command through the client. */
+static int spawn_agent(const char *program, const char *enforcer, int fd, pid_t *pid)
+{
+	char *argv[] = { "sbxd", "--private", "--enforcer", (char *)enforcer, NULL };
+	posix_spawn_file_actions_t actions;
+	posix_spawnattr_t attributes;
+	int ret;
+
+	posix_spawnattr_init(&attributes);
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+	posix_spawn_file_actions_init(&actions);
+	ret = posix_spawn_file_actions_adddup2(&actions, fd, PRIVATE_FD);
+	ret = ret ?: posix_spawn_file_actions_addclosefrom_np(&actions, PRIVATE_FD + 1);
+	ret = ret ?: posix_spawn_file_actions_addopen(&actions, 0, "/dev/null", O_RDWR, 0);
+	ret = ret ?: posix_spawn_file_actions_adddup2(&actions, 0, 1);
+	if (!ret && !getenv("SBX_DEBUG"))
+		ret = posix_spawn_file_actions_adddup2(&actions, 0, 2);
+	ret = ret ?: posix_spawn(pid, program, &actions, &attributes, argv, environ);
+	posix_spawn_file_actions_destroy(&actions);
+	posix_spawnattr_destroy(&attributes);
+	return -ret;
+}
+
+/* Returns the connection. */
+static int start_private(struct sbx_client *client, const char *enforcer, struct sbx_error *err)
+{
+	auto_free char *program = install_find(INSTALL_AGENT);
+	int pair[2];
+	int ret;
+
+	if (!program)
+		return error_set(err, SBX_ERR_UNAVAILABLE,
+				 "no agent runs, and this installation lacks " INSTALL_AGENT);
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+		return error_system(err, errno, "cannot start a private agent");
+	ret = spawn_agent(program, enforcer, pair[1], &client->private);
+	close(pair[1]);
+	if (!ret)
+		return pair[0];
+	close(pair[0]);
+	return error_system(err, ret, "cannot start %s", program);
+}
+
+static void hang_up(struct sbx_client *client)
+{
+	/* A forked child of the caller may hold the socket too. */
+	if (client->private)
+		shutdown(client->agent.first.wire.fd, SHUT_RDWR);
+	link_done(&client->agent);
+	message_done(&client->hello);
+	if (client->private)
+		TEMP_FAILURE_RETRY(waitpid(client->private, NULL, 0));
+	*client = (struct sbx_client){ 0 };
+}
+
+/* Takes FD, or passes it on if it is an error. */
+static int greet(struct sbx_client *client, int fd, const char *enforcer, struct sbx_error *err)
+{
+	struct host *host = &client->host;
+	struct json_object *hello;
+	int ret;
+
+	if (fd < 0)
+		return fd;
+	link_init(&client->agent, fd, "the agent");
+	ret = line_receive(&client->agent.first, -1, &client->hello, err) ?:
+		      message_expect(&client->hello, "hello", err);
+	if (ret)
+		return ret;
+	hello = client->hello.json;
+	if (field_number(hello, "protocol") != PROTOCOL_VERSION)
+		return error_set(err, SBX_ERR_PROTOCOL, "the agent, version %s, speaks another protocol",
+				 field_text(hello, "version") ?: "unknown");
+	snprintf(host->enforcer, sizeof(host->enforcer), "%s", field_text(hello, "enforcer") ?: "");
+	host->landlock_abi = field_number(hello, "landlock_abi");
+	host->limits = field_number(hello, "limits");
+	client->reports = field_flag(hello, "reports");
+	if (strcmp(enforcer, "auto") != 0 && strcmp(enforcer, host->enforcer) != 0)
+		return error_set(err, SBX_ERR_UNENFORCEABLE, "the agent uses the %s enforcer, not %s",
+				 host->enforcer, enforcer);
+	return 0;
+}
+
+static int find_agent(struct sbx_client *client, const struct sbx_connect_opts *opts,
+		      struct sbx_error *err)
+{
+	const char *variable = secure_getenv("SBX_SOCKET");
+	const char *named = opts->socket ?: variable && *variable ? variable : NULL;
+	const char *enforcer = opts->enforcer ?: "auto";
+	bool may_start = !named && !(opts->flags & SBX_CONNECT_SHARED);
+	int ret = host_check_enforcer_name(enforcer, err);
+	int fd;
+
+	if (ret)
+		return ret;
+	fd = dial(named ?: DEFAULT_SOCKET);
+	if (fd < 0 && !may_start)
+		return dial_error(named ?: DEFAULT_SOCKET, -fd, err);
+	if (fd >= 0) {
+		ret = greet(client, fd, enforcer, err);
+		if (ret != -EOPNOTSUPP || !may_start)
+			return ret;
+		hang_up(client);
+	}
+	return greet(client, start_private(client, enforcer, err), enforcer, err);
+}
+
+/* umask() cannot ask without changing it, which other threads would notice. */
+static mode_t current_umask(void)
+{
+	auto_close int fd = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
+	char text[256] = "";
+	const char *line = read(fd, text, sizeof(text) - 1) > 0 ? strstr(text, "\nUmask:") : NULL;
+
+	return line ? strtoul(line + strlen("\nUmask:"), NULL, 8) : 022;
+}
+
+int sbx_connect(const struct sbx_connect_opts *given, struct sbx_client **out, struct sbx_error *err)
+{
+	struct sbx_connect_opts opts = { 0 };
+	struct sbx_client *client;
+	int ret = options_take(&opts, given, SBX_CONNECT_SHARED, err);
+
+	if (ret)
+		return ret;
+	client = calloc(1, sizeof(*client));
+	if (!client)
+		return error_memory(err);
+	ret = find_agent(client, &opts, err);
+	if (ret) {
+		sbx_disconnect(client);
+		return ret;
+	}
+	client->umask = current_umask();
+	*out = client;
+	return 0;
+}
+
+void sbx_disconnect(struct sbx_client *client)
+{
+	if (client)
+		hang_up(client);
+	free(client);
+}

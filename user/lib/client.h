@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef SBX_LIB_CLIENT_H
+#define SBX_LIB_CLIENT_H
+
+#include <sys/types.h>
+
+#include "enforcer/host.h"
+#include "lib/link.h"
+
+struct sbx_client {
+	struct link agent;
+	struct message hello;
+	struct host host;
+	bool reports;   /* whether results can have denials */
+	pid_t private;  /* the private agent, or 0 */
+	mode_t umask;   /* the process's, when it connected */
+};
+
+#endif

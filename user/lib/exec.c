@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: MIT
+#include "lib/exec.h"
+
+#include <string.h>
+
+#include "base/system.h"
+#include "policy/path.h"
+
+/* Escaping makes a byte six at most, so this much always fits a frame. */
+#define INLINE_BYTES_MAX (FRAME_MAX / 8)
+
+static size_t total_size(const char *const *texts)
+{
+	size_t size = 0;
+
+	for (; *texts; texts++)
+		size += strlen(*texts) + 1;
+	return size;
+}
+
+/* Sets *BULK_FD if the strings go beside the request instead of in it. */
+static int add_strings(struct json_object *request, const struct sbx_sandbox *sandbox,
+		       const struct sbx_exec_opts *opts, int *bulk_fd, struct sbx_error *err)
+{
+	const char *const *argv = opts->argv ?: (const char *const[]){ "/bin/sh", "-c", opts->shell, NULL };
+	auto_json struct json_object *bulk = NULL;
+	auto_free char **env = NULL;
+	const char *text;
+	int ret;
+
+	if (!opts->argv == !opts->shell || !argv[0])
+		return error_set(err, SBX_ERR_INVALID, "a command needs either `argv` or `shell`");
+	ret = profile_environment(sandbox->profile, opts->env, &env, err);
+	if (ret)
+		return ret;
+	if (total_size(argv) + total_size((const char *const *)env) > INLINE_BYTES_MAX)
+		bulk = json_object_new_object();
+	field_set_texts(bulk ?: request, "argv", argv);
+	field_set_texts(bulk ?: request, "env", (const char *const *)env);
+	if (!bulk)
+		return 0;
+	field_set_flag(request, "bulk", true);
+	text = json_text(bulk);
+	*bulk_fd = text ? memfd_from(text, strlen(text)) : -ENOMEM;
+	return *bulk_fd < 0 ? error_system(err, *bulk_fd, "cannot send the arguments") : 0;
+}
+
+int exec_send(struct sbx_sandbox *sandbox, struct line *line, const char *kind,
+	      const struct sbx_exec_opts *opts, const int stdio[3], struct sbx_error *err)
+{
+	const char *workspace = sandbox->profile->workspace;
+	auto_free char *cwd = opts->cwd ? path_join(workspace, opts->cwd) : strdup(workspace);
+	auto_json struct json_object *request = message_new(kind);
+	auto_close int bulk_fd = -1;
+	int ret = cwd ? add_strings(request, sandbox, opts, &bulk_fd, err) : error_memory(err);
+	int fds[MESSAGE_FDS_MAX];
+	char plan[4] = "";
+	size_t count = 0;
+
+	if (ret)
+		return ret;
+	for (int i = 0; i < 3; i++) {
+		plan[i] = *(stdio[i] >= 0 ? "f" : stdio[i] == SBX_STDIO_CLOSED ? "c" : "n");
+		if (stdio[i] >= 0)
+			fds[count++] = stdio[i];
+	}
+	if (bulk_fd >= 0)
+		fds[count++] = bulk_fd;
+	field_set_text(request, "cwd", cwd);
+	field_set_text(request, "stdio", plan);
+	field_set_number(request, "umask", sandbox->client->umask);
+	if (opts->timeout_ms)
+		field_set_number(request, "timeout_ms", opts->timeout_ms);
+	if (opts->flags & SBX_EXEC_LAST)
+		field_set_flag(request, "last", true);
+	return line_send(line, take_ptr(&request), fds, count, err);
+}

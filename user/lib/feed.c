@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: MIT
+
+#include "lib/options.h"
+#include "lib/sandbox.h"
+
+struct sbx_feed {
+	struct line *line;
+	struct message frame;
+	size_t next;
+	bool ended;
+};
+
+/* Takes REQUEST. */
+static int feed_open(struct link *link, struct json_object *request, struct sbx_feed **out,
+		     struct sbx_error *err)
+{
+	auto_json struct json_object *owned = request;
+	struct sbx_feed *feed = calloc(1, sizeof(*feed));
+	int ret;
+
+	if (!feed)
+		return error_memory(err);
+	ret = link_open(link, &feed->line, err) ?:
+		      line_call(feed->line, take_ptr(&owned), -1, "watching", NULL, err);
+	if (ret)
+		sbx_feed_free(feed);
+	else
+		*out = feed;
+	return ret;
+}
+
+int sbx_audit_open(struct sbx_client *client, const struct sbx_audit_opts *given,
+		   struct sbx_feed **feed, struct sbx_error *err)
+{
+	struct sbx_audit_opts opts = { 0 };
+	struct json_object *request;
+	int ret = options_take(&opts, given, SBX_AUDIT_FOLLOW, err);
+
+	if (ret)
+		return ret;
+	request = sandbox_request("tail", opts.sandbox);
+	field_set_text(request, "policy", opts.policy);
+	field_set_number(request, "last", opts.last);
+	field_set_flag(request, "follow", opts.flags & SBX_AUDIT_FOLLOW);
+	return feed_open(&client->agent, request, feed, err);
+}
+
+int sbx_job_watch(struct sbx_sandbox *sandbox, struct sbx_feed **feed, struct sbx_error *err)
+{
+	return feed_open(&sandbox->worker, message_new("job_watch"), feed, err);
+}
+
+int sbx_feed_fd(const struct sbx_feed *feed)
+{
+	return feed->line->wire.fd;
+}
+
+int sbx_feed_next(struct sbx_feed *feed, int timeout_ms, const char **json, struct sbx_error *err)
+{
+	while (!feed->ended) {
+		struct json_object *records = field_get(feed->frame.json, "records", json_type_array);
+		int ret;
+
+		if (records && feed->next < json_object_array_length(records)) {
+			*json = json_text(json_object_array_get_idx(records, feed->next++));
+			return 0;
+		}
+		message_done(&feed->frame);
+		feed->next = 0;
+		ret = line_receive(feed->line, timeout_ms, &feed->frame, err);
+		if (ret == -ETIMEDOUT)
+			break;
+		feed->ended = !ret && message_is(&feed->frame, "done");
+		if (!ret && !feed->ended)
+			ret = message_expect(&feed->frame, "records", err);
+		if (ret)
+			return ret;
+	}
+	*json = NULL;
+	return feed->ended;
+}
+
+void sbx_feed_free(struct sbx_feed *feed)
+{
+	if (!feed)
+		return;
+	if (feed->line) {
+		feed->line->spoiled = true;
+		line_put(feed->line);
+	}
+	message_done(&feed->frame);
+	free(feed);
+}

@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: MIT
+#include "lib/claim.h"
+
+int sbx_pool_warm(struct sbx_policy *policy, unsigned int count, unsigned int *idle,
+		  struct sbx_error *err)
+{
+	auto_message struct message reply = { 0 };
+	auto_line struct line *line = NULL;
+	struct json_object *request;
+	int ret = link_take(&policy->client->agent, &line, err);
+
+	if (ret)
+		return ret;
+	request = message_new("pool_warm");
+	field_set_number(request, "count", count);
+	ret = claim_call(policy, line, request, "done", &reply, NULL, err);
+	if (!ret && idle)
+		*idle = field_number(reply.json, "count");
+	return ret;
+}
+
+int sbx_pool_status(struct sbx_client *client, char **json, struct sbx_error *err)
+{
+	return link_fetch(&client->agent, message_new("pool_status"), "list", json, err);
+}
+
+int sbx_pool_drain(struct sbx_client *client, unsigned int *destroyed, struct sbx_error *err)
+{
+	auto_message struct message reply = { 0 };
+	int ret = link_call(&client->agent, message_new("pool_drain"), -1, "done", &reply, err);
+
+	if (!ret && destroyed)
+		*destroyed = field_number(reply.json, "count");
+	return ret;
+}

@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: MIT
+#include "lib/profile.h"
+
+#include <string.h>
+
+#include "protocol/message.h"
+
+#define OUTPUT_DEFAULT (1U << 20)
+/* More are summed up in a last entry, so that the profile stays within its limit. */
+#define UNENFORCED_BYTES_MAX (SPEC_PROFILE_MAX / 4)
+
+/* Takes JSON. */
+static int profile_new(struct json_object *json, struct profile **out, struct sbx_error *err)
+{
+	struct profile *profile = malloc(sizeof(*profile));
+
+	if (!profile) {
+		json_object_put(json);
+		return error_memory(err);
+	}
+	*profile = (struct profile){
+		.users = 1,
+		.text = strdup(json_text(json) ?: ""),
+		.workspace = field_text(json, "workspace"),
+		.env_pass = field_texts(json, "env_pass"),
+		.env_set = field_texts(json, "env_set"),
+		.unenforced = field_texts(json, "unenforced"),
+		.timeout_ms = field_number(json, "timeout_ms"),
+		.output_limit = field_number(json, "output") ?: OUTPUT_DEFAULT,
+		.json = json,
+	};
+	if (!profile->text || !profile->workspace || !profile->env_pass || !profile->env_set ||
+	    !profile->unenforced) {
+		profile_put(profile);
+		return error_set(err, SBX_ERR_PROTOCOL, "the sandbox's profile is malformed");
+	}
+	*out = profile;
+	return 0;
+}
+
+static struct json_object *list_unenforced(const struct plan *plan)
+{
+	struct json_object *list = json_object_new_array();
+	size_t bytes = 0;
+
+	for (size_t i = 0; list && i < plan->shortfall_count && bytes <= UNENFORCED_BYTES_MAX; i++) {
+		bytes += strlen(plan->shortfalls[i].rule);
+		json_object_array_add(list, json_object_new_string(
+						    bytes <= UNENFORCED_BYTES_MAX ?
+							    plan->shortfalls[i].rule :
+							    "and more: see `sbxctl policy check`"));
+	}
+	return list;
+}
+
+int profile_from_plan(const struct plan *plan, struct profile **out, struct sbx_error *err)
+{
+	const struct policy *policy = plan->policy;
+	struct json_object *json = json_object_new_object();
+
+	field_set_text(json, "workspace", policy->workspace);
+	field_set_texts(json, "env_pass", (const char *const *)policy->env_pass);
+	field_set_texts(json, "env_set", (const char *const *)policy->env_set);
+	field_set(json, "unenforced", list_unenforced(plan));
+	field_set_number(json, "timeout_ms", policy->limits[LIMIT_TIMEOUT_MS].value);
+	field_set_number(json, "output", policy->limits[LIMIT_OUTPUT].value);
+	if (strlen(json_text(json) ?: "") < SPEC_PROFILE_MAX)
+		return profile_new(json, out, err);
+	json_object_put(json);
+	return error_set(err, SBX_ERR_LIMIT, "the policy's env section is over %u KiB",
+			 SPEC_PROFILE_MAX >> 10);
+}
+
+int profile_from_text(const char *text, struct profile **out, struct sbx_error *err)
+{
+	return profile_new(json_tokener_parse(text ?: ""), out, err);
+}
+
+struct profile *profile_get(struct profile *profile)
+{
+	profile->users++;
+	return profile;
+}
+
+void profile_put(struct profile *profile)
+{
+	if (!profile || --profile->users)
+		return;
+	free(profile->text);
+	free((void *)profile->env_pass);
+	free((void *)profile->env_set);
+	free((void *)profile->unenforced);
+	json_object_put(profile->json);
+	free(profile);
+}
+
+int profile_environment(const struct profile *profile, const char *const *overrides, char ***out,
+			struct sbx_error *err)
+{
+	const struct policy policy = { .env_pass = (char **)profile->env_pass,
+				       .env_set = (char **)profile->env_set };
+
+	return policy_environment(&policy, environ, overrides, out, err);
+}

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The part of a policy that clients apply to each command. The agent keeps it as text, for those
+ * who attach to a created sandbox. It never changes, and is shared by counting its users.
+ */
+#ifndef SBX_LIB_PROFILE_H
+#define SBX_LIB_PROFILE_H
+
+#include <stdatomic.h>
+
+#include "enforcer/plan.h"
+
+struct profile {
+	atomic_uint users;
+	char *text;
+	const char *workspace;
+	const char **env_pass;
+	const char **env_set;
+	const char **unenforced;
+	uint64_t timeout_ms;
+	uint64_t output_limit;
+	struct json_object *json; /* owns the strings */
+};
+
+int profile_from_plan(const struct plan *plan, struct profile **out, struct sbx_error *err);
+int profile_from_text(const char *text, struct profile **out, struct sbx_error *err);
+struct profile *profile_get(struct profile *profile);
+void profile_put(struct profile *profile);
+
+/* A command's environment, as one allocation that the caller frees. OVERRIDES may be NULL. */
+int profile_environment(const struct profile *profile, const char *const *overrides, char ***out,
+			struct sbx_error *err);
+
+#endif

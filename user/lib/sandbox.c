@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: MIT
+#include "lib/sandbox.h"
+
+#include <string.h>
+
+#include "lib/claim.h"
+#include "lib/options.h"
+
+/* A worker that takes longer is listed without its usage. */
+#define USAGE_TIMEOUT_MS 5000
+
+DEFINE_CLEANUP(struct sbx_sandbox *, sbx_release)
+#define auto_sandbox auto_cleanup(sbx_release_ptr)
+
+struct json_object *sandbox_request(const char *kind, const char *id)
+{
+	struct json_object *request = message_new(kind);
+
+	field_set_text(request, "sandbox", id);
+	return request;
+}
+
+static int take_lease(struct sbx_sandbox *sandbox, struct message *reply, struct sbx_error *err)
+{
+	if (reply->fd_count != 1 || !field_text(reply->json, "sandbox"))
+		return error_set(err, SBX_ERR_PROTOCOL, "the agent's lease is malformed");
+	snprintf(sandbox->id, sizeof(sandbox->id), "%s", field_text(reply->json, "sandbox"));
+	link_init(&sandbox->worker, take_fd(&reply->fds[0]), "the sandbox");
+	return 0;
+}
+
+static int claim_sandbox(struct sbx_policy *policy, const struct sbx_sandbox_opts *given, bool keep,
+			 struct sbx_sandbox **out, struct sbx_error *err)
+{
+	auto_sandbox struct sbx_sandbox *sandbox = calloc(1, sizeof(*sandbox));
+	auto_message struct message reply = { 0 };
+	auto_line struct line *line = NULL;
+	struct sbx_sandbox_opts opts = { 0 };
+	struct json_object *request;
+	int ret = sandbox ? options_copy(&opts, sizeof(opts), given, err) : error_memory(err);
+
+	if (!ret && opts.lifetime_ms && !keep)
+		return error_set(err, SBX_ERR_INVALID, "only a created sandbox has a lifetime");
+	ret = ret ?: link_take(&policy->client->agent, &line, err);
+	if (ret)
+		return ret;
+	sandbox->client = policy->client;
+	request = message_new("acquire");
+	if (opts.ready_timeout_ms)
+		field_set_number(request, "timeout_ms", opts.ready_timeout_ms);
+	if (keep) {
+		field_set_flag(request, "keep", true);
+		field_set_number(request, "lifetime_ms", opts.lifetime_ms);
+	}
+	ret = claim_call(policy, line, request, "lease", &reply, &sandbox->profile, err) ?:
+		      take_lease(sandbox, &reply, err);
+	if (ret)
+		return ret;
+	if (!keep)
+		sandbox->lease = take_ptr(&line);
+	*out = take_ptr(&sandbox);
+	return 0;
+}
+
+int sbx_acquire(struct sbx_policy *policy, const struct sbx_sandbox_opts *opts,
+		struct sbx_sandbox **sandbox, struct sbx_error *err)
+{
+	return claim_sandbox(policy, opts, false, sandbox, err);
+}
+
+int sbx_create(struct sbx_policy *policy, const struct sbx_sandbox_opts *opts,
+	       struct sbx_sandbox **sandbox, struct sbx_error *err)
+{
+	return claim_sandbox(policy, opts, true, sandbox, err);
+}
+
+int sbx_attach(struct sbx_client *client, const char *id, struct sbx_sandbox **out,
+	       struct sbx_error *err)
+{
+	auto_sandbox struct sbx_sandbox *sandbox = calloc(1, sizeof(*sandbox));
+	auto_message struct message reply = { 0 };
+	int ret;
+
+	if (!sandbox)
+		return error_memory(err);
+	sandbox->client = client;
+	ret = link_call(&client->agent, sandbox_request("attach", id), -1, "lease", &reply, err);
+	ret = ret ?: take_lease(sandbox, &reply, err);
+	ret = ret ?: profile_from_text(field_text(reply.json, "profile"), &sandbox->profile, err);
+	if (ret)
+		return ret;
+	/* Its owner wrote the profile, which must not choose among this caller's variables. */
+	if (field_number(reply.json, "uid") != geteuid())
+		sandbox->profile->env_pass[0] = NULL;
+	*out = take_ptr(&sandbox);
+	return 0;
+}
+
+const char *sbx_sandbox_id(const struct sbx_sandbox *sandbox)
+{
+	return sandbox->id;
+}
+
+void sbx_mark_dirty(struct sbx_sandbox *sandbox)
+{
+	sandbox->dirty = true;
+}
+
+void sbx_release(struct sbx_sandbox *sandbox)
+{
+	if (!sandbox)
+		return;
+	if (sandbox->lease) {
+		struct json_object *request = sandbox_request("release", sandbox->id);
+
+		if (sandbox->dirty)
+			field_set_flag(request, "dirty", true);
+		sandbox->lease->spoiled |= line_send(sandbox->lease, request, NULL, 0, NULL) != 0;
+		line_put(sandbox->lease);
+	}
+	link_done(&sandbox->worker);
+	profile_put(sandbox->profile);
+	free(sandbox);
+}
+
+int sbx_destroy(struct sbx_client *client, const char *id, struct sbx_error *err)
+{
+	return link_call(&client->agent, sandbox_request("destroy", id), -1, "done", NULL, err);
+}
+
+static void add_usage(struct sbx_client *client, struct json_object *item)
+{
+	static const char *const figures[] = { "commands", "processes", "cpu_ms", "memory" };
+	auto_sandbox struct sbx_sandbox *sandbox = NULL;
+	auto_message struct message reply = { 0 };
+
+	if (!sbx_attach(client, field_text(item, "sandbox"), &sandbox, NULL) &&
+	    !line_send(&sandbox->worker.first, message_new("usage"), NULL, 0, NULL))
+		line_receive(&sandbox->worker.first, USAGE_TIMEOUT_MS, &reply, NULL);
+	for (size_t i = 0; i < ARRAY_SIZE(figures); i++)
+		field_set(item, figures[i],
+			  json_object_get(field_get(reply.json, figures[i], json_type_int)));
+}
+
+int sbx_list(struct sbx_client *client, char **json, struct sbx_error *err)
+{
+	auto_json struct json_object *list = NULL;
+	auto_free char *text = NULL;
+	int ret = link_fetch(&client->agent, message_new("sandboxes"), "list", &text, err);
+	char *listed;
+
+	if (ret)
+		return ret;
+	list = json_tokener_parse(text);
+	if (!json_object_is_type(list, json_type_array))
+		return error_set(err, SBX_ERR_PROTOCOL, "the agent's list is malformed");
+	for (size_t i = 0; i < json_object_array_length(list); i++)
+		add_usage(client, json_object_array_get_idx(list, i));
+	listed = strdup(json_text(list));
+	if (!listed)
+		return error_memory(err);
+	*json = listed;
+	return 0;
+}
+
+int sbx_ping(struct sbx_sandbox *sandbox, struct sbx_error *err)
+{
+	return link_call(&sandbox->worker, message_new("ping"), -1, "done", NULL, err);
+}
+
+int sbx_shutdown(struct sbx_sandbox *sandbox, struct sbx_error *err)
+{
+	return link_call(&sandbox->worker, message_new("shutdown"), -1, "done", NULL, err);
+}
+
+int sbx_get_env(struct sbx_sandbox *sandbox, const char *name, char **value, struct sbx_error *err)
+{
+	auto_message struct message reply = { 0 };
+	auto_free char **env = NULL;
+	struct json_object *request;
+	int ret = profile_environment(sandbox->profile, NULL, &env, err);
+	char *found;
+
+	if (ret)
+		return ret;
+	request = message_new("get_env");
+	field_set_text(request, "name", name);
+	field_set_texts(request, "env", (const char *const *)env);
+	ret = link_call(&sandbox->worker, request, -1, "done", &reply, err);
+	if (ret)
+		return ret;
+	found = strdup(field_text(reply.json, "value") ?: "");
+	if (!found)
+		return error_memory(err);
+	*value = found;
+	return 0;
+}
