@@ -22,9 +22,9 @@ static __always_inline enum rank alias_rank(struct check *check)
 	struct mount *mount = as(mount, check->alias.at);
 	__u32 wanted = check->alias.wanted;
 
-	if ((__u64)BPF_CORE_READ(mount, mnt.mnt_sb) != check->alias.sb)
+	if ((__u64)peek(mount, mnt.mnt_sb) != check->alias.sb)
 		return RANK_NONE;
-	if (wanted & SBX_RIGHT_WRITE && BPF_CORE_READ(mount, mnt.mnt_flags) & MOUNT_READONLY)
+	if (wanted & SBX_RIGHT_WRITE && peek(mount, mnt.mnt_flags) & MOUNT_READONLY)
 		return RANK_NONE;
 	check->object.mount = check->alias.at;
 	if (path_resolve(check) == SBX_REASON_UNREACHABLE)
@@ -51,13 +51,13 @@ static long alias_step(__u32 index, struct check **context)
 			search->best_rank = rank;
 			search->best = search->at;
 		}
-		next = (__u64)BPF_CORE_READ(mount, mnt_mounts.next);
+		next = (__u64)peek(mount, mnt_mounts.next);
 	} else if (search->at == search->root) {
 		search->finished = 1;
 		return 1;
 	} else {
-		parent = (__u64)BPF_CORE_READ(mount, mnt_parent);
-		next = (__u64)BPF_CORE_READ(mount, mnt_child.next);
+		parent = (__u64)peek(mount, mnt_parent);
+		next = (__u64)peek(mount, mnt_child.next);
 	}
 	search->climbing = next == parent + children;
 	search->at = search->climbing ? parent : next - field_offset(struct mount, mnt_child);
@@ -79,7 +79,7 @@ __noinline int alias_choose(struct check *check, __u32 wanted)
 		.at = root,
 		.root = root,
 		.best = root,
-		.sb = (__u64)BPF_CORE_READ(as(dentry, check->object.dentry), d_sb),
+		.sb = (__u64)peek(as(dentry, check->object.dentry), d_sb),
 		.wanted = wanted,
 	};
 	bpf_loop(ALIAS_STEPS_MAX, alias_step, &check, 0);

@@ -48,11 +48,12 @@ __noinline int audit_loss(__u64 sandbox)
 static __always_inline bool over_share(const struct sbx_report *event)
 {
 	__u64 window = event->boot_ns >> WINDOW_SHIFT;
+	__u64 sandbox = event->origin.sandbox;
 	struct sbx_binding *binding;
 
 	if (bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) < SBX_RING_BYTES / 2)
 		return false;
-	binding = bpf_map_lookup_elem(&bindings, &event->origin.sandbox);
+	binding = bpf_map_lookup_elem(&bindings, &sandbox);
 	if (!binding)
 		return true;
 	if (binding->window != window) {
@@ -81,7 +82,8 @@ __noinline int audit_denial(struct check *check, __u32 reason, __u32 rights)
 	event->pid = bpf_get_current_pid_tgid() >> 32;
 	event->reason = reason;
 	event->rights = rights;
-	event->allowed = check->binding.flags & SBX_TABLE_AUDIT && reason <= SBX_REASON_LAST_AUDITABLE;
+	event->allowed =
+		check->binding.flags & SBX_TABLE_AUDIT && reason <= SBX_REASON_LAST_AUDITABLE;
 	bpf_get_current_comm(event->comm, sizeof(event->comm));
 
 	if (over_share(event))

@@ -215,10 +215,11 @@ static __always_inline __u64 cgroup_sandbox(const struct cgroup *cgroup)
 	__u64 slot = address_of(cgroup) + field_offset(struct cgroup, ancestors);
 	struct cgroup *ancestor = NULL;
 
-	if (BPF_CORE_READ(cgroup, level) < (int)BINDING_LEVEL)
+	if (peek(cgroup, level) < (int)BINDING_LEVEL)
 		return 0;
-	bpf_probe_read_kernel(&ancestor, sizeof(__u64), (void *)(slot + BINDING_LEVEL * sizeof(__u64)));
-	return BPF_CORE_READ(ancestor, kn, id);
+	bpf_probe_read_kernel(&ancestor, sizeof(__u64),
+			      (void *)(slot + BINDING_LEVEL * sizeof(__u64)));
+	return peek(ancestor, kn, id);
 }
 
 #endif

@@ -25,10 +25,10 @@ static __always_inline void prefer_visible_path(struct check *check, const struc
 	struct mount *mount = as(mount, check->object.mount);
 
 	if (bpf_core_field_exists(backing->user_path) &&
-	    (__u64)BPF_CORE_READ(mount, mnt_ns) == MOUNT_NS_PRIVATE &&
-	    !(BPF_CORE_READ(mount, mnt.mnt_flags) & MOUNT_INTERNAL))
-		check_object(check, SBX_OP_EXEC, BPF_CORE_READ(backing, user_path.mnt),
-			     BPF_CORE_READ(backing, user_path.dentry));
+	    (__u64)peek(mount, mnt_ns) == MOUNT_NS_PRIVATE &&
+	    !(peek(mount, mnt.mnt_flags) & MOUNT_INTERNAL))
+		check_object(check, SBX_OP_EXEC, peek(backing, user_path.mnt),
+			     peek(backing, user_path.dentry));
 }
 
 static __always_inline int judge_mapping(struct check *check, const struct file *file)

@@ -7,9 +7,9 @@
 /* Puts the name that the peer was bound to in place of a path. An abstract one starts with @. */
 static __always_inline void name_peer(struct check *check, const struct unix_sock *peer)
 {
-	struct unix_address *address = BPF_CORE_READ(peer, addr);
+	struct unix_address *address = peek(peer, addr);
 	__u64 name = (__u64)address + field_offset(struct unix_address, name) + sizeof(__u16);
-	__u32 size = BPF_CORE_READ(address, len) - sizeof(__u16);
+	__u32 size = peek(address, len) - sizeof(__u16);
 	char *start;
 
 	check->event.path_size = 0;
@@ -29,15 +29,15 @@ static __noinline int judge_peer(struct check *check, const struct sock *other)
 	struct unix_sock *peer = as(unix_sock, address_of(other));
 	bool found = false;
 
-	if (cgroup_sandbox(other->sk_cgrp_data.cgroup) == check->event.origin.sandbox)
+	if (cgroup_sandbox(peek(other, sk_cgrp_data.cgroup)) == check->event.origin.sandbox)
 		return 0;
 	check->event.op = SBX_OP_CONNECT;
-	check->object.dentry = (__u64)BPF_CORE_READ(peer, path.dentry);
+	check->object.dentry = (__u64)peek(peer, path.dentry);
 	if (check->object.dentry)
 		found = !alias_choose(check, SBX_RIGHT_UNIX) && !path_resolve(check);
 	if (!found)
 		name_peer(check, peer);
-	if (other->sk_mark == SBX_AGENT_MARK)
+	if (peek(other, sk_mark) == SBX_AGENT_MARK)
 		return audit_denial(check, SBX_REASON_AGENT_SOCKET, SBX_RIGHT_UNIX);
 	if (found && check->denied & SBX_RIGHT_UNIX)
 		return audit_denial(check, SBX_REASON_PATH_RULE, SBX_RIGHT_UNIX);
@@ -56,7 +56,7 @@ static __always_inline int judge_datagram(struct check *check, const struct sock
 					  const struct sock *other)
 {
 	/* A connected socket was judged when it connected, or came as stdio. */
-	if ((__u64)BPF_CORE_READ(as(unix_sock, address_of(sock)), peer) == address_of(other))
+	if ((__u64)peek(as(unix_sock, address_of(sock)), peer) == address_of(other))
 		return 0;
 	return judge_peer(check, other);
 }
@@ -64,7 +64,7 @@ static __always_inline int judge_datagram(struct check *check, const struct sock
 SEC("lsm/unix_may_send")
 int BPF_PROG(sbx_unix_send, struct socket *socket, struct socket *other, int ret)
 {
-	return checked(ret, judge_datagram(check, socket->sk, other->sk));
+	return checked(ret, judge_datagram(check, peek(socket, sk), peek(other, sk)));
 }
 
 static __always_inline __u64 task_sandbox(const struct task_struct *task)
@@ -105,7 +105,8 @@ int BPF_PROG(sbx_ptrace_traceme, struct task_struct *parent, int ret)
 
 /*
  * This runs in whatever task made the descriptor ready. A command can name only its own namespace's
- * processes as a descriptor's owner, and of those the worker, which never asks for it, is off limits.
+ * processes as a descriptor's owner, and of those the worker, which never asks for it, is off
+ * limits.
  */
 SEC("lsm/file_send_sigiotask")
 int BPF_PROG(sbx_send_sigio, struct task_struct *task, void *owner, int signal, int ret)

@@ -14,14 +14,14 @@ struct held_search {
 static long held_step(__u32 fd, struct held_search *search)
 {
 	struct fdtable *table = bpf_get_current_task_btf()->files->fdt;
-	__u64 slot = (__u64)BPF_CORE_READ(table, fd) + fd * sizeof(__u64);
+	__u64 slot = (__u64)peek(table, fd) + fd * sizeof(__u64);
 	struct file *file = NULL;
 
 	if (fd >= table->max_fds)
 		return 1;
 	bpf_probe_read_kernel(&file, sizeof(__u64), (void *)slot);
-	if ((__u64)BPF_CORE_READ(file, f_path.dentry) != search->object.dentry ||
-	    search->mode & ~BPF_CORE_READ(file, f_mode))
+	if ((__u64)peek(file, f_path.dentry) != search->object.dentry ||
+	    search->mode & ~peek(file, f_mode))
 		return 0;
 	search->found = true;
 	return 1;
@@ -62,21 +62,21 @@ static __always_inline bool is_below_proc_pid(__u64 inode)
 {
 	__u64 container = inode - field_offset(struct proc_inode, vfs_inode);
 
-	return inode && BPF_CORE_READ(as(proc_inode, container), pid);
+	return inode && peek(as(proc_inode, container), pid);
 }
 
 static __always_inline __u32 floor_reason(const struct check *check, __u32 wanted, __u32 type)
 {
 	struct dentry *dentry = as(dentry, check->object.dentry);
-	struct super_block *sb = BPF_CORE_READ(dentry, d_sb);
-	__u32 magic = BPF_CORE_READ(sb, s_magic);
+	struct super_block *sb = peek(dentry, d_sb);
+	__u32 magic = peek(sb, s_magic);
 
 	if (type == S_IFBLK)
 		return SBX_REASON_BLOCK_DEVICE;
 	if (magic == PROC_SUPER_MAGIC) {
-		if (BPF_CORE_READ(sb, s_dev) != check->binding.devices[SBX_FS_PROC])
+		if (peek(sb, s_dev) != check->binding.devices[SBX_FS_PROC])
 			return SBX_REASON_FOREIGN_PROC;
-		if (wanted & SBX_RIGHT_WRITE && !is_below_proc_pid((__u64)BPF_CORE_READ(dentry, d_inode)))
+		if (wanted & SBX_RIGHT_WRITE && !is_below_proc_pid((__u64)peek(dentry, d_inode)))
 			return SBX_REASON_KERNEL_FS;
 	}
 	if (wanted & SBX_RIGHT_WRITE && floor_is_kernel_fs(magic))
@@ -117,16 +117,16 @@ __noinline int path_judge(struct check *check, __u32 wanted, __u32 how)
 
 	if (!check)
 		return -EACCES;
-	inode = BPF_CORE_READ(as(dentry, check->object.dentry), d_inode);
+	inode = peek(as(dentry, check->object.dentry), d_inode);
 	if (how != USE_NAME)
-		type = BPF_CORE_READ(inode, i_mode) & S_IFMT;
+		type = peek(inode, i_mode) & S_IFMT;
 	if (type == S_IFCHR) {
-		if (how == USE_CONTENT && is_ordinary_device(BPF_CORE_READ(inode, i_rdev)))
+		if (how == USE_CONTENT && is_ordinary_device(peek(inode, i_rdev)))
 			return 0;
-		if (BPF_CORE_READ(inode, i_sb, s_dev) == check->binding.devices[SBX_FS_PTS])
+		if (peek(inode, i_sb, s_dev) == check->binding.devices[SBX_FS_PTS])
 			return 0;
 	}
-	if (BPF_CORE_READ(as(mount, check->object.mount), mnt.mnt_flags) & MOUNT_INTERNAL)
+	if (peek(as(mount, check->object.mount), mnt.mnt_flags) & MOUNT_INTERNAL)
 		return judge_nameless(check, wanted);
 
 	failure = path_resolve(check);

@@ -53,6 +53,14 @@ struct backing_file___sbx {
 /* Kernel addresses are kept as numbers where they have to outlive a helper call or a loop. */
 #define as(type, address) ((struct type *)(address))
 
+/* BPF_CORE_READ() would also try to relocate the fields of sbx's own structs in its first argument.
+ */
+#define peek(pointer, ...)                                   \
+	({                                                   \
+		const typeof(*(pointer)) *from_ = (pointer); \
+		BPF_CORE_READ(from_, __VA_ARGS__);           \
+	})
+
 static __always_inline __u64 address_of(const void *pointer)
 {
 	__u64 address = (__u64)pointer;

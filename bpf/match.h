@@ -33,7 +33,7 @@ static __always_inline __u64 match_verdict(const struct arena *arena, __u64 tabl
 }
 
 /* `granted` and `denied` are the halves of a verdict's first word. */
-#define verdict_granted(word) ((word) & 0xffff)
+#define verdict_granted(word) ((word)&0xffff)
 #define verdict_denied(word) ((word) >> 16)
 
 /* What the floor grants on a file system, whatever the table says. Its denials still count. */

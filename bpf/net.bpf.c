@@ -81,7 +81,9 @@ static __noinline int judge_rules(struct check *check)
 
 static __always_inline __u32 family_of(const struct socket *socket)
 {
-	return socket->sk->__sk_common.skc_family;
+	const struct sock *sock = socket->sk;
+
+	return sock ? sock->__sk_common.skc_family : AF_UNSPEC;
 }
 
 static __always_inline bool is_inet(const struct socket *socket)
@@ -93,7 +95,8 @@ static __always_inline bool is_inet(const struct socket *socket)
 static __always_inline bool on_private_stack(const struct check *check, const struct socket *socket)
 {
 	return !(check->binding.flags & SBX_TABLE_HOST_NET) &&
-	       socket->sk->__sk_common.skc_net.net == bpf_get_current_task_btf()->nsproxy->net_ns;
+	       peek(socket, sk, __sk_common.skc_net.net) ==
+		       peek(bpf_get_current_task_btf(), nsproxy, net_ns);
 }
 
 /* The address's own family counts: IPv6 sockets take IPv4 ones, and AF_UNSPEC may stand for it. */
@@ -120,13 +123,14 @@ static __always_inline __u32 read_address(struct sbx_report *event, const struct
 /* The kernel sends what is addressed to nobody to the socket's own address, or to loopback. */
 static __always_inline void resolve_unspecified(__u32 *address, const struct socket *socket)
 {
-	const struct sock_common *common = &socket->sk->__sk_common;
+	const struct sock_common *common = as(sock_common, peek(socket, sk));
 
 	if (address[0] || address[1] || address[3])
 		return;
 	if (address[2] == MAPPED_PREFIX) {
-		address[3] = common->skc_rcv_saddr ?: LOOPBACK_V4;
-	} else if (!address[2] && common->skc_v6_rcv_saddr.in6_u.u6_addr32[2] == MAPPED_PREFIX) {
+		address[3] = peek(common, skc_rcv_saddr) ?: LOOPBACK_V4;
+	} else if (!address[2] &&
+		   peek(common, skc_v6_rcv_saddr.in6_u.u6_addr32[2]) == MAPPED_PREFIX) {
 		address[2] = MAPPED_PREFIX;
 		address[3] = LOOPBACK_V4;
 	} else if (!address[2]) {
@@ -172,9 +176,9 @@ SEC("lsm/socket_sendmsg")
 int BPF_PROG(sbx_socket_sendmsg, struct socket *socket, struct msghdr *message, int size, int ret)
 {
 	if (!message->msg_namelen || !is_inet(socket) || task_is_outside() ||
-	    !BPF_CORE_READ(message, msg_name))
+	    !peek(message, msg_name))
 		return hook_result(ret);
-	return checked(ret, judge_destination(check, socket, BPF_CORE_READ(message, msg_name), true));
+	return checked(ret, judge_destination(check, socket, peek(message, msg_name), true));
 }
 
 static __always_inline int judge_bind(struct check *check, const struct socket *socket,
@@ -196,16 +200,16 @@ int BPF_PROG(sbx_socket_bind, struct socket *socket, void *address, int size, in
 
 static __always_inline int judge_listen(struct check *check, const struct socket *socket)
 {
-	const struct sock_common *common = &socket->sk->__sk_common;
+	const struct sock_common *common = as(sock_common, peek(socket, sk));
 	struct sbx_report *event = &check->event;
 
 	if (on_private_stack(check, socket))
 		return 0;
 	event->op = SBX_OP_LISTEN;
-	event->port = common->skc_num;
+	event->port = peek(common, skc_num);
 	if (family_of(socket) == AF_INET) {
 		event->object[2] = MAPPED_PREFIX;
-		event->object[3] = common->skc_rcv_saddr;
+		event->object[3] = peek(common, skc_rcv_saddr);
 	} else {
 		bpf_core_read(event->object, sizeof(event->object), &common->skc_v6_rcv_saddr);
 	}

@@ -68,7 +68,8 @@ static __noinline bool is_plainly_allowed(struct file *file)
 	word = arena_word(arena, verdict);
 	if (wanted & verdict_denied(word))
 		return false;
-	return !(wanted & ~verdict_granted(word)) || floor_grant(binding, file->f_inode->i_sb->s_dev);
+	return !(wanted & ~verdict_granted(word)) ||
+	       floor_grant(binding, file->f_inode->i_sb->s_dev);
 }
 
 static __always_inline int judge_open(struct check *check, const struct file *file)

@@ -17,7 +17,7 @@ static __always_inline void walk_enter(struct walk *walk, __u64 mount, __u64 den
 {
 	walk->at.mount = mount;
 	walk->at.dentry = dentry;
-	walk->mount_root = (__u64)BPF_CORE_READ(as(mount, mount), mnt.mnt_root);
+	walk->mount_root = (__u64)peek(as(mount, mount), mnt.mnt_root);
 }
 
 static __always_inline void walk_restart(struct check *check, bool verifying)
@@ -57,9 +57,9 @@ static __always_inline __u32 walk_name(struct check *check)
 {
 	struct walk *walk = &check->walk;
 	struct dentry *dentry = as(dentry, walk->at.dentry);
-	__u32 sequence = BPF_CORE_READ(dentry, d_seq.seqcount.sequence);
-	__u64 parent = (__u64)BPF_CORE_READ(dentry, d_parent);
-	__u32 size = BPF_CORE_READ(dentry, d_name.len);
+	__u32 sequence = peek(dentry, d_seq.seqcount.sequence);
+	__u64 parent = (__u64)peek(dentry, d_parent);
+	__u32 size = peek(dentry, d_name.len);
 	__u32 start = walk->start - size;
 
 	walk->torn |= sequence & 1;
@@ -70,10 +70,11 @@ static __always_inline __u32 walk_name(struct check *check)
 	if (size > NAME_MAX || walk->start < size + 2)
 		return SBX_REASON_TOO_LONG;
 	if (!walk->verifying) {
-		const void *name = BPF_CORE_READ(dentry, d_name.name);
+		const void *name = peek(dentry, d_name.name);
 
 		barrier_var(size);
-		if (bpf_probe_read_kernel(&check->path[start % SBX_PATH_MAX], size & NAME_MAX, name))
+		if (bpf_probe_read_kernel(&check->path[start % SBX_PATH_MAX], size & NAME_MAX,
+					  name))
 			walk->torn = 1;
 		check->path[(start - 1) % SBX_PATH_MAX] = '/';
 	}
@@ -96,11 +97,11 @@ static long walk_step(__u32 index, struct check **context)
 		failure = walk_name(check);
 		return failure ? walk_end_pass(check, failure) : 0;
 	}
-	parent = (__u64)BPF_CORE_READ(mount, mnt_parent);
+	parent = (__u64)peek(mount, mnt_parent);
 	if (parent == walk->at.mount)
 		return walk_end_pass(check, SBX_REASON_UNREACHABLE);
 	walk_note(walk, parent);
-	walk_enter(walk, parent, (__u64)BPF_CORE_READ(mount, mnt_mountpoint));
+	walk_enter(walk, parent, (__u64)peek(mount, mnt_mountpoint));
 	return 0;
 }
 
@@ -167,7 +168,7 @@ __noinline int path_resolve(struct check *check)
 	if (walk->failure)
 		return (int)walk->failure;
 	path_match(check);
-	check->granted |= floor_grant(&check->binding,
-				      BPF_CORE_READ(as(dentry, check->object.dentry), d_sb, s_dev));
+	check->granted |=
+		floor_grant(&check->binding, peek(as(dentry, check->object.dentry), d_sb, s_dev));
 	return 0;
 }

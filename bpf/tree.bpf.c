@@ -8,7 +8,7 @@
 static __always_inline __u32 type_of(const struct dentry *dentry)
 {
 	/* A name that does not exist has no inode, and reads as 0. */
-	return dentry->d_inode->i_mode & S_IFMT;
+	return peek(dentry, d_inode, i_mode) & S_IFMT;
 }
 
 static __always_inline int judge_name(struct check *check, const struct path *dir,
