@@ -47,7 +47,8 @@ static long alias_step(__u32 index, struct check **context)
 
 	if (!search->climbing) {
 		rank = alias_rank(check);
-		if (rank > search->best_rank) {
+		/* Of equal ones the later is reported, since a bind mount is made to be used. */
+		if (rank && rank >= search->best_rank) {
 			search->best_rank = rank;
 			search->best = search->at;
 		}

@@ -2,8 +2,9 @@
 /* The verdict on one use of one file: the floor first, then the table. */
 #include "match.h"
 
-/* How far a shell is likely to have moved its standard descriptors. */
-#define HELD_FDS 64
+/* Further than any shell moves its descriptors. */
+#define HELD_FDS 1024
+#define PIPEFS_MAGIC 0x50495045
 
 struct held_search {
 	struct place object;
@@ -101,9 +102,12 @@ static __always_inline int judge_rights(struct check *check, __u32 wanted, bool 
 /* Pipes, sockets and memfds have no name that a rule could match. */
 static __always_inline int judge_nameless(struct check *check, __u32 wanted)
 {
+	/* Others write to the pipe that is a command's stdout, and it must not get to read that. */
+	if (peek(as(dentry, check->object.dentry), d_sb, s_magic) == PIPEFS_MAGIC &&
+	    !is_held_open(check, wanted))
+		return audit_denial(check, SBX_REASON_PIPE, wanted);
 	if (!(wanted & SBX_RIGHT_EXEC) || !(check->binding.flags & SBX_TABLE_EXEC_ALLOW))
 		return 0;
-	check->event.path_size = 0;
 	return audit_denial(check, SBX_REASON_MEMFD, SBX_RIGHT_EXEC);
 }
 
@@ -128,6 +132,10 @@ __noinline int path_judge(struct check *check, __u32 wanted, __u32 how)
 	}
 	if (peek(as(mount, check->object.mount), mnt.mnt_flags) & MOUNT_INTERNAL)
 		return judge_nameless(check, wanted);
+	/* overlayfs repeats a call on a layer's file after its own, which has been judged. */
+	if ((__u64)peek(as(mount, check->object.mount), mnt_ns) == MOUNT_NS_PRIVATE &&
+	    credentials_overridden())
+		return 0;
 
 	failure = path_resolve(check);
 	reason = floor_reason(check, wanted, type);

@@ -77,9 +77,6 @@ static __always_inline int judge_open(struct check *check, const struct file *fi
 	__u32 wanted = open_rights(file);
 	__u32 op = wanted & SBX_RIGHT_WRITE ? SBX_OP_WRITE : SBX_OP_READ;
 
-	/* overlayfs opens a layer's file after its own, which has been judged. */
-	if (mount_namespace(file->f_path.mnt) == MOUNT_NS_PRIVATE && credentials_overridden())
-		return 0;
 	check_object(check, file->f_flags & OPEN_FOR_EXEC ? SBX_OP_EXEC : op, file->f_path.mnt,
 		     file->f_path.dentry);
 	return path_judge(check, wanted, USE_CONTENT);

@@ -9,6 +9,7 @@
 #define WORKSPACE ROOT "/paths"
 #define ENV "fs.deny_read: **/.env"
 #define TOO_LONG "path: longer than PATH_MAX"
+#define PIPE "floor: a pipe reopens only as it is held"
 #define UNREACHABLE "path: outside the sandbox's root"
 
 static const char policy[] = "{'fs': {'read': [" PROBE_READS "], 'write': ['$WORKSPACE'],"
@@ -209,11 +210,11 @@ static void try_stdio_pipes(void)
 		{ "write /dev/stdout", { call_open, "/dev/stdout", O_WRONLY | O_CREAT }, ALLOWED },
 		{ "write /dev/stdin",
 		  { call_open, "/dev/stdin", O_WRONLY },
-		  DENIED("write", UNREACHABLE, "*"),
+		  DENIED("write", PIPE, "pipe"),
 		  { call_open, HELD, O_WRONLY } },
 		{ "read /dev/stdout",
 		  { call_open, "/dev/stdout", O_RDONLY | O_NONBLOCK },
-		  DENIED("read", UNREACHABLE, "*"),
+		  DENIED("read", PIPE, "pipe"),
 		  { call_open, HELD, O_RDONLY | O_NONBLOCK } },
 	};
 	int input[2], output[2], stdio[2];

@@ -44,6 +44,7 @@ static const char *const fixed_rules[SBX_REASON_COUNT] = {
 	[SBX_REASON_DEVICE] = FLOOR_RULE_DEVICE,
 	[SBX_REASON_KERNEL_FS] = FLOOR_RULE_KERNEL_FS,
 	[SBX_REASON_FOREIGN_PROC] = "floor: another /proc",
+	[SBX_REASON_PIPE] = "floor: a pipe reopens only as it is held",
 	[SBX_REASON_SOCKET_KIND] = "floor: only TCP, UDP and unix sockets",
 	[SBX_REASON_AGENT_SOCKET] = "floor: the agent's socket",
 	[SBX_REASON_SIGNAL] = "floor: signals to processes outside",
@@ -112,7 +113,8 @@ static void describe_target(struct buffer *out, const struct sbx_report *report,
 		buffer_printf(out, "process %u", report->object[0]);
 		break;
 	case SBX_REASON_MEMFD:
-		buffer_add_text(out, "memfd");
+	case SBX_REASON_PIPE:
+		buffer_add_text(out, report->reason == SBX_REASON_PIPE ? "pipe" : "memfd");
 		break;
 	default:
 		if (report->reason == SBX_REASON_TOO_LONG)
