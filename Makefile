@@ -58,7 +58,7 @@ programs_in = $(patsubst %.c,$(O)/%,$(wildcard $(1)/*.c))
 TESTS := $(foreach suite,unit selftests library,$(call programs_in,tests/$(suite)))
 BENCHMARKS := $(call programs_in,tests/bench)
 
-.PHONY: all everything install demo test bench lint format clean FORCE
+.PHONY: all everything install demo demo-bpf test bench lint format clean FORCE
 all: $(PROGRAMS) $(PRESETS) $(LIBRARIES)
 everything: all $(TESTS) $(BENCHMARKS)
 
@@ -149,10 +149,10 @@ install: all
 
 # These install what they lack first, so they build in a make of their own.
 PARALLEL := $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
-demo:
+demo demo-bpf:
 	$(Q)scripts/deps build
 	$(Q)$(MAKE) $(PARALLEL) all
-	$(Q)scripts/demo $(O)
+	$(Q)scripts/demo $(O) $(if $(findstring bpf,$@),--guest)
 test:
 	$(Q)scripts/deps build test guest
 	$(Q)$(MAKE) $(PARALLEL) everything
