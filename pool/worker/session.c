@@ -7,6 +7,7 @@
 
 #include "pool/worker/drain.h"
 #include "pool/worker/exec.h"
+#include "pool/worker/files/serve.h"
 #include "pool/worker/job.h"
 #include "pool/worker/usage.h"
 
@@ -142,6 +143,17 @@ static const struct route routes[] = {
 	{ "job_kill", "job:n! signal:n", job_serve_kill },
 	{ "job_watch", "", job_serve_watch },
 	{ "jobs", "", job_serve_list },
+	{ "read", FILES_SHAPE "path:s! max_bytes:n", files_serve },
+	{ "write", FILES_SHAPE "path:s! recursive:b", files_serve },
+	{ "edit", FILES_SHAPE "path:s! old:s! new:s!", files_serve },
+	{ "glob", FILES_SHAPE "pattern:s! path:s", files_serve },
+	{ "grep", FILES_SHAPE "pattern:s! path:s include:s", files_serve },
+	{ "stat", FILES_SHAPE "path:s!", files_serve },
+	{ "list", FILES_SHAPE "path:s!", files_serve },
+	{ "exists", FILES_SHAPE "path:s!", files_serve },
+	{ "mkdir", FILES_SHAPE "path:s! recursive:b", files_serve },
+	{ "remove", FILES_SHAPE "path:s! recursive:b", files_serve },
+	{ "rename", FILES_SHAPE "from:s! to:s!", files_serve },
 	{ "usage", "", usage_serve },
 	{ "get_env", "name:s! env:a", serve_get_env },
 	{ "ping", "", serve_ping },

@@ -58,7 +58,11 @@ struct command {
 
 /* Each table ends in an empty entry. */
 extern const struct command run_commands[], sandbox_commands[], job_commands[], policy_commands[],
-	inspect_commands[], audit_commands[], pool_commands[], doctor_commands[];
+	inspect_commands[], audit_commands[], pool_commands[], doctor_commands[], fs_commands[];
+
+/* fs.c */
+/* WORDS follow "fs". Moves the verb before the ID, and returns its command or NULL. */
+const struct command *fs_take_verb(char **words);
 
 /* arguments.c */
 /* Returns 1 if help was asked for. ARGV starts after the command's name. */

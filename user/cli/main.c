@@ -4,7 +4,7 @@
 #include "cli/cli.h"
 
 static const struct command *const tables[] = {
-	run_commands,	  sandbox_commands, job_commands,  policy_commands,
+	run_commands,	  sandbox_commands, fs_commands, job_commands,  policy_commands,
 	inspect_commands, audit_commands,   pool_commands, doctor_commands,
 };
 
@@ -89,6 +89,11 @@ int main(int argc, char **argv)
 {
 	if (argc == 2 && !strcmp(argv[1], "--version"))
 		return printf("sbxctl %s\n", sbx_version()) < 0;
+	if (argc > 1 && !strcmp(argv[1], "fs")) {
+		const struct command *verb = fs_take_verb(argv + 2);
+
+		return verb ? perform(verb, argv + 3) : print_overview(argv + 1);
+	}
 	for (size_t i = 0; argc > 1 && i < ARRAY_SIZE(tables); i++) {
 		for (const struct command *command = tables[i]; command->name; command++) {
 			int words = match(command, argv + 1);
