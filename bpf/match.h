@@ -1,40 +1,65 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* Running a table, whose format is in sbx_table.h. States here are offsets into the arena. */
+/* Running a table, whose format is in sbx_table.h. A state here is a pointer to its cell. */
 #ifndef SBX_BPF_MATCH_H
 #define SBX_BPF_MATCH_H
 
 #include "check.h"
 
 #define ALL_RIGHTS 0xffffU
+#define STATE_MASK (SBX_TABLE_WORDS_MAX - 1)
 
-static __always_inline __u64 match_start(const struct arena *arena, __u64 table)
+/* Returns NULL if there is no arena. The verifier sees room for the largest table behind it. */
+static __always_inline const __u32 *match_table(__u32 offset)
 {
-	return table + table_field(arena, table, start);
+	const struct arena *arena = arena_get();
+	__u64 index = offset;
+
+	barrier_var(index);
+	return arena && index <= SBX_TABLE_OFFSET_MAX ? arena->words + index : NULL;
 }
 
-static __always_inline __u64 match_step(const struct arena *arena, __u64 table, __u64 state,
-					__u8 byte)
+static __always_inline const struct sbx_table_header *match_header(const __u32 *table)
 {
-	__u32 cell = arena_word(arena, state + byte);
-
-	if (SBX_CELL_LABEL(cell) != byte)
-		cell = arena_word(arena, state);
-	return table + SBX_CELL_VALUE(cell);
+	return (const struct sbx_table_header *)table;
 }
 
-/* Where the state's struct sbx_verdict lies in the arena, or 0 if the table has none for it. */
-static __always_inline __u64 match_verdict(const struct arena *arena, __u64 table, __u64 state)
+static __always_inline const __u32 *match_state(const __u32 *table, __u64 offset)
 {
-	__u64 index = SBX_CELL_VALUE(arena_word(arena, state - 1));
-
-	if (index >= table_field(arena, table, verdict_count))
-		return 0;
-	return table + table_field(arena, table, verdicts) + index * SBX_VERDICT_WORDS;
+	return table + (offset & STATE_MASK);
 }
 
-/* `granted` and `denied` are the halves of a verdict's first word. */
-#define verdict_granted(word) ((word)&0xffff)
-#define verdict_denied(word) ((word) >> 16)
+/* This runs for every byte of every path, and takes the compiler twice as many instructions. */
+static __always_inline const __u32 *match_step(const __u32 *table, const __u32 *state, __u64 byte)
+{
+	const __u32 *next;
+	__u64 label;
+
+	asm volatile("%[label] = %[byte]\n"
+		     "%[label] <<= 2\n"
+		     "%[label] += %[state]\n"
+		     "%[next] = *(u32 *)(%[label] + 0)\n"
+		     "%[label] = *(u8 *)(%[label] + 0)\n"
+		     "if %[label] == %[byte] goto +1\n"
+		     "%[next] = *(u32 *)(%[state] + 0)\n"
+		     "%[next] >>= 6\n"
+		     "%[next] &= %[mask]\n"
+		     "%[next] += %[table]\n"
+		     : [next] "=&r"(next), [label] "=&r"(label)
+		     : [state] "r"(state), [byte] "r"(byte), [table] "r"(table),
+		       [mask] "i"(STATE_MASK * 4));
+	return next;
+}
+
+/* Returns NULL if the table has no verdict for the state at that offset. */
+static __always_inline const struct sbx_verdict *match_verdict(const __u32 *table, __u64 offset)
+{
+	__u64 index = SBX_CELL_VALUE(*match_state(table, offset - 1));
+
+	if (index >= match_header(table)->verdict_count)
+		return NULL;
+	return (const struct sbx_verdict *)match_state(table, match_header(table)->verdicts +
+								      index * SBX_VERDICT_WORDS);
+}
 
 /* What the floor grants on a file system, whatever the table says. Its denials still count. */
 static __always_inline __u32 floor_grant(const struct sbx_binding *binding, __u32 device)

@@ -3,6 +3,7 @@
 #include "match.h"
 
 #define SHORT_PATH 256
+#define CHUNK 8
 
 static __always_inline __u32 open_rights(const struct file *file)
 {
@@ -38,38 +39,47 @@ static __always_inline bool is_plain(const struct file *file, __u32 wanted)
 	       (__u64)bpf_get_current_task_btf()->nsproxy->mnt_ns;
 }
 
+/* Whole chunks need no test for the path's end. */
+static __always_inline const struct sbx_verdict *match_short(const __u32 *table, const __u8 *path,
+							     __u64 size)
+{
+	const __u32 *state = match_state(table, match_header(table)->start);
+
+	for (__u64 done = CHUNK; done < SHORT_PATH && done <= size; done += CHUNK, path += CHUNK) {
+#pragma unroll
+		for (int i = 0; i < CHUNK; i++)
+			state = match_step(table, state, path[i]);
+	}
+#pragma unroll
+	for (int i = 0; i < CHUNK - 1 && path[i]; i++)
+		state = match_step(table, state, path[i]);
+	return match_verdict(table, state - table);
+}
+
 /* Allows the usual open with a path on the stack. It never denies: the full check does that. */
 static __noinline bool is_plainly_allowed(struct file *file)
 {
-	const struct arena *arena = arena_get();
 	__u32 wanted = open_rights(file);
 	__u64 sandbox = current_sandbox();
 	const struct sbx_binding *binding = bpf_map_lookup_elem(&bindings, &sandbox);
 	__u8 path[SHORT_PATH] __attribute__((aligned(8))) = { 0 };
-	__u64 table, state, verdict;
-	__u8 last = 0;
-	__u32 word;
+	const struct sbx_verdict *verdict;
+	const __u32 *table;
+	__u64 last;
 
-	if (!binding || !arena || binding->flags & SBX_BINDING_WORKER || !is_plain(file, wanted))
+	if (!binding || binding->flags & SBX_BINDING_WORKER || !is_plain(file, wanted))
 		return false;
-	/* A file that was moved out from under its bind mount reads as "/". */
-	if (bpf_d_path((struct path *)&file->f_path, (char *)path, sizeof(path)) <= 2)
+	last = bpf_d_path((struct path *)&file->f_path, (char *)path, sizeof(path)) - 2;
+	barrier_var(last);
+	/* A file that was moved out from under its bind mount reads as "/", an unlinked one ends in
+	 * " (deleted)". */
+	if (!last || last >= SHORT_PATH - 1 || path[last] == ')')
 		return false;
-	table = binding->table;
-	state = match_start(arena, table);
-	for (int i = 0; i < SHORT_PATH && path[i]; i++) {
-		last = path[i];
-		state = match_step(arena, table, state, last);
-	}
-	verdict = match_verdict(arena, table, state);
-	/* An unlinked file's path ends in " (deleted)". */
-	if (!verdict || last == ')')
+	table = match_table(binding->table);
+	verdict = table ? match_short(table, path, last + 1) : NULL;
+	if (!verdict || wanted & verdict->denied)
 		return false;
-	word = arena_word(arena, verdict);
-	if (wanted & verdict_denied(word))
-		return false;
-	return !(wanted & ~verdict_granted(word)) ||
-	       floor_grant(binding, file->f_inode->i_sb->s_dev);
+	return !(wanted & ~verdict->granted) || floor_grant(binding, file->f_inode->i_sb->s_dev);
 }
 
 static __always_inline int judge_open(struct check *check, const struct file *file)

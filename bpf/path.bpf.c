@@ -107,38 +107,37 @@ static long walk_step(__u32 index, struct check **context)
 
 static long match_chunk(__u32 index, struct check **context)
 {
-	const struct arena *arena = arena_get();
 	struct check *check = *context;
-	__u64 state = check->state;
+	const __u32 *table = match_table(check->binding.table);
 	__u64 at = check->cursor;
+	const __u32 *state;
 
-	if (!arena)
+	if (!table)
 		return 1;
+	state = match_state(table, check->state);
 	for (int i = 0; i < MATCH_CHUNK && at < SBX_PATH_MAX; i++, at++)
-		state = match_step(arena, check->binding.table, state, check->path[at]);
-	check->state = state;
+		state = match_step(table, state, (__u8)check->path[at]);
+	check->state = state - table;
 	check->cursor = at;
 	return at >= SBX_PATH_MAX;
 }
 
 static __always_inline void path_match(struct check *check)
 {
-	const struct arena *arena = arena_get();
-	__u64 verdict;
-	__u32 word;
+	const __u32 *table = match_table(check->binding.table);
+	const struct sbx_verdict *verdict;
 
-	if (!arena)
+	if (!table)
 		return;
 	check->cursor = check->walk.start;
-	check->state = match_start(arena, check->binding.table);
+	check->state = match_header(table)->start;
 	bpf_loop(SBX_PATH_MAX / MATCH_CHUNK, match_chunk, &check, 0);
-	verdict = match_verdict(arena, check->binding.table, check->state);
+	verdict = match_verdict(table, check->state);
 	if (!verdict || check->cursor < SBX_PATH_MAX)
 		return;
-	word = arena_word(arena, verdict);
-	check->granted = verdict_granted(word);
-	check->denied = verdict_denied(word);
-	check->subtree = arena_word(arena, verdict + 1);
+	check->granted = verdict->granted;
+	check->denied = verdict->denied;
+	check->subtree = verdict->subtree;
 }
 
 /*

@@ -11,6 +11,8 @@
 #define SBX_BPF_LAYOUT 1
 
 #define SBX_ARENA_WORDS (8U << 20) /* a power of two */
+/* A table starts no later than this, so that no state of any table lies outside the arena. */
+#define SBX_TABLE_OFFSET_MAX ((6U << 20) - 256)
 #define SBX_BINDINGS_MAX 8192
 #define SBX_LOSSES_MAX 4096
 #define SBX_RING_BYTES (4U << 20)

@@ -12,6 +12,8 @@
 
 #define ARENA_BYTES (SBX_ARENA_WORDS * sizeof(uint32_t))
 
+_Static_assert(SBX_TABLE_OFFSET_MAX + SBX_TABLE_WORDS_MAX < SBX_ARENA_WORDS, "the last table must fit");
+
 int arena_init(struct arena *arena, int map_fd, struct sbx_error *err)
 {
 	void *words = mmap(NULL, ARENA_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, map_fd, 0);
@@ -64,7 +66,7 @@ int arena_get(struct arena *arena, const uint32_t *table, struct loaded_table **
 		}
 	}
 	offset = find_gap(arena, words, &after);
-	if (words > SBX_ARENA_WORDS - offset)
+	if (offset > SBX_TABLE_OFFSET_MAX)
 		return error_set(err, SBX_ERR_LIMIT, "the policies in use fill the agent's %zu MiB",
 				 ARENA_BYTES >> 20);
 	loaded = calloc(1, sizeof(*loaded));
