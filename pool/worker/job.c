@@ -220,13 +220,14 @@ int job_serve_wait(void *owner, struct message *request, struct sbx_error *err)
 
 int job_serve_kill(void *owner, struct message *request, struct sbx_error *err)
 {
-	uint64_t number = field_number(request->json, "signal") ?: SIGKILL;
+	bool named = field_get(request->json, "signal", json_type_int);
+	uint64_t number = named ? field_number(request->json, "signal") : SIGKILL;
 	struct session *session = owner;
 	struct job *job = find_requested(session, request, err);
 
 	if (!job)
 		return -ENOENT;
-	if (number >= NSIG)
+	if (!number || number >= NSIG)
 		return error_set(err, SBX_ERR_INVALID, "there is no signal %" PRIu64, number);
 	if (job->command)
 		command_signal(job->command, (int)number, true);

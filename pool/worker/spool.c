@@ -54,6 +54,14 @@ int spool_init(struct spool *spool, struct event_base *loop)
 	return -ENOMEM;
 }
 
+/* How many of the SIZE bytes before END are left without the rest of a UTF-8 character. */
+static size_t from_character(const char *end, size_t size)
+{
+	for (int skipped = 0; skipped < 3 && (*(end - size) & 0xc0) == 0x80; skipped++)
+		size--;
+	return size;
+}
+
 int spool_read(struct spool *spool, uint64_t offset)
 {
 	uint64_t size;
@@ -62,7 +70,8 @@ int spool_read(struct spool *spool, uint64_t offset)
 	for (size_t done = 0; done < SPOOL_KEPT && spool->event && read_chunk(spool); done += CHUNK)
 		;
 	size = offset < spool->total ? spool->total - offset : 0;
-	size = size < SPOOL_KEPT ? size : SPOOL_KEPT;
+	if (size > SPOOL_KEPT)
+		size = from_character(spool->kept.data + spool->kept.size, SPOOL_KEPT);
 	return memfd_from(size ? spool->kept.data + spool->kept.size - size : "", size);
 }
 

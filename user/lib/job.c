@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Background commands. */
 #include <inttypes.h>
+#include <signal.h>
 
 #include "base/system.h"
 #include "lib/exec.h"
@@ -104,8 +105,11 @@ int sbx_job_wait(struct sbx_sandbox *sandbox, uint64_t job, int timeout_ms,
 
 int sbx_job_kill(struct sbx_sandbox *sandbox, uint64_t job, int signal, struct sbx_error *err)
 {
-	struct json_object *request = about_job("job_kill", job);
+	struct json_object *request;
 
-	field_set_number(request, "signal", (unsigned int)signal);
+	if (signal <= 0 || signal >= NSIG)
+		return error_set(err, SBX_ERR_INVALID, "there is no signal %d", signal);
+	request = about_job("job_kill", job);
+	field_set_number(request, "signal", signal);
 	return link_call(&sandbox->worker, request, -1, "done", NULL, err);
 }

@@ -220,9 +220,7 @@ int sbx_process_write(struct sbx_process *process, const void *data, size_t size
 int sbx_process_resize(struct sbx_process *process, unsigned int rows, unsigned int columns,
 		       struct sbx_error *err)
 {
-	int ret = streams_resize(&process->streams, rows, columns);
-
-	return ret ? error_system(err, ret, "cannot resize the command's terminal") : 0;
+	return streams_resize(&process->streams, rows, columns, err);
 }
 
 int sbx_process_signal(struct sbx_process *process, int signal, bool group, struct sbx_error *err)

@@ -31,13 +31,19 @@ int sbx_pty_leave(struct sbx_sandbox *sandbox, int master, struct sbx_error *err
 	return line_send(&sandbox->worker.first, message_new("drain"), &master, 1, err);
 }
 
-int streams_resize(const struct streams *streams, unsigned int rows, unsigned int columns)
+int streams_resize(const struct streams *streams, unsigned int rows, unsigned int columns,
+		   struct sbx_error *err)
 {
 	struct winsize size = { .ws_row = rows, .ws_col = columns };
 
-	if (streams->master < 0 || rows > UINT16_MAX || columns > UINT16_MAX)
-		return streams->master < 0 ? -ENOTTY : -ERANGE;
-	return ioctl(streams->master, TIOCSWINSZ, &size) < 0 ? -errno : 0;
+	if (streams->master < 0)
+		return error_set(err, SBX_ERR_INVALID, "the command has no terminal");
+	if (rows > UINT16_MAX || columns > UINT16_MAX)
+		return error_set(err, SBX_ERR_INVALID, "a terminal has up to %d rows and columns",
+				 UINT16_MAX);
+	if (ioctl(streams->master, TIOCSWINSZ, &size) < 0)
+		return error_system(err, errno, "cannot resize the command's terminal");
+	return 0;
 }
 
 static int open_terminal(struct streams *streams, struct sbx_sandbox *sandbox,
@@ -51,8 +57,29 @@ static int open_terminal(struct streams *streams, struct sbx_sandbox *sandbox,
 	streams->ends[0] = fcntl(streams->master, F_DUPFD_CLOEXEC, 3);
 	streams->ends[1] = fcntl(streams->master, F_DUPFD_CLOEXEC, 3);
 	ret = streams->ends[0] < 0 || streams->ends[1] < 0 ? -errno : fd_set_nonblocking(streams->master);
-	ret = ret ?: streams_resize(streams, opts->rows ?: ROWS_DEFAULT, opts->columns ?: COLUMNS_DEFAULT);
-	return ret ? error_system(err, ret, "cannot set up the terminal") : 0;
+	if (ret)
+		return error_system(err, ret, "cannot set up the terminal");
+	return streams_resize(streams, opts->rows ?: ROWS_DEFAULT, opts->columns ?: COLUMNS_DEFAULT,
+			      err);
+}
+
+static void add_input(struct streams *streams, const char *data, size_t size)
+{
+	buffer_add(&streams->input, data, size);
+	if (size)
+		streams->mid_line = data[size - 1] != '\n' && data[size - 1] != '\r';
+}
+
+/* Within a line, the end-of-file key only hands over what was typed, so it takes a second one. */
+static void type_end_of_file(struct streams *streams)
+{
+	struct termios modes;
+
+	if (tcgetattr(streams->master, &modes) < 0)
+		return;
+	if (streams->mid_line && modes.c_lflag & ICANON)
+		buffer_add(&streams->input, &modes.c_cc[VEOF], 1);
+	buffer_add(&streams->input, &modes.c_cc[VEOF], 1);
 }
 
 static int open_pipe(struct streams *streams, int index)
@@ -77,7 +104,7 @@ int streams_open(struct streams *streams, struct sbx_sandbox *sandbox,
 	*streams = (struct streams){ .ends = { -1, -1, -1 }, .theirs = { -1, -1, -1 }, .master = -1, .input_ends = !stays_open };
 	if (opts->stdio && (terminal || (has_input && opts->stdio[0] != SBX_STDIO_DEFAULT)))
 		return error_set(err, SBX_ERR_INVALID, "`stdio` excludes a terminal and other input");
-	buffer_add(&streams->input, opts->input, opts->input ? opts->input_size : 0);
+	add_input(streams, opts->input, opts->input ? opts->input_size : 0);
 	if (streams->input.failed)
 		return error_memory(err);
 	if (terminal)
@@ -133,8 +160,6 @@ void streams_flush(struct streams *streams)
 
 int streams_queue(struct streams *streams, const void *data, size_t size, struct sbx_error *err)
 {
-	struct termios modes;
-
 	if (streams->input_ends)
 		return error_set(err, SBX_ERR_INVALID, "the command's input is not open");
 	if (streams->input_sent > streams->input.size / 2) {
@@ -146,9 +171,9 @@ int streams_queue(struct streams *streams, const void *data, size_t size, struct
 				 INPUT_WAITING_MAX >> 20);
 	streams->input_ends = !data;
 	if (data)
-		buffer_add(&streams->input, data, size);
-	else if (streams->master >= 0 && !tcgetattr(streams->master, &modes))
-		buffer_add(&streams->input, &modes.c_cc[VEOF], 1);
+		add_input(streams, data, size);
+	else if (streams->master >= 0)
+		type_end_of_file(streams);
 	if (streams->input.failed)
 		return error_memory(err);
 	streams_flush(streams);

@@ -13,6 +13,7 @@ struct streams {
 	struct buffer input;
 	size_t input_sent;
 	bool input_ends;
+	bool mid_line; /* the input so far ends within a line */
 };
 
 /* Sets STDIO to what the command is to get. STREAMS needs streams_done() even after a failure. */
@@ -29,6 +30,7 @@ bool streams_want_to_write(const struct streams *streams);
 bool streams_is_open(const struct streams *streams, int stream);
 /* Reads stdout (1) or stderr (2). Returns 0 if there is nothing now. */
 size_t streams_read(struct streams *streams, int stream, char *data, size_t size);
-int streams_resize(const struct streams *streams, unsigned int rows, unsigned int columns);
+int streams_resize(const struct streams *streams, unsigned int rows, unsigned int columns,
+		   struct sbx_error *err);
 
 #endif
