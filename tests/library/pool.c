@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: MIT
+/* The warm pool, through libsbx. */
+#include <sys/wait.h>
+
+#include "areas/areas.h"
+
+static void bad_settings_stop_the_agent(void **state)
+{
+	static const char *const examples[][2] = {
+		{ "\"max_idle\": 0", "max_idle" },
+		{ "\"max_workers\": 0", "max_workers" },
+		{ "\"max_queue\": 0", "max_queue" },
+		{ "\"max_uses\": 0", "max_uses" },
+		{ "\"min_warm\": -1", "min_warm" },
+		{ "\"min_warm\": 3, \"max_idle\": 2", "min_warm" },
+		{ "\"idle_time\": \"soon\"", "idle_time" },
+		{ "\"health_timeout\": 0", "health_timeout" },
+		{ "\"max_idel\": 1", "max_idle" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(examples); i++) {
+		auto_buffer struct buffer log = { 0 };
+		int status = agent_try(examples[i][0], &log);
+
+		agent_stop();
+		assert_int_equal(status, W_EXITCODE(1, 0));
+		assert_contains(log.data, "sbxd.json");
+		assert_contains(log.data, examples[i][1]);
+		assert_int_equal(access(agent_socket(), F_OK), -1);
+	}
+}
+
+AREA(config, cmocka_unit_test(bad_settings_stop_the_agent));
+
+static void use_three_at_once(struct sbx_policy *policy)
+{
+	struct sbx_sandbox *sandboxes[] = { acquire(policy), acquire(policy), acquire(policy) };
+
+	for (size_t i = 0; i < ARRAY_SIZE(sandboxes); i++)
+		dispose(sandboxes[i]);
+}
+
+static void idle_workers_are_reaped_down_to_the_minimum(void **state)
+{
+	struct sbx_policy *policy = open_policy(OPEN_FS);
+	pid_t kept;
+
+	use_three_at_once(policy);
+	assert_pool(.idle = 1, .spawned = 3, .killed_idle = 2);
+	kept = only_worker();
+	/* By the time that another bucket has been reaped, the idle time has passed again. */
+	use_three_at_once(open_policy_in("..", NULL));
+	assert_pool(.idle = 2, .spawned = 6, .killed_idle = 4);
+	assert_true(process_exists(kept));
+	shell(acquire(policy), ":");
+	assert_int_equal(pool_state().reused, 1);
+}
+
+static void the_minimum_is_refilled_without_a_request(void **state)
+{
+	struct sbx_sandbox *sandbox = any_sandbox();
+
+	sbx_mark_dirty(sandbox);
+	dispose(sandbox);
+	assert_pool(.idle = 1, .spawned = 2, .killed_error = 1);
+	assert_ok(sbx_pool_drain(client, NULL, &err));
+	assert_pool(.spawned = 2, .killed_error = 1, .killed_idle = 1);
+}
+
+AREA(reaping, TEST(idle_workers_are_reaped_down_to_the_minimum),
+     TEST(the_minimum_is_refilled_without_a_request));
+
+int main(int argc, char **argv)
+{
+	char settings[200];
+	int failed;
+
+	fixture_init(argv);
+	failed = area_run(&config_area);
+
+	snprintf(settings, sizeof(settings),
+		 "\"max_idle\": %d, \"max_workers\": %d, \"max_queue\": %d, \"max_uses\": %d, "
+		 "\"health_timeout\": \"%s\"",
+		 MAX_IDLE, MAX_WORKERS, MAX_QUEUE, MAX_USES, in_guest() ? "2s" : "1s");
+	agent_start(settings);
+	failed += area_run(&workers_area);
+	failed += area_run(&buckets_area);
+	if (!geteuid())
+		failed += area_run(&users_area);
+	failed += area_run(&reset_area);
+	failed += area_run(&queue_area);
+	failed += area_run(&shutdown_area);
+	failed += agent_stop() != 0;
+
+	snprintf(settings, sizeof(settings),
+		 "\"max_workers\": %d, \"min_warm\": 1, \"idle_time\": \"100ms\"", MAX_WORKERS);
+	agent_start(settings);
+	failed += area_run(&reaping_area);
+	failed += area_run(&full_shutdown_area);
+	return agent_stop() || failed;
+}
