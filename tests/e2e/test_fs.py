@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """File operations: `sbxctl fs`, and the wire messages where a case needs no more than those."""
 import contextlib
+import functools
 import json
 import os
 import random
@@ -79,7 +80,10 @@ class Sandbox:
     def __init__(self, client, policy=None):
         chosen = ["-p", client.policy(policy), "--best-effort"] if policy else []
         self.client, self.id = client, client.ctl("create", *chosen).ok().strip()
-        self.wire = self.connect()
+
+    @functools.cached_property
+    def wire(self):
+        return self.connect()
 
     def connect(self):
         with socket.socket(socket.AF_UNIX) as connection:
@@ -96,7 +100,8 @@ class Sandbox:
         return json.loads(self.fs(*args, "--json").ok())
 
     def close(self):
-        self.wire.close()
+        if "wire" in vars(self):
+            self.wire.close()
         self.client.ctl("destroy", self.id)
 
 
@@ -408,8 +413,20 @@ def test_they_work_under_an_exec_allow_list_until_shutdown(sbx, closing):
     box = closing(Sandbox(sbx, {"exec": {"allow": []}}))
     box.fs("write", "file", "text").ok()
     assert box.fs("grep", "ex").ok() == "file:1:text\n"
+    box.wire.done("ping")
     box.fs("shutdown").ok()
     assert box.wire.connection.recv(1) == b""
+
+
+@pytest.mark.slow
+def test_they_work_in_a_user_namespace(new_agent, new_client, closing):
+    client = new_client(new_agent(host.USER, enforcer="landlock").start(), host.USER)
+    path = client.write("file", "old", 0o640)
+    client.write("secret")
+    box = closing(Sandbox(client, {"fs": {"deny_read": ["secret"]}}))
+    box.fs("write", path, "new").ok()
+    assert (path.read_text(), path.stat().st_mode & 0o777) == ("new", 0o640)
+    box.fs("read", "secret").failed(1, "policy_denied: ")
 
 
 @pytest.mark.slow

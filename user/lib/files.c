@@ -281,16 +281,16 @@ int sbx_file_edit(struct sbx_sandbox *sandbox, const char *path, const char *old
 	return link_call(&sandbox->worker, request, -1, "done", NULL, err);
 }
 
-void sbx_entries_free(struct sbx_entries *public)
+void sbx_entries_free(struct sbx_entries *entries)
 {
-	struct entries *entries = (struct entries *)public;
+	struct entries *whole = (struct entries *)entries;
 
-	if (!entries)
+	if (!whole)
 		return;
-	free((void *)public->items);
-	free(entries->items);
-	json_object_put(entries->reply);
-	free(entries);
+	free((void *)entries->items);
+	free(whole->items);
+	json_object_put(whole->reply);
+	free(whole);
 }
 
 static struct sbx_entry parse_entry(struct json_object *json)
