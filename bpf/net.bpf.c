@@ -5,6 +5,11 @@
 #include <bpf/bpf_endian.h>
 
 #define NETLINK_ROUTE 0
+#define IPPROTO_IPV6_LEVEL 41
+#define IPPROTO_ROUTING_HEADER 43
+#define IPV6_2292RTHDR 5
+#define IPV6_RTHDR 57
+#define CONTROL_MESSAGES_MAX 16
 #define MAPPED_PREFIX bpf_htonl(0xffff)
 #define LOOPBACK_V4 bpf_htonl(0x7f000001)
 
@@ -171,10 +176,32 @@ int BPF_PROG(sbx_socket_connect, struct socket *socket, void *address, int size,
 	return checked(ret, judge_destination(check, socket, address, false));
 }
 
+/* A routing header would send the packet to another address than the one that was judged. */
+static __always_inline bool may_reroute(const struct msghdr *message)
+{
+	const char *control = peek(message, msg_control);
+	__u64 size = message->msg_controllen;
+	__u64 at = 0;
+
+	for (int i = 0; i < CONTROL_MESSAGES_MAX && at < size; i++) {
+		struct cmsghdr header = { 0 };
+
+		bpf_probe_read_kernel(&header, sizeof(header), control + at);
+		if (header.cmsg_level == IPPROTO_IPV6_LEVEL &&
+		    (header.cmsg_type == IPV6_RTHDR || header.cmsg_type == IPV6_2292RTHDR))
+			return true;
+		at += (header.cmsg_len + 7) & ~7ULL;
+	}
+	return at < size;
+}
+
 /* Covers unconnected UDP, and TCP Fast Open, which connects here. */
 SEC("lsm/socket_sendmsg")
 int BPF_PROG(sbx_socket_sendmsg, struct socket *socket, struct msghdr *message, int size, int ret)
 {
+	if (message->msg_controllen && family_of(socket) == AF_INET6 && !task_is_outside() &&
+	    may_reroute(message))
+		return checked(ret, refuse_kind(check, AF_INET6, SOCK_DGRAM, IPPROTO_ROUTING_HEADER));
 	if (!message->msg_namelen || !is_inet(socket) || task_is_outside() ||
 	    !peek(message, msg_name))
 		return hook_result(ret);

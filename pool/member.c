@@ -27,7 +27,7 @@ static void fail(struct member *member, enum sbx_code code, const char *why)
 	member->context->handlers->failed(member, &err);
 }
 
-static int accept_mounts(struct member *member, const struct message *message,
+static int accept_mounts(struct member *member, struct message *message,
 			 struct sbx_error *err)
 {
 	struct json_object *list = field_get(message->json, "devices", json_type_array);
@@ -39,6 +39,9 @@ static int accept_mounts(struct member *member, const struct message *message,
 		return ret;
 	for (size_t fs = 0; fs < SBX_FS_COUNT; fs++)
 		devices[fs] = list ? json_object_get_uint64(json_object_array_get_idx(list, fs)) : 0;
+	if (!message->fd_count)
+		return error_set(err, SBX_ERR_INTERNAL, "cannot watch the sandbox's mounts");
+	member->mounts_fd = take_fd(&message->fds[0]);
 	member->mounted = true;
 	return enforcer->ops->bind(enforcer, &member->confinement, devices, err);
 }
@@ -54,8 +57,6 @@ static void on_message(void *owner, struct message *message)
 		      accept_mounts(member, message, &err)) {
 		member->context->handlers->failed(member, &err);
 	} else if (mounted) {
-		if (member->mounts_fd < 0 && message->fd_count)
-			member->mounts_fd = take_fd(&message->fds[0]);
 		evtimer_del(member->deadline);
 		member->state = MEMBER_IDLE;
 		member->heard_us = clock_now_us();
@@ -68,9 +69,13 @@ static void on_closed(void *owner)
 	fail(owner, SBX_ERR_UNAVAILABLE, "the sandbox's worker has ended");
 }
 
-static void remove_cgroups(struct member *member)
+/* PID 1 exits last, so the whole namespace is empty then. A tracer can keep it from being reaped. */
+static void clear_away(struct member *member)
 {
-	if (cgroup_box_remove(&member->context->site->cgroups, &member->box) == -EBUSY)
+	siginfo_t info = { 0 };
+
+	if ((!waitid(P_PIDFD, member->pidfd, &info, WEXITED | WNOHANG) && !info.si_pid) ||
+	    cgroup_box_remove(&member->context->site->cgroups, &member->box) == -EBUSY)
 		set_deadline(member, REMOVE_RETRY_MS);
 	else
 		member->context->handlers->gone(member);
@@ -81,19 +86,14 @@ static void on_deadline(int fd, short what, void *context)
 	struct member *member = context;
 
 	if (member->state == MEMBER_DYING)
-		remove_cgroups(member);
+		clear_away(member);
 	else
 		fail(member, SBX_ERR_TIMEOUT, "the sandbox's worker did not get ready in time");
 }
 
-/* PID 1 exits last, so this means that the whole namespace is empty. */
-static void on_exited(int fd, short what, void *context)
+static void on_exited(int fd, short what, void *member)
 {
-	struct member *member = context;
-	siginfo_t info;
-
-	waitid(P_PIDFD, member->pidfd, &info, WEXITED);
-	remove_cgroups(member);
+	clear_away(member);
 }
 
 static int launch(struct member *member, const struct identity *identity, const struct spec *spec,

@@ -335,6 +335,38 @@ static int unless_unreachable(int ret)
 	return ret == -ENOENT || ret == -EACCES || ret == -ENOTDIR || ret == -ELOOP ? 0 : ret;
 }
 
+/* A mount point cannot be renamed, even once it is covered. Spares folders that cannot be anyway. */
+static int pin_ancestors(const char *path)
+{
+	char folder[PATH_MAX];
+	int ret = 0;
+
+	for (const char *slash = path ? strchr(path + 1, '/') : NULL; !ret && slash;
+	     slash = strchr(slash + 1, '/')) {
+		auto_close int target = -1;
+		auto_close int tree = -1;
+		struct statx st;
+
+		snprintf(folder, sizeof(folder), "%.*s", (int)(slash - path), path);
+		target = open_exact(AT_FDCWD, folder);
+		if (target < 0 || statx(target, "", AT_EMPTY_PATH, 0, &st) < 0)
+			return unless_unreachable(target < 0 ? target : -errno);
+		if (st.stx_attributes & STATX_ATTR_MOUNT_ROOT || faccessat(target, "..", W_OK, AT_EACCESS))
+			continue;
+		tree = clone_tree(target, "", 0);
+		ret = attach(tree, target);
+	}
+	return ret;
+}
+
+/* Otherwise a command could move the agent's files away, and put its own in their place. */
+static int pin_agent(struct build *build, struct sbx_error *err)
+{
+	int ret = pin_ancestors(build->request->agent_state) ?: pin_ancestors(build->request->agent_socket);
+
+	return ret ? error_system(err, ret, "cannot protect the agent's folders") : 0;
+}
+
 static int protect_agent(struct build *build, struct sbx_error *err)
 {
 	const struct mounts_request *request = build->request;
@@ -391,7 +423,7 @@ int mounts_build(const struct mounts_request *request, dev_t devices[SBX_FS_COUN
 		 struct sbx_error *err)
 {
 	static int (*const stages[])(struct build *, struct sbx_error *) = {
-		clone_sources, seal_host, make_masks, run_steps, mount_remaining_private, show_devices, protect_agent, finish,
+		pin_agent, clone_sources, seal_host, make_masks, run_steps, mount_remaining_private, show_devices, protect_agent, finish,
 	};
 	struct build build = { .request = request, .devices = devices };
 	int ret = 0;

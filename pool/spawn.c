@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <grp.h>
+#include <linux/keyctl.h>
 #include <linux/securebits.h>
 #include <net/if.h>
 #include <sched.h>
@@ -13,6 +14,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "base/file.h"
 #include "base/system.h"
@@ -79,6 +81,15 @@ static int set_capabilities(const cap_value_t *kept, int count)
 		ret = -errno;
 	cap_free(set);
 	return ret;
+}
+
+/* Made while still root, so that it does not count against the caller's small quota of keys. */
+static int leave_keyring(struct child *child, struct sbx_error *err)
+{
+	if (child->site->user_namespace || syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL) >= 0 ||
+	    errno == ENOSYS || errno == EPERM)
+		return 0;
+	return error_system(err, errno, "cannot leave the agent's keyring");
 }
 
 /* Keeps what mounting takes, but nothing that overrides a file's mode. */
@@ -167,13 +178,14 @@ static int drop_privileges(struct child *child, struct sbx_error *err)
 
 static int report_mounts(struct child *child, struct sbx_error *err)
 {
+	auto_close int mounts_fd = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
 	struct json_object *report = message_new("mounted");
 	struct json_object *devices = json_object_new_array();
 
 	for (int fs = 0; devices && fs < SBX_FS_COUNT; fs++)
 		json_object_array_add(devices, json_object_new_uint64(child->devices[fs]));
 	field_set(report, "devices", devices);
-	return wire_send(WORKER_FD_CONTROL, report, NULL, 0, err);
+	return wire_send(WORKER_FD_CONTROL, report, &mounts_fd, mounts_fd >= 0, err);
 }
 
 static int exec_worker(struct child *child, struct sbx_error *err)
@@ -192,7 +204,7 @@ static int exec_worker(struct child *child, struct sbx_error *err)
 static __attribute__((noreturn)) void confine(struct child *child)
 {
 	static int (*const steps[])(struct child *, struct sbx_error *) = {
-		keep_own_descriptors, become_caller,   build_mounts,  open_queues,
+		keep_own_descriptors, leave_keyring, become_caller,   build_mounts,  open_queues,
 		start_loopback,	      drop_privileges, report_mounts, exec_worker,
 	};
 	struct sbx_error err;

@@ -11,6 +11,7 @@
 #include <termios.h>
 
 #include "base/system.h"
+#include "pool/worker/inherit.h"
 
 #define FD_NOTES 3
 #define EXIT_OWN_FAILURE 125
@@ -23,6 +24,7 @@ struct child {
 	const struct leaf *leaf;
 	const struct launch *launch;
 	int notes_fd;
+	int stdio[3];
 	struct launch_notes notes;
 };
 
@@ -49,16 +51,25 @@ static int mark_leaf(struct child *child)
 
 static int enter_landlock(struct child *child)
 {
-	return landlock_enter(&child->worker->landlock, child->launch->stdio);
+	const struct landlock *landlock = &child->worker->landlock;
+
+	for (int i = 0; landlock->abi && i < 3; i++) {
+		if (child->stdio[i] < 0 || child->stdio[i] == child->worker->null_fd || child->launch->body)
+			continue;
+		child->stdio[i] = inherit_safely(child->stdio[i]);
+		if (child->stdio[i] < 0)
+			return child->stdio[i];
+	}
+	return landlock_enter(landlock, child->stdio);
 }
 
 /* The worker's own stdio is open, so what it received lies above it. */
 static int place_descriptors(struct child *child)
 {
 	for (int fd = 0; fd < 3; fd++) {
-		if (child->launch->stdio[fd] < 0)
+		if (child->stdio[fd] < 0)
 			close(fd);
-		else if (dup2(child->launch->stdio[fd], fd) < 0)
+		else if (dup2(child->stdio[fd], fd) < 0)
 			return -errno;
 	}
 	if (child->notes_fd != FD_NOTES && dup3(child->notes_fd, FD_NOTES, O_CLOEXEC) < 0)
@@ -199,7 +210,7 @@ static __attribute__((noreturn)) void run_child(struct child *child)
 		const char *what;
 	} steps[] = {
 		{ mark_leaf, "cannot mark the command" },
-		{ enter_landlock, "cannot enter the Landlock domain" },
+		{ enter_landlock, "cannot confine the command and its stdio" },
 		{ place_descriptors, "cannot pass stdio" },
 		{ start_session, "cannot start a session" },
 		{ take_terminal, "cannot take the terminal" },
@@ -226,7 +237,7 @@ static __attribute__((noreturn)) void run_child(struct child *child)
 pid_t launch_start(const struct worker *worker, const struct leaf *leaf, const struct launch *launch,
 		   int notes_fd)
 {
-	struct child child = { worker, leaf, launch, notes_fd };
+	struct child child = { worker, leaf, launch, notes_fd, { launch->stdio[0], launch->stdio[1], launch->stdio[2] } };
 	pid_t pid = fork_into(0, leaf->fd, NULL, worker->key);
 
 	if (!pid)

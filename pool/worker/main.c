@@ -122,7 +122,6 @@ static int confine(struct worker *worker, unsigned int abi, struct sbx_error *er
 static int listen_to_agent(struct worker *worker, struct sbx_error *err)
 {
 	static const struct channel_handlers handlers = { on_control, on_control_closed };
-	auto_close int mounts_fd = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
 	struct event *children = NULL;
 	sigset_t signals;
 	int signal_fd;
@@ -132,13 +131,13 @@ static int listen_to_agent(struct worker *worker, struct sbx_error *err)
 	sigprocmask(SIG_BLOCK, &signals, NULL);
 	signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
 	worker->loop = event_base_new();
-	if (worker->loop && signal_fd >= 0 && mounts_fd >= 0) {
+	if (worker->loop && signal_fd >= 0) {
 		children = event_new(worker->loop, signal_fd, EV_READ | EV_PERSIST, on_child, worker);
 		worker->control = channel_new(worker->loop, WORKER_FD_CONTROL, &handlers, worker);
 	}
 	if (!children || !worker->control || event_add(children, NULL))
 		return error_system(err, errno, "cannot start the worker's loop");
-	channel_send_fd(worker->control, message_new("ready"), mounts_fd);
+	channel_send(worker->control, message_new("ready"));
 	return 0;
 }
 

@@ -113,6 +113,8 @@ static int serve_get_env(void *owner, struct message *request, struct sbx_error 
 	struct session *session = owner;
 	size_t size = strlen(name);
 
+	if (!size || strchr(name, '='))
+		return error_set(err, SBX_ERR_NOT_FOUND, "\"%.200s\" is no variable's name", name);
 	for (const char **entry = env; entry && *entry; entry++) {
 		struct json_object *reply;
 

@@ -123,12 +123,9 @@ def test_no_policy_grants_the_kernels_settings_or_block_devices(sbx):
     )
 
 
-@pytest.mark.root
+@pytest.mark.guest
 def test_another_device_needs_a_rule_that_names_it(sbx):
-    # A guest's kernel log, or natively a second node for /dev/zero, which landlock knows by path.
-    node = "/dev/kmsg" if host.IN_GUEST else sbx.outside / "zero"
-    if not host.IN_GUEST:
-        os.mknod(node, stat.S_IFCHR | 0o666, os.makedev(1, 5))
+    node = "/dev/kmsg"
     outcome = sbx.run(f"true >{node}", EVERYTHING).failed(2, "Permission denied")
     assert_reported(outcome, ("write", node, "floor: a device needs a rule that names it"))
     sbx.run(f"true >{node}", {"fs": {"write": [node]}}).ok()

@@ -69,7 +69,9 @@ def test_without_landlock_nothing_runs(new_client, identity):
 
 
 def test_without_user_namespaces_only_a_root_agent_helps(lone_user, user):
-    bare = host.refusing("clone3", ("clone", CLONE_NEWUSER), ("unshare", CLONE_NEWUSER))
+    bare = host.refusing(
+        "clone3", ("clone", CLONE_NEWUSER), ("unshare", CLONE_NEWUSER), error=errno.ENOSYS
+    )
     assert_refused(lone_user, None, "user namespaces", "hint: ", preexec_fn=bare)
     enforcer, checks = doctor(lone_user, 1, preexec_fn=bare)
     assert enforcer is None

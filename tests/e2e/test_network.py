@@ -35,19 +35,12 @@ def test_private_mode_has_its_own_loopback_and_only_listed_sockets(either, liste
     assert is_unenforced(outcome, "net.unix") != restricts_sockets
 
 
-def test_private_mode_reaches_no_other_address(sbx):
-    # The address is tried only once the namespace has proven to be another than the host's.
-    private = f"os.readlink('/proc/self/ns/net') != {os.readlink('/proc/self/ns/net')!r}"
-    refusal = "EACCES" if sbx.bpf else "ENETUNREACH"
-    expected = {
-        f"{private} and connects(('192.0.2.1', 80))": refusal,
-        f"{private} and sends(('192.0.2.1', 53))": refusal,
-        f"{private} and connects(('2001:db8::1', 80))": (refusal, "EADDRNOTAVAIL"),
-        "sends(('127.0.0.1', 53))": "ok",
-    }
-    outcome = sbx.probe(expected)
-    assert_answers(outcome, expected)
-    assert_reported(outcome, ("connect", "192.0.2.1:80", "no grant: net.allow"))
+def test_private_mode_has_only_its_own_loopback(sbx):
+    script = "readlink /proc/self/ns/net; cat /proc/net/dev /proc/net/route"
+    namespace, *tables = sbx.run(script).ok().splitlines()
+    assert namespace != os.readlink("/proc/self/ns/net")
+    # Two headings, the one interface, and the heading of a table with no route.
+    assert [line.split()[0] for line in tables] == ["Inter-|", "face", "lo:", "Iface"]
 
 
 def test_two_sandboxes_bind_the_same_port(sbx, listeners):

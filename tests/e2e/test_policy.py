@@ -108,7 +108,7 @@ def test_an_untidy_file_works_and_is_write_protected(sbx):
         '"fs": {"deny_read": ["mes données/", /* all of it */],},}\r\n'
     )
     sbx.write("my policy.json", text)
-    script = "! cat mes*/key && ! echo >>my*.json && ! rm my*.json && echo >other"
+    script = "! cat 'mes données/key' && ! tee -a my*.json && ! rm my*.json && echo >other"
     sbx.run(script, "my policy.json").ok()
     assert sbx.path("my policy.json").read_bytes() == text.encode()
 

@@ -75,9 +75,9 @@ def test_no_job_survives_a_sigkill_during_the_start(either):
 def test_ctrl_c_ends_a_pipeline_and_a_resize_arrives(either, terminal, closing):
     os.mkfifo(either.path("alive"))
     alive = closing(open(os.open(either.own(either.path("alive")), os.O_NONBLOCK)))
-    script = """exec 3>alive; trap 'stty size' WINCH; stty size
-        sleep 600 | sleep 600 & echo ready; wait
-        trap - WINCH; sleep 600 | { echo asleep; exec sleep 600; }"""
+    script = """exec 3>alive; stty size
+        trap 'stty size; sleep 600 | { echo asleep; exec sleep 600; }' WINCH
+        sleep 600 | sleep 600 & echo ready; wait"""
     modes = terminal.modes()
     job = either.start(script, **terminal.popen_options())
     assert terminal.until("ready\r\n") == "24 80\r\nready\r\n"

@@ -88,7 +88,7 @@ int config_read(struct config *config, const char *path, struct sbx_error *err)
 		return ret;
 	config->socket = field_text(config->json, "socket") ?: DEFAULT_SOCKET;
 	config->enforcer = field_text(config->json, "enforcer") ?: "auto";
-	config->group = field_text(config->json, "group") ?: "sbx";
+	config->group = field_text(config->json, "group");
 	config->state_dir = field_text(config->json, "state_dir");
 	pool = jsonc_get(config->json, "pool");
 	config->pool = (struct pool_settings){

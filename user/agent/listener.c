@@ -48,7 +48,7 @@ int listener_bind(struct listener *listener, const char *path, const char *group
 		  struct sbx_error *err)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	const struct group *group = geteuid() ? NULL : getgrnam(group_name);
+	const struct group *group = geteuid() ? NULL : getgrnam(group_name ?: "sbx");
 	const unsigned int mark = SBX_AGENT_MARK;
 	mode_t mask;
 	int ret;
@@ -56,6 +56,8 @@ int listener_bind(struct listener *listener, const char *path, const char *group
 	if (snprintf(address.sun_path, sizeof(address.sun_path), "%s", path) >=
 	    (int)sizeof(address.sun_path))
 		return error_system(err, ENAMETOOLONG, "cannot listen on %s", path);
+	if (group_name && !group && !geteuid())
+		return error_set(err, SBX_ERR_INVALID, "there is no group \"%s\"", group_name);
 	ret = take_place(listener, path, err);
 	if (ret)
 		return ret;

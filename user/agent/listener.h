@@ -18,7 +18,7 @@ struct listener {
 	void *context;
 };
 
-/* Opens the socket to this process's user and to GROUP, if that exists. */
+/* Opens the socket to this process's user and to GROUP, or for NULL to "sbx" if that exists. */
 int listener_bind(struct listener *listener, const char *path, const char *group,
 		  struct sbx_error *err);
 int listener_serve(struct listener *listener, struct event_base *loop,

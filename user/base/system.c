@@ -64,7 +64,12 @@ pid_t fork_into(uint64_t flags, int cgroup_fd, int *pidfd, const uint64_t key[2]
 int memfd_from(const void *data, size_t size)
 {
 	auto_close int fd = memfd_create("sbx", MFD_CLOEXEC);
-	int ret = fd < 0 ? -errno : file_write_fd(fd, data, size);
+	int ret;
+
+	/* A worker's seccomp filter may refuse the call. Its /tmp is a tmpfs, which is as good. */
+	if (fd < 0 && errno == ENOSYS)
+		fd = open("/tmp", O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
+	ret = fd < 0 ? -errno : file_write_fd(fd, data, size);
 
 	if (ret)
 		return ret;

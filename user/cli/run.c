@@ -5,6 +5,7 @@
 
 #include "base/system.h"
 #include "cli/cli.h"
+#include "cli/report.h"
 #include "cli/terminal.h"
 
 DEFINE_CLEANUP(struct sbx_process *, sbx_process_free)
@@ -79,9 +80,10 @@ static int take_events(struct foreground *job)
 			return ret;
 		if (event.kind != SBX_EVENT_STOPPED)
 			return 1;
-		/* On a raw terminal, the caller's other processes did not get the key. */
+		/* The caller's other processes did not get the key. Only the key may stop them. */
 		if (job->terminal.master >= 0)
-			stop_with_command(job, job->terminal.raw);
+			stop_with_command(job, job->terminal.suspend_typed);
+		job->terminal.suspend_typed = false;
 	}
 }
 
@@ -159,18 +161,13 @@ static int run_in(struct cli *cli, int (*get_sandbox)(struct cli *cli), char **a
 	};
 	/* Before any other descriptor is opened, which would take a closed one's number. */
 	unsigned int closed = fd_fill_stdio();
-	const char *report_path = cli->options[OPTION_REPORT];
-	auto_fclose FILE *report = NULL;
+	auto_cleanup(report_done) struct report report = { .folder_fd = -1 };
 	struct sbx_result *result = NULL;
 	int ret = cli_duration(cli, OPTION_TIMEOUT, &opts.timeout_ms) ?: get_sandbox(cli);
 
-	/* Opened before the command runs, which could otherwise leave a symlink in its place. */
-	if (!ret && report_path && !(report = fopen(report_path, "we")))
-		return error_system(cli->err, errno, "cannot write %s", report_path);
+	ret = ret ?: report_open(&report, cli->options[OPTION_REPORT], cli->err);
 	ret = ret ?: run_foreground(cli, &opts, closed, &result);
-	if (!ret && report && !ftruncate(fileno(report), 0))
-		rewind(report);
-	return ret ?: cli_conclude(cli, result, report);
+	return ret ?: cli_conclude(cli, result, report_renew(&report));
 }
 
 static int run(struct cli *cli)

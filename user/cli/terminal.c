@@ -123,6 +123,7 @@ void terminal_relay(struct terminal *terminal, const struct pollfd fds[2])
 		size = read(terminal->input, terminal->typed, sizeof(terminal->typed));
 		if (size > 0) {
 			terminal->typed_size = size;
+			terminal->suspend_typed = terminal->typed[size - 1] == (char)terminal->saved.c_cc[VSUSP];
 		} else if (!size || (errno != EAGAIN && errno != EINTR)) {
 			terminal_disengage(terminal);
 			terminal->input = -1;

@@ -16,6 +16,7 @@ struct terminal {
 	bool is_stdin;
 	bool is_stdout;
 	bool raw;
+	bool suspend_typed; /* the key was relayed, and no other since */
 	struct termios saved;
 	char typed[4096];
 	size_t typed_size;

@@ -230,6 +230,11 @@ void channel_route(struct channel *channel, const struct route *routes, struct m
 	struct sbx_error err;
 	int ret;
 
+	/* Answering would never end if the peer had joined two of this server's sockets. */
+	if (message_is(request, "error")) {
+		fail(channel);
+		return;
+	}
 	while (routes->kind && !message_is(request, routes->kind))
 		routes++;
 	if (!routes->kind)

@@ -1,0 +1,66 @@
+// SPDX-License-Identifier: MIT
+#include "cli/report.h"
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "policy/path.h"
+
+/* A new file, never one that a symlink, a hard link or a FIFO under the name leads to. */
+static FILE *create(const struct report *report)
+{
+	int fd;
+
+	unlinkat(report->folder_fd, report->name, 0);
+	fd = openat(report->folder_fd, report->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+	return fd < 0 ? NULL : fdopen(fd, "w");
+}
+
+/* A path that leads down from the current folder is likely the workspace's, and must stay in it. */
+static int open_folder(const char *path, const char *name)
+{
+	auto_free char *folder = name == path ? strdup(".") : strndup(path, name - path);
+	struct open_how how = { .flags = O_PATH | O_DIRECTORY | O_CLOEXEC };
+
+	if (*path != '/' && strncmp(path, "../", 3) != 0)
+		how.resolve = RESOLVE_BENEATH;
+	return folder ? (int)syscall(SYS_openat2, AT_FDCWD, folder, &how, sizeof(how)) : -1;
+}
+
+int report_open(struct report *report, const char *path, struct sbx_error *err)
+{
+	if (!path)
+		return 0;
+	report->name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+	if ((path_is_within(path, "/dev") && !path_is_within(path, "/dev/shm")) ||
+	    path_is_within(path, "/proc")) {
+		report->stream = fopen(path, "ae");
+	} else {
+		report->folder_fd = open_folder(path, report->name);
+		report->stream = report->folder_fd < 0 ? NULL : create(report);
+	}
+	if (!report->stream && errno == EXDEV)
+		return error_set(err, SBX_ERR_INVALID, "%s leads out of this folder: give its real path",
+				 path);
+	return report->stream ? 0 : error_system(err, errno, "cannot write %s", path);
+}
+
+FILE *report_renew(struct report *report)
+{
+	FILE *fresh = report->folder_fd < 0 ? NULL : create(report);
+
+	if (fresh) {
+		fclose(report->stream);
+		report->stream = fresh;
+	}
+	return report->stream;
+}
+
+void report_done(struct report *report)
+{
+	fclose_ptr(&report->stream);
+	close_fd(&report->folder_fd);
+}
