@@ -14,6 +14,7 @@
 /* The oldest that has ended makes room for a new one. */
 #define JOBS_MAX 64
 #define TITLE_MAX 200
+#define TITLE_SOURCE_MAX (32U << 20)
 
 struct job {
 	struct worker *worker;
@@ -118,9 +119,23 @@ static int make_room(struct worker *worker, struct sbx_error *err)
 	return error_set(err, SBX_ERR_LIMIT, "a sandbox may run %d background commands", JOBS_MAX);
 }
 
+/* Arguments that did not fit the frame came in the last descriptor. */
+static struct json_object *arguments_of(const struct message *request)
+{
+	auto_buffer struct buffer text = { 0 };
+
+	if (!field_flag(request->json, "bulk"))
+		return json_object_get(request->json);
+	if (!request->fd_count ||
+	    bulk_read(request->fds[request->fd_count - 1], TITLE_SOURCE_MAX, &text, NULL))
+		return NULL;
+	return json_tokener_parse(text.data);
+}
+
 static char *make_title(const struct message *request)
 {
-	auto_free const char **argv = field_texts(request->json, "argv");
+	auto_json struct json_object *arguments = arguments_of(request);
+	auto_free const char **argv = field_texts(arguments, "argv");
 	auto_buffer struct buffer title = { 0 };
 
 	for (size_t i = 0; argv && argv[i] && title.size < TITLE_MAX; i++) {
