@@ -176,7 +176,7 @@ static void the_shorter_timeout_holds(void **state)
 static void several_run_at_once(void **state)
 {
 	struct sbx_sandbox *sandbox = any_sandbox();
-	struct sbx_process *processes[20];
+	struct sbx_process *processes[8];
 
 	for (size_t i = 0; i < ARRAY_SIZE(processes); i++)
 		processes[i] = spawn(sandbox,

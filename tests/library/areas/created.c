@@ -95,7 +95,7 @@ static void get_env_gives_what_a_command_gets(void **state)
 	assert_ok(sbx_get_env(sandbox, "AB", &value, &err));
 	assert_string_equal(own(value, free), "c=d");
 	assert_error(sbx_get_env(sandbox, "A", &value, &err), SBX_ERR_NOT_FOUND, "A is not set");
-	assert_error(sbx_get_env(sandbox, "AB=c", &value, &err), SBX_ERR_NOT_FOUND, "not set");
+	assert_error(sbx_get_env(sandbox, "AB=c", &value, &err), SBX_ERR_NOT_FOUND, "AB=c");
 	assert_error(sbx_get_env(sandbox, "SBX_TEST_SECRET", &value, &err), SBX_ERR_NOT_FOUND, "");
 	assert_string_equal(shell(sandbox, "echo $AB ${SBX_TEST_SECRET-unset}"), "c=d unset\n");
 }

@@ -199,5 +199,5 @@ static void bad_requests_leave_the_job_alone(void **state)
 AREA(jobs, TEST(a_job_is_started_read_listed_and_awaited), TEST(only_its_own_timeout_limits_a_job),
      TEST(kill_ends_the_whole_tree), TEST(starts_and_ends_are_events),
      TEST(the_end_of_long_output_is_kept), TEST(kept_output_starts_between_characters),
-     TEST(running_jobs_are_capped_and_ended_ones_make_room),
      TEST(bad_requests_leave_the_job_alone));
+AREA(many_jobs, TEST(running_jobs_are_capped_and_ended_ones_make_room));

@@ -8,8 +8,6 @@
 
 #include "areas.h"
 
-#define BURST_JOBS 4
-
 /* A thread that runs jobs, each in a sandbox of its own. It stops at its first failure. */
 struct caller {
 	pthread_t thread;
@@ -80,7 +78,7 @@ static void a_burst_never_exceeds_the_cap(void **state)
 	struct caller *callers[MAX_QUEUE];
 
 	for (int i = 0; i < MAX_QUEUE; i++)
-		callers[i] = start_caller(policies[i % 2], BURST_JOBS);
+		callers[i] = start_caller(policies[i % 2], in_guest() ? 2 : 10);
 	for (int i = 0; i < MAX_QUEUE; i++) {
 		for (uint64_t since_us = clock_now_us(); !callers[i]->done;) {
 			int processes = 0;

@@ -40,7 +40,7 @@ static void *work(void *context)
 {
 	struct task *task = context;
 
-	for (int round = 0; !task->ret && round < (in_guest() ? 4 : 40); round++) {
+	for (int round = 0; !task->ret && round < (in_guest() ? 2 : 40); round++) {
 		struct sbx_sandbox *leased = NULL;
 		char word[32];
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* The warm pool, through libsbx. */
+/* The pool's settings: those that are refused, the minimum and the idle time. */
 #include <sys/wait.h>
 
-#include "areas/areas.h"
+#include "areas.h"
 
 static void bad_settings_stop_the_agent(void **state)
 {
@@ -69,33 +69,3 @@ static void the_minimum_is_refilled_without_a_request(void **state)
 
 AREA(reaping, TEST(idle_workers_are_reaped_down_to_the_minimum),
      TEST(the_minimum_is_refilled_without_a_request));
-
-int main(int argc, char **argv)
-{
-	char settings[200];
-	int failed;
-
-	fixture_init(argv);
-	failed = area_run(&config_area);
-
-	snprintf(settings, sizeof(settings),
-		 "\"max_idle\": %d, \"max_workers\": %d, \"max_queue\": %d, \"max_uses\": %d, "
-		 "\"health_timeout\": \"%s\"",
-		 MAX_IDLE, MAX_WORKERS, MAX_QUEUE, MAX_USES, in_guest() ? "2s" : "1s");
-	agent_start(settings);
-	failed += area_run(&workers_area);
-	failed += area_run(&buckets_area);
-	if (!geteuid())
-		failed += area_run(&users_area);
-	failed += area_run(&reset_area);
-	failed += area_run(&queue_area);
-	failed += area_run(&shutdown_area);
-	failed += agent_stop() != 0;
-
-	snprintf(settings, sizeof(settings),
-		 "\"max_workers\": %d, \"min_warm\": 1, \"idle_time\": \"100ms\"", MAX_WORKERS);
-	agent_start(settings);
-	failed += area_run(&reaping_area);
-	failed += area_run(&full_shutdown_area);
-	return agent_stop() || failed;
-}
