@@ -83,9 +83,11 @@ static __always_inline int judge_task(struct check *check, const struct task_str
 }
 
 SEC("lsm/task_kill")
-int BPF_PROG(sbx_task_kill, struct task_struct *task, void *info, int signal, const struct cred *cred, int ret)
+int BPF_PROG(sbx_task_kill, struct task_struct *task, void *info, int signal,
+	     const struct cred *cred, int ret)
 {
-	/* Signal 0 only asks. With credentials, a driver sends it from whatever task it interrupted. */
+	/* Signal 0 only asks. With credentials, a driver sends it from whatever task it
+	 * interrupted. */
 	if (!signal || address_of(cred))
 		return hook_result(ret);
 	return checked(ret, judge_task(check, task, SBX_REASON_SIGNAL));

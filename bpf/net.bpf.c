@@ -201,7 +201,8 @@ int BPF_PROG(sbx_socket_sendmsg, struct socket *socket, struct msghdr *message, 
 {
 	if (message->msg_controllen && family_of(socket) == AF_INET6 && !task_is_outside() &&
 	    may_reroute(message))
-		return checked(ret, refuse_kind(check, AF_INET6, SOCK_DGRAM, IPPROTO_ROUTING_HEADER));
+		return checked(ret,
+			       refuse_kind(check, AF_INET6, SOCK_DGRAM, IPPROTO_ROUTING_HEADER));
 	if (!message->msg_namelen || !is_inet(socket) || task_is_outside() ||
 	    !peek(message, msg_name))
 		return hook_result(ret);

@@ -112,7 +112,7 @@ struct sbx_sandbox;
 struct sbx_sandbox_opts {
 	size_t size;
 	uint64_t ready_timeout_ms; /* for a place in the pool and the start; default 30 s */
-	uint64_t lifetime_ms;      /* sbx_create() only; default: until it is destroyed */
+	uint64_t lifetime_ms;	   /* sbx_create() only; default: until it is destroyed */
 };
 
 /* Leases a sandbox, warm if the pool has one. It ends in sbx_release(), or with this process. */
@@ -168,10 +168,10 @@ struct sbx_exec_opts {
 	size_t size;
 	uint64_t flags;
 	const char *const *argv; /* null-terminated; or else */
-	const char *shell;       /* a line for /bin/sh -c */
-	const char *const *env;  /* null-terminated KEY=VALUE, on top of what the policy gives */
-	const char *cwd;         /* default: the workspace, to which a relative one refers */
-	const void *input;       /* copied; stdin is empty by default */
+	const char *shell;	 /* a line for /bin/sh -c */
+	const char *const *env;	 /* null-terminated KEY=VALUE, on top of what the policy gives */
+	const char *cwd;	 /* default: the workspace, to which a relative one refers */
+	const void *input;	 /* copied; stdin is empty by default */
 	size_t input_size;
 	/*
 	 * Three descriptors to use as they are, or SBX_STDIO_*. They stay the caller's. Folders and
@@ -179,7 +179,7 @@ struct sbx_exec_opts {
 	 */
 	const int *stdio;
 	uint64_t timeout_ms; /* the policy's timeout holds if it is shorter */
-	uint32_t rows;       /* for SBX_EXEC_PTY; default 24 by 80 */
+	uint32_t rows;	     /* for SBX_EXEC_PTY; default 24 by 80 */
 	uint32_t columns;
 };
 
@@ -197,7 +197,7 @@ struct sbx_denial {
 struct sbx_output {
 	const char *data; /* NUL-terminated; cut at the policy's limits.output */
 	size_t size;
-	uint64_t total;   /* what the command wrote */
+	uint64_t total;	  /* what the command wrote */
 	const char *file; /* if it was cut: the first 256 MiB, in a file that the caller removes */
 };
 
@@ -259,7 +259,8 @@ int sbx_process_next(struct sbx_process *process, int timeout_ms, struct sbx_eve
 /* Gives the result, once. Streamed output that was not read is dropped. */
 int sbx_process_wait(struct sbx_process *process, struct sbx_result **result,
 		     struct sbx_error *err);
-/* Never blocks: up to 64 MiB wait, and are sent as events are fetched. A null DATA ends the input. */
+/* Never blocks: up to 64 MiB wait, and are sent as events are fetched. A null DATA ends the input.
+ */
 int sbx_process_write(struct sbx_process *process, const void *data, size_t size,
 		      struct sbx_error *err);
 int sbx_process_resize(struct sbx_process *process, unsigned int rows, unsigned int columns,
@@ -350,7 +351,7 @@ struct sbx_entry {
 struct sbx_entries {
 	const struct sbx_entry *const *items; /* null-terminated */
 	size_t count;
-	bool truncated;   /* there was more than one reply holds */
+	bool truncated;	  /* there was more than one reply holds */
 	uint64_t skipped; /* files and folders that could not be read */
 };
 void sbx_entries_free(struct sbx_entries *entries);

@@ -18,7 +18,7 @@
 #define SBX_RIGHT_READ (1U << 0)
 #define SBX_RIGHT_WRITE (1U << 1)
 #define SBX_RIGHT_EXEC (1U << 2)      /* execve; the hook asks for READ as well */
-#define SBX_RIGHT_MAP (1U << 3)       /* map as code; lost to exec.deny and fs.deny_read */
+#define SBX_RIGHT_MAP (1U << 3)	      /* map as code; lost to exec.deny and fs.deny_read */
 #define SBX_RIGHT_SYMLINK (1U << 4)   /* make or remove a symlink under this very name */
 #define SBX_RIGHT_UNIX (1U << 5)      /* connect to a socket made outside the sandbox */
 #define SBX_RIGHT_DEV_READ (1U << 6)  /* granted by a rule that names something below /dev */

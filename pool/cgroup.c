@@ -85,8 +85,9 @@ static void sweep(int parent_fd)
 	const struct dirent *entry;
 
 	while (dir && (entry = file_list_next(dir))) {
-		auto_close int fd =
-			entry->d_type == DT_DIR ? openat(parent_fd, entry->d_name, FOLDER_FLAGS) : -1;
+		auto_close int fd = entry->d_type == DT_DIR
+					    ? openat(parent_fd, entry->d_name, FOLDER_FLAGS)
+					    : -1;
 
 		if (fd >= 0 && !flock(fd, LOCK_EX | LOCK_NB) && is_empty(fd))
 			remove_tree(parent_fd, entry->d_name);
@@ -119,7 +120,8 @@ static int find_base(char path[PATH_MAX], unsigned int *level, struct sbx_error 
 	ret = file_read(AT_FDCWD, "/proc/self/cgroup", CONTROL_FILE_MAX, &own);
 	line = ret ? NULL : strstr(own.data, "\n0::/");
 	if (line) {
-		snprintf(path + top, PATH_MAX - top, "%.*s", (int)strcspn(line + 4, "\n"), line + 4);
+		snprintf(path + top, PATH_MAX - top, "%.*s", (int)strcspn(line + 4, "\n"),
+			 line + 4);
 		slash = strrchr(path, '/');
 		*slash = '\0';
 		if (is_delegated(path))
@@ -204,8 +206,8 @@ static int set_number(int fd, const char *file, uint64_t number, const char *suf
 
 static int set_limits(int fd, const struct spec_limits *limits, unsigned int available)
 {
-	int ret = file_write_control(fd, "cgroup.max.depth", "1") ?:
-			  file_write_control(fd, "cgroup.max.descendants", LEAVES_MAX);
+	int ret = file_write_control(fd, "cgroup.max.depth", "1")
+			  ?: file_write_control(fd, "cgroup.max.descendants", LEAVES_MAX);
 
 	if (!ret && limits->memory) {
 		ret = set_number(fd, "memory.max", limits->memory, "");
@@ -216,7 +218,8 @@ static int set_limits(int fd, const struct spec_limits *limits, unsigned int ava
 	if (!ret && available & HOST_LIMIT_PIDS)
 		ret = set_number(fd, "pids.max", limits->pids ?: PIDS_DEFAULT, "");
 	if (!ret && limits->cpu_millis)
-		ret = set_number(fd, "cpu.max", limits->cpu_millis * (CPU_PERIOD_US / 1000), " 100000");
+		ret = set_number(fd, "cpu.max", limits->cpu_millis * (CPU_PERIOD_US / 1000),
+				 " 100000");
 	return ret;
 }
 

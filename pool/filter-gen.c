@@ -24,7 +24,8 @@
 #define SOCKET_TYPE_MASK 0xf
 
 /* The kernel ignores the upper half of an int argument, so the filter has to as well. */
-#define INT_IS(argument, value) SCMP_CMP(argument, SCMP_CMP_MASKED_EQ, 0xffffffffU, (uint32_t)(value))
+#define INT_IS(argument, value) \
+	SCMP_CMP(argument, SCMP_CMP_MASKED_EQ, 0xffffffffU, (uint32_t)(value))
 #define HAS_BIT(argument, bit) SCMP_CMP(argument, SCMP_CMP_MASKED_EQ, bit, bit)
 
 static scmp_filter_ctx filter;
@@ -37,26 +38,41 @@ static void add(int errnum, int call, const struct scmp_arg_cmp *conditions, siz
 		errx(1, "cannot add a rule for call %d: error %d", call, -ret);
 }
 
-#define refuse(errnum, name, ...)                                          \
-	do {                                                               \
-		const struct scmp_arg_cmp conditions[] = { __VA_ARGS__ };  \
+#define refuse(errnum, name, ...)                                                \
+	do {                                                                     \
+		const struct scmp_arg_cmp conditions[] = { __VA_ARGS__ };        \
 		add(errnum, SCMP_SYS(name), conditions, ARRAY_SIZE(conditions)); \
 	} while (0)
 
 static void refuse_whole_calls(void)
 {
 	static const int forbidden[] = {
-		SCMP_SYS(mount), SCMP_SYS(umount2), SCMP_SYS(pivot_root), SCMP_SYS(chroot),
-		SCMP_SYS(open_tree), SYSCALL_OPEN_TREE_ATTR, SCMP_SYS(move_mount), SCMP_SYS(fsopen),
-		SCMP_SYS(fsconfig), SCMP_SYS(fsmount), SCMP_SYS(fspick), SCMP_SYS(mount_setattr),
-		SCMP_SYS(setns), SYSCALL_LISTNS, SCMP_SYS(bpf), SCMP_SYS(perf_event_open),
-		SCMP_SYS(open_by_handle_at), SCMP_SYS(userfaultfd), SCMP_SYS(syslog), SCMP_SYS(quotactl),
+		SCMP_SYS(mount),
+		SCMP_SYS(umount2),
+		SCMP_SYS(pivot_root),
+		SCMP_SYS(chroot),
+		SCMP_SYS(open_tree),
+		SYSCALL_OPEN_TREE_ATTR,
+		SCMP_SYS(move_mount),
+		SCMP_SYS(fsopen),
+		SCMP_SYS(fsconfig),
+		SCMP_SYS(fsmount),
+		SCMP_SYS(fspick),
+		SCMP_SYS(mount_setattr),
+		SCMP_SYS(setns),
+		SYSCALL_LISTNS,
+		SCMP_SYS(bpf),
+		SCMP_SYS(perf_event_open),
+		SCMP_SYS(open_by_handle_at),
+		SCMP_SYS(userfaultfd),
+		SCMP_SYS(syslog),
+		SCMP_SYS(quotactl),
 		SCMP_SYS(quotactl_fd),
 	};
 	/* Runtimes fall back when these seem to be missing. */
 	static const int missing[] = {
 		SCMP_SYS(io_uring_setup), SCMP_SYS(io_uring_enter), SCMP_SYS(io_uring_register),
-		SCMP_SYS(add_key), SCMP_SYS(request_key), SCMP_SYS(keyctl),
+		SCMP_SYS(add_key),	  SCMP_SYS(request_key),    SCMP_SYS(keyctl),
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(forbidden); i++)
@@ -69,8 +85,13 @@ static void refuse_by_argument(void)
 {
 	/* The btrfs ones make and remove trees without passing a path hook. */
 	static const unsigned long ioctls[] = {
-		TIOCSTI, TIOCLINUX, BTRFS_IOC_SNAP_CREATE, BTRFS_IOC_SNAP_CREATE_V2,
-		BTRFS_IOC_SUBVOL_CREATE, BTRFS_IOC_SUBVOL_CREATE_V2, BTRFS_IOC_SNAP_DESTROY,
+		TIOCSTI,
+		TIOCLINUX,
+		BTRFS_IOC_SNAP_CREATE,
+		BTRFS_IOC_SNAP_CREATE_V2,
+		BTRFS_IOC_SUBVOL_CREATE,
+		BTRFS_IOC_SUBVOL_CREATE_V2,
+		BTRFS_IOC_SNAP_DESTROY,
 		BTRFS_IOC_SNAP_DESTROY_V2,
 	};
 
@@ -96,7 +117,8 @@ static void protect_worker(void)
 	refuse(EPERM, sched_setaffinity, INT_IS(0, 1));
 	refuse(EPERM, sched_setattr, INT_IS(0, 1));
 
-	/* clone3()'s flags are out of a filter's sight. RLIMIT_LOCKS marks a command's processes. */
+	/* clone3()'s flags are out of a filter's sight. RLIMIT_LOCKS marks a command's processes.
+	 */
 	refuse(EPERM, setrlimit, INT_IS(0, RLIMIT_LOCKS));
 	refuse(EPERM, prlimit64, INT_IS(1, RLIMIT_LOCKS), SCMP_CMP(2, SCMP_CMP_NE, 0));
 	add(ENOSYS, SCMP_SYS(clone3), NULL, 0);
@@ -129,7 +151,8 @@ static void refuse_sockets(bool no_inet)
 	refuse(EACCES, socket, SCMP_CMP(0, SCMP_CMP_EQ, AF_NETLINK),
 	       SCMP_CMP(2, SCMP_CMP_NE, NETLINK_ROUTE));
 	refuse(EACCES, socketpair, SCMP_CMP(0, SCMP_CMP_NE, AF_UNIX));
-	/* Fast Open connects without the hook that Landlock uses. Clients fall back on this error. */
+	/* Fast Open connects without the hook that Landlock uses. Clients fall back on this error.
+	 */
 	refuse(EOPNOTSUPP, sendto, HAS_BIT(3, MSG_FASTOPEN));
 	refuse(EOPNOTSUPP, sendmsg, HAS_BIT(2, MSG_FASTOPEN));
 	refuse(EOPNOTSUPP, sendmmsg, HAS_BIT(3, MSG_FASTOPEN));
@@ -138,9 +161,10 @@ static void refuse_sockets(bool no_inet)
 }
 
 /* The key is the last two arguments. A word that differs skips the others and the verdict. */
-#define REQUIRE_KEY_WORD(word) \
+#define REQUIRE_KEY_WORD(word)                                                                     \
 	BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[4]) + 4UL * (word)), \
-	BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, FILTER_KEY_PLACEHOLDER + (word), 0, 7 - 2 * (word))
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, FILTER_KEY_PLACEHOLDER + (word), 0,            \
+			 7 - 2 * (word))
 
 static void print_instruction(const struct sock_filter *code)
 {

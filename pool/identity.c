@@ -20,7 +20,8 @@ int identity_of_peer(int fd, struct identity *identity, pid_t *pid)
 	groups = malloc(size + 1);
 	if (!groups || getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, groups, &size) < 0)
 		return -errno;
-	*identity = (struct identity){ peer.uid, peer.gid, take_ptr(&groups), size / sizeof(gid_t) };
+	*identity =
+		(struct identity){ peer.uid, peer.gid, take_ptr(&groups), size / sizeof(gid_t) };
 	*pid = peer.pid;
 	return 0;
 }

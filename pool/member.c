@@ -27,8 +27,7 @@ static void fail(struct member *member, enum sbx_code code, const char *why)
 	member->context->handlers->failed(member, &err);
 }
 
-static int accept_mounts(struct member *member, struct message *message,
-			 struct sbx_error *err)
+static int accept_mounts(struct member *member, struct message *message, struct sbx_error *err)
 {
 	struct json_object *list = field_get(message->json, "devices", json_type_array);
 	struct enforcer *enforcer = member->context->enforcer;
@@ -38,7 +37,8 @@ static int accept_mounts(struct member *member, struct message *message,
 	if (ret)
 		return ret;
 	for (size_t fs = 0; fs < SBX_FS_COUNT; fs++)
-		devices[fs] = list ? json_object_get_uint64(json_object_array_get_idx(list, fs)) : 0;
+		devices[fs] =
+			list ? json_object_get_uint64(json_object_array_get_idx(list, fs)) : 0;
 	if (!message->fd_count)
 		return error_set(err, SBX_ERR_INTERNAL, "cannot watch the sandbox's mounts");
 	member->mounts_fd = take_fd(&message->fds[0]);
@@ -46,21 +46,30 @@ static int accept_mounts(struct member *member, struct message *message,
 	return enforcer->ops->bind(enforcer, &member->confinement, devices, err);
 }
 
+static void become_idle(struct member *member)
+{
+	evtimer_del(member->deadline);
+	member->state = MEMBER_IDLE;
+	member->vacant = false;
+	member->context->handlers->idle(member);
+}
+
+/* A worker resets as soon as its clients have left, which may be before the release gets here. */
 static void on_message(void *owner, struct message *message)
 {
 	struct member *member = owner;
-	bool expected = member->state == MEMBER_STARTING || member->state == MEMBER_CHECKING;
 	bool mounted = member->mounted;
 	struct sbx_error err;
 
-	if (mounted ? message_expect(message, expected ? "ready" : "", &err) :
-		      accept_mounts(member, message, &err)) {
+	if (mounted ? message_expect(message, "ready", &err)
+		    : accept_mounts(member, message, &err)) {
 		member->context->handlers->failed(member, &err);
-	} else if (mounted) {
-		evtimer_del(member->deadline);
-		member->state = MEMBER_IDLE;
+	} else if (mounted && field_number(message->json, "clients") == member->clients) {
 		member->heard_us = clock_now_us();
-		member->context->handlers->idle(member);
+		if (member->state == MEMBER_LEASED)
+			member->vacant = true;
+		else if (member->state != MEMBER_IDLE)
+			become_idle(member);
 	}
 }
 
@@ -69,7 +78,8 @@ static void on_closed(void *owner)
 	fail(owner, SBX_ERR_UNAVAILABLE, "the sandbox's worker has ended");
 }
 
-/* PID 1 exits last, so the whole namespace is empty then. A tracer can keep it from being reaped. */
+/* PID 1 exits last, so the whole namespace is empty then. A tracer can keep it from being reaped.
+ */
 static void clear_away(struct member *member)
 {
 	siginfo_t info = { 0 };
@@ -87,6 +97,8 @@ static void on_deadline(int fd, short what, void *context)
 
 	if (member->state == MEMBER_DYING)
 		clear_away(member);
+	else if (member->vacant)
+		become_idle(member);
 	else
 		fail(member, SBX_ERR_TIMEOUT, "the sandbox's worker did not get ready in time");
 }
@@ -109,8 +121,8 @@ static int launch(struct member *member, const struct identity *identity, const 
 		return ret;
 	member->confinement.worker_id = member->box.worker_id;
 	member->confinement.jobs_id = member->box.jobs_id;
-	ret = context->enforcer->ops->prepare(context->enforcer, &member->confinement, spec, err) ?:
-		      spawn_worker(context->site, identity, spec, &member->box, &spawned, err);
+	ret = context->enforcer->ops->prepare(context->enforcer, &member->confinement, spec, err)
+		      ?: spawn_worker(context->site, identity, spec, &member->box, &spawned, err);
 	if (ret)
 		return ret;
 	close_fd(&member->box.worker_fd);
@@ -155,6 +167,10 @@ int member_start(const struct member_context *context, const struct identity *id
 void member_check(struct member *member, const char *request, uint64_t timeout_ms)
 {
 	member->state = MEMBER_CHECKING;
+	if (member->vacant) {
+		event_active(member->deadline, EV_TIMEOUT, 0);
+		return;
+	}
 	channel_send(member->control, message_new(request));
 	set_deadline(member, timeout_ms);
 }
@@ -168,6 +184,8 @@ int member_connect(struct member *member, bool keep)
 		return -EAGAIN;
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
 		return -errno;
+	member->clients++;
+	member->vacant = false;
 	request = message_new("connect");
 	if (keep)
 		field_set_flag(request, "keep", true);

@@ -45,6 +45,8 @@ struct member {
 	int pidfd;
 	int mounts_fd; /* its mountinfo, to poll for changes */
 	bool mounted;
+	uint64_t clients; /* that were sent to it */
+	bool vacant;	  /* it has reset since the last of them, while still leased */
 	uint64_t heard_us;
 
 	/* The pool's. */

@@ -36,7 +36,8 @@ static int set_attributes(int fd, uint64_t set, bool recursive)
 	struct mount_attr attributes = { .attr_set = set };
 	unsigned int flags = AT_EMPTY_PATH | (recursive ? AT_RECURSIVE : 0);
 
-	return set && mount_setattr(fd, "", flags, &attributes, sizeof(attributes)) < 0 ? -errno : 0;
+	return set && mount_setattr(fd, "", flags, &attributes, sizeof(attributes)) < 0 ? -errno
+											: 0;
 }
 
 /* Returns a detached copy of the tree at PATH, or -errno. */
@@ -55,9 +56,9 @@ static int attach(int tree, int target)
 {
 	if (tree < 0 || target < 0)
 		return tree < 0 ? tree : target;
-	return move_mount(tree, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) ?
-		       -errno :
-		       0;
+	return move_mount(tree, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH)
+		       ? -errno
+		       : 0;
 }
 
 /* Returns a new detached file system. OPTIONS are keys and values, and end in NULL. */
@@ -129,13 +130,16 @@ static int clone_sources(struct build *build, struct sbx_error *err)
 		if (fd < 0)
 			return fd;
 		if (step->flags & SHOW_DEVICES && type_of(fd) != S_IFCHR)
-			return error_set(err, SBX_ERR_INVALID, "%s is no character device", step->path);
+			return error_set(err, SBX_ERR_INVALID, "%s is no character device",
+					 step->path);
 		build->sources[index] = clone_tree(fd, "", show_attributes(build, step));
 		if (build->sources[index] < 0)
-			return error_system(err, build->sources[index], "cannot bind %s", step->path);
+			return error_system(err, build->sources[index], "cannot bind %s",
+					    step->path);
 	}
 	for (size_t i = 0; build->request->sealed && i < FLOOR_DEVICE_COUNT; i++)
-		build->device_sources[i] = clone_tree(AT_FDCWD, floor_devices[i], MOUNT_ATTR_RDONLY);
+		build->device_sources[i] =
+			clone_tree(AT_FDCWD, floor_devices[i], MOUNT_ATTR_RDONLY);
 	return 0;
 }
 
@@ -147,8 +151,8 @@ static int seal_host(struct build *build, struct sbx_error *err)
 
 	if (!build->request->sealed)
 		return 0;
-	ret = set_attributes(root, first && is_root_step(first) ? show_attributes(build, first) : SEALED,
-			     true);
+	ret = set_attributes(
+		root, first && is_root_step(first) ? show_attributes(build, first) : SEALED, true);
 	return ret ? error_system(err, ret, "cannot make the host's files read-only") : 0;
 }
 
@@ -156,14 +160,15 @@ static int make_private_fs(const struct build *build, enum sbx_private_fs fs)
 {
 	static const char *const temporary[] = { "uid", "0", "gid", "0", "mode", "1777", NULL };
 	static const char *const terminals[] = { "ptmxmode", "0666", "mode", "0600",
-						 "max",      "256",  NULL };
+						 "max",	     "256",  NULL };
 	static const char *const none[] = { NULL };
 	const unsigned int inert = MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC;
 
 	switch (fs) {
 	case SBX_FS_PROC:
 		/* Landlock cannot tell /proc/PID from /proc/sys. */
-		return make_fs("proc", none, inert | (build->request->sealed ? MOUNT_ATTR_RDONLY : 0));
+		return make_fs("proc", none,
+			       inert | (build->request->sealed ? MOUNT_ATTR_RDONLY : 0));
 	case SBX_FS_PTS:
 		return make_fs("devpts", terminals, MOUNT_ATTR_NOEXEC);
 	case SBX_FS_MQUEUE:
@@ -335,7 +340,8 @@ static int unless_unreachable(int ret)
 	return ret == -ENOENT || ret == -EACCES || ret == -ENOTDIR || ret == -ELOOP ? 0 : ret;
 }
 
-/* A mount point cannot be renamed, even once it is covered. Spares folders that cannot be anyway. */
+/* A mount point cannot be renamed, even once it is covered. Spares folders that cannot be anyway.
+ */
 static int pin_ancestors(const char *path)
 {
 	char folder[PATH_MAX];
@@ -351,7 +357,8 @@ static int pin_ancestors(const char *path)
 		target = open_exact(AT_FDCWD, folder);
 		if (target < 0 || statx(target, "", AT_EMPTY_PATH, 0, &st) < 0)
 			return unless_unreachable(target < 0 ? target : -errno);
-		if (st.stx_attributes & STATX_ATTR_MOUNT_ROOT || faccessat(target, "..", W_OK, AT_EACCESS))
+		if (st.stx_attributes & STATX_ATTR_MOUNT_ROOT ||
+		    faccessat(target, "..", W_OK, AT_EACCESS))
 			continue;
 		tree = clone_tree(target, "", 0);
 		ret = attach(tree, target);
@@ -362,7 +369,8 @@ static int pin_ancestors(const char *path)
 /* Otherwise a command could move the agent's files away, and put its own in their place. */
 static int pin_agent(struct build *build, struct sbx_error *err)
 {
-	int ret = pin_ancestors(build->request->agent_state) ?: pin_ancestors(build->request->agent_socket);
+	int ret = pin_ancestors(build->request->agent_state)
+			  ?: pin_ancestors(build->request->agent_socket);
 
 	return ret ? error_system(err, ret, "cannot protect the agent's folders") : 0;
 }
@@ -423,7 +431,9 @@ int mounts_build(const struct mounts_request *request, dev_t devices[SBX_FS_COUN
 		 struct sbx_error *err)
 {
 	static int (*const stages[])(struct build *, struct sbx_error *) = {
-		pin_agent, clone_sources, seal_host, make_masks, run_steps, mount_remaining_private, show_devices, protect_agent, finish,
+		pin_agent,    clone_sources, seal_host,
+		make_masks,   run_steps,     mount_remaining_private,
+		show_devices, protect_agent, finish,
 	};
 	struct build build = { .request = request, .devices = devices };
 	int ret = 0;

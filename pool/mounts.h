@@ -10,10 +10,11 @@
 
 struct mounts_request {
 	const struct spec *spec;
-	/* The host's tree is read-only and without devices, except where a step shows it otherwise. */
+	/* The host's tree is read-only and without devices, except where a step shows it otherwise.
+	 */
 	bool sealed;
-	bool root_owned;         /* the private file systems belong to root, as on the host */
-	const char *agent_state; /* hidden; may be NULL */
+	bool root_owned;	  /* the private file systems belong to root, as on the host */
+	const char *agent_state;  /* hidden; may be NULL */
 	const char *agent_socket; /* held in place; may be NULL */
 };
 

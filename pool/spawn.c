@@ -39,20 +39,23 @@ static int keep_own_descriptors(struct child *child, struct sbx_error *err)
 
 	child->fds[0] = child->fds[1] = child->fds[2] = open("/dev/null", O_RDWR | O_CLOEXEC);
 	for (int fd = 0; fd <= FD_PROGRAM; fd++) {
-		moved[fd] = child->fds[fd] < 0 ? -1 : fcntl(child->fds[fd], F_DUPFD, FD_PROGRAM + 1);
+		moved[fd] =
+			child->fds[fd] < 0 ? -1 : fcntl(child->fds[fd], F_DUPFD, FD_PROGRAM + 1);
 		if (moved[fd] < 0 && fd != WORKER_FD_JOBS && fd != WORKER_FD_QUEUES)
 			return error_system(err, errno, "cannot pass descriptors to the worker");
 	}
 	for (int fd = 0; fd <= FD_PROGRAM; fd++) {
 		/* /dev/null keeps the place of one that is missing. */
-		if (dup3(moved[fd] < 0 ? moved[0] : moved[fd], fd, fd == FD_PROGRAM ? O_CLOEXEC : 0) < 0)
+		if (dup3(moved[fd] < 0 ? moved[0] : moved[fd], fd,
+			 fd == FD_PROGRAM ? O_CLOEXEC : 0) < 0)
 			return error_system(err, errno, "cannot pass descriptors to the worker");
 		child->fds[fd] = fd;
 	}
 	closefrom(FD_PROGRAM + 1);
 	signals_reset();
 	umask(022);
-	return setsid() < 0 || chdir("/") < 0 ? error_system(err, errno, "cannot start a session") : 0;
+	return setsid() < 0 || chdir("/") < 0 ? error_system(err, errno, "cannot start a session")
+					      : 0;
 }
 
 static int map_identity(const struct identity *identity, struct sbx_error *err)
@@ -86,8 +89,9 @@ static int set_capabilities(const cap_value_t *kept, int count)
 /* Made while still root, so that it does not count against the caller's small quota of keys. */
 static int leave_keyring(struct child *child, struct sbx_error *err)
 {
-	if (child->site->user_namespace || syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL) >= 0 ||
-	    errno == ENOSYS || errno == EPERM)
+	if (child->site->user_namespace ||
+	    syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL) >= 0 || errno == ENOSYS ||
+	    errno == EPERM)
 		return 0;
 	return error_system(err, errno, "cannot leave the agent's keyring");
 }
@@ -148,7 +152,8 @@ static int open_queues(struct child *child, struct sbx_error *err)
 
 static int start_loopback(struct child *child, struct sbx_error *err)
 {
-	struct ifreq request = { .ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING };
+	struct ifreq request = { .ifr_name = "lo",
+				 .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING };
 	auto_close int fd = -1;
 
 	if (child->spec->header->flags & SPEC_HOST_NET)
@@ -196,7 +201,8 @@ static int exec_worker(struct child *child, struct sbx_error *err)
 
 	snprintf(abi, sizeof(abi), "%u", child->site->host.landlock_abi);
 	for (int fs = SBX_FS_TMP; fs <= SBX_FS_SHM; fs++)
-		snprintf(temporary[fs], sizeof(temporary[fs]), "%ju", (uintmax_t)child->devices[fs]);
+		snprintf(temporary[fs], sizeof(temporary[fs]), "%ju",
+			 (uintmax_t)child->devices[fs]);
 	execveat(FD_PROGRAM, "", argv, env, AT_EMPTY_PATH);
 	return error_system(err, errno, "cannot run sbx-worker");
 }
@@ -204,7 +210,7 @@ static int exec_worker(struct child *child, struct sbx_error *err)
 static __attribute__((noreturn)) void confine(struct child *child)
 {
 	static int (*const steps[])(struct child *, struct sbx_error *) = {
-		keep_own_descriptors, leave_keyring, become_caller,   build_mounts,  open_queues,
+		keep_own_descriptors, leave_keyring,   become_caller, build_mounts, open_queues,
 		start_loopback,	      drop_privileges, report_mounts, exec_worker,
 	};
 	struct sbx_error err;
@@ -219,7 +225,8 @@ static __attribute__((noreturn)) void confine(struct child *child)
 /* The worker has no use for the table, which can be large. */
 static int pack_spec(const struct spec *spec)
 {
-	struct buffer steps = { .data = (char *)(spec->header + 1), .size = spec->header->steps_size };
+	struct buffer steps = { .data = (char *)(spec->header + 1),
+				.size = spec->header->steps_size };
 	auto_buffer struct buffer bytes = { 0 };
 
 	spec_encode(&bytes, *spec->header, &steps, &(struct buffer){ 0 }, "");

@@ -11,8 +11,8 @@
 struct site {
 	struct cgroup_tree cgroups;
 	struct host host;
-	bool user_namespace; /* the agent lacks the capabilities to do without */
-	int worker_fd;       /* the program */
+	bool user_namespace;	  /* the agent lacks the capabilities to do without */
+	int worker_fd;		  /* the program */
 	struct rlimit open_files; /* as they were before the agent raised its own */
 	char *state_path;
 	char *socket_path;

@@ -82,9 +82,9 @@ static struct json_object *make_result(struct command *command)
 	signal = WIFSIGNALED(command->status) ? WTERMSIG(command->status) : 0;
 	leaf_measure(&command->worker->leaves, &command->leaf, &figures);
 	field_set_number(result, "exit_code",
-			 command->timed_out ? EXIT_TIMED_OUT :
-			 signal		    ? EXIT_SIGNALLED + signal :
-					      WEXITSTATUS(command->status));
+			 command->timed_out ? EXIT_TIMED_OUT
+			 : signal	    ? EXIT_SIGNALLED + signal
+					    : WEXITSTATUS(command->status));
 	field_set_number(result, "signal", signal);
 	field_set_number(result, "elapsed_us", command->ended_us - command->started_us);
 	field_set_number(result, "cpu_us", figures.cpu_us);
@@ -106,7 +106,8 @@ static bool has_children(void)
 static bool remains_are_gone(struct command *command)
 {
 	if (!command->last || !command->ended_us)
-		return leaf_kill(&command->worker->leaves, command->leaf.number) && command->ended_us;
+		return leaf_kill(&command->worker->leaves, command->leaf.number) &&
+		       command->ended_us;
 	if (!has_children())
 		return true;
 	kill(-1, SIGKILL);
@@ -117,7 +118,8 @@ static void advance(struct command *command)
 {
 	struct timeval recheck = clock_interval(RECHECK_MS);
 
-	if (command->give_up_us && !remains_are_gone(command) && clock_now_us() < command->give_up_us) {
+	if (command->give_up_us && !remains_are_gone(command) &&
+	    clock_now_us() < command->give_up_us) {
 		evtimer_add(command->timer, &recheck);
 		return;
 	}
@@ -146,7 +148,7 @@ static void on_timer(int fd, short what, void *context)
 	advance(command);
 }
 
-static int fork_command(struct command *command, const struct launch *launch)
+static int fork_command(struct command *command, const struct launch *launch, bool timed)
 {
 	struct worker *worker = command->worker;
 	int ret = leaf_take(&worker->leaves, &command->leaf);
@@ -159,7 +161,10 @@ static int fork_command(struct command *command, const struct launch *launch)
 	command->notes_fd = notes[0];
 	command->refused_forks = leaves_refused_forks(&worker->leaves);
 	command->started_us = clock_now_us();
-	command->pid = launch_start(worker, &command->leaf, launch, notes[1]);
+	/* Another process could stop the child before its exec, and a timer could not fire
+	 * meanwhile. */
+	command->pid =
+		launch_start(worker, &command->leaf, launch, notes[1], !timed && !has_children());
 	close(notes[1]);
 	return command->pid < 0 ? command->pid : 0;
 }
@@ -180,11 +185,12 @@ int command_start(struct worker *worker, const struct launch *launch, uint64_t t
 		return error_memory(err);
 	*command = (struct command){ worker, .leaf = { .fd = -1, .cpu_fd = -1 }, .notes_fd = -1 };
 	command->timer = evtimer_new(worker->loop, on_timer, command);
-	ret = command->timer ? fork_command(command, launch) : -ENOMEM;
+	ret = command->timer ? fork_command(command, launch, timeout_ms) : -ENOMEM;
 	if (ret) {
 		command_free(command);
 		if (ret == -EAGAIN)
-			return error_set(err, SBX_ERR_LIMIT, "the sandbox is at its limit of processes");
+			return error_set(err, SBX_ERR_LIMIT,
+					 "the sandbox is at its limit of processes");
 		return error_system(err, ret, "cannot start the command");
 	}
 	if (timeout_ms)
@@ -254,7 +260,8 @@ bool commands_reap(struct worker *worker)
 	while ((pid = wait4(-1, &status, WNOHANG | WUNTRACED | __WALL, &usage)) > 0)
 		note_status(worker, pid, status, &usage);
 	DL_FOREACH_SAFE(worker->commands, command, next) {
-		/* With no child left there is nothing to wait for, whatever the cgroup still says. */
+		/* With no child left there is nothing to wait for, whatever the cgroup still says.
+		 */
 		if (pid < 0)
 			command->give_up_us = 0;
 		if (command->ended_us)

@@ -65,11 +65,15 @@ int exec_start(struct worker *worker, const struct message *request, const int o
 	auto_free const char **argv = NULL;
 	auto_free const char **env = NULL;
 	bool has_bulk = field_flag(request->json, "bulk");
-	struct launch launch = { .terminal = -1, .cwd = field_text(request->json, "cwd"), .umask = 022 };
+	struct launch launch = { .terminal = -1,
+				 .cwd = field_text(request->json, "cwd"),
+				 .umask = 022 };
 	struct json_object *source;
 	int ret = has_bulk ? read_bulk(request, &bulk, err) : 0;
 
-	ret = ret ?: assign_stdio(&launch, request, request->fd_count - has_bulk, worker->null_fd, err);
+	ret = ret
+		      ?: assign_stdio(&launch, request, request->fd_count - has_bulk,
+				      worker->null_fd, err);
 	if (ret)
 		return ret;
 	source = has_bulk ? bulk : request->json;
@@ -77,7 +81,8 @@ int exec_start(struct worker *worker, const struct message *request, const int o
 	env = field_texts(source, "env");
 	launch.env = env ?: no_env;
 	if (!argv || !argv[0] || (!env && field_get(source, "env", json_type_array)))
-		return error_set(err, SBX_ERR_PROTOCOL, "\"argv\" and \"env\" must be lists of strings");
+		return error_set(err, SBX_ERR_PROTOCOL,
+				 "\"argv\" and \"env\" must be lists of strings");
 	if (field_get(request->json, "umask", json_type_int))
 		launch.umask = field_number(request->json, "umask") & 0777;
 	if (output) {

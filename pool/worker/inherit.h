@@ -3,9 +3,10 @@
 #define SBX_WORKER_INHERIT_H
 
 /*
- * A descriptor from the caller lies on the host's own mounts, where no mask or read-only flag of the
- * sandbox applies: through /proc/self/fd, a file given for reading could be overwritten. Returns
- * one with the same content on the sandbox's mounts, or FD itself where none is needed, or -errno.
+ * A descriptor from the caller lies on the host's own mounts, where no mask or read-only flag of
+ * the sandbox applies: through /proc/self/fd, a file given for reading could be overwritten.
+ * Returns one with the same content on the sandbox's mounts, or FD itself where none is needed, or
+ * -errno.
  */
 int inherit_safely(int fd);
 

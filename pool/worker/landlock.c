@@ -14,9 +14,9 @@
 #include "enforcer/landlock/abi.h"
 
 #define FS_READ (FS_READ_FILE | FS_READ_DIR)
-#define FS_WRITE                                                                               \
-	(FS_WRITE_FILE | FS_REMOVE_DIR | FS_REMOVE_FILE | FS_MAKE_DIR | FS_MAKE_REG | FS_MAKE_SOCK | \
-	 FS_MAKE_FIFO | FS_MAKE_SYM | FS_REFER | FS_TRUNCATE)
+#define FS_WRITE                                                                      \
+	(FS_WRITE_FILE | FS_REMOVE_DIR | FS_REMOVE_FILE | FS_MAKE_DIR | FS_MAKE_REG | \
+	 FS_MAKE_SOCK | FS_MAKE_FIFO | FS_MAKE_SYM | FS_REFER | FS_TRUNCATE)
 #define FS_ON_FILES \
 	(FS_EXECUTE | FS_WRITE_FILE | FS_READ_FILE | FS_TRUNCATE | FS_IOCTL_DEV | FS_RESOLVE_UNIX)
 
@@ -77,7 +77,8 @@ static uint64_t access_for(unsigned int rights)
 }
 
 /* Without ERR, a path that is no longer what it was at the start is left out. */
-static int grant_steps(const struct ruleset *ruleset, const struct spec *spec, struct sbx_error *err)
+static int grant_steps(const struct ruleset *ruleset, const struct spec *spec,
+		       struct sbx_error *err)
 {
 	for (const struct step *step = NULL; (step = spec_next_step(spec, step));) {
 		auto_close int fd = -1;
@@ -85,14 +86,16 @@ static int grant_steps(const struct ruleset *ruleset, const struct spec *spec, s
 
 		if (step->kind == STEP_PORT) {
 			ret = grant_ports(ruleset, step->flags, step->device, step->inode);
-		} else if (step->kind == STEP_GRANT && access_for(step->flags) & ruleset->handled.fs) {
+		} else if (step->kind == STEP_GRANT &&
+			   access_for(step->flags) & ruleset->handled.fs) {
 			fd = step_open(step, err);
 			if (fd < 0 && err)
 				return fd;
 			ret = fd < 0 ? 0 : grant(ruleset, fd, access_for(step->flags));
 		}
 		if (ret)
-			return error_system(err, ret, "cannot add a Landlock rule for %s", step->path);
+			return error_system(err, ret, "cannot add a Landlock rule for %s",
+					    step->path);
 	}
 	return 0;
 }
@@ -105,9 +108,9 @@ static int grant_floor(const struct ruleset *ruleset)
 
 	for (int fs = 0; !ret && fs < SBX_FS_COUNT; fs++)
 		ret = grant_path(ruleset, floor_folders[fs],
-				 fs == SBX_FS_PROC ? FS_READ :
-				 fs == SBX_FS_PTS  ? FS_READ | device :
-						     FS_READ | FS_WRITE);
+				 fs == SBX_FS_PROC  ? FS_READ
+				 : fs == SBX_FS_PTS ? FS_READ | device
+						    : FS_READ | FS_WRITE);
 	for (size_t i = 0; !ret && i < FLOOR_DEVICE_COUNT; i++)
 		ret = grant_path(ruleset, floor_devices[i], device);
 	return ret;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "pool/worker/launch.h"
 
+#include <alloca.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
@@ -54,7 +55,8 @@ static int enter_landlock(struct child *child)
 	const struct landlock *landlock = &child->worker->landlock;
 
 	for (int i = 0; landlock->abi && i < 3; i++) {
-		if (child->stdio[i] < 0 || child->stdio[i] == child->worker->null_fd || child->launch->body)
+		if (child->stdio[i] < 0 || child->stdio[i] == child->worker->null_fd ||
+		    child->launch->body)
 			continue;
 		child->stdio[i] = inherit_safely(child->stdio[i]);
 		if (child->stdio[i] < 0)
@@ -96,7 +98,8 @@ static int set_limits(struct child *child)
 	const struct spec_limits *limits = &child->worker->spec.header->limits;
 	uint64_t seconds = (limits->cpu_time_ms + 999) / 1000;
 	/* Without the controller, the user namespace's count serves, which includes the worker. */
-	uint64_t pids = limits->pids && child->worker->leaves.pids_events_fd < 0 ? limits->pids + 1 : 0;
+	uint64_t pids =
+		limits->pids && child->worker->leaves.pids_events_fd < 0 ? limits->pids + 1 : 0;
 
 	return lower_limit(RLIMIT_CPU, seconds, seconds + 1) ?:
 	       lower_limit(RLIMIT_NOFILE, limits->open_files, limits->open_files) ?:
@@ -142,8 +145,9 @@ static int take_terminal(struct child *child)
 	child->notes.pid = _Fork();
 	if (child->notes.pid > 0)
 		lead_session(child);
-	return child->notes.pid < 0 || setpgid(0, 0) < 0 || tcsetpgrp(terminal, getpid()) < 0 ? -errno :
-												0;
+	return child->notes.pid < 0 || setpgid(0, 0) < 0 || tcsetpgrp(terminal, getpid()) < 0
+		       ? -errno
+		       : 0;
 }
 
 static int unblock_signals(struct child *child)
@@ -165,10 +169,9 @@ static int try_exec(const struct launch *launch, const char *path)
 		return errno;
 	while (launch->argv[count])
 		count++;
-	with_shell = calloc(count + 2, sizeof(*with_shell));
-	if (!with_shell)
-		return ENOMEM;
-	memcpy(with_shell + 1, launch->argv, count * sizeof(*with_shell));
+	/* The heap may be the worker's. The kernel has just accepted a list of this size. */
+	with_shell = alloca((count + 2) * sizeof(*with_shell));
+	memcpy(with_shell + 1, launch->argv, (count + 1) * sizeof(*with_shell));
 	with_shell[0] = "/bin/sh";
 	with_shell[1] = path;
 	execve(with_shell[0], (char *const *)with_shell, (char *const *)launch->env);
@@ -203,7 +206,7 @@ static int search_and_exec(const struct launch *launch)
 	}
 }
 
-static __attribute__((noreturn)) void run_child(struct child *child)
+static __attribute__((noreturn)) void run_child(void *context)
 {
 	static const struct {
 		int (*run)(struct child *child);
@@ -217,6 +220,7 @@ static __attribute__((noreturn)) void run_child(struct child *child)
 		{ set_limits, "cannot set the limits" },
 		{ unblock_signals, "cannot unblock signals" },
 	};
+	struct child *child = context;
 	const struct launch *launch = child->launch;
 	int ret;
 
@@ -229,17 +233,25 @@ static __attribute__((noreturn)) void run_child(struct child *child)
 		die(child, EXIT_OWN_FAILURE, "cannot enter ", launch->cwd, errno);
 	if (launch->body)
 		_exit(launch->body(launch->context));
-	ret = strchr(launch->argv[0], '/') ? try_exec(launch, launch->argv[0]) : search_and_exec(launch);
+	ret = strchr(launch->argv[0], '/') ? try_exec(launch, launch->argv[0])
+					   : search_and_exec(launch);
 	die(child, ret == ENOENT || ret == ENOTDIR ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE, "",
 	    launch->argv[0], ret);
 }
 
-pid_t launch_start(const struct worker *worker, const struct leaf *leaf, const struct launch *launch,
-		   int notes_fd)
+pid_t launch_start(const struct worker *worker, const struct leaf *leaf,
+		   const struct launch *launch, int notes_fd, bool may_wait)
 {
-	struct child child = { worker, leaf, launch, notes_fd, { launch->stdio[0], launch->stdio[1], launch->stdio[2] } };
-	pid_t pid = fork_into(0, leaf->fd, NULL, worker->key);
+	struct child child = { worker,
+			       leaf,
+			       launch,
+			       notes_fd,
+			       { launch->stdio[0], launch->stdio[1], launch->stdio[2] } };
+	pid_t pid;
 
+	if (may_wait && !launch->body && launch->terminal < 0)
+		return vfork_into(leaf->fd, worker->key, run_child, &child);
+	pid = fork_into(0, leaf->fd, NULL, worker->key);
 	if (!pid)
 		run_child(&child);
 	return pid;

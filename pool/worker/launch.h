@@ -27,8 +27,11 @@ struct launch_notes {
 	char error[400];
 };
 
-/* Returns the child's ID, or -errno. What fails in the child ends it, with a note. */
-pid_t launch_start(const struct worker *worker, const struct leaf *leaf, const struct launch *launch,
-		   int notes_fd);
+/*
+ * Returns the child's ID, or -errno. What fails in the child ends it, with a note. MAY_WAIT lets
+ * this block until the exec, which is quicker.
+ */
+pid_t launch_start(const struct worker *worker, const struct leaf *leaf,
+		   const struct launch *launch, int notes_fd, bool may_wait);
 
 #endif

@@ -109,7 +109,8 @@ int leaf_mark(const struct leaves *leaves, const struct leaf *leaf, const uint64
 
 	if (leaves->jobs_fd >= 0)
 		return 0;
-	return syscall(SYS_prlimit64, 0, RLIMIT_LOCKS, &mark, NULL, key[0], key[1]) < 0 ? -errno : 0;
+	return syscall(SYS_prlimit64, 0, RLIMIT_LOCKS, &mark, NULL, key[0], key[1]) < 0 ? -errno
+											: 0;
 }
 
 /* A process that is being killed cannot fork, so repeating this catches up with any tree. */
@@ -123,7 +124,8 @@ static bool kill_marked(uint64_t number)
 		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
 		struct rlimit mark;
 
-		if (pid > 1 && !prlimit(pid, RLIMIT_LOCKS, NULL, &mark) && mark.rlim_max == number) {
+		if (pid > 1 && !prlimit(pid, RLIMIT_LOCKS, NULL, &mark) &&
+		    mark.rlim_max == number) {
 			kill(pid, SIGKILL);
 			none = false;
 		}
@@ -137,7 +139,8 @@ bool leaf_kill(const struct leaves *leaves, uint64_t number)
 
 	if (leaves->jobs_fd < 0)
 		return kill_marked(number);
-	if (!read_number_at(leaves->jobs_fd, leaf_path(path, number, "/cgroup.events"), "populated "))
+	if (!read_number_at(leaves->jobs_fd, leaf_path(path, number, "/cgroup.events"),
+			    "populated "))
 		return true;
 	file_write_control(leaves->jobs_fd, leaf_path(path, number, "/cgroup.kill"), "1");
 	return false;

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * What tells one command's processes from another's: a cgroup of their own or, where the sandbox
- * has no cgroups, their RLIMIT_LOCKS, which the kernel ignores and seccomp keeps them from changing.
+ * has no cgroups, their RLIMIT_LOCKS, which the kernel ignores and seccomp keeps them from
+ * changing.
  */
 #ifndef SBX_WORKER_LEAF_H
 #define SBX_WORKER_LEAF_H
@@ -14,7 +15,7 @@
 struct leaf {
 	uint64_t number;
 	uint64_t id; /* the cgroup's, or 0 */
-	int fd;      /* or -1 */
+	int fd;	     /* or -1 */
 	int cpu_fd;
 };
 

@@ -12,14 +12,13 @@
 #include "pool/worker/start.h"
 #include "pool/worker/usage.h"
 
-void worker_unattended(struct worker *worker)
+/* The count tells the agent whether it has sent another client since. */
+static void say_ready(struct worker *worker)
 {
-	if (worker->keep && worker->control)
-		return;
-	/* PID 1 takes the whole namespace with it. */
-	if (!worker->control)
-		_exit(0);
-	commands_kill_all(worker);
+	struct json_object *ready = message_new("ready");
+
+	field_set_number(ready, "clients", worker->clients);
+	channel_send(worker->control, ready);
 }
 
 static void finish_reset(struct worker *worker)
@@ -31,10 +30,12 @@ static void finish_reset(struct worker *worker)
 	drains_clear(worker);
 	worker->commands_started = 0;
 	worker->cpu_us_before = usage_of_children_us();
-	if (baseline_restore(&worker->baseline, &err))
+	if (worker->tainted)
+		error_set(&err, SBX_ERR_TIMEOUT, "a command timed out");
+	if (worker->tainted || baseline_restore(&worker->baseline, &err))
 		channel_send(worker->control, message_error(NULL, &err));
 	else
-		channel_send(worker->control, message_new("ready"));
+		say_ready(worker);
 }
 
 static void reap(struct worker *worker)
@@ -53,17 +54,31 @@ static void on_child(int fd, short what, void *worker)
 		reap(worker);
 }
 
-static int serve_reset(void *owner, struct message *request, struct sbx_error *err)
+static void begin_reset(struct worker *worker)
 {
-	struct worker *worker = owner;
-
-	if (worker->tainted)
-		return error_set(err, SBX_ERR_TIMEOUT, "a command timed out");
+	if (worker->reset_at == worker->clients)
+		return;
+	worker->reset_at = worker->clients;
 	while (worker->sessions)
 		session_close(worker->sessions);
 	worker->resetting = true;
 	commands_kill_all(worker);
 	reap(worker);
+}
+
+void worker_unattended(struct worker *worker)
+{
+	/* PID 1 takes the whole namespace with it. */
+	if (!worker->control)
+		_exit(0);
+	/* The agent is about to ask for it, and the next job may be waiting. */
+	if (!worker->keep)
+		begin_reset(worker);
+}
+
+static int serve_reset(void *worker, struct message *request, struct sbx_error *err)
+{
+	begin_reset(worker);
 	return 0;
 }
 
@@ -73,7 +88,7 @@ static int serve_ping(void *owner, struct message *request, struct sbx_error *er
 	int ret = baseline_check_process(&worker->baseline, err);
 
 	if (!ret)
-		channel_send(worker->control, message_new("ready"));
+		say_ready(worker);
 	return ret;
 }
 
@@ -81,6 +96,8 @@ static int serve_connect(void *owner, struct message *request, struct sbx_error 
 {
 	struct worker *worker = owner;
 
+	worker->clients++;
+	worker->resetting = false;
 	worker->keep |= field_flag(request->json, "keep");
 	if (request->fd_count)
 		session_open(worker, &request->fds[0]);
@@ -115,8 +132,8 @@ static int confine(struct worker *worker, unsigned int abi, struct sbx_error *er
 	unsigned int variant = FILTER_SOCKETS | (flags & SPEC_NO_INET ? FILTER_NO_INET : 0) |
 			       (flags & SPEC_EXEC_ALLOW ? FILTER_NO_MEMFD : 0);
 
-	return landlock_init(&worker->landlock, abi, &worker->spec, err) ?:
-		       filter_install(abi ? variant : 0, worker->key, err);
+	return landlock_init(&worker->landlock, abi, &worker->spec, err)
+		       ?: filter_install(abi ? variant : 0, worker->key, err);
 }
 
 static int listen_to_agent(struct worker *worker, struct sbx_error *err)
@@ -132,12 +149,13 @@ static int listen_to_agent(struct worker *worker, struct sbx_error *err)
 	signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
 	worker->loop = event_base_new();
 	if (worker->loop && signal_fd >= 0) {
-		children = event_new(worker->loop, signal_fd, EV_READ | EV_PERSIST, on_child, worker);
+		children =
+			event_new(worker->loop, signal_fd, EV_READ | EV_PERSIST, on_child, worker);
 		worker->control = channel_new(worker->loop, WORKER_FD_CONTROL, &handlers, worker);
 	}
 	if (!children || !worker->control || event_add(children, NULL))
 		return error_system(err, errno, "cannot start the worker's loop");
-	channel_send(worker->control, message_new("ready"));
+	say_ready(worker);
 	return 0;
 }
 

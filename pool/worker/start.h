@@ -16,7 +16,7 @@ enum {
 	WORKER_FD_CONTROL = 3,
 	WORKER_FD_SPEC,
 	WORKER_FD_QUEUES, /* the root of its POSIX message queues */
-	WORKER_FD_JOBS,   /* its `jobs` cgroup */
+	WORKER_FD_JOBS,	  /* its `jobs` cgroup */
 	WORKER_FD_END,
 };
 

@@ -21,11 +21,13 @@ struct worker {
 	struct command *commands;
 	struct job *jobs;
 	struct drain *drains;
+	uint64_t clients;  /* that the agent has sent */
+	uint64_t reset_at; /* how many it had sent when the last reset began */
 	uint64_t last_job;
 	uint64_t commands_started;
 	uint64_t cpu_us_before; /* used by earlier tenants */
-	bool keep;              /* a created sandbox, which lives on without clients */
-	bool tainted;           /* a command timed out */
+	bool keep;		/* a created sandbox, which lives on without clients */
+	bool tainted;		/* a command timed out */
 	bool resetting;
 };
 

@@ -17,8 +17,9 @@ static const struct {
 	const char *link;
 	const char *what;
 } views[] = {
-	{ "ns/user", "user namespace" },   { "ns/mnt", "mount namespace" }, { "ns/pid", "PID namespace" },
-	{ "ns/net", "network namespace" }, { "root", "root directory" },
+	{ "ns/user", "user namespace" }, { "ns/mnt", "mount namespace" },
+	{ "ns/pid", "PID namespace" },	 { "ns/net", "network namespace" },
+	{ "root", "root directory" },
 };
 
 struct inode_id {

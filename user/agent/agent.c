@@ -79,13 +79,15 @@ static int open_enforcer(struct agent *agent, struct sbx_error *err)
 {
 	struct site *site = &agent->site;
 	const struct cgroup_tree *tree = &site->cgroups;
-	const struct enforcer_home home = { tree->fd, tree->name, tree->path, tree->id, tree->level };
-	int ret = enforcer_open(agent->config.enforcer, &home, &agent->enforcer, &agent->passed_over,
-				err);
+	const struct enforcer_home home = { tree->fd, tree->name, tree->path, tree->id,
+					    tree->level };
+	int ret = enforcer_open(agent->config.enforcer, &home, &agent->enforcer,
+				&agent->passed_over, err);
 
 	if (ret)
 		return ret;
-	snprintf(site->host.enforcer, sizeof(site->host.enforcer), "%s", agent->enforcer->ops->name);
+	snprintf(site->host.enforcer, sizeof(site->host.enforcer), "%s",
+		 agent->enforcer->ops->name);
 	site->host.landlock_abi = agent->enforcer->landlock_abi;
 	site->host.limits = tree->controllers;
 	/* RLIMIT_NPROC counts within a user namespace, but never for root. */
@@ -133,7 +135,8 @@ int agent_start(struct agent *agent, int client_fd, struct sbx_error *err)
 	agent->loop = event_base_new();
 	if (!agent->loop)
 		return error_memory(err);
-	/* Binding comes first, so that clients wait for the enforcer instead of finding no agent. */
+	/* Binding comes first, so that clients wait for the enforcer instead of finding no agent.
+	 */
 	if (!agent->private)
 		ret = listener_bind(&agent->listener, config->socket, config->group, err);
 	ret = ret ?: store_open(&agent->store, config->state_dir, !agent->private, err);

@@ -20,7 +20,7 @@ struct agent {
 	struct listener listener;
 	struct history history;
 	struct peer *peers;
-	struct lease *leases;           /* by ID */
+	struct lease *leases;		/* by ID */
 	struct lease *leases_by_cgroup; /* while they have processes */
 	struct event *events[3];
 };

@@ -60,8 +60,9 @@ static int add_bucket(struct peer *peer, struct message *request, struct bucket 
 	text_escape(&name, policy, strnlen(policy, POLICY_NAME_MAX));
 	if (name.size > POLICY_NAME_MAX)
 		buffer_resize(&name, utf8_cut(name.data, POLICY_NAME_MAX));
-	*bucket = name.failed ? NULL :
-				pool_add(&agent->pool, &peer->identity, key, name.data, workspace, &spec);
+	*bucket = name.failed ? NULL
+			      : pool_add(&agent->pool, &peer->identity, key, name.data, workspace,
+					 &spec);
 	return *bucket ? 0 : error_memory(err);
 }
 
@@ -87,7 +88,8 @@ static int claim(struct peer *peer, struct message *request, size_t warm, struct
 	if (ret)
 		return ret;
 	peer->claim = (struct claim){ bucket, warm, warm ? on_warmed : on_leased, on_failed };
-	if (pool_claim(&peer->claim, field_number(request->json, "timeout_ms") ?: CLAIM_TIMEOUT_MS, err))
+	if (pool_claim(&peer->claim, field_number(request->json, "timeout_ms") ?: CLAIM_TIMEOUT_MS,
+		       err))
 		on_failed(&peer->claim, err);
 	return 0;
 }

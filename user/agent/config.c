@@ -11,14 +11,16 @@
 
 static int check_positive(struct json_object *value, struct sbx_error *err)
 {
-	return json_object_get_int64(value) > 0 ? 0 :
-						  error_set(err, SBX_ERR_INVALID, "must be 1 or more");
+	return json_object_get_int64(value) > 0
+		       ? 0
+		       : error_set(err, SBX_ERR_INVALID, "must be 1 or more");
 }
 
 static int check_count(struct json_object *value, struct sbx_error *err)
 {
-	return json_object_get_int64(value) >= 0 ? 0 :
-						   error_set(err, SBX_ERR_INVALID, "must be 0 or more");
+	return json_object_get_int64(value) >= 0
+		       ? 0
+		       : error_set(err, SBX_ERR_INVALID, "must be 0 or more");
 }
 
 static int check_duration(struct json_object *value, struct sbx_error *err)
@@ -74,7 +76,8 @@ static int parse_file(struct config *config, const char *path, struct sbx_error 
 		return 0;
 	if (ret)
 		return error_system(err, ret, "cannot read %s", path ?: DEFAULT_CONFIG);
-	return jsonc_parse(path ?: DEFAULT_CONFIG, text.data, text.size, fields, &config->json, err);
+	return jsonc_parse(path ?: DEFAULT_CONFIG, text.data, text.size, fields, &config->json,
+			   err);
 }
 
 int config_read(struct config *config, const char *path, struct sbx_error *err)

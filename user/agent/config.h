@@ -9,7 +9,7 @@
 struct config {
 	const char *socket;
 	const char *enforcer;
-	const char *group; /* NULL for the default */
+	const char *group;     /* NULL for the default */
 	const char *state_dir; /* NULL for the default */
 	struct pool_settings pool;
 	struct json_object *json; /* owns the texts that came from the file */

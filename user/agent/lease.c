@@ -130,7 +130,8 @@ int lease_begin(struct peer *peer, struct member *member, struct sbx_error *err)
 		.began_us = clock_now_us(),
 		.lifetime_ms = field_number(peer->waiting, "lifetime_ms"),
 	};
-	snprintf(fresh->subject.policy, sizeof(fresh->subject.policy), "%s", member->bucket->policy);
+	snprintf(fresh->subject.policy, sizeof(fresh->subject.policy), "%s",
+		 member->bucket->policy);
 	fd = member_connect(member, fresh->created);
 	ret = fd < 0 ? fd : choose_id(fresh) ?: arm_expiry(fresh);
 	if (ret)
@@ -162,7 +163,8 @@ static struct lease *find_requested(const struct peer *peer, const struct messag
 	const char *id = field_text(request->json, "sandbox");
 	struct lease *lease = find(peer->agent, id);
 
-	if (lease && identity_may_see(&peer->identity, lease->subject.uid) && (!live || is_live(lease)))
+	if (lease && identity_may_see(&peer->identity, lease->subject.uid) &&
+	    (!live || is_live(lease)))
 		return lease;
 	error_set(err, SBX_ERR_NOT_FOUND, "there is no sandbox \"%.64s\"", id);
 	error_hint(err, "`sbxctl ps` lists them");
@@ -175,7 +177,8 @@ int lease_serve_release(void *peer, struct message *request, struct sbx_error *e
 	struct lease *lease = find_requested(peer, request, false, err);
 
 	if (lease && lease->owner == peer)
-		lease_release(lease, field_flag(request->json, "dirty") ? RELEASE_DIRTY : RELEASE_CLEAN);
+		lease_release(lease,
+			      field_flag(request->json, "dirty") ? RELEASE_DIRTY : RELEASE_CLEAN);
 	return 0;
 }
 

@@ -14,7 +14,7 @@ struct lease {
 	struct subject subject;
 	struct member *member;
 	struct peer *owner; /* NULL for a created sandbox */
-	bool ending;        /* the member is the pool's again, but may still have its processes */
+	bool ending;	    /* the member is the pool's again, but may still have its processes */
 	bool created;
 	uint64_t cgroup;
 	uint64_t began_us;

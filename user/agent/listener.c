@@ -103,7 +103,8 @@ int listener_serve(struct listener *listener, struct event_base *loop,
 {
 	listener->accept = accept;
 	listener->context = context;
-	listener->event = event_new(loop, listener->fd, EV_READ | EV_PERSIST, on_connection, listener);
+	listener->event =
+		event_new(loop, listener->fd, EV_READ | EV_PERSIST, on_connection, listener);
 	listener->pause = evtimer_new(loop, on_pause_over, listener);
 	if (!listener->event || !listener->pause || event_add(listener->event, NULL))
 		return error_memory(err);

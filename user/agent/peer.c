@@ -38,8 +38,9 @@ static int serve_put(void *owner, struct message *request, struct sbx_error *err
 	auto_buffer struct buffer text = { 0 };
 	int ret = bulk_read(request->fd_count ? request->fds[0] : -1, POLICY_FILE_MAX, &text, err);
 
-	ret = ret ?: store_put(&peer->agent->store, peer->identity.uid,
-			       field_text(request->json, "name"), &text, err);
+	ret = ret
+		      ?: store_put(&peer->agent->store, peer->identity.uid,
+				   field_text(request->json, "name"), &text, err);
 	if (!ret)
 		channel_send(peer->channel, message_reply(request->json, "done"));
 	return ret;
@@ -194,15 +195,16 @@ int peer_accept(struct agent *agent, int fd, struct sbx_error *err)
 {
 	struct identity identity;
 
-	return admit(fd, !agent->site.user_namespace, &identity, err) ?:
-		       welcome(agent, fd, &identity, err);
+	return admit(fd, !agent->site.user_namespace, &identity, err)
+		       ?: welcome(agent, fd, &identity, err);
 }
 
 int peer_adopt_first(struct agent *agent, int fd, struct sbx_error *err)
 {
 	struct identity identity;
 	pid_t pid;
-	int ret = fcntl(fd, F_SETFD, FD_CLOEXEC) < 0 ? -errno : identity_of_peer(fd, &identity, &pid);
+	int ret =
+		fcntl(fd, F_SETFD, FD_CLOEXEC) < 0 ? -errno : identity_of_peer(fd, &identity, &pid);
 
 	if (ret)
 		return error_system(err, ret, "cannot identify the caller");

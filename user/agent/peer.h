@@ -10,7 +10,8 @@ struct peer {
 	struct identity identity;
 	struct channel *channel;
 	bool first; /* of a private agent, which ends with it */
-	/* A connection has at most one request that waits: for a claim, a sandbox's end or records. */
+	/* A connection has at most one request that waits: for a claim, a sandbox's end or records.
+	 */
 	struct json_object *waiting;
 	struct claim claim;
 	struct lease *awaited;

@@ -32,7 +32,8 @@ int store_open(struct store *store, const char *path, bool use, struct sbx_error
 	*store = (struct store){ .usable = use, .revision = clock_wall_us() };
 	store->path = ret ? NULL : realpath(chosen.data, NULL);
 	if (use && !store->path)
-		return error_system(err, ret ?: errno, "cannot make the state folder %s", chosen.data);
+		return error_system(err, ret ?: errno, "cannot make the state folder %s",
+				    chosen.data);
 	return 0;
 }
 
@@ -46,9 +47,9 @@ static int locate(const struct store *store, uid_t uid, const char *name, char p
 {
 	if (!store->usable)
 		return -ENOENT;
-	return snprintf(path, PATH_MAX, "%s/" POLICIES "/%u/%s", store->path, uid, name) < PATH_MAX ?
-		       0 :
-		       -ENAMETOOLONG;
+	return snprintf(path, PATH_MAX, "%s/" POLICIES "/%u/%s", store->path, uid, name) < PATH_MAX
+		       ? 0
+		       : -ENAMETOOLONG;
 }
 
 /* Drafts that a crash left have names that no policy can have. */
@@ -108,8 +109,8 @@ static int not_found(const struct store *store, const char *name, struct sbx_err
 	int ret = error_set(err, SBX_ERR_NOT_FOUND, "there is no policy \"%.100s\"", name);
 
 	error_hint(err, "%s; a file's name needs a slash or must end in .json",
-		   store->usable ? "`sbxctl policy list` shows the names" :
-				   "no agent runs, so only presets have names");
+		   store->usable ? "`sbxctl policy list` shows the names"
+				 : "no agent runs, so only presets have names");
 	return ret;
 }
 
@@ -121,8 +122,8 @@ int store_get(const struct store *store, uid_t uid, const char *name, struct sbx
 	int ret = -ENOENT;
 
 	for (size_t i = 0; ret == -ENOENT && i < 2 && !policy_name_check(name, NULL); i++)
-		ret = locate(store, owners[i], name, path) ?:
-			      file_read(AT_FDCWD, path, POLICY_FILE_MAX, &text);
+		ret = locate(store, owners[i], name, path)
+			      ?: file_read(AT_FDCWD, path, POLICY_FILE_MAX, &text);
 	if (ret == -ENOENT)
 		return not_found(store, name, err);
 	ret = ret ?: memfd_from(text.data, text.size);

@@ -35,11 +35,13 @@ static void note_gap(struct reader *reader, const struct record *record)
 	struct gap *gap;
 
 	DL_FOREACH(reader->gaps, gap)
-		if (!gap->subject.sandbox[0] || !strcmp(gap->subject.sandbox, record->subject.sandbox))
+		if (!gap->subject.sandbox[0] ||
+		    !strcmp(gap->subject.sandbox, record->subject.sandbox))
 			break;
 	if (!gap && (gap = calloc(1, sizeof(*gap)))) {
-		gap->subject = ++reader->gap_count < GAPS_MAX ? record->subject :
-								(struct subject){ .uid = reader->uid };
+		gap->subject = ++reader->gap_count < GAPS_MAX
+				       ? record->subject
+				       : (struct subject){ .uid = reader->uid };
 		DL_APPEND(reader->gaps, gap);
 	}
 	if (!gap)
@@ -74,7 +76,8 @@ static bool merge_into_last(struct history *history, const struct subject *subje
 	if (history->end <= history->read_to || history->end == history->first)
 		return false;
 	last = record_at(history, history->end - 1);
-	if (last->denial->pid != denial->pid || strcmp(last->subject.sandbox, subject->sandbox) != 0 ||
+	if (last->denial->pid != denial->pid ||
+	    strcmp(last->subject.sandbox, subject->sandbox) != 0 ||
 	    !denial_repeats(last->denial, denial))
 		return false;
 	last->denial->count += denial->count;
@@ -94,7 +97,8 @@ int history_add(struct history *history, const struct subject *subject, struct d
 	copy = history->records ? denial_copy(denial) : NULL;
 	if (!copy)
 		return -ENOMEM;
-	while (history->end - history->first == HISTORY_RECORDS || history->bytes > HISTORY_BYTES_MAX)
+	while (history->end - history->first == HISTORY_RECORDS ||
+	       history->bytes > HISTORY_BYTES_MAX)
 		drop_first(history);
 	*record_at(history, history->end++) = (struct record){ *subject, copy };
 	history->bytes += denial_size(copy);

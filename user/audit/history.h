@@ -14,7 +14,7 @@ struct record {
 
 struct history {
 	struct record *records; /* a ring, by sequence number */
-	uint64_t first;         /* the first sequence number is 1, so these are one less */
+	uint64_t first;		/* the first sequence number is 1, so these are one less */
 	uint64_t end;
 	uint64_t read_to; /* no reader has seen a record from here on, so the last may still grow */
 	size_t bytes;
@@ -24,7 +24,7 @@ struct history {
 /* A reader that falls behind the ring is told how many denials it missed, by sandbox. */
 struct reader {
 	struct history *history;
-	uid_t uid;             /* 0 sees all */
+	uid_t uid;	       /* 0 sees all */
 	struct subject filter; /* empty texts match all */
 	uint64_t next_record;
 	uint64_t stop;

@@ -76,7 +76,8 @@ static struct account *account_open(struct ledger *ledger, uint64_t leaf)
 	return account;
 }
 
-static bool account_keep(struct ledger *ledger, struct account *account, const struct denial *denial)
+static bool account_keep(struct ledger *ledger, struct account *account,
+			 const struct denial *denial)
 {
 	size_t size = denial_size(denial);
 

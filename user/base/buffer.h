@@ -13,7 +13,8 @@ struct buffer {
 	char *data; /* NUL-terminated once anything was added */
 	size_t size;
 	size_t capacity;
-	bool failed; /* an allocation failed: later additions do nothing, so check once at the end */
+	bool failed; /* an allocation failed: later additions do nothing, so check once at the end
+		      */
 };
 
 void buffer_done(struct buffer *buffer);

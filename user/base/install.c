@@ -4,12 +4,10 @@
 #include <dlfcn.h>
 #include <limits.h>
 #include <link.h>
+#include <stdbool.h>
 #include <string.h>
 
 #include "base/cleanup.h"
-
-/* From PREFIX/lib/TRIPLET/libsbx.so, the prefix is three names up. */
-#define LEVELS_MAX 3
 
 static char *find_below(const char *prefix, const char *part)
 {
@@ -20,36 +18,45 @@ static char *find_below(const char *prefix, const char *part)
 	return access(path, F_OK) ? NULL : strdup(path);
 }
 
-static char *own_file(int *levels)
+static char *own_file(void)
 {
 	static const char anchor;
 	struct link_map *map = NULL;
 	Dl_info info;
 
 	/* The main program's entry has an empty name. */
-	if (dladdr1(&anchor, &info, (void **)&map, RTLD_DL_LINKMAP) && map && map->l_name[0]) {
-		*levels = strstr(map->l_name, "-linux-") ? LEVELS_MAX : LEVELS_MAX - 1;
+	if (dladdr1(&anchor, &info, (void **)&map, RTLD_DL_LINKMAP) && map && map->l_name[0])
 		return realpath(map->l_name, NULL);
-	}
-	*levels = LEVELS_MAX - 1;
 	return realpath("/proc/self/exe", NULL);
+}
+
+/* Cuts the last name off PATH, and returns it. */
+static const char *cut_name(char *path)
+{
+	char *slash = strrchr(path, '/');
+
+	if (!slash)
+		return "";
+	*slash = '\0';
+	return slash + 1;
+}
+
+/* A program in /tmp/x is in no prefix, and must not trust what anyone put into /tmp/share. */
+static bool cut_to_prefix(char *file)
+{
+	const char *folder;
+
+	cut_name(file);
+	folder = cut_name(file);
+	if (strstr(folder, "-linux-"))
+		folder = cut_name(file);
+	return !strcmp(folder, "bin") || !strcmp(folder, "lib") || !strcmp(folder, "lib64");
 }
 
 char *install_find(const char *part)
 {
-	int levels;
-	auto_free char *prefix = own_file(&levels);
+	auto_free char *prefix = own_file();
+	char *found = prefix && cut_to_prefix(prefix) ? find_below(prefix, part) : NULL;
 
-	for (int up = 1; prefix && up <= levels; up++) {
-		char *slash = strrchr(prefix, '/');
-		char *found;
-
-		if (!slash)
-			break;
-		*slash = '\0';
-		found = up > 1 ? find_below(prefix, part) : NULL;
-		if (found)
-			return found;
-	}
-	return find_below(SBX_PREFIX, part);
+	return found ?: find_below(SBX_PREFIX, part);
 }

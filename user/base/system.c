@@ -51,15 +51,56 @@ int open_exact(int dir_fd, const char *path)
 pid_t fork_into(uint64_t flags, int cgroup_fd, int *pidfd, const uint64_t key[2])
 {
 	struct clone_args args = {
-		.flags = flags | (cgroup_fd >= 0 ? CLONE_INTO_CGROUP : 0) | (pidfd ? CLONE_PIDFD : 0),
+		.flags = flags | (cgroup_fd >= 0 ? CLONE_INTO_CGROUP : 0) |
+			 (pidfd ? CLONE_PIDFD : 0),
 		.pidfd = (uintptr_t)pidfd,
 		.exit_signal = SIGCHLD,
 		.cgroup = cgroup_fd >= 0 ? cgroup_fd : 0,
 	};
-	long pid = syscall(SYS_clone3, &args, sizeof(args), 0, 0, key ? key[0] : 0, key ? key[1] : 0);
+	long pid =
+		syscall(SYS_clone3, &args, sizeof(args), 0, 0, key ? key[0] : 0, key ? key[1] : 0);
 
 	return pid < 0 ? -errno : (pid_t)pid;
 }
+
+#ifdef __x86_64__
+pid_t vfork_into(int cgroup_fd, const uint64_t key[2], void (*body)(void *), void *context)
+{
+	struct clone_args args = {
+		.flags = CLONE_VM | CLONE_VFORK | (cgroup_fd >= 0 ? CLONE_INTO_CGROUP : 0),
+		.exit_signal = SIGCHLD,
+		.cgroup = cgroup_fd >= 0 ? cgroup_fd : 0,
+	};
+	register uint64_t fifth __asm__("r8") = key[0];
+	register uint64_t sixth __asm__("r9") = key[1];
+	long pid = SYS_clone3;
+
+	/* glibc has no clone3(). The child runs on this stack, below the red zone. */
+	__asm__ volatile("syscall\n"
+			 "test %%rax, %%rax\n"
+			 "jnz 1f\n"
+			 "sub $128, %%rsp\n"
+			 "and $-16, %%rsp\n"
+			 "mov %%rdx, %%rdi\n"
+			 "call *%%rbx\n"
+			 "ud2\n"
+			 "1:"
+			 : "+a"(pid)
+			 : "D"(&args), "S"(sizeof(args)), "d"(context), "b"(body), "r"(fifth),
+			   "r"(sixth)
+			 : "rcx", "r11", "cc", "memory");
+	return (pid_t)pid;
+}
+#else
+pid_t vfork_into(int cgroup_fd, const uint64_t key[2], void (*body)(void *), void *context)
+{
+	pid_t pid = fork_into(0, cgroup_fd, NULL, key);
+
+	if (!pid)
+		body(context);
+	return pid;
+}
+#endif
 
 int memfd_from(const void *data, size_t size)
 {

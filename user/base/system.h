@@ -18,6 +18,11 @@ int open_exact(int dir_fd, const char *path);
  * is NULL. KEY, which may be NULL, goes into the call's unused arguments for a seccomp filter.
  */
 pid_t fork_into(uint64_t flags, int cgroup_fd, int *pidfd, const uint64_t key[2]);
+/*
+ * The same for a child that only runs BODY, which must exec or exit. Where it can, this shares
+ * the caller's memory and waits for that, like vfork(), which spares copying the page tables.
+ */
+pid_t vfork_into(int cgroup_fd, const uint64_t key[2], void (*body)(void *), void *context);
 /* A memfd that holds a copy of DATA, positioned at its start. */
 int memfd_from(const void *data, size_t size);
 int fd_set_nonblocking(int fd);

@@ -70,7 +70,8 @@ static void build_grammar(const struct command *command, struct grammar *grammar
 	}
 }
 
-static int misuse(const struct command *command, struct cli *cli, const char *what, const char *word)
+static int misuse(const struct command *command, struct cli *cli, const char *what,
+		  const char *word)
 {
 	int ret = error_set(cli->err, SBX_ERR_INVALID, "%s%s", what, word);
 
@@ -95,7 +96,8 @@ int arguments_parse(const struct command *command, char **argv, struct cli *cli)
 		if (code == HELP)
 			return 1;
 		if (code == '?' || code == ':')
-			return misuse(command, cli, code == '?' ? "unknown option " : "no value for ",
+			return misuse(command, cli,
+				      code == '?' ? "unknown option " : "no value for ",
 				      argv[optind - 1]);
 		if (code == OPERAND)
 			cli->operands[cli->operand_count++] = optarg;
@@ -118,16 +120,17 @@ int arguments_parse(const struct command *command, char **argv, struct cli *cli)
 
 void arguments_print_help(const struct command *command, FILE *stream)
 {
-	fprintf(stream, "Usage: sbxctl %s [OPTION...] %s\n\n%s.\n\n", command->name, command->operands,
-		command->summary);
+	fprintf(stream, "Usage: sbxctl %s [OPTION...] %s\n\n%s.\n\n", command->name,
+		command->operands, command->summary);
 	for (int id = 0; id < OPTION_IDS; id++) {
 		char letter[] = { '-', known[id].letter, ',', '\0' };
 		char spelling[48];
 
-		snprintf(spelling, sizeof(spelling), "--%s %s", known[id].name, known[id].value ?: "");
+		snprintf(spelling, sizeof(spelling), "--%s %s", known[id].name,
+			 known[id].value ?: "");
 		if (takes(command, id))
-			fprintf(stream, "  %3s %-20s %s\n", known[id].letter ? letter : "", spelling,
-				known[id].help);
+			fprintf(stream, "  %3s %-20s %s\n", known[id].letter ? letter : "",
+				spelling, known[id].help);
 	}
 }
 
@@ -145,8 +148,8 @@ int cli_parse_number(struct cli *cli, const char *what, const char *text, uint64
 	size_t digits = strspn(text, "0123456789");
 
 	if (!digits || digits > 18 || text[digits])
-		return error_set(cli->err, SBX_ERR_INVALID, "%s must be a whole number, not \"%s\"", what,
-				 text);
+		return error_set(cli->err, SBX_ERR_INVALID, "%s must be a whole number, not \"%s\"",
+				 what, text);
 	*value = strtoull(text, NULL, 10);
 	return 0;
 }

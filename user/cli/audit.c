@@ -17,8 +17,8 @@ static void show_record(struct json_object *record)
 	char repeats[32] = "";
 
 	if (!strcmp(text(record, "op"), "lost")) {
-		cli_print("%s %s %s lost %" PRIu64 " denials", text(record, "time"), text(record, "sandbox"),
-			  text(record, "policy"), count);
+		cli_print("%s %s %s lost %" PRIu64 " denials", text(record, "time"),
+			  text(record, "sandbox"), text(record, "policy"), count);
 		return;
 	}
 	if (count > 1)

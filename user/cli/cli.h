@@ -34,8 +34,8 @@ enum option_id {
 
 struct cli {
 	const char *options[OPTION_IDS]; /* NULL if absent, and "" for a flag that was given */
-	const char **env;                /* every -e; null-terminated */
-	char **operands;                 /* null-terminated; a command's words come last */
+	const char **env;		 /* every -e; null-terminated */
+	char **operands;		 /* null-terminated; a command's words come last */
 	size_t operand_count;
 	struct sbx_error *err;
 	/* Opened on demand, and closed by main(). */
@@ -50,10 +50,10 @@ struct command {
 	const char *summary;
 	int (*run)(struct cli *cli);
 	unsigned int options; /* TAKES(), besides --socket and --enforcer */
-	size_t least;         /* operands */
+	size_t least;	      /* operands */
 	size_t most;
 	bool has_command; /* options end at the first word after the operands */
-	int failure;      /* the exit status where sbx itself fails; 0 means 1 */
+	int failure;	  /* the exit status where sbx itself fails; 0 means 1 */
 };
 
 /* Each table ends in an empty entry. */

@@ -15,7 +15,8 @@ int cli_connect(struct cli *cli, bool shared)
 	};
 	int ret = cli->client ? 0 : sbx_connect(&opts, &cli->client, cli->err);
 
-	for (int waited = 0; ret && shared && cli->err->code == SBX_ERR_UNAVAILABLE && waited < START_GRACE_MS;
+	for (int waited = 0;
+	     ret && shared && cli->err->code == SBX_ERR_UNAVAILABLE && waited < START_GRACE_MS;
 	     waited += RETRY_MS) {
 		usleep(RETRY_MS * 1000);
 		ret = sbx_connect(&opts, &cli->client, cli->err);
@@ -32,11 +33,12 @@ int cli_open_policy(struct cli *cli, bool shared)
 		.workspace = cli->options[OPTION_WORKSPACE],
 	};
 
-	return cli_connect(cli, shared) ?: sbx_policy_open(cli->client, &opts, &cli->policy, cli->err);
+	return cli_connect(cli, shared)
+		       ?: sbx_policy_open(cli->client, &opts, &cli->policy, cli->err);
 }
 
 int cli_attach(struct cli *cli)
 {
-	return cli_connect(cli, true) ?:
-		       sbx_attach(cli->client, cli->operands[0], &cli->sandbox, cli->err);
+	return cli_connect(cli, true)
+		       ?: sbx_attach(cli->client, cli->operands[0], &cli->sandbox, cli->err);
 }

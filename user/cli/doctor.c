@@ -28,10 +28,12 @@ static void add_failure(struct json_object *checks, const char *name, const stru
 static bool add_agent_reason(struct json_object *checks, const char *name,
 			     const struct sbx_client *client, const char *key)
 {
-	struct json_object *reason = client ? field_get(client->hello.json, key, json_type_object) : NULL;
+	struct json_object *reason =
+		client ? field_get(client->hello.json, key, json_type_object) : NULL;
 
 	if (reason)
-		add_check(checks, name, false, field_text(reason, "message"), field_text(reason, "hint"));
+		add_check(checks, name, false, field_text(reason, "message"),
+			  field_text(reason, "hint"));
 	return reason;
 }
 
@@ -86,7 +88,8 @@ static void check_user_namespaces(struct json_object *checks)
 	if (!pid)
 		_exit(unshare(CLONE_NEWUSER) || unshare(CLONE_NEWNS) ? errno : 0);
 	if (pid > 0 && waitpid(pid, &status, 0) == pid && !status) {
-		add_check(checks, "user-namespaces", true, "allowed, so sbx can work without root", NULL);
+		add_check(checks, "user-namespaces", true, "allowed, so sbx can work without root",
+			  NULL);
 		return;
 	}
 	host_user_namespace_error(pid < 0 ? errno : WEXITSTATUS(status), &err);
@@ -106,16 +109,19 @@ static void check_cgroups(struct json_object *checks, const struct sbx_client *c
 	snprintf(detail, sizeof(detail), "memory: %s, pids: %s, cpus: %s",
 		 limits & HOST_LIMIT_MEMORY ? "yes" : "no", limits & HOST_LIMIT_PIDS ? "yes" : "no",
 		 limits & HOST_LIMIT_CPU ? "yes" : "no");
-	add_check(checks, "limits", limits == (HOST_LIMIT_MEMORY | HOST_LIMIT_PIDS | HOST_LIMIT_CPU), detail,
-		  "they need cgroup v2 controllers: boot with systemd.unified_cgroup_hierarchy=1, and "
-		  "without root run under `systemd-run --user --scope`");
+	add_check(
+		checks, "limits", limits == (HOST_LIMIT_MEMORY | HOST_LIMIT_PIDS | HOST_LIMIT_CPU),
+		detail,
+		"they need cgroup v2 controllers: boot with systemd.unified_cgroup_hierarchy=1, and "
+		"without root run under `systemd-run --user --scope`");
 }
 
 static bool check_sandbox(struct json_object *checks, struct cli *cli)
 {
 	cli->options[OPTION_POLICY] = "read-only";
 	cli->options[OPTION_WORKSPACE] = "/";
-	if (cli_open_policy(cli, false) || sbx_acquire(cli->policy, NULL, &cli->sandbox, cli->err) ||
+	if (cli_open_policy(cli, false) ||
+	    sbx_acquire(cli->policy, NULL, &cli->sandbox, cli->err) ||
 	    sbx_ping(cli->sandbox, cli->err)) {
 		add_failure(checks, "sandbox", cli->err);
 		return false;
@@ -131,8 +137,8 @@ static void show_report(struct json_object *report)
 	for (size_t i = 0; i < json_object_array_length(checks); i++) {
 		struct json_object *check = json_object_array_get_idx(checks, i);
 
-		cli_print("%-3s %-16s %s", field_flag(check, "ok") ? "ok" : "no", field_text(check, "name"),
-			  field_text(check, "detail"));
+		cli_print("%-3s %-16s %s", field_flag(check, "ok") ? "ok" : "no",
+			  field_text(check, "name"), field_text(check, "detail"));
 		if (field_text(check, "fix"))
 			cli_print("%20s fix: %s", "", field_text(check, "fix"));
 	}
@@ -153,13 +159,15 @@ static int doctor(struct cli *cli)
 	check_landlock(checks);
 	check_user_namespaces(checks);
 	check_cgroups(checks, cli->client);
-	field_set(report, "enforcer", works ? json_object_new_string(cli->client->host.enforcer) : NULL);
+	field_set(report, "enforcer",
+		  works ? json_object_new_string(cli->client->host.enforcer) : NULL);
 	field_set(report, "checks", checks);
 	(cli->options[OPTION_JSON] ? cli_print_json : show_report)(report);
 	return !works;
 }
 
 const struct command doctor_commands[] = {
-	{ "doctor", "", "Show what this host has and lacks, and how to fix it", doctor, TAKES(JSON) },
+	{ "doctor", "", "Show what this host has and lacks, and how to fix it", doctor,
+	  TAKES(JSON) },
 	{ NULL },
 };

@@ -17,13 +17,14 @@ static int fetch(void *context, const char *name, struct buffer *text, struct sb
 
 static int resolve(struct cli *cli, struct policy **policy)
 {
-	const struct policy_request request = { cli->operands[0], cli->options[OPTION_WORKSPACE], NULL,
-						fetch, cli };
+	const struct policy_request request = { cli->operands[0], cli->options[OPTION_WORKSPACE],
+						NULL, fetch, cli };
 
 	return policy_resolve(&request, policy, cli->err);
 }
 
-static void add_verdict(struct json_object *rules, const char *rule, const struct shortfall *shortfall)
+static void add_verdict(struct json_object *rules, const char *rule,
+			const struct shortfall *shortfall)
 {
 	struct json_object *item = json_object_new_object();
 
@@ -61,7 +62,8 @@ static void show_check(struct json_object *report)
 		if (field_flag(item, "held"))
 			cli_print("held      %s", field_text(item, "rule"));
 		else
-			cli_print("%s  %s: %s", field_flag(item, "stops_run") ? "NOT HELD" : "not held",
+			cli_print("%s  %s: %s",
+				  field_flag(item, "stops_run") ? "NOT HELD" : "not held",
 				  field_text(item, "rule"), field_text(item, "why"));
 	}
 	cli_print("%s %s with the %s enforcer", field_text(report, "policy"),

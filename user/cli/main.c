@@ -4,7 +4,7 @@
 #include "cli/cli.h"
 
 static const struct command *const tables[] = {
-	run_commands,	  sandbox_commands, fs_commands, job_commands,  policy_commands,
+	run_commands,	  sandbox_commands, fs_commands,   job_commands,    policy_commands,
 	inspect_commands, audit_commands,   pool_commands, doctor_commands,
 };
 
@@ -16,7 +16,8 @@ static bool list_commands(const char *group, FILE *stream)
 
 	for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
 		for (const struct command *command = tables[i]; command->name; command++) {
-			if (group && (strncmp(command->name, group, size) != 0 || command->name[size] != ' '))
+			if (group && (strncmp(command->name, group, size) != 0 ||
+				      command->name[size] != ' '))
 				continue;
 			if (stream)
 				fprintf(stream, "  %-16s%s\n", command->name, command->summary);

@@ -10,7 +10,8 @@
 #define SUMMARY_LINES 8
 #define COLUMNS_MAX 16
 
-static void printf_like(3, 0) print_line(FILE *stream, const char *lead, const char *format, va_list args)
+static void printf_like(3, 0)
+	print_line(FILE *stream, const char *lead, const char *format, va_list args)
 {
 	auto_free char *text = NULL;
 
@@ -77,14 +78,16 @@ int cli_show_feed(struct cli *cli, struct sbx_feed *feed, void (*show)(struct js
 
 static const char *cell(struct json_object *list, size_t row, const char *key)
 {
-	struct json_object *value = json_object_object_get(json_object_array_get_idx(list, row), key);
+	struct json_object *value =
+		json_object_object_get(json_object_array_get_idx(list, row), key);
 
 	return value ? json_object_get_string(value) : "-";
 }
 
 void cli_table(struct json_object *list, const char *const *columns)
 {
-	size_t rows = json_object_is_type(list, json_type_array) ? json_object_array_length(list) : 0;
+	size_t rows =
+		json_object_is_type(list, json_type_array) ? json_object_array_length(list) : 0;
 	int widths[COLUMNS_MAX] = { 0 };
 
 	for (size_t i = 0; columns[i] && columns[i + 1]; i++) {
@@ -97,7 +100,8 @@ void cli_table(struct json_object *list, const char *const *columns)
 		auto_buffer struct buffer line = { 0 };
 
 		for (size_t i = 0; columns[i]; i++)
-			buffer_printf(&line, "%-*s", widths[i], row ? cell(list, row - 1, columns[i]) : columns[i]);
+			buffer_printf(&line, "%-*s", widths[i],
+				      row ? cell(list, row - 1, columns[i]) : columns[i]);
 		for (size_t at = 0; !row && at < line.size; at++)
 			line.data[at] = (char)toupper((unsigned char)line.data[at]);
 		cli_print("%s", line.data ?: "");

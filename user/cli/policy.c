@@ -12,7 +12,8 @@
 static int load(struct cli *cli)
 {
 	auto_free char *name = NULL;
-	int ret = cli_connect(cli, true) ?: sbx_policy_load(cli->client, cli->operands[0], &name, cli->err);
+	int ret = cli_connect(cli, true)
+			  ?: sbx_policy_load(cli->client, cli->operands[0], &name, cli->err);
 
 	if (!ret)
 		printf(cli->options[OPTION_JSON] ? "{\"name\":\"%s\"}\n" : "%s\n", name);
@@ -32,7 +33,9 @@ static int add_loaded(struct cli *cli, struct json_object *list)
 		return opts.socket || getenv("SBX_SOCKET") ? ret : 0;
 	ret = sbx_policy_list(cli->client, &text, cli->err);
 	loaded = ret ? NULL : json_tokener_parse(text);
-	for (size_t i = 0; json_object_is_type(loaded, json_type_array) && i < json_object_array_length(loaded); i++)
+	for (size_t i = 0;
+	     json_object_is_type(loaded, json_type_array) && i < json_object_array_length(loaded);
+	     i++)
 		json_object_array_add(list, json_object_get(json_object_array_get_idx(loaded, i)));
 	return ret;
 }
@@ -82,7 +85,8 @@ static int show(struct cli *cli)
 	if (policy_is_preset(name))
 		ret = read_preset(name, &preset, cli->err);
 	else
-		ret = cli_connect(cli, true) ?: sbx_policy_show(cli->client, name, &loaded, cli->err);
+		ret = cli_connect(cli, true)
+			      ?: sbx_policy_show(cli->client, name, &loaded, cli->err);
 	for (char *rest = loaded ?: preset.data; !ret && rest && *rest;)
 		cli_print("%s", strsep(&rest, "\n"));
 	return ret;

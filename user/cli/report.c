@@ -43,8 +43,8 @@ int report_open(struct report *report, const char *path, struct sbx_error *err)
 		report->stream = report->folder_fd < 0 ? NULL : create(report);
 	}
 	if (!report->stream && errno == EXDEV)
-		return error_set(err, SBX_ERR_INVALID, "%s leads out of this folder: give its real path",
-				 path);
+		return error_set(err, SBX_ERR_INVALID,
+				 "%s leads out of this folder: give its real path", path);
 	return report->stream ? 0 : error_system(err, errno, "cannot write %s", path);
 }
 

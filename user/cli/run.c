@@ -63,9 +63,11 @@ static void pass_signal(struct foreground *job, int number)
 		sbx_process_signal(job->process, SIGSTOP, true, NULL);
 		stop_with_command(job, false);
 	} else {
-		/* Those that end a job go to all of it, and those that mean something else do not. */
+		/* Those that end a job go to all of it, and those that mean something else do not.
+		 */
 		sbx_process_signal(job->process, number,
-				   number != SIGUSR1 && number != SIGUSR2 && number != SIGALRM, NULL);
+				   number != SIGUSR1 && number != SIGUSR2 && number != SIGALRM,
+				   NULL);
 	}
 }
 
@@ -130,9 +132,9 @@ static int run_foreground(struct cli *cli, struct sbx_exec_opts *opts, unsigned 
 	if (signal_fd < 0)
 		return error_system(cli->err, errno, "cannot catch signals");
 	for (int fd = 0; fd < 3; fd++)
-		stdio[fd] = fd && cli->options[OPTION_JSON] ? SBX_STDIO_DEFAULT :
-			    closed & 1U << fd		    ? SBX_STDIO_CLOSED :
-							      fd;
+		stdio[fd] = fd && cli->options[OPTION_JSON] ? SBX_STDIO_DEFAULT
+			    : closed & 1U << fd		    ? SBX_STDIO_CLOSED
+							    : fd;
 	opts->stdio = stdio;
 	ret = terminal_open(&job.terminal, cli->sandbox, stdio, cli->err);
 	if (!ret)
@@ -147,7 +149,8 @@ static int run_foreground(struct cli *cli, struct sbx_exec_opts *opts, unsigned 
 
 static int acquire(struct cli *cli)
 {
-	return cli_open_policy(cli, false) ?: sbx_acquire(cli->policy, NULL, &cli->sandbox, cli->err);
+	return cli_open_policy(cli, false)
+		       ?: sbx_acquire(cli->policy, NULL, &cli->sandbox, cli->err);
 }
 
 static int run_in(struct cli *cli, int (*get_sandbox)(struct cli *cli), char **argv, uint64_t flags)

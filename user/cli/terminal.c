@@ -91,7 +91,8 @@ void terminal_disengage(struct terminal *terminal)
 
 void terminal_interests(const struct terminal *terminal, struct pollfd fds[2])
 {
-	fds[0] = (struct pollfd){ terminal->raw && !terminal->typed_size ? terminal->input : -1, POLLIN };
+	fds[0] = (struct pollfd){ terminal->raw && !terminal->typed_size ? terminal->input : -1,
+				  POLLIN };
 	fds[1] = (struct pollfd){ terminal->master, POLLIN | (terminal->typed_size ? POLLOUT : 0) };
 }
 
@@ -123,13 +124,15 @@ void terminal_relay(struct terminal *terminal, const struct pollfd fds[2])
 		size = read(terminal->input, terminal->typed, sizeof(terminal->typed));
 		if (size > 0) {
 			terminal->typed_size = size;
-			terminal->suspend_typed = terminal->typed[size - 1] == (char)terminal->saved.c_cc[VSUSP];
+			terminal->suspend_typed =
+				terminal->typed[size - 1] == (char)terminal->saved.c_cc[VSUSP];
 		} else if (!size || (errno != EAGAIN && errno != EINTR)) {
 			terminal_disengage(terminal);
 			terminal->input = -1;
 		}
 	}
-	size = terminal->typed_size ? write(terminal->master, terminal->typed, terminal->typed_size) : 0;
+	size = terminal->typed_size ? write(terminal->master, terminal->typed, terminal->typed_size)
+				    : 0;
 	if (size > 0) {
 		terminal->typed_size -= size;
 		memmove(terminal->typed, terminal->typed + size, terminal->typed_size);

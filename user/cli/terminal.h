@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Standing between the caller's terminal and one of the sandbox. The command never gets the first. */
+/* Standing between the caller's terminal and one of the sandbox. The command never gets the first.
+ */
 #ifndef SBX_CLI_TERMINAL_H
 #define SBX_CLI_TERMINAL_H
 

@@ -24,6 +24,7 @@ int enforcer_open(const char *name, const struct enforcer_home *home, struct enf
 		return 0;
 	ret = enforcer_landlock.open(home, out, err);
 	if (ret && passed_over->code)
-		error_prefix(err, "no enforcer works here: bpf: %s; landlock", passed_over->message);
+		error_prefix(err, "no enforcer works here: bpf: %s; landlock",
+			     passed_over->message);
 	return ret;
 }

@@ -56,7 +56,8 @@ struct enforcer_ops {
 		    const dev_t devices[SBX_FS_COUNT], struct sbx_error *err);
 	/* Once its processes are gone, or after prepare() failed or was never called. */
 	void (*forget)(struct enforcer *enforcer, struct confinement *confinement);
-	/* Delivers a batch, or with ALL whatever was denied so far. Returns false if that failed. */
+	/* Delivers a batch, or with ALL whatever was denied so far. Returns false if that failed.
+	 */
 	bool (*drain)(struct enforcer *enforcer, const struct denial_sink *sink, bool all);
 };
 

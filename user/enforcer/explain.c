@@ -32,8 +32,9 @@ static bool steers_kernel(const char *path)
 	const char *name = path + strlen("/proc/");
 
 	if (path_is_within(path, "/proc"))
-		return !name[-1] || !(isdigit((unsigned char)*name) || path_is_within(path, "/proc/self") ||
-				      path_is_within(path, "/proc/thread-self"));
+		return !name[-1] ||
+		       !(isdigit((unsigned char)*name) || path_is_within(path, "/proc/self") ||
+			 path_is_within(path, "/proc/thread-self"));
 	return path_is_within(path, "/sys");
 }
 
@@ -59,7 +60,8 @@ static bool explain_floor(const struct policy *policy, unsigned int wanted, unsi
 
 static void explain_path(const struct policy *policy, unsigned int wanted, struct explanation *out)
 {
-	unsigned int by_floor = plan_is_private(policy, out->target) ? SBX_RIGHT_READ | SBX_RIGHT_WRITE : 0;
+	unsigned int by_floor =
+		plan_is_private(policy, out->target) ? SBX_RIGHT_READ | SBX_RIGHT_WRITE : 0;
 	struct decision decision;
 	unsigned int missing;
 
@@ -68,12 +70,13 @@ static void explain_path(const struct policy *policy, unsigned int wanted, struc
 		return;
 	missing = wanted & ~(decision.granted | by_floor);
 	if (wanted & decision.denied) {
-		answer(out, false, decision.denied_by[__builtin_ctz(wanted & decision.denied)]->text);
+		answer(out, false,
+		       decision.denied_by[__builtin_ctz(wanted & decision.denied)]->text);
 	} else if (missing) {
 		answer(out, false, denial_missing_grant(missing));
 	} else {
-		const struct rule *rule = decision.granted_by[31 - __builtin_clz(wanted)] ?:
-						  decision.granted_by[__builtin_ctz(wanted)];
+		const struct rule *rule = decision.granted_by[31 - __builtin_clz(wanted)]
+						  ?: decision.granted_by[__builtin_ctz(wanted)];
 
 		answer(out, true, rule ? rule->text : "floor: private folders");
 	}
@@ -90,7 +93,8 @@ static bool range_covers(const struct sbx_net_rule *range, const struct sbx_net_
 static const struct rule *find_net_rule(const struct policy *policy, enum rule_kind kind,
 					const struct sbx_net_rule *target)
 {
-	for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++)
+	for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
+	     rule++)
 		for (size_t i = 0; rule->kind == kind && i < rule->range_count; i++)
 			if (range_covers(&rule->ranges[i], target))
 				return rule;
@@ -106,7 +110,8 @@ static bool is_loopback(const struct sbx_net_rule *target)
 	       (IN6_IS_ADDR_V4MAPPED(&address) && address.s6_addr[12] == IN_LOOPBACKNET);
 }
 
-static int explain_address(const struct policy *policy, struct explanation *out, struct sbx_error *err)
+static int explain_address(const struct policy *policy, struct explanation *out,
+			   struct sbx_error *err)
 {
 	const struct sbx_net_rule *target;
 	const struct rule *rule = NULL;
@@ -117,7 +122,8 @@ static int explain_address(const struct policy *policy, struct explanation *out,
 		return ret;
 	target = &entry.ranges[0];
 	if (!entry.name[0] && (target->port_min != target->port_max || ~target->mask[3]))
-		return error_set(err, SBX_ERR_INVALID, "the target must be one HOST:PORT, or a socket's path");
+		return error_set(err, SBX_ERR_INVALID,
+				 "the target must be one HOST:PORT, or a socket's path");
 	if (!entry.name[0] && !(policy->flags & SBX_TABLE_HOST_NET) && is_loopback(target))
 		answer(out, true, "floor: the sandbox's own loopback");
 	else if (!entry.name[0] && (rule = find_net_rule(policy, RULE_NET_DENY, target)))
@@ -132,23 +138,25 @@ static int explain_address(const struct policy *policy, struct explanation *out,
 int explain_access(const struct policy *policy, const char *op, const char *target,
 		   struct explanation *out, struct sbx_error *err)
 {
-	unsigned int wanted = !strcmp(op, "read")    ? SBX_RIGHT_READ :
-			      !strcmp(op, "write")   ? SBX_RIGHT_WRITE :
-			      !strcmp(op, "exec")    ? SBX_RIGHT_READ | SBX_RIGHT_EXEC :
-			      !strcmp(op, "connect") ? SBX_RIGHT_UNIX :
-						       0;
+	unsigned int wanted = !strcmp(op, "read")      ? SBX_RIGHT_READ
+			      : !strcmp(op, "write")   ? SBX_RIGHT_WRITE
+			      : !strcmp(op, "exec")    ? SBX_RIGHT_READ | SBX_RIGHT_EXEC
+			      : !strcmp(op, "connect") ? SBX_RIGHT_UNIX
+						       : 0;
 	auto_free char *absolute = NULL;
 	auto_free char *real = NULL;
 
 	if (!wanted)
-		return error_set(err, SBX_ERR_INVALID, "\"%s\" is none of read, write, exec and connect", op);
+		return error_set(err, SBX_ERR_INVALID,
+				 "\"%s\" is none of read, write, exec and connect", op);
 	out->rule = NULL;
 	snprintf(out->target, sizeof(out->target), "%s", target);
 	if (wanted == SBX_RIGHT_UNIX && *target != '/' && *target != '.')
 		return explain_address(policy, out, err);
 	absolute = path_join(policy->workspace, target);
 	real = absolute ? view_resolve(policy->view, absolute) : NULL;
-	if (!real || snprintf(out->target, sizeof(out->target), "%s", real) >= (int)sizeof(out->target))
+	if (!real ||
+	    snprintf(out->target, sizeof(out->target), "%s", real) >= (int)sizeof(out->target))
 		return error_set(err, SBX_ERR_INVALID, "cannot resolve the path %.200s", target);
 	explain_path(policy, wanted, out);
 	return 0;

@@ -7,7 +7,8 @@
 #include "policy/path.h"
 
 const char *const floor_devices[FLOOR_DEVICE_COUNT] = {
-	"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx",
+	"/dev/null",	"/dev/zero", "/dev/full", "/dev/random",
+	"/dev/urandom", "/dev/tty",  "/dev/ptmx",
 };
 
 const char *const floor_folders[SBX_FS_COUNT] = {

@@ -18,8 +18,8 @@ int host_check_enforcer_name(const char *name, struct sbx_error *err)
 {
 	if (!strcmp(name, "auto") || !strcmp(name, "bpf") || !strcmp(name, "landlock"))
 		return 0;
-	return error_set(err, SBX_ERR_INVALID, "there is no enforcer \"%s\": use auto, bpf or landlock",
-			 name);
+	return error_set(err, SBX_ERR_INVALID,
+			 "there is no enforcer \"%s\": use auto, bpf or landlock", name);
 }
 
 static int take_cgroup2(const struct mount_line *line, void *path)
@@ -68,8 +68,9 @@ int host_lsm_error(const char *name, struct sbx_error *err)
 			    "%s is not among the kernel's active security modules (%s)", name,
 			    active ?: "securityfs is not mounted, so they are unknown");
 
-	error_hint(err, "add lsm=%s,%s to the kernel's command line (with GRUB: GRUB_CMDLINE_LINUX in "
-			"/etc/default/grub, then update-grub) and reboot",
+	error_hint(err,
+		   "add lsm=%s,%s to the kernel's command line (with GRUB: GRUB_CMDLINE_LINUX in "
+		   "/etc/default/grub, then update-grub) and reboot",
 		   active ?: "THE_PRESENT_LIST", name);
 	return ret;
 }
@@ -107,7 +108,8 @@ int host_check_bpf(struct sbx_error *err)
 
 int host_landlock_abi(struct sbx_error *err)
 {
-	int abi = (int)syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
+	int abi =
+		(int)syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
 	int ret;
 
 	if (abi >= LANDLOCK_ABI_MIN)
@@ -116,8 +118,9 @@ int host_landlock_abi(struct sbx_error *err)
 		return host_lsm_error("landlock", err);
 	ret = error_set(err, SBX_ERR_UNENFORCEABLE, "the kernel offers %s Landlock",
 			abi < 0 ? "no" : "too old a");
-	error_hint(err, "use Linux 6.1 or later with CONFIG_SECURITY_LANDLOCK, and in a container a "
-			"seccomp profile that allows it");
+	error_hint(err,
+		   "use Linux 6.1 or later with CONFIG_SECURITY_LANDLOCK, and in a container a "
+		   "seccomp profile that allows it");
 	return ret;
 }
 
@@ -135,14 +138,17 @@ void host_user_namespace_hint(struct sbx_error *err)
 		  "kernel.apparmor_restrict_unprivileged_userns=0" },
 	};
 
-	error_hint(err, "start sbxd as root and join the group sbx; a container must allow namespaces "
-			"and have an unmasked /proc");
+	error_hint(err,
+		   "start sbxd as root and join the group sbx; a container must allow namespaces "
+		   "and have an unmasked /proc");
 	for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
 		auto_free char *value = read_setting(settings[i].path);
 
 		if (value && !strcmp(value, settings[i].bad))
-			error_hint(err, "run `sudo sysctl %s`, or start sbxd as root and join the group sbx",
-				   settings[i].fix);
+			error_hint(
+				err,
+				"run `sudo sysctl %s`, or start sbxd as root and join the group sbx",
+				settings[i].fix);
 	}
 }
 

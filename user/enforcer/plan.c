@@ -18,9 +18,12 @@ static const struct {
 const char *plan_limit_name(enum limit_kind kind)
 {
 	static const char *const names[LIMIT_KINDS] = {
-		[LIMIT_TIMEOUT_MS] = "limits.timeout",	 [LIMIT_MEMORY] = "limits.memory",
-		[LIMIT_PIDS] = "limits.pids",		 [LIMIT_CPU_MILLIS] = "limits.cpus",
-		[LIMIT_CPU_TIME_MS] = "limits.cpu_time", [LIMIT_OPEN_FILES] = "limits.open_files",
+		[LIMIT_TIMEOUT_MS] = "limits.timeout",
+		[LIMIT_MEMORY] = "limits.memory",
+		[LIMIT_PIDS] = "limits.pids",
+		[LIMIT_CPU_MILLIS] = "limits.cpus",
+		[LIMIT_CPU_TIME_MS] = "limits.cpu_time",
+		[LIMIT_OPEN_FILES] = "limits.open_files",
 		[LIMIT_OUTPUT] = "limits.output",
 	};
 
@@ -66,7 +69,8 @@ bool plan_is_private(const struct policy *policy, const char *path)
 		return floor_folder_of(path) >= 0;
 	if (floor_hides(policy->workspace) && path_is_within(path, policy->workspace))
 		return false;
-	for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++)
+	for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
+	     rule++)
 		for (size_t i = 0; plan_rule_shows(rule) && i < rule->pattern_count; i++)
 			if (floor_hides(rule->patterns[i].prefix) &&
 			    path_is_within(path, rule->patterns[i].prefix))
@@ -101,7 +105,8 @@ int plan_make(struct plan *plan, struct sbx_error *err)
 	while (i < ARRAY_SIZE(planners) && strcmp(planners[i].enforcer, plan->host->enforcer) != 0)
 		i++;
 	if (i == ARRAY_SIZE(planners))
-		return error_set(err, SBX_ERR_UNIMPLEMENTED, "the agent's enforcer \"%s\" is unknown here",
+		return error_set(err, SBX_ERR_UNIMPLEMENTED,
+				 "the agent's enforcer \"%s\" is unknown here",
 				 plan->host->enforcer);
 	plan->header.flags = (policy->flags & SBX_TABLE_HOST_NET ? SPEC_HOST_NET : 0) |
 			     (policy->flags & SBX_TABLE_EXEC_ALLOW ? SPEC_EXEC_ALLOW : 0);
@@ -124,10 +129,13 @@ int plan_check(const struct plan *plan, struct sbx_error *err)
 
 		if (!shortfall->fatal)
 			continue;
-		ret = error_set(err, SBX_ERR_UNENFORCEABLE, "the %s enforcer cannot keep \"%.600s\": %s",
-				plan->host->enforcer, shortfall->rule, shortfall->why);
-		error_hint(err, "`sbxctl policy check` lists what this host holds, `sbxctl doctor` how to "
-				"get more, and --best-effort runs with less");
+		ret = error_set(err, SBX_ERR_UNENFORCEABLE,
+				"the %s enforcer cannot keep \"%.600s\": %s", plan->host->enforcer,
+				shortfall->rule, shortfall->why);
+		error_hint(
+			err,
+			"`sbxctl policy check` lists what this host holds, `sbxctl doctor` how to "
+			"get more, and --best-effort runs with less");
 		return ret;
 	}
 	return 0;

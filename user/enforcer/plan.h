@@ -10,7 +10,7 @@
 struct shortfall {
 	char *rule;
 	const char *why; /* static */
-	bool fatal;      /* the user's own rule, which stops a run unless that is best-effort */
+	bool fatal;	 /* the user's own rule, which stops a run unless that is best-effort */
 };
 
 struct plan {

@@ -71,7 +71,8 @@ static void make_key(struct resolution *resolution)
 static int resolve(const struct sbx_policy *policy, struct resolution **out, struct sbx_error *err)
 {
 	auto_resolution struct resolution *fresh = calloc(1, sizeof(*fresh));
-	struct policy_request request = { policy->reference, policy->workspace, NULL, fetch, fresh };
+	struct policy_request request = { policy->reference, policy->workspace, NULL, fetch,
+					  fresh };
 	int ret;
 
 	if (!fresh)
@@ -196,7 +197,8 @@ int sbx_policy_open(struct sbx_client *client, const struct sbx_policy_opts *giv
 	/* The handle must mean the same after the caller's next chdir(). */
 	*policy = (struct sbx_policy){
 		.client = client,
-		.reference = policy_is_file(reference) ? path_absolute(reference) : strdup(reference),
+		.reference =
+			policy_is_file(reference) ? path_absolute(reference) : strdup(reference),
 		.workspace = path_absolute(opts.workspace ?: "."),
 		.best_effort = opts.flags & SBX_POLICY_BEST_EFFORT,
 		.lock = PTHREAD_MUTEX_INITIALIZER,

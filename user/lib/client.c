@@ -40,7 +40,8 @@ static int dial(const char *path)
 	if (snprintf(address.sun_path, sizeof(address.sun_path), "%s", path) >=
 	    (int)sizeof(address.sun_path))
 		return -ENAMETOOLONG;
-	if (fd < 0 || TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, sizeof(address))) < 0)
+	if (fd < 0 ||
+	    TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, sizeof(address))) < 0)
 		return -errno;
 	return take_fd(&fd);
 }
@@ -53,8 +54,9 @@ static int dial_error(const char *path, int errnum, struct sbx_error *err)
 			    strerror_r(errnum, text, sizeof(text)));
 
 	error_hint(err, "%s",
-		   errnum == EACCES ? "its socket is open to root and the group sbx, and to no sandbox" :
-				      "start one with `sudo sbxd`");
+		   errnum == EACCES
+			   ? "its socket is open to root and the group sbx, and to no sandbox"
+			   : "start one with `sudo sbxd`");
 	return ret;
 }
 
@@ -123,21 +125,23 @@ static int greet(struct sbx_client *client, int fd, const char *enforcer, struct
 	if (fd < 0)
 		return fd;
 	link_init(&client->agent, fd, "the agent");
-	ret = line_receive(&client->agent.first, -1, &client->hello, err) ?:
-		      message_expect(&client->hello, "hello", err);
+	ret = line_receive(&client->agent.first, -1, &client->hello, err)
+		      ?: message_expect(&client->hello, "hello", err);
 	if (ret)
 		return ret;
 	hello = client->hello.json;
 	if (field_number(hello, "protocol") != PROTOCOL_VERSION)
-		return error_set(err, SBX_ERR_PROTOCOL, "the agent, version %s, speaks another protocol",
+		return error_set(err, SBX_ERR_PROTOCOL,
+				 "the agent, version %s, speaks another protocol",
 				 field_text(hello, "version") ?: "unknown");
 	snprintf(host->enforcer, sizeof(host->enforcer), "%s", field_text(hello, "enforcer") ?: "");
 	host->landlock_abi = field_number(hello, "landlock_abi");
 	host->limits = field_number(hello, "limits");
 	client->reports = field_flag(hello, "reports");
 	if (strcmp(enforcer, "auto") != 0 && strcmp(enforcer, host->enforcer) != 0)
-		return error_set(err, SBX_ERR_UNENFORCEABLE, "the agent uses the %s enforcer, not %s",
-				 host->enforcer, enforcer);
+		return error_set(err, SBX_ERR_UNENFORCEABLE,
+				 "the agent uses the %s enforcer, not %s", host->enforcer,
+				 enforcer);
 	return 0;
 }
 
@@ -175,7 +179,8 @@ static mode_t current_umask(void)
 	return line ? strtoul(line + strlen("\nUmask:"), NULL, 8) : 022;
 }
 
-int sbx_connect(const struct sbx_connect_opts *given, struct sbx_client **out, struct sbx_error *err)
+int sbx_connect(const struct sbx_connect_opts *given, struct sbx_client **out,
+		struct sbx_error *err)
 {
 	struct sbx_connect_opts opts = { 0 };
 	struct sbx_client *client;

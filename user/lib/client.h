@@ -11,9 +11,9 @@ struct sbx_client {
 	struct link agent;
 	struct message hello;
 	struct host host;
-	bool reports;   /* whether results can have denials */
-	pid_t private;  /* the private agent, or 0 */
-	mode_t umask;   /* the process's, when it connected */
+	bool reports;  /* whether results can have denials */
+	pid_t private; /* the private agent, or 0 */
+	mode_t umask;  /* the process's, when it connected */
 };
 
 #endif

@@ -22,7 +22,8 @@ static size_t total_size(const char *const *texts)
 static int add_strings(struct json_object *request, const struct sbx_sandbox *sandbox,
 		       const struct sbx_exec_opts *opts, int *bulk_fd, struct sbx_error *err)
 {
-	const char *const *argv = opts->argv ?: (const char *const[]){ "/bin/sh", "-c", opts->shell, NULL };
+	const char *const *argv =
+		opts->argv ?: (const char *const[]){ "/bin/sh", "-c", opts->shell, NULL };
 	auto_json struct json_object *bulk = NULL;
 	auto_free char **env = NULL;
 	const char *text;

@@ -25,7 +25,7 @@ int options_copy(void *own, size_t size, const void *given, struct sbx_error *er
 int options_check_flags(uint64_t flags, uint64_t known, struct sbx_error *err)
 {
 	if (flags & ~known)
-		return error_set(err, SBX_ERR_INVALID, "flag %#" PRIx64 " is unknown or does not apply",
-				 flags & ~known);
+		return error_set(err, SBX_ERR_INVALID,
+				 "flag %#" PRIx64 " is unknown or does not apply", flags & ~known);
 	return 0;
 }

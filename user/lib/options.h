@@ -9,8 +9,8 @@ int options_copy(void *own, size_t size, const void *given, struct sbx_error *er
 int options_check_flags(uint64_t flags, uint64_t known, struct sbx_error *err);
 
 /* For a struct with a `flags` field. */
-#define options_take(own, given, known, err)            \
-	(options_copy(own, sizeof(*(own)), given, err) ?: \
-		 options_check_flags((own)->flags, known, err))
+#define options_take(own, given, known, err)           \
+	(options_copy(own, sizeof(*(own)), given, err) \
+		 ?: options_check_flags((own)->flags, known, err))
 
 #endif

@@ -43,12 +43,14 @@ static struct json_object *list_unenforced(const struct plan *plan)
 	struct json_object *list = json_object_new_array();
 	size_t bytes = 0;
 
-	for (size_t i = 0; list && i < plan->shortfall_count && bytes <= UNENFORCED_BYTES_MAX; i++) {
+	for (size_t i = 0; list && i < plan->shortfall_count && bytes <= UNENFORCED_BYTES_MAX;
+	     i++) {
 		bytes += strlen(plan->shortfalls[i].rule);
-		json_object_array_add(list, json_object_new_string(
-						    bytes <= UNENFORCED_BYTES_MAX ?
-							    plan->shortfalls[i].rule :
-							    "and more: see `sbxctl policy check`"));
+		json_object_array_add(
+			list,
+			json_object_new_string(bytes <= UNENFORCED_BYTES_MAX
+						       ? plan->shortfalls[i].rule
+						       : "and more: see `sbxctl policy check`"));
 	}
 	return list;
 }

@@ -23,7 +23,8 @@ static bool hit_limit(struct json_object *exit, const char *limit)
 	struct json_object *list = field_get(exit, "limits_hit", json_type_array);
 
 	for (size_t i = 0; list && i < json_object_array_length(list); i++)
-		if (!strcmp(json_object_get_string(json_object_array_get_idx(list, i)) ?: "", limit))
+		if (!strcmp(json_object_get_string(json_object_array_get_idx(list, i)) ?: "",
+			    limit))
 			return true;
 	return false;
 }
@@ -42,9 +43,9 @@ static void collect(struct result *result, struct sbx_sandbox *sandbox)
 		return;
 	request = sandbox_request("collect", sandbox->id);
 	field_set_number(request, "leaf", field_number(result->exit, "leaf"));
-	result->public.audit_gap =
-		link_call(&sandbox->client->agent, request, -1, "denials", &result->collected, NULL) ||
-		field_flag(result->collected.json, "audit_gap");
+	result->public.audit_gap = link_call(&sandbox->client->agent, request, -1, "denials",
+					     &result->collected, NULL) ||
+				   field_flag(result->collected.json, "audit_gap");
 	result->public.denials_lost = field_number(result->collected.json, "denials_lost");
 }
 
@@ -83,8 +84,9 @@ static void take_output(struct result *result, struct capture output[2])
 		*capture = output[i];
 		output[i] = (struct capture){ 0 };
 		capture_finish(capture);
-		result->outputs[i] = (struct sbx_output){ capture->kept.data ?: "", capture->kept.size,
-							  capture->total, capture->file };
+		result->outputs[i] =
+			(struct sbx_output){ capture->kept.data ?: "", capture->kept.size,
+					     capture->total, capture->file };
 	}
 }
 
@@ -186,8 +188,10 @@ char *sbx_result_json(const struct sbx_result *public, bool with_output)
 	if (public->error)
 		field_set_escaped(json, "error", public->error);
 	if (with_output) {
-		set_output(json, (const char *[]){ "stdout", "stdout_total", "stdout_file" }, public->out);
-		set_output(json, (const char *[]){ "stderr", "stderr_total", "stderr_file" }, public->err);
+		set_output(json, (const char *[]){ "stdout", "stdout_total", "stdout_file" },
+			   public->out);
+		set_output(json, (const char *[]){ "stderr", "stderr_total", "stderr_file" },
+			   public->err);
 	}
 	json_printable(&text, json);
 	return buffer_take(&text);

@@ -52,8 +52,8 @@ static int claim_sandbox(struct sbx_policy *policy, const struct sbx_sandbox_opt
 		field_set_flag(request, "keep", true);
 		field_set_number(request, "lifetime_ms", opts.lifetime_ms);
 	}
-	ret = claim_call(policy, line, request, "lease", &reply, &sandbox->profile, err) ?:
-		      take_lease(sandbox, &reply, err);
+	ret = claim_call(policy, line, request, "lease", &reply, &sandbox->profile, err)
+		      ?: take_lease(sandbox, &reply, err);
 	if (ret)
 		return ret;
 	if (!keep)
@@ -110,6 +110,8 @@ void sbx_release(struct sbx_sandbox *sandbox)
 {
 	if (!sandbox)
 		return;
+	/* First, so that the worker resets while the agent reads the release. */
+	link_done(&sandbox->worker);
 	if (sandbox->lease) {
 		struct json_object *request = sandbox_request("release", sandbox->id);
 
@@ -118,7 +120,6 @@ void sbx_release(struct sbx_sandbox *sandbox)
 		sandbox->lease->spoiled |= line_send(sandbox->lease, request, NULL, 0, NULL) != 0;
 		line_put(sandbox->lease);
 	}
-	link_done(&sandbox->worker);
 	profile_put(sandbox->profile);
 	free(sandbox);
 }

@@ -13,11 +13,12 @@ static struct json_object *about_policy(const char *kind, const char *name)
 	return request;
 }
 
-int store_fetch(struct sbx_client *client, const char *name, struct buffer *text, uint64_t *revision,
-		struct sbx_error *err)
+int store_fetch(struct sbx_client *client, const char *name, struct buffer *text,
+		uint64_t *revision, struct sbx_error *err)
 {
 	auto_message struct message reply = { 0 };
-	int ret = link_call(&client->agent, about_policy("policy_get", name), -1, "policy", &reply, err);
+	int ret = link_call(&client->agent, about_policy("policy_get", name), -1, "policy", &reply,
+			    err);
 
 	*revision = field_number(reply.json, "revision");
 	return ret ?: message_bulk(&reply, text, err);
@@ -35,7 +36,8 @@ int sbx_policy_load(struct sbx_client *client, const char *file, char **name, st
 	fd = memfd_from(text.data, text.size);
 	if (fd < 0)
 		return error_system(err, fd, "cannot send %s", file);
-	ret = link_call(&client->agent, about_policy("policy_put", folded_name), fd, "done", NULL, err);
+	ret = link_call(&client->agent, about_policy("policy_put", folded_name), fd, "done", NULL,
+			err);
 	if (!ret && name)
 		*name = take_ptr(&folded_name);
 	return ret;
@@ -53,5 +55,6 @@ int sbx_policy_list(struct sbx_client *client, char **json, struct sbx_error *er
 
 int sbx_policy_remove(struct sbx_client *client, const char *name, struct sbx_error *err)
 {
-	return link_call(&client->agent, about_policy("policy_remove", name), -1, "done", NULL, err);
+	return link_call(&client->agent, about_policy("policy_remove", name), -1, "done", NULL,
+			 err);
 }

@@ -5,7 +5,7 @@
 #include "lib/client.h"
 
 /* Adds a loaded policy's text to TEXT. REVISION tells the agent later whether it is still that. */
-int store_fetch(struct sbx_client *client, const char *name, struct buffer *text, uint64_t *revision,
-		struct sbx_error *err);
+int store_fetch(struct sbx_client *client, const char *name, struct buffer *text,
+		uint64_t *revision, struct sbx_error *err);
 
 #endif

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* A policy, resolved for one caller and one workspace. Nothing here prints or keeps global state. */
+/* A policy, resolved for one caller and one workspace. Nothing here prints or keeps global state.
+ */
 #ifndef SBX_POLICY_POLICY_H
 #define SBX_POLICY_POLICY_H
 
@@ -35,8 +36,8 @@ struct pattern {
 
 struct rule {
 	enum rule_kind kind;
-	char *text;   /* as denials name it, such as "fs.deny_write: $WORKSPACE/deploy" */
-	bool preset;  /* from a preset or implied by sbx, not written by the user */
+	char *text;  /* as denials name it, such as "fs.deny_write: $WORKSPACE/deploy" */
+	bool preset; /* from a preset or implied by sbx, not written by the user */
 	/* A deny that passes through symlinks has a pattern for each spelling of its path. */
 	struct pattern *patterns;
 	size_t pattern_count;
@@ -66,11 +67,11 @@ struct limit {
 struct policy {
 	char *name;
 	char *workspace; /* canonical */
-	uint32_t flags;  /* SBX_TABLE_* */
+	uint32_t flags;	 /* SBX_TABLE_* */
 	struct rule *rules;
 	size_t rule_count; /* rule number N in a table is rules[N - 1] */
 	char **env_pass;   /* null-terminated patterns */
-	char **env_set;    /* null-terminated KEY=VALUE */
+	char **env_set;	   /* null-terminated KEY=VALUE */
 	struct limit limits[LIMIT_KINDS];
 	struct view *view; /* all that resolving saw of the file system */
 };

@@ -206,8 +206,8 @@ static void on_writable(int fd, short what, void *context)
 	dispatch(channel, !ret);
 }
 
-struct channel *channel_new(struct event_base *loop, int fd, const struct channel_handlers *handlers,
-			    void *owner)
+struct channel *channel_new(struct event_base *loop, int fd,
+			    const struct channel_handlers *handlers, void *owner)
 {
 	struct channel *channel = calloc(1, sizeof(*channel));
 
@@ -241,8 +241,8 @@ void channel_route(struct channel *channel, const struct route *routes, struct m
 		ret = error_set(&err, SBX_ERR_UNIMPLEMENTED, "there is no request \"%.64s\"",
 				request->kind);
 	else
-		ret = message_check(request, routes->shape, &err) ?:
-			      routes->serve(channel->owner, request, &err);
+		ret = message_check(request, routes->shape, &err)
+			      ?: routes->serve(channel->owner, request, &err);
 	if (ret < 0)
 		channel_send(channel, message_error(request->json, &err));
 }

@@ -19,8 +19,8 @@ struct channel_handlers {
 };
 
 /* Takes FD unless it fails, which gives NULL. */
-struct channel *channel_new(struct event_base *loop, int fd, const struct channel_handlers *handlers,
-			    void *owner);
+struct channel *channel_new(struct event_base *loop, int fd,
+			    const struct channel_handlers *handlers, void *owner);
 void channel_free(struct channel *channel);
 
 /* Take JSON, but not FD. A failure ends in the `closed` handler. */

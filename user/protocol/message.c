@@ -87,8 +87,8 @@ void field_set_texts(struct json_object *object, const char *key, const char *co
 
 const char *json_text(struct json_object *object)
 {
-	return json_object_to_json_string_ext(object,
-					      JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE);
+	return json_object_to_json_string_ext(object, JSON_C_TO_STRING_PLAIN |
+							      JSON_C_TO_STRING_NOSLASHESCAPE);
 }
 
 void json_printable(struct buffer *out, struct json_object *object)
@@ -156,9 +156,10 @@ static const char *type_mismatch(struct json_object *value, char type)
 	case 's':
 		return text_of(value) ? NULL : "a string without NUL";
 	case 'n':
-		return json_object_is_type(value, json_type_int) && json_object_get_int64(value) >= 0 ?
-			       NULL :
-			       "a whole number";
+		return json_object_is_type(value, json_type_int) &&
+				       json_object_get_int64(value) >= 0
+			       ? NULL
+			       : "a whole number";
 	case 'b':
 		return json_object_is_type(value, json_type_boolean) ? NULL : "true or false";
 	default:

@@ -59,8 +59,8 @@ static bool steps_are_valid(const char *bytes, size_t size)
 	for (size_t count = 0; size; count++) {
 		const struct step *step = (const struct step *)bytes;
 
-		if (count == SPEC_STEPS_MAX || size <= sizeof(*step) || step->size <= sizeof(*step) ||
-		    step->size > size || step->size % STEP_ALIGN ||
+		if (count == SPEC_STEPS_MAX || size <= sizeof(*step) ||
+		    step->size <= sizeof(*step) || step->size > size || step->size % STEP_ALIGN ||
 		    step->size > sizeof(*step) + PATH_MAX)
 			return false;
 		if (bytes[step->size - 1] || step->kind >= STEP_KINDS || !is_canonical(step->path))
@@ -77,8 +77,10 @@ int spec_parse(struct spec *spec, struct sbx_error *err)
 	size_t size = spec->bytes.size;
 	const char *steps;
 
-	if (size < sizeof(*header) || header->version != SPEC_VERSION || header->flags & ~SPEC_FLAGS)
-		return error_set(err, SBX_ERR_PROTOCOL, "the sandbox's spec is of an unknown version");
+	if (size < sizeof(*header) || header->version != SPEC_VERSION ||
+	    header->flags & ~SPEC_FLAGS)
+		return error_set(err, SBX_ERR_PROTOCOL,
+				 "the sandbox's spec is of an unknown version");
 	steps = (const char *)(header + 1);
 	if (sizeof(*header) + (uint64_t)header->steps_size + header->table_size +
 			    header->profile_size !=
@@ -124,7 +126,8 @@ void spec_done(struct spec *spec)
 
 const struct step *spec_next_step(const struct spec *spec, const struct step *step)
 {
-	const char *next = step ? (const char *)step + step->size : (const char *)(spec->header + 1);
+	const char *next =
+		step ? (const char *)step + step->size : (const char *)(spec->header + 1);
 
 	return next < (const char *)spec->table ? (const struct step *)next : NULL;
 }

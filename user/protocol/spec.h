@@ -18,8 +18,8 @@
 
 #define SPEC_HOST_NET (1U << 0)
 #define SPEC_EXEC_ALLOW (1U << 1) /* only what a step grants may run */
-#define SPEC_NO_INET (1U << 2)    /* no TCP or UDP sockets at all */
-#define SPEC_ANY_PORT (1U << 3)   /* connections are not limited to STEP_PORT's */
+#define SPEC_NO_INET (1U << 2)	  /* no TCP or UDP sockets at all */
+#define SPEC_ANY_PORT (1U << 3)	  /* connections are not limited to STEP_PORT's */
 #define SPEC_FLAGS 0xfU
 
 /* Zero means no limit. */
@@ -62,7 +62,8 @@ struct step {
 	uint16_t kind;
 	uint16_t flags;
 	uint32_t size; /* with the path and padding: a multiple of 8 */
-	/* What the client saw there, unless 0. If it has been replaced, the sandbox does not start. */
+	/* What the client saw there, unless 0. If it has been replaced, the sandbox does not start.
+	 */
 	uint64_t device;
 	uint64_t inode;
 	char path[];

@@ -123,8 +123,8 @@ int wire_take(struct wire *wire, struct message *message, struct sbx_error *err)
 	uint64_t fd_count;
 
 	if (size > FRAME_MAX)
-		return error_set(err, SBX_ERR_PROTOCOL, "a frame of %zu bytes is over the limit of %u",
-				 size, FRAME_MAX);
+		return error_set(err, SBX_ERR_PROTOCOL,
+				 "a frame of %zu bytes is over the limit of %u", size, FRAME_MAX);
 	if (wire->input.size < FRAME_HEADER + size)
 		return 0;
 	json = parse(wire->input.data + FRAME_HEADER, size);
@@ -132,12 +132,14 @@ int wire_take(struct wire *wire, struct message *message, struct sbx_error *err)
 	if (!wire->input.size && wire->input.capacity > 4UL * READ_SIZE)
 		buffer_done(&wire->input);
 	if (!field_text(json, "kind"))
-		return error_set(err, SBX_ERR_PROTOCOL, "a frame must hold a JSON object with a kind");
+		return error_set(err, SBX_ERR_PROTOCOL,
+				 "a frame must hold a JSON object with a kind");
 	if (json_object_object_get_ex(json, "id", &id) && strlen(json_text(id) ?: "") > ID_TEXT_MAX)
 		return error_set(err, SBX_ERR_PROTOCOL, "an id may take %d bytes", ID_TEXT_MAX);
 	fd_count = field_number(json, "fds");
 	if (fd_count > wire->fd_count || fd_count > MESSAGE_FDS_MAX)
-		return error_set(err, SBX_ERR_PROTOCOL, "a frame lacks descriptors that it announces");
+		return error_set(err, SBX_ERR_PROTOCOL,
+				 "a frame lacks descriptors that it announces");
 
 	*message = (struct message){ .kind = field_text(json, "kind"), .fd_count = fd_count };
 	message->json = take_ptr(&json);

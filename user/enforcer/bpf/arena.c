@@ -12,7 +12,8 @@
 
 #define ARENA_BYTES (SBX_ARENA_WORDS * sizeof(uint32_t))
 
-_Static_assert(SBX_TABLE_OFFSET_MAX + SBX_TABLE_WORDS_MAX < SBX_ARENA_WORDS, "the last table must fit");
+_Static_assert(SBX_TABLE_OFFSET_MAX + SBX_TABLE_WORDS_MAX < SBX_ARENA_WORDS,
+	       "the last table must fit");
 
 int arena_init(struct arena *arena, int map_fd, struct sbx_error *err)
 {
@@ -59,7 +60,8 @@ int arena_get(struct arena *arena, const uint32_t *table, struct loaded_table **
 	uint32_t offset;
 
 	DL_FOREACH(arena->tables, loaded) {
-		if (loaded->words == words && !memcmp(loaded->data, table, words * sizeof(*table))) {
+		if (loaded->words == words &&
+		    !memcmp(loaded->data, table, words * sizeof(*table))) {
 			loaded->users++;
 			*out = loaded;
 			return 0;

@@ -53,8 +53,9 @@ static int prove(const struct enforcer_home *home, struct sbx_error *err)
 	if (inside || outside)
 		return error_system(err, outside ?: inside, "cannot try out the BPF programs");
 	host_lsm_error("bpf", err);
-	error_prefix(err, "the programs attached but denied nothing: either this is a container with "
-			  "its own cgroup namespace, or");
+	error_prefix(err,
+		     "the programs attached but denied nothing: either this is a container with "
+		     "its own cgroup namespace, or");
 	return -EOPNOTSUPP;
 }
 
@@ -87,10 +88,11 @@ static int bpf_open(const struct enforcer_home *home, struct enforcer **out, str
 		return ret;
 	if (geteuid() || home->fd < 0) {
 		ret = error_set(err, SBX_ERR_UNENFORCEABLE, "BPF-LSM needs %s",
-				geteuid() ? "an agent that runs as root" : "a writable cgroup v2 tree");
+				geteuid() ? "an agent that runs as root"
+					  : "a writable cgroup v2 tree");
 		error_hint(err, "%s",
-			   geteuid() ? "start sbxd as root and join the group sbx" :
-				       "mount -t cgroup2 none /sys/fs/cgroup");
+			   geteuid() ? "start sbxd as root and join the group sbx"
+				     : "mount -t cgroup2 none /sys/fs/cgroup");
 		return ret;
 	}
 	bpf = calloc(1, sizeof(*bpf));
@@ -114,12 +116,13 @@ static int bpf_accept(const struct spec *spec, struct sbx_error *err)
 	const struct sbx_table_header *table = (const struct sbx_table_header *)spec->table;
 
 	if (!ret && !(table->flags & SBX_TABLE_HOST_NET) != !(spec->header->flags & SPEC_HOST_NET))
-		return error_set(err, SBX_ERR_PROTOCOL, "the spec and its table name different networks");
+		return error_set(err, SBX_ERR_PROTOCOL,
+				 "the spec and its table name different networks");
 	return ret;
 }
 
-static int add_binding(struct enforcer *enforcer, uint64_t cgroup, const struct sbx_binding *binding,
-		       struct sbx_error *err)
+static int add_binding(struct enforcer *enforcer, uint64_t cgroup,
+		       const struct sbx_binding *binding, struct sbx_error *err)
 {
 	int ret = bpf_map_update_elem(self(enforcer)->programs.bindings_fd, &cgroup, binding,
 				      BPF_NOEXIST);
@@ -135,8 +138,8 @@ static int bpf_prepare(struct enforcer *enforcer, struct confinement *confinemen
 {
 	const struct sbx_binding binding = { .flags = SBX_BINDING_WORKER };
 
-	return arena_get(&self(enforcer)->arena, spec->table, &confinement->table, err) ?:
-		       add_binding(enforcer, confinement->worker_id, &binding, err);
+	return arena_get(&self(enforcer)->arena, spec->table, &confinement->table, err)
+		       ?: add_binding(enforcer, confinement->worker_id, &binding, err);
 }
 
 static int bpf_bind(struct enforcer *enforcer, struct confinement *confinement,

@@ -27,7 +27,8 @@ int plan_for_bpf(struct plan *plan, struct sbx_error *err)
 
 	plan->needs_table = true;
 	consider(&list, policy->workspace);
-	for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++)
+	for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
+	     rule++)
 		for (size_t i = 0; plan_rule_shows(rule) && i < rule->pattern_count; i++)
 			consider(&list, rule->patterns[i].prefix);
 	if (list.failed)
@@ -39,11 +40,12 @@ int plan_for_bpf(struct plan *plan, struct sbx_error *err)
 	for (size_t i = 0; i < count; i++) {
 		struct view_stat st;
 
-		if ((shown && path_is_within(paths[i], shown)) || view_lstat(policy->view, paths[i], &st) ||
-		    !st.type || st.type == S_IFLNK)
+		if ((shown && path_is_within(paths[i], shown)) ||
+		    view_lstat(policy->view, paths[i], &st) || !st.type || st.type == S_IFLNK)
 			continue;
 		shown = paths[i];
-		spec_add_step(&plan->steps, &(struct step){ STEP_SHOW, SHOW_WRITABLE, 0, st.device, st.inode },
+		spec_add_step(&plan->steps,
+			      &(struct step){ STEP_SHOW, SHOW_WRITABLE, 0, st.device, st.inode },
 			      shown);
 	}
 	return 0;

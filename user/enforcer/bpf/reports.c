@@ -28,7 +28,8 @@ struct reports {
 	const struct programs *programs;
 	const struct arena *arena;
 	struct ring_buffer *ring;
-	/* The ring's first two pages, which start with its consumer's and its producer's position. */
+	/* The ring's first two pages, which start with its consumer's and its producer's position.
+	 */
 	const volatile unsigned long *positions;
 	size_t page_size;
 	uint64_t loss_generation;
@@ -56,7 +57,8 @@ static const char *const fixed_rules[SBX_REASON_COUNT] = {
 
 static const char *rule_text(const struct loaded_table *table, unsigned int number)
 {
-	if (!table || !number || number > ((const struct sbx_table_header *)table->data)->text_count)
+	if (!table || !number ||
+	    number > ((const struct sbx_table_header *)table->data)->text_count)
 		return "an unknown rule";
 	return table->texts[number];
 }
@@ -68,9 +70,9 @@ static const char *rule_of(const struct reports *reports, const struct sbx_repor
 
 	switch (report->reason) {
 	case SBX_REASON_PATH_RULE:
-		return rule_text(table,
-				 table ? table_blame(table->data, path, report->path_size, report->rights) :
-					 0);
+		return rule_text(table, table ? table_blame(table->data, path, report->path_size,
+							    report->rights)
+					      : 0);
 	case SBX_REASON_PATH_NO_GRANT:
 		return denial_missing_grant(report->rights);
 	case SBX_REASON_NET_RULE:
@@ -78,8 +80,8 @@ static const char *rule_of(const struct reports *reports, const struct sbx_repor
 	case SBX_REASON_NET_NO_GRANT:
 		return report->op == SBX_OP_LISTEN ? "no grant: net.listen" : "no grant: net.allow";
 	default:
-		return (report->reason < SBX_REASON_COUNT ? fixed_rules[report->reason] : NULL) ?:
-			       rule_text(NULL, 0);
+		return (report->reason < SBX_REASON_COUNT ? fixed_rules[report->reason] : NULL)
+			       ?: rule_text(NULL, 0);
 	}
 }
 
@@ -90,7 +92,8 @@ static void describe_address(struct buffer *out, const struct sbx_report *report
 
 	memcpy(&address, report->object, sizeof(address));
 	if (IN6_IS_ADDR_V4MAPPED(&address))
-		buffer_printf(out, "%s:%u", inet_ntop(AF_INET, &report->object[3], text, sizeof(text)),
+		buffer_printf(out, "%s:%u",
+			      inet_ntop(AF_INET, &report->object[3], text, sizeof(text)),
 			      report->port);
 	else
 		buffer_printf(out, "[%s]:%u", inet_ntop(AF_INET6, &address, text, sizeof(text)),
@@ -193,7 +196,8 @@ static void read_losses(struct reports *reports)
 	if (*programs->loss_generation == reports->loss_generation)
 		return;
 	reports->loss_generation = *programs->loss_generation;
-	for (void *key = NULL; !bpf_map_get_next_key(programs->losses_fd, key, &origin); key = &origin)
+	for (void *key = NULL; !bpf_map_get_next_key(programs->losses_fd, key, &origin);
+	     key = &origin)
 		if (!bpf_map_lookup_elem(programs->losses_fd, &origin, &count))
 			note_count(reports, &origin, count);
 	origin.leaf = 0;
@@ -246,7 +250,8 @@ struct reports *reports_new(const struct programs *programs, const struct arena 
 	if (!reports)
 		return NULL;
 	*reports = (struct reports){ programs, arena, .page_size = sysconf(_SC_PAGESIZE) };
-	positions = mmap(NULL, 2 * reports->page_size, PROT_READ, MAP_SHARED, programs->events_fd, 0);
+	positions =
+		mmap(NULL, 2 * reports->page_size, PROT_READ, MAP_SHARED, programs->events_fd, 0);
 	reports->positions = positions == MAP_FAILED ? NULL : positions;
 	reports->ring = ring_buffer__new(programs->events_fd, on_record, reports, NULL);
 	if (reports->ring && reports->positions)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-/* Landlock needs nothing of the agent: the spawn seals the mounts, and the worker adds the rules. */
+/* Landlock needs nothing of the agent: the spawn seals the mounts, and the worker adds the rules.
+ */
 #include "enforcer/enforcer.h"
 
 static int landlock_open(const struct enforcer_home *home, struct enforcer **out,
@@ -12,7 +13,9 @@ static int landlock_open(const struct enforcer_home *home, struct enforcer **out
 	*out = malloc(sizeof(**out));
 	if (!*out)
 		return error_memory(err);
-	**out = (struct enforcer){ .ops = &enforcer_landlock, .landlock_abi = abi, .denials_fd = -1 };
+	**out = (struct enforcer){ .ops = &enforcer_landlock,
+				   .landlock_abi = abi,
+				   .denials_fd = -1 };
 	return 0;
 }
 

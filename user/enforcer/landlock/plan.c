@@ -12,7 +12,7 @@
 #include "enforcer/landlock/points.h"
 #include "policy/path.h"
 
-#define GRANTABLE                                                                       \
+#define GRANTABLE \
 	(SBX_RIGHT_READ | SBX_RIGHT_WRITE | SBX_RIGHT_EXEC | SBX_RIGHT_UNIX | SBX_RIGHT_DEV_READ)
 #define NO_STEP SIZE_MAX
 
@@ -214,10 +214,12 @@ static void plan_host_network(struct plan *plan)
 	unsigned int abi = plan->host->landlock_abi;
 
 	if (abi < LANDLOCK_ABI_SCOPES)
-		plan_fall_short(plan, "net.mode: host", true,
-				"this kernel's Landlock leaves the host's abstract unix sockets open");
+		plan_fall_short(
+			plan, "net.mode: host", true,
+			"this kernel's Landlock leaves the host's abstract unix sockets open");
 	plan->header.flags |= SPEC_NO_INET;
-	for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++)
+	for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
+	     rule++)
 		for (size_t i = 0; i < rule->range_count; i++)
 			plan_range(plan, rule, &rule->ranges[i]);
 	if (plan->header.flags & SPEC_NO_INET)

@@ -20,6 +20,8 @@ struct collector {
 	struct points *points;
 	const struct rule *rule;
 	size_t scanned;
+	char last_folder[PATH_MAX];
+	bool last_writable;
 };
 
 static struct view_stat look(const struct collector *collector, const char *path)
@@ -62,12 +64,17 @@ static bool ascend(char *path)
 	return true;
 }
 
-static unsigned int rights_at(const struct collector *collector, const char *path)
+/* Most absent names share their folder with the rule before, and asking means trying every rule. */
+static bool is_writable(struct collector *collector, const char *folder)
 {
 	struct decision decision;
 
-	policy_decide(collector->plan->policy, path, &decision);
-	return decision.granted & ~decision.denied;
+	if (strcmp(folder, collector->last_folder) != 0) {
+		policy_decide(collector->plan->policy, folder, &decision);
+		collector->last_writable = decision.granted & ~decision.denied & SBX_RIGHT_WRITE;
+		snprintf(collector->last_folder, sizeof(collector->last_folder), "%s", folder);
+	}
+	return collector->last_writable;
 }
 
 static void fall_short(const struct collector *collector, const char *why)
@@ -91,7 +98,8 @@ static void add_denied(struct collector *collector, const char *denied)
 	if (plan_is_private(collector->plan->policy, path)) {
 		/* The host's file is out of sight, which is all that a deny on it asks for. */
 		if (!exists || !floor_hides(path))
-			fall_short(collector, "it lies in a private folder, where nothing can be masked");
+			fall_short(collector,
+				   "it lies in a private folder, where nothing can be masked");
 		return;
 	}
 	while (!look(collector, path).type && ascend(path))
@@ -99,7 +107,7 @@ static void add_denied(struct collector *collector, const char *denied)
 	/* Below a file or a symlink that stays in place, nothing can be made. */
 	if (exists || look(collector, path).type != S_IFDIR)
 		add_pinned(collector, path);
-	else if (rights_at(collector, path) & SBX_RIGHT_WRITE)
+	else if (is_writable(collector, path))
 		fall_short(collector, "the name does not exist, and its folder is writable");
 }
 
@@ -115,8 +123,7 @@ static void add_granted(struct collector *collector, const char *granted)
 	snprintf(path, sizeof(path), "%s", granted);
 	while (!look(collector, path).type && ascend(path))
 		;
-	if (!(rights_at(collector, path) & SBX_RIGHT_WRITE) &&
-	    !plan_is_private(collector->plan->policy, path))
+	if (!is_writable(collector, path) && !plan_is_private(collector->plan->policy, path))
 		fall_short(collector, "the path does not exist, and its folder is not writable");
 }
 
@@ -142,8 +149,8 @@ static void scan_folder(struct collector *collector, struct scan *scan, size_t d
 		if (snprintf(scan->path + end, PATH_MAX - end, "%s%s", end > 1 ? "/" : "",
 			     entry->d_name) >= (int)(PATH_MAX - end))
 			continue;
-		if (scan->pattern ? pattern_match(scan->pattern, scan->path).covers :
-				    entry->d_type == DT_CHR)
+		if (scan->pattern ? pattern_match(scan->pattern, scan->path).covers
+				  : entry->d_type == DT_CHR)
 			scan->found(collector, scan->path);
 		else if ((entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN) &&
 			 strcmp(scan->path, "/proc") != 0 && strcmp(scan->path, "/sys") != 0)
@@ -153,7 +160,8 @@ static void scan_folder(struct collector *collector, struct scan *scan, size_t d
 }
 
 /* For a null PATTERN, finds character devices. */
-static void scan_below(struct collector *collector, const char *folder, const struct pattern *pattern,
+static void scan_below(struct collector *collector, const char *folder,
+		       const struct pattern *pattern,
 		       void (*found)(struct collector *collector, const char *path))
 {
 	struct scan scan = { pattern, found };
@@ -163,7 +171,8 @@ static void scan_below(struct collector *collector, const char *folder, const st
 		depth += *at == '/';
 	snprintf(scan.path, sizeof(scan.path), "%s", folder);
 	collector->plan->scanned = true;
-	scan_folder(collector, &scan, !pattern || strstr(pattern->glob, "**") ? PATH_MAX / 2 : depth);
+	scan_folder(collector, &scan,
+		    !pattern || strstr(pattern->glob, "**") ? PATH_MAX / 2 : depth);
 }
 
 static void add_pattern(struct collector *collector, const struct pattern *pattern,
@@ -173,9 +182,9 @@ static void add_pattern(struct collector *collector, const struct pattern *patte
 		found(collector, pattern->prefix);
 		return;
 	}
-	fall_short(collector, collector->plan->best_effort ?
-				      "a glob covers only the paths that match at the start" :
-				      "Landlock knows paths, not globs");
+	fall_short(collector, collector->plan->best_effort
+				      ? "a glob covers only the paths that match at the start"
+				      : "Landlock knows paths, not globs");
 	if (collector->plan->best_effort)
 		scan_below(collector, pattern->prefix, pattern, found);
 }
@@ -191,7 +200,8 @@ static void add_loaders(struct collector *collector)
 		any_allowed |= policy->rules[i].kind == RULE_EXEC_ALLOW;
 	if (!any_allowed)
 		return;
-	fall_short(collector, "the loader can also be run as a program, and then runs any readable one");
+	fall_short(collector,
+		   "the loader can also be run as a program, and then runs any readable one");
 	for (size_t i = 0; i < rule->pattern_count; i++)
 		if (!rule->patterns[i].glob)
 			add(collector, rule->patterns[i].prefix, POINT_LOADER);
@@ -210,9 +220,11 @@ static void add_rule(struct collector *collector)
 		const struct pattern *pattern = &rule->patterns[i];
 
 		add_pattern(collector, pattern, denies ? add_denied : add_granted);
-		/* Each device gets a mount of its own, so that none of a folder's is a block device. */
+		/* Each device gets a mount of its own, so that none of a folder's is a block
+		 * device. */
 		if (!denies && !pattern->glob && rule_rights(rule, pattern) & SBX_RIGHT_DEV_READ &&
-		    floor_folder_of(pattern->prefix) < 0 && look(collector, pattern->prefix).type == S_IFDIR)
+		    floor_folder_of(pattern->prefix) < 0 &&
+		    look(collector, pattern->prefix).type == S_IFDIR)
 			scan_below(collector, pattern->prefix, NULL, add_plain);
 	}
 	for (size_t i = 0; i < rule->except_count; i++)
@@ -263,10 +275,11 @@ int points_collect(struct plan *plan, struct points *points, struct sbx_error *e
 	}
 	merge(points);
 	if (collector.scanned > SCAN_ENTRIES_MAX || points->count > POINTS_MAX)
-		return error_set(err, SBX_ERR_LIMIT,
-				 "the rules come to more than %d paths, or their globs to more than %d "
-				 "files to look at",
-				 POINTS_MAX, SCAN_ENTRIES_MAX);
+		return error_set(
+			err, SBX_ERR_LIMIT,
+			"the rules come to more than %d paths, or their globs to more than %d "
+			"files to look at",
+			POINTS_MAX, SCAN_ENTRIES_MAX);
 	return 0;
 }
 
