@@ -53,9 +53,9 @@ static void destroy(struct member *member, uint64_t *counter)
 
 	if (member->state == MEMBER_DYING)
 		return;
+	pool->dying++;
 	if (counter)
 		(*counter)++;
-	pool->dying++;
 	member_kill(member);
 	recount(member->bucket);
 	unsettle(pool);
@@ -230,7 +230,8 @@ static void serve_lease(struct claim *claim, size_t *starved)
 
 	while ((member = warmest(bucket)) && member_mounts_changed(member))
 		destroy(member, &pool->counts.killed_idle);
-	if (member && (member->heard_us >= claim->made_us || claim->made_us - member->heard_us < FRESH_US)) {
+	if (member &&
+	    (member->heard_us >= claim->made_us || claim->made_us - member->heard_us < FRESH_US)) {
 		grant(claim, member);
 		return;
 	}
@@ -250,11 +251,12 @@ static void serve_lease(struct claim *claim, size_t *starved)
 static void refill(struct bucket *bucket)
 {
 	struct pool *pool = bucket->pool;
-	size_t least = bucket->warm_target > pool->settings.min_warm ? bucket->warm_target :
-								       pool->settings.min_warm;
+	size_t least = bucket->warm_target > pool->settings.min_warm ? bucket->warm_target
+								     : pool->settings.min_warm;
 	struct sbx_error err;
 
-	/* Leased workers count, since they come back, but not while a client waits for idle ones. */
+	/* Leased workers count, since they come back, but not while a client waits for idle ones.
+	 */
 	while (!bucket->paused && pool->workers < pool->settings.max_workers &&
 	       spare(bucket) + (bucket->waiting ? 0 : bucket->counts[MEMBER_LEASED]) < least)
 		if (spawn(bucket, &err))
@@ -321,8 +323,8 @@ static void on_tick(int fd, short what, void *context)
 }
 
 int pool_init(struct pool *pool, const struct member_context *context,
-	      const struct pool_settings *settings, const struct pool_handlers *handlers, void *owner,
-	      struct sbx_error *err)
+	      const struct pool_settings *settings, const struct pool_handlers *handlers,
+	      void *owner, struct sbx_error *err)
 {
 	static const struct member_handlers member_handlers = { on_idle, on_failed, on_gone };
 	struct timeval tick = clock_interval(min_size(settings->idle_ms / 2 + 1, TICK_MAX_MS));
@@ -336,7 +338,8 @@ int pool_init(struct pool *pool, const struct member_context *context,
 		return error_system(err, errno, "cannot open /proc/self/mountinfo");
 	pool->settle = evtimer_new(context->loop, settle, pool);
 	pool->tick = event_new(context->loop, -1, EV_PERSIST, on_tick, pool);
-	return pool->settle && pool->tick && !evtimer_add(pool->tick, &tick) ? 0 : error_memory(err);
+	return pool->settle && pool->tick && !evtimer_add(pool->tick, &tick) ? 0
+									     : error_memory(err);
 }
 
 void pool_stop(struct pool *pool)
@@ -407,7 +410,8 @@ static void on_deadline(int fd, short what, void *context)
 
 	error_set(&err, SBX_ERR_TIMEOUT, "no sandbox got ready in time");
 	if (pool->workers >= pool->settings.max_workers)
-		error_hint(&err, "all %zu workers are in use: see `sbxctl ps`, or raise pool.max_workers",
+		error_hint(&err,
+			   "all %zu workers are in use: see `sbxctl ps`, or raise pool.max_workers",
 			   pool->workers);
 	refuse(claim, &err);
 }
@@ -422,7 +426,8 @@ int pool_claim(struct claim *claim, uint64_t timeout_ms, struct sbx_error *err)
 		return error_set(err, SBX_ERR_UNAVAILABLE, "the agent is shutting down");
 	if (pool->queued >= pool->settings.max_queue)
 		return error_set(err, SBX_ERR_LIMIT,
-				 "%zu requests already wait for a sandbox (pool.max_queue)", pool->queued);
+				 "%zu requests already wait for a sandbox (pool.max_queue)",
+				 pool->queued);
 	claim->deadline = evtimer_new(pool->context.loop, on_deadline, claim);
 	if (!claim->deadline)
 		return error_memory(err);

@@ -29,7 +29,8 @@ struct pool_counts {
 struct bucket {
 	struct pool *pool;
 	struct identity identity;
-	/* The client's word for the spec. A false one misleads only requests of the same identity. */
+	/* The client's word for the spec. A false one misleads only requests of the same identity.
+	 */
 	char key[BUCKET_KEY_SIZE + 1];
 	char *policy;
 	char *workspace;
@@ -79,8 +80,8 @@ struct pool {
 
 /* CONTEXT's handlers are the pool's to set. */
 int pool_init(struct pool *pool, const struct member_context *context,
-	      const struct pool_settings *settings, const struct pool_handlers *handlers, void *owner,
-	      struct sbx_error *err);
+	      const struct pool_settings *settings, const struct pool_handlers *handlers,
+	      void *owner, struct sbx_error *err);
 /* Refuses what waits and what comes, and destroys the workers that are not leased. */
 void pool_stop(struct pool *pool);
 void pool_done(struct pool *pool);

@@ -41,7 +41,8 @@ static void drain_add(struct worker *worker, int *fd)
 	DL_COUNT(worker->drains, drain, count);
 	drain = count < DRAINS_MAX && !fd_set_nonblocking(*fd) ? calloc(1, sizeof(*drain)) : NULL;
 	if (drain)
-		drain->event = event_new(worker->loop, *fd, EV_READ | EV_PERSIST, on_readable, drain);
+		drain->event =
+			event_new(worker->loop, *fd, EV_READ | EV_PERSIST, on_readable, drain);
 	if (!drain || !drain->event) {
 		free(drain);
 		return;

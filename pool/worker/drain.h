@@ -6,7 +6,7 @@
 #include "pool/worker/worker.h"
 
 /* Takes the request's descriptors, and has no reply. */
-int drain_serve(void *session, struct message *request, struct sbx_error *err);
+int drain_serve(void *owner, struct message *request, struct sbx_error *err);
 void drains_clear(struct worker *worker);
 
 #endif

@@ -154,7 +154,8 @@ static int job_start(struct job *job, const struct message *request, struct sbx_
 
 	job->title = make_title(request);
 	if (out < 0 || errors < 0)
-		return error_system(err, out < 0 ? out : errors, "cannot keep the command's output");
+		return error_system(err, out < 0 ? out : errors,
+				    "cannot keep the command's output");
 	return exec_start(job->worker, request, (const int[]){ out, errors }, &job->command, err);
 }
 

@@ -5,12 +5,12 @@
 
 #include "pool/worker/worker.h"
 
-int job_serve_start(void *session, struct message *request, struct sbx_error *err);
-int job_serve_output(void *session, struct message *request, struct sbx_error *err);
-int job_serve_wait(void *session, struct message *request, struct sbx_error *err);
-int job_serve_kill(void *session, struct message *request, struct sbx_error *err);
-int job_serve_watch(void *session, struct message *request, struct sbx_error *err);
-int job_serve_list(void *session, struct message *request, struct sbx_error *err);
+int job_serve_start(void *owner, struct message *request, struct sbx_error *err);
+int job_serve_output(void *owner, struct message *request, struct sbx_error *err);
+int job_serve_wait(void *owner, struct message *request, struct sbx_error *err);
+int job_serve_kill(void *owner, struct message *request, struct sbx_error *err);
+int job_serve_watch(void *owner, struct message *request, struct sbx_error *err);
+int job_serve_list(void *owner, struct message *request, struct sbx_error *err);
 /* Forgets them all. None may still run. */
 void jobs_clear(struct worker *worker);
 

@@ -31,11 +31,11 @@ int baseline_take(struct baseline *baseline, const dev_t devices[WORKER_TEMPORAR
 
 	for (int i = 0; !ret && i < WORKER_TEMPORARY_COUNT; i++)
 		if (devices[i])
-			ret = scratch_init(&baseline->folders[i], AT_FDCWD, floor_folders[i], devices[i],
-					   TMPFS_MAGIC);
+			ret = scratch_init(&baseline->folders[i], AT_FDCWD, floor_folders[i],
+					   devices[i], TMPFS_MAGIC);
 	if (!ret && !fstat(WORKER_FD_QUEUES, &queues) && S_ISDIR(queues.st_mode))
-		ret = scratch_init(&baseline->folders[WORKER_TEMPORARY_COUNT], WORKER_FD_QUEUES, ".",
-				   queues.st_dev, MQUEUE_MAGIC);
+		ret = scratch_init(&baseline->folders[WORKER_TEMPORARY_COUNT], WORKER_FD_QUEUES,
+				   ".", queues.st_dev, MQUEUE_MAGIC);
 	if (ret)
 		return error_system(err, ret, "cannot survey the private folders");
 	read_limits(baseline->limits, &baseline->priority);

@@ -60,7 +60,8 @@ static int survey(struct scratch *scratch, const char *path)
 	while (!ret && dir && (entry = file_list_next(dir))) {
 		auto_free char *child = NULL;
 
-		ret = asprintf(&child, "%s/%s", path, entry->d_name) < 0 ? -ENOMEM : survey(scratch, child);
+		ret = asprintf(&child, "%s/%s", path, entry->d_name) < 0 ? -ENOMEM
+									 : survey(scratch, child);
 	}
 	return dir ? ret : -errno;
 }
@@ -118,7 +119,8 @@ static bool has_no_attributes(const struct scratch *scratch, const struct fixtur
 
 	if (fixture != scratch->fixtures)
 		opened = openat(scratch->fd, fixture->path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-	size = flistxattr(fixture == scratch->fixtures ? scratch->fd : opened, names, sizeof(names));
+	size = flistxattr(fixture == scratch->fixtures ? scratch->fd : opened, names,
+			  sizeof(names));
 	/* A security module's label is the kernel's doing. */
 	for (ssize_t at = 0; at < size; at += (ssize_t)strlen(names + at) + 1)
 		if (strncmp(names + at, "security.", strlen("security.")) != 0)
@@ -137,8 +139,8 @@ static bool is_unchanged(const struct scratch *scratch, const struct fixture *fi
 	return !fixture->own ||
 	       (now.stx_mode == was->stx_mode && now.stx_gid == was->stx_gid &&
 		now.stx_size == was->stx_size && now.stx_attributes == was->stx_attributes &&
-		same_time(now.stx_mtime, was->stx_mtime) && same_time(now.stx_atime, was->stx_atime) &&
-		has_no_attributes(scratch, fixture));
+		same_time(now.stx_mtime, was->stx_mtime) &&
+		same_time(now.stx_atime, was->stx_atime) && has_no_attributes(scratch, fixture));
 }
 
 static bool is_pristine(const struct scratch *scratch)

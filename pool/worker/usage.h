@@ -5,7 +5,7 @@
 
 #include "pool/worker/worker.h"
 
-int usage_serve(void *session, struct message *request, struct sbx_error *err);
+int usage_serve(void *owner, struct message *request, struct sbx_error *err);
 /* The CPU time of all that the worker has reaped. */
 uint64_t usage_of_children_us(void);
 

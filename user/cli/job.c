@@ -19,7 +19,8 @@ static int start(struct cli *cli)
 
 	ret = ret ?: sbx_job_start(cli->sandbox, &opts, &job, cli->err);
 	if (!ret)
-		printf(cli->options[OPTION_JSON] ? "{\"job\":%" PRIu64 "}\n" : "%" PRIu64 "\n", job);
+		printf(cli->options[OPTION_JSON] ? "{\"job\":%" PRIu64 "}\n" : "%" PRIu64 "\n",
+		       job);
 	return ret;
 }
 
@@ -49,8 +50,9 @@ static int output(struct cli *cli)
 	int ret = cli_number(cli, OPTION_OFFSET, &from) ?: attach_to_job(cli, &job);
 
 	offset = from;
-	ret = ret ?: sbx_job_output(cli->sandbox, job, cli->options[OPTION_STDERR] ? 2 : 1, &offset,
-				    &data, &size, cli->err);
+	ret = ret
+		      ?: sbx_job_output(cli->sandbox, job, cli->options[OPTION_STDERR] ? 2 : 1,
+					&offset, &data, &size, cli->err);
 	if (ret)
 		return ret;
 	if (offset > from + size)
@@ -65,7 +67,9 @@ static int await(struct cli *cli)
 	uint64_t job = 0, ms = 0;
 	int ret = cli_duration(cli, OPTION_TIMEOUT, &ms) ?: attach_to_job(cli, &job);
 
-	ret = ret ?: sbx_job_wait(cli->sandbox, job, ms && ms < INT_MAX ? (int)ms : -1, &result, cli->err);
+	ret = ret
+		      ?: sbx_job_wait(cli->sandbox, job, ms && ms < INT_MAX ? (int)ms : -1, &result,
+				      cli->err);
 	return ret ?: cli_conclude(cli, result, NULL);
 }
 
@@ -84,8 +88,8 @@ static int parse_signal(struct cli *cli, const char *name, uint64_t *number)
 static int send_signal(struct cli *cli)
 {
 	uint64_t job = 0, number = 0;
-	int ret = parse_signal(cli, cli->options[OPTION_SIGNAL] ?: "KILL", &number) ?:
-			  attach_to_job(cli, &job);
+	int ret = parse_signal(cli, cli->options[OPTION_SIGNAL] ?: "KILL", &number)
+			  ?: attach_to_job(cli, &job);
 
 	return ret ?: sbx_job_kill(cli->sandbox, job, (int)number, cli->err);
 }
@@ -109,14 +113,16 @@ static int watch(struct cli *cli)
 }
 
 const struct command job_commands[] = {
-	{ "job start", "ID -- COMMAND [ARG...]", "Start a command in the background, and print its number",
-	  start, TAKES(ENV) | TAKES(CWD) | TAKES(TIMEOUT) | TAKES(JSON), 2, 2, true },
+	{ "job start", "ID -- COMMAND [ARG...]",
+	  "Start a command in the background, and print its number", start,
+	  TAKES(ENV) | TAKES(CWD) | TAKES(TIMEOUT) | TAKES(JSON), 2, 2, true },
 	{ "job list", "ID", "List a sandbox's background commands", list, TAKES(JSON), 1, 1 },
 	{ "job output", "ID JOB", "Print what one has written so far", output,
 	  TAKES(STDERR) | TAKES(OFFSET), 2, 2 },
 	{ "job wait", "ID JOB", "Wait for one, and exit with its status", await,
 	  TAKES(TIMEOUT) | TAKES(JSON), 2, 2, false, EXIT_OWN_FAILURE },
-	{ "job kill", "ID JOB", "Kill one, with all that it started", send_signal, TAKES(SIGNAL), 2, 2 },
+	{ "job kill", "ID JOB", "Kill one, with all that it started", send_signal, TAKES(SIGNAL), 2,
+	  2 },
 	{ "job watch", "ID", "Print a line whenever one starts or ends", watch, TAKES(JSON), 1, 1 },
 	{ NULL },
 };

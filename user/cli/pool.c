@@ -9,7 +9,9 @@ static int warm(struct cli *cli)
 	unsigned int idle = 0;
 	int ret = cli_number(cli, OPTION_COUNT, &count) ?: cli_open_policy(cli, true);
 
-	ret = ret ?: sbx_pool_warm(cli->policy, count < UINT_MAX ? count : UINT_MAX, &idle, cli->err);
+	ret = ret
+		      ?: sbx_pool_warm(cli->policy, count < UINT_MAX ? count : UINT_MAX, &idle,
+				       cli->err);
 	if (!ret)
 		printf(cli->options[OPTION_JSON] ? "{\"idle\":%u}\n" : "%u idle\n", idle);
 	return ret;
@@ -25,8 +27,8 @@ static void show_status(struct json_object *status)
 	if (!buckets || !json_object_array_length(buckets))
 		return;
 	putchar('\n');
-	cli_table(buckets, (const char *[]){ "policy", "uid", "idle", "leased", "pending", "waiting",
-					     "workspace", NULL });
+	cli_table(buckets, (const char *[]){ "policy", "uid", "idle", "leased", "pending",
+					     "waiting", "workspace", NULL });
 }
 
 static int status(struct cli *cli)
@@ -43,7 +45,8 @@ static int drain(struct cli *cli)
 	int ret = cli_connect(cli, true) ?: sbx_pool_drain(cli->client, &count, cli->err);
 
 	if (!ret)
-		printf(cli->options[OPTION_JSON] ? "{\"destroyed\":%u}\n" : "%u destroyed\n", count);
+		printf(cli->options[OPTION_JSON] ? "{\"destroyed\":%u}\n" : "%u destroyed\n",
+		       count);
 	return ret;
 }
 

@@ -4,8 +4,8 @@
 static int create(struct cli *cli)
 {
 	struct sbx_sandbox_opts opts = { .size = sizeof(opts) };
-	int ret = cli_duration(cli, OPTION_TIMEOUT, &opts.ready_timeout_ms) ?:
-			  cli_duration(cli, OPTION_LIFETIME, &opts.lifetime_ms);
+	int ret = cli_duration(cli, OPTION_TIMEOUT, &opts.ready_timeout_ms)
+			  ?: cli_duration(cli, OPTION_LIFETIME, &opts.lifetime_ms);
 
 	ret = ret ?: cli_open_policy(cli, true);
 	ret = ret ?: sbx_create(cli->policy, &opts, &cli->sandbox, cli->err);
@@ -17,8 +17,8 @@ static int create(struct cli *cli)
 
 static void show_sandboxes(struct json_object *list)
 {
-	cli_table(list, (const char *[]){ "sandbox", "policy", "uid", "age_ms", "commands", "processes",
-					  "cpu_ms", "memory", "workspace", NULL });
+	cli_table(list, (const char *[]){ "sandbox", "policy", "uid", "age_ms", "commands",
+					  "processes", "cpu_ms", "memory", "workspace", NULL });
 }
 
 static int ps(struct cli *cli)

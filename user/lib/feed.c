@@ -20,8 +20,8 @@ static int feed_open(struct link *link, struct json_object *request, struct sbx_
 
 	if (!feed)
 		return error_memory(err);
-	ret = link_open(link, &feed->line, err) ?:
-		      line_call(feed->line, take_ptr(&owned), -1, "watching", NULL, err);
+	ret = link_open(link, &feed->line, err)
+		      ?: line_call(feed->line, take_ptr(&owned), -1, "watching", NULL, err);
 	if (ret)
 		sbx_feed_free(feed);
 	else
@@ -29,19 +29,19 @@ static int feed_open(struct link *link, struct json_object *request, struct sbx_
 	return ret;
 }
 
-int sbx_audit_open(struct sbx_client *client, const struct sbx_audit_opts *given,
+int sbx_audit_open(struct sbx_client *client, const struct sbx_audit_opts *opts,
 		   struct sbx_feed **feed, struct sbx_error *err)
 {
-	struct sbx_audit_opts opts = { 0 };
+	struct sbx_audit_opts known = { 0 };
 	struct json_object *request;
-	int ret = options_take(&opts, given, SBX_AUDIT_FOLLOW, err);
+	int ret = options_take(&known, opts, SBX_AUDIT_FOLLOW, err);
 
 	if (ret)
 		return ret;
-	request = sandbox_request("tail", opts.sandbox);
-	field_set_text(request, "policy", opts.policy);
-	field_set_number(request, "last", opts.last);
-	field_set_flag(request, "follow", opts.flags & SBX_AUDIT_FOLLOW);
+	request = sandbox_request("tail", known.sandbox);
+	field_set_text(request, "policy", known.policy);
+	field_set_number(request, "last", known.last);
+	field_set_flag(request, "follow", known.flags & SBX_AUDIT_FOLLOW);
 	return feed_open(&client->agent, request, feed, err);
 }
 
@@ -58,7 +58,8 @@ int sbx_feed_fd(const struct sbx_feed *feed)
 int sbx_feed_next(struct sbx_feed *feed, int timeout_ms, const char **json, struct sbx_error *err)
 {
 	while (!feed->ended) {
-		struct json_object *records = field_get(feed->frame.json, "records", json_type_array);
+		struct json_object *records =
+			field_get(feed->frame.json, "records", json_type_array);
 		int ret;
 
 		if (records && feed->next < json_object_array_length(records)) {

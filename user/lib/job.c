@@ -16,22 +16,24 @@ static struct json_object *about_job(const char *kind, uint64_t job)
 	return request;
 }
 
-int sbx_job_start(struct sbx_sandbox *sandbox, const struct sbx_exec_opts *given, uint64_t *job,
+int sbx_job_start(struct sbx_sandbox *sandbox, const struct sbx_exec_opts *opts, uint64_t *job,
 		  struct sbx_error *err)
 {
 	auto_message struct message reply = { 0 };
 	auto_line struct line *line = NULL;
-	struct sbx_exec_opts opts = { 0 };
+	struct sbx_exec_opts known = { 0 };
 	auto_close int input = -1;
-	int ret = options_take(&opts, given, 0, err);
+	int ret = options_take(&known, opts, 0, err);
 
-	if (!ret && opts.stdio)
+	if (!ret && known.stdio)
 		return error_set(err, SBX_ERR_INVALID, "a background command takes no `stdio`");
-	if (!ret && opts.input && (input = memfd_from(opts.input, opts.input_size)) < 0)
+	if (!ret && known.input && (input = memfd_from(known.input, known.input_size)) < 0)
 		return error_system(err, input, "cannot send the input");
 	ret = ret ?: link_take(&sandbox->worker, &line, err);
-	ret = ret ?: exec_send(sandbox, line, "job_start", &opts,
-			       (const int[]){ input, SBX_STDIO_DEFAULT, SBX_STDIO_DEFAULT }, err);
+	ret = ret
+		      ?: exec_send(sandbox, line, "job_start", &known,
+				   (const int[]){ input, SBX_STDIO_DEFAULT, SBX_STDIO_DEFAULT },
+				   err);
 	ret = ret ?: line_receive(line, -1, &reply, err);
 	ret = ret ?: message_expect(&reply, "done", err);
 	if (!ret)
@@ -54,8 +56,8 @@ int sbx_job_output(struct sbx_sandbox *sandbox, uint64_t job, int stream, uint64
 
 	field_set_number(request, "stream", (unsigned int)stream);
 	field_set_number(request, "offset", *offset);
-	ret = link_call(&sandbox->worker, request, -1, "output", &reply, err) ?:
-		      message_bulk(&reply, &content, err);
+	ret = link_call(&sandbox->worker, request, -1, "output", &reply, err)
+		      ?: message_bulk(&reply, &content, err);
 	if (ret)
 		return ret;
 	*offset = field_number(reply.json, "offset");
@@ -86,8 +88,8 @@ int sbx_job_wait(struct sbx_sandbox *sandbox, uint64_t job, int timeout_ms,
 		return ret;
 	line->spoiled = true;
 	/* The reply to a ping shows that a job which has already ended would have been reported. */
-	ret = line_send(line, about_job("job_wait", job), NULL, 0, err) ?:
-		      line_call(line, message_new("ping"), -1, NULL, &reply, err);
+	ret = line_send(line, about_job("job_wait", job), NULL, 0, err)
+		      ?: line_call(line, message_new("ping"), -1, NULL, &reply, err);
 	if (!ret && message_is(&reply, "done")) {
 		message_done(&reply);
 		ret = line_receive(line, timeout_ms, &reply, err);

@@ -136,7 +136,7 @@ int link_call(struct link *link, struct json_object *request, int fd, const char
 	auto_line struct line *line = NULL;
 	int ret = link_take(link, &line, err);
 
-	if (!ret)
+	if (line)
 		return line_call(line, request, fd, kind, reply, err);
 	json_object_put(request);
 	return ret;
@@ -152,7 +152,8 @@ int link_fetch(struct link *link, struct json_object *request, const char *kind,
 {
 	auto_message struct message reply = { 0 };
 	auto_buffer struct buffer content = { 0 };
-	int ret = link_call(link, request, -1, kind, &reply, err) ?: message_bulk(&reply, &content, err);
+	int ret = link_call(link, request, -1, kind, &reply, err)
+			  ?: message_bulk(&reply, &content, err);
 
 	if (!ret)
 		*text = take_ptr(&content.data);

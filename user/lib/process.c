@@ -12,7 +12,8 @@
 
 #define KNOWN_FLAGS (SBX_EXEC_STREAM | SBX_EXEC_PTY | SBX_EXEC_STDIN | SBX_EXEC_LAST)
 #define CHUNK 65536
-/* The most that a pipe can hold. What comes after that is a surviving child's, not the command's. */
+/* The most that a pipe can hold. What comes after that is a surviving child's, not the command's.
+ */
 #define LEFTOVER_MAX (1U << 20)
 #define WATCHED 4 /* the three streams and the line */
 
@@ -42,7 +43,8 @@ static void list_interests(const struct sbx_process *process, struct pollfd fds[
 
 	fds[0] = (struct pollfd){ streams_want_to_write(streams) ? streams->ends[0] : -1, POLLOUT };
 	for (int i = 1; i <= 2; i++)
-		fds[i] = (struct pollfd){ streams_is_open(streams, i) ? streams->ends[i] : -1, POLLIN };
+		fds[i] = (struct pollfd){ streams_is_open(streams, i) ? streams->ends[i] : -1,
+					  POLLIN };
 	fds[3] = (struct pollfd){ process->line->wire.fd, POLLIN };
 }
 
@@ -52,14 +54,16 @@ static int update_epoll(struct sbx_process *process)
 
 	list_interests(process, fds);
 	for (int i = 0; process->epoll_fd >= 0 && i < WATCHED; i++) {
-		struct epoll_event interest = { .events = fds[i].events == POLLIN ? EPOLLIN : EPOLLOUT };
+		struct epoll_event interest = { .events = fds[i].events == POLLIN ? EPOLLIN
+										  : EPOLLOUT };
 
 		if (fds[i].fd == process->watched[i])
 			continue;
 		if (process->watched[i] >= 0)
 			epoll_ctl(process->epoll_fd, EPOLL_CTL_DEL, process->watched[i], NULL);
 		process->watched[i] = fds[i].fd;
-		if (fds[i].fd >= 0 && epoll_ctl(process->epoll_fd, EPOLL_CTL_ADD, fds[i].fd, &interest) < 0)
+		if (fds[i].fd >= 0 &&
+		    epoll_ctl(process->epoll_fd, EPOLL_CTL_ADD, fds[i].fd, &interest) < 0)
 			return -errno;
 	}
 	return 0;
@@ -168,29 +172,33 @@ static int next_event(struct sbx_process *process, int timeout_ms, struct sbx_ev
 	for (bool polled = false; process->running; polled = true) {
 		int ret = serve_ready(process, event, err);
 		uint64_t now = timeout_ms < 0 ? 0 : clock_now_us();
-		int wait_ms = timeout_ms < 0 ? -1 : now < deadline_us ? (int)((deadline_us - now + 999) / 1000) : 0;
+		int wait_ms = timeout_ms < 0	  ? -1
+			      : now < deadline_us ? (int)((deadline_us - now + 999) / 1000)
+						  : 0;
 
 		if (ret || event->kind || (process->running && polled && !wait_ms))
 			return ret;
 		list_interests(process, process->ready);
-		if (process->running && poll(process->ready, WATCHED, wait_ms) < 0 && errno != EINTR)
+		if (process->running && poll(process->ready, WATCHED, wait_ms) < 0 &&
+		    errno != EINTR)
 			return error_system(err, errno, "cannot wait for the command");
 	}
 	if (!process->exit.json)
-		return error_set(err, SBX_ERR_UNAVAILABLE, "the command has failed without a result");
+		return error_set(err, SBX_ERR_UNAVAILABLE,
+				 "the command has failed without a result");
 	finish(process, event);
 	return 0;
 }
 
-int sbx_process_next(struct sbx_process *process, int timeout_ms, struct sbx_event *out,
+int sbx_process_next(struct sbx_process *process, int timeout_ms, struct sbx_event *event,
 		     struct sbx_error *err)
 {
-	struct sbx_event event = { SBX_EVENT_NONE };
-	int ret = next_event(process, timeout_ms, &event, err);
+	struct sbx_event next = { SBX_EVENT_NONE };
+	int ret = next_event(process, timeout_ms, &next, err);
 
 	update_epoll(process);
 	if (!ret)
-		*out = event;
+		*event = next;
 	return ret;
 }
 
@@ -200,10 +208,13 @@ int sbx_process_wait(struct sbx_process *process, struct sbx_result **result, st
 	int ret = 0;
 
 	if (process->collected)
-		return error_set(err, SBX_ERR_INVALID, "the command's result has been given already");
+		return error_set(err, SBX_ERR_INVALID,
+				 "the command's result has been given already");
 	while (!ret && !process->finished)
 		ret = sbx_process_next(process, -1, &event, err);
-	ret = ret ?: result_make(process->sandbox, process->exit.json, process->captures, result, err);
+	ret = ret
+		      ?: result_make(process->sandbox, process->exit.json, process->captures,
+				     result, err);
 	process->collected = !ret;
 	return ret;
 }
@@ -253,29 +264,30 @@ static int start(struct sbx_process *process, struct sbx_exec_opts *opts, struct
 	return 0;
 }
 
-int sbx_spawn(struct sbx_sandbox *sandbox, const struct sbx_exec_opts *given,
-	      struct sbx_process **out, struct sbx_error *err)
+int sbx_spawn(struct sbx_sandbox *sandbox, const struct sbx_exec_opts *opts,
+	      struct sbx_process **process, struct sbx_error *err)
 {
-	struct sbx_exec_opts opts = { 0 };
-	auto_process struct sbx_process *process = NULL;
-	int ret = options_take(&opts, given, KNOWN_FLAGS, err);
+	struct sbx_exec_opts known = { 0 };
+	auto_process struct sbx_process *fresh = NULL;
+	int ret = options_take(&known, opts, KNOWN_FLAGS, err);
 
 	if (ret)
 		return ret;
-	process = malloc(sizeof(*process) + CHUNK);
-	if (!process)
+	fresh = malloc(sizeof(*fresh) + CHUNK);
+	if (!fresh)
 		return error_memory(err);
-	*process = (struct sbx_process){
+	*fresh = (struct sbx_process){
 		.sandbox = sandbox,
-		.captures = { { sandbox->profile->output_limit }, { sandbox->profile->output_limit } },
-		.streaming = opts.flags & SBX_EXEC_STREAM,
+		.captures = { { sandbox->profile->output_limit },
+			      { sandbox->profile->output_limit } },
+		.streaming = known.flags & SBX_EXEC_STREAM,
 		.epoll_fd = -1,
 		.watched = { -1, -1, -1, -1 },
-		.chunk = (char *)(process + 1),
+		.chunk = (char *)(fresh + 1),
 	};
-	ret = start(process, &opts, err);
+	ret = start(fresh, &known, err);
 	if (!ret)
-		*out = take_ptr(&process);
+		*process = take_ptr(&fresh);
 	return ret;
 }
 
@@ -305,6 +317,7 @@ int sbx_run(struct sbx_sandbox *sandbox, const struct sbx_exec_opts *opts,
 	    struct sbx_result **result, struct sbx_error *err)
 {
 	auto_process struct sbx_process *process = NULL;
+	int ret = sbx_spawn(sandbox, opts, &process, err);
 
-	return sbx_spawn(sandbox, opts, &process, err) ?: sbx_process_wait(process, result, err);
+	return process ? sbx_process_wait(process, result, err) : ret;
 }

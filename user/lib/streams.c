@@ -56,7 +56,8 @@ static int open_terminal(struct streams *streams, struct sbx_sandbox *sandbox,
 	stdio[0] = stdio[1] = stdio[2] = streams->theirs[1];
 	streams->ends[0] = fcntl(streams->master, F_DUPFD_CLOEXEC, 3);
 	streams->ends[1] = fcntl(streams->master, F_DUPFD_CLOEXEC, 3);
-	ret = streams->ends[0] < 0 || streams->ends[1] < 0 ? -errno : fd_set_nonblocking(streams->master);
+	ret = streams->ends[0] < 0 || streams->ends[1] < 0 ? -errno
+							   : fd_set_nonblocking(streams->master);
 	if (ret)
 		return error_system(err, ret, "cannot set up the terminal");
 	return streams_resize(streams, opts->rows ?: ROWS_DEFAULT, opts->columns ?: COLUMNS_DEFAULT,
@@ -101,9 +102,13 @@ int streams_open(struct streams *streams, struct sbx_sandbox *sandbox,
 	bool has_input = stays_open || opts->input_size;
 	int ret = 0;
 
-	*streams = (struct streams){ .ends = { -1, -1, -1 }, .theirs = { -1, -1, -1 }, .master = -1, .input_ends = !stays_open };
+	*streams = (struct streams){ .ends = { -1, -1, -1 },
+				     .theirs = { -1, -1, -1 },
+				     .master = -1,
+				     .input_ends = !stays_open };
 	if (opts->stdio && (terminal || (has_input && opts->stdio[0] != SBX_STDIO_DEFAULT)))
-		return error_set(err, SBX_ERR_INVALID, "`stdio` excludes a terminal and other input");
+		return error_set(err, SBX_ERR_INVALID,
+				 "`stdio` excludes a terminal and other input");
 	add_input(streams, opts->input, opts->input ? opts->input_size : 0);
 	if (streams->input.failed)
 		return error_memory(err);
@@ -166,8 +171,10 @@ int streams_queue(struct streams *streams, const void *data, size_t size, struct
 		buffer_consume(&streams->input, streams->input_sent);
 		streams->input_sent = 0;
 	}
-	if (size > INPUT_WAITING_MAX || streams->input.size - streams->input_sent + size > INPUT_WAITING_MAX)
-		return error_set(err, SBX_ERR_LIMIT, "%u MiB of input wait for the command to read them",
+	if (size > INPUT_WAITING_MAX ||
+	    streams->input.size - streams->input_sent + size > INPUT_WAITING_MAX)
+		return error_set(err, SBX_ERR_LIMIT,
+				 "%u MiB of input wait for the command to read them",
 				 INPUT_WAITING_MAX >> 20);
 	streams->input_ends = !data;
 	if (data)

@@ -6,8 +6,9 @@
 #include "lib/sandbox.h"
 
 struct streams {
-	int ends[3]; /* -1 where the caller gave a descriptor */
-	bool ended[3]; /* an output end stays open, so that it can still be taken out of an epoll set */
+	int ends[3];   /* -1 where the caller gave a descriptor */
+	bool ended[3]; /* an output end stays open, so that it can still be taken out of an epoll
+			  set */
 	int theirs[3];
 	int master; /* or -1 */
 	struct buffer input;
