@@ -159,7 +159,7 @@ def test_a_spec_is_asked_for_and_checked(control, box, closing):
     with memfd(spec) as fd:
         lease = control.call("acquire", "error" if box.bpf else "lease", [fd], **bucket)
     if box.bpf:
-        assert lease["code"] == "protocol"
+        assert lease["code"] == "invalid"
         return
     leased = closing(control.worker())
     assert start(leased, "echo own", closing).rest() == "own\n"
@@ -255,3 +255,11 @@ def test_end_of_file_kills_the_connections_command(worker, closing):
     spare.close()
     assert out.rest() == ""
     worker.call("ping", "done")
+
+
+def test_an_error_is_never_answered(peer, closing):
+    # Otherwise two of a server's own sockets, once joined, would answer each other for ever.
+    other = closing(peer.another())
+    other.send("error", code="io", message="no request")
+    other.assert_ended()
+    assert_serves(peer)

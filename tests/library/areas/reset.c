@@ -75,8 +75,10 @@ static void processes(void **state)
 
 static void environment_folder_umask_and_limits(void **state)
 {
+	/* Without cgroups, the limit on locks, which the kernel ignores, marks each command's tree.
+	 */
+	static const char look[] = "export -p; pwd; umask; nice; grep -v locks /proc/self/limits";
 	struct sbx_policy *policy = open_policy(OPEN_FS);
-	static const char look[] = "export -p; pwd; umask; ulimit -a; ulimit -Ha; nice";
 	struct sbx_sandbox *sandbox = acquire(policy);
 	const char *cold = shell(sandbox, look);
 	const char *change = text_of("export B=2; cd /; umask 77; ulimit -n 50; ulimit -f 9;"
