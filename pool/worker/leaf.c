@@ -87,6 +87,12 @@ void leaves_tidy(struct leaves *leaves)
 		leaf_make(leaves, &leaves->spare);
 }
 
+void leaves_restart(struct leaves *leaves)
+{
+	if (leaves->jobs_fd < 0)
+		leaves->last_number = leaves->spare.number = 0;
+}
+
 uint64_t leaves_refused_forks(const struct leaves *leaves)
 {
 	return read_number(leaves->pids_events_fd, "max ");

@@ -37,6 +37,8 @@ struct figures {
 void leaves_init(struct leaves *leaves, int jobs_fd);
 /* Does the slow work, for when nobody waits: removes spent leaves and makes the next one. */
 void leaves_tidy(struct leaves *leaves);
+/* With no process left: marks, which commands can read, start from 1 again. */
+void leaves_restart(struct leaves *leaves);
 /* How often a fork has failed at the limit of processes. */
 uint64_t leaves_refused_forks(const struct leaves *leaves);
 

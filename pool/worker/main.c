@@ -28,6 +28,7 @@ static void finish_reset(struct worker *worker)
 	worker->resetting = false;
 	jobs_clear(worker);
 	drains_clear(worker);
+	leaves_restart(&worker->leaves);
 	worker->commands_started = 0;
 	worker->cpu_us_before = usage_of_children_us();
 	if (worker->tainted)

@@ -23,6 +23,16 @@ static void read_limits(struct rlimit limits[RLIM_NLIMITS], int *priority)
 	*priority = getpriority(PRIO_PROCESS, 0);
 }
 
+/* The folder of terminals, and the node in it that makes them. Their owner can change both. */
+static const char *const terminal_nodes[] = { "/dev/pts", "/dev/pts/ptmx" };
+
+static uint64_t terminal_node_access(size_t index)
+{
+	struct stat st;
+
+	return stat(terminal_nodes[index], &st) < 0 ? 0 : (uint64_t)st.st_gid << 32 | st.st_mode;
+}
+
 int baseline_take(struct baseline *baseline, const dev_t devices[WORKER_TEMPORARY_COUNT],
 		  bool own_network, struct sbx_error *err)
 {
@@ -39,6 +49,8 @@ int baseline_take(struct baseline *baseline, const dev_t devices[WORKER_TEMPORAR
 	if (ret)
 		return error_system(err, ret, "cannot survey the private folders");
 	read_limits(baseline->limits, &baseline->priority);
+	for (size_t i = 0; i < ARRAY_SIZE(terminal_nodes); i++)
+		baseline->terminal_access[i] = terminal_node_access(i);
 	baseline->sockets_fd = own_network ? open("/proc/net/sockstat", O_RDONLY | O_CLOEXEC) : -1;
 	if (own_network && baseline->sockets_fd < 0)
 		return error_system(err, errno, "cannot open /proc/net/sockstat");
@@ -118,6 +130,17 @@ static bool has_terminals(void)
 	return !dir;
 }
 
+static bool restore_terminal_nodes(const struct baseline *baseline)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(terminal_nodes); i++) {
+		if (terminal_node_access(i) != baseline->terminal_access[i])
+			return false;
+		/* Where this fails, no command could set the times either. */
+		utimensat(AT_FDCWD, terminal_nodes[i], NULL, 0);
+	}
+	return true;
+}
+
 int baseline_restore(struct baseline *baseline, struct sbx_error *err)
 {
 	const char *left = NULL;
@@ -129,7 +152,8 @@ int baseline_restore(struct baseline *baseline, struct sbx_error *err)
 		left = "IPC objects";
 	if (!left && baseline->sockets_fd >= 0 && has_sockets(baseline->sockets_fd))
 		left = "sockets";
-	if (!left && baseline->terminals_used && has_terminals())
+	if (!left &&
+	    (!restore_terminal_nodes(baseline) || (baseline->terminals_used && has_terminals())))
 		left = "terminals";
 	baseline->terminals_used = false;
 	if (left)

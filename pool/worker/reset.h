@@ -14,6 +14,7 @@ struct baseline {
 	struct rlimit limits[RLIM_NLIMITS];
 	int priority;
 	int sockets_fd; /* /proc/net/sockstat, or -1 on the host's network */
+	uint64_t terminal_access[2];
 	bool terminals_used;
 };
 

@@ -1,28 +1,18 @@
 # SPDX-License-Identifier: MIT
 """make install."""
-import os
-import subprocess
-
 import pytest
 
 from support import host
 from support.agent import Agent
 from support.client import Client
+from support.install import install
 
 pytestmark = pytest.mark.native
 
 
 def test_destdir_holds_all_and_the_programs_run_from_anywhere(new_folder, closing):
     stage, prefix = new_folder(), new_folder() / "prefix"
-    environment = {key: value for key, value in os.environ.items() if not key.startswith("MAKE")}
-    subprocess.run(
-        ["make", "-s", f"O={os.path.relpath(host.BUILD, host.SOURCE)}", "install"]
-        + [f"PREFIX={prefix}", f"DESTDIR={stage}"],
-        cwd=host.SOURCE,
-        env=environment,
-        stdout=subprocess.DEVNULL,
-        check=True,
-    )
+    install(new_folder(), PREFIX=prefix, DESTDIR=stage)
     staged = stage / prefix.relative_to("/")
     assert not prefix.exists()
     assert all(staged in path.parents for path in stage.rglob("*") if not path.is_dir())

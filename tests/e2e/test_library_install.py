@@ -2,13 +2,13 @@
 """The installed libraries, and the example and the build commands of docs/library.md."""
 import os
 import re
-import shutil
 import subprocess
 
 import pytest
 
 from support import host
 from support.client import Client
+from support.install import install
 
 pytestmark = pytest.mark.native
 
@@ -25,12 +25,8 @@ def manual_block(language):
 
 @pytest.fixture(scope="module")
 def installed(new_folder):
-    """From a copy of the objects: another PREFIX would relink the programs that others run."""
-    build, prefix = new_folder(), new_folder()
-    for part in ("obj", "gen", "bpf"):
-        shutil.copytree(host.BUILD / part, build / part)
-    environment = {key: value for key, value in os.environ.items() if not key.startswith("MAKE")}
-    output("make", f"O={build}", f"PREFIX={prefix}", "install", cwd=host.SOURCE, env=environment)
+    prefix = new_folder()
+    install(new_folder(), PREFIX=prefix)
     return prefix
 
 

@@ -193,7 +193,7 @@ static int welcome(struct agent *agent, int fd, struct identity *identity, struc
 
 int peer_accept(struct agent *agent, int fd, struct sbx_error *err)
 {
-	struct identity identity;
+	struct identity identity = { 0 };
 
 	return admit(fd, !agent->site.user_namespace, &identity, err)
 		       ?: welcome(agent, fd, &identity, err);
@@ -201,7 +201,7 @@ int peer_accept(struct agent *agent, int fd, struct sbx_error *err)
 
 int peer_adopt_first(struct agent *agent, int fd, struct sbx_error *err)
 {
-	struct identity identity;
+	struct identity identity = { 0 };
 	pid_t pid;
 	int ret =
 		fcntl(fd, F_SETFD, FD_CLOEXEC) < 0 ? -errno : identity_of_peer(fd, &identity, &pid);

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
-#define auto_cleanup(function) __attribute__((cleanup(function)))
+#define auto_cleanup(function) __attribute__((cleanup(function), unused))
 
 /* Defines NAME_ptr for auto_cleanup() from a function that frees a non-null TYPE. */
 #define DEFINE_CLEANUP(type, name)                         \

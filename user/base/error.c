@@ -45,7 +45,7 @@ static void append_cause(struct sbx_error *err, const char *cause)
 	err->message[head + 2 + tail] = '\0';
 }
 
-int error_set(struct sbx_error *err, enum sbx_code code, const char *format, ...)
+int(error_set)(struct sbx_error *err, enum sbx_code code, const char *format, ...)
 {
 	va_list args;
 
@@ -56,7 +56,7 @@ int error_set(struct sbx_error *err, enum sbx_code code, const char *format, ...
 	return -codes[code].errnum;
 }
 
-int error_system(struct sbx_error *err, int errnum, const char *format, ...)
+int(error_system)(struct sbx_error *err, int errnum, const char *format, ...)
 {
 	char text[128];
 	va_list args;
@@ -71,7 +71,7 @@ int error_system(struct sbx_error *err, int errnum, const char *format, ...)
 	return -errnum;
 }
 
-int error_memory(struct sbx_error *err)
+int(error_memory)(struct sbx_error *err)
 {
 	error_set(err, SBX_ERR_INTERNAL, "out of memory");
 	return -ENOMEM;

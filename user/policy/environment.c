@@ -30,6 +30,14 @@ static bool is_assignment(const char *entry)
 	return entry[0] != '=' && strchr(entry, '=');
 }
 
+static bool has_portable_name(const char *entry)
+{
+	size_t size =
+		strspn(entry, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_");
+
+	return size && entry[size] == '=' && (entry[0] < '0' || entry[0] > '9');
+}
+
 /* Where ENTRY's key is among the first COUNT of LIST, or COUNT. */
 static size_t place_of(const char *const *list, size_t count, const char *entry)
 {
@@ -84,9 +92,11 @@ int policy_environment(const struct policy *policy, char *const *caller,
 	if (!list)
 		return error_memory(err);
 	for (size_t i = 0; overrides && overrides[i]; i++)
-		if (!is_assignment(overrides[i]))
-			return error_set(err, SBX_ERR_INVALID, "\"%.200s\" is not KEY=VALUE",
-					 overrides[i]);
+		if (!has_portable_name(overrides[i]))
+			return error_set(
+				err, SBX_ERR_INVALID,
+				"\"%.200s\" is not KEY=VALUE with a KEY of letters, digits and underscores",
+				overrides[i]);
 	for (; caller && *caller; caller++) {
 		auto_free char *key = strndup(*caller, strcspn(*caller, "="));
 

@@ -69,7 +69,7 @@ static void environment_and_folder_last_for_one_call(void **state)
 
 static void bad_variable_names_are_refused(void **state)
 {
-	static const char *const bad[] = { "", "NAME", "=value" };
+	static const char *const bad[] = { "", "NAME", "=value", "A B=c", "1A=b", "A;B=c" };
 	struct sbx_sandbox *sandbox = any_sandbox();
 	struct sbx_result *result = NULL;
 	uint64_t job = 0;

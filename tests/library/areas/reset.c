@@ -75,9 +75,7 @@ static void processes(void **state)
 
 static void environment_folder_umask_and_limits(void **state)
 {
-	/* Without cgroups, the limit on locks, which the kernel ignores, marks each command's tree.
-	 */
-	static const char look[] = "export -p; pwd; umask; nice; grep -v locks /proc/self/limits";
+	static const char look[] = "export -p; pwd; umask; nice; cat /proc/self/limits";
 	struct sbx_policy *policy = open_policy(OPEN_FS);
 	struct sbx_sandbox *sandbox = acquire(policy);
 	const char *cold = shell(sandbox, look);
