@@ -104,8 +104,13 @@ $(O)/obj/pool/worker/filter.o: $(O)/gen/filters.h
 
 $(O)/bin/sbxd: $(call objects,$(AGENT))
 	$(call link,json-c libevent_core libbpf libcap)
+# Loading four shared libraries takes a tenth of a warm run, so sbxctl links them statically where
+# their archives are installed. SHARED_DEPS=1 is for distributions, which update them separately.
+CLI_ARCHIVES = $(foreach flag,$(filter-out -lm -lpthread,$(call libs,--static --libs-only-l \
+	$(LIBRARY_LIBS))),$(shell $(CC) -print-file-name=$(flag:-l%=lib%.a)))
+CLI_SHARED = $(or $(SHARED_DEPS),$(filter-out /%,$(CLI_ARCHIVES)))
 $(O)/bin/sbxctl: $(call objects,user/cli/*.c $(LIBRARY))
-	$(call link,$(LIBRARY_LIBS))
+	$(if $(CLI_SHARED),$(call link,$(LIBRARY_LIBS)),$(call link,,$(CLI_ARCHIVES)))
 $(O)/libexec/sbx/sbx-worker: $(call objects,$(WORKER))
 	$(call link,json-c libevent_core libpcre2-8)
 $(O)/share/sbx/presets/%: user/presets/%

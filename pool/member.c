@@ -175,23 +175,22 @@ void member_check(struct member *member, const char *request, uint64_t timeout_m
 	set_deadline(member, timeout_ms);
 }
 
-int member_connect(struct member *member, bool keep)
+int member_open_line(const struct member *member, int ends[2])
 {
-	struct json_object *request;
-	int pair[2];
-
 	if (!member->control || channel_is_busy(member->control))
 		return -EAGAIN;
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
-		return -errno;
+	return socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 ? -errno : 0;
+}
+
+void member_connect(struct member *member, int end, bool keep)
+{
+	struct json_object *request = message_new("connect");
+
 	member->clients++;
 	member->vacant = false;
-	request = message_new("connect");
 	if (keep)
 		field_set_flag(request, "keep", true);
-	channel_send_fd(member->control, request, pair[1]);
-	close(pair[1]);
-	return pair[0];
+	channel_send_fd(member->control, request, end);
 }
 
 bool mounts_changed(int mountinfo_fd)

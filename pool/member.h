@@ -63,8 +63,11 @@ int member_start(const struct member_context *context, const struct identity *id
 		 struct sbx_error *err);
 /* Sends "reset" or "ping", and expects the worker to be fit within the time. */
 void member_check(struct member *member, const char *request, uint64_t timeout_ms);
-/* Returns a new connection to the worker, for a client, or -errno. KEEP: it may have none. */
-int member_connect(struct member *member, bool keep);
+/* Makes a connection for a client, unless the worker cannot take one now. The caller closes both.
+ */
+int member_open_line(const struct member *member, int ends[2]);
+/* Gives the worker its END. With KEEP, it goes on when its last client has left. */
+void member_connect(struct member *member, int end, bool keep);
 /* Whether a mount or a mask of its has come or gone since it started. */
 bool member_mounts_changed(const struct member *member);
 void member_kill(struct member *member);

@@ -9,7 +9,7 @@
 
 #define START_TIMEOUT_MS 60000
 /* A worker that spoke since this long before the claim needs no health check. */
-#define FRESH_US 2000
+#define FRESH_US 10000
 #define TICK_MAX_MS 5000
 
 static size_t min_size(size_t a, size_t b)

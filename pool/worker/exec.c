@@ -4,17 +4,21 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #define BULK_MAX (32U << 20)
+#define NULL_DEVICE makedev(1, 3)
 
 /* A folder would lead to the host's own mounts, and another terminal to the caller's shell. */
-static int check_descriptor(struct launch *launch, int index, struct sbx_error *err)
+static int check_descriptor(struct launch *launch, int index, int null_fd, struct sbx_error *err)
 {
 	struct stat st, own;
 
 	if (fstat(launch->stdio[index], &st) < 0 || S_ISDIR(st.st_mode))
 		return error_set(err, SBX_ERR_INVALID, "a folder cannot be a command's stdio");
-	if (!S_ISCHR(st.st_mode) || !isatty(launch->stdio[index]))
+	if (S_ISCHR(st.st_mode) && st.st_rdev == NULL_DEVICE)
+		launch->stdio[index] = null_fd;
+	if (!S_ISCHR(st.st_mode) || st.st_rdev == NULL_DEVICE || !isatty(launch->stdio[index]))
 		return 0;
 	if (stat("/dev/pts", &own) < 0 || own.st_dev != st.st_dev)
 		return error_set(err, SBX_ERR_INVALID,
@@ -40,7 +44,7 @@ static int assign_stdio(struct launch *launch, const struct message *request, si
 		if (used == available)
 			return error_set(err, SBX_ERR_PROTOCOL, "\"stdio\" lacks a descriptor");
 		launch->stdio[i] = request->fds[used++];
-		ret = check_descriptor(launch, i, err);
+		ret = check_descriptor(launch, i, null_fd, err);
 	}
 	return ret;
 }

@@ -5,12 +5,16 @@
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 
+#include "base/system.h"
 #include "pool/worker/command.h"
 #include "pool/worker/drain.h"
 #include "pool/worker/filter.h"
 #include "pool/worker/job.h"
 #include "pool/worker/start.h"
 #include "pool/worker/usage.h"
+
+/* How long a check stands while no client asks for anything. Only outsiders could change it. */
+#define CLEAN_FOR_US 500
 
 /* The count tells the agent whether it has sent another client since. */
 static void say_ready(struct worker *worker)
@@ -23,6 +27,7 @@ static void say_ready(struct worker *worker)
 
 static void finish_reset(struct worker *worker)
 {
+	bool still_clean = worker->clean_us && clock_now_us() - worker->clean_us < CLEAN_FOR_US;
 	struct sbx_error err;
 
 	worker->resetting = false;
@@ -33,7 +38,7 @@ static void finish_reset(struct worker *worker)
 	worker->cpu_us_before = usage_of_children_us();
 	if (worker->tainted)
 		error_set(&err, SBX_ERR_TIMEOUT, "a command timed out");
-	if (worker->tainted || baseline_restore(&worker->baseline, &err))
+	if (worker->tainted || (!still_clean && baseline_restore(&worker->baseline, &err)))
 		channel_send(worker->control, message_error(NULL, &err));
 	else
 		say_ready(worker);
@@ -43,8 +48,14 @@ static void reap(struct worker *worker)
 {
 	bool alone = commands_reap(worker);
 
-	if (alone && worker->resetting)
+	if (alone && worker->resetting) {
 		finish_reset(worker);
+	} else if (alone && worker->last_ran) {
+		/* The release is likely to follow, and until it does there is nothing else to do.
+		 */
+		worker->last_ran = false;
+		worker->clean_us = baseline_is_intact(&worker->baseline) ? clock_now_us() : 0;
+	}
 }
 
 static void on_child(int fd, short what, void *worker)

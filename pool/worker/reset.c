@@ -141,20 +141,33 @@ static bool restore_terminal_nodes(const struct baseline *baseline)
 	return true;
 }
 
+/* Returns what is there that cannot be cleared away, or NULL. */
+static const char *find_remains(const struct baseline *baseline)
+{
+	if (has_ipc_objects())
+		return "IPC objects";
+	if (baseline->sockets_fd >= 0 && has_sockets(baseline->sockets_fd))
+		return "sockets";
+	if (!restore_terminal_nodes(baseline) || (baseline->terminals_used && has_terminals()))
+		return "terminals";
+	return NULL;
+}
+
+bool baseline_is_intact(const struct baseline *baseline)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(baseline->folders); i++)
+		if (!scratch_is_pristine(&baseline->folders[i]))
+			return false;
+	return !find_remains(baseline) && !baseline_check_process(baseline, NULL);
+}
+
 int baseline_restore(struct baseline *baseline, struct sbx_error *err)
 {
-	const char *left = NULL;
+	const char *left = find_remains(baseline);
 
 	for (size_t i = 0; !left && i < ARRAY_SIZE(baseline->folders); i++)
 		if (!scratch_restore(&baseline->folders[i]))
 			left = "files";
-	if (!left && has_ipc_objects())
-		left = "IPC objects";
-	if (!left && baseline->sockets_fd >= 0 && has_sockets(baseline->sockets_fd))
-		left = "sockets";
-	if (!left &&
-	    (!restore_terminal_nodes(baseline) || (baseline->terminals_used && has_terminals())))
-		left = "terminals";
 	baseline->terminals_used = false;
 	if (left)
 		return error_set(err, SBX_ERR_INTERNAL, "the last job left %s behind", left);

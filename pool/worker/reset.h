@@ -22,7 +22,8 @@ int baseline_take(struct baseline *baseline, const dev_t devices[WORKER_TEMPORAR
 		  bool own_network, struct sbx_error *err);
 /* Whether the worker's own limits, which commands inherit, are as they were. */
 int baseline_check_process(const struct baseline *baseline, struct sbx_error *err);
-/* Only while the worker is the sandbox's only process. */
+/* These two only while the worker is the sandbox's only process. The first removes nothing. */
+bool baseline_is_intact(const struct baseline *baseline);
 int baseline_restore(struct baseline *baseline, struct sbx_error *err);
 
 #endif

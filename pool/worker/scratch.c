@@ -143,12 +143,12 @@ static bool is_unchanged(const struct scratch *scratch, const struct fixture *fi
 		same_time(now.stx_atime, was->stx_atime) && has_no_attributes(scratch, fixture));
 }
 
-static bool is_pristine(const struct scratch *scratch)
+bool scratch_is_pristine(const struct scratch *scratch)
 {
 	for (size_t i = 0; i < scratch->fixture_count; i++)
 		if (!is_unchanged(scratch, &scratch->fixtures[i]))
 			return false;
-	return free_inodes(scratch) == scratch->free_inodes;
+	return !scratch->fixture_count || free_inodes(scratch) == scratch->free_inodes;
 }
 
 static const struct fixture *find_fixture(const struct scratch *scratch, const char *path)
@@ -197,8 +197,8 @@ static bool sweep_folder(struct sweep *sweep, int parent_fd, const char *name, i
 
 bool scratch_restore(struct scratch *scratch)
 {
-	if (!scratch->fixture_count || is_pristine(scratch))
+	if (scratch_is_pristine(scratch))
 		return true;
 	return sweep_folder(&(struct sweep){ scratch, REMOVALS_MAX, "." }, scratch->fd, ".", 0) &&
-	       note_times(scratch) && is_pristine(scratch);
+	       note_times(scratch) && scratch_is_pristine(scratch);
 }

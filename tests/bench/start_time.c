@@ -4,6 +4,7 @@
  * It uses the agent at $SBX_SOCKET, and the current folder as the workspace.
  */
 #include <err.h>
+#include <fcntl.h>
 #include <spawn.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -25,13 +26,15 @@ static char *workspace;
 static struct sbx_client *client;
 static struct sbx_policy *policy;
 static struct sbx_error error;
+/* Stdio is /dev/null, so that it does not matter where this program's own lead. */
+static posix_spawn_file_actions_t quiet;
 
 static void spawn_and_wait(char *const *argv, char *const *env)
 {
 	int status = -1;
 	pid_t pid;
 
-	if (posix_spawnp(&pid, argv[0], NULL, NULL, argv, env) || waitpid(pid, &status, 0) < 0 ||
+	if (posix_spawnp(&pid, argv[0], &quiet, NULL, argv, env) || waitpid(pid, &status, 0) < 0 ||
 	    status)
 		errx(1, "%s failed", argv[0]);
 }
@@ -130,10 +133,14 @@ static double median(const struct way *way)
 
 int main(int argc, char **argv)
 {
+	int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
 	const size_t p99 = SAMPLES * 99 / 100;
 
 	if (argc != 2 || !getenv("HOME"))
 		errx(2, "usage: start_time SBXCTL");
+	posix_spawn_file_actions_init(&quiet);
+	for (int fd = 0; fd < 3; fd++)
+		posix_spawn_file_actions_adddup2(&quiet, null_fd, fd);
 	sbxctl = argv[1];
 	workspace = get_current_dir_name();
 	if (sbx_connect(NULL, &client, &error) || sbx_policy_open(client, NULL, &policy, &error))

@@ -104,8 +104,8 @@ def test_a_routing_header_cannot_redirect_a_packet(sbx):
     send = "_socket.socket(10, 2).sendmsg([b''], [(41, {}, {})], 0, ('::1', 9)) and None"
     hop_limit = send.format(52, "bytes([9, 0, 0, 0])")
     header = send.format(57, "bytes([0, 2, 2, 1] + [0] * 19 + [1])")
-    # Landlock judges no address, so there is nothing to get round. Some kernels lack the header.
-    expected = {hop_limit: "ok", header: "EACCES" if sbx.bpf else ("ok", "EINVAL")}
+    # Landlock judges no address, so there is nothing to get round. Some kernels refuse the header.
+    expected = {hop_limit: "ok", header: "EACCES" if sbx.bpf else ("ok", "EINVAL", "EPERM")}
     outcome = sbx.probe(expected)
     assert_answers(outcome, expected)
     assert_reported(outcome, ("other", "socket(10, 2, 43)"))

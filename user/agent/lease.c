@@ -114,8 +114,8 @@ int lease_begin(struct peer *peer, struct member *member, struct sbx_error *err)
 {
 	auto_free struct lease *fresh = calloc(1, sizeof(*fresh));
 	struct agent *agent = peer->agent;
+	auto_cleanup(close_pair) int ends[2] = { -1, -1 };
 	struct json_object *reply;
-	auto_close int fd = -1;
 	struct lease *lease;
 	int ret;
 
@@ -132,8 +132,8 @@ int lease_begin(struct peer *peer, struct member *member, struct sbx_error *err)
 	};
 	snprintf(fresh->subject.policy, sizeof(fresh->subject.policy), "%s",
 		 member->bucket->policy);
-	fd = member_connect(member, fresh->created);
-	ret = fd < 0 ? fd : choose_id(fresh) ?: arm_expiry(fresh);
+	ret = member_open_line(member, ends) ?: choose_id(fresh);
+	ret = ret ?: arm_expiry(fresh);
 	if (ret)
 		return error_system(err, ret, "cannot lease the sandbox");
 
@@ -147,7 +147,9 @@ int lease_begin(struct peer *peer, struct member *member, struct sbx_error *err)
 	}
 	reply = message_reply(peer->waiting, "lease");
 	field_set_text(reply, "sandbox", lease->subject.sandbox);
-	peer_finish(peer, reply, fd);
+	/* The client first: it has a request to build before the worker is needed. */
+	peer_finish(peer, reply, ends[0]);
+	member_connect(member, ends[1], lease->created);
 	return 0;
 }
 
@@ -201,19 +203,21 @@ int lease_serve_attach(void *owner, struct message *request, struct sbx_error *e
 {
 	struct peer *peer = owner;
 	struct lease *lease = find_requested(peer, request, true, err);
+	auto_cleanup(close_pair) int ends[2] = { -1, -1 };
 	struct json_object *reply;
-	auto_close int fd = -1;
+	int ret;
 
 	if (!lease)
 		return -ENOENT;
-	fd = member_connect(lease->member, lease->created);
-	if (fd < 0)
-		return error_system(err, fd, "cannot reach the sandbox's worker");
+	ret = member_open_line(lease->member, ends);
+	if (ret)
+		return error_system(err, ret, "cannot reach the sandbox's worker");
+	member_connect(lease->member, ends[1], lease->created);
 	reply = message_reply(request->json, "lease");
 	field_set_text(reply, "sandbox", lease->subject.sandbox);
 	field_set_text(reply, "profile", lease->member->bucket->spec.profile);
 	field_set_number(reply, "uid", lease->subject.uid);
-	channel_send_fd(peer->channel, reply, fd);
+	channel_send_fd(peer->channel, reply, ends[0]);
 	return 0;
 }
 

@@ -36,6 +36,12 @@ static inline void close_fd(int *fd)
 	errno = saved;
 }
 
+static inline void close_pair(int (*fds)[2])
+{
+	close_fd(&(*fds)[0]);
+	close_fd(&(*fds)[1]);
+}
+
 static inline int take_fd(int *fd)
 {
 	int taken = *fd;

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+#include <ctype.h>
 #include <fnmatch.h>
 #include <string.h>
 
@@ -17,11 +18,19 @@ static size_t count_strings(const char *const *strings)
 	return count;
 }
 
-static bool any_matches(const char *const *patterns, const char *key)
+/* This runs for every variable of every command, and most differ in their first letter. */
+static bool any_matches(const char *const *patterns, const char *entry)
 {
-	for (; *patterns; patterns++)
-		if (!fnmatch(*patterns, key, 0))
+	for (; *patterns; patterns++) {
+		auto_free char *key = NULL;
+
+		if (**patterns != *entry &&
+		    (isalnum((unsigned char)**patterns) || **patterns == '_'))
+			continue;
+		key = strndup(entry, strcspn(entry, "="));
+		if (key && !fnmatch(*patterns, key, 0))
 			return true;
+	}
 	return false;
 }
 
@@ -98,14 +107,10 @@ int policy_environment(const struct policy *policy, char *const *caller,
 				"\"%.200s\" is not KEY=VALUE with a KEY of letters, digits and underscores",
 				overrides[i]);
 	for (; caller && *caller; caller++) {
-		auto_free char *key = strndup(*caller, strcspn(*caller, "="));
-
-		if (!key)
-			return error_memory(err);
 		/* Of two entries with one key the first counts, as for getenv(). */
 		if (is_assignment(*caller) &&
-		    (any_matches(always_passed, key) ||
-		     any_matches((const char *const *)policy->env_pass, key)) &&
+		    (any_matches(always_passed, *caller) ||
+		     any_matches((const char *const *)policy->env_pass, *caller)) &&
 		    place_of(list, count, *caller) == count)
 			list[count++] = *caller;
 	}

@@ -72,7 +72,7 @@ static int keep_descriptors(struct wire *wire, struct msghdr *header)
 	return ret;
 }
 
-static int fill(struct wire *wire, int flags)
+int wire_fill(struct wire *wire)
 {
 	/* Memory follows what has arrived, not what was announced. */
 	size_t size = wire->input.size > READ_SIZE ? wire->input.size : READ_SIZE;
@@ -88,16 +88,11 @@ static int fill(struct wire *wire, int flags)
 
 	if (!data.iov_base)
 		return -ENOMEM;
-	got = TEMP_FAILURE_RETRY(recvmsg(wire->fd, &header, flags | MSG_CMSG_CLOEXEC));
+	got = TEMP_FAILURE_RETRY(recvmsg(wire->fd, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC));
 	if (got <= 0)
 		return got < 0 ? -errno : -ECONNRESET;
 	buffer_resize(&wire->input, wire->input.size + got);
 	return keep_descriptors(wire, &header);
-}
-
-int wire_fill(struct wire *wire)
-{
-	return fill(wire, MSG_DONTWAIT);
 }
 
 static struct json_object *parse(const char *text, size_t size)
@@ -149,6 +144,7 @@ int wire_take(struct wire *wire, struct message *message, struct sbx_error *err)
 	return 1;
 }
 
+/* A task that sleeps in recvmsg() is also woken when the peer reads, and one in poll() is not. */
 static int fill_until(struct wire *wire, uint64_t deadline_us)
 {
 	struct pollfd input = { .fd = wire->fd, .events = POLLIN };
@@ -159,7 +155,8 @@ static int fill_until(struct wire *wire, uint64_t deadline_us)
 
 		if (now >= deadline_us)
 			return -ETIMEDOUT;
-		poll(&input, 1, (int)((deadline_us - now + 999) / 1000));
+		poll(&input, 1,
+		     deadline_us == UINT64_MAX ? -1 : (int)((deadline_us - now + 999) / 1000));
 	}
 	return ret;
 }
@@ -177,11 +174,11 @@ static int transport_error(struct sbx_error *err, int ret)
 
 int wire_receive(struct wire *wire, int timeout_ms, struct message *message, struct sbx_error *err)
 {
-	uint64_t deadline_us = timeout_ms < 0 ? 0 : clock_now_us() + timeout_ms * 1000ULL;
+	uint64_t deadline_us = timeout_ms < 0 ? UINT64_MAX : clock_now_us() + timeout_ms * 1000ULL;
 	int ret;
 
 	while (!(ret = wire_take(wire, message, err))) {
-		ret = timeout_ms < 0 ? fill(wire, 0) : fill_until(wire, deadline_us);
+		ret = fill_until(wire, deadline_us);
 		if (ret)
 			return transport_error(err, ret);
 	}

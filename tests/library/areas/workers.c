@@ -3,7 +3,7 @@
 #include "areas.h"
 
 /* The pool trusts a worker that it heard from a moment ago. This is well past that. */
-#define TRUST_US 10000
+#define TRUST_US 12000
 
 static void run_one_job(struct sbx_policy *policy)
 {
