@@ -153,7 +153,7 @@ install: all
 		user/lib/sbx.pc.in >'$(DEST)/lib/pkgconfig/sbx.pc'
 
 # These install what they lack first, so they build in a make of their own.
-PARALLEL := $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 demo demo-bpf:
 	$(Q)scripts/deps build
 	$(Q)$(MAKE) $(PARALLEL) all

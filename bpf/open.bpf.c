@@ -44,11 +44,14 @@ static __always_inline const struct sbx_verdict *match_short(const __u32 *table,
 							     __u64 size)
 {
 	const __u32 *state = match_state(table, match_header(table)->start);
+	const __u32 *last_sink = match_state(table, match_header(table)->last_sink);
 
 	for (__u64 done = CHUNK; done < SHORT_PATH && done <= size; done += CHUNK, path += CHUNK) {
 #pragma unroll
 		for (int i = 0; i < CHUNK; i++)
 			state = match_step(table, state, path[i]);
+		if (state <= last_sink)
+			return match_verdict(table, state - table);
 	}
 #pragma unroll
 	for (int i = 0; i < CHUNK - 1 && path[i]; i++)

@@ -35,8 +35,9 @@
 struct sbx_table_header {
 	__u32 version;
 	__u32 flags;
-	__u32 words; /* the size of the whole table */
-	__u32 start; /* the state before a path's first byte, its leading slash */
+	__u32 words;	 /* the size of the whole table */
+	__u32 start;	 /* the state before a path's first byte, its leading slash */
+	__u32 last_sink; /* no byte leads away from the states up to this one, so a walk may stop */
 	__u32 verdicts;
 	__u32 verdict_count;
 	__u32 net_rules;
@@ -44,8 +45,8 @@ struct sbx_table_header {
 	__u32 texts; /* NUL-terminated texts of rules 1, 2, ..., padded with NULs to a word */
 	__u32 text_count;
 };
-_Static_assert(sizeof(struct sbx_table_header) == 40, "shared with BPF");
-#define SBX_TABLE_HEADER_WORDS 10
+_Static_assert(sizeof(struct sbx_table_header) == 44, "shared with BPF");
+#define SBX_TABLE_HEADER_WORDS 11
 
 /*
  * The states of the automaton are interleaved in the cells. A state is an offset S, and a cell

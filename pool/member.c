@@ -11,6 +11,8 @@
 
 /* A cgroup can stay busy for a moment after its last process was reaped. */
 #define REMOVE_RETRY_MS 2
+/* How long a released worker gets to reset unasked. Waking it to ask would slow each job. */
+#define OWN_RESET_MS 1
 
 static void set_deadline(struct member *member, uint64_t ms)
 {
@@ -50,6 +52,7 @@ static void become_idle(struct member *member)
 {
 	evtimer_del(member->deadline);
 	member->state = MEMBER_IDLE;
+	member->reset_ms = 0;
 	member->vacant = false;
 	member->context->handlers->idle(member);
 }
@@ -91,6 +94,14 @@ static void clear_away(struct member *member)
 		member->context->handlers->gone(member);
 }
 
+/* Somebody still holds a connection to it. */
+static void demand_reset(struct member *member)
+{
+	channel_send(member->control, message_new("reset"));
+	set_deadline(member, member->reset_ms);
+	member->reset_ms = 0;
+}
+
 static void on_deadline(int fd, short what, void *context)
 {
 	struct member *member = context;
@@ -99,6 +110,8 @@ static void on_deadline(int fd, short what, void *context)
 		clear_away(member);
 	else if (member->vacant)
 		become_idle(member);
+	else if (member->reset_ms)
+		demand_reset(member);
 	else
 		fail(member, SBX_ERR_TIMEOUT, "the sandbox's worker did not get ready in time");
 }
@@ -164,15 +177,21 @@ int member_start(const struct member_context *context, const struct identity *id
 	return 0;
 }
 
-void member_check(struct member *member, const char *request, uint64_t timeout_ms)
+void member_ping(struct member *member, uint64_t timeout_ms)
 {
 	member->state = MEMBER_CHECKING;
-	if (member->vacant) {
-		event_active(member->deadline, EV_TIMEOUT, 0);
-		return;
-	}
-	channel_send(member->control, message_new(request));
+	channel_send(member->control, message_new("ping"));
 	set_deadline(member, timeout_ms);
+}
+
+void member_reset(struct member *member, uint64_t timeout_ms)
+{
+	member->state = MEMBER_CHECKING;
+	member->reset_ms = timeout_ms;
+	if (member->vacant)
+		event_active(member->deadline, EV_TIMEOUT, 0);
+	else
+		set_deadline(member, OWN_RESET_MS);
 }
 
 int member_open_line(const struct member *member, int ends[2])

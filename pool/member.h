@@ -45,8 +45,9 @@ struct member {
 	int pidfd;
 	int mounts_fd; /* its mountinfo, to poll for changes */
 	bool mounted;
-	uint64_t clients; /* that were sent to it */
-	bool vacant;	  /* it has reset since the last of them, while still leased */
+	uint64_t clients;  /* that were sent to it */
+	bool vacant;	   /* it has reset since the last of them, while still leased */
+	uint64_t reset_ms; /* its time to reset, until it has been told to */
 	uint64_t heard_us;
 
 	/* The pool's. */
@@ -61,8 +62,9 @@ struct member {
 int member_start(const struct member_context *context, const struct identity *identity,
 		 const struct spec *spec, uint64_t timeout_ms, struct member **out,
 		 struct sbx_error *err);
-/* Sends "reset" or "ping", and expects the worker to be fit within the time. */
-void member_check(struct member *member, const char *request, uint64_t timeout_ms);
+/* Both expect the worker to be fit within the time. */
+void member_ping(struct member *member, uint64_t timeout_ms);
+void member_reset(struct member *member, uint64_t timeout_ms);
 /* Makes a connection for a client, unless the worker cannot take one now. The caller closes both.
  */
 int member_open_line(const struct member *member, int ends[2]);

@@ -61,9 +61,9 @@ static void destroy(struct member *member, uint64_t *counter)
 	unsettle(pool);
 }
 
-static void check(struct member *member, const char *request)
+static void check(struct member *member, void (*ask)(struct member *member, uint64_t timeout_ms))
 {
-	member_check(member, request, member->bucket->pool->settings.health_ms);
+	ask(member, member->bucket->pool->settings.health_ms);
 	recount(member->bucket);
 }
 
@@ -238,7 +238,7 @@ static void serve_lease(struct claim *claim, size_t *starved)
 	if (ahead_of(claim) < coming(bucket))
 		return;
 	if (member) {
-		check(member, "ping");
+		check(member, member_ping);
 	} else if (pool->workers >= pool->settings.max_workers) {
 		member = ++*starved > pool->dying ? coldest(pool) : NULL;
 		if (member)
@@ -460,7 +460,7 @@ void pool_release(struct member *member, enum release how)
 	else if (member->stale || spare(bucket) >= pool->settings.max_idle + bucket->waiting)
 		destroy(member, &pool->counts.killed_idle);
 	else if (member->state == MEMBER_LEASED)
-		check(member, "reset");
+		check(member, member_reset);
 }
 
 size_t pool_drain(struct pool *pool, const struct identity *identity)

@@ -115,6 +115,16 @@ static void hang_up(struct sbx_client *client)
 	*client = (struct sbx_client){ 0 };
 }
 
+/* umask() cannot ask without changing it, which other threads would notice. */
+static mode_t current_umask(void)
+{
+	auto_close int fd = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
+	char text[256] = "";
+	const char *line = read(fd, text, sizeof(text) - 1) > 0 ? strstr(text, "\nUmask:") : NULL;
+
+	return line ? strtoul(line + strlen("\nUmask:"), NULL, 8) : 022;
+}
+
 /* Takes FD, or passes it on if it is an error. */
 static int greet(struct sbx_client *client, int fd, const char *enforcer, struct sbx_error *err)
 {
@@ -125,6 +135,7 @@ static int greet(struct sbx_client *client, int fd, const char *enforcer, struct
 	if (fd < 0)
 		return fd;
 	link_init(&client->agent, fd, "the agent");
+	client->umask = current_umask();
 	ret = line_receive(&client->agent.first, -1, &client->hello, err)
 		      ?: message_expect(&client->hello, "hello", err);
 	if (ret)
@@ -169,16 +180,6 @@ static int find_agent(struct sbx_client *client, const struct sbx_connect_opts *
 	return greet(client, start_private(client, enforcer, err), enforcer, err);
 }
 
-/* umask() cannot ask without changing it, which other threads would notice. */
-static mode_t current_umask(void)
-{
-	auto_close int fd = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
-	char text[256] = "";
-	const char *line = read(fd, text, sizeof(text) - 1) > 0 ? strstr(text, "\nUmask:") : NULL;
-
-	return line ? strtoul(line + strlen("\nUmask:"), NULL, 8) : 022;
-}
-
 int sbx_connect(const struct sbx_connect_opts *given, struct sbx_client **out,
 		struct sbx_error *err)
 {
@@ -196,7 +197,6 @@ int sbx_connect(const struct sbx_connect_opts *given, struct sbx_client **out,
 		sbx_disconnect(client);
 		return ret;
 	}
-	client->umask = current_umask();
 	*out = client;
 	return 0;
 }

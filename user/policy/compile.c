@@ -106,7 +106,7 @@ static int write_table(const struct policy *policy, const struct automaton *auto
 	if (!room)
 		return -ENOMEM;
 	quotient = (struct quotient){ automaton, room, room + count, room + 2 * count };
-	ret = reduce(&quotient, &verdicts) ?: pack_cells(&quotient, table);
+	ret = reduce(&quotient, &verdicts) ?: pack_cells(&quotient, table, &header.last_sink);
 	if (ret < 0)
 		return ret;
 	header.start = ret;

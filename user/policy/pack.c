@@ -73,7 +73,27 @@ static void write_state(const struct quotient *quotient, const uint32_t *offsets
 			SBX_CELL(offsets[SBX_CELL_VALUE(edges[i])], SBX_CELL_LABEL(edges[i]));
 }
 
-int pack_cells(const struct quotient *quotient, struct buffer *table)
+/* Sinks have two cells each and leave no hole, so every state placed after them lies above them. */
+static int place_states(const struct quotient *quotient, bool sinks, struct packer *packer,
+			uint32_t *offsets)
+{
+	for (uint32_t number = 0; number < quotient->count; number++) {
+		bool loops = quotient->classes[member_of(quotient, number)->fallback] == number;
+		uint32_t edges[256];
+		size_t count;
+
+		if (offsets[number] || (sinks && !loops))
+			continue;
+		count = edges_of(quotient, number, edges);
+		if (!sinks || !count)
+			offsets[number] = place(packer, edges, count);
+		if (packer->top > SBX_TABLE_WORDS_MAX)
+			return -E2BIG;
+	}
+	return 0;
+}
+
+int pack_cells(const struct quotient *quotient, struct buffer *table, uint32_t *last_sink)
 {
 	/* A state lands at most 257 words after the top, and the search reads 384 beyond that. */
 	size_t most = (size_t)quotient->count * 257;
@@ -86,13 +106,11 @@ int pack_cells(const struct quotient *quotient, struct buffer *table)
 
 	if (!offsets || !used)
 		return -ENOMEM;
-	for (uint32_t number = 0; number < quotient->count; number++) {
-		uint32_t edges[256];
-
-		offsets[number] = place(&packer, edges, edges_of(quotient, number, edges));
-		if (packer.top > SBX_TABLE_WORDS_MAX)
-			return -E2BIG;
-	}
+	if (place_states(quotient, true, &packer, offsets))
+		return -E2BIG;
+	*last_sink = packer.top;
+	if (place_states(quotient, false, &packer, offsets))
+		return -E2BIG;
 	size = (packer.top + 256) * sizeof(uint32_t);
 	words = buffer_reserve(table, size);
 	if (!words)

@@ -18,6 +18,6 @@ struct quotient {
  * Fills an empty TABLE with a zeroed header and the cells, and returns the start's offset, or
  * -E2BIG if they do not fit, or -ENOMEM.
  */
-int pack_cells(const struct quotient *quotient, struct buffer *table);
+int pack_cells(const struct quotient *quotient, struct buffer *table, uint32_t *last_sink);
 
 #endif

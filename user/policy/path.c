@@ -55,7 +55,10 @@ void path_normalise(char *path)
 
 bool path_is_within(const char *path, const char *folder)
 {
-	size_t size = strlen(folder);
-
-	return size == 1 || (!strncmp(path, folder, size) && (!path[size] || path[size] == '/'));
+	if (folder[0] && !folder[1])
+		return true;
+	/* Most pairs differ within a few bytes, long before a call to strlen() would pay. */
+	while (*folder && *folder == *path)
+		folder++, path++;
+	return !*folder && (!*path || *path == '/');
 }

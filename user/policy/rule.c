@@ -96,7 +96,7 @@ void policy_decide(const struct policy *policy, const char *path, struct decisio
 		unsigned int rights = rights_at(rule, path);
 
 		*(denies ? &out->denied : &out->granted) |= rights;
-		for (size_t bit = 0; bit < ARRAY_SIZE(out->denied_by); bit++)
+		for (size_t bit = 0; rights && bit < ARRAY_SIZE(out->denied_by); bit++)
 			if (rights >> bit & 1 && !by[bit])
 				by[bit] = rule;
 	}

@@ -116,7 +116,7 @@ struct sbx_verdict table_lookup(const uint32_t *table, const char *path, size_t 
 {
 	uint32_t state = header_of(table)->start;
 
-	for (size_t i = 0; i < size; i++)
+	for (size_t i = 0; i < size && state > header_of(table)->last_sink; i++)
 		state = step(table, state, path[i]);
 	return verdict_of(table, state);
 }
