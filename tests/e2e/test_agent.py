@@ -9,6 +9,8 @@ from support import host
 from support.checks import assert_refused
 from support.process import wait_until
 
+pytestmark = pytest.mark.any_kernel
+
 
 @pytest.mark.root
 def test_a_user_outside_the_group_is_refused(new_client, agent):

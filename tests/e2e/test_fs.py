@@ -15,6 +15,8 @@ import pytest
 from support import host
 from support.client import Client
 
+pytestmark = pytest.mark.any_kernel
+
 
 class Wire:
     """A connection to an agent or a worker."""

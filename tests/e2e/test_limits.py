@@ -64,7 +64,8 @@ def test_cpu_time(sbx):
 
 
 def test_open_files_cannot_be_raised(sbx):
-    script = "ulimit -n; exec 7</dev/null; ulimit -n 9 || echo kept; cat 3<&7 4<&7 5<&7 6<&7 /dev/null || echo full"
+    script = """ulimit -n; exec 7</dev/null; ulimit -n 9 || echo kept
+        cat 3<&7 4<&7 5<&7 6<&7 /dev/null || echo full"""
     assert sbx.run(script, {"limits": {"open_files": 8}}).ok() == "8\nkept\nfull\n"
 
 

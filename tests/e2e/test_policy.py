@@ -7,6 +7,8 @@ import pytest
 from support import host
 from support.checks import assert_refused
 
+pytestmark = pytest.mark.any_kernel
+
 PRESETS = {"workspace", "read-only", "strict"}
 
 

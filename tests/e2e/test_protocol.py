@@ -12,6 +12,8 @@ from support import host
 from support.client import Client
 from support.process import Stream
 
+pytestmark = pytest.mark.any_kernel
+
 
 def frame(body):
     body = body if isinstance(body, bytes) else json.dumps(body).encode()

@@ -8,6 +8,8 @@ import pytest
 
 from support.checks import assert_refused
 
+pytestmark = pytest.mark.any_kernel
+
 
 @pytest.mark.parametrize(
     "script, status, number",

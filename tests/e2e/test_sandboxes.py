@@ -8,6 +8,8 @@ import pytest
 from support import host
 from support.process import wait_until
 
+pytestmark = pytest.mark.any_kernel
+
 # It logs each request to the stdout of an `exec` that has long returned.
 SERVER = """
 socket(L, 2, 1, 0) && bind(L, pack("S n C4 x8", 2, 8000, 127, 0, 0, 1)) && listen(L, 1) or die $!;
