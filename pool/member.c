@@ -12,7 +12,7 @@
 /* A cgroup can stay busy for a moment after its last process was reaped. */
 #define REMOVE_RETRY_MS 2
 /* How long a released worker gets to reset unasked. Waking it to ask would slow each job. */
-#define OWN_RESET_MS 1
+#define OWN_RESET_MS 20
 
 static void set_deadline(struct member *member, uint64_t ms)
 {

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The worker's start, and its dealings with the agent. */
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -15,6 +16,9 @@
 
 /* How long a check stands while no client asks for anything. Only outsiders could change it. */
 #define CLEAN_FOR_US 500
+/* How long to poll when a message is about to come. Waking an idle CPU takes a good part of that.
+ */
+#define ALERT_US 200
 
 /* The count tells the agent whether it has sent another client since. */
 static void say_ready(struct worker *worker)
@@ -54,6 +58,7 @@ static void reap(struct worker *worker)
 		/* The release is likely to follow, and until it does there is nothing else to do.
 		 */
 		worker->last_ran = false;
+		worker->alert_until_us = clock_now_us() + ALERT_US;
 		worker->clean_us = baseline_is_intact(&worker->baseline) ? clock_now_us() : 0;
 	}
 }
@@ -109,6 +114,7 @@ static int serve_connect(void *owner, struct message *request, struct sbx_error 
 	struct worker *worker = owner;
 
 	worker->clients++;
+	worker->alert_until_us = clock_now_us() + ALERT_US;
 	worker->resetting = false;
 	worker->keep |= field_flag(request->json, "keep");
 	if (request->fd_count)
@@ -192,6 +198,18 @@ static int start(struct worker *worker, char **argv, struct sbx_error *err)
 	return ret ?: listen_to_agent(worker, err);
 }
 
+static int serve(struct worker *worker)
+{
+	for (;;) {
+		bool alert = !worker->commands && clock_now_us() < worker->alert_until_us;
+
+		if (event_base_loop(worker->loop, EVLOOP_ONCE | (alert ? EVLOOP_NONBLOCK : 0)))
+			return 1;
+		if (alert)
+			sched_yield();
+	}
+}
+
 int main(int argc, char **argv)
 {
 	static struct worker worker;
@@ -207,5 +225,5 @@ int main(int argc, char **argv)
 		wire_refuse(WORKER_FD_CONTROL, &err);
 		return 1;
 	}
-	return event_base_dispatch(worker.loop) != 0;
+	return serve(&worker);
 }

@@ -29,7 +29,8 @@ struct worker {
 	bool keep;		/* a created sandbox, which lives on without clients */
 	bool tainted;		/* a command timed out */
 	bool resetting;
-	bool last_ran;	   /* a command was started that ends all others */
+	bool last_ran; /* a command was started that ends all others */
+	uint64_t alert_until_us;
 	uint64_t clean_us; /* when the sandbox was last found as at its start, or 0 */
 };
 

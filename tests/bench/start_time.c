@@ -15,8 +15,10 @@
 
 /*
  * Each way runs back to back within its turn, so a job's reset delays the next job and is counted.
- * The first run of a turn is dropped: it pays for what the way before it left the kernel to do.
+ * A turn starts after a pause, in which the kernel frees the namespaces that the way before it
+ * left behind, and its first run, which may be a cold one, is dropped.
  */
+#define PAUSE_US 100000
 #define TURNS 30
 #define RUNS_PER_TURN 20
 #define SAMPLES (TURNS * RUNS_PER_TURN)
@@ -112,6 +114,7 @@ static int compare(const void *a, const void *b)
 
 static void take_turn(struct way *way, uint64_t *us)
 {
+	usleep(PAUSE_US);
 	for (int i = -1; i < RUNS_PER_TURN; i++) {
 		uint64_t start_us;
 

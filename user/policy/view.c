@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <time.h>
 
@@ -30,7 +31,7 @@ struct entry {
 	struct view_stat stat;
 	uid_t owner;
 	struct timespec changed;
-	bool settled; /* any later change is sure to show in `changed` */
+	atomic_bool settled; /* any later change is sure to show in `changed` */
 	unsigned int asked;
 	int error;	       /* why it is absent, or why its content could not be read */
 	size_t limit;	       /* on its content */
@@ -423,7 +424,18 @@ static bool folder_vouches_for(const struct entry *entry)
 	return !(entry->asked & ~ASKED_TYPE) && !(S_ISDIR(entry->stat.type) && entry->children);
 }
 
-static bool entry_is_current(const struct entry *entry)
+/* A change that nobody asked about is harmless, but leaves a name that must be looked at anew. */
+static bool types_are_as_seen(const struct entry *folder)
+{
+	struct stat st;
+
+	for (const struct entry *child = folder->children; child; child = child->sibling)
+		if ((lstat(child->path, &st) < 0 ? 0 : st.st_mode & S_IFMT) != child->stat.type)
+			return false;
+	return true;
+}
+
+static bool entry_is_current(struct entry *entry)
 {
 	struct stat st;
 	mode_t type = lstat(entry->path, &st) < 0 ? 0 : st.st_mode & S_IFMT;
@@ -431,6 +443,8 @@ static bool entry_is_current(const struct entry *entry)
 	bool stamped = same && st.st_ctim.tv_sec == entry->changed.tv_sec &&
 		       st.st_ctim.tv_nsec == entry->changed.tv_nsec;
 	bool untouched = stamped && entry->settled;
+	/* A folder that was new when it was seen vouches for its names after one more full look. */
+	bool settles = stamped && !untouched && is_settled(&st);
 
 	if (type != entry->stat.type &&
 	    (entry->asked || S_ISLNK(type) || S_ISLNK(entry->stat.type)))
@@ -443,9 +457,11 @@ static bool entry_is_current(const struct entry *entry)
 		return false;
 	if (S_ISLNK(type) || (!S_ISDIR(type) && !S_ISDIR(entry->stat.type)))
 		return true;
-	for (const struct entry *child = entry->children; child; child = child->sibling)
+	for (struct entry *child = entry->children; child; child = child->sibling)
 		if (!(untouched && folder_vouches_for(child)) && !entry_is_current(child))
 			return false;
+	if (settles && types_are_as_seen(entry))
+		entry->settled = true;
 	return true;
 }
 

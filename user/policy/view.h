@@ -15,7 +15,7 @@ struct view;
 
 struct view *view_new(void);
 void view_free(struct view *view);
-/* Changes nothing, so threads may share a view for this. */
+/* Threads may share a view for this. */
 bool view_is_current(const struct view *view);
 /* Fails if the view ran out of memory or passed a limit, which makes its answers void. */
 int view_check(const struct view *view, struct sbx_error *err);
