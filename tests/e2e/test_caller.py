@@ -6,6 +6,7 @@ import signal
 from pathlib import Path
 
 from support import host
+from support.checks import assert_refused
 from support.process import wait_until
 
 
@@ -75,3 +76,21 @@ def test_a_command_that_stops_itself_does_not_stop_its_callers_caller(sbx, termi
 def is_stopped(pid_file):
     pid = pid_file.read_text().strip() if pid_file.exists() else ""
     return bool(pid) and "State:\tT" in Path(f"/proc/{pid}/status").read_text()
+
+
+def test_closing_a_folder_does_not_hide_a_denied_file_from_the_next_run(user, lone_user):
+    policy = {"fs": {"deny_read": ["folder/secret"]}}
+    script = "chmod 755 folder; cat folder/secret"
+    for client in (user, lone_user):
+        client.write("folder/secret")
+        client.run("chmod 0 folder", policy).ok()
+        client.run(script, policy).failed(1, "Permission denied")
+        assert client.unconfined(script).ok() == "text\n"
+
+
+def test_closing_a_repository_stops_the_next_run(user):
+    user.unconfined("git init -q --template= .").ok()
+    user.run("chmod 0 .git").ok()
+    assert_refused(user, None, "cannot protect the git repository", "hint: ")
+    user.unconfined("chmod 755 .git").ok()
+    user.run("true").ok()

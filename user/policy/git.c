@@ -45,6 +45,16 @@ static void fail_limit(struct walk *walk, const char *path)
 	error_hint(walk->resolver->err, "check that path, or set fs.protect_git to false");
 }
 
+/* An earlier command may have taken the permission away, to hide what the next must not write. */
+static void fail_closed_off(struct walk *walk, const char *path)
+{
+	if (walk->error)
+		return;
+	walk->error = error_system(walk->resolver->err, EACCES,
+				   "cannot protect the git repository: cannot read %s", path);
+	error_hint(walk->resolver->err, "restore the permissions, or set fs.protect_git to false");
+}
+
 static void fail_memory(struct walk *walk)
 {
 	walk->error = walk->error ?: view_check(walk->view, walk->resolver->err);
@@ -120,6 +130,8 @@ static const struct buffer *content_of(struct walk *walk, const char *path, bool
 		     : view_read(walk->view, path, GIT_FILE_MAX, &content);
 	if (ret == -EFBIG)
 		fail_limit(walk, path);
+	else if (ret == -EACCES && path_is_within(path, walk->resolver->policy->workspace))
+		fail_closed_off(walk, path);
 	else if (ret && ret != -ENOENT && ret != -ENOTDIR && ret != -EBADFD && ret != -EACCES &&
 		 ret != -ENAMETOOLONG && !walk->error)
 		walk->error = error_system(walk->resolver->err, ret, "cannot read %s", path);

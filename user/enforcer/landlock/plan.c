@@ -76,7 +76,7 @@ static unsigned int show_flags(const struct point *point, const struct decision 
 	/* A device is written through a read-only mount too, but its mode is not. */
 	if (point->st.type == S_IFCHR)
 		return rights & SBX_RIGHT_DEV_READ ? SHOW_DEVICES : 0;
-	return (rights & SBX_RIGHT_WRITE ? SHOW_WRITABLE : 0) |
+	return (rights & SBX_RIGHT_WRITE && !(point->flags & POINT_CLOSED) ? SHOW_WRITABLE : 0) |
 	       (decision->denied & SBX_RIGHT_MAP ? SHOW_NOEXEC : 0);
 }
 

@@ -105,10 +105,16 @@ static void add_denied(struct collector *collector, const char *denied)
 	while (!look(collector, path).type && ascend(path))
 		;
 	/* Below a file or a symlink that stays in place, nothing can be made. */
-	if (exists || look(collector, path).type != S_IFDIR)
+	if (exists || look(collector, path).type != S_IFDIR) {
 		add_pinned(collector, path);
-	else if (is_writable(collector, path))
+	} else if (is_writable(collector, path) && access(path, X_OK)) {
+		/* An earlier command may have closed the folder, for this one to open it again. */
+		add(collector, path, POINT_CLOSED);
+		add_pinned(collector, path);
+		collector->plan->scanned = true;
+	} else if (is_writable(collector, path)) {
 		fall_short(collector, "the name does not exist, and its folder is writable");
+	}
 }
 
 static void add_granted(struct collector *collector, const char *granted)

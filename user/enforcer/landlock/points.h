@@ -9,6 +9,9 @@
 #define POINT_SHOWN (1U << 0)  /* stays visible inside a private folder */
 #define POINT_PINNED (1U << 1) /* leads to a denied path, so it must not be moved or replaced */
 #define POINT_LOADER (1U << 2)
+#define POINT_CLOSED                                                                \
+	(1U << 3) /* cannot be searched for a denied path, and has to stay that way \
+		   */
 
 struct point {
 	char *path;
