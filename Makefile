@@ -48,17 +48,23 @@ AGENT := $(BASE) user/protocol/channel.c user/agent/*.c user/audit/*.c \
 	$(filter-out %/plan.c,$(wildcard user/enforcer/bpf/*.c))
 WORKER := $(BASE) user/protocol/channel.c pool/worker/*.c pool/worker/*/*.c \
 	user/enforcer/floor.c user/policy/path.c
+OUTBOUND := $(BASE) user/proxy/*.c user/policy/net.c user/policy/reach.c
+PROXY := $(OUTBOUND) user/protocol/channel.c user/proxy/parse/*.c user/proxy/relay/*.c
+FETCH := $(OUTBOUND) user/policy/route.c user/proxy/fetch/*.c
 LIBRARY_LIBS := json-c nettle libelf
 
 SONAME := libsbx.so.0
-PROGRAMS := $(O)/bin/sbxd $(O)/bin/sbxctl $(O)/libexec/sbx/sbx-worker
+PROGRAMS := $(O)/bin/sbxd $(O)/bin/sbxctl $(O)/libexec/sbx/sbx-worker \
+	$(if $(wildcard user/proxy/relay/main.c),$(O)/libexec/sbx/sbx-proxy) \
+	$(if $(wildcard user/proxy/fetch/main.c),$(O)/libexec/sbx/sbx-fetch)
 PRESETS := $(patsubst user/%,$(O)/share/sbx/%,$(wildcard user/presets/*.json))
 LIBRARIES := $(O)/lib/libsbx.a $(O)/lib/$(SONAME) $(O)/lib/libsbx.so
 programs_in = $(patsubst %.c,$(O)/%,$(wildcard $(1)/*.c))
-TESTS := $(foreach suite,unit selftests library,$(call programs_in,tests/$(suite)))
+TESTS := $(foreach suite,unit selftests library fuzz,$(call programs_in,tests/$(suite)))
+FUZZERS := $(patsubst tests/%.c,$(O)/%,$(wildcard tests/fuzz/*.c))
 BENCHMARKS := $(call programs_in,tests/bench)
 
-.PHONY: all everything install demo demo-bpf test bench lint format clean FORCE
+.PHONY: all everything install demo demo-bpf test bench fuzz fuzzers stress deb lint format clean FORCE
 all: $(PROGRAMS) $(PRESETS) $(LIBRARIES)
 everything: all $(TESTS) $(BENCHMARKS)
 
@@ -66,6 +72,9 @@ $(O)/obj/%.o: %.c
 	$(call compile)
 $(O)/asan/%.o: %.c
 	$(call compile,$(SANITIZE))
+$(O)/fuzz-obj/%.o $(O)/fuzz/%: override CC = $(CLANG)
+$(O)/fuzz-obj/%.o: %.c
+	$(call compile,$(SANITIZE) -fsanitize=fuzzer-no-link)
 
 # A static library finds the presets only under the prefix that it was built for.
 $(O)/gen/prefix: FORCE
@@ -103,7 +112,7 @@ $(O)/gen/filters.h: $(O)/gen/filter-gen
 $(O)/obj/pool/worker/filter.o: $(O)/gen/filters.h
 
 $(O)/bin/sbxd: $(call objects,$(AGENT))
-	$(call link,json-c libevent_core libbpf libcap)
+	$(call link,json-c libevent_core libbpf libcap libmnl)
 # Loading four shared libraries takes a tenth of a warm run, so sbxctl links them statically where
 # their archives are installed. SHARED_DEPS=1 is for distributions, which update them separately.
 CLI_ARCHIVES = $(foreach flag,$(filter-out -lm -lpthread,$(call libs,--static --libs-only-l \
@@ -113,6 +122,10 @@ $(O)/bin/sbxctl: $(call objects,user/cli/*.c $(LIBRARY))
 	$(if $(CLI_SHARED),$(call link,$(LIBRARY_LIBS)),$(call link,,$(CLI_ARCHIVES)))
 $(O)/libexec/sbx/sbx-worker: $(call objects,$(WORKER))
 	$(call link,json-c libevent_core libpcre2-8)
+$(O)/libexec/sbx/sbx-proxy: $(call objects,$(PROXY))
+	$(call link,json-c libevent_core libevent_extra libseccomp)
+$(O)/libexec/sbx/sbx-fetch: $(call objects,$(FETCH))
+	$(call link,json-c libevent_core libevent_extra libseccomp libcurl)
 $(O)/share/sbx/presets/%: user/presets/%
 	$(Q)install -D -m 644 $< $@
 
@@ -127,11 +140,21 @@ $(O)/lib/libsbx.a: $(call objects,$(LIBRARY))
 	$(Q)mkdir -p $(@D) && $(LD) -r -o $(O)/obj/libsbx.o $^
 	$(Q)$(OBJCOPY) --localize-hidden $(O)/obj/libsbx.o && $(AR) rcs $@ $(O)/obj/libsbx.o
 
-$(O)/asan/parts.a: $(call objects,$(LIBRARY) user/audit/*.c,asan)
+# What unit tests and fuzzers may call.
+PARTS := $(LIBRARY) user/audit/*.c user/proxy/parse/*.c user/protocol/channel.c
+PARTS_LIBS := $(LIBRARY_LIBS) libevent_core
+$(O)/asan/parts.a: $(call objects,$(PARTS),asan)
+$(O)/fuzz-obj/parts.a: $(call objects,$(PARTS),fuzz-obj)
+%/parts.a:
 	$(Q)rm -f $@ && $(AR) qcs $@ $^
 $(O)/tests/unit/%: $(O)/asan/tests/unit/%.o $(call objects,tests/unit/support/*.c,asan) \
 		$(O)/asan/parts.a
-	$(call link,cmocka $(LIBRARY_LIBS),$(SANITIZE))
+	$(call link,cmocka $(PARTS_LIBS),$(SANITIZE))
+# Each fuzz target is linked twice: with libFuzzer, and with a main() that replays its corpus.
+$(O)/fuzz/%: $(O)/fuzz-obj/tests/fuzz/%.o $(O)/fuzz-obj/parts.a
+	$(call link,$(PARTS_LIBS),$(SANITIZE) -fsanitize=fuzzer)
+$(O)/tests/fuzz/%: $(O)/asan/tests/fuzz/%.o $(O)/asan/tests/fuzz/support/replay.o $(O)/asan/parts.a
+	$(call link,$(PARTS_LIBS),$(SANITIZE))
 $(O)/tests/selftests/%: $(O)/obj/tests/selftests/%.o \
 		$(call objects,tests/selftests/*/*.c $(LIBRARY))
 	$(call link,$(LIBRARY_LIBS))
@@ -166,6 +189,11 @@ bench:
 	$(Q)scripts/deps build guest bench
 	$(Q)$(MAKE) $(PARALLEL) all $(BENCHMARKS)
 	$(Q)scripts/bench $(O)
+fuzzers: $(FUZZERS) $(PRESETS)
+fuzz:
+	$(Q)scripts/deps build fuzz
+	$(Q)$(MAKE) $(PARALLEL) fuzzers
+	$(Q)scripts/fuzz $(O)
 lint: export TIDY_CFLAGS = $(SBX_CPPFLAGS) -isystem $(O)/lint-gcc/gen
 lint: export TIDY_BPF_CFLAGS = $(BPF_CFLAGS) -isystem $(O)/lint-gcc/gen
 lint:
@@ -178,4 +206,4 @@ format:
 clean:
 	rm -rf $(O)
 
--include $(shell find $(O)/obj $(O)/asan $(O)/bpf -name '*.d' 2>/dev/null)
+-include $(shell find $(O)/obj $(O)/asan $(O)/fuzz-obj $(O)/bpf -name '*.d' 2>/dev/null)

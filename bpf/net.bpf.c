@@ -4,6 +4,8 @@
 
 #include <bpf/bpf_endian.h>
 
+#include <sbx_net.h>
+
 #define NETLINK_ROUTE 0
 #define IPPROTO_IPV6_LEVEL 41
 #define IPPROTO_ROUTING_HEADER 43
@@ -152,6 +154,17 @@ static __always_inline bool is_loopback(const __u32 *address)
 	return !address[2] && address[3] == bpf_htonl(1);
 }
 
+/* The proxy judges these by name. */
+static __always_inline bool is_for_proxy(const struct check *check)
+{
+	const __u32 *address = check->event.object;
+
+	return check->binding.flags & SBX_TABLE_PROXY &&
+	       (check->event.port == SBX_RESOLVER_PORT ||
+		(!address[0] && !address[1] && address[2] == MAPPED_PREFIX &&
+		 !((bpf_ntohl(address[3]) ^ SBX_STANDIN_NETWORK) >> (32 - SBX_STANDIN_BITS))));
+}
+
 static __always_inline int judge_destination(struct check *check, const struct socket *socket,
 					     const void *address, bool sending)
 {
@@ -163,7 +176,7 @@ static __always_inline int judge_destination(struct check *check, const struct s
 		return 0;
 	event->op = SBX_OP_CONNECT;
 	resolve_unspecified(event->object, socket);
-	if (on_private_stack(check, socket) && is_loopback(event->object))
+	if (on_private_stack(check, socket) && (is_loopback(event->object) || is_for_proxy(check)))
 		return 0;
 	return judge_rules(check);
 }

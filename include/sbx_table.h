@@ -30,7 +30,8 @@
 #define SBX_TABLE_HOST_NET (1U << 1)   /* net.mode is "host" */
 #define SBX_TABLE_EXEC_ALLOW (1U << 2) /* there is an exec.allow list, if only an empty one */
 #define SBX_TABLE_EXEC_DENY (1U << 3)  /* there is an exec.deny rule */
-#define SBX_TABLE_FLAGS 0xfU
+#define SBX_TABLE_PROXY (1U << 4)      /* the private network has a proxy and a resolver */
+#define SBX_TABLE_FLAGS 0x1fU
 
 struct sbx_table_header {
 	__u32 version;

@@ -227,9 +227,11 @@ static int pack_spec(const struct spec *spec)
 {
 	struct buffer steps = { .data = (char *)(spec->header + 1),
 				.size = spec->header->steps_size };
+	struct buffer network = { .data = (char *)spec->network,
+				  .size = spec->header->network_size };
 	auto_buffer struct buffer bytes = { 0 };
 
-	spec_encode(&bytes, *spec->header, &steps, &(struct buffer){ 0 }, "");
+	spec_encode(&bytes, *spec->header, &steps, &(struct buffer){ 0 }, &network, "");
 	return bytes.failed ? -ENOMEM : memfd_from(bytes.data, bytes.size);
 }
 

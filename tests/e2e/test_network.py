@@ -95,11 +95,6 @@ def test_host_mode_by_port_and_a_listener_that_the_host_reaches(sbx, listeners):
         job.finish().ok()
 
 
-def test_entries_that_need_a_proxy_are_refused(sbx):
-    for net in ({"allow": ["example.invalid"]}, {"listen": [3000]}):
-        assert_refused(sbx, {"net": net}, "proxy", flags=["--best-effort"])
-
-
 def test_a_routing_header_cannot_redirect_a_packet(sbx):
     send = "_socket.socket(10, 2).sendmsg([b''], [(41, {}, {})], 0, ('::1', 9)) and None"
     hop_limit = send.format(52, "bytes([9, 0, 0, 0])")

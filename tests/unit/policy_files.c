@@ -65,7 +65,7 @@ static void lists_add_up_and_later_scalars_win(void **state)
 				  " 'limits': {'cpus': 4, 'memory': 4096, 'pids': 7}}");
 	use_json(f, "{'extends': ['w/conf/a.json'], 'fs': {'read': ['~']}, 'limits': {'pids': 9}}");
 	assert_string_equal(f->policy->name, "policy");
-	assert_int_equal(f->policy->flags, SBX_TABLE_AUDIT);
+	assert_int_equal(f->policy->flags, SBX_TABLE_AUDIT | SBX_TABLE_PROXY);
 	assert_int_equal(f->policy->limits[LIMIT_CPU_MILLIS].value, 1500);
 	assert_int_equal(f->policy->limits[LIMIT_MEMORY].value, 4096);
 	assert_int_equal(f->policy->limits[LIMIT_PIDS].value, 9);

@@ -101,22 +101,38 @@ static void rules_reach_the_table(void **state)
 	assert_int_equal(ranges[4].port_max, 8100);
 }
 
-static void what_needs_the_proxy_is_refused(void **state)
+static void the_hosts_network_takes_no_names(void **state)
 {
 	static const char *const cases[] = {
 		"{'net': {'mode': 'host', 'allow': ['example.org']}}",
 		"{'net': {'mode': 'host', 'deny': ['example.org']}}",
-		"{'net': {'allow': ['localhost:80']}}",
-		"{'net': {'listen': [3000]}}",
 	};
 	struct fixture *f = *state;
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		assert_fails(f, try_json(f, cases[i]), SBX_ERR_UNIMPLEMENTED,
-			     "policy.json:1: net.");
-		assert_contains(f->err.hint, "\"host\"");
+		assert_fails(f, try_json(f, cases[i]), SBX_ERR_INVALID, "policy.json:1: net.");
+		assert_contains(f->err.hint, "net.mode");
 	}
-	use_json(f, "{'net': {'deny': ['10.0.0.0/8']}}");
+}
+
+static void only_an_opening_needs_the_proxy(void **state)
+{
+	static const struct {
+		const char *json;
+		uint32_t flag;
+	} cases[] = {
+		{ "{'net': {'allow': ['example.org']}}", SBX_TABLE_PROXY },
+		{ "{'net': {'listen': [3000]}}", SBX_TABLE_PROXY },
+		{ "{'mode': 'audit'}", SBX_TABLE_PROXY },
+		{ "{'net': {'allow': [], 'deny': ['example.org', '10.0.0.0/8']}}", 0 },
+		{ "{'net': {'mode': 'host', 'allow': ['*']}}", 0 },
+	};
+	struct fixture *f = *state;
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		use_json(f, cases[i].json);
+		assert_int_equal(f->policy->flags & SBX_TABLE_PROXY, cases[i].flag);
+	}
 }
 
 int main(void)
@@ -125,7 +141,8 @@ int main(void)
 		cmocka_unit_test(every_form_is_read),
 		cmocka_unit_test(malformed_entries_are_refused),
 		fixture_test(rules_reach_the_table),
-		fixture_test(what_needs_the_proxy_is_refused),
+		fixture_test(the_hosts_network_takes_no_names),
+		fixture_test(only_an_opening_needs_the_proxy),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -33,6 +33,11 @@ static const struct {
 	[OPTION_MAX_BYTES] = { "max-bytes", 0, "N", "stop after this many bytes" },
 	[OPTION_INCLUDE] = { "include", 0, "GLOB", "search only files that match" },
 	[OPTION_RECURSIVE] = { "recursive", 'r', NULL, "with missing parents, or all below" },
+	[OPTION_HEADER] = { "header", 'H', "NAME:VALUE", "add a header; may be repeated" },
+	[OPTION_DATA] = { "data", 'd', "TEXT|@FILE", "send this body; @- is stdin" },
+	[OPTION_LIVE] = { "live", 0, NULL, "change your running sandboxes too" },
+	[OPTION_SINCE] = { "since", 0, "WHEN", "from a time on, or for the last 10m, say" },
+	[OPTION_ALL] = { "all", 0, NULL, "also commands and policy loads" },
 	[OPTION_SOCKET] = { "socket", 0, "PATH", "the agent's socket (default: $SBX_SOCKET)" },
 	[OPTION_ENFORCER] = { "enforcer", 0, "NAME", "auto, bpf or landlock" },
 };
@@ -82,14 +87,15 @@ static int misuse(const struct command *command, struct cli *cli, const char *wh
 int arguments_parse(const struct command *command, char **argv, struct cli *cli)
 {
 	struct grammar grammar = { 0 };
-	size_t env_count = 0;
+	size_t env_count = 0, header_count = 0;
 	int argc = 1, code;
 
 	for (argv--; argv[argc]; argc++)
 		;
 	cli->env = calloc(argc, sizeof(*cli->env));
+	cli->headers = calloc(argc, sizeof(*cli->headers));
 	cli->operands = calloc(argc, sizeof(*cli->operands));
-	if (!cli->env || !cli->operands)
+	if (!cli->env || !cli->headers || !cli->operands)
 		return error_memory(cli->err);
 	build_grammar(command, &grammar);
 	while ((code = getopt_long(argc, argv, grammar.shorts, grammar.longs, NULL)) != -1) {
@@ -108,6 +114,8 @@ int arguments_parse(const struct command *command, char **argv, struct cli *cli)
 				cli->options[id] = optarg ?: "";
 		if (code == code_of(OPTION_ENV))
 			cli->env[env_count++] = optarg;
+		if (code == code_of(OPTION_HEADER))
+			cli->headers[header_count++] = optarg;
 	}
 	while (optind < argc)
 		cli->operands[cli->operand_count++] = argv[optind++];

@@ -26,6 +26,11 @@ enum option_id {
 	OPTION_MAX_BYTES,
 	OPTION_INCLUDE,
 	OPTION_RECURSIVE,
+	OPTION_HEADER,
+	OPTION_DATA,
+	OPTION_LIVE,
+	OPTION_SINCE,
+	OPTION_ALL,
 	OPTION_SOCKET,
 	OPTION_ENFORCER,
 	OPTION_IDS,
@@ -35,6 +40,7 @@ enum option_id {
 struct cli {
 	const char *options[OPTION_IDS]; /* NULL if absent, and "" for a flag that was given */
 	const char **env;		 /* every -e; null-terminated */
+	const char **headers;		 /* every -H, likewise */
 	char **operands;		 /* null-terminated; a command's words come last */
 	size_t operand_count;
 	struct sbx_error *err;

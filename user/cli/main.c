@@ -77,6 +77,7 @@ static int perform(const struct command *command, char **arguments)
 	sbx_policy_close(cli.policy);
 	sbx_disconnect(cli.client);
 	free((void *)cli.env);
+	free((void *)cli.headers);
 	free((void *)cli.operands);
 	if (status >= 0)
 		return status;

@@ -8,9 +8,10 @@
 #include "audit/denial.h"
 #include "enforcer/floor.h"
 #include "enforcer/plan.h"
-#include "policy/net.h"
+
 #include "policy/path.h"
 #include "policy/pattern.h"
+#include "policy/reach.h"
 #include "policy/view.h"
 
 static void answer(struct explanation *out, bool allowed, const char *rule)
@@ -82,56 +83,72 @@ static void explain_path(const struct policy *policy, unsigned int wanted, struc
 	}
 }
 
-static bool range_covers(const struct sbx_net_rule *range, const struct sbx_net_rule *target)
+static bool is_loopback(const struct in6_addr *address)
 {
-	for (int i = 0; i < 4; i++)
-		if ((range->address[i] ^ target->address[i]) & range->mask[i])
-			return false;
-	return target->port_min >= range->port_min && target->port_min <= range->port_max;
+	return IN6_IS_ADDR_LOOPBACK(address) ||
+	       (IN6_IS_ADDR_V4MAPPED(address) && address->s6_addr[12] == IN_LOOPBACKNET);
 }
 
-static const struct rule *find_net_rule(const struct policy *policy, enum rule_kind kind,
-					const struct sbx_net_rule *target)
+static const char *find_range(const struct policy *policy, enum rule_kind kind,
+			      const struct in6_addr *address, uint16_t port)
 {
 	for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
 	     rule++)
 		for (size_t i = 0; rule->kind == kind && i < rule->range_count; i++)
-			if (range_covers(&rule->ranges[i], target))
-				return rule;
+			if (reach_covers(&rule->ranges[i], address) &&
+			    port >= rule->ranges[i].port_min && port <= rule->ranges[i].port_max)
+				return rule->text;
 	return NULL;
 }
 
-static bool is_loopback(const struct sbx_net_rule *target)
+static struct ruling judge_on_host(const struct policy *policy, const struct in6_addr *address,
+				   uint16_t port)
 {
-	struct in6_addr address;
+	const char *denied = address ? find_range(policy, RULE_NET_DENY, address, port) : NULL;
+	const char *granted = address ? find_range(policy, RULE_NET_ALLOW, address, port) : NULL;
 
-	memcpy(&address, target->address, sizeof(address));
-	return IN6_IS_ADDR_LOOPBACK(&address) ||
-	       (IN6_IS_ADDR_V4MAPPED(&address) && address.s6_addr[12] == IN_LOOPBACKNET);
+	return (struct ruling){ granted && !denied, .rule = denied ?: granted ?: REACH_NO_GRANT };
+}
+
+static struct ruling judge_in_private(const struct reach *reach, const char *name,
+				      const struct in6_addr *address, uint16_t port)
+{
+	struct ruling ruling =
+		address ? reach_address(reach, address, port) : reach_name(reach, name, port);
+
+	if (!ruling.allowed && address && is_loopback(address))
+		return (struct ruling){ true, .rule = "floor: the sandbox's own loopback" };
+	return ruling;
 }
 
 static int explain_address(const struct policy *policy, struct explanation *out,
 			   struct sbx_error *err)
 {
-	const struct sbx_net_rule *target;
-	const struct rule *rule = NULL;
+	auto_json struct json_object *network = policy_network(policy, false);
+	auto_cleanup(reach_done) struct reach reach = { 0 };
+	const struct sbx_net_rule *range;
+	struct in6_addr address;
 	struct net_entry entry;
+	struct ruling ruling;
 	int ret = net_parse(out->target, SBX_NET_ALLOW, &entry, err);
 
+	ret = ret ?: reach_read(&reach, network, err);
 	if (ret)
 		return ret;
-	target = &entry.ranges[0];
-	if (!entry.name[0] && (target->port_min != target->port_max || ~target->mask[3]))
+	/* A name without a port is asked for 443. */
+	range = &entry.ranges[entry.name[0] ? entry.range_count - 1 : 0];
+	if (range->port_min != range->port_max || entry.name[0] == '*' ||
+	    (!entry.name[0] && ~range->mask[3]))
 		return error_set(err, SBX_ERR_INVALID,
 				 "the target must be one HOST:PORT, or a socket's path");
-	if (!entry.name[0] && !(policy->flags & SBX_TABLE_HOST_NET) && is_loopback(target))
-		answer(out, true, "floor: the sandbox's own loopback");
-	else if (!entry.name[0] && (rule = find_net_rule(policy, RULE_NET_DENY, target)))
-		answer(out, false, rule->text);
-	else if (!entry.name[0] && (rule = find_net_rule(policy, RULE_NET_ALLOW, target)))
-		answer(out, true, rule->text);
+	memcpy(&address, range->address, sizeof(address));
+	if (policy->flags & SBX_TABLE_HOST_NET)
+		ruling = judge_on_host(policy, entry.name[0] ? NULL : &address, range->port_min);
 	else
-		answer(out, false, "no grant: net.allow");
+		ruling = judge_in_private(&reach, entry.name, entry.name[0] ? NULL : &address,
+					  range->port_min);
+	snprintf(out->net_rule, sizeof(out->net_rule), "%s", ruling.rule);
+	answer(out, ruling.allowed, out->net_rule);
 	return 0;
 }
 

@@ -9,7 +9,8 @@
 
 struct explanation {
 	bool allowed;
-	const char *rule; /* static, or the policy's */
+	const char *rule;   /* static, or the policy's */
+	char net_rule[512]; /* where `rule` may point */
 	char target[PATH_MAX];
 };
 

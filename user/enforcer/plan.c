@@ -5,7 +5,9 @@
 
 #include "enforcer/floor.h"
 #include "policy/path.h"
+#include "policy/reach.h"
 #include "policy/view.h"
+#include "protocol/message.h"
 
 static const struct {
 	const char *enforcer;
@@ -96,6 +98,46 @@ static uint64_t keep_limit(struct plan *plan, enum limit_kind kind, unsigned int
 	return 0;
 }
 
+static bool reaches_loopback(const struct sbx_net_rule *range)
+{
+	const struct in6_addr v4 = { .s6_addr = { [10] = 0xff, 0xff, 127 } };
+	struct sbx_net_rule wide = *range;
+
+	wide.mask[3] &= htonl(IN_CLASSA_NET);
+	return !reach_is_wildcard(range) &&
+	       (reach_covers(&wide, &v4) || reach_covers(range, &in6addr_loopback));
+}
+
+/* A port that the host reaches must not lead back to the host, so those come first. */
+static int plan_forwards(struct plan *plan, struct sbx_error *err)
+{
+	static const enum rule_kind kinds[] = { RULE_NET_LISTEN, RULE_NET_ALLOW };
+	const struct policy *policy = plan->policy;
+	size_t count = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(kinds) * policy->rule_count; i++) {
+		const struct rule *rule = &policy->rules[i % policy->rule_count];
+		const struct sbx_net_rule *range = rule->ranges;
+		bool listens = rule->kind == RULE_NET_LISTEN;
+
+		if (rule->kind != kinds[i / policy->rule_count] || !rule->range_count ||
+		    !(listens || reaches_loopback(range)))
+			continue;
+		if (++count > SPEC_FORWARDS_MAX)
+			return error_set(
+				err, SBX_ERR_LIMIT,
+				"a private network may have %d listen and localhost entries",
+				SPEC_FORWARDS_MAX);
+		plan->header.flags |= listens ? SPEC_LISTENS : 0;
+		spec_add_step(&plan->steps,
+			      &(struct step){ STEP_FORWARD, listens ? FORWARD_NEVER : 0, 0,
+					      range->port_min, range->port_max },
+			      "/");
+	}
+	plan->header.flags |= SPEC_PROXY;
+	return 0;
+}
+
 int plan_make(struct plan *plan, struct sbx_error *err)
 {
 	const struct policy *policy = plan->policy;
@@ -118,6 +160,8 @@ int plan_make(struct plan *plan, struct sbx_error *err)
 		.open_files = policy->limits[LIMIT_OPEN_FILES].value,
 	};
 	ret = planners[i].make(plan, err) ?: view_check(policy->view, err);
+	if (!ret && policy->flags & SBX_TABLE_PROXY)
+		ret = plan_forwards(plan, err);
 	return !ret && (plan->failed || plan->steps.failed) ? error_memory(err) : ret;
 }
 
@@ -144,12 +188,17 @@ int plan_check(const struct plan *plan, struct sbx_error *err)
 int plan_encode(const struct plan *plan, const char *profile, struct buffer *spec,
 		struct sbx_error *err)
 {
+	/* Without a table nothing is reported, so audit mode enforces. */
+	auto_json struct json_object *rules = policy_network(
+		plan->policy, plan->needs_table && plan->policy->flags & SBX_TABLE_AUDIT);
+	auto_buffer struct buffer network = { 0 };
 	auto_buffer struct buffer table = { 0 };
 	int ret = plan->needs_table ? policy_compile(plan->policy, &table, err) : 0;
 
 	if (ret)
 		return ret;
-	spec_encode(spec, plan->header, &plan->steps, &table, profile);
+	buffer_add_text(&network, json_text(rules) ?: "");
+	spec_encode(spec, plan->header, &plan->steps, &table, &network, profile);
 	return spec->failed ? error_memory(err) : 0;
 }
 

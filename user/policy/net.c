@@ -60,10 +60,6 @@ static bool set_address(struct sbx_net_rule *range, const char *text, long bits)
 /* A last label that starts with a digit is a mistyped address, such as 10.0.0 or 0x7f.1. */
 static bool is_name(const char *name)
 {
-	if (!strncmp(name, "*.", 2))
-		name += 2;
-	if (strlen(name) > NET_NAME_MAX)
-		return false;
 	for (;;) {
 		size_t size = strspn(name, LABEL_CHARACTERS);
 
@@ -75,27 +71,34 @@ static bool is_name(const char *name)
 	}
 }
 
-static bool set_name(struct net_entry *entry, char *host, bool has_ports)
+bool net_name_read(const char *text, size_t size, char name[NET_NAME_MAX + 1])
+{
+	size -= size && text[size - 1] == '.';
+	if (size > NET_NAME_MAX || memchr(text, '\0', size))
+		return false;
+	for (size_t i = 0; i < size; i++)
+		name[i] = (char)(text[i] >= 'A' && text[i] <= 'Z' ? text[i] + 'a' - 'A' : text[i]);
+	name[size] = '\0';
+	return is_name(name);
+}
+
+static bool set_name(struct net_entry *entry, const char *host, bool has_ports)
 {
 	struct sbx_net_rule *ranges = entry->ranges;
-	size_t size = strlen(host);
+	size_t star = strncmp(host, "*.", 2) ? 0 : 2;
 
-	if (size && host[size - 1] == '.')
-		host[--size] = '\0';
-	for (size_t i = 0; i < size; i++)
-		if (host[i] >= 'A' && host[i] <= 'Z')
-			host[i] += 'a' - 'A';
-	if (!is_name(host))
+	memcpy(entry->name, host, star);
+	if (!net_name_read(host + star, strlen(host + star), entry->name + star))
 		return false;
 	ranges[1] = ranges[0];
-	if (!strcmp(host, "localhost")) {
+	if (!strcmp(entry->name, "localhost")) {
+		entry->name[0] = '\0';
 		entry->range_count = 2;
 		return set_address(&ranges[0], "127.0.0.1",
 				   ranges->kind == SBX_NET_DENY ? 8 : 32) &&
 		       set_address(&ranges[1], "::1", 128);
 	}
-	memcpy(entry->name, host, size + 1);
-	if (!has_ports) {
+	if (!has_ports && ranges->kind != SBX_NET_DENY) {
 		ranges[0].port_min = ranges[0].port_max = 80;
 		ranges[1].port_min = ranges[1].port_max = 443;
 		entry->range_count = 2;
@@ -179,17 +182,11 @@ int net_parse(const char *text, enum sbx_net_kind kind, struct net_entry *out,
 	return ret;
 }
 
-int net_check_enforceable(const struct net_entry *entry, bool host_mode, struct sbx_error *err)
+bool net_name_matches(const char *pattern, const char *name)
 {
-	int ret;
+	size_t tail = strlen(pattern) - 1, size = strlen(name);
 
-	if (!entry->name[0] && (host_mode || entry->ranges[0].kind == SBX_NET_DENY))
-		return 0;
-	ret = error_set(err, SBX_ERR_UNIMPLEMENTED,
-			"%s needs the network proxy, which this version of sbx lacks",
-			entry->name[0] ? "a host name" : "an opening in a private network");
-	error_hint(
-		err,
-		"set net.mode to \"host\" and list addresses, such as \"10.0.0.0/8\", \"localhost:5432\" or \"*:443\"");
-	return ret;
+	if (pattern[0] != '*')
+		return !strcmp(pattern, name);
+	return size > tail && !strcmp(pattern + 1, name + size - tail);
 }

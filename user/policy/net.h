@@ -17,7 +17,12 @@ struct net_entry {
 
 int net_parse(const char *text, enum sbx_net_kind kind, struct net_entry *out,
 	      struct sbx_error *err);
-/* Refuses an entry that only a proxy could hold. */
-int net_check_enforceable(const struct net_entry *entry, bool host_mode, struct sbx_error *err);
+/*
+ * Checks a host name that a client gave, and copies it in lower case without a trailing dot.
+ * Addresses and anything that could be taken for one are no names.
+ */
+bool net_name_read(const char *text, size_t size, char name[NET_NAME_MAX + 1]);
+/* PATTERN is an entry's name. */
+bool net_name_matches(const char *pattern, const char *name);
 
 #endif

@@ -43,7 +43,7 @@ struct rule {
 	size_t pattern_count;
 	struct pattern *excepts;
 	size_t except_count;
-	/* For the last three kinds. "localhost" stands for two ranges. */
+	/* For the last three kinds. "localhost" stands for two ranges, and a name for none. */
 	struct sbx_net_rule ranges[2];
 	size_t range_count;
 };
@@ -120,6 +120,9 @@ struct decision {
 	const struct rule *denied_by[8];
 };
 void policy_decide(const struct policy *policy, const char *path, struct decision *out);
+
+/* The rules for reach_read(), which the caller puts. AUDIT lets through what they refuse. */
+struct json_object *policy_network(const struct policy *policy, bool audit);
 
 /* Adds the table that sbx_table.h describes to an empty TABLE. */
 int policy_compile(const struct policy *policy, struct buffer *table, struct sbx_error *err);

@@ -2,6 +2,8 @@
 /* From a policy's files to struct policy. */
 #include <string.h>
 
+#include <sbx_net.h>
+
 #include "policy/git.h"
 #include "policy/layers.h"
 #include "policy/loader.h"
@@ -39,6 +41,16 @@ static bool setting_is(const struct layers *layers, const char *section, const c
 	return value && !strcmp(json_object_get_string(value), text);
 }
 
+static bool needs_proxy(const struct layers *layers, uint32_t flags)
+{
+	bool opens = flags & SBX_TABLE_AUDIT;
+
+	for (size_t i = 0; i < layers->rule_count; i++)
+		opens |= layers->rules[i].kind == RULE_NET_ALLOW ||
+			 layers->rules[i].kind == RULE_NET_LISTEN;
+	return opens && !(flags & SBX_TABLE_HOST_NET);
+}
+
 static int resolve_settings(struct policy *policy, const struct layers *layers,
 			    struct sbx_error *err)
 {
@@ -48,6 +60,8 @@ static int resolve_settings(struct policy *policy, const struct layers *layers,
 		policy->flags |= SBX_TABLE_HOST_NET;
 	if (layers_get(layers, "exec", "allow", NULL))
 		policy->flags |= SBX_TABLE_EXEC_ALLOW;
+	if (needs_proxy(layers, policy->flags))
+		policy->flags |= SBX_TABLE_PROXY;
 	for (enum limit_kind kind = 0; kind < LIMIT_KINDS; kind++) {
 		const struct layer *from = NULL;
 		struct json_object *value =
@@ -86,14 +100,36 @@ static int set_variable(struct resolver *resolver, const char *key, const char *
 	return 0;
 }
 
+/* ALL_PROXY names HTTP, because some clients stop at a SOCKS URL even if they would not use it. */
+static const char *const proxy_variables[][3] = {
+	{ "HTTP_PROXY", "http_proxy", "http://" SBX_PROXY_AUTHORITY },
+	{ "HTTPS_PROXY", "https_proxy", "http://" SBX_PROXY_AUTHORITY },
+	{ "ALL_PROXY", "all_proxy", "http://" SBX_PROXY_AUTHORITY },
+	{ "SOCKS_PROXY", "socks_proxy", "socks5h://" SBX_PROXY_AUTHORITY },
+	{ "NO_PROXY", "no_proxy", "localhost,127.0.0.1,::1,0.0.0.0" },
+};
+
+static int set_proxy_variables(struct resolver *resolver)
+{
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < ARRAY_SIZE(proxy_variables); i++)
+		ret = set_variable(resolver, proxy_variables[i][0], proxy_variables[i][2])
+			      ?: set_variable(resolver, proxy_variables[i][1],
+					      proxy_variables[i][2]);
+	return ret;
+}
+
 static int resolve_environment(struct resolver *resolver, const struct layers *layers)
 {
 	struct policy *policy = resolver->policy;
 	size_t passed = 0;
 
 	policy->env_pass = calloc(layers->variable_count + 1, sizeof(char *));
-	policy->env_set = calloc(layers->variable_count + 1, sizeof(char *));
-	if (!policy->env_pass || !policy->env_set)
+	policy->env_set = calloc(layers->variable_count + 2 * ARRAY_SIZE(proxy_variables) + 1,
+				 sizeof(char *));
+	if (!policy->env_pass || !policy->env_set ||
+	    (policy->flags & SBX_TABLE_PROXY && set_proxy_variables(resolver)))
 		return error_memory(resolver->err);
 	for (size_t i = 0; i < layers->count; i++) {
 		struct json_object *pass = layer_get(&layers->items[i], "env", "pass");
@@ -128,11 +164,16 @@ static int resolve_net_rule(struct policy *policy, struct rule *rule, const char
 
 	if (ret)
 		return ret;
-	ret = net_check_enforceable(&entry, policy->flags & SBX_TABLE_HOST_NET, err);
-	if (ret) {
-		error_prefix(err, "\"%s\"", text);
+	if (entry.name[0] && policy->flags & SBX_TABLE_HOST_NET) {
+		ret = error_set(err, SBX_ERR_INVALID,
+				"\"%s\": the host's network is judged by address, not by name",
+				text);
+		error_hint(err, "leave net.mode out, or list addresses such as \"10.0.0.0/8\"");
 		return ret;
 	}
+	/* Only the proxy sees names. */
+	if (entry.name[0])
+		return 0;
 	rule->range_count = entry.range_count;
 	for (size_t i = 0; i < entry.range_count; i++) {
 		rule->ranges[i] = entry.ranges[i];

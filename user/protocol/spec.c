@@ -24,17 +24,19 @@ void spec_add_step(struct buffer *steps, const struct step *step, const char *pa
 }
 
 void spec_encode(struct buffer *out, struct spec_header header, const struct buffer *steps,
-		 const struct buffer *table, const char *profile)
+		 const struct buffer *table, const struct buffer *network, const char *profile)
 {
 	header.version = SPEC_VERSION;
 	header.steps_size = steps->size;
 	header.table_size = table->size;
+	header.network_size = network->size;
 	header.profile_size = strlen(profile) + 1;
 	buffer_add(out, &header, sizeof(header));
 	buffer_add(out, steps->data, steps->size);
 	buffer_add(out, table->data, table->size);
+	buffer_add(out, network->data, network->size);
 	buffer_add_string(out, profile);
-	out->failed |= steps->failed || table->failed;
+	out->failed |= steps->failed || table->failed || network->failed;
 }
 
 /* Absolute, with no empty, "." or ".." name. */
@@ -83,14 +85,16 @@ int spec_parse(struct spec *spec, struct sbx_error *err)
 				 "the sandbox's spec is of an unknown version");
 	steps = (const char *)(header + 1);
 	if (sizeof(*header) + (uint64_t)header->steps_size + header->table_size +
-			    header->profile_size !=
+			    header->network_size + header->profile_size !=
 		    size ||
-	    !header->profile_size || header->profile_size > SPEC_PROFILE_MAX ||
-	    spec->bytes.data[size - 1] || !steps_are_valid(steps, header->steps_size))
+	    header->network_size > SPEC_NETWORK_MAX || !header->profile_size ||
+	    header->profile_size > SPEC_PROFILE_MAX || spec->bytes.data[size - 1] ||
+	    !steps_are_valid(steps, header->steps_size))
 		return error_set(err, SBX_ERR_PROTOCOL, "the sandbox's spec is malformed");
 	spec->header = header;
 	spec->table = (const uint32_t *)(steps + header->steps_size);
-	spec->profile = steps + header->steps_size + header->table_size;
+	spec->network = steps + header->steps_size + header->table_size;
+	spec->profile = spec->network + header->network_size;
 	return 0;
 }
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * All that the agent needs to build a sandbox, made by the client from a resolved policy. It is a
- * header, the steps, the table and the profile, in host byte order. The agent trusts none of it:
- * a spec can only narrow what its sender could do anyway.
+ * header, the steps, the table, the network and the profile, in host byte order. The agent trusts
+ * none of it: a spec can only narrow what its sender could do anyway.
  */
 #ifndef SBX_PROTOCOL_SPEC_H
 #define SBX_PROTOCOL_SPEC_H
@@ -15,12 +15,16 @@
 #define SPEC_SIZE_MAX (16U << 20)
 #define SPEC_STEPS_MAX 30000
 #define SPEC_PROFILE_MAX (256U << 10)
+#define SPEC_NETWORK_MAX (4U << 20)
+#define SPEC_FORWARDS_MAX 256
 
 #define SPEC_HOST_NET (1U << 0)
 #define SPEC_EXEC_ALLOW (1U << 1) /* only what a step grants may run */
 #define SPEC_NO_INET (1U << 2)	  /* no TCP or UDP sockets at all */
 #define SPEC_ANY_PORT (1U << 3)	  /* connections are not limited to STEP_PORT's */
-#define SPEC_FLAGS 0xfU
+#define SPEC_PROXY (1U << 4)	  /* the private network leads to a proxy */
+#define SPEC_LISTENS (1U << 5)	  /* the proxy holds ports of the host */
+#define SPEC_FLAGS 0x3fU
 
 /* Zero means no limit. */
 struct spec_limits {
@@ -37,17 +41,18 @@ struct spec_header {
 	uint32_t steps_size;
 	uint32_t table_size;
 	uint32_t profile_size; /* text for later clients of a created sandbox, with its NUL */
-	uint32_t unused;
+	uint32_t network_size; /* JSON for the proxy, which only that parses; may be 0 */
 	struct spec_limits limits;
 };
 
 /* Mounts are made in the order of their steps, so parents come first. */
 enum step_kind {
-	STEP_SHOW,  /* mounts the host's path at the same path; flags are SHOW_* */
-	STEP_HIDE,  /* covers a path with an empty file or folder that nobody may open */
-	STEP_EMPTY, /* covers a folder with one that holds only what later steps show; EMPTY_* */
-	STEP_GRANT, /* a Landlock rule; flags are SBX_RIGHT_* */
-	STEP_PORT,  /* a Landlock rule for the ports from `device` to `inode`; flags are PORT_* */
+	STEP_SHOW,    /* mounts the host's path at the same path; flags are SHOW_* */
+	STEP_HIDE,    /* covers a path with an empty file or folder that nobody may open */
+	STEP_EMPTY,   /* covers a folder with one that holds only what later steps show; EMPTY_* */
+	STEP_GRANT,   /* a Landlock rule; flags are SBX_RIGHT_* */
+	STEP_PORT,    /* a Landlock rule for the ports from `device` to `inode`; flags are PORT_* */
+	STEP_FORWARD, /* the same ports of the loopback lead to the proxy, unless FORWARD_NEVER */
 	STEP_KINDS,
 };
 
@@ -57,6 +62,7 @@ enum step_kind {
 #define EMPTY_LISTABLE (1U << 0)
 #define PORT_CONNECT (1U << 0)
 #define PORT_BIND (1U << 1)
+#define FORWARD_NEVER (1U << 0) /* the first step that matches counts */
 
 struct step {
 	uint16_t kind;
@@ -73,13 +79,14 @@ struct spec {
 	struct buffer bytes;
 	const struct spec_header *header;
 	const uint32_t *table;
+	const char *network;
 	const char *profile;
 };
 
 void spec_add_step(struct buffer *steps, const struct step *step, const char *path);
 /* Fills in HEADER's version and sizes, and adds the whole spec to OUT. */
 void spec_encode(struct buffer *out, struct spec_header header, const struct buffer *steps,
-		 const struct buffer *table, const char *profile);
+		 const struct buffer *table, const struct buffer *network, const char *profile);
 
 /* Checks the layout of spec->bytes, but not the table's content, and sets the other fields. */
 int spec_parse(struct spec *spec, struct sbx_error *err);

@@ -11,6 +11,7 @@
 #include "enforcer/landlock/abi.h"
 #include "enforcer/landlock/points.h"
 #include "policy/path.h"
+#include "policy/reach.h"
 
 #define GRANTABLE \
 	(SBX_RIGHT_READ | SBX_RIGHT_WRITE | SBX_RIGHT_EXEC | SBX_RIGHT_UNIX | SBX_RIGHT_DEV_READ)
@@ -173,11 +174,6 @@ static int plan_paths(struct plan *plan, struct sbx_error *err)
 	return 0;
 }
 
-static bool names_addresses(const struct sbx_net_rule *range)
-{
-	return range->mask[0] || range->mask[1] || range->mask[2] || range->mask[3];
-}
-
 static bool names_ports(const struct sbx_net_rule *range)
 {
 	return range->port_min > 1 || range->port_max < UINT16_MAX;
@@ -190,7 +186,7 @@ static void plan_range(struct plan *plan, const struct rule *rule, const struct 
 
 	if (rule->kind == RULE_NET_DENY)
 		why = "Landlock cannot take destinations away";
-	else if (!listens && names_addresses(range))
+	else if (!listens && !reach_is_wildcard(range))
 		why = "Landlock knows ports, not addresses";
 	else if (!listens && names_ports(range) && plan->host->landlock_abi < LANDLOCK_ABI_UDP)
 		why = "this kernel's Landlock does not restrict UDP";
