@@ -27,6 +27,7 @@ static int profile_new(struct json_object *json, struct profile **out, struct sb
 		.unenforced = field_texts(json, "unenforced"),
 		.timeout_ms = field_number(json, "timeout_ms"),
 		.output_limit = field_number(json, "output") ?: OUTPUT_DEFAULT,
+		.proxied = field_flag(json, "proxy"),
 		.json = json,
 	};
 	if (!profile->text || !profile->workspace || !profile->env_pass || !profile->env_set ||
@@ -66,6 +67,7 @@ int profile_from_plan(const struct plan *plan, struct profile **out, struct sbx_
 	field_set(json, "unenforced", list_unenforced(plan));
 	field_set_number(json, "timeout_ms", policy->limits[LIMIT_TIMEOUT_MS].value);
 	field_set_number(json, "output", policy->limits[LIMIT_OUTPUT].value);
+	field_set_flag(json, "proxy", policy->flags & SBX_TABLE_PROXY);
 	if (strlen(json_text(json) ?: "") < SPEC_PROFILE_MAX)
 		return profile_new(json, out, err);
 	json_object_put(json);

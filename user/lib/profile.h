@@ -19,6 +19,7 @@ struct profile {
 	const char **unenforced;
 	uint64_t timeout_ms;
 	uint64_t output_limit;
+	bool proxied; /* the sandbox reaches the network through sbx-proxy */
 	struct json_object *json; /* owns the strings */
 };
 
