@@ -262,6 +262,18 @@ int cgroup_box_make(struct cgroup_tree *tree, const struct spec_limits *limits, 
 	return error_system(err, ret, "cannot set up the sandbox's cgroup and limits");
 }
 
+int cgroup_box_open_worker(const struct cgroup_tree *tree, const struct cgroup_box *box)
+{
+	char path[sizeof(box->name) + 16];
+	int fd;
+
+	if (tree->fd < 0)
+		return -ENOENT;
+	snprintf(path, sizeof(path), "%s/worker", box->name);
+	fd = openat(tree->fd, path, FOLDER_FLAGS);
+	return fd < 0 ? -errno : fd;
+}
+
 void cgroup_box_kill(const struct cgroup_tree *tree, const struct cgroup_box *box)
 {
 	char path[sizeof(box->name) + 16];

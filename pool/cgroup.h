@@ -39,6 +39,8 @@ struct cgroup_box {
 /* Makes one sandbox's cgroups, and lets UID start, kill and remove leaves below `jobs`. */
 int cgroup_box_make(struct cgroup_tree *tree, const struct spec_limits *limits, uid_t uid,
 		    struct cgroup_box *box, struct sbx_error *err);
+/* Returns the worker's cgroup, which the caller closes, or -errno. */
+int cgroup_box_open_worker(const struct cgroup_tree *tree, const struct cgroup_box *box);
 void cgroup_box_kill(const struct cgroup_tree *tree, const struct cgroup_box *box);
 /* -EBUSY while processes remain. */
 int cgroup_box_remove(const struct cgroup_tree *tree, struct cgroup_box *box);

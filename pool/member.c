@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "base/system.h"
+#include "pool/sidecar.h"
 
 /* A cgroup can stay busy for a moment after its last process was reaped. */
 #define REMOVE_RETRY_MS 2
@@ -58,22 +59,51 @@ static void become_idle(struct member *member)
 }
 
 /* A worker resets as soon as its clients have left, which may be before the release gets here. */
+static int note_ready(struct member *member, struct message *message, struct sbx_error *err)
+{
+	int ret = message_expect(message, "ready", err);
+
+	if (ret || field_number(message->json, "clients") != member->clients)
+		return ret;
+	member->heard_us = clock_now_us();
+	member->spent |= field_flag(message->json, "spent");
+	if (member->state == MEMBER_LEASED)
+		member->vacant = true;
+	else if (member->state != MEMBER_IDLE)
+		become_idle(member);
+	return 0;
+}
+
+/* Only the first one must start. Later, the worker asks until one does. */
+static int renew_proxy(struct member *member, struct sbx_error *err)
+{
+	int ret = sidecar_start_proxy(member, err);
+
+	return member->state == MEMBER_LEASED ? 0 : ret;
+}
+
 static void on_message(void *owner, struct message *message)
 {
 	struct member *member = owner;
-	bool mounted = member->mounted;
 	struct sbx_error err;
+	int ret = 0;
 
-	if (mounted ? message_expect(message, "ready", &err)
-		    : accept_mounts(member, message, &err)) {
+	if (!member->mounted)
+		ret = accept_mounts(member, message, &err);
+	else if (message_is(message, "ready") || message_is(message, "error"))
+		ret = note_ready(member, message, &err);
+	else if (message_is(message, "need_proxy"))
+		ret = renew_proxy(member, &err);
+	else
+		member->context->handlers->news(member, message);
+	if (ret)
 		member->context->handlers->failed(member, &err);
-	} else if (mounted && field_number(message->json, "clients") == member->clients) {
-		member->heard_us = clock_now_us();
-		if (member->state == MEMBER_LEASED)
-			member->vacant = true;
-		else if (member->state != MEMBER_IDLE)
-			become_idle(member);
-	}
+}
+
+void member_catch_up(struct member *member)
+{
+	if (member->control && member->state == MEMBER_LEASED)
+		channel_catch_up(member->control);
 }
 
 static void on_closed(void *owner)
@@ -87,7 +117,7 @@ static void clear_away(struct member *member)
 {
 	siginfo_t info = { 0 };
 
-	if ((!waitid(P_PIDFD, member->pidfd, &info, WEXITED | WNOHANG) && !info.si_pid) ||
+	if ((!waitid(P_PIDFD, member->pidfd, &info, WEXITED | WNOHANG) && !info.si_pid) || member->sidecars ||
 	    cgroup_box_remove(&member->context->site->cgroups, &member->box) == -EBUSY)
 		set_deadline(member, REMOVE_RETRY_MS);
 	else
@@ -135,7 +165,7 @@ static int launch(struct member *member, const struct identity *identity, const 
 	member->confinement.worker_id = member->box.worker_id;
 	member->confinement.jobs_id = member->box.jobs_id;
 	ret = context->enforcer->ops->prepare(context->enforcer, &member->confinement, spec, err)
-		      ?: spawn_worker(context->site, identity, spec, &member->box, &spawned, err);
+		      ?: spawn_worker(context->site, identity, spec, &member->box, -1, &spawned, err);
 	if (ret)
 		return ret;
 	close_fd(&member->box.worker_fd);
@@ -164,6 +194,8 @@ int member_start(const struct member_context *context, const struct identity *id
 	if (!member)
 		return error_memory(err);
 	member->context = context;
+	member->identity = identity;
+	member->spec = spec;
 	member->pidfd = -1;
 	member->mounts_fd = -1;
 	ret = launch(member, identity, spec, err);
@@ -233,6 +265,7 @@ void member_kill(struct member *member)
 	channel_free(take_ptr(&member->control));
 	close_fd(&member->mounts_fd);
 	pidfd_send_signal(member->pidfd, SIGKILL, NULL, 0);
+	sidecars_kill(member);
 	/* Its owner could have moved other processes in, which would keep the cgroups busy. */
 	cgroup_box_kill(&member->context->site->cgroups, &member->box);
 	event_add(member->exited, NULL);
@@ -243,6 +276,7 @@ void member_free(struct member *member)
 	struct enforcer *enforcer = member->context->enforcer;
 
 	enforcer->ops->forget(enforcer, &member->confinement);
+	sidecars_free(member);
 	channel_free(member->control);
 	if (member->exited)
 		event_free(member->exited);

@@ -24,6 +24,8 @@ struct member_handlers {
 	void (*failed)(struct member *member, const struct sbx_error *err);
 	/* Its processes and cgroups are gone. The handler must call member_free(). */
 	void (*gone)(struct member *member);
+	/* A denial, a loss, or a command's start or end. */
+	void (*news)(struct member *member, struct message *message);
 };
 
 struct member_context {
@@ -35,7 +37,10 @@ struct member_context {
 
 struct member {
 	const struct member_context *context;
+	const struct identity *identity;
+	const struct spec *spec;
 	enum member_state state;
+	struct sidecar *sidecars;
 	struct cgroup_box box;
 	struct confinement confinement;
 	struct channel *control;
@@ -49,6 +54,7 @@ struct member {
 	bool vacant;	   /* it has reset since the last of them, while still leased */
 	uint64_t reset_ms; /* its time to reset, until it has been told to */
 	uint64_t heard_us;
+	bool spent; /* it has used the network, and keeps traces of that */
 
 	/* The pool's. */
 	struct bucket *bucket;
@@ -59,6 +65,7 @@ struct member {
 	struct member *prev, *next;
 };
 
+/* IDENTITY and SPEC must outlive the member. */
 int member_start(const struct member_context *context, const struct identity *identity,
 		 const struct spec *spec, uint64_t timeout_ms, struct member **out,
 		 struct sbx_error *err);
@@ -70,6 +77,8 @@ void member_reset(struct member *member, uint64_t timeout_ms);
 int member_open_line(const struct member *member, int ends[2]);
 /* Gives the worker its END. With KEEP, it goes on when its last client has left. */
 void member_connect(struct member *member, int end, bool keep);
+/* Delivers the news that the worker has sent so far. */
+void member_catch_up(struct member *member);
 /* Whether a mount or a mask of its has come or gone since it started. */
 bool member_mounts_changed(const struct member *member);
 void member_kill(struct member *member);

@@ -112,8 +112,7 @@ static void on_idle(struct member *member)
 	vacate(member);
 	bucket->paused = false;
 	recount(bucket);
-	if (member->stale)
-		destroy(member, &bucket->pool->counts.killed_idle);
+	if (member->stale || member->spent) destroy(member, &bucket->pool->counts.killed_idle);
 	unsettle(bucket->pool);
 }
 
@@ -137,6 +136,18 @@ static void on_gone(struct member *member)
 	bucket->pool->dying--;
 	recount(bucket);
 	unsettle(bucket->pool);
+}
+
+static void on_news(struct member *member, struct message *message)
+{
+	if (member->tenant)
+		member->bucket->pool->handlers->news(member->tenant, message);
+}
+
+/* Such a worker would keep others from its ports, so it lives for one claim only. */
+static bool holds_ports(const struct bucket *bucket)
+{
+	return bucket->spec.header->flags & SPEC_LISTENS;
 }
 
 static int spawn(struct bucket *bucket, struct sbx_error *err)
@@ -284,7 +295,9 @@ static void settle(int fd, short what, void *context)
 		if (!claim->warm)
 			serve_lease(claim, &starved);
 	DL_FOREACH_SAFE(pool->buckets, bucket, next_bucket) {
-		if (!starved && !pool->stopping)
+		if (holds_ports(bucket) && !bucket->waiting && warmest(bucket))
+			destroy(warmest(bucket), &pool->counts.killed_idle);
+		if (!starved && !pool->stopping && !holds_ports(bucket))
 			refill(bucket);
 		if (!bucket->members && !bucket->waiting) {
 			DL_DELETE(pool->buckets, bucket);
@@ -326,7 +339,7 @@ int pool_init(struct pool *pool, const struct member_context *context,
 	      const struct pool_settings *settings, const struct pool_handlers *handlers,
 	      void *owner, struct sbx_error *err)
 {
-	static const struct member_handlers member_handlers = { on_idle, on_failed, on_gone };
+	static const struct member_handlers member_handlers = { on_idle, on_failed, on_gone, on_news };
 	struct timeval tick = clock_interval(min_size(settings->idle_ms / 2 + 1, TICK_MAX_MS));
 
 	*pool = (struct pool){
@@ -424,6 +437,8 @@ int pool_claim(struct claim *claim, uint64_t timeout_ms, struct sbx_error *err)
 
 	if (pool->stopping)
 		return error_set(err, SBX_ERR_UNAVAILABLE, "the agent is shutting down");
+	if (claim->warm && holds_ports(bucket))
+		return error_set(err, SBX_ERR_INVALID, "a sandbox with net.listen cannot be kept warm: it would hold its ports");
 	if (pool->queued >= pool->settings.max_queue)
 		return error_set(err, SBX_ERR_LIMIT,
 				 "%zu requests already wait for a sandbox (pool.max_queue)",
@@ -453,7 +468,7 @@ void pool_release(struct member *member, enum release how)
 
 	if (how == RELEASE_DIRTY)
 		destroy(member, &pool->counts.killed_error);
-	else if (how == RELEASE_FINAL || pool->stopping)
+	else if (how == RELEASE_FINAL || pool->stopping || holds_ports(bucket))
 		destroy(member, NULL);
 	else if (member->uses >= pool->settings.max_uses)
 		destroy(member, &pool->counts.killed_max_uses);

@@ -59,6 +59,7 @@ struct pool_handlers {
 	void (*vacated)(void *tenant);
 	/* After pool_stop(), the last worker has gone. */
 	void (*stopped)(void *owner);
+	void (*news)(void *tenant, struct message *message);
 };
 
 struct pool {

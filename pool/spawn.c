@@ -3,26 +3,23 @@
 #include "pool/spawn.h"
 
 #include <fcntl.h>
-#include <grp.h>
-#include <linux/keyctl.h>
 #include <linux/securebits.h>
-#include <net/if.h>
 #include <sched.h>
-#include <sys/capability.h>
-#include <sys/ioctl.h>
+#include <string.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include "base/file.h"
 #include "base/system.h"
 #include "pool/mounts.h"
+#include "pool/network.h"
+#include "pool/shed.h"
 #include "pool/worker/start.h"
 #include "protocol/wire.h"
 
 #define FD_PROGRAM WORKER_FD_END
+_Static_assert(FD_PROGRAM < SHED_FDS_MAX, "they must all be placed");
 
 struct child {
 	const struct site *site;
@@ -32,30 +29,11 @@ struct child {
 	dev_t devices[SBX_FS_COUNT];
 };
 
-/* Leaves the child nothing of the agent's: no map, lock, client or terminal. */
 static int keep_own_descriptors(struct child *child, struct sbx_error *err)
 {
-	int moved[FD_PROGRAM + 1];
+	int ret = shed_descriptors(child->fds, FD_PROGRAM + 1);
 
-	child->fds[0] = child->fds[1] = child->fds[2] = open("/dev/null", O_RDWR | O_CLOEXEC);
-	for (int fd = 0; fd <= FD_PROGRAM; fd++) {
-		moved[fd] =
-			child->fds[fd] < 0 ? -1 : fcntl(child->fds[fd], F_DUPFD, FD_PROGRAM + 1);
-		if (moved[fd] < 0 && fd != WORKER_FD_JOBS && fd != WORKER_FD_QUEUES)
-			return error_system(err, errno, "cannot pass descriptors to the worker");
-	}
-	for (int fd = 0; fd <= FD_PROGRAM; fd++) {
-		/* /dev/null keeps the place of one that is missing. */
-		if (dup3(moved[fd] < 0 ? moved[0] : moved[fd], fd,
-			 fd == FD_PROGRAM ? O_CLOEXEC : 0) < 0)
-			return error_system(err, errno, "cannot pass descriptors to the worker");
-		child->fds[fd] = fd;
-	}
-	closefrom(FD_PROGRAM + 1);
-	signals_reset();
-	umask(022);
-	return setsid() < 0 || chdir("/") < 0 ? error_system(err, errno, "cannot start a session")
-					      : 0;
+	return ret ? error_system(err, ret, "cannot pass descriptors to the worker") : 0;
 }
 
 static int map_identity(const struct identity *identity, struct sbx_error *err)
@@ -71,50 +49,24 @@ static int map_identity(const struct identity *identity, struct sbx_error *err)
 	return ret ? host_user_namespace_error(ret, err) : 0;
 }
 
-static int set_capabilities(const cap_value_t *kept, int count)
-{
-	cap_t set = cap_init();
-	int ret = 0;
-
-	if (!set)
-		return -ENOMEM;
-	if ((count && (cap_set_flag(set, CAP_PERMITTED, count, kept, CAP_SET) ||
-		       cap_set_flag(set, CAP_EFFECTIVE, count, kept, CAP_SET))) ||
-	    cap_set_proc(set))
-		ret = -errno;
-	cap_free(set);
-	return ret;
-}
-
-/* Made while still root, so that it does not count against the caller's small quota of keys. */
-static int leave_keyring(struct child *child, struct sbx_error *err)
-{
-	if (child->site->user_namespace ||
-	    syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL) >= 0 || errno == ENOSYS ||
-	    errno == EPERM)
-		return 0;
-	return error_system(err, errno, "cannot leave the agent's keyring");
-}
-
-/* Keeps what mounting takes, but nothing that overrides a file's mode. */
+/* Keeps what mounts and the network take, but nothing that overrides a file's mode. */
 static int become_caller(struct child *child, struct sbx_error *err)
 {
-	static const cap_value_t kept[] = { CAP_SYS_ADMIN, CAP_NET_ADMIN, CAP_SETPCAP };
-	const struct identity *id = child->identity;
-	int ret = 0;
+	static const cap_value_t kept[] = { CAP_SYS_ADMIN, CAP_NET_ADMIN, CAP_SETPCAP,
+					    CAP_NET_BIND_SERVICE };
+	int ret;
 
 	if (child->site->user_namespace) {
-		ret = map_identity(id, err);
+		ret = map_identity(child->identity, err);
 		if (ret)
 			return ret;
-	} else if (prctl(PR_SET_KEEPCAPS, 1) || setgroups(id->group_count, id->groups) ||
-		   setresgid(id->gid, id->gid, id->gid) || setresuid(id->uid, id->uid, id->uid)) {
-		ret = -errno;
+	} else {
+		ret = shed_keyring() ?: shed_identity(child->identity);
 	}
 	/* Until the exec, this process holds a copy of the agent's memory. */
 	if (!ret && prctl(PR_SET_DUMPABLE, 0))
 		ret = -errno;
-	ret = ret ?: set_capabilities(kept, ARRAY_SIZE(kept));
+	ret = ret ?: shed_capabilities(kept, ARRAY_SIZE(kept));
 	return ret ? error_system(err, ret, "cannot take the caller's identity") : 0;
 }
 
@@ -150,18 +102,18 @@ static int open_queues(struct child *child, struct sbx_error *err)
 	return 0;
 }
 
-static int start_loopback(struct child *child, struct sbx_error *err)
+static int build_network(struct child *child, struct sbx_error *err)
 {
-	struct ifreq request = { .ifr_name = "lo",
-				 .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING };
-	auto_close int fd = -1;
+	struct gateway gateway = { -1, -1 };
+	int ret = child->spec->header->flags & SPEC_HOST_NET
+			  ? 0
+			  : network_build(child->spec, &gateway, err);
 
-	if (child->spec->header->flags & SPEC_HOST_NET)
-		return 0;
-	fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &request) < 0)
-		return error_system(err, errno, "cannot start the sandbox's loopback");
-	return 0;
+	if (!ret && gateway.listener_fd >= 0 &&
+	    (dup2(gateway.listener_fd, WORKER_FD_LISTENER) < 0 ||
+	     dup2(gateway.resolver_fd, WORKER_FD_RESOLVER) < 0))
+		return error_system(err, errno, "cannot pass the proxy's sockets to the worker");
+	return ret;
 }
 
 static int drop_privileges(struct child *child, struct sbx_error *err)
@@ -172,10 +124,7 @@ static int drop_privileges(struct child *child, struct sbx_error *err)
 	if (prctl(PR_SET_SECUREBITS, SECBIT_NOROOT | SECBIT_NOROOT_LOCKED) ||
 	    setrlimit(RLIMIT_NOFILE, &child->site->open_files))
 		ret = -errno;
-	for (cap_value_t capability = 0; !ret && capability < cap_max_bits(); capability++)
-		if (prctl(PR_CAPBSET_DROP, capability))
-			ret = -errno;
-	ret = ret ?: set_capabilities(NULL, 0);
+	ret = ret ?: shed_bounding_set(NULL, 0);
 	if (!ret && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
 		ret = -errno;
 	return ret ? error_system(err, ret, "cannot drop privileges") : 0;
@@ -210,8 +159,8 @@ static int exec_worker(struct child *child, struct sbx_error *err)
 static __attribute__((noreturn)) void confine(struct child *child)
 {
 	static int (*const steps[])(struct child *, struct sbx_error *) = {
-		keep_own_descriptors, leave_keyring,   become_caller, build_mounts, open_queues,
-		start_loopback,	      drop_privileges, report_mounts, exec_worker,
+		keep_own_descriptors, become_caller, build_mounts, open_queues,
+		build_network,	      drop_privileges, report_mounts, exec_worker,
 	};
 	struct sbx_error err;
 
@@ -225,18 +174,13 @@ static __attribute__((noreturn)) void confine(struct child *child)
 /* The worker has no use for the table, which can be large. */
 static int pack_spec(const struct spec *spec)
 {
-	struct buffer steps = { .data = (char *)(spec->header + 1),
-				.size = spec->header->steps_size };
-	struct buffer network = { .data = (char *)spec->network,
-				  .size = spec->header->network_size };
 	auto_buffer struct buffer bytes = { 0 };
 
-	spec_encode(&bytes, *spec->header, &steps, &(struct buffer){ 0 }, &network, "");
+	spec_encode_without_table(&bytes, spec, spec);
 	return bytes.failed ? -ENOMEM : memfd_from(bytes.data, bytes.size);
 }
 
-int spawn_worker(const struct site *site, const struct identity *identity, const struct spec *spec,
-		 const struct cgroup_box *box, struct spawned *out, struct sbx_error *err)
+int spawn_worker(const struct site *site, const struct identity *identity, const struct spec *spec, const struct cgroup_box *box, int door_fd, struct spawned *out, struct sbx_error *err)
 {
 	struct child child = { .site = site, .identity = identity, .spec = spec };
 	uint64_t flags = CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC |
@@ -247,11 +191,12 @@ int spawn_worker(const struct site *site, const struct identity *identity, const
 
 	if (spec_fd < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
 		return error_system(err, spec_fd < 0 ? spec_fd : errno, "cannot start a worker");
+	memset(child.fds, -1, sizeof(child.fds));
 	child.fds[WORKER_FD_CONTROL] = pair[1];
 	child.fds[WORKER_FD_SPEC] = spec_fd;
-	child.fds[WORKER_FD_QUEUES] = -1;
+	child.fds[WORKER_FD_DOOR] = door_fd;
 	child.fds[WORKER_FD_JOBS] = box->jobs_fd;
-	child.fds[FD_PROGRAM] = site->worker_fd;
+	child.fds[FD_PROGRAM] = site->programs[PROGRAM_WORKER];
 	out->pid = fork_into(flags, box->worker_fd, &out->pidfd, NULL);
 	if (!out->pid)
 		confine(&child);

@@ -2,21 +2,8 @@
 #ifndef SBX_POOL_SPAWN_H
 #define SBX_POOL_SPAWN_H
 
-#include <sys/resource.h>
-
-#include "pool/cgroup.h"
 #include "pool/identity.h"
-
-/* What is the same for all of an agent's sandboxes. */
-struct site {
-	struct cgroup_tree cgroups;
-	struct host host;
-	bool user_namespace;	  /* the agent lacks the capabilities to do without */
-	int worker_fd;		  /* the program */
-	struct rlimit open_files; /* as they were before the agent raised its own */
-	char *state_path;
-	char *socket_path;
-};
+#include "pool/site.h"
 
 struct spawned {
 	pid_t pid;
@@ -26,9 +13,10 @@ struct spawned {
 
 /*
  * Starts a worker in BOX. On its control socket comes "mounted" or an error from the confining
- * code, which the client cannot tamper with, and after that whatever the worker says.
+ * code, which the client cannot tamper with, and after that whatever the worker says. DOOR_FD may
+ * be -1.
  */
 int spawn_worker(const struct site *site, const struct identity *identity, const struct spec *spec,
-		 const struct cgroup_box *box, struct spawned *out, struct sbx_error *err);
+		 const struct cgroup_box *box, int door_fd, struct spawned *out, struct sbx_error *err);
 
 #endif

@@ -14,6 +14,7 @@
 #include "base/file.h"
 
 #define LEAF_PATH_SIZE 48
+#define CGROUP_LIST_MAX 65536
 
 /* The number after KEY in a control file, or 0. */
 static uint64_t read_number(int fd, const char *key)
@@ -66,7 +67,7 @@ static int leaf_make(struct leaves *leaves, struct leaf *leaf)
 		if (fd < 0 || fstat(fd, &st) < 0)
 			return -errno;
 	}
-	*leaf = (struct leaf){ number, st.st_ino, take_fd(&fd), -1 };
+	*leaf = (struct leaf){ number, st.st_ino ?: number, take_fd(&fd), -1 };
 	if (leaf->fd >= 0)
 		leaf->cpu_fd = openat(leaf->fd, "cpu.stat", O_RDONLY | O_CLOEXEC);
 	return 0;
@@ -100,13 +101,34 @@ uint64_t leaves_refused_forks(const struct leaves *leaves)
 
 int leaf_take(struct leaves *leaves, struct leaf *leaf)
 {
+	int ret;
+
 	if (!leaves->spare.number)
 		leaves_tidy(leaves);
-	if (!leaves->spare.number)
-		return leaf_make(leaves, leaf);
+	ret = leaves->spare.number ? 0 : leaf_make(leaves, &leaves->spare);
+	if (ret)
+		return ret;
 	*leaf = leaves->spare;
 	leaves->spare.number = 0;
+	leaves->latest_id = leaf->id;
 	return 0;
+}
+
+uint64_t leaf_id_of(const struct leaves *leaves, pid_t pid)
+{
+	auto_buffer struct buffer cgroups = { 0 };
+	char path[LEAF_PATH_SIZE];
+	struct rlimit mark;
+	struct stat st;
+
+	if (leaves->jobs_fd < 0)
+		return prlimit(pid, RLIMIT_LOCKS, NULL, &mark) ? 0 : mark.rlim_max;
+	/* The line for cgroup v2 is the last. */
+	snprintf(path, sizeof(path), "/proc/%d/cgroup", pid);
+	if (file_read(AT_FDCWD, path, CGROUP_LIST_MAX, &cgroups) || !strchr(cgroups.data, '/'))
+		return 0;
+	leaf_path(path, strtoull(strrchr(cgroups.data, '/') + 1, NULL, 10), "");
+	return fstatat(leaves->jobs_fd, path, &st, 0) ? 0 : st.st_ino;
 }
 
 int leaf_mark(const struct leaves *leaves, const struct leaf *leaf, const uint64_t key[2])

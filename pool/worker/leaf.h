@@ -9,12 +9,13 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "base/buffer.h"
 
 struct leaf {
 	uint64_t number;
-	uint64_t id; /* the cgroup's, or 0 */
+	uint64_t id; /* the cgroup's, or else the number */
 	int fd;	     /* or -1 */
 	int cpu_fd;
 };
@@ -24,6 +25,7 @@ struct leaves {
 	int pids_events_fd;
 	bool has_memory;
 	uint64_t last_number;
+	uint64_t latest_id; /* of the leaf that was taken last */
 	struct leaf spare;   /* made ahead of time, if its number is not 0 */
 	struct buffer spent; /* numbers of those that are yet to be removed */
 };
@@ -46,6 +48,8 @@ uint64_t leaves_refused_forks(const struct leaves *leaves);
 int leaf_take(struct leaves *leaves, struct leaf *leaf);
 /* In the command's process. */
 int leaf_mark(const struct leaves *leaves, const struct leaf *leaf, const uint64_t key[2]);
+/* The ID of the leaf that a process is in, or 0. */
+uint64_t leaf_id_of(const struct leaves *leaves, pid_t pid);
 /* Kills what is left of a command, also after leaf_put(). Returns whether it found nothing. */
 bool leaf_kill(const struct leaves *leaves, uint64_t number);
 /* Overwrites the figures that the cgroup knows. */

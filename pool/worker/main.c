@@ -11,6 +11,7 @@
 #include "pool/worker/drain.h"
 #include "pool/worker/filter.h"
 #include "pool/worker/job.h"
+#include "pool/worker/news.h"
 #include "pool/worker/start.h"
 #include "pool/worker/usage.h"
 
@@ -21,12 +22,14 @@
 #define ALERT_US 200
 
 /* The count tells the agent whether it has sent another client since. */
-static void say_ready(struct worker *worker)
+void worker_ready(struct worker *worker)
 {
 	struct json_object *ready = message_new("ready");
 
 	field_set_number(ready, "clients", worker->clients);
-	channel_send(worker->control, ready);
+	if (worker->spent)
+		field_set_flag(ready, "spent", true);
+	news_send(worker, ready, -1);
 }
 
 static void finish_reset(struct worker *worker)
@@ -42,10 +45,12 @@ static void finish_reset(struct worker *worker)
 	worker->cpu_us_before = usage_of_children_us();
 	if (worker->tainted)
 		error_set(&err, SBX_ERR_TIMEOUT, "a command timed out");
-	if (worker->tainted || (!still_clean && baseline_restore(&worker->baseline, &err)))
-		channel_send(worker->control, message_error(NULL, &err));
+	if (worker->proxy.channel)
+		channel_catch_up(worker->proxy.channel);
+	if (worker->tainted || (!still_clean && !worker->spent && baseline_restore(&worker->baseline, &err)))
+		news_send(worker, message_error(NULL, &err), -1);
 	else
-		say_ready(worker);
+		worker_ready(worker);
 }
 
 static void reap(struct worker *worker)
@@ -105,7 +110,7 @@ static int serve_ping(void *owner, struct message *request, struct sbx_error *er
 	int ret = baseline_check_process(&worker->baseline, err);
 
 	if (!ret)
-		say_ready(worker);
+		worker_ready(worker);
 	return ret;
 }
 
@@ -128,6 +133,8 @@ static void on_control(void *owner, struct message *request)
 		{ "connect", "keep:b", serve_connect },
 		{ "reset", "", serve_reset },
 		{ "ping", "", serve_ping },
+		{ "proxy", "", proxy_serve_new },
+		{ "rules", "", proxy_serve_rules },
 		{ NULL },
 	};
 	struct worker *worker = owner;
@@ -144,6 +151,11 @@ static void on_control_closed(void *owner)
 		worker_unattended(worker);
 }
 
+static void on_control_drained(void *worker)
+{
+	news_flush(worker);
+}
+
 static int confine(struct worker *worker, unsigned int abi, struct sbx_error *err)
 {
 	uint32_t flags = worker->spec.header->flags;
@@ -156,7 +168,7 @@ static int confine(struct worker *worker, unsigned int abi, struct sbx_error *er
 
 static int listen_to_agent(struct worker *worker, struct sbx_error *err)
 {
-	static const struct channel_handlers handlers = { on_control, on_control_closed };
+	static const struct channel_handlers handlers = { on_control, on_control_closed, on_control_drained };
 	struct event *children = NULL;
 	sigset_t signals;
 	int signal_fd;
@@ -173,7 +185,9 @@ static int listen_to_agent(struct worker *worker, struct sbx_error *err)
 	}
 	if (!children || !worker->control || event_add(children, NULL))
 		return error_system(err, errno, "cannot start the worker's loop");
-	say_ready(worker);
+	if (worker->spec.header->flags & SPEC_PROXY)
+		return proxy_init(worker, err);
+	worker_ready(worker);
 	return 0;
 }
 
@@ -193,7 +207,7 @@ static int start(struct worker *worker, char **argv, struct sbx_error *err)
 	leaves_init(&worker->leaves, WORKER_FD_JOBS);
 	leaves_tidy(&worker->leaves);
 	ret = baseline_take(&worker->baseline, devices,
-			    !(worker->spec.header->flags & SPEC_HOST_NET), err);
+			    worker->spec.header->flags, err);
 	ret = ret ?: confine(worker, strtoul(argv[1], NULL, 10), err);
 	return ret ?: listen_to_agent(worker, err);
 }

@@ -12,6 +12,7 @@
 #include "base/file.h"
 #include "base/system.h"
 #include "enforcer/floor.h"
+#include "protocol/spec.h"
 
 #define MQUEUE_MAGIC 0x19800202
 
@@ -34,8 +35,9 @@ static uint64_t terminal_node_access(size_t index)
 }
 
 int baseline_take(struct baseline *baseline, const dev_t devices[WORKER_TEMPORARY_COUNT],
-		  bool own_network, struct sbx_error *err)
+		  uint32_t spec_flags, struct sbx_error *err)
 {
+	bool own_network = !(spec_flags & SPEC_HOST_NET);
 	struct stat queues;
 	int ret = 0;
 
@@ -48,6 +50,7 @@ int baseline_take(struct baseline *baseline, const dev_t devices[WORKER_TEMPORAR
 				   ".", queues.st_dev, MQUEUE_MAGIC);
 	if (ret)
 		return error_system(err, ret, "cannot survey the private folders");
+	baseline->own_sockets = spec_flags & SPEC_PROXY ? 2 : 0;
 	read_limits(baseline->limits, &baseline->priority);
 	for (size_t i = 0; i < ARRAY_SIZE(terminal_nodes); i++)
 		baseline->terminal_access[i] = terminal_node_access(i);
@@ -90,32 +93,36 @@ static bool has_rows(const char *path)
 	return ret ? ret != -ENOENT : strchr(table.data, '\n') != strrchr(table.data, '\n');
 }
 
-static bool counts_none(const char *text, const char *label)
+static uint64_t sum_after(const char *text, const char *label)
 {
+	uint64_t sum = 0;
+
 	for (const char *at = text; (at = strstr(at, label)); at += strlen(label))
-		if (at[strlen(label)] != '0')
-			return false;
-	return true;
+		sum += strtoull(at + strlen(label), NULL, 10);
+	return sum;
 }
 
 /* A closed connection lingers in TIME_WAIT, and a unix socket in a cycle of passed descriptors. */
-static bool has_sockets(int sockets_fd)
+static bool has_sockets(const struct baseline *baseline)
 {
 	auto_buffer struct buffer six = { 0 };
 	char text[512];
-	ssize_t size = pread(sockets_fd, text, sizeof(text) - 1, 0);
+	ssize_t size = pread(baseline->sockets_fd, text, sizeof(text) - 1, 0);
+	uint64_t in_use;
 
 	if (size <= 0)
 		return true;
 	text[size] = '\0';
-	if (!counts_none(text, " tw ") || !counts_none(text, " inuse "))
+	in_use = sum_after(text, " inuse ");
+	if (sum_after(text, " tw ") || in_use > baseline->own_sockets)
 		return true;
-	if (counts_none(text, "sockets: used "))
+	if (!baseline->own_sockets && !sum_after(text, "sockets: used "))
 		return false;
 	/* The total also counts sockets that are closed and wait to be freed. */
-	return has_rows("/proc/net/unix") ||
-	       (!file_read(AT_FDCWD, "/proc/net/sockstat6", 4096, &six) &&
-		!counts_none(six.data, " inuse "));
+	if (!file_read(AT_FDCWD, "/proc/net/sockstat6", 4096, &six))
+		in_use += sum_after(six.data, " inuse ");
+	return in_use > baseline->own_sockets ||
+	       (sum_after(text, "sockets: used ") > in_use && has_rows("/proc/net/unix"));
 }
 
 /* A client may have kept one. */
@@ -146,7 +153,7 @@ static const char *find_remains(const struct baseline *baseline)
 {
 	if (has_ipc_objects())
 		return "IPC objects";
-	if (baseline->sockets_fd >= 0 && has_sockets(baseline->sockets_fd))
+	if (baseline->sockets_fd >= 0 && has_sockets(baseline))
 		return "sockets";
 	if (!restore_terminal_nodes(baseline) || (baseline->terminals_used && has_terminals()))
 		return "terminals";

@@ -14,12 +14,13 @@ struct baseline {
 	struct rlimit limits[RLIM_NLIMITS];
 	int priority;
 	int sockets_fd; /* /proc/net/sockstat, or -1 on the host's network */
+	unsigned int own_sockets; /* those that the proxy serves */
 	uint64_t terminal_access[2];
 	bool terminals_used;
 };
 
 int baseline_take(struct baseline *baseline, const dev_t devices[WORKER_TEMPORARY_COUNT],
-		  bool own_network, struct sbx_error *err);
+		  uint32_t spec_flags, struct sbx_error *err);
 /* Whether the worker's own limits, which commands inherit, are as they were. */
 int baseline_check_process(const struct baseline *baseline, struct sbx_error *err);
 /* These two only while the worker is the sandbox's only process. The first removes nothing. */

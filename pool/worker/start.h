@@ -11,12 +11,15 @@
 
 #define WORKER_TEMPORARY_COUNT 3
 
-/* Where the host has no queues or no cgroup to offer, the descriptor is /dev/null. */
+/* A descriptor that does not apply, or that the host cannot offer, is /dev/null. */
 enum {
 	WORKER_FD_CONTROL = 3,
 	WORKER_FD_SPEC,
 	WORKER_FD_QUEUES, /* the root of its POSIX message queues */
 	WORKER_FD_JOBS,	  /* its `jobs` cgroup */
+	WORKER_FD_DOOR, /* a listener, where the next agent connects once this one has gone */
+	WORKER_FD_LISTENER, /* the sockets that the proxy serves */
+	WORKER_FD_RESOLVER,
 	WORKER_FD_END,
 };
 

@@ -5,6 +5,7 @@
 
 #include "pool/worker/landlock.h"
 #include "pool/worker/leaf.h"
+#include "pool/worker/proxy.h"
 #include "pool/worker/reset.h"
 #include "protocol/channel.h"
 
@@ -17,6 +18,9 @@ struct worker {
 	struct leaves leaves;
 	struct baseline baseline;
 	struct channel *control; /* NULL once the agent has gone */
+	struct json_object *backlog; /* of news.h */
+	uint64_t lost;
+	struct proxy proxy;
 	struct session *sessions;
 	struct command *commands;
 	struct job *jobs;
@@ -28,6 +32,7 @@ struct worker {
 	uint64_t cpu_us_before; /* used by earlier tenants */
 	bool keep;		/* a created sandbox, which lives on without clients */
 	bool tainted;		/* a command timed out */
+	bool spent; /* its proxy has served a job, or was replaced */
 	bool resetting;
 	bool last_ran; /* a command was started that ends all others */
 	uint64_t alert_until_us;
@@ -53,6 +58,8 @@ int session_defer(struct session *session, struct message *request, struct sbx_e
 /* Takes REPLY, gives it the waiting request's ID and sends it. */
 void session_finish(struct session *session, struct json_object *reply);
 
+/* Tells the agent that the worker can take a client. */
+void worker_ready(struct worker *worker);
 /* Called when the last session has closed. */
 void worker_unattended(struct worker *worker);
 

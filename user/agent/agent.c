@@ -8,9 +8,9 @@
 #include <sys/capability.h>
 
 #include "agent/lease.h"
+#include "agent/news.h"
 #include "agent/peer.h"
 #include "agent/tail.h"
-#include "base/install.h"
 
 bool agent_drain(struct agent *agent, bool all)
 {
@@ -40,34 +40,16 @@ static void on_pool_stopped(void *owner)
 	event_base_loopbreak(agent->loop);
 }
 
-static bool can_make_namespaces(void)
-{
-	cap_t set = cap_get_proc();
-	cap_flag_value_t admin = CAP_CLEAR, net = CAP_CLEAR;
-
-	cap_get_flag(set, CAP_SYS_ADMIN, CAP_EFFECTIVE, &admin);
-	cap_get_flag(set, CAP_NET_ADMIN, CAP_EFFECTIVE, &net);
-	cap_free(set);
-	return !geteuid() && admin == CAP_SET && net == CAP_SET;
-}
-
 static int open_site(struct agent *agent, struct sbx_error *err)
 {
-	auto_free char *worker = install_find(INSTALL_WORKER);
 	struct site *site = &agent->site;
-	struct rlimit raised;
+	int ret = site_open(site, err);
 
-	if (!worker)
-		return error_set(err, SBX_ERR_INTERNAL, "this installation lacks " INSTALL_WORKER);
-	site->worker_fd = open(worker, O_PATH | O_CLOEXEC);
-	if (site->worker_fd < 0)
-		return error_system(err, errno, "cannot open %s", worker);
-	site->user_namespace = !can_make_namespaces();
+	if (ret)
+		return ret;
 	site->state_path = agent->store.path;
 	site->socket_path = agent->listener.path;
-	getrlimit(RLIMIT_NOFILE, &site->open_files);
-	raised = (struct rlimit){ site->open_files.rlim_max, site->open_files.rlim_max };
-	setrlimit(RLIMIT_NOFILE, &raised);
+	site->proxy_env = agent->config.proxy_env;
 	/* Only the bpf enforcer cannot do without cgroups, and it says so. */
 	cgroup_tree_open(&site->cgroups, &agent->no_cgroups);
 	if (!geteuid())
@@ -98,7 +80,7 @@ static int open_enforcer(struct agent *agent, struct sbx_error *err)
 
 static int open_pool(struct agent *agent, struct sbx_error *err)
 {
-	static const struct pool_handlers handlers = { lease_vacated, on_pool_stopped };
+	static const struct pool_handlers handlers = { lease_vacated, on_pool_stopped, news_receive };
 	const struct member_context context = { agent->loop, &agent->site, agent->enforcer };
 
 	if (agent->private)
@@ -130,7 +112,7 @@ int agent_start(struct agent *agent, int client_fd, struct sbx_error *err)
 	int ret = 0;
 
 	agent->private = client_fd >= 0;
-	agent->site.worker_fd = agent->site.cgroups.fd = agent->site.cgroups.parent_fd = -1;
+	site_init(&agent->site);
 	agent->listener.fd = agent->listener.lock_fd = agent->pool.mounts_fd = -1;
 	agent->loop = event_base_new();
 	if (!agent->loop)
@@ -171,10 +153,9 @@ void agent_done(struct agent *agent)
 	history_done(&agent->history);
 	if (agent->enforcer)
 		agent->enforcer->ops->close(agent->enforcer);
-	cgroup_tree_close(&agent->site.cgroups);
+	site_close(&agent->site);
 	if (!geteuid())
 		enforcer_sweep();
-	close_fd(&agent->site.worker_fd);
 	listener_close(&agent->listener);
 	store_done(&agent->store);
 	config_done(&agent->config);

@@ -2,10 +2,12 @@
 #include "agent/config.h"
 
 #include <fcntl.h>
+#include <string.h>
 
 #include "base/file.h"
 #include "base/jsonc.h"
 #include "base/units.h"
+#include "proxy/start.h"
 
 #define CONFIG_SIZE_MAX (64U << 10)
 
@@ -46,7 +48,23 @@ static const struct jsonc_field pool_fields[] = {
 	{ NULL },
 };
 
+/* The proxy checks the rest. It is no part of the root process. */
+static int check_upstream(struct json_object *value, struct sbx_error *err)
+{
+	if (!strncmp(json_object_get_string(value), "http://", strlen("http://")))
+		return 0;
+	return error_set(err, SBX_ERR_INVALID, "expected http://[USER:PASSWORD@]HOST:PORT");
+}
+
+static const struct jsonc_field proxy_fields[] = {
+	{ "upstream", JSONC_STRING, .check = check_upstream },
+	{ "resolver", JSONC_STRING },
+	{ "ca_file", JSONC_STRING },
+	{ NULL },
+};
+
 static const struct jsonc_field fields[] = {
+	{ "proxy", JSONC_OBJECT, .fields = proxy_fields },
 	{ "socket", JSONC_STRING },
 	{ "enforcer", JSONC_STRING, .check = check_enforcer },
 	{ "group", JSONC_STRING },
@@ -65,6 +83,25 @@ static uint64_t duration_or(struct json_object *object, const char *key, uint64_
 	if (jsonc_get(object, key))
 		units_parse_duration(json_object_get_string(jsonc_get(object, key)), &ms, NULL);
 	return ms;
+}
+
+static int read_proxy(struct config *config, struct sbx_error *err)
+{
+	static const char *const variables[] = { PROXY_ENV_UPSTREAM, PROXY_ENV_RESOLVER,
+						 PROXY_ENV_CA_FILE };
+	char **slot = config->proxy_env;
+
+	for (size_t i = 0; i < ARRAY_SIZE(variables); i++) {
+		const char *value = field_text(jsonc_get(config->json, "proxy"), proxy_fields[i].key);
+		char *entry;
+
+		if (!value)
+			continue;
+		if (asprintf(&entry, "%s=%s", variables[i], value) < 0)
+			return error_memory(err);
+		*slot++ = entry;
+	}
+	return 0;
 }
 
 static int parse_file(struct config *config, const char *path, struct sbx_error *err)
@@ -86,7 +123,7 @@ int config_read(struct config *config, const char *path, struct sbx_error *err)
 	int ret;
 
 	*config = (struct config){ 0 };
-	ret = parse_file(config, path, err);
+	ret = parse_file(config, path, err) ?: read_proxy(config, err);
 	if (ret)
 		return ret;
 	config->socket = field_text(config->json, "socket") ?: DEFAULT_SOCKET;
@@ -111,5 +148,7 @@ int config_read(struct config *config, const char *path, struct sbx_error *err)
 
 void config_done(struct config *config)
 {
+	for (char **entry = config->proxy_env; *entry; entry++)
+		free(take_ptr(entry));
 	json_object_put(take_ptr(&config->json));
 }

@@ -6,6 +6,7 @@
 #include <utlist.h>
 
 #include "base/system.h"
+#include "pool/sidecar.h"
 
 static struct lease *find(const struct agent *agent, const char *id)
 {
@@ -28,8 +29,10 @@ static void free_if_unused(struct lease *lease)
 
 static void end(struct lease *lease, enum release how)
 {
-	if (lease->member && !lease->ending)
+	if (lease->member && !lease->ending) {
+		member_catch_up(lease->member);
 		pool_release(lease->member, how);
+	}
 	lease->ending = true;
 }
 
@@ -192,6 +195,8 @@ int lease_serve_collect(void *owner, struct message *request, struct sbx_error *
 
 	if (!lease)
 		return -ENOENT;
+	if (lease->member)
+		member_catch_up(lease->member);
 	reply = message_reply(request->json, "denials");
 	field_set_flag(reply, "audit_gap", !agent_drain(peer->agent, true));
 	ledger_collect(&lease->ledger, field_number(request->json, "leaf"), &lease->subject, reply);
@@ -218,6 +223,18 @@ int lease_serve_attach(void *owner, struct message *request, struct sbx_error *e
 	field_set_text(reply, "profile", lease->member->bucket->spec.profile);
 	field_set_number(reply, "uid", lease->subject.uid);
 	channel_send_fd(peer->channel, reply, ends[0]);
+	return 0;
+}
+
+int lease_serve_http(void *owner, struct message *request, struct sbx_error *err)
+{
+	struct peer *peer = owner;
+	struct lease *lease = find_requested(peer, request, true, err);
+	auto_close int fd = lease ? sidecar_start_fetch(lease->member, err) : -ENOENT;
+
+	if (fd < 0)
+		return fd;
+	channel_send_fd(peer->channel, message_reply(request->json, "http"), fd);
 	return 0;
 }
 

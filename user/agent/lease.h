@@ -38,6 +38,7 @@ void lease_lost(void *agent, const struct sbx_origin *origin, uint64_t count);
 int lease_serve_release(void *peer, struct message *request, struct sbx_error *err);
 int lease_serve_collect(void *peer, struct message *request, struct sbx_error *err);
 int lease_serve_attach(void *peer, struct message *request, struct sbx_error *err);
+int lease_serve_http(void *peer, struct message *request, struct sbx_error *err);
 int lease_serve_destroy(void *peer, struct message *request, struct sbx_error *err);
 int lease_serve_list(void *peer, struct message *request, struct sbx_error *err);
 

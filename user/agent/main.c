@@ -23,7 +23,7 @@ static const char usage[] =
 	"Serves sandboxes to root and to the group sbx. Stays in the foreground.\n"
 	"\n"
 	"  --socket PATH    where to listen (default " DEFAULT_SOCKET ")\n"
-	"  --config FILE    settings (default " DEFAULT_CONFIG ", if it exists)\n"
+	"  --config FILE    settings (default $SBX_CONFIG, or " DEFAULT_CONFIG " if it exists)\n"
 	"  --enforcer NAME  auto takes bpf where a denial proves that it works, else landlock\n";
 
 static void parse_arguments(int argc, char **argv, struct arguments *arguments)
@@ -75,7 +75,8 @@ static void announce(const struct agent *agent)
 int main(int argc, char **argv)
 {
 	static struct agent agent;
-	struct arguments arguments = { 0 };
+	const char *named = getenv("SBX_CONFIG");
+	struct arguments arguments = { .config = named && *named ? named : NULL };
 	struct sbx_error err;
 	int ret;
 

@@ -88,6 +88,7 @@ static const struct route routes[] = {
 	{ "release", "sandbox:s! dirty:b", lease_serve_release },
 	{ "collect", "sandbox:s! leaf:n!", lease_serve_collect },
 	{ "attach", "sandbox:s!", lease_serve_attach },
+	{ "http", "sandbox:s!", lease_serve_http },
 	{ "destroy", "sandbox:s!", lease_serve_destroy },
 	{ "sandboxes", "", lease_serve_list },
 	{ "pool_warm", BUCKET_SHAPE "count:n!", claims_serve_warm },

@@ -39,7 +39,7 @@ static void collect(struct result *result, struct sbx_sandbox *sandbox)
 {
 	struct json_object *request;
 
-	if (!sandbox->client->reports)
+	if (!sandbox->client->reports && !sandbox->profile->proxied)
 		return;
 	request = sandbox_request("collect", sandbox->id);
 	field_set_number(request, "leaf", field_number(result->exit, "leaf"));

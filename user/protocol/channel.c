@@ -12,6 +12,8 @@
 #define QUEUE_FRAMES_MAX 1024
 /* How long a peer may take over one frame once it has begun. */
 #define FRAME_TIMEOUT_S 30
+/* More than empty a full socket, so only a peer that keeps sending is cut short. */
+#define CATCH_UP_READS 512
 
 struct frame {
 	struct buffer bytes;
@@ -184,6 +186,21 @@ static void on_readable(int fd, short what, void *context)
 	}
 	if (ret && ret != -EAGAIN)
 		channel->failed = true;
+	dispatch(channel, false);
+}
+
+void channel_catch_up(struct channel *channel)
+{
+	int ret = 0;
+
+	if (channel->calling)
+		return;
+	channel->calling = true;
+	for (int i = 0; i < CATCH_UP_READS && !ret && !channel->freed && !channel_is_busy(channel); i++) {
+		ret = wire_fill(&channel->wire);
+		channel->failed |= ret && ret != -EAGAIN;
+		deliver(channel);
+	}
 	dispatch(channel, false);
 }
 

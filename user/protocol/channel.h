@@ -29,6 +29,8 @@ void channel_send_fd(struct channel *channel, struct json_object *json, int fd);
 /* Answers REQUEST with VALUE, which it takes and which may be of any size, in a memfd. */
 int channel_send_list(struct channel *channel, struct json_object *request,
 		      struct json_object *value, struct sbx_error *err);
+/* Runs the handlers, here and now, for what has arrived. Does nothing from within one of them. */
+void channel_catch_up(struct channel *channel);
 /* Whether something waits for the peer to read. */
 bool channel_is_busy(const struct channel *channel);
 

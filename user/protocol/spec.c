@@ -39,6 +39,20 @@ void spec_encode(struct buffer *out, struct spec_header header, const struct buf
 	out->failed |= steps->failed || table->failed || network->failed;
 }
 
+void spec_encode_without_table(struct buffer *out, const struct spec *base,
+			       const struct spec *rules)
+{
+	const struct buffer steps = { (char *)(base->header + 1), base->header->steps_size };
+	const struct buffer network = { (char *)rules->network, rules->header->network_size };
+
+	spec_encode(out, *base->header, &steps, &(struct buffer){ 0 }, &network, rules->profile);
+}
+
+int spec_pack_network(const struct spec *spec)
+{
+	return memfd_from(spec->network, spec->header->network_size);
+}
+
 /* Absolute, with no empty, "." or ".." name. */
 static bool is_canonical(const char *path)
 {

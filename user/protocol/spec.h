@@ -88,6 +88,12 @@ void spec_add_step(struct buffer *steps, const struct step *step, const char *pa
 void spec_encode(struct buffer *out, struct spec_header header, const struct buffer *steps,
 		 const struct buffer *table, const struct buffer *network, const char *profile);
 
+/* Adds the header and steps of BASE, with the network and profile of RULES. */
+void spec_encode_without_table(struct buffer *out, const struct spec *base,
+			       const struct spec *rules);
+/* Returns a memfd with the network. */
+int spec_pack_network(const struct spec *spec);
+
 /* Checks the layout of spec->bytes, but not the table's content, and sets the other fields. */
 int spec_parse(struct spec *spec, struct sbx_error *err);
 /* Reads and parses a spec from a memfd. SPEC needs spec_done() even after a failure. */

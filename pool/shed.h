@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: MIT */
+/* How a child of the agent leaves behind what the agent has. All return -errno. */
+#ifndef SBX_POOL_SHED_H
+#define SBX_POOL_SHED_H
+
+#include <sys/capability.h>
+
+#include "pool/identity.h"
+
+#define SHED_FDS_MAX 16
+
+/*
+ * Leaves the child no map, lock, client or terminal. FDS[N] becomes descriptor N, or /dev/null if
+ * it is -1, and is set to N. The last one is closed by exec.
+ */
+int shed_descriptors(int *fds, int count);
+int shed_keyring(void);
+/* Keeps the permitted capabilities. */
+int shed_identity(const struct identity *identity);
+int shed_capabilities(const cap_value_t *kept, int count);
+/* Takes all but KEPT from the bounding set too, so that no program gets them back. */
+int shed_bounding_set(const cap_value_t *kept, int count);
+
+#endif

@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: MIT
+#include "pool/worker/news.h"
+
+#include <string.h>
+
+#define BACKLOG_MAX 1024
+
+static bool can_send(const struct worker *worker)
+{
+	return worker->control && !channel_is_busy(worker->control);
+}
+
+static size_t backlog_size(const struct worker *worker)
+{
+	return worker->backlog ? json_object_array_length(worker->backlog) : 0;
+}
+
+void news_flush(struct worker *worker)
+{
+	while (backlog_size(worker) && can_send(worker)) {
+		channel_send(worker->control,
+			     json_object_get(json_object_array_get_idx(worker->backlog, 0)));
+		json_object_array_del_idx(worker->backlog, 0, 1);
+	}
+	if (worker->lost && can_send(worker)) {
+		struct json_object *message = message_new("lost");
+
+		field_set_number(message, "count", worker->lost);
+		worker->lost = 0;
+		channel_send(worker->control, message);
+	}
+}
+
+void news_count_lost(struct worker *worker, uint64_t count)
+{
+	worker->lost += count;
+	news_flush(worker);
+}
+
+void news_send(struct worker *worker, struct json_object *message, int fd)
+{
+	if (!backlog_size(worker) && can_send(worker)) {
+		channel_send_fd(worker->control, message, fd);
+		return;
+	}
+	worker->backlog = worker->backlog ?: json_object_new_array();
+	if (worker->backlog && backlog_size(worker) < BACKLOG_MAX &&
+	    !json_object_array_add(worker->backlog, message))
+		return;
+	worker->lost += !strcmp(field_text(message, "kind") ?: "", "refused");
+	json_object_put(message);
+}

@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef SBX_WORKER_OWNER_H
+#define SBX_WORKER_OWNER_H
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* A process that holds the TCP or UDP socket with that local port, or 0 if none is found soon. */
+pid_t owner_of_port(bool udp, unsigned int port);
+
+#endif

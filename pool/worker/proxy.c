@@ -1,0 +1,200 @@
+// SPDX-License-Identifier: MIT
+#include "pool/worker/proxy.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/pidfd.h>
+#include <sys/socket.h>
+
+#include "base/file.h"
+#include "base/system.h"
+#include "pool/worker/news.h"
+#include "pool/worker/owner.h"
+#include "pool/worker/start.h"
+
+/* A proxy that ends sooner than the longest pause doubles the pause before the next. */
+#define PAUSE_MIN_MS 10
+#define PAUSE_MAX_MS 5000
+#define TEXT_MAX 1024
+
+static void ask_after(struct proxy *proxy, uint64_t ms)
+{
+	struct timeval pause = clock_interval(ms);
+
+	evtimer_add(proxy->retry, &pause);
+}
+
+/* Asks until one comes: the agent may be away, or out of processes. */
+static void on_retry(int fd, short what, void *context)
+{
+	struct worker *worker = context;
+
+	if (worker->control && !channel_is_busy(worker->control))
+		channel_send(worker->control, message_new("need_proxy"));
+	if (worker->proxy.served)
+		ask_after(&worker->proxy, worker->control ? PAUSE_MAX_MS : PAUSE_MAX_MS / 20);
+}
+
+static void copy_text(struct json_object *to, struct json_object *from, const char *key)
+{
+	const char *text = field_text(from, key) ?: "";
+
+	field_set(to, key, json_object_new_string_len(text, (int)strnlen(text, TEXT_MAX)));
+}
+
+static void name_process(struct json_object *report, pid_t pid)
+{
+	auto_buffer struct buffer comm = { 0 };
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%d/comm", pid);
+	if (file_read(AT_FDCWD, path, TEXT_MAX, &comm) || !comm.size)
+		return;
+	buffer_resize(&comm, comm.size - 1);
+	field_set_text(report, "comm", comm.data);
+}
+
+/* A client that has not waited for its answer is taken for the latest command. */
+static int serve_refused(void *owner, struct message *request, struct sbx_error *err)
+{
+	bool udp = !strcmp(field_text(request->json, "protocol") ?: "", "udp");
+	pid_t pid = owner_of_port(udp, field_number(request->json, "port"));
+	auto_close int pidfd = pid ? pidfd_open(pid, 0) : -1;
+	struct json_object *report = message_new("refused");
+	struct worker *worker = owner;
+
+	copy_text(report, request->json, "target");
+	copy_text(report, request->json, "rule");
+	field_set_flag(report, "allowed", field_flag(request->json, "allowed"));
+	field_set_number(report, "time_us", clock_wall_us());
+	field_set_number(report, "leaf",
+			 (pid ? leaf_id_of(&worker->leaves, pid) : 0) ?: worker->leaves.latest_id);
+	if (pid)
+		name_process(report, pid);
+	news_send(worker, report, pidfd);
+	news_count_lost(worker, field_number(request->json, "lost"));
+	channel_send(worker->proxy.channel, message_reply(request->json, "done"));
+	return 0;
+}
+
+static int serve_lost(void *worker, struct message *request, struct sbx_error *err)
+{
+	news_count_lost(worker, field_number(request->json, "count"));
+	return 0;
+}
+
+static int serve_socket(void *owner, struct message *request, struct sbx_error *err)
+{
+	auto_close int fd = socket(field_number(request->json, "family") == 6 ? AF_INET6 : AF_INET,
+				   SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	struct worker *worker = owner;
+
+	if (fd < 0)
+		return error_system(err, errno, "cannot make a socket in the sandbox");
+	channel_send_fd(worker->proxy.channel, message_reply(request->json, "socket"), fd);
+	return 0;
+}
+
+static int serve_used(void *owner, struct message *request, struct sbx_error *err)
+{
+	struct worker *worker = owner;
+
+	worker->spent = true;
+	return 0;
+}
+
+static int serve_ready(void *owner, struct message *request, struct sbx_error *err)
+{
+	struct worker *worker = owner;
+
+	if (!worker->proxy.served)
+		worker_ready(worker);
+	worker->proxy.served = true;
+	return 0;
+}
+
+static void on_message(void *owner, struct message *message)
+{
+	static const struct route routes[] = {
+		{ "ready", "", serve_ready },
+		{ "used", "", serve_used },
+		{ "refused", "target:s! rule:s! allowed:b protocol:s port:n", serve_refused },
+		{ "lost", "count:n!", serve_lost },
+		{ "socket", "family:n!", serve_socket },
+		{ NULL },
+	};
+	struct worker *worker = owner;
+
+	if (message_is(message, "error") && !worker->proxy.served)
+		news_send(worker, json_object_get(message->json), -1);
+	channel_route(worker->proxy.channel, routes, message);
+}
+
+static void on_closed(void *owner)
+{
+	struct worker *worker = owner;
+	struct proxy *proxy = &worker->proxy;
+	struct sbx_error err;
+
+	channel_free(take_ptr(&proxy->channel));
+	worker->spent = true;
+	if (!proxy->served) {
+		error_set(&err, SBX_ERR_INTERNAL, "the sandbox's proxy ended as it started");
+		news_send(worker, message_error(NULL, &err), -1);
+		return;
+	}
+	if (!proxy->pause_ms || clock_now_us() - proxy->started_us > PAUSE_MAX_MS * 1000ULL)
+		proxy->pause_ms = PAUSE_MIN_MS;
+	else if (proxy->pause_ms < PAUSE_MAX_MS / 2)
+		proxy->pause_ms *= 2;
+	ask_after(proxy, proxy->pause_ms);
+}
+
+int proxy_serve_new(void *owner, struct message *request, struct sbx_error *err)
+{
+	static const struct channel_handlers handlers = { on_message, on_closed };
+	struct worker *worker = owner;
+	struct proxy *proxy = &worker->proxy;
+
+	if (!proxy->retry || request->fd_count != 1)
+		return error_set(err, SBX_ERR_PROTOCOL, "no proxy was asked for");
+	channel_free(proxy->channel);
+	proxy->channel = channel_new(worker->loop, request->fds[0], &handlers, worker);
+	if (!proxy->channel)
+		return error_memory(err);
+	take_fd(&request->fds[0]);
+	evtimer_del(proxy->retry);
+	proxy->started_us = clock_now_us();
+	channel_send_fd(proxy->channel, message_new("rules"), proxy->rules_fd);
+	channel_send_fd(proxy->channel, message_new("listener"), WORKER_FD_LISTENER);
+	channel_send_fd(proxy->channel, message_new("resolver"), WORKER_FD_RESOLVER);
+	channel_send(proxy->channel, message_new("start"));
+	return 0;
+}
+
+int proxy_serve_rules(void *owner, struct message *request, struct sbx_error *err)
+{
+	struct proxy *proxy = &((struct worker *)owner)->proxy;
+
+	if (!proxy->retry || request->fd_count != 1)
+		return error_set(err, SBX_ERR_PROTOCOL, "there is no proxy to take rules");
+	close(proxy->rules_fd);
+	proxy->rules_fd = take_fd(&request->fds[0]);
+	if (proxy->channel)
+		channel_send_fd(proxy->channel, message_new("rules"), proxy->rules_fd);
+	return 0;
+}
+
+int proxy_init(struct worker *worker, struct sbx_error *err)
+{
+	struct proxy *proxy = &worker->proxy;
+
+	proxy->rules_fd = spec_pack_network(&worker->spec);
+	if (proxy->rules_fd < 0)
+		return error_system(err, proxy->rules_fd, "cannot keep the network's rules");
+	proxy->retry = evtimer_new(worker->loop, on_retry, worker);
+	if (!proxy->retry)
+		return error_memory(err);
+	on_retry(-1, 0, worker);
+	return 0;
+}

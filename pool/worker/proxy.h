@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The worker's side of sbx-proxy. The worker keeps the sockets and the rules, so a proxy that has
+ * ended can be replaced, and one that runs needs no agent.
+ */
+#ifndef SBX_WORKER_PROXY_H
+#define SBX_WORKER_PROXY_H
+
+#include "protocol/channel.h"
+
+struct worker;
+
+struct proxy {
+	struct channel *channel; /* NULL while there is none */
+	struct event *retry;
+	int rules_fd;
+	uint64_t started_us;
+	uint64_t pause_ms; /* before the next one is asked for */
+	bool served;	   /* one has got ready at some time */
+};
+
+/* Asks the agent for the first one. worker_ready() follows, or an error to the agent. */
+int proxy_init(struct worker *worker, struct sbx_error *err);
+/* The agent's `proxy` and `rules`. */
+int proxy_serve_new(void *worker, struct message *request, struct sbx_error *err);
+int proxy_serve_rules(void *worker, struct message *request, struct sbx_error *err);
+
+#endif

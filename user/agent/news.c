@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: MIT
+#include "agent/news.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "agent/lease.h"
+#include "agent/tail.h"
+#include "base/file.h"
+#include "base/system.h"
+#include "base/text.h"
+
+#define COMM_MAX 16
+#define TEXT_MAX 1024
+#define LOST_MAX UINT32_MAX
+
+/* The ID that the process has on the host, or 0. */
+static uint32_t host_pid(const struct message *message)
+{
+	auto_buffer struct buffer info = { 0 };
+	const char *line = NULL;
+	char path[48];
+	long pid;
+
+	snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", message->fds[0]);
+	if (message->fd_count && !file_read(AT_FDCWD, path, TEXT_MAX, &info))
+		line = strstr(info.data, "\nPid:");
+	pid = line ? strtol(line + strlen("\nPid:"), NULL, 10) : 0;
+	return pid > 0 ? pid : 0;
+}
+
+/* A report may have waited for the agent, but is no older than its sandbox. */
+static uint64_t time_of(const struct lease *lease, const struct message *message)
+{
+	uint64_t now_us = clock_wall_us(), time_us = field_number(message->json, "time_us");
+
+	return time_us <= now_us && now_us - time_us <= clock_now_us() - lease->began_us ? time_us
+											 : now_us;
+}
+
+static size_t add_escaped(struct buffer *texts, const struct message *message, const char *key,
+			  size_t limit)
+{
+	const char *text = field_text(message->json, key) ?: "";
+	size_t at = texts->size;
+
+	text_escape(texts, text, strnlen(text, limit));
+	buffer_add(texts, "", 1);
+	return at;
+}
+
+static void note_refusal(struct lease *lease, const struct message *message)
+{
+	auto_buffer struct buffer texts = { 0 };
+	size_t comm = add_escaped(&texts, message, "comm", COMM_MAX);
+	size_t target = add_escaped(&texts, message, "target", TEXT_MAX);
+	size_t rule = add_escaped(&texts, message, "rule", TEXT_MAX);
+	struct denial denial = { .time_us = time_of(lease, message), .count = 1 };
+
+	if (!texts.failed) {
+		denial.pid = host_pid(message);
+		denial.allowed = field_flag(message->json, "allowed");
+		denial.op = "connect";
+		denial.comm = texts.data + comm;
+		denial.target = texts.data + target;
+		denial.rule = texts.data + rule;
+	}
+	history_add(&lease->agent->history, &lease->subject, &denial);
+	/* An HTTP request belongs to no command. */
+	if (field_get(message->json, "leaf", json_type_int))
+		ledger_add(&lease->ledger, field_number(message->json, "leaf"), &denial);
+}
+
+static void note_loss(struct lease *lease, const struct message *message)
+{
+	uint64_t count = field_number(message->json, "count");
+	struct denial loss = { .time_us = clock_wall_us(),
+			       .count = count < LOST_MAX ? count : LOST_MAX };
+
+	history_add(&lease->agent->history, &lease->subject, &loss);
+	ledger_add(&lease->ledger, 0, &loss);
+}
+
+void news_receive(void *tenant, struct message *message)
+{
+	struct lease *lease = tenant;
+
+	if (message_is(message, "refused"))
+		note_refusal(lease, message);
+	else if (message_is(message, "lost"))
+		note_loss(lease, message);
+	tail_wake_all(lease->agent);
+}
