@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/cleanup.h"
+
 static const struct sbx_table_header *header_of(const uint32_t *table)
 {
 	return (const struct sbx_table_header *)table;
@@ -42,6 +44,28 @@ static const char *check_cells(const uint32_t *table)
 	return NULL;
 }
 
+/* Follows STATE's fallbacks, but none twice. */
+static bool reaches_header(const uint32_t *table, uint32_t state, uint8_t *seen)
+{
+	while (state > SBX_TABLE_HEADER_WORDS && !(seen[state / 8] >> state % 8 & 1)) {
+		seen[state / 8] |= 1U << state % 8;
+		state = SBX_CELL_VALUE(table[state]);
+	}
+	return state <= SBX_TABLE_HEADER_WORDS;
+}
+
+/* The header's words are not bounded like cells: from there a walk could enter another table. */
+static const char *check_states(const uint32_t *table, uint8_t *seen)
+{
+	const struct sbx_table_header *header = header_of(table);
+	bool strays = reaches_header(table, header->start, seen);
+
+	for (uint32_t at = SBX_TABLE_HEADER_WORDS; !strays && at < header->verdicts; at++)
+		if (SBX_CELL_LABEL(table[at]))
+			strays = reaches_header(table, SBX_CELL_VALUE(table[at]), seen);
+	return strays ? "a state lies in its header" : NULL;
+}
+
 static const char *check_rules(const uint32_t *table)
 {
 	const struct sbx_table_header *header = header_of(table);
@@ -77,16 +101,21 @@ static const char *check_texts(const uint32_t *table)
 
 int table_validate(const uint32_t *table, size_t size, struct sbx_error *err)
 {
+	auto_free uint8_t *seen = NULL; /* a bit for each word */
 	const char *fault;
 
 	if (size / 4 > SBX_TABLE_WORDS_MAX)
 		return error_set(err, SBX_ERR_LIMIT, "the compiled policy is larger than %u MiB",
 				 SBX_TABLE_WORDS_MAX >> 18);
+	seen = calloc(size / 32 + 1, 1);
+	if (!seen)
+		return error_memory(err);
 	if (size < sizeof(struct sbx_table_header) || size % 4)
 		fault = "it is cut short";
 	else
 		fault = check_layout(header_of(table), size);
-	fault = fault ?: check_cells(table) ?: check_rules(table) ?: check_texts(table);
+	fault = fault ?: check_cells(table) ?: check_states(table, seen);
+	fault = fault ?: check_rules(table) ?: check_texts(table);
 	return fault ? error_set(err, SBX_ERR_INVALID, "the compiled policy is invalid: %s", fault)
 		     : 0;
 }
@@ -95,9 +124,6 @@ static uint32_t step(const uint32_t *table, uint32_t state, unsigned char byte)
 {
 	uint32_t cell = table[state + byte];
 
-	/* Words of the header are not bounded like cells, so a state among them is a dead end. */
-	if (state <= SBX_TABLE_HEADER_WORDS)
-		return 0;
 	return SBX_CELL_VALUE(SBX_CELL_LABEL(cell) == byte ? cell : table[state]);
 }
 
@@ -106,8 +132,7 @@ static struct sbx_verdict verdict_of(const uint32_t *table, uint32_t state)
 	const struct sbx_table_header *header = header_of(table);
 	const struct sbx_verdict *verdicts = (const void *)(table + header->verdicts);
 
-	if (state <= SBX_TABLE_HEADER_WORDS ||
-	    SBX_CELL_VALUE(table[state - 1]) >= header->verdict_count)
+	if (SBX_CELL_VALUE(table[state - 1]) >= header->verdict_count)
 		return (struct sbx_verdict){ .denied = UINT16_MAX };
 	return verdicts[SBX_CELL_VALUE(table[state - 1])];
 }
