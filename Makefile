@@ -7,6 +7,7 @@ CLANG ?= clang
 BPFTOOL ?= $(shell PATH="$$PATH:/usr/sbin:/sbin" command -v bpftool)
 OBJCOPY ?= objcopy
 PKG_CONFIG ?= pkg-config
+comma := ,
 Q := $(if $(V),,@)
 say = $(if $(V),,@printf '  %-7s %s\n' $(1) $@)
 
@@ -34,7 +35,8 @@ endef
 define link
 $(call say,LD)
 $(Q)mkdir -p $(@D)
-$(Q)$(CC) $(CFLAGS) $(SBX_LDFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) $(call libs,$(1)) $(2)
+$(Q)$(CC) $(CFLAGS) $(SBX_LDFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) \
+	$(call libs,$(1)) $(2)
 endef
 
 # Parts. Each program links only those that it needs.
@@ -151,10 +153,30 @@ $(O)/tests/unit/%: $(O)/asan/tests/unit/%.o $(call objects,tests/unit/support/*.
 		$(O)/asan/parts.a
 	$(call link,cmocka $(PARTS_LIBS),$(SANITIZE))
 # Each fuzz target is linked twice: with libFuzzer, and with a main() that replays its corpus.
-$(O)/fuzz/%: $(O)/fuzz-obj/tests/fuzz/%.o $(O)/fuzz-obj/parts.a
-	$(call link,$(PARTS_LIBS),$(SANITIZE) -fsanitize=fuzzer)
-$(O)/tests/fuzz/%: $(O)/asan/tests/fuzz/%.o $(O)/asan/tests/fuzz/support/replay.o $(O)/asan/parts.a
-	$(call link,$(PARTS_LIBS),$(SANITIZE))
+FUZZ_SUPPORT := $(filter-out %/replay.c,$(wildcard tests/fuzz/support/*.c))
+FUZZ_LIBS := $(PARTS_LIBS) libseccomp libcap libmnl
+FUZZ_FLAGS = $(SANITIZE) $(addprefix -Wl$(comma)@,$(filter %.wrap,$^))
+$(O)/fuzz/%: $(O)/fuzz-obj/tests/fuzz/%.o $(call objects,$(FUZZ_SUPPORT),fuzz-obj) \
+		$(O)/fuzz-obj/parts.a
+	$(call link,$(FUZZ_LIBS),$(FUZZ_FLAGS) -fsanitize=fuzzer)
+$(O)/tests/fuzz/%: $(O)/asan/tests/fuzz/%.o $(call objects,tests/fuzz/support/*.c,asan) \
+		$(O)/asan/parts.a
+	$(call link,$(FUZZ_LIBS),$(FUZZ_FLAGS))
+# The two servers, without the files that start, confine and kill. tests/fuzz/NAME stands in for
+# those, and a call of theirs or of outside.wrap's that has no stand-in does not link.
+fuzzed = $(filter-out $(2),$(wildcard $(1) tests/fuzz/dialogue/*.c))
+FUZZED_AGENT := $(call fuzzed,$(AGENT) tests/fuzz/agent/*.c,user/agent/main.c user/agent/admit.c \
+	user/agent/listener.c user/enforcer/enforcer.c user/enforcer/bpf/% \
+	$(patsubst %,pool/%.c,cgroup mounts network proxy spawn))
+FUZZED_WORKER := pool/worker/files/serve.c $(call fuzzed,$(WORKER) tests/fuzz/worker/*.c,\
+	pool/worker/files/% \
+	$(patsubst %,pool/worker/%.c,filter inherit landlock launch leaf main reset scratch))
+$(O)/fuzz/agent: $(call objects,$(FUZZED_AGENT),fuzz-obj)
+$(O)/tests/fuzz/agent: $(call objects,$(FUZZED_AGENT),asan)
+$(O)/fuzz/worker: $(call objects,$(FUZZED_WORKER),fuzz-obj)
+$(O)/tests/fuzz/worker: $(call objects,$(FUZZED_WORKER),asan)
+$(foreach name,agent worker,$(O)/fuzz/$(name) $(O)/tests/fuzz/$(name)): \
+	tests/fuzz/dialogue/outside.wrap
 $(O)/tests/selftests/%: $(O)/obj/tests/selftests/%.o \
 		$(call objects,tests/selftests/*/*.c $(LIBRARY))
 	$(call link,$(LIBRARY_LIBS))

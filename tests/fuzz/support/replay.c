@@ -5,17 +5,19 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "fence.h"
 #include "target.h"
 
 #define INPUT_MAX (1U << 20)
 
-int main(void)
+int main(int argc, char **argv)
 {
 	auto_closedir DIR *corpus = NULL;
 	const struct dirent *entry;
 	char path[PATH_MAX];
 	int count = 0;
 
+	LLVMFuzzerInitialize(&argc, &argv);
 	snprintf(path, sizeof(path), "tests/fuzz/corpus/%s", program_invocation_short_name);
 	corpus = file_list(AT_FDCWD, path);
 	require(corpus);

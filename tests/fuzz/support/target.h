@@ -5,6 +5,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -16,5 +17,21 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 			abort();                                                        \
 		}                                                                       \
 	} while (0)
+
+/* For a test's own hot loop, whose branches would only slow and mislead the fuzzer. */
+#ifdef __clang__
+#define NOT_GUIDING __attribute__((no_sanitize("coverage")))
+#else
+#define NOT_GUIDING
+#endif
+
+/* The input up to its first NUL, which the caller frees. */
+static inline char *input_text(const uint8_t *data, size_t size)
+{
+	char *text = strndup((const char *)data, size);
+
+	require(text);
+	return text;
+}
 
 #endif
