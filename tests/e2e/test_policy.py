@@ -9,7 +9,7 @@ from support.checks import assert_refused
 
 pytestmark = pytest.mark.any_kernel
 
-PRESETS = {"workspace", "read-only", "strict"}
+PRESETS = {"workspace", "read-only", "strict", "node", "python", "rust", "go", "github"}
 
 
 def listed(client):

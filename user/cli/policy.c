@@ -5,6 +5,7 @@
 
 #include "base/install.h"
 #include "cli/cli.h"
+#include "cli/init.h"
 #include "policy/name.h"
 #include "policy/path.h"
 #include "policy/policy.h"
@@ -98,6 +99,8 @@ static int forget(struct cli *cli)
 }
 
 const struct command policy_commands[] = {
+	{ "policy init", "[FILE]", "Write a starter policy for a project's toolchains", policy_init,
+	  TAKES(WORKSPACE) | TAKES(TIMEOUT), 0, 1 },
 	{ "policy load", "FILE", "Check a policy, and have the agent keep it under its name", load,
 	  TAKES(JSON), 1, 1 },
 	{ "policy list", "", "List the presets and the loaded policies", list, TAKES(JSON) },

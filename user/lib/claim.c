@@ -8,11 +8,14 @@
 #include "base/system.h"
 #include "lib/options.h"
 #include "lib/store.h"
+#include "policy/caches.h"
 #include "policy/path.h"
 #include "policy/view.h"
 
 /* How often a request starts over because the policy or its paths changed under it. */
 #define ATTEMPTS_MAX 4
+/* The cache folders, and then what belongs in them. */
+#define CACHE_ROUNDS 2
 
 /* A policy as resolved at one time. It never changes, so threads share it. */
 struct resolution {
@@ -20,6 +23,7 @@ struct resolution {
 	atomic_bool used;
 	struct sbx_client *client;
 	struct policy *policy;
+	struct buffer absent_caches;
 	struct plan plan;
 	struct profile *profile;
 	uint64_t revision; /* of the agent's store, if the policy came from there */
@@ -32,6 +36,7 @@ static void resolution_put(struct resolution *resolution)
 		return;
 	profile_put(resolution->profile);
 	plan_done(&resolution->plan);
+	buffer_done(&resolution->absent_caches);
 	policy_free(resolution->policy);
 	free(resolution);
 }
@@ -80,6 +85,7 @@ static int resolve(const struct sbx_policy *policy, struct resolution **out, str
 	fresh->users = 1;
 	fresh->client = policy->client;
 	ret = policy_resolve(&request, &fresh->policy, err);
+	ret = ret ?: caches_fit(fresh->policy, &fresh->absent_caches, err);
 	if (ret)
 		return ret;
 	fresh->plan = (struct plan){ &policy->client->host, fresh->policy, policy->best_effort };
@@ -125,6 +131,19 @@ static int take_current(struct sbx_policy *policy, bool anew, struct resolution 
 	return 0;
 }
 
+static int take_with_caches(struct sbx_policy *policy, bool anew, struct resolution **out,
+			    struct sbx_error *err)
+{
+	int ret = take_current(policy, anew, out, err);
+
+	for (int round = 0; !ret && round < CACHE_ROUNDS && caches_make(&(*out)->absent_caches);
+	     round++) {
+		resolution_put(take_ptr(out));
+		ret = take_current(policy, true, out, err);
+	}
+	return ret;
+}
+
 static int send_with_spec(const struct resolution *resolution, struct line *line,
 			  struct json_object *request, struct message *reply, struct sbx_error *err)
 {
@@ -166,7 +185,7 @@ int claim_call(struct sbx_policy *policy, struct line *line, struct json_object 
 
 	for (int attempt = 1;; attempt++) {
 		auto_resolution struct resolution *resolution = NULL;
-		int ret = take_current(policy, attempt > 1, &resolution, err);
+		int ret = take_with_caches(policy, attempt > 1, &resolution, err);
 
 		ret = ret ?: ask(resolution, line, owned, reply, err);
 		if (ret)

@@ -224,7 +224,7 @@ static int load_file(struct loader *loader, const char *path, const struct layer
 			return error_set(loader->err, SBX_ERR_INVALID,
 					 "%s extends itself: the files form a cycle", trace.real);
 	for (size_t i = 0; i < layers->count; i++) {
-		if (!strcmp(layers->items[i].real, trace.real)) {
+		if (!strcmp(layers->items[i].real ?: "", trace.real)) {
 			*ancestors |= layers->items[i].ancestors | 1ULL << i;
 			return 0;
 		}
@@ -252,6 +252,55 @@ static int load_fetched(struct loader *loader, const struct policy_request *requ
 	return load_text(loader, &model, NULL, &text, &ancestors);
 }
 
+/* Gives the default base to a policy whose presets are all toolchains. */
+static int add_base(struct loader *loader)
+{
+	struct layers *layers = loader->layers;
+	struct layer *layer, *own = &layers->items[layers->count - 1];
+	uint64_t presets = 0, ancestors = 0;
+	struct layer base;
+	int ret;
+
+	for (layer = layers->items; layer <= own; layer++) {
+		if (layer->by_name && policy_is_base(layer->label))
+			return 0;
+		presets |= (uint64_t)layer->by_name << (layer - layers->items);
+	}
+	if (!presets)
+		return 0;
+	for (layer = layers->items; layer < own; layer++) {
+		if (layer->preset || layer->ancestors & presets || !layer_get(layer, "fs", "read"))
+			continue;
+		ret = error_set(
+			loader->err, SBX_ERR_INVALID,
+			"%s: extends: a toolchain preset would bring \"%s\", which reads more than %s",
+			own->label, POLICY_DEFAULT, layer->label);
+		error_hint(loader->err, "also extend \"workspace\", \"read-only\" or \"strict\"");
+		return ret;
+	}
+	ret = load_preset(loader, POLICY_DEFAULT, &ancestors);
+	if (ret)
+		return ret;
+	/* The policy's own file stays last. Neither of the two is any layer's ancestor. */
+	base = layers->items[layers->count - 1];
+	layers->items[layers->count - 1] = *own;
+	*own = base;
+	return 0;
+}
+
+static struct json_object *rules_of(const struct layers *layers, const struct layer *layer,
+				    enum rule_kind kind)
+{
+	struct json_object *mode = layers_get(layers, "net", "mode", NULL);
+	const struct rule_info *info = &rule_infos[kind];
+
+	/* The presets list names, which mean nothing on the host's network. */
+	if (kind == RULE_NET_ALLOW && layer->preset && mode &&
+	    !strcmp(json_object_get_string(mode), "host"))
+		return NULL;
+	return info->key ? layer_get(layer, info->section, info->key) : NULL;
+}
+
 static int list_rules(struct layers *layers, struct sbx_error *err)
 {
 	auto_buffer struct buffer rules = { 0 };
@@ -262,9 +311,7 @@ static int list_rules(struct layers *layers, struct sbx_error *err)
 		struct json_object *set = layer_get(layer, "env", "set");
 
 		for (enum rule_kind kind = 0; kind < RULE_KINDS; kind++) {
-			const struct rule_info *info = &rule_infos[kind];
-			struct json_object *list =
-				info->key ? layer_get(layer, info->section, info->key) : NULL;
+			struct json_object *list = rules_of(layers, layer, kind);
 
 			own += layer->preset ? 0 : jsonc_count(list);
 			if (own > POLICY_RULES_MAX)
@@ -352,11 +399,14 @@ static char *file_policy_name(const struct layer *layer)
 	return strndup(name, utf8_cut(name, size < POLICY_NAME_MAX ? size : POLICY_NAME_MAX));
 }
 
-static int finish(struct layers *layers, struct sbx_error *err)
+static int finish(struct loader *loader)
 {
-	if (!layers->name || layers->files.failed)
-		return error_memory(err);
-	return list_rules(layers, err) ?: apply_drops(layers, err);
+	struct layers *layers = loader->layers;
+	int ret = add_base(loader);
+
+	if (!ret && (!layers->name || layers->files.failed))
+		return error_memory(loader->err);
+	return ret ?: list_rules(layers, loader->err) ?: apply_drops(layers, loader->err);
 }
 
 int layers_load_file(struct layers *layers, const struct policy_request *request, struct view *view,
@@ -374,7 +424,7 @@ int layers_load_file(struct layers *layers, const struct policy_request *request
 	if (ret)
 		return ret;
 	layers->name = file_policy_name(&layers->items[layers->count - 1]);
-	return finish(layers, err);
+	return finish(&loader);
 }
 
 int layers_load(struct layers *layers, const struct policy_request *request, struct view *view,
@@ -392,5 +442,5 @@ int layers_load(struct layers *layers, const struct policy_request *request, str
 	if (ret)
 		return ret;
 	layers->name = strdup(name);
-	return finish(layers, err);
+	return finish(&loader);
 }

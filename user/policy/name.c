@@ -4,13 +4,25 @@
 #include <string.h>
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
+/* These come first in the list. */
+#define BASE_PRESETS 3
 
-const char *const policy_presets[] = { "workspace", "read-only", "strict", NULL };
+const char *const policy_presets[] = {
+	"workspace", "read-only", "strict", "node", "python", "rust", "go", "github", NULL,
+};
 
 bool policy_is_preset(const char *name)
 {
 	for (const char *const *preset = policy_presets; *preset; preset++)
 		if (!strcmp(*preset, name))
+			return true;
+	return false;
+}
+
+bool policy_is_base(const char *name)
+{
+	for (size_t i = 0; i < BASE_PRESETS; i++)
+		if (!strcmp(policy_presets[i], name))
 			return true;
 	return false;
 }

@@ -12,6 +12,8 @@
 /* The presets' names, null-terminated. */
 extern const char *const policy_presets[];
 bool policy_is_preset(const char *name);
+/* Whether a preset says what a sandbox reads and writes. The others add a toolchain to one. */
+bool policy_is_base(const char *name);
 
 /* Accepts a name that a policy can be loaded under: safe as a file name, and no preset's. */
 int policy_name_check(const char *name, struct sbx_error *err);

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "enforcer/floor.h"
 #include "enforcer/landlock/abi.h"
+#include "policy/caches.h"
 #include "policy/path.h"
 #include "policy/pattern.h"
 #include "policy/rule.h"
@@ -124,7 +125,8 @@ static void add_granted(struct collector *collector, const char *granted)
 	char path[PATH_MAX];
 
 	add(collector, granted, plan_rule_shows(rule) ? POINT_SHOWN : 0);
-	if (exists || rule->kind != RULE_WRITE)
+	/* A cache is made before a sandbox starts, or else is not used. */
+	if (exists || rule->kind != RULE_WRITE || rule_is_cache(rule))
 		return;
 	snprintf(path, sizeof(path), "%s", granted);
 	while (!look(collector, path).type && ascend(path))
