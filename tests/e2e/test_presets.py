@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: MIT
-"""What the three presets allow."""
+"""What the presets allow."""
 import os
 
 import pytest
 
 from support import git
-from support.checks import assert_reported, is_unenforced
+from support.checks import assert_refused, assert_reported, is_unenforced
 
 ATTEMPTS = """
 try() { (eval "$2") >/dev/null 2>&1 && echo "$1"; }
@@ -76,3 +76,111 @@ def test_strict_protects_repositories_at_any_depth(sbx):
     # To find them, landlock would have to scan the tree.
     assert len(outcome.ok().split()) == (1 if sbx.bpf else 3)
     assert is_unenforced(outcome, "git") == (not sbx.bpf)
+
+
+TOOLCHAINS = ["node", "python", "rust", "go", "github"]
+# Programs, settings and caches that tools outside a sandbox trust.
+TRUSTED = """.cargo/bin/cargo .cargo/config.toml .cargo/registry/src/lib.rs .rustup/settings.toml
+go/bin/gopls go/pkg/mod/a.go .cache/go-build/a .config/go/env .local/bin/uv .cache/pip/wheels/a
+.cache/uv/a .config/pip/pip.conf .pyenv/shims/python .npm/_npx/a .nvm/nvm.sh .cache/node-gyp/a
+.local/share/pnpm/pnpm .cache/sbx/other/a notes""".split()
+FILL_CACHES = (
+    'for d in "$npm_config_cache" "$PIP_CACHE_DIR" "$CARGO_HOME" "$GOCACHE";'
+    ' do mkdir -p "$d" && true >"$d/entry" && echo "$d" || exit; done'
+)
+
+
+def cache_places(root):
+    names = ("node/npm", "python/pip", "rust/cargo", "go/build")
+    return [f"{root}/.cache/sbx/{name}" for name in names]
+
+
+@pytest.mark.native
+@pytest.mark.parametrize("base", [None, "read-only", "strict"])
+def test_toolchains_keep_their_base(user, base):
+    furnish(user)
+    for name in TRUSTED:
+        user.write(user.home / name)
+    writes = "cd; for f in %s; do (true >>$f || true >$f.new) 2>&- && echo $f; done; :"
+    writes %= " ".join(TRUSTED)
+    assert user.unconfined(writes).ok().split() == TRUSTED
+    bases = [base] if base else []
+    for extends in (bases + TOOLCHAINS, TOOLCHAINS + bases):
+        outcome = user.run(f"{ATTEMPTS}; {writes}", {"extends": extends})
+        assert set(outcome.ok().split()) == ALLOWED[base]
+    mix = user.policy({"name": f"mix-{base}", "extends": bases + TOOLCHAINS})
+    user.ctl("policy", "load", mix).ok()
+    outcome = user.run(ATTEMPTS, f"mix-{base}")
+    user.ctl("policy", "remove", f"mix-{base}").ok()
+    assert set(outcome.ok().split()) == ALLOWED[base]
+
+
+@pytest.mark.native
+@pytest.mark.parametrize(
+    "preset, destinations",
+    {
+        "node": "nodejs.org:443",
+        "python": "pypi.org:443 files.pythonhosted.org:443",
+        "rust": "index.crates.io:443 static.crates.io:443",
+        "go": "proxy.golang.org:443 sum.golang.org:443",
+        "github": "github.com:22 api.github.com:443 release-assets.githubusercontent.com:443",
+    }.items(),
+)
+def test_a_toolchain_alone(user, preset, destinations):
+    furnish(user)
+    assert set(user.run(ATTEMPTS, preset).ok().split()) == ALLOWED["workspace"]
+    assert os.listdir(user.home / ".cache/sbx") == [preset]
+    for destination in destinations.split():
+        user.ctl("policy", "explain", preset, "connect", destination).ok()
+    user.ctl("policy", "explain", preset, "connect", "example.org:443").failed(1)
+
+
+@pytest.mark.native
+def test_a_toolchain_does_not_widen_a_base_of_your_own(user):
+    own = user.write(user.outside / "own.json", '{"fs": {"read": ["/usr", "/etc"]}}')
+    assert_refused(user, {"extends": [own, "node"]}, "own.json", "also extend")
+    user.run("true", {"extends": [own, "node", "strict"]}).ok()
+    on_host = user.policy({"extends": "python", "net": {"mode": "host"}})
+    user.ctl("policy", "explain", on_host, "write", user.workspace).ok()
+
+
+@pytest.mark.any_kernel
+def test_caches_are_made_for_a_sandbox_only(user):
+    policy = user.policy({"extends": TOOLCHAINS})
+    assert "held      fs.write: ~/.cache/sbx/go\n" in user.ctl("policy", "check", policy).ok()
+    assert os.listdir(user.home) == []
+    assert user.run(FILL_CACHES, policy).ok().split() == cache_places(user.home)
+    assert (user.home / ".cache/sbx/go/build/entry").exists()
+    assert (user.home / ".cache/sbx").stat().st_mode & 0o777 == 0o700
+    assert os.listdir(user.workspace) == []
+
+
+@pytest.mark.native
+def test_caches_that_cannot_be_made_are_private(user):
+    def check(home=user.home, flags=()):
+        before = sorted(user.folder.glob("*/**/*"))
+        outcome = user.run(FILL_CACHES, {"extends": TOOLCHAINS}, flags, env={"HOME": str(home)})
+        assert outcome.ok().split() == cache_places("/tmp")
+        assert sorted(user.folder.glob("*/**/*")) == before
+
+    user.mkdir(user.outside / "go")
+    check(user.outside / "absent")
+    check(flags=["-C", user.home])
+    user.home.chmod(0o555)
+    check()
+    user.home.chmod(0o755)
+    for link in (".cache/sbx", ".cache/sbx/go"):
+        user.mkdir((user.home / link).parent)
+        (user.home / link).symlink_to(user.outside if link.endswith("sbx") else user.outside / "go")
+        user.own(user.home / link)
+        outcome = user.run(f"echo $GOCACHE; ! (true >{user.outside}/go/new)", "go")
+        assert outcome.ok() == "/tmp/.cache/sbx/go/build\n"
+        assert os.listdir(user.outside) == ["go"]
+        (user.home / link).unlink()
+
+
+@pytest.mark.native
+def test_the_cache_folder_may_lie_elsewhere(user):
+    (user.home / ".cache").symlink_to(user.outside)
+    assert user.run(FILL_CACHES, {"extends": TOOLCHAINS}).ok().split() == cache_places(user.home)
+    assert (user.outside / "sbx/go/build/entry").exists()

@@ -67,8 +67,8 @@ static void visit_variables(const char *pattern, int flags, void *context,
 /* The first value for a key counts. */
 static void keep_setting(struct json_object *settings, const char *key, const char *value)
 {
-	if (!field_text(settings, key))
-		field_set_text(settings, key, value);
+	if (settings && !field_text(settings, key))
+		json_object_object_add(settings, key, json_object_new_string(value));
 }
 
 static void keep_npm_variable(void *settings, const char *name, const char *value)
