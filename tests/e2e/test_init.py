@@ -97,6 +97,7 @@ def test_npm_scopes_and_credentials(user):
     outcome = init(user, PATH=os.path.dirname(shutil.which("npm")) + ":/usr/bin")
     hosts = {f"{name}.example.org:443" for name in ("feeds", "mine", "theirs")}
     assert outcome.allow == hosts | {"npm.example.org:8443", "10.1.2.3:80"}
+    outcome.set.pop("npm_config_cafile", "which the machine's own settings may name")
     assert outcome.set == {
         "npm_config_registry": "https://npm.example.org:8443/all/",
         "npm_config_@feed:registry": feed,
@@ -134,6 +135,9 @@ def test_python_and_go_settings(user):
         "GOPROXY": "https://go.example.org|http://localhost:3000/go,direct",
         "GOSUMDB": "off",
     }
+    answering(user, "pip", f"global.index-url='https://me:{SECRET}@file.example.org/simple'\n")
+    outcome = init(user)
+    assert "file.example.org:443" in outcome.allow and "PIP_INDEX_URL" not in outcome.set
 
 
 def test_a_project_cannot_open_more_than_public_hosts(user):
@@ -150,10 +154,10 @@ def test_a_project_cannot_open_more_than_public_hosts(user):
     assert '// "localhost:2375"' in outcome.out and "allowing crates.example.org" in outcome.err
 
     user.write(
-        ".cargo/config.toml", "".join(tables[-1].replace("es.", f"{n}.") for n in range(999))
+        ".cargo/config.toml", "".join(tables[-1].replace("crates", f"n{n}") for n in range(999))
     )
     outcome = init(user)
-    assert len(outcome.allow) == 49 and "Only the first 50 hosts" in outcome.out
+    assert len(outcome.allow) == 100 and "Only the first 100 hosts" in outcome.out
 
 
 def test_answers_stay_text(user):

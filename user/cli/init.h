@@ -5,6 +5,14 @@
 
 #include "cli/cli.h"
 
+enum entry_kind {
+	ENTRY_NOTE,
+	ENTRY_VARIABLE,
+	ENTRY_HOST,
+	ENTRY_PROJECT_HOST,
+	ENTRY_KINDS,
+};
+
 /* A policy in the making. The buffers hold lines of its text, unless they say otherwise. */
 struct draft {
 	const char *workspace; /* canonical */
@@ -15,7 +23,8 @@ struct draft {
 	struct buffer hosts;
 	struct buffer variables;
 	struct json_object *said; /* a key for each note, host and variable so far */
-	size_t host_count;
+	size_t counts[ENTRY_KINDS];
+	size_t bytes_read;
 };
 
 /* Where a URL was found. */

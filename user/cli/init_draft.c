@@ -8,8 +8,7 @@
 #include "cli/init.h"
 #include "policy/reach.h"
 
-#define HOSTS_MAX 50
-#define REMARKS_MAX 500
+#define ENTRIES_MAX 100
 #define URL_MAX 2048
 
 struct url {
@@ -30,15 +29,24 @@ void draft_done(struct draft *draft)
 	json_object_put(draft->said);
 }
 
-static bool is_new(struct draft *draft, const char *kind, const char *text)
+/* Each kind has a limit of its own, so that a project cannot crowd out the user's settings. */
+static bool is_new(struct draft *draft, enum entry_kind kind, const char *text)
 {
+	static const char *const names[ENTRY_KINDS] = { "notes", "variables", "hosts of yours",
+							"hosts of the project's" };
 	auto_buffer struct buffer key = { 0 };
 
-	buffer_printf(&key, "%s %s", kind, text);
-	if (key.failed || json_object_object_get_ex(draft->said, key.data, NULL) ||
-	    json_object_object_length(draft->said) >= REMARKS_MAX)
+	buffer_printf(&key, "%d %s", kind, text);
+	if (key.failed || json_object_object_get_ex(draft->said, key.data, NULL))
 		return false;
-	return !json_object_object_add(draft->said, key.data, NULL);
+	if (draft->counts[kind]++ < ENTRIES_MAX)
+		return !json_object_object_add(draft->said, key.data, NULL);
+	if (draft->counts[kind] == ENTRIES_MAX + 1) {
+		buffer_printf(&draft->notes, "// Only the first %d %s are listed.\n", ENTRIES_MAX,
+			      names[kind]);
+		cli_say("Only the first %d %s are listed.", ENTRIES_MAX, names[kind]);
+	}
+	return false;
 }
 
 static void add_quoted(struct buffer *out, const char *text)
@@ -73,7 +81,7 @@ void draft_note(struct draft *draft, const char *format, ...)
 	va_start(args, format);
 	vsnprintf(text, sizeof(text), format, args);
 	va_end(args);
-	if (!is_new(draft, "note", text))
+	if (!is_new(draft, ENTRY_NOTE, text))
 		return;
 	add_comment(&draft->notes, text);
 	cli_say("%s", text);
@@ -86,7 +94,7 @@ void draft_set(struct draft *draft, const char *name, const char *value)
 			   name);
 		return;
 	}
-	if (!is_new(draft, "set", name))
+	if (!is_new(draft, ENTRY_VARIABLE, name))
 		return;
 	buffer_add_text(&draft->variables, "      ");
 	add_quoted(&draft->variables, name);
@@ -167,12 +175,8 @@ static void add_host(struct draft *draft, const struct url *url, const struct or
 {
 	const char *objection = find_objection(url, origin);
 
-	if (!is_new(draft, "host", url->rule))
+	if (!is_new(draft, origin->project ? ENTRY_PROJECT_HOST : ENTRY_HOST, url->rule))
 		return;
-	if (draft->host_count++ >= HOSTS_MAX) {
-		draft_note(draft, "Only the first %d hosts are listed.", HOSTS_MAX);
-		return;
-	}
 	if (objection)
 		draft_note(draft, "%s (%.200s) is commented out: %s.", url->rule, origin->label,
 			   objection);

@@ -9,7 +9,8 @@
 #include "cli/init.h"
 
 #define FOLDERS_MAX 1000
-#define SETTINGS_MAX (16U << 20)
+/* For all files together. Lock files are the large ones. */
+#define SETTINGS_MAX (64U << 20)
 #define BLANKS " \t\r"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
@@ -73,8 +74,14 @@ bool settings_read(struct draft *draft, const char *path, struct buffer *text)
 	/* Merely opening a device can set it off. */
 	if (stat(path, &st) || !S_ISREG(st.st_mode) || !st.st_size)
 		return false;
+	if (st.st_size > (off_t)(SETTINGS_MAX - draft->bytes_read)) {
+		draft_note(draft, "%.300s was not read: the settings are over %u MiB in all.", path,
+			   SETTINGS_MAX >> 20);
+		return false;
+	}
+	draft->bytes_read += st.st_size;
 	fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-	ret = fd < 0 ? -errno : file_read_fd(fd, SETTINGS_MAX, text);
+	ret = fd < 0 ? -errno : file_read_fd(fd, st.st_size, text);
 	if (ret)
 		draft_note(draft, "%.300s was not read: %s.", path, strerror(-ret));
 	else if (text->size && !strncmp(text->data, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))

@@ -203,6 +203,11 @@ static void ask_pip(struct draft *draft)
 		/* pip can read its own file, and a variable would hide the password in it. */
 		bool stays = value && strchr(value, '@') && !getenv(variable);
 
+		if (stays && wanted[i].urls)
+			draft_note(
+				draft,
+				"pip's %s may hold a password, so it stays in pip's own file, which `strict` cannot read.",
+				wanted[i].key);
 		if (value && wanted[i].urls)
 			draft_carry(draft, "pip's settings", stays ? NULL : variable, value, " ");
 		else if (value && !strchr(value, '@'))
