@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: MIT
+/* sbx-proxy: a sandbox's only way to the network. See proxy/start.h and docs/network.md. */
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <utlist.h>
+
+#include "base/file.h"
+#include "base/system.h"
+#include "base/text.h"
+#include "proxy/confine.h"
+#include "proxy/relay/entrance.h"
+#include "proxy/relay/inbound.h"
+#include "proxy/relay/outbound.h"
+#include "proxy/relay/resolver.h"
+#include "proxy/start.h"
+
+static void complain(const struct sbx_error *err)
+{
+	fputs("sbx-proxy: ", stderr);
+	text_print(stderr, err->message);
+	fputc('\n', stderr);
+}
+
+/* The worker passes the error on to whoever waits for the sandbox. */
+static _Noreturn void give_up(struct json_object *request, const struct sbx_error *err)
+{
+	if (wire_send(PROXY_FD_CONTROL, message_error(request, err), NULL, 0,
+		      &(struct sbx_error){ 0 }))
+		complain(err);
+	exit(EXIT_FAILURE);
+}
+
+static int take_descriptor(struct message *message, int *fd, struct sbx_error *err)
+{
+	if (message->fd_count != 1 || *fd >= 0)
+		return error_set(err, SBX_ERR_PROTOCOL,
+				 "\"%s\" must come once, with one descriptor", message->kind);
+	*fd = take_fd(&message->fds[0]);
+	return 0;
+}
+
+static int read_rules(struct proxy *proxy, struct message *message, struct sbx_error *err)
+{
+	auto_json struct json_object *json = NULL;
+	auto_buffer struct buffer text = { 0 };
+	auto_close int fd = -1;
+	int ret = take_descriptor(message, &fd, err);
+
+	if (ret)
+		return ret;
+	ret = lseek(fd, 0, SEEK_SET) ? -errno : file_read_fd(fd, RULES_SIZE_MAX, &text);
+	if (ret)
+		return error_system(err, ret, "cannot read the network's rules");
+	json = json_tokener_parse(text.data ?: "");
+	reach_done(&proxy->reach);
+	return reach_read(&proxy->reach, json, err);
+}
+
+static int take_rules(struct proxy *proxy, struct message *message, struct sbx_error *err)
+{
+	struct connection *connection;
+	int ret = read_rules(proxy, message, err);
+
+	proxy->has_rules = !ret;
+	if (ret || !proxy->started)
+		return ret;
+	DL_FOREACH(proxy->connections, connection)
+		if (connection->purpose == PURPOSE_OUTBOUND)
+			outbound_judge_again(connection);
+	/* A port that is taken is no reason to cut a running sandbox off. */
+	if (inbound_follow_rules(proxy, err))
+		complain(err);
+	return 0;
+}
+
+static int start(struct proxy *proxy, struct message *message, struct sbx_error *err)
+{
+	int ret;
+
+	if (proxy->started || !proxy->has_rules || proxy->listener_fd < 0 || proxy->resolver_fd < 0)
+		return error_set(err, SBX_ERR_PROTOCOL,
+				 "\"start\" must come once, after the rules and both sockets");
+	ret = inbound_follow_rules(proxy, err);
+	ret = ret ?: entrance_open(proxy, err);
+	ret = ret ?: resolver_open(proxy, err);
+	if (ret)
+		return ret;
+	proxy->started = true;
+	channel_send(proxy->worker.channel, message_reply(message->json, "ready"));
+	return 0;
+}
+
+static void on_message(void *owner, struct message *message)
+{
+	struct proxy *proxy = owner;
+	struct sbx_error err;
+	int ret = 0;
+
+	if (message_is(message, "rules"))
+		ret = take_rules(proxy, message, &err);
+	else if (message_is(message, "listener"))
+		ret = take_descriptor(message, &proxy->listener_fd, &err);
+	else if (message_is(message, "resolver"))
+		ret = take_descriptor(message, &proxy->resolver_fd, &err);
+	else if (message_is(message, "start"))
+		ret = start(proxy, message, &err);
+	else if (!questions_take_answer(&proxy->worker, message))
+		ret = error_set(&err, SBX_ERR_PROTOCOL, "the proxy did not expect \"%.64s\"",
+				message->kind);
+	if (ret)
+		give_up(message->json, &err);
+}
+
+static void on_closed(void *owner)
+{
+	exit(EXIT_SUCCESS);
+}
+
+static void raise_descriptor_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit))
+		return;
+	limit.rlim_cur = limit.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+static int prepare(struct proxy *proxy, struct sbx_error *err)
+{
+	static const struct channel_handlers handlers = { on_message, on_closed };
+	int ret = confine(NULL, err) ?: settings_read(&proxy->settings, err);
+
+	if (ret)
+		return ret;
+	raise_descriptor_limit();
+	proxy->listener_fd = proxy->resolver_fd = -1;
+	proxy->spare_fd = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
+	proxy->loop = event_base_new();
+	if (!proxy->loop)
+		return error_system(err, errno, "cannot make the proxy's event loop");
+	proxy->lookups = lookups_new(proxy->loop, &proxy->settings);
+	proxy->worker.channel = channel_new(proxy->loop, PROXY_FD_CONTROL, &handlers, proxy);
+	return proxy->lookups && proxy->worker.channel ? 0 : error_memory(err);
+}
+
+int main(int argc, char **argv)
+{
+	/* Its tables are large, and cost nothing until they are touched. */
+	static struct proxy proxy;
+	struct sbx_error err;
+
+	if (argc != 1 || !wire_accepts(PROXY_FD_CONTROL)) {
+		fputs("sbx-proxy: only sbxd starts this program\n", stderr);
+		return EXIT_FAILURE;
+	}
+	signal(SIGPIPE, SIG_IGN);
+	fd_fill_stdio();
+	if (prepare(&proxy, &err))
+		give_up(NULL, &err);
+	event_base_dispatch(proxy.loop);
+	return EXIT_FAILURE;
+}
