@@ -148,7 +148,7 @@ PARTS_LIBS := $(LIBRARY_LIBS) libevent_core
 $(O)/asan/parts.a: $(call objects,$(PARTS),asan)
 $(O)/fuzz-obj/parts.a: $(call objects,$(PARTS),fuzz-obj)
 %/parts.a:
-	$(Q)rm -f $@ && $(AR) qcs $@ $^
+	$(Q)mkdir -p $(@D) && rm -f $@ && $(AR) qcs $@ $^
 $(O)/tests/unit/%: $(O)/asan/tests/unit/%.o $(call objects,tests/unit/support/*.c,asan) \
 		$(O)/asan/parts.a
 	$(call link,cmocka $(PARTS_LIBS),$(SANITIZE))
@@ -163,20 +163,21 @@ $(O)/tests/fuzz/%: $(O)/asan/tests/fuzz/%.o $(call objects,tests/fuzz/support/*.
 		$(O)/asan/parts.a
 	$(call link,$(FUZZ_LIBS),$(FUZZ_FLAGS))
 # The two servers, without the files that start, confine and kill. tests/fuzz/NAME stands in for
-# those, and a call of theirs or of outside.wrap's that has no stand-in does not link.
-fuzzed = $(filter-out $(2),$(wildcard $(1) tests/fuzz/dialogue/*.c))
-FUZZED_AGENT := $(call fuzzed,$(AGENT) tests/fuzz/agent/*.c,user/agent/main.c user/agent/admit.c \
-	user/agent/listener.c user/enforcer/enforcer.c user/enforcer/bpf/% \
-	$(patsubst %,pool/%.c,cgroup mounts network proxy spawn))
-FUZZED_WORKER := pool/worker/files/serve.c $(call fuzzed,$(WORKER) tests/fuzz/worker/*.c,\
-	pool/worker/files/% \
-	$(patsubst %,pool/worker/%.c,filter inherit landlock launch leaf main reset scratch))
-$(O)/fuzz/agent: $(call objects,$(FUZZED_AGENT),fuzz-obj)
-$(O)/tests/fuzz/agent: $(call objects,$(FUZZED_AGENT),asan)
-$(O)/fuzz/worker: $(call objects,$(FUZZED_WORKER),fuzz-obj)
-$(O)/tests/fuzz/worker: $(call objects,$(FUZZED_WORKER),asan)
-$(foreach name,agent worker,$(O)/fuzz/$(name) $(O)/tests/fuzz/$(name)): \
-	tests/fuzz/dialogue/outside.wrap
+# those, and a call into them or to one of outside.wrap's does not link unless it has a stand-in.
+FUZZED_agent := $(filter-out user/enforcer/bpf/% user/enforcer/enforcer.c \
+	$(patsubst %,user/agent/%.c,admit listener main) \
+	$(patsubst %,pool/%.c,cgroup divert mounts netlink network shed sidecar spawn), \
+	$(wildcard $(AGENT)))
+FUZZED_worker := pool/worker/files/serve.c $(filter-out pool/worker/files/% \
+	$(patsubst %,pool/worker/%.c,filter landlock launch leaf main reset scratch), \
+	$(wildcard $(WORKER)))
+define fuzzed_server
+$(O)/$(3)/$(1)/parts.a: $(call objects,$(FUZZED_$(1)),$(3))
+$(O)/$(2)/$(1): $(call objects,tests/fuzz/$(1)/*.c tests/fuzz/dialogue/*.c,$(3)) \
+	$(O)/$(3)/$(1)/parts.a tests/fuzz/dialogue/outside.wrap
+endef
+$(foreach name,agent worker,$(eval $(call fuzzed_server,$(name),fuzz,fuzz-obj)) \
+	$(eval $(call fuzzed_server,$(name),tests/fuzz,asan)))
 $(O)/tests/selftests/%: $(O)/obj/tests/selftests/%.o \
 		$(call objects,tests/selftests/*/*.c $(LIBRARY))
 	$(call link,$(LIBRARY_LIBS))

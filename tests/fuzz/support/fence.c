@@ -44,14 +44,16 @@ static int remove_below(const char *path, const struct stat *st, int type, struc
 	return place->level ? remove(path) : 0;
 }
 
-void scratch_clear(void)
+void scratch_clear(const char *name)
 {
-	require(*scratch && !nftw(scratch, remove_below, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT));
+	auto_free char *path = scratch_path(name);
+
+	require(!nftw(path, remove_below, 8, FTW_DEPTH | FTW_PHYS));
 }
 
 static void scratch_remove(void)
 {
-	scratch_clear();
+	scratch_clear(".");
 	rmdir(scratch);
 }
 

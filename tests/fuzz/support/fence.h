@@ -11,6 +11,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv);
 
 /* The path of NAME in the scratch folder, which the caller frees. */
 char *scratch_path(const char *name);
-void scratch_clear(void);
+/* Empties its subfolder NAME. */
+void scratch_clear(const char *name);
 
 #endif
