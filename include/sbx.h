@@ -391,6 +391,38 @@ int sbx_file_remove(struct sbx_sandbox *sandbox, const char *path, uint64_t flag
 int sbx_file_rename(struct sbx_sandbox *sandbox, const char *from, const char *to,
 		    struct sbx_error *err);
 
+/* ---- HTTP: a request made for the caller, under the sandbox's network rules ---- */
+
+struct sbx_http_opts {
+	size_t size;
+	uint64_t flags;
+	const char *method; /* default "GET" */
+	const char *url;
+	const char *const *headers; /* null-terminated "Name: value" */
+	const void *body;	    /* up to 64 MiB */
+	size_t body_size;
+	uint64_t timeout_ms; /* for the whole request, with its redirects; default 60 s */
+	uint64_t max_bytes;  /* cut the body there; by default more than 64 MiB is an error */
+};
+
+struct sbx_http_response {
+	int status;
+	bool cut;
+	const char *url;	    /* after the redirects */
+	const char *const *headers; /* null-terminated "name: value", names in lower case */
+	const char *body;	    /* decompressed and NUL-terminated */
+	size_t body_size;
+};
+
+/*
+ * Any HTTP status is a result. What the policy refuses is SBX_ERR_POLICY_DENIED, and the message
+ * names the rule. A secret that a net.http rule adds is read here, from this process's environment
+ * or files.
+ */
+int sbx_http(struct sbx_sandbox *sandbox, const struct sbx_http_opts *opts,
+	     struct sbx_http_response **response, struct sbx_error *err);
+void sbx_http_response_free(struct sbx_http_response *response);
+
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }

@@ -10,7 +10,8 @@
 #define UNENFORCED_BYTES_MAX (SPEC_PROFILE_MAX / 4)
 
 /* Takes JSON. */
-static int profile_new(struct json_object *json, struct profile **out, struct sbx_error *err)
+static int profile_new(struct json_object *json, bool own, struct profile **out,
+		       struct sbx_error *err)
 {
 	struct profile *profile = malloc(sizeof(*profile));
 
@@ -24,6 +25,8 @@ static int profile_new(struct json_object *json, struct profile **out, struct sb
 		.workspace = field_text(json, "workspace"),
 		.env_pass = field_texts(json, "env_pass"),
 		.env_set = field_texts(json, "env_set"),
+		.secrets = field_texts(json, "secrets"),
+		.own = own,
 		.unenforced = field_texts(json, "unenforced"),
 		.timeout_ms = field_number(json, "timeout_ms"),
 		.output_limit = field_number(json, "output") ?: OUTPUT_DEFAULT,
@@ -64,12 +67,14 @@ int profile_from_plan(const struct plan *plan, struct profile **out, struct sbx_
 	field_set_text(json, "workspace", policy->workspace);
 	field_set_texts(json, "env_pass", (const char *const *)policy->env_pass);
 	field_set_texts(json, "env_set", (const char *const *)policy->env_set);
+	if (policy->secrets)
+		field_set_texts(json, "secrets", policy->secrets);
 	field_set(json, "unenforced", list_unenforced(plan));
 	field_set_number(json, "timeout_ms", policy->limits[LIMIT_TIMEOUT_MS].value);
 	field_set_number(json, "output", policy->limits[LIMIT_OUTPUT].value);
 	field_set_flag(json, "proxy", policy->flags & SBX_TABLE_PROXY);
 	if (strlen(json_text(json) ?: "") < SPEC_PROFILE_MAX)
-		return profile_new(json, out, err);
+		return profile_new(json, true, out, err);
 	json_object_put(json);
 	return error_set(err, SBX_ERR_LIMIT, "the policy's env section is over %u KiB",
 			 SPEC_PROFILE_MAX >> 10);
@@ -77,7 +82,14 @@ int profile_from_plan(const struct plan *plan, struct profile **out, struct sbx_
 
 int profile_from_text(const char *text, struct profile **out, struct sbx_error *err)
 {
-	return profile_new(json_tokener_parse(text ?: ""), out, err);
+	return profile_new(json_tokener_parse(text ?: ""), false, out, err);
+}
+
+void profile_set_owner(struct profile *profile, uid_t owner)
+{
+	profile->own = owner == geteuid();
+	if (!profile->own)
+		profile->env_pass[0] = NULL;
 }
 
 struct profile *profile_get(struct profile *profile)
@@ -93,6 +105,7 @@ void profile_put(struct profile *profile)
 	free(profile->text);
 	free((void *)profile->env_pass);
 	free((void *)profile->env_set);
+	free((void *)profile->secrets);
 	free((void *)profile->unenforced);
 	json_object_put(profile->json);
 	free(profile);
@@ -102,7 +115,8 @@ int profile_environment(const struct profile *profile, const char *const *overri
 			struct sbx_error *err)
 {
 	const struct policy policy = { .env_pass = (char **)profile->env_pass,
-				       .env_set = (char **)profile->env_set };
+				       .env_set = (char **)profile->env_set,
+				       .secrets = profile->secrets };
 
 	return policy_environment(&policy, environ, overrides, out, err);
 }

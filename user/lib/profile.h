@@ -7,6 +7,7 @@
 #define SBX_LIB_PROFILE_H
 
 #include <stdatomic.h>
+#include <sys/types.h>
 
 #include "enforcer/plan.h"
 
@@ -16,15 +17,19 @@ struct profile {
 	const char *workspace;
 	const char **env_pass;
 	const char **env_set;
+	const char **secrets; /* the sources that net.http names */
+	bool own;	      /* this user wrote it, so its secrets may be read */
 	const char **unenforced;
 	uint64_t timeout_ms;
 	uint64_t output_limit;
-	bool proxied; /* the sandbox reaches the network through sbx-proxy */
+	bool proxied;		  /* the sandbox reaches the network through sbx-proxy */
 	struct json_object *json; /* owns the strings */
 };
 
 int profile_from_plan(const struct plan *plan, struct profile **out, struct sbx_error *err);
 int profile_from_text(const char *text, struct profile **out, struct sbx_error *err);
+/* For one made from text. Another user's profile must not choose among this caller's data. */
+void profile_set_owner(struct profile *profile, uid_t owner);
 struct profile *profile_get(struct profile *profile);
 void profile_put(struct profile *profile);
 

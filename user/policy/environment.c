@@ -3,7 +3,7 @@
 #include <fnmatch.h>
 #include <string.h>
 
-#include "policy/policy.h"
+#include "policy/route.h"
 
 static const char *const always_passed[] = {
 	"PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "COLORTERM", "TZ", "LANG", "LC_*", NULL,
@@ -31,6 +31,17 @@ static bool any_matches(const char *const *patterns, const char *entry)
 		if (key && !fnmatch(*patterns, key, 0))
 			return true;
 	}
+	return false;
+}
+
+static bool is_secret(const struct policy *policy, const char *entry)
+{
+	size_t lead = strlen(SECRET_ENV), size = strcspn(entry, "=");
+
+	for (const char **source = policy->secrets; source && *source; source++)
+		if (!strncmp(*source, SECRET_ENV, lead) && !strncmp(*source + lead, entry, size) &&
+		    !(*source)[lead + size])
+			return true;
 	return false;
 }
 
@@ -111,7 +122,7 @@ int policy_environment(const struct policy *policy, char *const *caller,
 		if (is_assignment(*caller) &&
 		    (any_matches(always_passed, *caller) ||
 		     any_matches((const char *const *)policy->env_pass, *caller)) &&
-		    place_of(list, count, *caller) == count)
+		    !is_secret(policy, *caller) && place_of(list, count, *caller) == count)
 			list[count++] = *caller;
 	}
 	result = copy_as_one(list, assign(list, assign(list, count, set), overrides));

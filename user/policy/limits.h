@@ -6,6 +6,7 @@
 #include "policy/name.h"
 
 #define POLICY_RULES_MAX 10000 /* not counting presets' and implied rules */
+#define POLICY_SECRETS_MAX 100 /* entries of net.http that add a header */
 #define POLICY_DROPS_MAX 1000
 #define POLICY_EXTENDS_DEPTH_MAX 16
 #define POLICY_FILES_MAX 64 /* the bits of a mask */

@@ -21,6 +21,26 @@ static struct json_object *list_entries(const struct policy *policy, enum rule_k
 	return list;
 }
 
+static struct json_object *list_routes(const struct policy *policy)
+{
+	struct json_object *list = json_object_new_array();
+
+	for (size_t i = 0; list && i < policy->rule_count; i++) {
+		const struct http_rule *http = &policy->rules[i].http;
+		struct json_object *item = http->route ? json_object_new_object() : NULL;
+
+		if (!item)
+			continue;
+		field_set_text(item, "route", http->route);
+		field_set_text(item, "header", http->header);
+		field_set_text(item, "prefix", http->prefix);
+		field_set_text(item, "secret", http->secret);
+		if (json_object_array_add(list, item))
+			json_object_put(item);
+	}
+	return list;
+}
+
 struct json_object *policy_network(const struct policy *policy, bool audit)
 {
 	struct json_object *json = json_object_new_object();
@@ -28,5 +48,6 @@ struct json_object *policy_network(const struct policy *policy, bool audit)
 	field_set_flag(json, "audit", audit);
 	for (enum rule_kind kind = RULE_NET_ALLOW; kind <= RULE_NET_LISTEN; kind++)
 		field_set(json, rule_infos[kind].key, list_entries(policy, kind));
+	field_set(json, "http", list_routes(policy));
 	return json;
 }

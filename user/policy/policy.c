@@ -22,10 +22,15 @@ void policy_free(struct policy *policy)
 		struct rule *rule = &policy->rules[i];
 
 		free(rule->text);
+		free(rule->http.route);
+		free(rule->http.header);
+		free(rule->http.prefix);
+		free(rule->http.secret);
 		patterns_free(rule->patterns, rule->pattern_count);
 		patterns_free(rule->excepts, rule->except_count);
 	}
 	free(policy->rules);
+	free((void *)policy->secrets);
 	free(policy->name);
 	free(policy->workspace);
 	strings_free(policy->env_pass);
@@ -81,6 +86,9 @@ void policy_digest(const struct policy *policy, uint8_t digest[POLICY_DIGEST_SIZ
 
 		hash_number(&hash, rule->range_count << 16 | rule->kind << 1 | rule->preset);
 		hash_string(&hash, rule->text);
+		/* The text has the rest of an entry of net.http. */
+		if (rule->http.prefix)
+			hash_string(&hash, rule->http.prefix);
 		hash_patterns(&hash, rule->patterns, rule->pattern_count);
 		hash_patterns(&hash, rule->excepts, rule->except_count);
 		sha256_update(&hash, rule->range_count * sizeof(rule->ranges[0]),

@@ -26,12 +26,21 @@ enum rule_kind {
 	RULE_NET_ALLOW,
 	RULE_NET_DENY,
 	RULE_NET_LISTEN,
+	RULE_NET_HTTP,
 };
 
 /* An absolute pattern with its variables expanded and its symlinks resolved. */
 struct pattern {
 	char *prefix; /* the leading names without wildcards, as a plain path: "/" at the least */
 	char *glob;   /* the names after those, in pattern syntax with no leading slash, or NULL */
+};
+
+/* An entry of net.http. The last three are NULL unless it adds a header. */
+struct http_rule {
+	char *route;
+	char *header;
+	char *prefix;
+	char *secret; /* its source, as route.h spells it */
 };
 
 struct rule {
@@ -43,9 +52,10 @@ struct rule {
 	size_t pattern_count;
 	struct pattern *excepts;
 	size_t except_count;
-	/* For the last three kinds. "localhost" stands for two ranges, and a name for none. */
+	/* For net.allow, deny and listen. "localhost" is two ranges, and a name none. */
 	struct sbx_net_rule ranges[2];
 	size_t range_count;
+	struct http_rule http;
 };
 
 enum limit_kind {
@@ -69,9 +79,10 @@ struct policy {
 	char *workspace; /* canonical */
 	uint32_t flags;	 /* SBX_TABLE_* */
 	struct rule *rules;
-	size_t rule_count; /* rule number N in a table is rules[N - 1] */
-	char **env_pass;   /* null-terminated patterns */
-	char **env_set;	   /* null-terminated KEY=VALUE */
+	size_t rule_count;    /* rule number N in a table is rules[N - 1] */
+	char **env_pass;      /* null-terminated patterns */
+	char **env_set;	      /* null-terminated KEY=VALUE */
+	const char **secrets; /* null-terminated sources, which the rules own; may be NULL */
 	struct limit limits[LIMIT_KINDS];
 	struct view *view; /* all that resolving saw of the file system */
 };
@@ -121,7 +132,7 @@ struct decision {
 };
 void policy_decide(const struct policy *policy, const char *path, struct decision *out);
 
-/* The rules for reach_read(), which the caller puts. AUDIT lets through what they refuse. */
+/* The rules for reach_read() and sbx-fetch, which the caller puts. AUDIT only reports. */
 struct json_object *policy_network(const struct policy *policy, bool audit);
 
 /* Adds the table that sbx_table.h describes to an empty TABLE. */

@@ -5,6 +5,7 @@
 #include <sbx_net.h>
 
 #include "policy/git.h"
+#include "policy/http.h"
 #include "policy/layers.h"
 #include "policy/loader.h"
 #include "policy/net.h"
@@ -224,7 +225,8 @@ static int resolve_rules(struct resolver *resolver, const struct layers *layers)
 							     schema_rule_text(rule->item));
 			if (pass == (rule->layer->preset ? PRESET_RULES : OWN_RULES) &&
 			    !rule->dropped)
-				ret = resolve_rule(resolver, rule);
+				ret = rule->kind == RULE_NET_HTTP ? http_add_rule(resolver, rule)
+								  : resolve_rule(resolver, rule);
 			if (ret) {
 				written_rule_blame(rule, resolver->err);
 				return ret;

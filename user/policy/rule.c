@@ -19,6 +19,7 @@ const struct rule_info rule_infos[RULE_KINDS] = {
 	[RULE_NET_ALLOW] = { "net", "allow" },
 	[RULE_NET_DENY] = { "net", "deny", 0, true },
 	[RULE_NET_LISTEN] = { "net", "listen" },
+	[RULE_NET_HTTP] = { "net", "http" },
 };
 
 static bool names_device(const struct pattern *pattern)

@@ -5,7 +5,7 @@
 
 #include "policy/policy.h"
 
-#define RULE_KINDS (RULE_NET_LISTEN + 1)
+#define RULE_KINDS (RULE_NET_HTTP + 1)
 #define RIGHTS_ALL 0xffU
 
 struct rule_info {

@@ -7,6 +7,7 @@
 #include "policy/limits.h"
 #include "policy/net.h"
 #include "policy/pattern.h"
+#include "policy/route.h"
 
 /* The kernel's own bounds. */
 #define PIDS_MAX (4 << 20)
@@ -20,7 +21,8 @@ const char *schema_rule_text(struct json_object *item)
 {
 	bool object = json_object_is_type(item, json_type_object);
 
-	return json_object_get_string(object ? jsonc_get(item, "path") : item);
+	return json_object_get_string(object ? jsonc_get(item, "path") ?: jsonc_get(item, "route")
+					     : item);
 }
 
 static int read_count(struct json_object *value, int max, uint64_t *out, struct sbx_error *err)
@@ -156,6 +158,63 @@ static int check_set(struct json_object *value, struct sbx_error *err)
 	return 0;
 }
 
+static int check_route(struct json_object *value, struct sbx_error *err)
+{
+	bool has_secret = jsonc_get(value, "secret");
+	const char *text = schema_rule_text(value);
+	auto_route struct route route = { 0 };
+
+	if (!text)
+		return refuse(err, "this rule lacks its \"route\"");
+	if (has_secret ? !jsonc_get(value, "header")
+		       : jsonc_get(value, "header") || jsonc_get(value, "prefix"))
+		return refuse(err,
+			      "a rule that adds a header needs both \"header\" and \"secret\"");
+	return route_parse(text, has_secret, &route, err);
+}
+
+static int check_header(struct json_object *value, struct sbx_error *err)
+{
+	return header_check_name(json_object_get_string(value), json_object_get_string_len(value),
+				 err);
+}
+
+static int check_prefix(struct json_object *value, struct sbx_error *err)
+{
+	if (header_value_is_valid(json_object_get_string(value), json_object_get_string_len(value)))
+		return 0;
+	return refuse(err, "a header cannot hold control characters");
+}
+
+static int check_secret(struct json_object *value, struct sbx_error *err)
+{
+	if (json_object_object_length(value) == 1)
+		return 0;
+	return refuse(err, "expected either \"env\" or \"file\"");
+}
+
+static int check_secret_file(struct json_object *value, struct sbx_error *err)
+{
+	auto_parsed struct parsed_pattern parsed = { 0 };
+	int ret = pattern_parse(json_object_get_string(value), &parsed, err);
+
+	return !ret && parsed.glob ? refuse(err, "expected one file, without wildcards") : ret;
+}
+
+static const struct jsonc_field secret_fields[] = {
+	{ "env", JSONC_STRING, .check = check_pass },
+	{ "file", JSONC_STRING, .check = check_secret_file },
+	{ 0 },
+};
+
+static const struct jsonc_field route_fields[] = {
+	{ "route", JSONC_STRING },
+	{ "header", JSONC_STRING, .check = check_header },
+	{ "prefix", JSONC_STRING, .check = check_prefix },
+	{ "secret", JSONC_OBJECT, .fields = secret_fields, .check = check_secret },
+	{ 0 },
+};
+
 static const struct jsonc_field deny_fields[] = {
 	{ "path", JSONC_STRING, .check = check_pattern },
 	{ "except", JSONC_STRING | JSONC_LIST, JSONC_STRING, .check = check_pattern },
@@ -187,6 +246,7 @@ static const struct jsonc_field net_fields[] = {
 	{ "deny", JSONC_LIST, JSONC_STRING, .check = check_destination },
 	{ "listen", JSONC_LIST, JSONC_STRING | JSONC_INTEGER, .check = check_ports },
 	{ "unix", GRANTS },
+	{ "http", JSONC_LIST, JSONC_STRING | JSONC_OBJECT, route_fields, check_route },
 	{ 0 },
 };
 

@@ -12,7 +12,7 @@ extern const struct jsonc_field schema_limits[];
 
 int schema_limit_value(enum limit_kind kind, struct json_object *value, uint64_t *out,
 		       struct sbx_error *err);
-/* The text of an item in a list of rules: the item itself, or its "path". */
+/* The text of an item in a list of rules: the item itself, its "path" or its "route". */
 const char *schema_rule_text(struct json_object *item);
 
 #endif

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: MIT */
+/* Resolving the entries of net.http. */
+#ifndef SBX_POLICY_HTTP_H
+#define SBX_POLICY_HTTP_H
+
+#include "policy/layers.h"
+#include "policy/resolver.h"
+
+/* Adds the rule, and for a secret's file a rule that denies reading it. */
+int http_add_rule(struct resolver *resolver, const struct written_rule *written);
+
+#endif
