@@ -2,40 +2,47 @@
 #include "agent/tail.h"
 
 #include <string.h>
-#include <utlist.h>
 
-/* The largest record, with every byte of its path and rule escaped, is under 48 KiB. */
-#define RECORDS_PER_FRAME 16
+static void send_lines(struct peer *peer, const struct buffer *lines)
+{
+	struct json_object *frame = message_reply(peer->waiting, "lines");
+
+	field_set(frame, "text", json_object_new_string_len(lines->data, (int)lines->size));
+	channel_send(peer->channel, frame);
+}
+
+static void on_wake(int fd, short what, void *context)
+{
+	auto_buffer struct buffer lines = { 0 };
+	struct peer *peer = context;
+	struct sbx_error err;
+	int ret;
+
+	if (channel_is_busy(peer->channel))
+		return;
+	ret = reader_read(&peer->reader, &lines);
+	if (lines.size && !lines.failed)
+		send_lines(peer, &lines);
+	if (!ret)
+		return;
+	reader_close(&peer->reader);
+	if (ret < 0)
+		error_system(&err, ret, "cannot read the audit log");
+	peer_finish(peer,
+		    ret < 0 ? message_error(peer->waiting, &err)
+			    : message_reply(peer->waiting, "done"),
+		    -1);
+}
 
 void tail_wake(struct peer *peer)
 {
-	while (peer->reader.history && !channel_is_busy(peer->channel)) {
-		struct json_object *record = reader_next(&peer->reader);
-		struct json_object *frame, *records;
-
-		if (!record && reader_is_done(&peer->reader)) {
-			reader_close(&peer->reader);
-			peer_finish(peer, message_reply(peer->waiting, "done"), -1);
-		}
-		if (!record)
-			return;
-		frame = message_reply(peer->waiting, "records");
-		records = json_object_new_array();
-		for (int count = 1; record; count++) {
-			json_object_array_add(records, record);
-			record = count < RECORDS_PER_FRAME ? reader_next(&peer->reader) : NULL;
-		}
-		field_set(frame, "records", records);
-		channel_send(peer->channel, frame);
-	}
+	if (peer->reader.history)
+		interest_wake(&peer->reader.interest);
 }
 
 void tail_wake_all(struct agent *agent)
 {
-	struct peer *peer;
-
-	DL_FOREACH(agent->peers, peer)
-		tail_wake(peer);
+	history_commit(&agent->history);
 }
 
 int tail_serve(void *owner, struct message *request, struct sbx_error *err)
@@ -43,21 +50,28 @@ int tail_serve(void *owner, struct message *request, struct sbx_error *err)
 	const char *sandbox = field_text(request->json, "sandbox") ?: "";
 	const char *policy = field_text(request->json, "policy") ?: "";
 	struct peer *peer = owner;
-	struct reader *reader = &peer->reader;
+	struct agent *agent = peer->agent;
+	struct query query = {
+		.subject.uid = peer->identity.uid,
+		.last = field_number(request->json, "last"),
+		.since_us = field_number(request->json, "since_us"),
+		.follow = field_flag(request->json, "follow"),
+		.all = field_flag(request->json, "all"),
+	};
 	int ret;
 
 	if (strlen(sandbox) > SANDBOX_ID_SIZE || strlen(policy) > POLICY_NAME_MAX)
 		return error_set(err, SBX_ERR_INVALID, "no sandbox or policy has so long a name");
+	memcpy(query.subject.sandbox, sandbox, strlen(sandbox));
+	memcpy(query.subject.policy, policy, strlen(policy));
 	ret = peer_defer(peer, request, err);
 	if (ret)
 		return ret;
-	agent_drain(peer->agent, true);
-	*reader = (struct reader){ .uid = peer->identity.uid };
-	memcpy(reader->filter.sandbox, sandbox, strlen(sandbox));
-	memcpy(reader->filter.policy, policy, strlen(policy));
-	reader_open(reader, &peer->agent->history, field_number(request->json, "last"),
-		    field_flag(request->json, "follow"));
-	channel_send(peer->channel, message_reply(request->json, "watching"));
-	tail_wake(peer);
+	agent_drain(agent, true);
+	if (reader_open(&peer->reader, &agent->history, &query,
+			evtimer_new(agent->loop, on_wake, peer), err))
+		peer_finish(peer, message_error(request->json, err), -1);
+	else
+		channel_send(peer->channel, message_reply(request->json, "watching"));
 	return 0;
 }

@@ -1,168 +1,330 @@
 // SPDX-License-Identifier: MIT
 #include "audit/history.h"
 
+#include <fcntl.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 #include <utlist.h>
 
-#include "base/cleanup.h"
+#include "base/system.h"
+#include "base/units.h"
+#include "protocol/message.h"
 
-#define HISTORY_BYTES_MAX (16U << 20)
-/* Past this many sandboxes, a reader's further losses are counted without one. */
-#define GAPS_MAX 256
+#define FLUSH_US 100000
+/* On a disk that is nearly full, writes fail and succeed by turns. */
+#define QUIET_US 600000000
+#define FILE_SIZE_MIN (64U << 10)
+#define KEEP_MAX 100
 
-struct gap {
-	struct subject subject;
-	struct denial lost;
-	struct gap *prev, *next;
+static const struct series_home on_disk = { -1, 8U << 20, 4 }, in_memory = { -1, 4U << 20, 2 };
+
+static int check_size(struct json_object *value, struct sbx_error *err)
+{
+	uint64_t size = 0;
+	int ret = units_parse_size(json_object_get_string(value), &size, err);
+
+	if (!ret && size < FILE_SIZE_MIN)
+		return error_set(err, SBX_ERR_INVALID, "must be %uK or more", FILE_SIZE_MIN >> 10);
+	return ret;
+}
+
+static int check_keep(struct json_object *value, struct sbx_error *err)
+{
+	if (json_object_get_int64(value) < 2 || json_object_get_int64(value) > KEEP_MAX)
+		return error_set(err, SBX_ERR_INVALID, "must be from 2 to %d", KEEP_MAX);
+	return 0;
+}
+
+const struct jsonc_field history_fields[] = {
+	{ "max_size", JSONC_STRING | JSONC_INTEGER, .check = check_size },
+	{ "keep", JSONC_INTEGER, .check = check_keep },
+	{ NULL },
 };
 
-static struct record *record_at(const struct history *history, uint64_t position)
+struct journal *history_journal(struct history *history, uid_t uid)
 {
-	return &history->records[position % HISTORY_RECORDS];
-}
-
-static bool matches(const struct reader *reader, const struct subject *subject)
-{
-	const struct subject *filter = &reader->filter;
-
-	return (!reader->uid || reader->uid == subject->uid) &&
-	       (!filter->sandbox[0] || !strcmp(filter->sandbox, subject->sandbox)) &&
-	       (!filter->policy[0] || !strcmp(filter->policy, subject->policy));
-}
-
-static void note_gap(struct reader *reader, const struct record *record)
-{
-	struct gap *gap;
-
-	DL_FOREACH(reader->gaps, gap)
-		if (!gap->subject.sandbox[0] ||
-		    !strcmp(gap->subject.sandbox, record->subject.sandbox))
-			break;
-	if (!gap && (gap = calloc(1, sizeof(*gap)))) {
-		gap->subject = ++reader->gap_count < GAPS_MAX
-				       ? record->subject
-				       : (struct subject){ .uid = reader->uid };
-		DL_APPEND(reader->gaps, gap);
-	}
-	if (!gap)
-		return;
-	gap->lost.seq = record->denial->seq;
-	gap->lost.time_us = record->denial->time_us;
-	gap->lost.count += record->denial->count;
-}
-
-static void drop_first(struct history *history)
-{
-	struct record *record = record_at(history, history->first);
+	struct journal *journal;
 	struct reader *reader;
 
-	DL_FOREACH(history->readers, reader) {
-		if (reader->next_record != history->first)
-			continue;
-		if (reader->next_record < reader->stop && matches(reader, &record->subject))
-			note_gap(reader, record);
-		reader->next_record++;
+	LL_SEARCH_SCALAR(history->journals, journal, uid, uid);
+	if (!history->home.keep) {
+		history->home = in_memory;
+		history->lock_fd = -1;
 	}
-	history->bytes -= denial_size(record->denial);
-	free(take_ptr(&record->denial));
-	history->first++;
+	if (journal || !(journal = journal_new(&history->home, uid)))
+		return journal;
+	LL_PREPEND(history->journals, journal);
+	DL_FOREACH(history->readers, reader)
+		reader_attach(reader, journal);
+	return journal;
 }
 
-static bool merge_into_last(struct history *history, const struct subject *subject,
-			    struct denial *denial)
+static void flush_soon(struct history *history)
 {
-	struct record *last;
-
-	if (history->end <= history->read_to || history->end == history->first)
-		return false;
-	last = record_at(history, history->end - 1);
-	if (last->denial->pid != denial->pid ||
-	    strcmp(last->subject.sandbox, subject->sandbox) != 0 ||
-	    !denial_repeats(last->denial, denial))
-		return false;
-	last->denial->count += denial->count;
-	denial->seq = last->denial->seq;
-	return true;
+	if (history->timer && !evtimer_pending(history->timer, NULL))
+		evtimer_add(history->timer, &(struct timeval){ .tv_usec = FLUSH_US });
 }
 
-int history_add(struct history *history, const struct subject *subject, struct denial *denial)
+static void say_changes(struct history *history)
 {
-	struct denial *copy;
+	const struct journal *journal;
+	int error = 0;
 
-	if (merge_into_last(history, subject, denial))
+	LL_FOREACH(history->journals, journal)
+		for (int kind = 0; kind < SERIES_KINDS; kind++)
+			error = error ?: journal->boxes[kind].error;
+	if (!error && history->failing) {
+		fputs("sbxd: the audit log is being written again\n", stderr);
+		history->failing = false;
+	} else if (error && !history->failing && clock_now_us() >= history->quiet_until_us) {
+		fprintf(stderr, "sbxd: cannot write the audit log, so records count as lost: %s\n",
+			strerror(-error));
+		history->failing = true;
+		history->quiet_until_us = clock_now_us() + QUIET_US;
+	}
+}
+
+void history_flush(struct history *history, bool losses)
+{
+	struct journal *journal;
+
+	LL_FOREACH(history->journals, journal) {
+		journal_flush(journal);
+		if (losses && journal_declare_losses(journal, &history->end))
+			flush_soon(history);
+	}
+	history->has_denials = false;
+	say_changes(history);
+}
+
+void history_commit(struct history *history)
+{
+	if (history->has_denials)
+		history_flush(history, false);
+}
+
+static void on_commit(int fd, short what, void *history)
+{
+	history_commit(history);
+}
+
+static void on_timer(int fd, short what, void *history)
+{
+	history_flush(history, true);
+}
+
+static struct buffer *begin_line(struct history *history)
+{
+	history->line.failed = false;
+	buffer_resize(&history->line, 0);
+	flush_soon(history);
+	return &history->line;
+}
+
+static bool end_line(struct history *history, struct outbox *box, uint64_t count,
+		     struct record *record)
+{
+	if (!history->line.failed)
+		return record_scan(record, history->line.data, history->line.size);
+	box->other_losses += count;
+	return false;
+}
+
+static void count_denial(struct audit_counts *counts, const struct denial *denial)
+{
+	size_t op = 0;
+
+	if (!denial->op) {
+		counts->lost_unreported += denial->count;
+		return;
+	}
+	while (op < JOURNAL_OPS - 1 && strcmp(journal_ops[op], denial->op) != 0)
+		op++;
+	counts->denials[op][denial->allowed] += denial->count;
+}
+
+void history_add(struct history *history, const struct subject *subject, struct denial *denial)
+{
+	struct journal *journal = history_journal(history, subject->uid);
+	struct record record;
+
+	denial->seq = ++history->end;
+	if (!journal)
+		return;
+	count_denial(&journal->counts, denial);
+	record_denial(begin_line(history), subject, denial);
+	if (end_line(history, &journal->boxes[SERIES_DENIALS], denial->count, &record))
+		denial->seq = journal_add_denial(journal, subject->sandbox, &record);
+	if (!history->has_denials && history->commit)
+		event_active(history->commit, 0, 0);
+	history->has_denials = true;
+}
+
+/* Keeps the line that was just made. */
+static struct journal *keep_line(struct history *history, uid_t uid, enum series_kind kind)
+{
+	struct journal *journal = history_journal(history, uid);
+	struct record record;
+
+	if (journal && end_line(history, &journal->boxes[kind], 1, &record))
+		journal_add(journal, kind, &record);
+	return journal;
+}
+
+void history_add_start(struct history *history, const struct subject *subject,
+		       const struct command_start *start)
+{
+	struct journal *journal;
+
+	record_start(begin_line(history), ++history->end, subject, start);
+	journal = keep_line(history, subject->uid, SERIES_COMMANDS);
+	if (journal)
+		journal->counts.started++;
+}
+
+void history_add_end(struct history *history, const struct subject *subject,
+		     const struct command_end *end)
+{
+	struct journal *journal;
+
+	record_end(begin_line(history), ++history->end, subject, end);
+	journal = keep_line(history, subject->uid, SERIES_COMMANDS);
+	if (journal)
+		journal->counts.ended++;
+}
+
+void history_add_policy(struct history *history, const struct policy_change *change)
+{
+	record_policy(begin_line(history), ++history->end, change);
+	keep_line(history, change->uid, SERIES_POLICIES);
+	history_flush(history, false);
+}
+
+struct audit_counts history_counts(const struct history *history, uid_t uid)
+{
+	struct audit_counts sum = { 0 };
+	const struct journal *journal;
+
+	LL_FOREACH(history->journals, journal) {
+		const struct audit_counts *counts = &journal->counts;
+
+		if (uid && uid != journal->uid)
+			continue;
+		for (size_t op = 0; op < JOURNAL_OPS; op++) {
+			sum.denials[op][0] += counts->denials[op][0];
+			sum.denials[op][1] += counts->denials[op][1];
+		}
+		sum.started += counts->started;
+		sum.ended += counts->ended;
+		sum.lost_unreported += counts->lost_unreported;
+		sum.lost_flood += counts->lost_flood;
+		sum.lost_unwritten += counts->lost_unwritten;
+		sum.write_errors += counts->write_errors;
+	}
+	return sum;
+}
+
+static int adopt_file(struct history *history, const char *name)
+{
+	struct journal *journal;
+	enum series_kind kind;
+	uint64_t number;
+	uid_t uid;
+
+	if (!series_parse_name(name, &uid, &kind, &number))
 		return 0;
-	if (!history->records)
-		history->records = calloc(HISTORY_RECORDS, sizeof(*history->records));
-	denial->seq = history->end + 1;
-	copy = history->records ? denial_copy(denial) : NULL;
-	if (!copy)
+	journal = history_journal(history, uid);
+	if (!journal)
 		return -ENOMEM;
-	while (history->end - history->first == HISTORY_RECORDS ||
-	       history->bytes > HISTORY_BYTES_MAX)
-		drop_first(history);
-	*record_at(history, history->end++) = (struct record){ *subject, copy };
-	history->bytes += denial_size(copy);
+	series_adopt(&journal->boxes[kind].series, number);
 	return 0;
+}
+
+static int by_name(const struct dirent **a, const struct dirent **b)
+{
+	size_t a_size = strlen((*a)->d_name), b_size = strlen((*b)->d_name);
+
+	return a_size == b_size ? strcmp((*a)->d_name, (*b)->d_name) : a_size < b_size ? -1 : 1;
+}
+
+static int adopt_files(struct history *history)
+{
+	auto_free struct dirent **entries = NULL;
+	int count = scandirat(history->lock_fd, ".", &entries, NULL, by_name);
+	int ret = count < 0 ? -errno : 0;
+	struct journal *journal;
+
+	for (int i = 0; i < count; i++) {
+		ret = ret ?: adopt_file(history, entries[i]->d_name);
+		free(entries[i]);
+	}
+	LL_FOREACH(history->journals, journal)
+		for (struct outbox *box = journal->boxes; box < journal->boxes + SERIES_KINDS;
+		     box++)
+			box->other_losses += series_recover(&box->series, &history->end);
+	history_flush(history, true);
+	return ret;
+}
+
+static int open_folder(struct history *history, int state_fd, struct json_object *settings)
+{
+	struct series_home home = on_disk;
+
+	/* If there is no room for it now, each write tries again. */
+	mkdirat(state_fd, SERIES_FOLDER, 0700);
+	history->lock_fd = openat(state_fd, SERIES_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (flock(history->lock_fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
+		fputs("sbxd: another agent has this state_dir, so the audit log stays in memory\n",
+		      stderr);
+		return 0;
+	}
+	if (jsonc_get(settings, "max_size"))
+		units_parse_size(json_object_get_string(jsonc_get(settings, "max_size")),
+				 &home.max_size, NULL);
+	home.keep = field_number(settings, "keep") ?: home.keep;
+	home.state_fd = fcntl(state_fd, F_DUPFD_CLOEXEC, 3);
+	if (home.state_fd < 0)
+		return -errno;
+	history->home = home;
+	return history->lock_fd < 0 ? 0 : adopt_files(history);
+}
+
+int history_open(struct history *history, int state_fd, struct event_base *loop,
+		 struct json_object *settings, struct sbx_error *err)
+{
+	int ret;
+
+	*history = (struct history){
+		.home = in_memory,
+		.lock_fd = -1,
+		.commit = event_new(loop, -1, 0, on_commit, history),
+		.timer = evtimer_new(loop, on_timer, history),
+	};
+	if (!history->commit || !history->timer)
+		return error_memory(err);
+	/* A limit on the size of files is one more write error. */
+	signal(SIGXFSZ, SIG_IGN);
+	ret = state_fd < 0 ? 0 : open_folder(history, state_fd, settings);
+	return ret ? error_system(err, ret, "cannot open the audit log") : 0;
 }
 
 void history_done(struct history *history)
 {
-	while (history->first < history->end)
-		drop_first(history);
-	free(take_ptr(&history->records));
-}
+	struct journal *journal, *next;
 
-void reader_open(struct reader *reader, struct history *history, uint64_t last, bool follow)
-{
-	reader->history = history;
-	reader->next_record = history->end;
-	reader->stop = follow ? UINT64_MAX : history->end;
-	history->read_to = history->end;
-	while (last && reader->next_record > history->first)
-		last -= matches(reader, &record_at(history, --reader->next_record)->subject);
-	DL_APPEND(history->readers, reader);
-}
-
-static void drop_gap(struct reader *reader)
-{
-	struct gap *gap = reader->gaps;
-
-	DL_DELETE(reader->gaps, gap);
-	reader->gap_count--;
-	free(gap);
-}
-
-struct json_object *reader_next(struct reader *reader)
-{
-	struct history *history = reader->history;
-
-	if (reader->gaps) {
-		struct json_object *json = denial_json(&reader->gaps->lost, &reader->gaps->subject);
-
-		drop_gap(reader);
-		return json;
-	}
-	while (reader->next_record < history->end && reader->next_record < reader->stop) {
-		const struct record *record = record_at(history, reader->next_record++);
-
-		if (reader->next_record > history->read_to)
-			history->read_to = reader->next_record;
-		if (matches(reader, &record->subject))
-			return denial_json(record->denial, &record->subject);
-	}
-	return NULL;
-}
-
-bool reader_is_done(const struct reader *reader)
-{
-	return !reader->gaps && reader->next_record >= reader->stop;
-}
-
-void reader_close(struct reader *reader)
-{
-	while (reader->gaps)
-		drop_gap(reader);
-	if (reader->history)
-		DL_DELETE(reader->history->readers, reader);
-	reader->history = NULL;
+	if (!history->home.keep)
+		return;
+	history_flush(history, true);
+	LL_FOREACH_SAFE(history->journals, journal, next)
+		journal_free(journal);
+	if (history->commit)
+		event_free(history->commit);
+	if (history->timer)
+		event_free(history->timer);
+	buffer_done(&history->line);
+	close_fd(&history->home.state_fd);
+	close_fd(&history->lock_fd);
+	*history = (struct history){ 0 };
 }

@@ -1,47 +1,55 @@
 /* SPDX-License-Identifier: MIT */
-/* The latest denials, and readers who go through them at their own pace. Zeroed, it is empty. */
+/* The audit log. Adding to it never fails: what cannot be kept is counted as lost. */
 #ifndef SBX_AUDIT_HISTORY_H
 #define SBX_AUDIT_HISTORY_H
 
-#include "audit/denial.h"
-
-#define HISTORY_RECORDS 16384
-
-struct record {
-	struct subject subject;
-	struct denial *denial;
-};
+#include "audit/journal.h"
+#include "audit/reader.h"
+#include "base/jsonc.h"
 
 struct history {
-	struct record *records; /* a ring, by sequence number */
-	uint64_t first;		/* the first sequence number is 1, so these are one less */
-	uint64_t end;
-	uint64_t read_to; /* no reader has seen a record from here on, so the last may still grow */
-	size_t bytes;
+	struct series_home home;
+	int lock_fd;
+	uint64_t end; /* the last sequence number */
+	struct journal *journals;
 	struct reader *readers;
+	struct buffer line;
+	struct event *commit, *timer;
+	bool has_denials; /* that wait to be written */
+	bool failing;	  /* is the last thing that it said */
+	uint64_t quiet_until_us;
 };
 
-/* A reader that falls behind the ring is told how many denials it missed, by sandbox. */
-struct reader {
-	struct history *history;
-	uid_t uid;	       /* 0 sees all */
-	struct subject filter; /* empty texts match all */
-	uint64_t next_record;
-	uint64_t stop;
-	struct gap *gaps;
-	size_t gap_count;
-	struct reader *prev, *next;
-};
+/* The keys of the config file's "audit". */
+extern const struct jsonc_field history_fields[];
 
-/* Sets DENIAL's sequence number. Fails only for want of memory. */
-int history_add(struct history *history, const struct subject *subject, struct denial *denial);
+/*
+ * Opens the log in the folder STATE_FD, which it does not take, or with -1 in memory. SETTINGS has
+ * passed history_fields, or is NULL. Fails only for want of memory or descriptors.
+ */
+int history_open(struct history *history, int state_fd, struct event_base *loop,
+		 struct json_object *settings, struct sbx_error *err);
+/* Writes what waits. Readers must be closed by now. Does nothing to a zeroed history. */
 void history_done(struct history *history);
 
-/* READER has its uid and filter set. It starts LAST matching records before the present. */
-void reader_open(struct reader *reader, struct history *history, uint64_t last, bool follow);
-/* The next record, which the caller owns, or NULL if there is none for now. */
-struct json_object *reader_next(struct reader *reader);
-bool reader_is_done(const struct reader *reader);
-void reader_close(struct reader *reader);
+/* Sets DENIAL's sequence number. It is written by history_commit(), or in this turn of the loop. */
+void history_add(struct history *history, const struct subject *subject, struct denial *denial);
+/* Call it before a client gets to see a denial. It costs nothing if none waits. */
+void history_commit(struct history *history);
+
+/* These are written within a tenth of a second. */
+void history_add_start(struct history *history, const struct subject *subject,
+		       const struct command_start *start);
+void history_add_end(struct history *history, const struct subject *subject,
+		     const struct command_end *end);
+/* This is written at once. */
+void history_add_policy(struct history *history, const struct policy_change *change);
+
+/* Writes all records that wait. With LOSSES, also tries to declare what was lost. */
+void history_flush(struct history *history, bool losses);
+/* Makes it if need be. Returns NULL if memory is short. */
+struct journal *history_journal(struct history *history, uid_t uid);
+/* A user's counts or, for root, the sum of everyone's. */
+struct audit_counts history_counts(const struct history *history, uid_t uid);
 
 #endif

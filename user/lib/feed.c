@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: MIT
 
+#include <string.h>
+
 #include "lib/options.h"
 #include "lib/sandbox.h"
 
 struct sbx_feed {
 	struct line *line;
 	struct message frame;
-	size_t next;
+	size_t next; /* the index of a record, or the offset of a line */
+	struct json_object *parsed;
 	bool ended;
 };
 
@@ -55,15 +58,42 @@ int sbx_feed_fd(const struct sbx_feed *feed)
 	return feed->line->wire.fd;
 }
 
+/* The agent passes the log's lines on without parsing them, so a damaged one shows only here. */
+static const char *next_line(struct sbx_feed *feed, struct json_object *text)
+{
+	size_t left = json_object_get_string_len(text) - feed->next;
+	const char *start = json_object_get_string(text) + feed->next;
+	const char *end = memchr(start, '\n', left);
+	auto_free char *line = end ? strndup(start, end - start) : NULL;
+
+	if (!end)
+		return NULL;
+	feed->next += end + 1 - start;
+	json_object_put(feed->parsed);
+	feed->parsed = json_tokener_parse(line ?: "");
+	return feed->parsed ? json_text(feed->parsed) : "{\"seq\":0,\"op\":\"lost\",\"count\":1}";
+}
+
+static const char *next_record(struct sbx_feed *feed)
+{
+	struct json_object *records = field_get(feed->frame.json, "records", json_type_array);
+	struct json_object *text = field_get(feed->frame.json, "text", json_type_string);
+
+	if (text)
+		return next_line(feed, text);
+	if (records && feed->next < json_object_array_length(records))
+		return json_text(json_object_array_get_idx(records, feed->next++));
+	return NULL;
+}
+
 int sbx_feed_next(struct sbx_feed *feed, int timeout_ms, const char **json, struct sbx_error *err)
 {
 	while (!feed->ended) {
-		struct json_object *records =
-			field_get(feed->frame.json, "records", json_type_array);
+		const char *record = next_record(feed);
 		int ret;
 
-		if (records && feed->next < json_object_array_length(records)) {
-			*json = json_text(json_object_array_get_idx(records, feed->next++));
+		if (record) {
+			*json = record;
 			return 0;
 		}
 		message_done(&feed->frame);
@@ -72,7 +102,7 @@ int sbx_feed_next(struct sbx_feed *feed, int timeout_ms, const char **json, stru
 		if (ret == -ETIMEDOUT)
 			break;
 		feed->ended = !ret && message_is(&feed->frame, "done");
-		if (!ret && !feed->ended)
+		if (!ret && !feed->ended && !message_is(&feed->frame, "lines"))
 			ret = message_expect(&feed->frame, "records", err);
 		if (ret)
 			return ret;
@@ -90,5 +120,6 @@ void sbx_feed_free(struct sbx_feed *feed)
 		line_put(feed->line);
 	}
 	message_done(&feed->frame);
+	json_object_put(feed->parsed);
 	free(feed);
 }

@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: MIT */
+/* One user's part of the log: what waits to be written, what could not be, and the counts. */
+#ifndef SBX_AUDIT_JOURNAL_H
+#define SBX_AUDIT_JOURNAL_H
+
+#include "audit/series.h"
+
+#define JOURNAL_SHARES 64
+
+/* The last stands for any other. */
+#define JOURNAL_OPS 6
+extern const char *const journal_ops[JOURNAL_OPS];
+
+/* Since the agent started. All are uint64_t. */
+struct audit_counts {
+	uint64_t denials[JOURNAL_OPS][2]; /* by op, and by whether audit mode allowed them */
+	uint64_t started, ended;
+	uint64_t lost_unreported, lost_flood, lost_unwritten;
+	uint64_t write_errors;
+};
+
+/* Records that the log has yet to declare lost. */
+struct loss {
+	uint64_t count;
+	struct loss *next;
+	char who[];
+};
+
+struct outbox {
+	struct series series;
+	struct buffer lines;
+	size_t last_at;
+	struct loss *losses;
+	uint64_t other_losses; /* of more sandboxes than the list may have */
+	int error;	       /* of the last write */
+};
+
+/* How much one sandbox has written. */
+struct share {
+	char sandbox[SANDBOX_ID_SIZE + 1];
+	uint64_t bytes; /* to the newest file of denials */
+	uint64_t flood_bytes, flood_second;
+};
+
+struct journal {
+	uid_t uid;
+	struct outbox boxes[SERIES_KINDS];
+	struct share shares[JOURNAL_SHARES];
+	struct audit_counts counts;
+	struct journal *next;
+};
+
+struct journal *journal_new(const struct series_home *home, uid_t uid);
+void journal_free(struct journal *journal);
+
+/* Both return the number under which RECORD is kept. */
+uint64_t journal_add(struct journal *journal, enum series_kind kind, const struct record *record);
+uint64_t journal_add_denial(struct journal *journal, const char *sandbox,
+			    const struct record *record);
+void journal_flush(struct journal *journal);
+/* Writes `lost` records, numbered after *SEQ. Returns whether any are left for a later try. */
+bool journal_declare_losses(struct journal *journal, uint64_t *seq);
+/* Adds a `lost` record for each loss that BOX has yet to declare. SEQ rises by STEP for each. */
+void outbox_list_losses(const struct outbox *box, struct buffer *out, uint64_t *seq, int step);
+
+#endif
