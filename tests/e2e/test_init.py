@@ -85,6 +85,7 @@ def test_a_github_remote(user, url, found):
 def test_npm_scopes_and_credentials(user):
     feed = "https://feeds.example.org/123e4567-e89b-12d3-a456-426614174000/a@Release/"
     user.write("package.json", "{}")
+    user.write("yarn.lock", 'a@1:\n  resolved "https://lock.example.org/@a/a-1.tgz#00"\n')
     user.write(
         user.home / ".npmrc",
         f"registry=https://me:{SECRET}@npm.example.org:8443/all/\n"
@@ -95,16 +96,17 @@ def test_npm_scopes_and_credentials(user):
     )
     user.write(".npmrc", '\ufeff@both:registry = "https://theirs.example.org/" ; why\r\n')
     outcome = init(user, PATH=os.path.dirname(shutil.which("npm")) + ":/usr/bin")
-    hosts = {f"{name}.example.org:443" for name in ("feeds", "mine", "theirs")}
+    hosts = {f"{name}.example.org:443" for name in ("feeds", "mine", "theirs", "lock")}
     assert outcome.allow == hosts | {"npm.example.org:8443", "10.1.2.3:80"}
     outcome.set.pop("npm_config_cafile", "which the machine's own settings may name")
     assert outcome.set == {
         "npm_config_registry": "https://npm.example.org:8443/all/",
+        "YARN_NPM_REGISTRY_SERVER": "https://npm.example.org:8443/all/",
         "npm_config_@feed:registry": feed,
         "npm_config_@corp:registry": "http://10.1.2.3/",
     }
     assert "credentials" in outcome.out and "login is not copied" in outcome.out
-    assert os.listdir(user.home) == [".npmrc"]
+    assert "--no-default-rc" in outcome.out and os.listdir(user.home) == [".npmrc"]
 
 
 def test_python_and_go_settings(user):

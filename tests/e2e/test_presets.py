@@ -4,8 +4,9 @@ import os
 
 import pytest
 
-from support import git
+from support import git, host
 from support.checks import assert_refused, assert_reported, is_unenforced
+from support.network import Resolver
 
 ATTEMPTS = """
 try() { (eval "$2") >/dev/null 2>&1 && echo "$1"; }
@@ -90,6 +91,13 @@ FILL_CACHES = (
 )
 
 
+@pytest.fixture
+def dev(new_agent, new_client, closing):
+    """An ordinary user, on an agent whose resolver knows none of the presets' hosts."""
+    agent = new_agent(proxy={"resolver": closing(Resolver()).address})
+    return new_client(agent.start(), host.USER)
+
+
 def cache_places(root):
     names = ("node/npm", "python/pip", "rust/cargo", "go/build")
     return [f"{root}/.cache/sbx/{name}" for name in names]
@@ -97,21 +105,20 @@ def cache_places(root):
 
 @pytest.mark.native
 @pytest.mark.parametrize("base", [None, "read-only", "strict"])
-def test_toolchains_keep_their_base(user, base):
-    furnish(user)
+def test_toolchains_keep_their_base(dev, base):
+    furnish(dev)
     for name in TRUSTED:
-        user.write(user.home / name)
+        dev.write(dev.home / name)
     writes = "cd; for f in %s; do (true >>$f || true >$f.new) 2>&- && echo $f; done; :"
     writes %= " ".join(TRUSTED)
-    assert user.unconfined(writes).ok().split() == TRUSTED
+    assert dev.unconfined(writes).ok().split() == TRUSTED
     bases = [base] if base else []
     for extends in (bases + TOOLCHAINS, TOOLCHAINS + bases):
-        outcome = user.run(f"{ATTEMPTS}; {writes}", {"extends": extends})
+        outcome = dev.run(f"{ATTEMPTS}; {writes}", {"extends": extends})
         assert set(outcome.ok().split()) == ALLOWED[base]
-    mix = user.policy({"name": f"mix-{base}", "extends": bases + TOOLCHAINS})
-    user.ctl("policy", "load", mix).ok()
-    outcome = user.run(ATTEMPTS, f"mix-{base}")
-    user.ctl("policy", "remove", f"mix-{base}").ok()
+    mix = dev.policy({"name": "mix", "extends": bases + TOOLCHAINS})
+    dev.ctl("policy", "load", mix).ok()
+    outcome = dev.run(ATTEMPTS, "mix")
     assert set(outcome.ok().split()) == ALLOWED[base]
 
 
@@ -126,61 +133,62 @@ def test_toolchains_keep_their_base(user, base):
         "github": "github.com:22 api.github.com:443 release-assets.githubusercontent.com:443",
     }.items(),
 )
-def test_a_toolchain_alone(user, preset, destinations):
-    furnish(user)
-    assert set(user.run(ATTEMPTS, preset).ok().split()) == ALLOWED["workspace"]
-    assert os.listdir(user.home / ".cache/sbx") == [preset]
+def test_a_toolchain_alone(dev, preset, destinations):
+    furnish(dev)
+    assert set(dev.run(ATTEMPTS, preset).ok().split()) == ALLOWED["workspace"]
+    assert os.listdir(dev.home / ".cache/sbx") == [preset]
     for destination in destinations.split():
-        user.ctl("policy", "explain", preset, "connect", destination).ok()
-    user.ctl("policy", "explain", preset, "connect", "example.org:443").failed(1)
+        dev.ctl("policy", "explain", preset, "connect", destination).ok()
+    dev.ctl("policy", "explain", preset, "connect", "example.org:443").failed(1)
 
 
 @pytest.mark.native
-def test_a_toolchain_does_not_widen_a_base_of_your_own(user):
-    own = user.write(user.outside / "own.json", '{"fs": {"read": ["/usr", "/etc"]}}')
-    assert_refused(user, {"extends": [own, "node"]}, "own.json", "also extend")
-    user.run("true", {"extends": [own, "node", "strict"]}).ok()
-    on_host = user.policy({"extends": "python", "net": {"mode": "host"}})
-    user.ctl("policy", "explain", on_host, "write", user.workspace).ok()
+def test_a_toolchain_does_not_widen_a_base_of_your_own(dev):
+    own = dev.write(dev.outside / "own.json", '{"fs": {"read": ["/usr", "/etc"]}}')
+    assert_refused(dev, {"extends": [own, "node"]}, "own.json", "also extend")
+    dev.run("true", {"extends": [own, "node", "strict"]}).ok()
 
 
 @pytest.mark.any_kernel
 def test_caches_are_made_for_a_sandbox_only(user):
-    policy = user.policy({"extends": TOOLCHAINS})
-    assert "held      fs.write: ~/.cache/sbx/go\n" in user.ctl("policy", "check", policy).ok()
-    assert os.listdir(user.home) == []
-    assert user.run(FILL_CACHES, policy).ok().split() == cache_places(user.home)
+    # The presets' hosts do not apply here, so the shared agent will do.
+    policy = user.policy({"extends": TOOLCHAINS, "net": {"mode": "host"}})
+    verdicts = user.ctl("policy", "check", "--best-effort", policy).ok()
+    assert "held      fs.write: ~/.cache/sbx/go\n" in verdicts and os.listdir(user.home) == []
+    outcome = user.run(f"{FILL_CACHES}; ! (true >~/.cache/sbx/new)", policy, ["--best-effort"])
+    assert outcome.ok().split() == cache_places(user.home)
+    assert_reported(outcome, ("write", user.home / ".cache/sbx/new", "no grant: fs.write"))
     assert (user.home / ".cache/sbx/go/build/entry").exists()
     assert (user.home / ".cache/sbx").stat().st_mode & 0o777 == 0o700
     assert os.listdir(user.workspace) == []
 
 
 @pytest.mark.native
-def test_caches_that_cannot_be_made_are_private(user):
-    def check(home=user.home, flags=()):
-        before = sorted(user.folder.glob("*/**/*"))
-        outcome = user.run(FILL_CACHES, {"extends": TOOLCHAINS}, flags, env={"HOME": str(home)})
+def test_caches_that_cannot_be_made_are_private(dev):
+    def check(home=dev.home, flags=()):
+        before = sorted(dev.folder.glob("*/**/*"))
+        outcome = dev.run(FILL_CACHES, {"extends": TOOLCHAINS}, flags, env={"HOME": str(home)})
         assert outcome.ok().split() == cache_places("/tmp")
-        assert sorted(user.folder.glob("*/**/*")) == before
+        assert sorted(dev.folder.glob("*/**/*")) == before
 
-    user.mkdir(user.outside / "go")
-    check(user.outside / "absent")
-    check(flags=["-C", user.home])
-    user.home.chmod(0o555)
+    dev.mkdir(dev.outside / "go")
+    check(dev.outside / "absent")
+    check(flags=["-C", dev.home])
+    dev.home.chmod(0o555)
     check()
-    user.home.chmod(0o755)
+    dev.home.chmod(0o755)
     for link in (".cache/sbx", ".cache/sbx/go"):
-        user.mkdir((user.home / link).parent)
-        (user.home / link).symlink_to(user.outside if link.endswith("sbx") else user.outside / "go")
-        user.own(user.home / link)
-        outcome = user.run(f"echo $GOCACHE; ! (true >{user.outside}/go/new)", "go")
+        dev.mkdir((dev.home / link).parent)
+        (dev.home / link).symlink_to(dev.outside if link.endswith("sbx") else dev.outside / "go")
+        dev.own(dev.home / link)
+        outcome = dev.run(f"echo $GOCACHE; ! (true >{dev.outside}/go/new)", "go")
         assert outcome.ok() == "/tmp/.cache/sbx/go/build\n"
-        assert os.listdir(user.outside) == ["go"]
-        (user.home / link).unlink()
+        assert os.listdir(dev.outside) == ["go"]
+        (dev.home / link).unlink()
 
 
 @pytest.mark.native
-def test_the_cache_folder_may_lie_elsewhere(user):
-    (user.home / ".cache").symlink_to(user.outside)
-    assert user.run(FILL_CACHES, {"extends": TOOLCHAINS}).ok().split() == cache_places(user.home)
-    assert (user.outside / "sbx/go/build/entry").exists()
+def test_the_cache_folder_may_lie_elsewhere(dev):
+    (dev.home / ".cache").symlink_to(dev.outside)
+    assert dev.run(FILL_CACHES, {"extends": TOOLCHAINS}).ok().split() == cache_places(dev.home)
+    assert (dev.outside / "sbx/go/build/entry").exists()

@@ -50,9 +50,10 @@ def tarball(folder, files):
 def publish_to_npm(server, name):
     package = {"name": name, "version": "1.0.0"}
     files = {"package.json": json.dumps(package), "index.js": f"console.log('{name}')"}
-    version = {**package, "dist": {"tarball": f"http://{server.address}/package.tgz"}}
+    packed = server.pages["/package.tgz"] = tarball("package", files)
+    url = f"http://{server.address}/package.tgz"
+    version = {**package, "dist": {"tarball": url, "shasum": hashlib.sha1(packed).hexdigest()}}
     listing = {"name": name, "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}
-    server.pages["/package.tgz"] = tarball("package", files)
     server.pages["/" + name.replace("/", "%2f")] = json.dumps(listing)
 
 

@@ -130,8 +130,12 @@ static void survey_yarn(struct draft *draft, const char *npm_registry)
 {
 	const char *const *classic = LIST("/registry", "/@*:registry");
 	const char *const *modern = LIST("/npmRegistryServer");
+	auto_free char *npmrc = find_own(draft, ".npmrc");
 	bool chosen = scan_own(draft, ".yarnrc.yml", modern);
 
+	if (npmrc && !project_has(draft, LIST(".yarnrc.yml")))
+		draft_note(draft,
+			   "Yarn 1 stops at ~/.npmrc, which is denied: give it --no-default-rc.");
 	scan_own(draft, ".yarnrc", classic);
 	project_scan(draft, ".yarnrc", classic);
 	project_scan(draft, "yarn.lock", LIST("/resolved"));
