@@ -83,8 +83,12 @@ static bool mask(char *text, const char *end, const char *secret)
 	bool looks_escaped = strpbrk(secret, "%\\"), found = false;
 
 	for (; text < end; text++) {
-		char *after = match(text, end, secret, true);
+		char *after;
 
+		/* Most bytes can start no match, in either case. */
+		if ((*text ^ *secret) & ~('a' - 'A') && *text != '%' && *text != '\\')
+			continue;
+		after = match(text, end, secret, true);
 		if (!after && looks_escaped)
 			after = match(text, end, secret, false);
 		if (!after)
