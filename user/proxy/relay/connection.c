@@ -212,8 +212,10 @@ static void turn_away(int fd)
 		reply_failure(&answer, DIALECT_CONNECT, HTTP_UNAVAILABLE, SOCKS_FAILURE,
 			      "the sandbox has too many connections");
 		send(fd, answer.data, answer.size, 0);
+		close(fd);
+	} else {
+		close_with_reset(&fd);
 	}
-	close_with_reset(&fd);
 }
 
 /* Left in the queue, the client would wait, and the loop would spin. */
