@@ -289,6 +289,7 @@ int sbx_feed_next(struct sbx_feed *feed, int timeout_ms, const char **json, stru
 void sbx_feed_free(struct sbx_feed *feed);
 
 #define SBX_AUDIT_FOLLOW (1U << 0)
+#define SBX_AUDIT_ALL (1U << 1) /* also commands and changes to policies */
 
 struct sbx_audit_opts {
 	size_t size;
@@ -296,11 +297,14 @@ struct sbx_audit_opts {
 	uint64_t last; /* how many past records come first */
 	const char *sandbox;
 	const char *policy;
+	uint64_t since_us; /* none from before this time, counted from 1970 */
 };
 
 /* The caller's denials, as `sbxctl audit tail --json` prints them. */
 int sbx_audit_open(struct sbx_client *client, const struct sbx_audit_opts *opts,
 		   struct sbx_feed **feed, struct sbx_error *err);
+/* As `sbxctl metrics` prints them. The caller frees TEXT. */
+int sbx_metrics(struct sbx_client *client, char **text, struct sbx_error *err);
 
 /* ---- Background commands: the sandbox keeps them, and the last 1 MiB of each stream ---- */
 

@@ -37,7 +37,7 @@ int sbx_audit_open(struct sbx_client *client, const struct sbx_audit_opts *opts,
 {
 	struct sbx_audit_opts known = { 0 };
 	struct json_object *request;
-	int ret = options_take(&known, opts, SBX_AUDIT_FOLLOW, err);
+	int ret = options_take(&known, opts, SBX_AUDIT_FOLLOW | SBX_AUDIT_ALL, err);
 
 	if (ret)
 		return ret;
@@ -45,6 +45,8 @@ int sbx_audit_open(struct sbx_client *client, const struct sbx_audit_opts *opts,
 	field_set_text(request, "policy", known.policy);
 	field_set_number(request, "last", known.last);
 	field_set_flag(request, "follow", known.flags & SBX_AUDIT_FOLLOW);
+	field_set_flag(request, "all", known.flags & SBX_AUDIT_ALL);
+	field_set_number(request, "since_us", known.since_us);
 	return feed_open(&client->agent, request, feed, err);
 }
 

@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: MIT
+#include "cli/tally.h"
+
+#include <string.h>
+#include <uthash.h>
+
+#include "audit/record.h"
+
+#define TALLY_BYTES_MAX (16U << 20)
+
+static const char *const key_fields[] = { "rule", "target", "op", "verdict" };
+
+struct group {
+	uint64_t count;
+	char last[RECORD_TIME_SIZE + 1];
+	UT_hash_handle hh;
+	char key[]; /* the key_fields, each with its NUL */
+};
+
+static int most_frequent_first(const struct group *a, const struct group *b)
+{
+	if (a->count != b->count)
+		return a->count > b->count ? -1 : 1;
+	return strcmp(b->last, a->last);
+}
+
+/* Keeps the groups that come first, up to BYTES. */
+static void shrink(struct tally *tally, size_t bytes)
+{
+	struct group *group, *next;
+	size_t passed = 0;
+
+	tally->bytes = 0;
+	HASH_ITER(hh, tally->groups, group, next) {
+		passed += sizeof(*group) + group->hh.keylen;
+		if (passed <= bytes) {
+			tally->bytes = passed;
+			continue;
+		}
+		tally->ungrouped += group->count;
+		HASH_DEL(tally->groups, group);
+		free(group);
+	}
+}
+
+static struct group *find_group(struct tally *tally, const struct buffer *key)
+{
+	struct group *group;
+
+	HASH_FIND(hh, tally->groups, key->data, key->size, group);
+	if (group)
+		return group;
+	if (tally->bytes > TALLY_BYTES_MAX) {
+		HASH_SORT(tally->groups, most_frequent_first);
+		shrink(tally, TALLY_BYTES_MAX / 2);
+	}
+	group = calloc(1, sizeof(*group) + key->size);
+	if (!group)
+		return NULL;
+	memcpy(group->key, key->data, key->size);
+	HASH_ADD_KEYPTR(hh, tally->groups, group->key, key->size, group);
+	tally->bytes += sizeof(*group) + key->size;
+	return group;
+}
+
+int tally_add(struct tally *tally, struct json_object *record)
+{
+	const char *time = field_text(record, "time") ?: "";
+	uint64_t count = field_number(record, "count");
+	auto_buffer struct buffer key = { 0 };
+	struct group *group;
+
+	if (!field_text(record, "verdict")) {
+		tally->lost += count;
+		return 0;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(key_fields); i++)
+		buffer_add_string(&key, field_text(record, key_fields[i]) ?: "");
+	group = key.failed ? NULL : find_group(tally, &key);
+	if (!group)
+		return -ENOMEM;
+	tally->denials += count;
+	group->count += count;
+	if (strcmp(time, group->last) > 0)
+		snprintf(group->last, sizeof(group->last), "%s", time);
+	return 0;
+}
+
+static struct json_object *describe(const struct group *group)
+{
+	struct json_object *json = json_object_new_object();
+	const char *text = group->key;
+
+	field_set_number(json, "count", group->count);
+	field_set_text(json, "last", group->last);
+	for (size_t i = 0; i < ARRAY_SIZE(key_fields); i++, text += strlen(text) + 1)
+		field_set_text(json, key_fields[i], text);
+	return json;
+}
+
+struct json_object *tally_json(struct tally *tally, uint64_t count)
+{
+	struct json_object *json = json_object_new_object();
+	struct json_object *list = json_object_new_array();
+	uint64_t others = tally->ungrouped;
+
+	HASH_SORT(tally->groups, most_frequent_first);
+	for (const struct group *group = tally->groups; group; group = group->hh.next) {
+		if (list && json_object_array_length(list) < count)
+			json_object_array_add(list, describe(group));
+		else
+			others += group->count;
+	}
+	field_set(json, "groups", list);
+	field_set_number(json, "denials", tally->denials);
+	field_set_number(json, "others", others);
+	field_set_number(json, "lost", tally->lost);
+	return json;
+}
+
+void tally_done(struct tally *tally)
+{
+	shrink(tally, 0);
+}
