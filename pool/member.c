@@ -117,7 +117,8 @@ static void clear_away(struct member *member)
 {
 	siginfo_t info = { 0 };
 
-	if ((!waitid(P_PIDFD, member->pidfd, &info, WEXITED | WNOHANG) && !info.si_pid) || member->sidecars ||
+	if ((!waitid(P_PIDFD, member->pidfd, &info, WEXITED | WNOHANG) && !info.si_pid) ||
+	    member->sidecars ||
 	    cgroup_box_remove(&member->context->site->cgroups, &member->box) == -EBUSY)
 		set_deadline(member, REMOVE_RETRY_MS);
 	else
@@ -165,7 +166,8 @@ static int launch(struct member *member, const struct identity *identity, const 
 	member->confinement.worker_id = member->box.worker_id;
 	member->confinement.jobs_id = member->box.jobs_id;
 	ret = context->enforcer->ops->prepare(context->enforcer, &member->confinement, spec, err)
-		      ?: spawn_worker(context->site, identity, spec, &member->box, -1, &spawned, err);
+		      ?: spawn_worker(context->site, identity, spec, &member->box, -1, &spawned,
+				      err);
 	if (ret)
 		return ret;
 	close_fd(&member->box.worker_fd);

@@ -112,7 +112,8 @@ static void on_idle(struct member *member)
 	vacate(member);
 	bucket->paused = false;
 	recount(bucket);
-	if (member->stale || member->spent) destroy(member, &bucket->pool->counts.killed_idle);
+	if (member->stale || member->spent)
+		destroy(member, &bucket->pool->counts.killed_idle);
 	unsettle(bucket->pool);
 }
 
@@ -339,7 +340,8 @@ int pool_init(struct pool *pool, const struct member_context *context,
 	      const struct pool_settings *settings, const struct pool_handlers *handlers,
 	      void *owner, struct sbx_error *err)
 {
-	static const struct member_handlers member_handlers = { on_idle, on_failed, on_gone, on_news };
+	static const struct member_handlers member_handlers = { on_idle, on_failed, on_gone,
+								on_news };
 	struct timeval tick = clock_interval(min_size(settings->idle_ms / 2 + 1, TICK_MAX_MS));
 
 	*pool = (struct pool){
@@ -438,7 +440,9 @@ int pool_claim(struct claim *claim, uint64_t timeout_ms, struct sbx_error *err)
 	if (pool->stopping)
 		return error_set(err, SBX_ERR_UNAVAILABLE, "the agent is shutting down");
 	if (claim->warm && holds_ports(bucket))
-		return error_set(err, SBX_ERR_INVALID, "a sandbox with net.listen cannot be kept warm: it would hold its ports");
+		return error_set(
+			err, SBX_ERR_INVALID,
+			"a sandbox with net.listen cannot be kept warm: it would hold its ports");
 	if (pool->queued >= pool->settings.max_queue)
 		return error_set(err, SBX_ERR_LIMIT,
 				 "%zu requests already wait for a sandbox (pool.max_queue)",

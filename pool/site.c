@@ -42,8 +42,8 @@ int site_open(struct site *site, struct sbx_error *err)
 	for (enum program program = 0; program < PROGRAM_COUNT; program++) {
 		char path[PATH_MAX];
 
-		snprintf(path, sizeof(path), "%.*s/%s", (int)(strrchr(worker, '/') - worker), worker,
-			 site_program_name(program));
+		snprintf(path, sizeof(path), "%.*s/%s", (int)(strrchr(worker, '/') - worker),
+			 worker, site_program_name(program));
 		site->programs[program] = open(path, O_PATH | O_CLOEXEC);
 		if (site->programs[PROGRAM_WORKER] < 0)
 			return error_system(err, errno, "cannot open %s", path);

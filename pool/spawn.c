@@ -159,7 +159,7 @@ static int exec_worker(struct child *child, struct sbx_error *err)
 static __attribute__((noreturn)) void confine(struct child *child)
 {
 	static int (*const steps[])(struct child *, struct sbx_error *) = {
-		keep_own_descriptors, become_caller, build_mounts, open_queues,
+		keep_own_descriptors, become_caller,   build_mounts,  open_queues,
 		build_network,	      drop_privileges, report_mounts, exec_worker,
 	};
 	struct sbx_error err;
@@ -180,7 +180,9 @@ static int pack_spec(const struct spec *spec)
 	return bytes.failed ? -ENOMEM : memfd_from(bytes.data, bytes.size);
 }
 
-int spawn_worker(const struct site *site, const struct identity *identity, const struct spec *spec, const struct cgroup_box *box, int door_fd, struct spawned *out, struct sbx_error *err)
+int spawn_worker(const struct site *site, const struct identity *identity, const struct spec *spec,
+		 const struct cgroup_box *box, int door_fd, struct spawned *out,
+		 struct sbx_error *err)
 {
 	struct child child = { .site = site, .identity = identity, .spec = spec };
 	uint64_t flags = CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC |

@@ -17,6 +17,7 @@ struct spawned {
  * be -1.
  */
 int spawn_worker(const struct site *site, const struct identity *identity, const struct spec *spec,
-		 const struct cgroup_box *box, int door_fd, struct spawned *out, struct sbx_error *err);
+		 const struct cgroup_box *box, int door_fd, struct spawned *out,
+		 struct sbx_error *err);
 
 #endif

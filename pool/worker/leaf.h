@@ -25,7 +25,7 @@ struct leaves {
 	int pids_events_fd;
 	bool has_memory;
 	uint64_t last_number;
-	uint64_t latest_id; /* of the leaf that was taken last */
+	uint64_t latest_id;  /* of the leaf that was taken last */
 	struct leaf spare;   /* made ahead of time, if its number is not 0 */
 	struct buffer spent; /* numbers of those that are yet to be removed */
 };

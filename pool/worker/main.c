@@ -47,7 +47,8 @@ static void finish_reset(struct worker *worker)
 		error_set(&err, SBX_ERR_TIMEOUT, "a command timed out");
 	if (worker->proxy.channel)
 		channel_catch_up(worker->proxy.channel);
-	if (worker->tainted || (!still_clean && !worker->spent && baseline_restore(&worker->baseline, &err)))
+	if (worker->tainted ||
+	    (!still_clean && !worker->spent && baseline_restore(&worker->baseline, &err)))
 		news_send(worker, message_error(NULL, &err), -1);
 	else
 		worker_ready(worker);
@@ -168,7 +169,8 @@ static int confine(struct worker *worker, unsigned int abi, struct sbx_error *er
 
 static int listen_to_agent(struct worker *worker, struct sbx_error *err)
 {
-	static const struct channel_handlers handlers = { on_control, on_control_closed, on_control_drained };
+	static const struct channel_handlers handlers = { on_control, on_control_closed,
+							  on_control_drained };
 	struct event *children = NULL;
 	sigset_t signals;
 	int signal_fd;
@@ -206,8 +208,7 @@ static int start(struct worker *worker, char **argv, struct sbx_error *err)
 		devices[i] = strtoull(argv[2 + i], NULL, 10);
 	leaves_init(&worker->leaves, WORKER_FD_JOBS);
 	leaves_tidy(&worker->leaves);
-	ret = baseline_take(&worker->baseline, devices,
-			    worker->spec.header->flags, err);
+	ret = baseline_take(&worker->baseline, devices, worker->spec.header->flags, err);
 	ret = ret ?: confine(worker, strtoul(argv[1], NULL, 10), err);
 	return ret ?: listen_to_agent(worker, err);
 }

@@ -13,7 +13,7 @@ struct baseline {
 	struct scratch folders[WORKER_TEMPORARY_COUNT + 1]; /* the last holds the message queues */
 	struct rlimit limits[RLIM_NLIMITS];
 	int priority;
-	int sockets_fd; /* /proc/net/sockstat, or -1 on the host's network */
+	int sockets_fd;		  /* /proc/net/sockstat, or -1 on the host's network */
 	unsigned int own_sockets; /* those that the proxy serves */
 	uint64_t terminal_access[2];
 	bool terminals_used;

@@ -15,9 +15,9 @@
 enum {
 	WORKER_FD_CONTROL = 3,
 	WORKER_FD_SPEC,
-	WORKER_FD_QUEUES, /* the root of its POSIX message queues */
-	WORKER_FD_JOBS,	  /* its `jobs` cgroup */
-	WORKER_FD_DOOR, /* a listener, where the next agent connects once this one has gone */
+	WORKER_FD_QUEUES,   /* the root of its POSIX message queues */
+	WORKER_FD_JOBS,	    /* its `jobs` cgroup */
+	WORKER_FD_DOOR,	    /* a listener, where the next agent connects once this one has gone */
 	WORKER_FD_LISTENER, /* the sockets that the proxy serves */
 	WORKER_FD_RESOLVER,
 	WORKER_FD_END,

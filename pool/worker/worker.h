@@ -17,7 +17,7 @@ struct worker {
 	struct landlock landlock;
 	struct leaves leaves;
 	struct baseline baseline;
-	struct channel *control; /* NULL once the agent has gone */
+	struct channel *control;     /* NULL once the agent has gone */
 	struct json_object *backlog; /* of news.h */
 	uint64_t lost;
 	struct proxy proxy;
@@ -32,7 +32,7 @@ struct worker {
 	uint64_t cpu_us_before; /* used by earlier tenants */
 	bool keep;		/* a created sandbox, which lives on without clients */
 	bool tainted;		/* a command timed out */
-	bool spent; /* its proxy has served a job, or was replaced */
+	bool spent;		/* its proxy has served a job, or was replaced */
 	bool resetting;
 	bool last_ran; /* a command was started that ends all others */
 	uint64_t alert_until_us;

@@ -80,7 +80,8 @@ static int open_enforcer(struct agent *agent, struct sbx_error *err)
 
 static int open_pool(struct agent *agent, struct sbx_error *err)
 {
-	static const struct pool_handlers handlers = { lease_vacated, on_pool_stopped, news_receive };
+	static const struct pool_handlers handlers = { lease_vacated, on_pool_stopped,
+						       news_receive };
 	const struct member_context context = { agent->loop, &agent->site, agent->enforcer };
 
 	if (agent->private)

@@ -92,7 +92,8 @@ static int read_proxy(struct config *config, struct sbx_error *err)
 	char **slot = config->proxy_env;
 
 	for (size_t i = 0; i < ARRAY_SIZE(variables); i++) {
-		const char *value = field_text(jsonc_get(config->json, "proxy"), proxy_fields[i].key);
+		const char *value =
+			field_text(jsonc_get(config->json, "proxy"), proxy_fields[i].key);
 		char *entry;
 
 		if (!value)

@@ -196,7 +196,8 @@ void channel_catch_up(struct channel *channel)
 	if (channel->calling)
 		return;
 	channel->calling = true;
-	for (int i = 0; i < CATCH_UP_READS && !ret && !channel->freed && !channel_is_busy(channel); i++) {
+	for (int i = 0; i < CATCH_UP_READS && !ret && !channel->freed && !channel_is_busy(channel);
+	     i++) {
 		ret = wire_fill(&channel->wire);
 		channel->failed |= ret && ret != -EAGAIN;
 		deliver(channel);
