@@ -56,18 +56,19 @@ FETCH := $(OUTBOUND) user/policy/route.c user/proxy/fetch/*.c
 LIBRARY_LIBS := json-c nettle libelf
 
 SONAME := libsbx.so.0
-PROGRAMS := $(O)/bin/sbxd $(O)/bin/sbxctl $(O)/libexec/sbx/sbx-worker \
-	$(if $(wildcard user/proxy/relay/main.c),$(O)/libexec/sbx/sbx-proxy) \
-	$(if $(wildcard user/proxy/fetch/main.c),$(O)/libexec/sbx/sbx-fetch)
+PROGRAMS := $(O)/bin/sbxd $(O)/bin/sbxctl $(addprefix $(O)/libexec/sbx/sbx-,worker proxy fetch)
 PRESETS := $(patsubst user/%,$(O)/share/sbx/%,$(wildcard user/presets/*.json))
 LIBRARIES := $(O)/lib/libsbx.a $(O)/lib/$(SONAME) $(O)/lib/libsbx.so
+MANUALS := $(patsubst docs/man/%.md,$(O)/man/%,$(wildcard docs/man/*.md))
+UNITS := sbxd.service sbx-sandboxes.service
 programs_in = $(patsubst %.c,$(O)/%,$(wildcard $(1)/*.c))
 TESTS := $(foreach suite,unit selftests library fuzz,$(call programs_in,tests/$(suite)))
 FUZZERS := $(patsubst tests/%.c,$(O)/%,$(wildcard tests/fuzz/*.c))
 BENCHMARKS := $(call programs_in,tests/bench)
 
-.PHONY: all everything install demo demo-bpf test bench fuzz fuzzers stress deb lint format clean FORCE
-all: $(PROGRAMS) $(PRESETS) $(LIBRARIES)
+.PHONY: all everything install uninstall deb demo demo-bpf test test-package stress bench fuzz \
+	fuzzers lint format clean FORCE
+all: $(PROGRAMS) $(PRESETS) $(LIBRARIES) $(MANUALS)
 everything: all $(TESTS) $(BENCHMARKS)
 
 $(O)/obj/%.o: %.c
@@ -130,6 +131,9 @@ $(O)/libexec/sbx/sbx-fetch: $(call objects,$(FETCH))
 	$(call link,json-c libevent_core libevent_extra libseccomp libcurl)
 $(O)/share/sbx/presets/%: user/presets/%
 	$(Q)install -D -m 644 $< $@
+$(O)/man/%: docs/man/%.md scripts/man $(wildcard docs/*.md) $(O)/bin/sbxctl $(O)/bin/sbxd
+	$(call say,MAN)
+	$(Q)mkdir -p $(@D) && scripts/man $(O) $(VERSION) $< >$@
 
 $(O)/lib/$(SONAME): $(call objects,$(LIBRARY)) user/lib/libsbx.map
 	$(call link,$(LIBRARY_LIBS),-shared -Xlinker -soname=$(SONAME) \
@@ -143,8 +147,8 @@ $(O)/lib/libsbx.a: $(call objects,$(LIBRARY))
 	$(Q)$(OBJCOPY) --localize-hidden $(O)/obj/libsbx.o && $(AR) rcs $@ $(O)/obj/libsbx.o
 
 # What unit tests and fuzzers may call.
-PARTS := $(LIBRARY) user/audit/*.c user/proxy/parse/*.c user/protocol/channel.c
-PARTS_LIBS := $(LIBRARY_LIBS) libevent_core
+PARTS := $(LIBRARY) user/audit/*.c user/proxy/*.c user/proxy/parse/*.c user/protocol/channel.c
+PARTS_LIBS := $(LIBRARY_LIBS) libevent_core libevent_extra libseccomp
 $(O)/asan/parts.a: $(call objects,$(PARTS),asan)
 $(O)/fuzz-obj/parts.a: $(call objects,$(PARTS),fuzz-obj)
 %/parts.a:
@@ -154,7 +158,7 @@ $(O)/tests/unit/%: $(O)/asan/tests/unit/%.o $(call objects,tests/unit/support/*.
 	$(call link,cmocka $(PARTS_LIBS),$(SANITIZE))
 # Each fuzz target is linked twice: with libFuzzer, and with a main() that replays its corpus.
 FUZZ_SUPPORT := $(filter-out %/replay.c,$(wildcard tests/fuzz/support/*.c))
-FUZZ_LIBS := $(PARTS_LIBS) libseccomp libcap libmnl
+FUZZ_LIBS := $(PARTS_LIBS) libcap libmnl
 FUZZ_FLAGS = $(SANITIZE) $(addprefix -Wl$(comma)@,$(filter %.wrap,$^))
 $(O)/fuzz/%: $(O)/fuzz-obj/tests/fuzz/%.o $(call objects,$(FUZZ_SUPPORT),fuzz-obj) \
 		$(O)/fuzz-obj/parts.a
@@ -187,6 +191,7 @@ $(O)/tests/bench/%: $(O)/obj/tests/bench/%.o $(call objects,tests/bench/*/*.c $(
 	$(call link,$(LIBRARY_LIBS))
 
 DEST := $(DESTDIR)$(PREFIX)
+COMPLETIONS := $(DEST)/share/bash-completion/completions
 install: all
 	install -D -m 755 -t '$(DEST)/bin' $(filter $(O)/bin/%,$(PROGRAMS))
 	install -D -m 755 -t '$(DEST)/libexec/sbx' $(filter $(O)/libexec/%,$(PROGRAMS))
@@ -197,6 +202,20 @@ install: all
 	install -d '$(DEST)/lib/pkgconfig'
 	sed 's|@PREFIX@|$(PREFIX)|; s|@VERSION@|$(VERSION)|; s|@LIBS@|$(LIBRARY_LIBS)|' \
 		user/lib/sbx.pc.in >'$(DEST)/lib/pkgconfig/sbx.pc'
+	for page in $(MANUALS); do \
+		install -D -m 644 -t '$(DEST)'/share/man/man$${page##*.} $$page || exit; done
+	install -D -m 644 -t '$(DEST)/share/doc/sbx/docs' docs/*.md
+	install -m 644 -t '$(DEST)/share/doc/sbx' README.md SECURITY.md
+	install -D -m 644 scripts/system/completion.bash '$(COMPLETIONS)/sbxctl'
+	ln -sf sbxctl '$(COMPLETIONS)/sbxd'
+	install -D -m 644 scripts/system/sysusers.conf '$(DEST)/lib/sysusers.d/sbx.conf'
+	for unit in $(UNITS); do sed 's|@PREFIX@|$(PREFIX)|' scripts/system/$$unit.in | \
+		install -D -m 644 /dev/stdin '$(DEST)'/lib/systemd/system/$$unit || exit; done
+uninstall:
+	cd '$(DEST)' && rm -rf bin/sbxd bin/sbxctl libexec/sbx share/sbx share/doc/sbx include/sbx.h \
+		$(LIBRARIES:$(O)/%=%) lib/pkgconfig/sbx.pc lib/sysusers.d/sbx.conf \
+		$(UNITS:%=lib/systemd/system/%) $(addprefix share/man/man?/,$(notdir $(MANUALS)))
+	rm -f '$(COMPLETIONS)/sbxctl' '$(COMPLETIONS)/sbxd'
 
 # These install what they lack first, so they build in a make of their own.
 PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
@@ -208,6 +227,12 @@ test:
 	$(Q)scripts/deps build test guest
 	$(Q)$(MAKE) $(PARALLEL) everything
 	$(Q)scripts/test $(O)
+deb:
+	$(Q)scripts/deps build deb
+	$(Q)scripts/deb $(O)
+test-package: deb
+	$(Q)scripts/deps guest package
+	$(Q)tests/package/run $(O)
 bench:
 	$(Q)scripts/deps build guest bench
 	$(Q)$(MAKE) $(PARALLEL) all $(BENCHMARKS)

@@ -18,6 +18,14 @@ struct {
 	__type(value, __u64);
 } losses SEC(".maps");
 
+/* How much of each count the agent has declared. It is here for the next agent to find. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, SBX_LOSSES_MAX + SBX_BINDINGS_MAX);
+	__type(key, struct sbx_origin);
+	__type(value, __u64);
+} declared SEC(".maps");
+
 /* Tells the agent when the counts are worth reading. */
 __u64 loss_generation;
 

@@ -100,6 +100,12 @@ void sbx_policy_close(struct sbx_policy *policy);
 /* The agent's store. The caller frees NAME, TEXT and JSON. NAME may be NULL. */
 int sbx_policy_load(struct sbx_client *client, const char *file, char **name,
 		    struct sbx_error *err);
+/*
+ * Gives the loaded policy's present rules to the caller's sandboxes that were started by its NAME.
+ * FLAGS may be SBX_POLICY_BEST_EFFORT. JSON lists the outcomes, as `policy load --live` does.
+ */
+int sbx_policy_reload(struct sbx_client *client, const char *name, uint64_t flags, char **json,
+		      struct sbx_error *err);
 int sbx_policy_show(struct sbx_client *client, const char *name, char **text,
 		    struct sbx_error *err);
 int sbx_policy_list(struct sbx_client *client, char **json, struct sbx_error *err);

@@ -8,7 +8,9 @@
 #endif
 
 /* Names the pins. Raise it with any change to a struct here or to a map. */
+#ifndef SBX_BPF_LAYOUT
 #define SBX_BPF_LAYOUT 1
+#endif
 
 #define SBX_ARENA_WORDS (8U << 20) /* a power of two */
 /* A table starts no later than this, so that no state of any table lies outside the arena. */
@@ -46,6 +48,13 @@ struct sbx_binding {
 	__u64 window_events;
 };
 _Static_assert(sizeof(struct sbx_binding) == 56, "shared with BPF");
+
+/* The input of the program that changes the first two fields of a binding. */
+struct sbx_rebinding {
+	__u64 sandbox;
+	__u32 table;
+	__u32 flags;
+};
 
 /* The key of a count of lost reports. */
 struct sbx_origin {

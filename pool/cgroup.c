@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/magic.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/random.h>
@@ -11,6 +12,7 @@
 #include <sys/vfs.h>
 
 #include "base/file.h"
+#include "policy/path.h"
 
 #define CONTROL_FILE_MAX 65536
 /* Others may pass through but not open, so they cannot take the locks. */
@@ -79,14 +81,14 @@ static bool is_empty(int fd)
 	       strstr(events.data, "populated 0");
 }
 
-static void sweep(int parent_fd)
+/* The tree named OWN, if it exists, has a use even without processes. */
+static void sweep(int parent_fd, const char *own)
 {
 	auto_closedir DIR *dir = file_list(parent_fd, ".");
 	const struct dirent *entry;
 
 	while (dir && (entry = file_list_next(dir))) {
-		auto_close int fd = entry->d_type == DT_DIR
-					    ? openat(parent_fd, entry->d_name, FOLDER_FLAGS)
+		auto_close int fd = entry->d_type == DT_DIR && strcmp(entry->d_name, own) != 0 ? openat(parent_fd, entry->d_name, FOLDER_FLAGS)
 					    : -1;
 
 		if (fd >= 0 && !flock(fd, LOCK_EX | LOCK_NB) && is_empty(fd))
@@ -133,6 +135,23 @@ static int find_base(char path[PATH_MAX], unsigned int *level, struct sbx_error 
 	return error_set(err, SBX_ERR_UNENFORCEABLE, "no cgroup is delegated to this user");
 }
 
+static int take_base(const char *given, char path[PATH_MAX], unsigned int *level,
+		     struct sbx_error *err)
+{
+	char top[PATH_MAX] = "";
+	int ret = host_find_cgroup2(top, err);
+
+	if (ret)
+		return ret;
+	if (!realpath(given, path))
+		return error_system(err, errno, "cannot find the cgroup %s", given);
+	if (!path_is_within(path, top))
+		return error_set(err, SBX_ERR_INVALID, "the cgroup %s is not below %s", given, top);
+	for (const char *at = path + strlen(top); *at; at++)
+		*level += *at == '/';
+	return 0;
+}
+
 static int open_parent(struct cgroup_tree *tree, const char *base, struct sbx_error *err)
 {
 	auto_close int base_fd = open(base, FOLDER_FLAGS);
@@ -151,7 +170,7 @@ static int open_parent(struct cgroup_tree *tree, const char *base, struct sbx_er
 	return 0;
 }
 
-static void random_name(char *name, size_t size, const char *prefix)
+void cgroup_random_name(char *name, size_t size, const char *prefix)
 {
 	uint64_t number = 0;
 
@@ -161,31 +180,79 @@ static void random_name(char *name, size_t size, const char *prefix)
 	snprintf(name, size, "%s%016" PRIx64, prefix, number);
 }
 
-int cgroup_tree_open(struct cgroup_tree *tree, struct sbx_error *err)
+/* A child of an agent that was just killed can hold its lock for a moment. */
+static int claim_tree(struct cgroup_tree *tree)
+{
+	auto_close int fd = -1;
+	struct stat st;
+
+	if (mkdirat(tree->parent_fd, tree->name, FOLDER_MODE) < 0 && errno != EEXIST)
+		return -errno;
+	fd = openat(tree->parent_fd, tree->name, FOLDER_FLAGS);
+	if (fd < 0 || fstat(fd, &st) < 0 || flock(fd, LOCK_EX) < 0)
+		return -errno;
+	tree->id = st.st_ino;
+	tree->fd = take_fd(&fd);
+	return 0;
+}
+
+int cgroup_tree_open(struct cgroup_tree *tree, const char *given, const char *name, struct sbx_error *err)
 {
 	char base[PATH_MAX] = "";
 	int ret;
 
 	*tree = (struct cgroup_tree){ .parent_fd = -1, .fd = -1 };
-	ret = find_base(base, &tree->level, err) ?: open_parent(tree, base, err);
+	ret = given ? take_base(given, base, &tree->level, err) : find_base(base, &tree->level, err);
+	ret = ret ?: open_parent(tree, base, err);
 	if (ret)
 		return ret;
 	tree->level += 2;
-	random_name(tree->name, sizeof(tree->name), "agent-");
+	if (name)
+		snprintf(tree->name, sizeof(tree->name), "%s", name);
+	else
+		cgroup_random_name(tree->name, sizeof(tree->name), "agent-");
 	if (snprintf(tree->path, PATH_MAX, "%s/sbx/%s", base, tree->name) >= PATH_MAX)
 		return error_system(err, ENAMETOOLONG, "cannot make a cgroup in %s", base);
 
 	/* No other agent may sweep between the mkdir and the lock. */
 	flock(tree->parent_fd, LOCK_EX);
-	sweep(tree->parent_fd);
-	ret = make_child(tree->parent_fd, tree->name, FOLDER_MODE, &tree->id);
-	if (ret >= 0) {
-		tree->fd = ret;
-		flock(tree->fd, LOCK_EX);
-	}
+	sweep(tree->parent_fd, tree->name);
+	ret = claim_tree(tree);
 	flock(tree->parent_fd, LOCK_UN);
 	tree->controllers = ret < 0 ? 0 : enable_controllers(tree->fd, tree->controllers);
 	return ret < 0 ? error_system(err, ret, "cannot make the cgroup %s", tree->path) : 0;
+}
+
+bool cgroup_tree_is_populated(const struct cgroup_tree *tree)
+{
+	return tree->fd >= 0 && !is_empty(tree->fd);
+}
+
+static bool purge(int tree_fd, const char *name, int timeout_ms)
+{
+	auto_close int fd = openat(tree_fd, name, FOLDER_FLAGS);
+	auto_close int events = openat(fd, "cgroup.events", O_RDONLY | O_CLOEXEC);
+	char text[256];
+
+	file_write_control(fd, "cgroup.kill", "1");
+	/* Reading the file rearms the poll. */
+	while (pread(events, text, sizeof(text), 0) > 0 && !is_empty(fd) &&
+	       poll(&(struct pollfd){ events, POLLPRI }, 1, timeout_ms) > 0)
+		;
+	return !remove_tree(tree_fd, name);
+}
+
+bool cgroup_tree_purge(const struct cgroup_tree *tree, bool (*spare)(void *context, const char *name),
+		       void *context, int timeout_ms)
+{
+	auto_closedir DIR *dir = tree->fd < 0 ? NULL : file_list(tree->fd, ".");
+	const struct dirent *entry;
+	bool all = true;
+
+	while (dir && (entry = file_list_next(dir)))
+		if (entry->d_type == DT_DIR && !(spare && spare(context, entry->d_name)))
+			all &= purge(tree->fd, entry->d_name, timeout_ms);
+	return all;
 }
 
 void cgroup_tree_close(struct cgroup_tree *tree)
@@ -239,7 +306,7 @@ static int fill_box(int fd, unsigned int available, const struct spec_limits *li
 	return set_limits(box->jobs_fd, limits, available);
 }
 
-int cgroup_box_make(struct cgroup_tree *tree, const struct spec_limits *limits, uid_t uid,
+int cgroup_box_make(struct cgroup_tree *tree, const char *name, const struct spec_limits *limits, uid_t uid,
 		    struct cgroup_box *box, struct sbx_error *err)
 {
 	auto_close int fd = -1;
@@ -251,7 +318,7 @@ int cgroup_box_make(struct cgroup_tree *tree, const struct spec_limits *limits, 
 		return error_set(err, SBX_ERR_UNENFORCEABLE, "these limits need a cgroup");
 	if (tree->fd < 0)
 		return 0;
-	random_name(box->name, sizeof(box->name), "");
+	snprintf(box->name, sizeof(box->name), "%s", name);
 	fd = make_child(tree->fd, box->name, FOLDER_MODE, &id);
 	if (fd < 0)
 		box->name[0] = '\0';
@@ -260,6 +327,19 @@ int cgroup_box_make(struct cgroup_tree *tree, const struct spec_limits *limits, 
 		return 0;
 	cgroup_box_remove(tree, box);
 	return error_system(err, ret, "cannot set up the sandbox's cgroup and limits");
+}
+
+void cgroup_box_find(const struct cgroup_tree *tree, const char *name, struct cgroup_box *box)
+{
+	auto_close int fd = tree->fd < 0 ? -1 : openat(tree->fd, name, FOLDER_FLAGS);
+	struct stat worker, jobs;
+
+	*box = (struct cgroup_box){ .worker_fd = -1, .jobs_fd = -1 };
+	if (fd < 0 || fstatat(fd, "worker", &worker, 0) < 0 || fstatat(fd, "jobs", &jobs, 0) < 0)
+		return;
+	snprintf(box->name, sizeof(box->name), "%s", name);
+	box->worker_id = worker.st_ino;
+	box->jobs_id = jobs.st_ino;
 }
 
 int cgroup_box_open_worker(const struct cgroup_tree *tree, const struct cgroup_box *box)

@@ -13,20 +13,33 @@
 #include "enforcer/host.h"
 #include "protocol/spec.h"
 
+#define CGROUP_NAME_SIZE 32
+
 struct cgroup_tree {
 	int parent_fd;
 	int fd; /* locked for as long as the agent lives; -1 if it has no cgroups */
-	char name[32];
+	char name[CGROUP_NAME_SIZE];
 	char path[PATH_MAX];
 	uint64_t id;
 	unsigned int level;
 	unsigned int controllers; /* HOST_LIMIT_* */
 };
 
-/* Also removes the trees of dead agents, once they are empty. */
-int cgroup_tree_open(struct cgroup_tree *tree, struct sbx_error *err);
+/*
+ * Opens the tree NAME, or for NULL a new one, below BASE, or for NULL the highest cgroup that this
+ * user has. Also removes the trees of dead agents, once they are empty.
+ */
+int cgroup_tree_open(struct cgroup_tree *tree, const char *base, const char *name,
+		     struct sbx_error *err);
+bool cgroup_tree_is_populated(const struct cgroup_tree *tree);
+/* Kills and removes the sandboxes that SPARE, which may be NULL, does not. Returns if all went. */
+bool cgroup_tree_purge(const struct cgroup_tree *tree, bool (*spare)(void *context, const char *name),
+		       void *context, int timeout_ms);
 /* Leaves the tree in place if it still has processes. */
 void cgroup_tree_close(struct cgroup_tree *tree);
+
+/* A name that no other tree or sandbox has. */
+void cgroup_random_name(char *name, size_t size, const char *prefix);
 
 struct cgroup_box {
 	char name[24]; /* empty if there is none */
@@ -37,8 +50,10 @@ struct cgroup_box {
 };
 
 /* Makes one sandbox's cgroups, and lets UID start, kill and remove leaves below `jobs`. */
-int cgroup_box_make(struct cgroup_tree *tree, const struct spec_limits *limits, uid_t uid,
+int cgroup_box_make(struct cgroup_tree *tree, const char *name, const struct spec_limits *limits, uid_t uid,
 		    struct cgroup_box *box, struct sbx_error *err);
+/* Finds a sandbox of an earlier agent. BOX stays empty if it is gone. */
+void cgroup_box_find(const struct cgroup_tree *tree, const char *name, struct cgroup_box *box);
 /* Returns the worker's cgroup, which the caller closes, or -errno. */
 int cgroup_box_open_worker(const struct cgroup_tree *tree, const struct cgroup_box *box);
 void cgroup_box_kill(const struct cgroup_tree *tree, const struct cgroup_box *box);

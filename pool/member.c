@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "pool/member.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/pidfd.h>
@@ -46,6 +47,7 @@ static int accept_mounts(struct member *member, struct message *message, struct 
 		return error_set(err, SBX_ERR_INTERNAL, "cannot watch the sandbox's mounts");
 	member->mounts_fd = take_fd(&message->fds[0]);
 	member->mounted = true;
+	channel_guard(member->control, member->guard);
 	return enforcer->ops->bind(enforcer, &member->confinement, devices, err);
 }
 
@@ -77,7 +79,7 @@ static int note_ready(struct member *member, struct message *message, struct sbx
 /* Only the first one must start. Later, the worker asks until one does. */
 static int renew_proxy(struct member *member, struct sbx_error *err)
 {
-	int ret = sidecar_start_proxy(member, err);
+	int ret = member->control ? sidecar_start_proxy(member, err) : 0;
 
 	return member->state == MEMBER_LEASED ? 0 : ret;
 }
@@ -104,6 +106,12 @@ void member_catch_up(struct member *member)
 {
 	if (member->control && member->state == MEMBER_LEASED)
 		channel_catch_up(member->control);
+}
+
+void member_hang_up(struct member *member)
+{
+	if (member->control)
+		channel_finish(take_ptr(&member->control));
 }
 
 static void on_closed(void *owner)
@@ -152,55 +160,87 @@ static void on_exited(int fd, short what, void *member)
 	clear_away(member);
 }
 
-static int launch(struct member *member, const struct identity *identity, const struct spec *spec,
-		  struct sbx_error *err)
+/* Takes CONTROL_FD, which may be -1. */
+static bool watch(struct member *member, int control_fd)
 {
 	static const struct channel_handlers handlers = { on_message, on_closed };
+	struct event_base *loop = member->context->loop;
+
+	member->exited = event_new(loop, member->pidfd, EV_READ, on_exited, member);
+	if (control_fd >= 0 && !(member->control = channel_new(loop, control_fd, &handlers, member)))
+		close(control_fd);
+	return member->control && member->exited;
+}
+
+static int write_entry(struct member *member)
+{
+	const struct pedigree *pedigree = member->pedigree;
+	const struct site *site = member->context->site;
+	const struct roster_entry entry = { member->name, member->tenancy, member->pid,
+					    member->started_us, site->host.enforcer, pedigree->policy,
+					    pedigree->workspace, pedigree->identity,
+					    (struct spec *)member->spec };
+
+	return roster_write(site->roster_fd, &entry);
+}
+
+/* Without an entry, as on a full disk, a worker still serves runs. */
+static int launch(struct member *member, struct sbx_error *err)
+{
+	const struct identity *identity = &member->pedigree->identity;
 	const struct member_context *context = member->context;
+	struct enforcer *enforcer = context->enforcer;
+	struct site *site = context->site;
+	auto_close int door = site->roster_fd < 0 ? -ENOENT : roster_make_door(site->roster_fd, member->name);
 	struct spawned spawned;
-	int ret = cgroup_box_make(&context->site->cgroups, &spec->header->limits, identity->uid,
-				  &member->box, err);
+	int ret = cgroup_box_make(&site->cgroups, member->name, &member->spec->header->limits,
+				  identity->uid, &member->box, err);
 
 	if (ret)
 		return ret;
 	member->confinement.worker_id = member->box.worker_id;
 	member->confinement.jobs_id = member->box.jobs_id;
-	ret = context->enforcer->ops->prepare(context->enforcer, &member->confinement, spec, err)
-		      ?: spawn_worker(context->site, identity, spec, &member->box, -1, &spawned,
-				      err);
+	ret = enforcer->ops->prepare(enforcer, &member->confinement, member->spec, err)
+		      ?: spawn_worker(site, identity, member->spec, &member->box, door, &spawned, err);
 	if (ret)
 		return ret;
 	close_fd(&member->box.worker_fd);
 	close_fd(&member->box.jobs_fd);
 	member->pid = spawned.pid;
 	member->pidfd = spawned.pidfd;
-	member->control = channel_new(context->loop, spawned.control_fd, &handlers, member);
-	member->exited = event_new(context->loop, member->pidfd, EV_READ, on_exited, member);
-	member->deadline = evtimer_new(context->loop, on_deadline, member);
-	if (member->control && member->exited && member->deadline)
+	member->started_us = clock_now_us();
+	member->entry_fd = door < 0 ? door : write_entry(member);
+	if (watch(member, spawned.control_fd))
 		return 0;
-	if (!member->control)
-		close(spawned.control_fd);
 	pidfd_send_signal(member->pidfd, SIGKILL, NULL, 0);
 	waitpid(member->pid, NULL, 0);
 	return error_memory(err);
 }
 
-int member_start(const struct member_context *context, const struct identity *identity,
-		 const struct spec *spec, uint64_t timeout_ms, struct member **out,
-		 struct sbx_error *err)
+static struct member *member_new(const struct member_context *context,
+				 const struct pedigree *pedigree)
 {
-	struct member *member = calloc(1, sizeof(*member));
+	auto_free struct member *member = malloc(sizeof(*member));
+
+	if (!member)
+		return NULL;
+	*member = (struct member){ context, pedigree, &pedigree->spec, .entry_fd = -ENOENT,
+				   .pidfd = -1, .mounts_fd = -1 };
+	member->guard = context->guard_for(context->owner, pedigree->identity.uid);
+	member->deadline = member->guard ? evtimer_new(context->loop, on_deadline, member) : NULL;
+	return member->deadline ? take_ptr(&member) : NULL;
+}
+
+int member_start(const struct member_context *context, const struct pedigree *pedigree,
+		 uint64_t timeout_ms, struct member **out, struct sbx_error *err)
+{
+	struct member *member = member_new(context, pedigree);
 	int ret;
 
 	if (!member)
 		return error_memory(err);
-	member->context = context;
-	member->identity = identity;
-	member->spec = spec;
-	member->pidfd = -1;
-	member->mounts_fd = -1;
-	ret = launch(member, identity, spec, err);
+	cgroup_random_name(member->name, sizeof(member->name), "");
+	ret = launch(member, err);
 	if (ret) {
 		cgroup_box_remove(&context->site->cgroups, &member->box);
 		member_free(member);
@@ -208,6 +248,75 @@ int member_start(const struct member_context *context, const struct identity *id
 	}
 	set_deadline(member, timeout_ms);
 	*out = member;
+	return 0;
+}
+
+struct member *member_adopt(const struct member_context *context, const struct pedigree *pedigree,
+			    const struct roster_entry *entry, bool *alive)
+{
+	struct member *member = member_new(context, pedigree);
+	struct enforcer *enforcer = context->enforcer;
+	int roster_fd = context->site->roster_fd;
+
+	if (!member)
+		return NULL;
+	snprintf(member->name, sizeof(member->name), "%s", entry->name);
+	member->state = MEMBER_LEASED;
+	member->mounted = member->stale = true;
+	member->tenancy = entry->tenancy;
+	member->pid = entry->pid;
+	member->started_us = entry->started_us;
+	member->entry_fd = openat(roster_fd, entry->name, O_WRONLY | O_CLOEXEC);
+	member->pidfd = roster_find_process(roster_fd, entry);
+	cgroup_box_find(&context->site->cgroups, entry->name, &member->box);
+	member->confinement.worker_id = member->box.worker_id;
+	member->confinement.jobs_id = member->box.jobs_id;
+	*alive = !enforcer->ops->adopt(enforcer, &member->confinement, NULL);
+	*alive &= member->pidfd >= 0 && watch(member, roster_knock(roster_fd, entry->name));
+	if (member->control)
+		channel_guard(member->control, member->guard);
+	return member;
+}
+
+int member_record_tenancy(const struct member *member)
+{
+	return member->entry_fd < 0 ? member->entry_fd
+				    : roster_set_tenancy(member->entry_fd, &member->tenancy);
+}
+
+/* The next agent must not find the old rules, so their entry goes even if the new one fails. */
+static void renew_entry(struct member *member)
+{
+	if (member->entry_fd < 0)
+		return;
+	close(member->entry_fd);
+	member->entry_fd = write_entry(member);
+	if (member->entry_fd < 0)
+		roster_remove(member->context->site->roster_fd, member->name);
+}
+
+int member_revise(struct member *member, const struct spec *spec, struct sbx_error *err)
+{
+	auto_cleanup(spec_done) struct spec revised = { 0 };
+	struct enforcer *enforcer = member->context->enforcer;
+	auto_close int rules_fd = spec_pack_network(spec);
+	int ret;
+
+	if (rules_fd < 0 || channel_is_busy(member->control))
+		return error_system(err, rules_fd < 0 ? rules_fd : EAGAIN, "cannot reach the worker");
+	spec_encode_without_table(&revised.bytes, member->spec, spec);
+	ret = revised.bytes.failed ? error_memory(err) : spec_parse(&revised, err);
+	ret = ret ?: enforcer->ops->rebind(enforcer, &member->confinement, spec, err);
+	if (ret)
+		return ret;
+	if (revised.header->flags & SPEC_PROXY)
+		channel_send_fd(member->control, message_new("rules"), rules_fd);
+	spec_done(&member->revised);
+	member->revised = revised;
+	revised = (struct spec){ 0 };
+	member->spec = &member->revised;
+	member->stale = true;
+	renew_entry(member);
 	return 0;
 }
 
@@ -235,14 +344,16 @@ int member_open_line(const struct member *member, int ends[2])
 	return socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 ? -errno : 0;
 }
 
-void member_connect(struct member *member, int end, bool keep)
+void member_connect(struct member *member, int end)
 {
 	struct json_object *request = message_new("connect");
 
 	member->clients++;
 	member->vacant = false;
-	if (keep)
+	if (member->tenancy.created) {
 		field_set_flag(request, "keep", true);
+		field_set_number(request, "lifetime_ms", member->tenancy.lifetime_ms);
+	}
 	channel_send_fd(member->control, request, end);
 }
 
@@ -270,7 +381,8 @@ void member_kill(struct member *member)
 	sidecars_kill(member);
 	/* Its owner could have moved other processes in, which would keep the cgroups busy. */
 	cgroup_box_kill(&member->context->site->cgroups, &member->box);
-	event_add(member->exited, NULL);
+	if (!member->exited || event_add(member->exited, NULL))
+		set_deadline(member, REMOVE_RETRY_MS);
 }
 
 void member_free(struct member *member)
@@ -278,12 +390,20 @@ void member_free(struct member *member)
 	struct enforcer *enforcer = member->context->enforcer;
 
 	enforcer->ops->forget(enforcer, &member->confinement);
+	if (member->context->site->roster_fd >= 0)
+		roster_remove(member->context->site->roster_fd, member->name);
+	member_leave(member);
+}
+
+void member_leave(struct member *member)
+{
 	sidecars_free(member);
+	spec_done(&member->revised);
+	close_fd(&member->entry_fd);
 	channel_free(member->control);
 	if (member->exited)
 		event_free(member->exited);
-	if (member->deadline)
-		event_free(member->deadline);
+	event_free(member->deadline);
 	close_fd(&member->pidfd);
 	close_fd(&member->mounts_fd);
 	free(member);

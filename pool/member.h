@@ -4,6 +4,7 @@
 #define SBX_POOL_MEMBER_H
 
 #include "enforcer/enforcer.h"
+#include "pool/roster.h"
 #include "pool/spawn.h"
 #include "protocol/channel.h"
 
@@ -32,13 +33,30 @@ struct member_context {
 	struct event_base *loop;
 	struct site *site;
 	struct enforcer *enforcer;
+	/* For the sockets to a user's processes. Returns NULL if memory is short. */
+	struct wire_guard *(*guard_for)(void *owner, uid_t uid);
+	void *owner;
 	const struct member_handlers *handlers;
+};
+
+/* What the workers of a bucket have in common. */
+struct pedigree {
+	struct identity identity;
+	char *policy;
+	char *workspace;
+	struct spec spec;
 };
 
 struct member {
 	const struct member_context *context;
-	const struct identity *identity;
-	const struct spec *spec;
+	const struct pedigree *pedigree;
+	const struct spec *spec; /* its pedigree's, or `revised` */
+	struct spec revised;
+	struct wire_guard *guard;
+	char name[ROSTER_NAME_SIZE];
+	int entry_fd; /* in the roster, or the -errno for which no later agent can find it */
+	struct tenancy tenancy;
+	uint64_t started_us;
 	enum member_state state;
 	struct sidecar *sidecars;
 	struct cgroup_box box;
@@ -65,24 +83,34 @@ struct member {
 	struct member *prev, *next;
 };
 
-/* IDENTITY and SPEC must outlive the member. */
-int member_start(const struct member_context *context, const struct identity *identity,
-		 const struct spec *spec, uint64_t timeout_ms, struct member **out,
-		 struct sbx_error *err);
+/* PEDIGREE must outlive the member. */
+int member_start(const struct member_context *context, const struct pedigree *pedigree,
+		 uint64_t timeout_ms, struct member **out, struct sbx_error *err);
+/* Takes over a leased worker, or NULL without memory. Unless ALIVE is set, it must be killed. */
+struct member *member_adopt(const struct member_context *context, const struct pedigree *pedigree,
+			    const struct roster_entry *entry, bool *alive);
+/* Writes member->tenancy for the next agent. */
+int member_record_tenancy(const struct member *member);
+/* Gives a leased worker the table, network and profile of SPEC. It must not be used again. */
+int member_revise(struct member *member, const struct spec *spec, struct sbx_error *err);
 /* Both expect the worker to be fit within the time. */
 void member_ping(struct member *member, uint64_t timeout_ms);
 void member_reset(struct member *member, uint64_t timeout_ms);
 /* Makes a connection for a client, unless the worker cannot take one now. The caller closes both.
  */
 int member_open_line(const struct member *member, int ends[2]);
-/* Gives the worker its END. With KEEP, it goes on when its last client has left. */
-void member_connect(struct member *member, int end, bool keep);
+/* Gives the worker its END. That of a created sandbox goes on when its last client has left. */
+void member_connect(struct member *member, int end);
 /* Delivers the news that the worker has sent so far. */
 void member_catch_up(struct member *member);
+/* Delivers the last of them. Later ones wait in the worker for the next agent. */
+void member_hang_up(struct member *member);
 /* Whether a mount or a mask of its has come or gone since it started. */
 bool member_mounts_changed(const struct member *member);
 void member_kill(struct member *member);
 void member_free(struct member *member);
+/* Frees the member, but leaves the worker running and confined, for the next agent. */
+void member_leave(struct member *member);
 
 /* Whether the mounts behind a mountinfo descriptor changed since the last call. */
 bool mounts_changed(int mountinfo_fd);

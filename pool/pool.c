@@ -6,6 +6,7 @@
 #include <utlist.h>
 
 #include "base/system.h"
+#include "pool/share.h"
 
 #define START_TIMEOUT_MS 60000
 /* A worker that spoke since this long before the claim needs no health check. */
@@ -148,23 +149,28 @@ static void on_news(struct member *member, struct message *message)
 /* Such a worker would keep others from its ports, so it lives for one claim only. */
 static bool holds_ports(const struct bucket *bucket)
 {
-	return bucket->spec.header->flags & SPEC_LISTENS;
+	return bucket->pedigree.spec.header->flags & SPEC_LISTENS;
+}
+
+static void enrol(struct bucket *bucket, struct member *member)
+{
+	member->bucket = bucket;
+	DL_APPEND(bucket->members, member);
+	bucket->pool->workers++;
+	recount(bucket);
 }
 
 static int spawn(struct bucket *bucket, struct sbx_error *err)
 {
 	struct pool *pool = bucket->pool;
 	struct member *member;
-	int ret = member_start(&pool->context, &bucket->identity, &bucket->spec, START_TIMEOUT_MS,
+	int ret = member_start(&pool->context, &bucket->pedigree, START_TIMEOUT_MS,
 			       &member, err);
 
 	if (ret)
 		return ret;
-	member->bucket = bucket;
-	DL_APPEND(bucket->members, member);
-	pool->workers++;
+	enrol(bucket, member);
 	pool->counts.spawned++;
-	recount(bucket);
 	return 0;
 }
 
@@ -196,14 +202,15 @@ static struct member *warmest(const struct bucket *bucket)
 	return best;
 }
 
-static struct member *coldest(const struct pool *pool)
+/* Of the user's, or for NULL of everyone's. */
+static struct member *coldest(const struct pool *pool, const struct identity *user)
 {
 	struct member *member, *best = NULL;
 	const struct bucket *bucket;
 
 	DL_FOREACH(pool->buckets, bucket)
 		DL_FOREACH(bucket->members, member)
-			if (member->state == MEMBER_IDLE && !bucket->waiting &&
+			if (member->state == MEMBER_IDLE && !bucket->waiting && (!user || user->uid == bucket->pedigree.identity.uid) &&
 			    (!best || member->idle_since_us < best->idle_since_us))
 				best = member;
 	return best;
@@ -251,8 +258,12 @@ static void serve_lease(struct claim *claim, size_t *starved)
 		return;
 	if (member) {
 		check(member, member_ping);
+	} else if (share_has_all_workers(pool, bucket->pedigree.identity.uid)) {
+		member = pool->dying ? NULL : coldest(pool, &bucket->pedigree.identity);
+		if (member)
+			destroy(member, &pool->counts.killed_idle);
 	} else if (pool->workers >= pool->settings.max_workers) {
-		member = ++*starved > pool->dying ? coldest(pool) : NULL;
+		member = ++*starved > pool->dying ? coldest(pool, NULL) : NULL;
 		if (member)
 			destroy(member, &pool->counts.killed_idle);
 	} else if (spawn(bucket, &err)) {
@@ -270,17 +281,17 @@ static void refill(struct bucket *bucket)
 	/* Leased workers count, since they come back, but not while a client waits for idle ones.
 	 */
 	while (!bucket->paused && pool->workers < pool->settings.max_workers &&
-	       spare(bucket) + (bucket->waiting ? 0 : bucket->counts[MEMBER_LEASED]) < least)
+	       spare(bucket) + (bucket->waiting ? 0 : bucket->counts[MEMBER_LEASED]) < least && !share_has_all_workers(pool, bucket->pedigree.identity.uid))
 		if (spawn(bucket, &err))
 			start_failed(bucket, &err);
 }
 
 static void bucket_free(struct bucket *bucket)
 {
-	identity_done(&bucket->identity);
-	spec_done(&bucket->spec);
-	free(bucket->policy);
-	free(bucket->workspace);
+	identity_done(&bucket->pedigree.identity);
+	spec_done(&bucket->pedigree.spec);
+	free(bucket->pedigree.policy);
+	free(bucket->pedigree.workspace);
 	free(bucket);
 }
 
@@ -289,7 +300,7 @@ static void settle(int fd, short what, void *context)
 	struct pool *pool = context;
 	struct bucket *bucket, *next_bucket;
 	struct claim *claim, *next;
-	size_t starved = 0;
+	size_t starved = 0, leased = 0;
 
 	notice_host_mounts(pool);
 	DL_FOREACH_SAFE(pool->queue, claim, next)
@@ -300,6 +311,7 @@ static void settle(int fd, short what, void *context)
 			destroy(warmest(bucket), &pool->counts.killed_idle);
 		if (!starved && !pool->stopping && !holds_ports(bucket))
 			refill(bucket);
+		leased += bucket->counts[MEMBER_LEASED];
 		if (!bucket->members && !bucket->waiting) {
 			DL_DELETE(pool->buckets, bucket);
 			bucket_free(bucket);
@@ -308,7 +320,7 @@ static void settle(int fd, short what, void *context)
 	DL_FOREACH_SAFE(pool->queue, claim, next)
 		if (claim->warm && !coming(claim->bucket))
 			grant(claim, NULL);
-	if (pool->stopping && !pool->workers)
+	if (pool->stopping && pool->workers == leased)
 		pool->handlers->stopped(pool->owner);
 }
 
@@ -376,6 +388,14 @@ void pool_stop(struct pool *pool)
 
 void pool_done(struct pool *pool)
 {
+	struct bucket *bucket, *next_bucket;
+	struct member *member, *next;
+
+	DL_FOREACH_SAFE(pool->buckets, bucket, next_bucket) {
+		DL_FOREACH_SAFE(bucket->members, member, next)
+			member_leave(member);
+		bucket_free(bucket);
+	}
 	if (pool->settle)
 		event_free(pool->settle);
 	if (pool->tick)
@@ -388,7 +408,7 @@ struct bucket *pool_find(struct pool *pool, const struct identity *identity, con
 	struct bucket *bucket;
 
 	DL_FOREACH(pool->buckets, bucket)
-		if (!strcmp(bucket->key, key) && identity_equal(&bucket->identity, identity))
+		if (*key && !strcmp(bucket->key, key) && identity_equal(&bucket->pedigree.identity, identity))
 			break;
 	return bucket;
 }
@@ -402,19 +422,31 @@ struct bucket *pool_add(struct pool *pool, const struct identity *identity, cons
 		return NULL;
 	bucket->pool = pool;
 	snprintf(bucket->key, sizeof(bucket->key), "%s", key);
-	bucket->policy = strdup(policy);
-	bucket->workspace = strdup(workspace);
-	if (identity_copy(&bucket->identity, identity) || !bucket->policy || !bucket->workspace) {
+	bucket->pedigree.policy = strdup(policy);
+	bucket->pedigree.workspace = strdup(workspace);
+	if (identity_copy(&bucket->pedigree.identity, identity) || !bucket->pedigree.policy || !bucket->pedigree.workspace) {
 		bucket_free(bucket);
 		return NULL;
 	}
-	bucket->spec = *spec;
+	bucket->pedigree.spec = *spec;
 	*spec = (struct spec){ 0 };
 	/* It has no worker yet, and stays without one unless a claim follows. */
 	bucket->paused = true;
 	DL_PREPEND(pool->buckets, bucket);
 	unsettle(pool);
 	return bucket;
+}
+
+struct member *pool_adopt(struct pool *pool, struct roster_entry *entry, bool *alive)
+{
+	struct bucket *bucket =
+		pool_add(pool, &entry->identity, "", entry->policy, entry->workspace, entry->spec);
+	struct member *member =
+		bucket ? member_adopt(&pool->context, &bucket->pedigree, entry, alive) : NULL;
+
+	if (member)
+		enrol(bucket, member);
+	return member;
 }
 
 static void on_deadline(int fd, short what, void *context)
@@ -424,7 +456,9 @@ static void on_deadline(int fd, short what, void *context)
 	struct sbx_error err;
 
 	error_set(&err, SBX_ERR_TIMEOUT, "no sandbox got ready in time");
-	if (pool->workers >= pool->settings.max_workers)
+	if (share_has_all_workers(pool, claim->bucket->pedigree.identity.uid))
+		error_hint(&err, "you have all the workers that pool.max_user_workers allows: see `sbxctl ps`");
+	else if (pool->workers >= pool->settings.max_workers)
 		error_hint(&err,
 			   "all %zu workers are in use: see `sbxctl ps`, or raise pool.max_workers",
 			   pool->workers);
@@ -447,6 +481,8 @@ int pool_claim(struct claim *claim, uint64_t timeout_ms, struct sbx_error *err)
 		return error_set(err, SBX_ERR_LIMIT,
 				 "%zu requests already wait for a sandbox (pool.max_queue)",
 				 pool->queued);
+	if (share_admit_claim(pool, bucket->pedigree.identity.uid, err))
+		return -EAGAIN;
 	claim->deadline = evtimer_new(pool->context.loop, on_deadline, claim);
 	if (!claim->deadline)
 		return error_memory(err);
@@ -489,7 +525,7 @@ size_t pool_drain(struct pool *pool, const struct identity *identity)
 	size_t count = 0;
 
 	DL_FOREACH(pool->buckets, bucket) {
-		if (!identity_may_see(identity, bucket->identity.uid))
+		if (!identity_may_see(identity, bucket->pedigree.identity.uid))
 			continue;
 		/* Nothing refills it until it is used again. */
 		bucket->warm_target = 0;

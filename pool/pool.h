@@ -12,6 +12,8 @@ struct pool_settings {
 	uint64_t min_warm; /* per bucket */
 	uint64_t max_workers;
 	uint64_t max_queue;
+	uint64_t max_user_workers;
+	uint64_t max_user_queue;
 	uint64_t max_uses;
 	uint64_t idle_ms;
 	uint64_t health_ms;
@@ -28,13 +30,10 @@ struct pool_counts {
 /* Lives while it has a worker or a claim. */
 struct bucket {
 	struct pool *pool;
-	struct identity identity;
+	struct pedigree pedigree;
 	/* The client's word for the spec. A false one misleads only requests of the same identity.
 	 */
 	char key[BUCKET_KEY_SIZE + 1];
-	char *policy;
-	char *workspace;
-	struct spec spec;
 	struct member *members;
 	size_t counts[MEMBER_DYING + 1];
 	size_t warm_target;
@@ -57,7 +56,7 @@ struct claim {
 struct pool_handlers {
 	/* No process of the member's tenant is left. The pool then forgets the tenant. */
 	void (*vacated)(void *tenant);
-	/* After pool_stop(), the last worker has gone. */
+	/* After pool_stop(), only leased workers are left. */
 	void (*stopped)(void *owner);
 	void (*news)(void *tenant, struct message *message);
 };
@@ -85,6 +84,7 @@ int pool_init(struct pool *pool, const struct member_context *context,
 	      void *owner, struct sbx_error *err);
 /* Refuses what waits and what comes, and destroys the workers that are not leased. */
 void pool_stop(struct pool *pool);
+/* Leaves those running. */
 void pool_done(struct pool *pool);
 
 /* Whether it has more than dying workers. */
@@ -93,6 +93,9 @@ struct bucket *pool_find(struct pool *pool, const struct identity *identity, con
 /* Takes the content of SPEC. Returns NULL if memory is short. */
 struct bucket *pool_add(struct pool *pool, const struct identity *identity, const char *key,
 			const char *policy, const char *workspace, struct spec *spec);
+
+/* As member_adopt(), in a bucket of its own that no claim finds. Takes the entry's spec. */
+struct member *pool_adopt(struct pool *pool, struct roster_entry *entry, bool *alive);
 
 /* The callbacks run from the loop, never from here. */
 int pool_claim(struct claim *claim, uint64_t timeout_ms, struct sbx_error *err);

@@ -53,7 +53,7 @@ static __attribute__((noreturn)) void run(const struct member *member, enum prog
 	struct sbx_error err;
 
 	if (!ret && !site->user_namespace)
-		ret = shed_keyring() ?: shed_identity(member->identity);
+		ret = shed_keyring() ?: shed_identity(&member->pedigree->identity);
 	ret = ret ?: shed_capabilities(NULL, 0);
 	if (!ret && !prctl(PR_SET_DUMPABLE, 0) && !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
 		execveat(FD_PROGRAM, "", argv, site->proxy_env, AT_EMPTY_PATH);
@@ -168,6 +168,7 @@ int sidecar_start_fetch(struct member *member, struct sbx_error *err)
 	if (!sidecar->control)
 		return error_memory(err);
 	take_fd(&control_fd);
+	channel_guard(sidecar->control, member->guard);
 	channel_send_fd(sidecar->control, message_new("rules"), rules_fd);
 	return take_fd(&ends[0]);
 }

@@ -2,14 +2,17 @@
 #include "pool/worker/command.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <utlist.h>
 
 #include "base/system.h"
+#include "pool/worker/news.h"
 
 #define COMMANDS_MAX 256
+#define ANNOUNCED_BYTES_MAX 4096
 #define RECHECK_MS 1
 /* A process in uninterruptible sleep does not hold a result back for longer. */
 #define KILL_PATIENCE_US 2000000
@@ -95,6 +98,43 @@ static struct json_object *make_result(struct command *command)
 	return result;
 }
 
+/* Arguments past ANNOUNCED_BYTES_MAX are left out. The environment is never told. */
+static void announce_start(struct command *command, const struct launch *launch)
+{
+	struct json_object *news = message_new("started"), *argv = json_object_new_array();
+	size_t room = ANNOUNCED_BYTES_MAX;
+	const char *const *word;
+
+	for (word = launch->argv; argv && *word && room; word++) {
+		size_t size = strnlen(*word, room);
+
+		json_object_array_add(argv, json_object_new_string_len(*word, (int)size));
+		room -= size + (size < room);
+	}
+	field_set_number(news, "command", command->number);
+	field_set_number(news, "leaf", command->leaf.id);
+	field_set_number(news, "time_us", clock_wall_us() - (clock_now_us() - command->started_us));
+	field_set(news, "argv", argv);
+	field_set(news, "cwd",
+		  json_object_new_string_len(launch->cwd, (int)strnlen(launch->cwd, PATH_MAX)));
+	if (!room)
+		field_set_flag(news, "cut", true);
+	news_send(command->worker, news, -1);
+}
+
+static void announce_end(const struct command *command, struct json_object *result)
+{
+	static const char *const keys[] = { "exit_code", "signal", "elapsed_us" };
+	struct json_object *news = message_new("ended");
+
+	field_set_number(news, "command", command->number);
+	field_set_number(news, "time_us", clock_wall_us());
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+		field_set(news, keys[i],
+			  json_object_get(field_get(result, keys[i], json_type_int)));
+	news_send(command->worker, news, -1);
+}
+
 static bool has_children(void)
 {
 	siginfo_t info;
@@ -117,6 +157,7 @@ static bool remains_are_gone(struct command *command)
 static void advance(struct command *command)
 {
 	struct timeval recheck = clock_interval(RECHECK_MS);
+	struct json_object *result;
 
 	if (command->give_up_us && !remains_are_gone(command) &&
 	    clock_now_us() < command->give_up_us) {
@@ -128,8 +169,14 @@ static void advance(struct command *command)
 		command->status = SIGKILL;
 	}
 	DL_DELETE(command->worker->commands, command);
+	result = make_result(command);
+	/* First, so that whoever has the result finds the end in the log. */
+	if (command->number)
+		announce_end(command, result);
 	if (command->ended)
-		command->ended(command, make_result(command));
+		command->ended(command, result);
+	else
+		json_object_put(result);
 	command_free(command);
 }
 
@@ -197,6 +244,10 @@ int command_start(struct worker *worker, const struct launch *launch, uint64_t t
 		evtimer_add(command->timer, &timeout);
 	DL_APPEND(worker->commands, command);
 	worker->commands_started++;
+	if (!launch->body) {
+		command->number = worker->commands_started;
+		announce_start(command, launch);
+	}
 	leaves_tidy(&worker->leaves);
 	*out = command;
 	return 0;

@@ -15,6 +15,7 @@ struct command {
 	void *owner;
 	bool last; /* everything else in the sandbox ends with it */
 
+	uint64_t number; /* in the audit log; 0 for a file operation, which is not logged */
 	struct leaf leaf;
 	pid_t pid;
 	int notes_fd;

@@ -7,6 +7,7 @@
 #include <sys/signalfd.h>
 
 #include "base/system.h"
+#include "pool/worker/agent.h"
 #include "pool/worker/command.h"
 #include "pool/worker/drain.h"
 #include "pool/worker/filter.h"
@@ -92,7 +93,7 @@ static void begin_reset(struct worker *worker)
 void worker_unattended(struct worker *worker)
 {
 	/* PID 1 takes the whole namespace with it. */
-	if (!worker->control)
+	if (worker->orphaned && !worker->keep)
 		_exit(0);
 	/* The agent is about to ask for it, and the next job may be waiting. */
 	if (!worker->keep)
@@ -115,47 +116,40 @@ static int serve_ping(void *owner, struct message *request, struct sbx_error *er
 	return ret;
 }
 
+static void on_expiry(int fd, short what, void *context)
+{
+	_exit(0);
+}
+
 static int serve_connect(void *owner, struct message *request, struct sbx_error *err)
 {
+	struct timeval lifetime = clock_interval(field_number(request->json, "lifetime_ms"));
 	struct worker *worker = owner;
 
 	worker->clients++;
 	worker->alert_until_us = clock_now_us() + ALERT_US;
 	worker->resetting = false;
 	worker->keep |= field_flag(request->json, "keep");
+	/* The agent sees to it first, as long as there is one. */
+	if (timerisset(&lifetime) && !worker->expiry) {
+		lifetime.tv_sec++;
+		worker->expiry = evtimer_new(worker->loop, on_expiry, NULL);
+		if (!worker->expiry || evtimer_add(worker->expiry, &lifetime))
+			return error_memory(err);
+	}
 	if (request->fd_count)
 		session_open(worker, &request->fds[0]);
 	return 0;
 }
 
-static void on_control(void *owner, struct message *request)
-{
-	static const struct route routes[] = {
-		{ "connect", "keep:b", serve_connect },
-		{ "reset", "", serve_reset },
-		{ "ping", "", serve_ping },
-		{ "proxy", "", proxy_serve_new },
-		{ "rules", "", proxy_serve_rules },
-		{ NULL },
-	};
-	struct worker *worker = owner;
-
-	channel_route(worker->control, routes, request);
-}
-
-static void on_control_closed(void *owner)
-{
-	struct worker *worker = owner;
-
-	channel_free(take_ptr(&worker->control));
-	if (!worker->sessions)
-		worker_unattended(worker);
-}
-
-static void on_control_drained(void *worker)
-{
-	news_flush(worker);
-}
+static const struct route routes[] = {
+	{ "connect", "keep:b lifetime_ms:n", serve_connect },
+	{ "reset", "", serve_reset },
+	{ "ping", "", serve_ping },
+	{ "proxy", "", proxy_serve_new },
+	{ "rules", "", proxy_serve_rules },
+	{ NULL },
+};
 
 static int confine(struct worker *worker, unsigned int abi, struct sbx_error *err)
 {
@@ -167,10 +161,8 @@ static int confine(struct worker *worker, unsigned int abi, struct sbx_error *er
 		       ?: filter_install(abi ? variant : 0, worker->key, err);
 }
 
-static int listen_to_agent(struct worker *worker, struct sbx_error *err)
+static int start_loop(struct worker *worker, struct sbx_error *err)
 {
-	static const struct channel_handlers handlers = { on_control, on_control_closed,
-							  on_control_drained };
 	struct event *children = NULL;
 	sigset_t signals;
 	int signal_fd;
@@ -180,12 +172,9 @@ static int listen_to_agent(struct worker *worker, struct sbx_error *err)
 	sigprocmask(SIG_BLOCK, &signals, NULL);
 	signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
 	worker->loop = event_base_new();
-	if (worker->loop && signal_fd >= 0) {
-		children =
-			event_new(worker->loop, signal_fd, EV_READ | EV_PERSIST, on_child, worker);
-		worker->control = channel_new(worker->loop, WORKER_FD_CONTROL, &handlers, worker);
-	}
-	if (!children || !worker->control || event_add(children, NULL))
+	if (worker->loop && signal_fd >= 0)
+		children = event_new(worker->loop, signal_fd, EV_READ | EV_PERSIST, on_child, worker);
+	if (!children || event_add(children, NULL) || agent_listen(worker, routes, err))
 		return error_system(err, errno, "cannot start the worker's loop");
 	if (worker->spec.header->flags & SPEC_PROXY)
 		return proxy_init(worker, err);
@@ -210,7 +199,7 @@ static int start(struct worker *worker, char **argv, struct sbx_error *err)
 	leaves_tidy(&worker->leaves);
 	ret = baseline_take(&worker->baseline, devices, worker->spec.header->flags, err);
 	ret = ret ?: confine(worker, strtoul(argv[1], NULL, 10), err);
-	return ret ?: listen_to_agent(worker, err);
+	return ret ?: start_loop(worker, err);
 }
 
 static int serve(struct worker *worker)

@@ -173,8 +173,8 @@ static bool sweep_entry(struct sweep *sweep, int dir_fd, const char *name, int d
 		return false;
 	if (!S_ISDIR(st.stx_mode))
 		return !unlinkat(dir_fd, name, 0);
-	if (!fixture && (st.stx_mode & 0700) != 0700)
-		fchmodat(dir_fd, name, 0700, 0);
+	if (!fixture && (st.stx_mode & 0700) != 0700 && fchmodat(dir_fd, name, 0700, 0) < 0)
+		return false;
 	return sweep_folder(sweep, dir_fd, name, depth + 1) &&
 	       (fixture || !unlinkat(dir_fd, name, AT_REMOVEDIR));
 }

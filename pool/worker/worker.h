@@ -17,7 +17,11 @@ struct worker {
 	struct landlock landlock;
 	struct leaves leaves;
 	struct baseline baseline;
-	struct channel *control;     /* NULL once the agent has gone */
+	struct channel *control; /* NULL while there is no agent */
+	const struct route *agent_routes;
+	struct event *door; /* NULL if no other agent will come */
+	struct event *expiry;
+	bool orphaned; /* its first agent has gone, so it serves no other job */
 	struct json_object *backlog; /* of news.h */
 	uint64_t lost;
 	struct proxy proxy;

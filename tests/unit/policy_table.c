@@ -66,17 +66,35 @@ static void damaged_tables_are_refused_or_safe(void **state)
 	assert_in_range(accepted, 1000, 19000);
 }
 
-static void a_missing_state_denies_everything(void **state)
+static void a_missing_verdict_denies_everything(void **state)
 {
 	struct fixture *f = *state;
+	struct sbx_table_header *header;
 	uint32_t *table;
 
 	use_json(f, sample);
 	table = (uint32_t *)f->table.data;
-	assert_int_equal(table_lookup(table, "/x", 2).denied, 0);
-	table[((struct sbx_table_header *)table)->start + '/'] = SBX_CELL(0, '/');
+	header = (struct sbx_table_header *)table;
+	assert_int_equal(table_lookup(table, "", 0).denied & R, 0);
+	table[header->start - 1] = SBX_CELL(header->verdict_count, 0);
 	assert_int_equal(table_validate(table, f->table.size, NULL), 0);
-	assert_int_equal(table_lookup(table, "/x", 2).denied, UINT16_MAX);
+	assert_int_equal(table_lookup(table, "", 0).denied, UINT16_MAX);
+}
+
+static void no_byte_leads_into_the_header(void **state)
+{
+	struct fixture *f = *state;
+
+	for (int byte = 0; byte <= '/'; byte += '/') {
+		uint32_t *table;
+
+		use_json(f, sample);
+		table = (uint32_t *)f->table.data;
+		table[((struct sbx_table_header *)table)->start + byte] =
+			SBX_CELL(SBX_TABLE_HEADER_WORDS, byte);
+		assert_fails(f, table_validate(table, f->table.size, &f->err), SBX_ERR_INVALID,
+			     "a state lies in its header");
+	}
 }
 
 static void sizes_cannot_wrap_around(void **state)
@@ -151,7 +169,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		fixture_test(damaged_tables_are_refused_or_safe),
-		fixture_test(a_missing_state_denies_everything),
+		fixture_test(a_missing_verdict_denies_everything),
+		fixture_test(no_byte_leads_into_the_header),
 		fixture_test(sizes_cannot_wrap_around),
 		fixture_test(equal_rights_share_their_states),
 		fixture_test(ten_thousand_rules_fit),

@@ -9,17 +9,19 @@
 
 #include "agent/lease.h"
 #include "agent/news.h"
+#include "agent/notify.h"
 #include "agent/peer.h"
-#include "agent/tail.h"
+#include "agent/succession.h"
+#include "agent/visitor.h"
+#include "base/system.h"
+#include "pool/shed.h"
 
 bool agent_drain(struct agent *agent, bool all)
 {
 	const struct denial_sink sink = { lease_denied, lease_lost, agent };
-	uint64_t end = agent->history.end;
 	bool complete = agent->enforcer->ops->drain(agent->enforcer, &sink, all);
 
-	if (agent->history.end != end)
-		tail_wake_all(agent);
+	history_commit(&agent->history);
 	return complete;
 }
 
@@ -40,31 +42,61 @@ static void on_pool_stopped(void *owner)
 	event_base_loopbreak(agent->loop);
 }
 
+/* Binding comes first, so that clients wait for the enforcer instead of finding no agent. */
 static int open_site(struct agent *agent, struct sbx_error *err)
 {
+	const struct config *config = &agent->config;
 	struct site *site = &agent->site;
-	int ret = site_open(site, err);
+	char tree[CGROUP_NAME_SIZE];
+	int ret = 0;
 
+	site_init(site);
+	agent->listener.fd = agent->listener.lock_fd = agent->pool.mounts_fd = -1;
+	if (!agent->private)
+		ret = listener_bind(&agent->listener, config->socket, config->group, err);
+	ret = ret ?: store_open(&agent->store, config->state_dir, !agent->private, err);
+	ret = ret ?: site_open(site, err);
+	if (!ret && !agent->private)
+		ret = succession_open(agent, tree, err);
 	if (ret)
 		return ret;
 	site->state_path = agent->store.path;
 	site->socket_path = agent->listener.path;
-	site->proxy_env = agent->config.proxy_env;
+	site->proxy_env = config->proxy_env;
 	/* Only the bpf enforcer cannot do without cgroups, and it says so. */
-	cgroup_tree_open(&site->cgroups, &agent->no_cgroups);
+	ret = cgroup_tree_open(&site->cgroups, agent->private ? NULL : config->cgroup,
+			       agent->private ? NULL : tree, &agent->no_cgroups);
+	if (ret && config->cgroup && !agent->private) {
+		*err = agent->no_cgroups;
+		return ret;
+	}
 	if (!geteuid())
 		enforcer_sweep();
 	return 0;
+}
+
+static int open_history(struct agent *agent, struct sbx_error *err)
+{
+	auto_close int state_fd =
+		agent->private ? -1 : open(agent->store.path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+	if (state_fd < 0 && !agent->private)
+		return error_system(err, errno, "cannot open %s", agent->store.path);
+	return history_open(&agent->history, state_fd, agent->loop,
+			    jsonc_get(agent->config.json, "audit"), err);
 }
 
 static int open_enforcer(struct agent *agent, struct sbx_error *err)
 {
 	struct site *site = &agent->site;
 	const struct cgroup_tree *tree = &site->cgroups;
-	const struct enforcer_home home = { tree->fd, tree->name, tree->path, tree->id,
-					    tree->level };
-	int ret = enforcer_open(agent->config.enforcer, &home, &agent->enforcer,
-				&agent->passed_over, err);
+	const struct enforcer_home home = { tree->fd, tree->name,  tree->path,
+					    tree->id, tree->level, cgroup_tree_is_populated(tree) };
+	int ret = succession_choose_enforcer(agent, err);
+
+	ret = ret
+		      ?: enforcer_open(agent->config.enforcer, &home, &agent->enforcer,
+				       &agent->passed_over, err);
 
 	if (ret)
 		return ret;
@@ -78,11 +110,36 @@ static int open_enforcer(struct agent *agent, struct sbx_error *err)
 	return 0;
 }
 
+/* docs/operating.md says what each is for. */
+static int shed_privileges(const struct agent *agent, struct sbx_error *err)
+{
+	static const cap_value_t needed[] = { CAP_SYS_ADMIN, CAP_NET_ADMIN,    CAP_NET_BIND_SERVICE,
+					      CAP_SETUID,    CAP_SETGID,       CAP_SETPCAP,
+					      CAP_CHOWN,     CAP_DAC_OVERRIDE, CAP_KILL,
+					      CAP_SYS_PTRACE };
+	cap_value_t kept[ARRAY_SIZE(needed)];
+	int count = 0, ret;
+
+	if (agent->site.user_namespace)
+		return 0;
+	for (size_t i = 0; i < ARRAY_SIZE(needed); i++)
+		if (cap_get_bound(needed[i]) > 0)
+			kept[count++] = needed[i];
+	ret = shed_bounding_set(kept, count);
+	return ret ? error_system(err, ret, "cannot drop the agent's spare capabilities") : 0;
+}
+
+static struct wire_guard *guard_for(void *agent, uid_t uid)
+{
+	return visitor_guard(&((struct agent *)agent)->visitors, uid);
+}
+
 static int open_pool(struct agent *agent, struct sbx_error *err)
 {
 	static const struct pool_handlers handlers = { lease_vacated, on_pool_stopped,
 						       news_receive };
-	const struct member_context context = { agent->loop, &agent->site, agent->enforcer };
+	const struct member_context context = { agent->loop, &agent->site, agent->enforcer,
+						guard_for, agent };
 
 	if (agent->private)
 		agent->config.pool.min_warm = 0;
@@ -107,28 +164,29 @@ static int accept_peer(void *agent, int fd, struct sbx_error *err)
 	return peer_accept(agent, fd, err);
 }
 
+int agent_tear_down(struct agent *agent, struct sbx_error *err)
+{
+	return open_site(agent, err) ?: succession_tear_down(agent, err);
+}
+
 int agent_start(struct agent *agent, int client_fd, struct sbx_error *err)
 {
-	const struct config *config = &agent->config;
-	int ret = 0;
+	int ret;
 
 	agent->private = client_fd >= 0;
-	site_init(&agent->site);
-	agent->listener.fd = agent->listener.lock_fd = agent->pool.mounts_fd = -1;
+	ret = open_site(agent, err);
 	agent->loop = event_base_new();
-	if (!agent->loop)
+	if (!ret && !agent->loop)
 		return error_memory(err);
-	/* Binding comes first, so that clients wait for the enforcer instead of finding no agent.
-	 */
-	if (!agent->private)
-		ret = listener_bind(&agent->listener, config->socket, config->group, err);
-	ret = ret ?: store_open(&agent->store, config->state_dir, !agent->private, err);
-	ret = ret ?: open_site(agent, err);
+	ret = ret ?: open_history(agent, err);
 	ret = ret ?: open_enforcer(agent, err);
+	ret = ret ?: shed_privileges(agent, err);
 	ret = ret ?: open_pool(agent, err);
 	ret = ret ?: watch_events(agent, err);
 	if (ret)
 		return ret;
+	agent->started_us = clock_wall_us();
+	succession_adopt(agent);
 	if (agent->private)
 		return peer_adopt_first(agent, client_fd, err);
 	return listener_serve(&agent->listener, agent->loop, accept_peer, agent, err);
@@ -138,19 +196,24 @@ void agent_stop(struct agent *agent)
 {
 	if (agent->pool.stopping)
 		return;
+	if (!agent->private)
+		notify("STOPPING=1");
+	visitor_watch();
 	listener_close(&agent->listener);
 	pool_stop(&agent->pool);
-	lease_end_all(agent);
+	lease_end_unrecorded(agent);
 }
 
 void agent_done(struct agent *agent)
 {
+	lease_leave_all(agent);
 	while (agent->peers)
 		peer_free(agent->peers);
 	for (size_t i = 0; i < ARRAY_SIZE(agent->events); i++)
 		if (agent->events[i])
 			event_free(agent->events[i]);
 	pool_done(&agent->pool);
+	visitors_done(&agent->visitors);
 	history_done(&agent->history);
 	if (agent->enforcer)
 		agent->enforcer->ops->close(agent->enforcer);

@@ -9,7 +9,8 @@
 
 struct agent {
 	struct config config;
-	bool private; /* serves one client, and ends with it */
+	bool private;	     /* serves one client, and ends with it */
+	uint64_t started_us; /* by the wall clock */
 	struct event_base *loop;
 	struct site site;
 	struct enforcer *enforcer;
@@ -20,6 +21,7 @@ struct agent {
 	struct listener listener;
 	struct history history;
 	struct peer *peers;
+	struct visitor *visitors;
 	struct lease *leases;		/* by ID */
 	struct lease *leases_by_cgroup; /* while they have processes */
 	struct event *events[3];
@@ -27,7 +29,9 @@ struct agent {
 
 /* CLIENT_FD is the one client of a private agent, or -1 to listen. */
 int agent_start(struct agent *agent, int client_fd, struct sbx_error *err);
-/* Makes the loop end, once the workers that nobody uses are gone. */
+/* In place of that: ends the sandboxes that the last agent on the socket left. */
+int agent_tear_down(struct agent *agent, struct sbx_error *err);
+/* Makes the loop end, once only workers are left that the next agent can take over. */
 void agent_stop(struct agent *agent);
 void agent_done(struct agent *agent);
 

@@ -7,6 +7,7 @@
 
 #include "agent/lease.h"
 #include "base/text.h"
+#include "pool/share.h"
 
 #define CLAIM_TIMEOUT_MS 30000
 
@@ -22,11 +23,23 @@ static void on_failed(struct claim *claim, const struct sbx_error *err)
 	peer_finish(peer, message_error(peer->waiting, err), -1);
 }
 
+static bool is_stale(const struct peer *peer, struct json_object *request)
+{
+	uint64_t revision = field_number(request, "revision");
+
+	return revision && revision != store_revision(&peer->agent->store, peer->identity.uid);
+}
+
 static void on_leased(struct claim *claim, struct member *member)
 {
+	struct peer *peer = claimant(claim);
 	struct sbx_error err;
 
-	if (lease_begin(claimant(claim), member, &err)) {
+	/* A live change that came while it waited would have missed this sandbox. */
+	if (is_stale(peer, peer->waiting)) {
+		pool_release(member, RELEASE_FINAL);
+		peer_finish(peer, message_reply(peer->waiting, "stale"), -1);
+	} else if (lease_begin(peer, member, &err)) {
 		pool_release(member, RELEASE_DIRTY);
 		on_failed(claim, &err);
 	}
@@ -55,6 +68,7 @@ static int add_bucket(struct peer *peer, struct message *request, struct bucket 
 	if (strlen(key) != BUCKET_KEY_SIZE || strlen(workspace) >= PATH_MAX)
 		return error_set(err, SBX_ERR_PROTOCOL, "the key or the workspace is malformed");
 	ret = spec_read(&spec, request->fds[0], err) ?: agent->enforcer->ops->accept(&spec, err);
+	ret = ret ?: share_admit_spec(&agent->pool, &peer->identity, &spec, err);
 	if (ret)
 		return ret;
 	text_escape(&name, policy, strnlen(policy, POLICY_NAME_MAX));
@@ -68,13 +82,12 @@ static int add_bucket(struct peer *peer, struct message *request, struct bucket 
 
 static int claim(struct peer *peer, struct message *request, size_t warm, struct sbx_error *err)
 {
-	uint64_t revision = field_number(request->json, "revision");
 	struct agent *agent = peer->agent;
 	struct bucket *bucket =
 		pool_find(&agent->pool, &peer->identity, field_text(request->json, "key"));
 	int ret = 0;
 
-	if (revision && revision != agent->store.revision) {
+	if (is_stale(peer, request->json)) {
 		channel_send(peer->channel, message_reply(request->json, "stale"));
 		return 0;
 	}
@@ -114,9 +127,9 @@ static struct json_object *describe_bucket(const struct bucket *bucket)
 	struct json_object *pids = json_object_new_array();
 	const struct member *member;
 
-	field_set_text(json, "policy", bucket->policy);
-	field_set_escaped(json, "workspace", bucket->workspace);
-	field_set_number(json, "uid", bucket->identity.uid);
+	field_set_text(json, "policy", bucket->pedigree.policy);
+	field_set_escaped(json, "workspace", bucket->pedigree.workspace);
+	field_set_number(json, "uid", bucket->pedigree.identity.uid);
 	field_set_text(json, "key", bucket->key);
 	field_set_number(json, "idle", bucket->counts[MEMBER_IDLE]);
 	field_set_number(json, "leased", bucket->counts[MEMBER_LEASED]);
@@ -140,7 +153,7 @@ int claims_serve_status(void *owner, struct message *request, struct sbx_error *
 	size_t idle = 0, buckets = 0;
 
 	DL_FOREACH(pool->buckets, bucket) {
-		if (!list || !identity_may_see(&peer->identity, bucket->identity.uid) ||
+		if (!list || !identity_may_see(&peer->identity, bucket->pedigree.identity.uid) ||
 		    !bucket_is_in_use(bucket))
 			continue;
 		idle += bucket->counts[MEMBER_IDLE];

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "audit/history.h"
 #include "base/file.h"
 #include "base/jsonc.h"
 #include "base/units.h"
@@ -42,6 +43,8 @@ static const struct jsonc_field pool_fields[] = {
 	{ "min_warm", JSONC_INTEGER, .check = check_count },
 	{ "max_workers", JSONC_INTEGER, .check = check_positive },
 	{ "max_queue", JSONC_INTEGER, .check = check_positive },
+	{ "max_user_workers", JSONC_INTEGER, .check = check_positive },
+	{ "max_user_queue", JSONC_INTEGER, .check = check_positive },
 	{ "max_uses", JSONC_INTEGER, .check = check_positive },
 	{ "idle_time", JSONC_STRING | JSONC_NUMBER, .check = check_duration },
 	{ "health_timeout", JSONC_STRING | JSONC_NUMBER, .check = check_duration },
@@ -69,6 +72,8 @@ static const struct jsonc_field fields[] = {
 	{ "enforcer", JSONC_STRING, .check = check_enforcer },
 	{ "group", JSONC_STRING },
 	{ "state_dir", JSONC_STRING },
+	{ "cgroup", JSONC_STRING },
+	{ "audit", JSONC_OBJECT, .fields = history_fields },
 	{ "pool", JSONC_OBJECT, .fields = pool_fields },
 	{ NULL },
 };
@@ -131,12 +136,15 @@ int config_read(struct config *config, const char *path, struct sbx_error *err)
 	config->enforcer = field_text(config->json, "enforcer") ?: "auto";
 	config->group = field_text(config->json, "group");
 	config->state_dir = field_text(config->json, "state_dir");
+	config->cgroup = field_text(config->json, "cgroup");
 	pool = jsonc_get(config->json, "pool");
 	config->pool = (struct pool_settings){
 		.max_idle = count_or(pool, "max_idle", 8),
 		.min_warm = count_or(pool, "min_warm", 0),
 		.max_workers = count_or(pool, "max_workers", 1024),
 		.max_queue = count_or(pool, "max_queue", 1024),
+		.max_user_workers = count_or(pool, "max_user_workers", 512),
+		.max_user_queue = count_or(pool, "max_user_queue", 512),
 		.max_uses = count_or(pool, "max_uses", 1000),
 		.idle_ms = duration_or(pool, "idle_time", 5UL * 60 * 1000),
 		.health_ms = duration_or(pool, "health_timeout", 5000),

@@ -5,6 +5,7 @@
 #include <sys/random.h>
 #include <utlist.h>
 
+#include "agent/news.h"
 #include "base/system.h"
 #include "pool/sidecar.h"
 
@@ -24,6 +25,7 @@ static void free_if_unused(struct lease *lease)
 	if (lease->expiry)
 		event_free(lease->expiry);
 	ledger_done(&lease->ledger);
+	buffer_done(&lease->running);
 	free(lease);
 }
 
@@ -44,10 +46,27 @@ void lease_release(struct lease *lease, enum release how)
 	free_if_unused(lease);
 }
 
-void lease_end_all(struct agent *agent)
+void lease_end_unrecorded(struct agent *agent)
 {
 	for (struct lease *lease = agent->leases; lease; lease = lease->by_id.next)
-		end(lease, RELEASE_FINAL);
+		if (lease->member && lease->member->entry_fd < 0)
+			end(lease, RELEASE_FINAL);
+}
+
+void lease_leave_all(struct agent *agent)
+{
+	struct lease *lease, *next;
+
+	if (agent->leases)
+		agent_drain(agent, true);
+	HASH_ITER(by_id, agent->leases, lease, next) {
+		if (!lease->member)
+			continue;
+		member_hang_up(lease->member);
+		HASH_DELETE(by_cgroup, agent->leases_by_cgroup, lease);
+		lease->member = NULL;
+		free_if_unused(lease);
+	}
 }
 
 void lease_vacated(void *tenant)
@@ -59,6 +78,7 @@ void lease_vacated(void *tenant)
 	/* What is still in the ring would otherwise be taken for the next tenant's. */
 	if (!agent_drain(agent, true))
 		lease->member->stale = true;
+	news_conclude(lease);
 	HASH_DELETE(by_cgroup, agent->leases_by_cgroup, lease);
 	lease->member = NULL;
 	DL_FOREACH(agent->peers, peer)
@@ -90,73 +110,110 @@ static void on_expiry(int fd, short what, void *lease)
 	end(lease, RELEASE_FINAL);
 }
 
-static int choose_id(struct lease *lease)
+static int choose_id(const struct agent *agent, char id[SANDBOX_ID_SIZE + 1])
 {
 	do {
 		uint64_t number;
 
 		if (getrandom(&number, sizeof(number), 0) < 0)
 			return -errno;
-		snprintf(lease->subject.sandbox, sizeof(lease->subject.sandbox), "%012" PRIx64,
-			 number >> 16);
-	} while (find(lease->agent, lease->subject.sandbox));
+		snprintf(id, SANDBOX_ID_SIZE + 1, "%012" PRIx64, number >> 16);
+	} while (find(agent, id));
 	return 0;
 }
 
-static int arm_expiry(struct lease *lease)
+static bool arm_expiry(struct lease *lease, const struct tenancy *tenancy)
 {
-	struct timeval lifetime = clock_interval(lease->lifetime_ms);
+	uint64_t age_ms = tenancy->lifetime_ms ? (clock_now_us() - tenancy->began_us) / 1000 : 0;
+	struct timeval left =
+		clock_interval(age_ms < tenancy->lifetime_ms ? tenancy->lifetime_ms - age_ms : 0);
 
-	if (!lease->lifetime_ms)
-		return 0;
+	if (!tenancy->lifetime_ms)
+		return true;
 	lease->expiry = evtimer_new(lease->agent->loop, on_expiry, lease);
-	return lease->expiry && !evtimer_add(lease->expiry, &lifetime) ? 0 : -ENOMEM;
+	return lease->expiry && !evtimer_add(lease->expiry, &left);
+}
+
+/* For the member's tenancy. Returns NULL if memory is short. */
+static struct lease *lease_new(struct agent *agent, struct member *member)
+{
+	struct lease *lease = malloc(sizeof(*lease));
+
+	if (!lease)
+		return NULL;
+	*lease = (struct lease){
+		.agent = agent,
+		.subject.uid = member->pedigree->identity.uid,
+		.member = member,
+		.created = member->tenancy.created,
+		.cgroup = member->box.jobs_id ?: (uintptr_t)member,
+	};
+	memcpy(lease->subject.sandbox, member->tenancy.sandbox, sizeof(lease->subject.sandbox));
+	snprintf(lease->subject.policy, sizeof(lease->subject.policy), "%s",
+		 member->pedigree->policy);
+	if (!arm_expiry(lease, &member->tenancy)) {
+		free(lease);
+		return NULL;
+	}
+	member->tenant = lease;
+	HASH_ADD(by_id, agent->leases, subject.sandbox, SANDBOX_ID_SIZE, lease);
+	HASH_ADD(by_cgroup, agent->leases_by_cgroup, cgroup, sizeof(lease->cgroup), lease);
+	return lease;
+}
+
+void lease_resume(struct agent *agent, struct member *member, bool alive)
+{
+	const char *id = member->tenancy.sandbox;
+	struct lease *lease = *id && !find(agent, id) ? lease_new(agent, member) : NULL;
+
+	if (lease)
+		lease->complete_from = UINT64_MAX;
+	if (!lease)
+		pool_release(member, RELEASE_FINAL);
+	else if (!alive)
+		end(lease, RELEASE_FINAL);
 }
 
 int lease_begin(struct peer *peer, struct member *member, struct sbx_error *err)
 {
-	auto_free struct lease *fresh = calloc(1, sizeof(*fresh));
-	struct agent *agent = peer->agent;
 	auto_cleanup(close_pair) int ends[2] = { -1, -1 };
+	struct tenancy *tenancy = &member->tenancy;
+	struct agent *agent = peer->agent;
 	struct json_object *reply;
 	struct lease *lease;
 	int ret;
 
-	if (!fresh)
-		return error_memory(err);
-	*fresh = (struct lease){
-		.agent = agent,
-		.subject.uid = peer->identity.uid,
-		.member = member,
-		.created = field_flag(peer->waiting, "keep"),
-		.cgroup = member->box.jobs_id ?: (uintptr_t)member,
-		.began_us = clock_now_us(),
-		.lifetime_ms = field_number(peer->waiting, "lifetime_ms"),
-	};
-	snprintf(fresh->subject.policy, sizeof(fresh->subject.policy), "%s",
-		 member->bucket->policy);
-	ret = member_open_line(member, ends) ?: choose_id(fresh);
-	ret = ret ?: arm_expiry(fresh);
+	*tenancy = (struct tenancy){ .created = field_flag(peer->waiting, "keep"),
+				     .loaded = field_number(peer->waiting, "revision"),
+				     .began_us = clock_now_us(),
+				     .lifetime_ms = field_number(peer->waiting, "lifetime_ms") };
+	ret = member_open_line(member, ends) ?: choose_id(agent, tenancy->sandbox);
 	if (ret)
 		return error_system(err, ret, "cannot lease the sandbox");
-
-	lease = take_ptr(&fresh);
-	member->tenant = lease;
-	HASH_ADD(by_id, agent->leases, subject.sandbox, SANDBOX_ID_SIZE, lease);
-	HASH_ADD(by_cgroup, agent->leases_by_cgroup, cgroup, sizeof(lease->cgroup), lease);
-	if (!lease->created) {
-		lease->owner = peer;
-		DL_APPEND(peer->leases, lease);
-	}
+	/* A created sandbox must outlive the agent from the moment that its ID is known. */
+	ret = tenancy->created && !agent->private ? member_record_tenancy(member) : 0;
+	if (ret)
+		return error_system(err, ret, "cannot record the sandbox in %s", agent->store.path);
+	lease = lease_new(agent, member);
+	if (!lease)
+		return error_memory(err);
 	reply = message_reply(peer->waiting, "lease");
-	field_set_text(reply, "sandbox", lease->subject.sandbox);
+	field_set_text(reply, "sandbox", tenancy->sandbox);
+	if (tenancy->created) {
+		member_connect(member, ends[1]);
+		peer_finish(peer, reply, ends[0]);
+		return 0;
+	}
+	lease->owner = peer;
+	DL_APPEND(peer->leases, lease);
 	/* The client first: it has a request to build before the worker is needed. */
 	peer_finish(peer, reply, ends[0]);
-	member_connect(member, ends[1], lease->created);
+	member_connect(member, ends[1]);
+	member_record_tenancy(member);
 	return 0;
 }
 
-static bool is_live(const struct lease *lease)
+bool lease_is_live(const struct lease *lease)
 {
 	return lease->member && lease->member->state == MEMBER_LEASED && !lease->ending;
 }
@@ -169,7 +226,7 @@ static struct lease *find_requested(const struct peer *peer, const struct messag
 	struct lease *lease = find(peer->agent, id);
 
 	if (lease && identity_may_see(&peer->identity, lease->subject.uid) &&
-	    (!live || is_live(lease)))
+	    (!live || lease_is_live(lease)))
 		return lease;
 	error_set(err, SBX_ERR_NOT_FOUND, "there is no sandbox \"%.64s\"", id);
 	error_hint(err, "`sbxctl ps` lists them");
@@ -198,7 +255,9 @@ int lease_serve_collect(void *owner, struct message *request, struct sbx_error *
 	if (lease->member)
 		member_catch_up(lease->member);
 	reply = message_reply(request->json, "denials");
-	field_set_flag(reply, "audit_gap", !agent_drain(peer->agent, true));
+	field_set_flag(reply, "audit_gap",
+		       !agent_drain(peer->agent, true) ||
+			       field_number(request->json, "leaf") < lease->complete_from);
 	ledger_collect(&lease->ledger, field_number(request->json, "leaf"), &lease->subject, reply);
 	channel_send(peer->channel, reply);
 	return 0;
@@ -217,10 +276,10 @@ int lease_serve_attach(void *owner, struct message *request, struct sbx_error *e
 	ret = member_open_line(lease->member, ends);
 	if (ret)
 		return error_system(err, ret, "cannot reach the sandbox's worker");
-	member_connect(lease->member, ends[1], lease->created);
+	member_connect(lease->member, ends[1]);
 	reply = message_reply(request->json, "lease");
 	field_set_text(reply, "sandbox", lease->subject.sandbox);
-	field_set_text(reply, "profile", lease->member->bucket->spec.profile);
+	field_set_text(reply, "profile", lease->member->spec->profile);
 	field_set_number(reply, "uid", lease->subject.uid);
 	channel_send_fd(peer->channel, reply, ends[0]);
 	return 0;
@@ -257,13 +316,15 @@ static struct json_object *describe(const struct lease *lease)
 
 	field_set_text(json, "sandbox", lease->subject.sandbox);
 	field_set_text(json, "policy", lease->subject.policy);
-	field_set_escaped(json, "workspace", lease->member->bucket->workspace);
+	field_set_escaped(json, "workspace", lease->member->pedigree->workspace);
 	field_set_number(json, "uid", lease->subject.uid);
 	field_set_number(json, "pid", lease->member->pid);
 	field_set_flag(json, "created", lease->created);
-	field_set_number(json, "age_ms", (clock_now_us() - lease->began_us) / 1000);
+	field_set_number(json, "age_ms", (clock_now_us() - lease->member->tenancy.began_us) / 1000);
 	field_set(json, "lifetime_ms",
-		  lease->lifetime_ms ? json_object_new_uint64(lease->lifetime_ms) : NULL);
+		  lease->member->tenancy.lifetime_ms
+			  ? json_object_new_uint64(lease->member->tenancy.lifetime_ms)
+			  : NULL);
 	return json;
 }
 
@@ -273,7 +334,7 @@ int lease_serve_list(void *owner, struct message *request, struct sbx_error *err
 	struct json_object *list = json_object_new_array();
 
 	for (struct lease *lease = peer->agent->leases; list && lease; lease = lease->by_id.next)
-		if (is_live(lease) && identity_may_see(&peer->identity, lease->subject.uid))
+		if (lease_is_live(lease) && identity_may_see(&peer->identity, lease->subject.uid))
 			json_object_array_add(list, describe(lease));
 	return channel_send_list(peer->channel, request->json, list, err);
 }

@@ -13,14 +13,15 @@ struct lease {
 	struct agent *agent;
 	struct subject subject;
 	struct member *member;
-	struct peer *owner; /* NULL for a created sandbox */
+	struct peer *owner; /* NULL for a created sandbox, or an earlier agent's */
 	bool ending;	    /* the member is the pool's again, but may still have its processes */
 	bool created;
 	uint64_t cgroup;
-	uint64_t began_us;
-	uint64_t lifetime_ms;
+	/* Commands in leaves below this one may have had denials that only an earlier agent saw. */
+	uint64_t complete_from;
 	struct event *expiry;
 	struct ledger ledger;
+	struct buffer running; /* the numbers of commands whose end is yet to be logged */
 	UT_hash_handle by_id, by_cgroup;
 	struct lease *prev, *next; /* among its owner's */
 };
@@ -28,7 +29,14 @@ struct lease {
 /* Leases MEMBER to PEER, and answers the request that waits. */
 int lease_begin(struct peer *peer, struct member *member, struct sbx_error *err);
 void lease_release(struct lease *lease, enum release how);
-void lease_end_all(struct agent *agent);
+bool lease_is_live(const struct lease *lease);
+
+/* Goes on with the lease of an earlier agent, or ends it unless the worker is ALIVE. */
+void lease_resume(struct agent *agent, struct member *member, bool alive);
+/* Ends those that no later agent could resume. */
+void lease_end_unrecorded(struct agent *agent);
+/* Lets go of the others' workers. */
+void lease_leave_all(struct agent *agent);
 
 /* For the pool and the enforcer. */
 void lease_vacated(void *lease);

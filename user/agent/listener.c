@@ -13,6 +13,7 @@
 
 #include <sbx_bpf.h>
 
+#include "agent/visitor.h"
 #include "base/file.h"
 #include "base/system.h"
 #include "protocol/wire.h"
@@ -93,6 +94,7 @@ static void on_connection(int listening_fd, short what, void *context)
 		evtimer_add(listener->pause, &pause);
 	} else if (fd >= 0 && listener->accept(listener->context, fd, &err)) {
 		wire_refuse(fd, &err);
+		visitor_watch();
 		close(fd);
 	}
 }

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "agent/agent.h"
+#include "agent/notify.h"
 #include "base/system.h"
 #include "base/text.h"
 
@@ -14,17 +15,24 @@ struct arguments {
 	const char *socket;
 	const char *config;
 	const char *enforcer;
+	const char *cgroup;
 	bool private;
+	bool teardown;
 };
 
 static const char usage[] =
 	"Usage: sbxd [--socket PATH] [--config FILE] [--enforcer auto|bpf|landlock]\n"
+	"            [--cgroup PATH] [--teardown]\n"
 	"\n"
-	"Serves sandboxes to root and to the group sbx. Stays in the foreground.\n"
+	"Serves sandboxes to root and to the group sbx. Stays in the foreground. When it\n"
+	"ends, running sandboxes go on, and the next agent on its socket takes them over.\n"
 	"\n"
 	"  --socket PATH    where to listen (default " DEFAULT_SOCKET ")\n"
 	"  --config FILE    settings (default $SBX_CONFIG, or " DEFAULT_CONFIG " if it exists)\n"
-	"  --enforcer NAME  auto takes bpf where a denial proves that it works, else landlock\n";
+	"  --enforcer NAME  auto (the default), bpf or landlock; auto takes bpf where it works\n"
+	"  --cgroup PATH    the cgroup v2 folder to make sandboxes below (default: the root)\n"
+	"  --teardown       end the sandboxes that the last agent left, and exit\n"
+	"  --version        print the version\n";
 
 static void parse_arguments(int argc, char **argv, struct arguments *arguments)
 {
@@ -32,6 +40,8 @@ static void parse_arguments(int argc, char **argv, struct arguments *arguments)
 		{ "socket", required_argument, NULL, 's' },
 		{ "config", required_argument, NULL, 'c' },
 		{ "enforcer", required_argument, NULL, 'e' },
+		{ "cgroup", required_argument, NULL, 'g' },
+		{ "teardown", no_argument, NULL, 't' },
 		{ "private", no_argument, NULL, 'p' },
 		{ "version", no_argument, NULL, 'v' },
 		{ "help", no_argument, NULL, 'h' },
@@ -47,6 +57,8 @@ static void parse_arguments(int argc, char **argv, struct arguments *arguments)
 		arguments->socket = option == 's' ? optarg : arguments->socket;
 		arguments->config = option == 'c' ? optarg : arguments->config;
 		arguments->enforcer = option == 'e' ? optarg : arguments->enforcer;
+		arguments->cgroup = option == 'g' ? optarg : arguments->cgroup;
+		arguments->teardown |= option == 't';
 		arguments->private |= option == 'p';
 	}
 	if (option == '?' || optind < argc) {
@@ -72,6 +84,23 @@ static void announce(const struct agent *agent)
 		agent->site.host.enforcer);
 }
 
+static int serve(struct agent *agent, bool private, struct sbx_error *err)
+{
+	int ret = agent_start(agent, private ? PRIVATE_FD : -1, err);
+
+	if (ret)
+		return ret;
+	announce(agent);
+	if (!private)
+		notify("READY=1");
+	event_base_dispatch(agent->loop);
+	if (agent->pool.workers)
+		fprintf(stderr,
+			"sbxd: leaving %zu sandboxes to the next agent, or to `sbxd --teardown`\n",
+			agent->pool.workers);
+	return 0;
+}
+
 int main(int argc, char **argv)
 {
 	static struct agent agent;
@@ -89,11 +118,9 @@ int main(int argc, char **argv)
 	if (!ret) {
 		agent.config.socket = arguments.socket ?: agent.config.socket;
 		agent.config.enforcer = arguments.enforcer ?: agent.config.enforcer;
-		ret = agent_start(&agent, arguments.private ? PRIVATE_FD : -1, &err);
-		if (!ret) {
-			announce(&agent);
-			event_base_dispatch(agent.loop);
-		}
+		agent.config.cgroup = arguments.cgroup ?: agent.config.cgroup;
+		ret = arguments.teardown ? agent_tear_down(&agent, &err)
+					 : serve(&agent, arguments.private, &err);
 		agent_done(&agent);
 	}
 	if (!ret)

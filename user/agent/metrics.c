@@ -86,7 +86,7 @@ static void add_pool(struct page *page)
 		uint64_t count = 0;
 
 		DL_FOREACH(pool->buckets, bucket)
-			if (identity_may_see(page->viewer, bucket->identity.uid))
+			if (identity_may_see(page->viewer, bucket->pedigree.identity.uid))
 				count += bucket->counts[state];
 		sample(page, "state", states[state], count);
 	}

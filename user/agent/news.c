@@ -2,10 +2,10 @@
 #include "agent/news.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 
 #include "agent/lease.h"
-#include "agent/tail.h"
 #include "base/file.h"
 #include "base/system.h"
 #include "base/text.h"
@@ -13,6 +13,7 @@
 #define COMM_MAX 16
 #define TEXT_MAX 1024
 #define LOST_MAX UINT32_MAX
+#define RUNNING_MAX 256
 
 /* The ID that the process has on the host, or 0. */
 static uint32_t host_pid(const struct message *message)
@@ -34,8 +35,10 @@ static uint64_t time_of(const struct lease *lease, const struct message *message
 {
 	uint64_t now_us = clock_wall_us(), time_us = field_number(message->json, "time_us");
 
-	return time_us <= now_us && now_us - time_us <= clock_now_us() - lease->began_us ? time_us
-											 : now_us;
+	return time_us <= now_us &&
+			       now_us - time_us <= clock_now_us() - lease->member->tenancy.began_us
+		       ? time_us
+		       : now_us;
 }
 
 static size_t add_escaped(struct buffer *texts, const struct message *message, const char *key,
@@ -81,13 +84,59 @@ static void note_loss(struct lease *lease, const struct message *message)
 	ledger_add(&lease->ledger, 0, &loss);
 }
 
+static void note_start(struct lease *lease, const struct message *message)
+{
+	static const char *const none[] = { NULL };
+	auto_free const char **argv = field_texts(message->json, "argv");
+	const struct command_start start = { time_of(lease, message),
+					     field_number(message->json, "command"), argv ?: none,
+					     field_flag(message->json, "cut"),
+					     field_text(message->json, "cwd") };
+
+	if (lease->complete_from == UINT64_MAX && start.time_us >= lease->agent->started_us)
+		lease->complete_from = field_number(message->json, "leaf");
+	if (lease->running.size < RUNNING_MAX * sizeof(start.command))
+		buffer_add(&lease->running, &start.command, sizeof(start.command));
+	history_add_start(&lease->agent->history, &lease->subject, &start);
+}
+
+static void note_end(struct lease *lease, const struct message *message)
+{
+	const struct command_end end = { time_of(lease, message),
+					 field_number(message->json, "command"),
+					 field_number(message->json, "elapsed_us"),
+					 field_number(message->json, "exit_code"),
+					 field_number(message->json, "signal") };
+	uint64_t *running = (uint64_t *)lease->running.data;
+	size_t count = lease->running.size / sizeof(*running);
+
+	for (size_t i = count; i--;)
+		if (running[i] == end.command)
+			running[i] = running[--count];
+	buffer_resize(&lease->running, count * sizeof(*running));
+	history_add_end(&lease->agent->history, &lease->subject, &end);
+}
+
+void news_conclude(struct lease *lease)
+{
+	for (size_t i = 0; i < lease->running.size / sizeof(uint64_t); i++)
+		history_add_end(&lease->agent->history, &lease->subject,
+				&(struct command_end){
+					clock_wall_us(), ((uint64_t *)lease->running.data)[i],
+					.exit_code = 128 + SIGKILL, .signal = SIGKILL });
+	buffer_done(&lease->running);
+}
+
 void news_receive(void *tenant, struct message *message)
 {
 	struct lease *lease = tenant;
 
-	if (message_is(message, "refused"))
+	if (message_is(message, "started"))
+		note_start(lease, message);
+	else if (message_is(message, "ended"))
+		note_end(lease, message);
+	else if (message_is(message, "refused"))
 		note_refusal(lease, message);
 	else if (message_is(message, "lost"))
 		note_loss(lease, message);
-	tail_wake_all(lease->agent);
 }

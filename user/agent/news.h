@@ -5,6 +5,10 @@
 
 #include "protocol/message.h"
 
+struct lease;
+
 void news_receive(void *lease, struct message *message);
+/* Once no process is left: logs the end of the commands that went with the worker. */
+void news_conclude(struct lease *lease);
 
 #endif

@@ -7,9 +7,11 @@
 #include "agent/admit.h"
 #include "agent/claims.h"
 #include "agent/lease.h"
+#include "agent/metrics.h"
+#include "agent/policies.h"
+#include "agent/reload.h"
 #include "agent/tail.h"
-
-#define PEERS_PER_USER_MAX 4096
+#include "agent/visitor.h"
 
 static int adopt(struct agent *agent, int fd, const struct identity *identity, struct peer **out,
 		 struct sbx_error *err);
@@ -32,54 +34,6 @@ static int serve_open(void *owner, struct message *request, struct sbx_error *er
 	return 0;
 }
 
-static int serve_put(void *owner, struct message *request, struct sbx_error *err)
-{
-	struct peer *peer = owner;
-	auto_buffer struct buffer text = { 0 };
-	int ret = bulk_read(request->fd_count ? request->fds[0] : -1, POLICY_FILE_MAX, &text, err);
-
-	ret = ret
-		      ?: store_put(&peer->agent->store, peer->identity.uid,
-				   field_text(request->json, "name"), &text, err);
-	if (!ret)
-		channel_send(peer->channel, message_reply(request->json, "done"));
-	return ret;
-}
-
-static int serve_get(void *owner, struct message *request, struct sbx_error *err)
-{
-	struct peer *peer = owner;
-	auto_close int fd = store_get(&peer->agent->store, peer->identity.uid,
-				      field_text(request->json, "name"), err);
-	struct json_object *reply;
-
-	if (fd < 0)
-		return fd;
-	reply = message_reply(request->json, "policy");
-	field_set_number(reply, "revision", peer->agent->store.revision);
-	channel_send_fd(peer->channel, reply, fd);
-	return 0;
-}
-
-static int serve_remove(void *owner, struct message *request, struct sbx_error *err)
-{
-	struct peer *peer = owner;
-	int ret = store_remove(&peer->agent->store, peer->identity.uid,
-			       field_text(request->json, "name"), err);
-
-	if (!ret)
-		channel_send(peer->channel, message_reply(request->json, "done"));
-	return ret;
-}
-
-static int serve_policies(void *owner, struct message *request, struct sbx_error *err)
-{
-	struct peer *peer = owner;
-
-	return channel_send_list(peer->channel, request->json,
-				 store_list(&peer->agent->store, peer->identity.uid), err);
-}
-
 #define BUCKET_SHAPE "key:s! policy:s! workspace:s! revision:n timeout_ms:n "
 
 /* Whoever was admitted may ask all of these. Each is limited to what belongs to the caller. */
@@ -94,11 +48,14 @@ static const struct route routes[] = {
 	{ "pool_warm", BUCKET_SHAPE "count:n!", claims_serve_warm },
 	{ "pool_status", "", claims_serve_status },
 	{ "pool_drain", "", claims_serve_drain },
-	{ "policy_put", "name:s!", serve_put },
-	{ "policy_get", "name:s!", serve_get },
-	{ "policy_remove", "name:s!", serve_remove },
-	{ "policies", "", serve_policies },
-	{ "tail", "last:n follow:b sandbox:s policy:s", tail_serve },
+	{ "policy_put", "name:s!", policies_serve_put },
+	{ "policy_get", "name:s!", policies_serve_get },
+	{ "policy_remove", "name:s!", policies_serve_remove },
+	{ "policies", "", policies_serve_list },
+	{ "reload_targets", "policy:s!", reload_serve_targets },
+	{ "reload", "policy:s! workspace:s!", reload_serve },
+	{ "tail", TAIL_SHAPE, tail_serve },
+	{ "metrics", "", metrics_serve },
 	{ "open", "", serve_open },
 	{ NULL },
 };
@@ -132,13 +89,11 @@ static int adopt(struct agent *agent, int fd, const struct identity *identity, s
 {
 	static const struct channel_handlers handlers = { on_message, on_closed, on_drained };
 	struct peer *peer;
-	size_t count = 0;
+	struct wire_guard *guard;
+	int ret = visitor_enter(&agent->visitors, identity->uid, &guard, err);
 
-	DL_FOREACH(agent->peers, peer)
-		count += peer->identity.uid == identity->uid;
-	if (count >= PEERS_PER_USER_MAX)
-		return error_set(err, SBX_ERR_LIMIT, "a user may have %d connections to the agent",
-				 PEERS_PER_USER_MAX);
+	if (ret)
+		return ret;
 	peer = calloc(1, sizeof(*peer));
 	if (peer && !identity_copy(&peer->identity, identity))
 		peer->channel = channel_new(agent->loop, fd, &handlers, peer);
@@ -146,8 +101,11 @@ static int adopt(struct agent *agent, int fd, const struct identity *identity, s
 		if (peer)
 			identity_done(&peer->identity);
 		free(peer);
+		visitor_leave(guard);
 		return error_memory(err);
 	}
+	channel_guard(peer->channel, guard);
+	peer->guard = guard;
 	peer->agent = agent;
 	DL_APPEND(agent->peers, peer);
 	*out = peer;
@@ -221,6 +179,7 @@ void peer_free(struct peer *peer)
 	reader_close(&peer->reader);
 	json_object_put(peer->waiting);
 	channel_free(peer->channel);
+	visitor_leave(peer->guard);
 	identity_done(&peer->identity);
 	DL_DELETE(peer->agent->peers, peer);
 	free(peer);

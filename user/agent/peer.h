@@ -9,6 +9,7 @@ struct peer {
 	struct agent *agent;
 	struct identity identity;
 	struct channel *channel;
+	struct wire_guard *guard;
 	bool first; /* of a private agent, which ends with it */
 	/* A connection has at most one request that waits: for a claim, a sandbox's end or records.
 	 */

@@ -29,7 +29,7 @@ int store_open(struct store *store, const char *path, bool use, struct sbx_error
 		return error_memory(err);
 	if (use)
 		ret = file_make_dirs(chosen.data, 0700);
-	*store = (struct store){ .usable = use, .revision = clock_wall_us() };
+	*store = (struct store){ .usable = use, .opened_us = clock_wall_us() };
 	store->path = ret ? NULL : realpath(chosen.data, NULL);
 	if (use && !store->path)
 		return error_system(err, ret ?: errno, "cannot make the state folder %s",
@@ -40,6 +40,11 @@ int store_open(struct store *store, const char *path, bool use, struct sbx_error
 void store_done(struct store *store)
 {
 	free(take_ptr(&store->path));
+}
+
+uint64_t store_revision(const struct store *store, uid_t uid)
+{
+	return store->opened_us + store->changes[0] + store->changes[uid % STORE_COUNTERS];
 }
 
 /* For an empty NAME, the user's folder. */
@@ -100,7 +105,7 @@ int store_put(struct store *store, uid_t uid, const char *name, const struct buf
 	ret = ret ?: file_replace(AT_FDCWD, path, text->data, text->size, 0600);
 	if (ret)
 		return error_system(err, ret, "cannot store the policy \"%s\"", name);
-	store->revision++;
+	store->changes[uid % STORE_COUNTERS]++;
 	return 0;
 }
 
@@ -144,7 +149,7 @@ int store_remove(struct store *store, uid_t uid, const char *name, struct sbx_er
 		return not_found(store, name, err);
 	if (ret)
 		return error_system(err, ret, "cannot remove the policy \"%s\"", name);
-	store->revision++;
+	store->changes[uid % STORE_COUNTERS]++;
 	return 0;
 }
 

@@ -7,16 +7,22 @@
 
 #include "protocol/message.h"
 
+#define STORE_COUNTERS 4093
+
 struct store {
 	char *path; /* of the state folder, canonical; NULL if there is none */
 	bool usable;
-	uint64_t revision; /* changes with the content */
+	uint64_t opened_us;
+	/* By a hash of the uid, so that a user who keeps loading does not make others start over. */
+	uint64_t changes[STORE_COUNTERS];
 };
 
 /* PATH may be NULL for the default. Without USE, the folder is only looked for. */
 int store_open(struct store *store, const char *path, bool use, struct sbx_error *err);
 void store_done(struct store *store);
 
+/* Changes with any policy that the user can name. Never 0. */
+uint64_t store_revision(const struct store *store, uid_t uid);
 int store_put(struct store *store, uid_t uid, const char *name, const struct buffer *text,
 	      struct sbx_error *err);
 /* Returns a memfd with the user's policy of that name, or else root's. */

@@ -38,8 +38,8 @@ static const struct {
 	[OPTION_LIVE] = { "live", 0, NULL, "change your running sandboxes too" },
 	[OPTION_SINCE] = { "since", 0, "WHEN", "from a time on, or for the last 10m, say" },
 	[OPTION_ALL] = { "all", 0, NULL, "also commands and policy loads" },
-	[OPTION_SOCKET] = { "socket", 0, "PATH", "the agent's socket (default: $SBX_SOCKET)" },
-	[OPTION_ENFORCER] = { "enforcer", 0, "NAME", "auto, bpf or landlock" },
+	[OPTION_SOCKET] = { "socket", 0, "PATH", "default: $SBX_SOCKET, or " DEFAULT_SOCKET },
+	[OPTION_ENFORCER] = { "enforcer", 0, "NAME", "auto (the default), bpf or landlock" },
 };
 
 struct grammar {
@@ -140,6 +140,8 @@ void arguments_print_help(const struct command *command, FILE *stream)
 			fprintf(stream, "  %3s %-20s %s\n", known[id].letter ? letter : "",
 				spelling, known[id].help);
 	}
+	if (command->notes)
+		fprintf(stream, "\n%s\n", command->notes);
 }
 
 int cli_duration(struct cli *cli, enum option_id id, uint64_t *ms)

@@ -58,8 +58,9 @@ struct command {
 	unsigned int options; /* TAKES(), besides --socket and --enforcer */
 	size_t least;	      /* operands */
 	size_t most;
-	bool has_command; /* options end at the first word after the operands */
-	int failure;	  /* the exit status where sbx itself fails; 0 means 1 */
+	bool has_command;  /* options end at the first word after the operands */
+	int failure;	   /* the exit status where sbx itself fails; 0 means 1 */
+	const char *notes; /* ends the help; may be NULL */
 };
 
 /* Each table ends in an empty entry. */

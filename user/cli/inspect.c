@@ -122,9 +122,11 @@ static int explain(struct cli *cli)
 
 const struct command inspect_commands[] = {
 	{ "policy check", "NAME|FILE", "Show rule by rule what this host holds of a policy", check,
-	  TAKES(WORKSPACE) | TAKES(BEST_EFFORT) | TAKES(JSON), 1, 1 },
+	  TAKES(WORKSPACE) | TAKES(BEST_EFFORT) | TAKES(JSON), 1, 1,
+	  .notes = "Exits with 1 if a command would not start." },
 	{ "policy explain", "NAME|FILE read|write|exec|connect TARGET",
 	  "Say whether a policy allows one access, and by which rule", explain,
-	  TAKES(WORKSPACE) | TAKES(JSON), 3, 3, false, 2 },
+	  TAKES(WORKSPACE) | TAKES(JSON), 3, 3, false, 2,
+	  "Exits with 0 if it is allowed, 1 if it is denied, and 2 on an error." },
 	{ NULL },
 };

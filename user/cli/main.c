@@ -40,9 +40,11 @@ static int print_overview(char **words)
 
 	if (unknown && stream == stderr)
 		cli_say("there is no command \"%s%s%s\"", group ?: "", group ? " " : "", unknown);
-	fputs("Usage: sbxctl COMMAND [OPTION...]\n\n", stream);
+	fputs("Usage: sbxctl COMMAND [OPTION...]\n\nRuns commands that nobody has vetted, in sandboxes.\n\n",
+	      stream);
 	list_commands(group, stream);
-	fputs("\n`sbxctl COMMAND --help` shows a command's options.\n", stream);
+	fputs("\n`sbxctl COMMAND --help` shows a command's options, and `sbxctl --version` the\nversion. See also sbxctl(1) and sbx-policy(5).\n",
+	      stream);
 	return stream == stderr;
 }
 
@@ -91,6 +93,10 @@ int main(int argc, char **argv)
 {
 	if (argc == 2 && !strcmp(argv[1], "--version"))
 		return printf("sbxctl %s\n", sbx_version()) < 0;
+	if (argc > 2 && !strcmp(argv[1], "help")) {
+		memmove(argv + 1, argv + 2, (argc - 2) * sizeof(*argv));
+		argv[argc - 1] = "--help";
+	}
 	if (argc > 1 && !strcmp(argv[1], "fs")) {
 		const struct command *verb = fs_take_verb(argv + 2);
 

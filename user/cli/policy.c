@@ -10,14 +10,58 @@
 #include "policy/path.h"
 #include "policy/policy.h"
 
+/* Returns whether the sandbox now has all of the policy's rules. */
+static bool say_outcome(struct json_object *outcome)
+{
+	auto_free const char **fixed = field_texts(outcome, "fixed");
+	const char *sandbox = field_text(outcome, "sandbox");
+
+	if (field_text(outcome, "error"))
+		cli_say("%s%s: keeps its old rules: %s", sandbox ? "" : "each sandbox in ",
+			sandbox ?: field_text(outcome, "workspace"), field_text(outcome, "error"));
+	else if (field_flag(outcome, "changed"))
+		cli_say("%s: has the new rules", sandbox);
+	for (const char **what = fixed; what && *what; what++)
+		cli_say("%s: cannot change while it runs: %s", sandbox, *what);
+	return field_flag(outcome, "changed");
+}
+
+static int reload(struct cli *cli, const char *name, struct json_object *report)
+{
+	uint64_t flags = cli->options[OPTION_BEST_EFFORT] ? SBX_POLICY_BEST_EFFORT : 0;
+	struct json_object *outcomes;
+	auto_free char *text = NULL;
+	int ret = sbx_policy_reload(cli->client, name, flags, &text, cli->err);
+
+	if (ret)
+		return ret;
+	outcomes = json_tokener_parse(text);
+	if (!outcomes)
+		return error_memory(cli->err);
+	if (!json_object_array_length(outcomes))
+		cli_say("none of your sandboxes was started with -p %s", name);
+	for (size_t i = 0; i < json_object_array_length(outcomes); i++)
+		ret |= !say_outcome(json_object_array_get_idx(outcomes, i));
+	field_set(report, "sandboxes", outcomes);
+	return ret;
+}
+
 static int load(struct cli *cli)
 {
+	auto_json struct json_object *report = json_object_new_object();
 	auto_free char *name = NULL;
 	int ret = cli_connect(cli, true)
 			  ?: sbx_policy_load(cli->client, cli->operands[0], &name, cli->err);
 
-	if (!ret)
-		printf(cli->options[OPTION_JSON] ? "{\"name\":\"%s\"}\n" : "%s\n", name);
+	if (ret)
+		return ret;
+	field_set_text(report, "name", name);
+	if (cli->options[OPTION_LIVE])
+		ret = reload(cli, name, report);
+	if (cli->options[OPTION_JSON])
+		cli_print_json(report);
+	else
+		cli_print("%s", name);
 	return ret;
 }
 
@@ -102,7 +146,8 @@ const struct command policy_commands[] = {
 	{ "policy init", "[FILE]", "Write a starter policy for a project's toolchains", policy_init,
 	  TAKES(WORKSPACE) | TAKES(TIMEOUT), 0, 1 },
 	{ "policy load", "FILE", "Check a policy, and have the agent keep it under its name", load,
-	  TAKES(JSON), 1, 1 },
+	  TAKES(LIVE) | TAKES(BEST_EFFORT) | TAKES(JSON), 1, 1,
+	  .notes = "With --live, exits with 1 if a sandbox keeps some of its old rules." },
 	{ "policy list", "", "List the presets and the loaded policies", list, TAKES(JSON) },
 	{ "policy show", "NAME", "Print a preset or a loaded policy", show, TAKES(JSON), 1, 1 },
 	{ "policy remove", "NAME", "Have the agent forget a policy", forget, 0, 1, 1 },

@@ -52,7 +52,8 @@ static int drain(struct cli *cli)
 
 const struct command pool_commands[] = {
 	{ "pool warm", "", "Start workers for a policy and a workspace ahead of time", warm,
-	  TAKES(POLICY) | TAKES(WORKSPACE) | TAKES(BEST_EFFORT) | TAKES(COUNT) | TAKES(JSON) },
+	  TAKES(POLICY) | TAKES(WORKSPACE) | TAKES(BEST_EFFORT) | TAKES(COUNT) | TAKES(JSON),
+	  .notes = "-n is how many are to be idle, by default 1." },
 	{ "pool status", "", "Show the pool's workers and counts", status, TAKES(JSON) },
 	{ "pool drain", "", "Destroy the idle workers", drain, TAKES(JSON) },
 	{ NULL },

@@ -185,11 +185,15 @@ static int exec(struct cli *cli)
 
 #define COMMAND_OPTIONS (TAKES(ENV) | TAKES(CWD) | TAKES(TIMEOUT) | TAKES(REPORT) | TAKES(JSON))
 
+#define RUN_NOTES                                                                                         \
+	"--json captures the output. Exits with the command's status, or 128+N for signal N, 124 after\n" \
+	"the timeout, 125 if sbx failed, 126 if it may not be run and 127 if it was not found."
+
 const struct command run_commands[] = {
 	{ "run", "-- COMMAND [ARG...]", "Run a command in a sandbox of its own", run,
 	  COMMAND_OPTIONS | TAKES(POLICY) | TAKES(WORKSPACE) | TAKES(BEST_EFFORT), 1, 1, true,
-	  EXIT_OWN_FAILURE },
+	  EXIT_OWN_FAILURE, "The default policy is `workspace`.\n" RUN_NOTES },
 	{ "exec", "ID -- COMMAND [ARG...]", "Run a command in a created sandbox", exec,
-	  COMMAND_OPTIONS, 2, 2, true, EXIT_OWN_FAILURE },
+	  COMMAND_OPTIONS, 2, 2, true, EXIT_OWN_FAILURE, RUN_NOTES },
 	{ NULL },
 };

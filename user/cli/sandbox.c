@@ -37,7 +37,8 @@ static int destroy(struct cli *cli)
 const struct command sandbox_commands[] = {
 	{ "create", "", "Make a sandbox that lasts, and print its ID", create,
 	  TAKES(POLICY) | TAKES(WORKSPACE) | TAKES(BEST_EFFORT) | TAKES(TIMEOUT) | TAKES(LIFETIME) |
-		  TAKES(JSON) },
+		  TAKES(JSON),
+	  .notes = "--timeout is how long to wait for it to get ready, by default 30s." },
 	{ "ps", "", "List sandboxes and what they use", ps, TAKES(JSON) },
 	{ "destroy", "ID", "End a sandbox and all that runs in it", destroy, 0, 1, 1 },
 	{ NULL },

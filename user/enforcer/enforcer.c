@@ -3,11 +3,11 @@
 
 #include <string.h>
 
-#include "enforcer/bpf/programs.h"
+#include "enforcer/bpf/pins.h"
 
 void enforcer_sweep(void)
 {
-	programs_sweep();
+	pins_sweep();
 }
 
 int enforcer_open(const char *name, const struct enforcer_home *home, struct enforcer **out,

@@ -18,6 +18,7 @@ struct enforcer_home {
 	const char *path;
 	uint64_t id;
 	unsigned int level;
+	bool populated; /* by the sandboxes of an earlier agent */
 };
 
 /* One sandbox, as an enforcer knows it. */
@@ -25,6 +26,7 @@ struct confinement {
 	uint64_t worker_id;
 	uint64_t jobs_id;
 	struct loaded_table *table;
+	size_t table_bytes; /* unless it is the one that prepare() got */
 };
 
 struct denial_sink {
@@ -54,6 +56,14 @@ struct enforcer_ops {
 	/* Once its private file systems are known, and before the first command. */
 	int (*bind)(struct enforcer *enforcer, struct confinement *confinement,
 		    const dev_t devices[SBX_FS_COUNT], struct sbx_error *err);
+	/* In place of both, for a sandbox of an earlier agent. */
+	int (*adopt)(struct enforcer *enforcer, struct confinement *confinement, struct sbx_error *err);
+	/* Changes what it can of a running sandbox's rules, in one step. */
+	int (*rebind)(struct enforcer *enforcer, struct confinement *confinement, const struct spec *spec, struct sbx_error *err);
+	/* Waits until no check uses the rules from before a rebind(). */
+	void (*settle)(struct enforcer *enforcer);
+	/* After settle() or the last adopt(), and a drain: frees what no sandbox uses any more. */
+	void (*prune)(struct enforcer *enforcer);
 	/* Once its processes are gone, or after prepare() failed or was never called. */
 	void (*forget)(struct enforcer *enforcer, struct confinement *confinement);
 	/* Delivers a batch, or with ALL whatever was denied so far. Returns false if that failed.

@@ -13,6 +13,7 @@
 #include "base/file.h"
 #include "base/install.h"
 #include "lib/options.h"
+#include "policy/path.h"
 
 /* Where a private agent expects its connection. */
 #define PRIVATE_FD 3
@@ -110,6 +111,7 @@ static void hang_up(struct sbx_client *client)
 		shutdown(client->agent.first.wire.fd, SHUT_RDWR);
 	link_done(&client->agent);
 	message_done(&client->hello);
+	free(client->socket);
 	if (client->private)
 		TEMP_FAILURE_RETRY(waitpid(client->private, NULL, 0));
 	*client = (struct sbx_client){ 0 };
@@ -156,6 +158,22 @@ static int greet(struct sbx_client *client, int fd, const char *enforcer, struct
 	return 0;
 }
 
+/* Policies were planned for the first agent's enforcer, so only one like it will do. */
+static int redial(struct link *link, struct sbx_error *err)
+{
+	const struct sbx_client *client = (const struct sbx_client *)link;
+	auto_cleanup(hang_up) struct sbx_client next = { 0 };
+	int fd = dial(client->socket);
+	int ret;
+
+	if (fd < 0)
+		return error_set(err, SBX_ERR_UNAVAILABLE, "the agent has ended, and no other serves %s", client->socket);
+	ret = greet(&next, fd, client->host.enforcer, err);
+	if (!ret && memcmp(&next.host, &client->host, sizeof(next.host)) != 0)
+		return error_set(err, SBX_ERR_UNAVAILABLE, "the agent was replaced by one that holds other rules");
+	return ret ?: take_fd(&next.agent.first.wire.fd);
+}
+
 static int find_agent(struct sbx_client *client, const struct sbx_connect_opts *opts,
 		      struct sbx_error *err)
 {
@@ -173,6 +191,8 @@ static int find_agent(struct sbx_client *client, const struct sbx_connect_opts *
 		return dial_error(named ?: DEFAULT_SOCKET, -fd, err);
 	if (fd >= 0) {
 		ret = greet(client, fd, enforcer, err);
+		client->socket = path_absolute(named ?: DEFAULT_SOCKET);
+		client->agent.redial = client->socket ? redial : NULL;
 		if (ret != -EOPNOTSUPP || !may_start)
 			return ret;
 		hang_up(client);

@@ -8,7 +8,8 @@
 #include "lib/link.h"
 
 struct sbx_client {
-	struct link agent;
+	struct link agent; /* first, so that it leads back to the client */
+	char *socket; /* of a shared agent, as an absolute path */
 	struct message hello;
 	struct host host;
 	bool reports;  /* whether results can have denials */

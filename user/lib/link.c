@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "lib/link.h"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 
 #include "protocol/spec.h"
@@ -51,8 +52,10 @@ int link_open(struct link *link, struct line **out, struct sbx_error *err)
 	close(pair[1]);
 	if (ret) {
 		close(pair[0]);
-		return ret;
+		pair[0] = ret == -ECONNRESET && link->redial ? link->redial(link, err) : ret;
 	}
+	if (pair[0] < 0)
+		return pair[0];
 	line_init(line, link, pair[0]);
 	*out = take_ptr(&line);
 	return 0;
@@ -117,16 +120,36 @@ int line_receive(struct line *line, int timeout_ms, struct message *message, str
 	return name_peer(line, ret, err);
 }
 
+/* The descriptor keeps its number, since other threads open lines over the first. */
+static int reconnect(struct line *line, struct sbx_error *err)
+{
+	auto_close int fd = line->link->redial(line->link, err);
+
+	if (fd < 0)
+		return fd;
+	if (dup3(fd, line->wire.fd, O_CLOEXEC) < 0)
+		return error_system(err, errno, "cannot connect to %s again", line->link->peer);
+	buffer_resize(&line->wire.input, 0);
+	line->spoiled = false;
+	return 0;
+}
+
 int line_call(struct line *line, struct json_object *request, int fd, const char *kind,
 	      struct message *reply, struct sbx_error *err)
 {
 	auto_message struct message unwanted = { 0 };
-	int ret = line_send(line, request, &fd, fd >= 0, err);
+	auto_json struct json_object *owned = request;
+	int ret = line_send(line, json_object_get(owned), &fd, fd >= 0, err);
+	bool unsent = ret == -ECONNRESET;
 
 	reply = reply ?: &unwanted;
 	/* A peer that refused the connection said why before it closed. */
 	if (!ret || ret == -ECONNRESET)
 		ret = line_receive(line, -1, reply, err);
+	if (ret && unsent && line->link->redial) {
+		ret = reconnect(line, err) ?: line_send(line, json_object_get(owned), &fd, fd >= 0, err);
+		ret = ret ?: line_receive(line, -1, reply, err);
+	}
 	return ret || !kind ? ret : message_expect(reply, kind, err);
 }
 

@@ -89,9 +89,7 @@ int sbx_attach(struct sbx_client *client, const char *id, struct sbx_sandbox **o
 	ret = ret ?: profile_from_text(field_text(reply.json, "profile"), &sandbox->profile, err);
 	if (ret)
 		return ret;
-	/* Its owner wrote the profile, which must not choose among this caller's variables. */
-	if (field_number(reply.json, "uid") != geteuid())
-		sandbox->profile->env_pass[0] = NULL;
+	profile_set_owner(sandbox->profile, field_number(reply.json, "uid"));
 	*out = take_ptr(&sandbox);
 	return 0;
 }

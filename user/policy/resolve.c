@@ -145,7 +145,11 @@ static int resolve_environment(struct resolver *resolver, const struct layers *l
 		if (!set)
 			continue;
 		json_object_object_foreach(set, key, value) {
-			int ret = set_variable(resolver, key, json_object_get_string(value));
+			const char *text = json_object_get_string(value);
+			/* A preset's cache can do without a home. */
+			bool homeless =
+				layers->items[i].preset && *text == '~' && !resolver_home(resolver);
+			int ret = homeless ? 0 : set_variable(resolver, key, text);
 
 			if (ret)
 				return ret;

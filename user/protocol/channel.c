@@ -150,6 +150,8 @@ static void deliver(struct channel *channel)
 		if (ret <= 0)
 			return;
 		channel->handlers->message(channel->owner, &message);
+		if (message.fd_count && channel->wire.guard)
+			channel->wire.guard->may_read(channel->wire.guard);
 	}
 }
 
@@ -180,8 +182,8 @@ static void on_readable(int fd, short what, void *context)
 	int ret = channel->failed || what & EV_TIMEOUT ? -EPIPE : wire_fill(&channel->wire);
 	struct sbx_error err;
 
-	if (ret == -EMFILE) {
-		error_set(&err, SBX_ERR_LIMIT, "too many descriptors");
+	if (ret == -EMFILE || ret == -ENOBUFS) {
+		error_set(&err, SBX_ERR_LIMIT, "too many %s", ret == -EMFILE ? "descriptors" : "unfinished frames");
 		channel_send(channel, message_error(NULL, &err));
 	}
 	if (ret && ret != -EAGAIN)
@@ -203,6 +205,16 @@ void channel_catch_up(struct channel *channel)
 		deliver(channel);
 	}
 	dispatch(channel, false);
+}
+
+void channel_finish(struct channel *channel)
+{
+	channel->calling = true;
+	shutdown(channel->wire.fd, SHUT_RD);
+	while (!channel_is_busy(channel) && !wire_fill(&channel->wire))
+		deliver(channel);
+	channel->calling = false;
+	channel_free(channel);
 }
 
 static void on_writable(int fd, short what, void *context)
@@ -241,6 +253,11 @@ struct channel *channel_new(struct event_base *loop, int fd,
 	channel->wire.fd = -1;
 	channel_free(channel);
 	return NULL;
+}
+
+void channel_guard(struct channel *channel, struct wire_guard *guard)
+{
+	channel->wire.guard = guard;
 }
 
 void channel_route(struct channel *channel, const struct route *routes, struct message *request)

@@ -22,6 +22,8 @@ struct channel_handlers {
 struct channel *channel_new(struct event_base *loop, int fd,
 			    const struct channel_handlers *handlers, void *owner);
 void channel_free(struct channel *channel);
+/* GUARD must outlive the channel. */
+void channel_guard(struct channel *channel, struct wire_guard *guard);
 
 /* Take JSON, but not FD. A failure ends in the `closed` handler. */
 void channel_send(struct channel *channel, struct json_object *json);
@@ -31,6 +33,8 @@ int channel_send_list(struct channel *channel, struct json_object *request,
 		      struct json_object *value, struct sbx_error *err);
 /* Runs the handlers, here and now, for what has arrived. Does nothing from within one of them. */
 void channel_catch_up(struct channel *channel);
+/* Frees it, after the messages that the peer has sent so far. Its later sends fail. */
+void channel_finish(struct channel *channel);
 /* Whether something waits for the peer to read. */
 bool channel_is_busy(const struct channel *channel);
 

@@ -9,6 +9,7 @@
 #include "base/system.h"
 
 #define READ_SIZE 4096
+#define SMALL_BUFFER (4UL * READ_SIZE)
 #define JSON_DEPTH_MAX 16
 /* An "id" is repeated in replies, which must still fit a frame. */
 #define ID_TEXT_MAX 256
@@ -18,8 +19,24 @@ union control {
 	char space[CMSG_SPACE(MESSAGE_FDS_MAX * sizeof(int))];
 };
 
+/* A small buffer is free, so that a user who has no room left can still be served. */
+static bool charge(struct wire *wire, size_t size)
+{
+	size = size > SMALL_BUFFER ? size : 0;
+	if (!wire->guard)
+		return true;
+	if (size > wire->charged + wire->guard->room)
+		return false;
+	wire->guard->room += wire->charged - size;
+	wire->charged = size;
+	return true;
+}
+
 void wire_done(struct wire *wire)
 {
+	if (wire->guard)
+		wire->guard->may_read(wire->guard);
+	charge(wire, 0);
 	close_fd(&wire->fd);
 	buffer_done(&wire->input);
 	while (wire->fd_count)
@@ -61,10 +78,11 @@ static int keep_descriptors(struct wire *wire, struct msghdr *header)
 			int fd;
 
 			memcpy(&fd, CMSG_DATA(part) + i * sizeof(fd), sizeof(fd));
-			if (wire->fd_count < ARRAY_SIZE(wire->fds)) {
+			fd = wire->guard ? wire->guard->screen(wire->guard, fd) : fd;
+			if (fd >= 0 && wire->fd_count < ARRAY_SIZE(wire->fds)) {
 				wire->fds[wire->fd_count++] = fd;
 			} else {
-				close(fd);
+				close_fd(&fd);
 				ret = -EMFILE;
 			}
 		}
@@ -88,6 +106,10 @@ int wire_fill(struct wire *wire)
 
 	if (!data.iov_base)
 		return -ENOMEM;
+	if (wire->guard && !wire->guard->may_read(wire->guard))
+		return -EMFILE;
+	if (!charge(wire, wire->input.capacity))
+		return -ENOBUFS;
 	got = TEMP_FAILURE_RETRY(recvmsg(wire->fd, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC));
 	if (got <= 0)
 		return got < 0 ? -errno : -ECONNRESET;
@@ -124,8 +146,10 @@ int wire_take(struct wire *wire, struct message *message, struct sbx_error *err)
 		return 0;
 	json = parse(wire->input.data + FRAME_HEADER, size);
 	buffer_consume(&wire->input, FRAME_HEADER + size);
-	if (!wire->input.size && wire->input.capacity > 4UL * READ_SIZE)
+	if (!wire->input.size && wire->input.capacity > SMALL_BUFFER) {
 		buffer_done(&wire->input);
+		charge(wire, 0);
+	}
 	if (!field_text(json, "kind"))
 		return error_set(err, SBX_ERR_PROTOCOL,
 				 "a frame must hold a JSON object with a kind");

@@ -8,8 +8,19 @@
 #define FRAME_MAX (1U << 20)
 #define FRAME_HEADER 4
 
+/* Protects a process that serves several users from one of them. Their wires share it. */
+struct wire_guard {
+	/* Runs before each step that can close a peer's descriptor. False ends the connection. */
+	bool (*may_read)(struct wire_guard *guard);
+	/* Takes a received descriptor, and returns it, another in its place, or -1. */
+	int (*screen)(struct wire_guard *guard, int fd);
+	size_t room; /* for frames that are not yet whole */
+};
+
 struct wire {
 	int fd;
+	struct wire_guard *guard; /* may be NULL */
+	size_t charged; /* taken from its room */
 	struct buffer input;
 	/* A read brings the descriptors of one frame at most, and may end the frame before it. */
 	int fds[2 * MESSAGE_FDS_MAX];

@@ -26,11 +26,11 @@ class Agent:
         self.enforcer = self.settings["enforcer"]
         self.process = None
 
-    def spawn(self, **options):
+    def spawn(self, *flags, **options):
         """Starts it without waiting."""
         self.config.write_text(json.dumps(self.settings))
         self.process = Process(
-            [self.prefix / "bin/sbxd", "--config", self.config],
+            [self.prefix / "bin/sbxd", "--config", self.config, *flags],
             stdin=subprocess.DEVNULL,
             cwd="/",
             env={"PATH": "/usr/bin:/bin"},
@@ -59,6 +59,13 @@ class Agent:
         self.process.close()
         self.process = None
 
+    def tear_down(self):
+        """Ends the sandboxes that it left running."""
+        self.spawn("--teardown").finish().ok()
+        self.kill()
+
     def close(self):
         if self.process and self.process.popen.returncode is None:
             self.stop()
+        if any(self.state.glob("workers.v1/*/*")):
+            self.tear_down()

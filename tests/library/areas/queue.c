@@ -204,14 +204,16 @@ AREA(queue, TEST(a_burst_never_exceeds_the_cap), TEST(the_queue_is_bounded_and_s
      TEST(a_client_that_dies_leaks_nothing),
      TEST(a_client_that_dies_in_the_queue_gives_up_its_place));
 
-static void shutdown_ends_the_workers_and_a_client_that_outlives_it_leaks_nothing(void **state)
+static void shutdown_ends_idle_workers_and_a_client_that_outlives_it_leaks_nothing(void **state)
 {
 	struct sbx_connect_opts opts = { sizeof(opts), .socket = agent_socket() };
 	/* Less the client's connection and the agent's log. */
 	size_t descriptors = count_descriptors(getpid()) - 2;
 	struct sbx_policy *policy = open_policy(OPEN_FS);
 	struct sbx_sandbox *leased = acquire(policy), *idle = acquire(policy), *late = NULL;
-	struct sbx_process *process = spawn(leased, EXEC(.shell = FOR_EVER));
+	struct sbx_process *process =
+		spawn(leased, EXEC(SBX_EXEC_STDIN, .shell = "read line; echo $line"));
+	pid_t running = (pid_t)field_number(listed(sbx_sandbox_id(leased)), "pid");
 	struct json_object *pids = field_get(pool_bucket(0), "pids", json_type_array);
 	struct sbx_client *another = NULL;
 	struct sbx_result *result = NULL;
@@ -219,14 +221,20 @@ static void shutdown_ends_the_workers_and_a_client_that_outlives_it_leaks_nothin
 	dispose(idle);
 	assert_pool(.idle = 1, .leased = 1, .spawned = 2);
 	assert_int_equal(agent_stop(), 0);
-	for (size_t i = 0; i < 2; i++)
-		assert_false(
-			process_exists(json_object_get_int(json_object_array_get_idx(pids, i))));
+	for (size_t i = 0; i < 2; i++) {
+		pid_t pid = json_object_get_int(json_object_array_get_idx(pids, i));
+
+		assert_int_equal(process_exists(pid), pid == running);
+	}
 	assert_error(sbx_acquire(policy, NULL, &late, &err), SBX_ERR_UNAVAILABLE, "the agent");
 	assert_error(sbx_pool_warm(policy, 1, NULL, &err), SBX_ERR_UNAVAILABLE, "the agent");
 	assert_error(sbx_connect(&opts, &another, &err), SBX_ERR_UNAVAILABLE, agent_socket());
-	assert_error(sbx_process_wait(process, &result, &err), SBX_ERR_UNAVAILABLE, "the sandbox");
+	assert_ok(sbx_process_write(process, "on\n", 3, &err));
+	assert_ok(sbx_process_wait(process, &result, &err));
+	assert_string_equal(result->out->data, "on\n");
+	sbx_result_free(result);
 	dispose_all();
+	eventually(!process_exists(running));
 	assert_int_equal(count_descriptors(getpid()), descriptors);
 }
 
@@ -243,5 +251,5 @@ static void shutdown_refuses_what_waits(void **state)
 }
 
 /* Each of these stops its agent. */
-AREA(shutdown, TEST(shutdown_ends_the_workers_and_a_client_that_outlives_it_leaks_nothing));
+AREA(shutdown, TEST(shutdown_ends_idle_workers_and_a_client_that_outlives_it_leaks_nothing));
 AREA(full_shutdown, TEST(shutdown_refuses_what_waits));

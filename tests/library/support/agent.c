@@ -46,9 +46,39 @@ void remove_tree(const char *path)
 	nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
 }
 
+static const char *agent_program(void)
+{
+	static char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/bin/sbxd", getenv("SBX_BUILD") ?: "build");
+	return path;
+}
+
+static const char *config_path(void)
+{
+	static char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/sbxd.json", scratch_folder());
+	return path;
+}
+
+/* Ends the sandboxes that the last agent left running. */
+static void tear_down(void)
+{
+	pid_t pid = fork();
+
+	if (!pid) {
+		execl(agent_program(), "sbxd", "--config", config_path(), "--teardown", NULL);
+		_exit(127);
+	}
+	waitpid(pid, NULL, 0);
+}
+
 static void clean_up(void)
 {
 	agent_stop();
+	if (!access(config_path(), F_OK))
+		tear_down();
 	remove_tree(scratch);
 }
 
@@ -122,21 +152,19 @@ static int reap(void)
 
 int agent_try(const char *pool, struct buffer *log)
 {
-	char program[PATH_MAX], config[PATH_MAX], line[2048];
+	char line[2048];
 	int ends[2];
 
 	alarm(START_PATIENCE_S);
-	snprintf(program, sizeof(program), "%s/bin/sbxd", getenv("SBX_BUILD") ?: "build");
-	snprintf(config, sizeof(config), "%s/sbxd.json", scratch_folder());
-	write_config(config, pool);
+	write_config(config_path(), pool);
 	agent = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
 	if (agent < 0)
 		bail("cannot start the agent", strerror(errno));
 	if (!agent) {
 		prctl(PR_SET_PDEATHSIG, SIGTERM);
 		dup2(ends[1], STDERR_FILENO);
-		execl(program, "sbxd", "--config", config, NULL);
-		perror(program);
+		execl(agent_program(), "sbxd", "--config", config_path(), NULL);
+		perror(agent_program());
 		_exit(127);
 	}
 	close(ends[1]);

@@ -52,6 +52,47 @@ static uint32_t find_gap(const struct arena *arena, uint32_t words, struct loade
 	return offset;
 }
 
+/* Takes note of a table at OFFSET, which lies before AFTER. */
+static int insert(struct arena *arena, uint32_t offset, struct loaded_table *after,
+		  struct loaded_table **out, struct sbx_error *err)
+{
+	const uint32_t *data = arena->words + offset;
+	struct loaded_table *loaded = malloc(sizeof(*loaded));
+
+	if (!loaded)
+		return error_memory(err);
+	*loaded = (struct loaded_table){ offset, ((const struct sbx_table_header *)data)->words, data,
+					 table_texts(data), .users = 1 };
+	DL_PREPEND_ELEM(arena->tables, after, loaded);
+	if (!loaded->texts) {
+		table_free(arena, loaded);
+		return error_memory(err);
+	}
+	*out = loaded;
+	return 0;
+}
+
+int arena_adopt(struct arena *arena, uint32_t offset, struct loaded_table **out,
+		struct sbx_error *err)
+{
+	struct loaded_table *after = arena->tables;
+	size_t words;
+
+	while (after && after->offset < offset)
+		after = after->next;
+	if (after && after->offset == offset) {
+		after->users++;
+		*out = after;
+		return 0;
+	}
+	if (offset > SBX_TABLE_OFFSET_MAX)
+		return error_set(err, SBX_ERR_INVALID, "a table lies outside the arena");
+	words = ((const struct sbx_table_header *)(arena->words + offset))->words;
+	return table_validate(arena->words + offset,
+			      (words <= SBX_TABLE_WORDS_MAX ? words : 0) * sizeof(uint32_t), err)
+		       ?: insert(arena, offset, after, out, err);
+}
+
 int arena_get(struct arena *arena, const uint32_t *table, struct loaded_table **out,
 	      struct sbx_error *err)
 {
@@ -71,19 +112,8 @@ int arena_get(struct arena *arena, const uint32_t *table, struct loaded_table **
 	if (offset > SBX_TABLE_OFFSET_MAX)
 		return error_set(err, SBX_ERR_LIMIT, "the policies in use fill the agent's %zu MiB",
 				 ARENA_BYTES >> 20);
-	loaded = calloc(1, sizeof(*loaded));
-	if (!loaded)
-		return error_memory(err);
 	memcpy(arena->words + offset, table, words * sizeof(*table));
-	*loaded = (struct loaded_table){ offset, words, arena->words + offset, .users = 1 };
-	DL_PREPEND_ELEM(arena->tables, after, loaded);
-	loaded->texts = table_texts(loaded->data);
-	if (!loaded->texts) {
-		table_free(arena, loaded);
-		return error_memory(err);
-	}
-	*out = loaded;
-	return 0;
+	return insert(arena, offset, after, out, err);
 }
 
 void arena_put(struct arena *arena, struct loaded_table *table)

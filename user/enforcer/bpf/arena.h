@@ -27,6 +27,9 @@ void arena_done(struct arena *arena);
 /* TABLE has been validated. Each success needs an arena_put(). */
 int arena_get(struct arena *arena, const uint32_t *table, struct loaded_table **out,
 	      struct sbx_error *err);
+/* The same for a table that an earlier agent left there. All come before the first arena_get(). */
+int arena_adopt(struct arena *arena, uint32_t offset, struct loaded_table **out,
+		struct sbx_error *err);
 void arena_put(struct arena *arena, struct loaded_table *table);
 const struct loaded_table *arena_find(const struct arena *arena, uint32_t offset);
 

@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include <bpf/bpf.h>
+#include <bpf/libbpf_common.h>
 #include <fcntl.h>
+#include <linux/membarrier.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/wait.h>
 
@@ -16,6 +19,9 @@ struct bpf_enforcer {
 	struct programs programs;
 	struct arena arena;
 	struct reports *reports;
+	struct buffer adopted; /* the keys of the bindings to keep, until the first prune */
+	struct buffer retired; /* tables that a check may still be reading */
+	bool pruned;
 };
 
 static struct bpf_enforcer *self(struct enforcer *enforcer)
@@ -42,7 +48,7 @@ static int prove(const struct enforcer_home *home, struct sbx_error *err)
 	auto_close int fd = -1;
 	int inside, outside;
 
-	if (mkdirat(home->fd, PROOF_CGROUP, 0700) < 0)
+	if (mkdirat(home->fd, PROOF_CGROUP, 0700) < 0 && errno != EEXIST)
 		return error_system(err, errno, "cannot make a cgroup in %s", home->path);
 	fd = openat(home->fd, PROOF_CGROUP, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	inside = fd < 0 ? -errno : try_open_in(fd);
@@ -64,6 +70,8 @@ static void bpf_close(struct enforcer *enforcer)
 	reports_free(self(enforcer)->reports);
 	arena_done(&self(enforcer)->arena);
 	programs_done(&self(enforcer)->programs);
+	buffer_done(&self(enforcer)->adopted);
+	buffer_done(&self(enforcer)->retired);
 	free(enforcer);
 }
 
@@ -76,7 +84,9 @@ static int start(struct bpf_enforcer *bpf, const struct enforcer_home *home, str
 		return ret;
 	bpf->reports = reports_new(&bpf->programs, &bpf->arena);
 	bpf->base.denials_fd = bpf->programs.events_fd;
-	return bpf->reports ? 0 : error_system(err, errno, "cannot read the ring of denials");
+	if (!bpf->reports)
+		return error_system(err, errno, "cannot read the ring of denials");
+	return programs_pin(&bpf->programs, home, err);
 }
 
 static int bpf_open(const struct enforcer_home *home, struct enforcer **out, struct sbx_error *err)
@@ -101,8 +111,6 @@ static int bpf_open(const struct enforcer_home *home, struct enforcer **out, str
 	bpf->base.ops = &enforcer_bpf;
 	ret = start(bpf, home, err);
 	if (ret) {
-		/* There is no sandbox yet, and the next enforcer will use the same cgroup. */
-		programs_unpin(home);
 		bpf_close(&bpf->base);
 		return ret;
 	}
@@ -157,6 +165,101 @@ static int bpf_bind(struct enforcer *enforcer, struct confinement *confinement,
 	return add_binding(enforcer, confinement->jobs_id, &binding, err);
 }
 
+static int bpf_adopt(struct enforcer *enforcer, struct confinement *confinement,
+		     struct sbx_error *err)
+{
+	struct bpf_enforcer *bpf = self(enforcer);
+	struct sbx_binding binding;
+	int ret = bpf_map_lookup_elem(bpf->programs.bindings_fd, &confinement->jobs_id, &binding);
+
+	if (ret)
+		return error_system(err, ret, "cannot find the sandbox's table");
+	ret = arena_adopt(&bpf->arena, binding.table, &confinement->table, err);
+	if (ret)
+		return ret;
+	confinement->table_bytes = confinement->table->words * sizeof(uint32_t);
+	buffer_add(&bpf->adopted, &confinement->jobs_id, sizeof(uint64_t));
+	buffer_add(&bpf->adopted, &confinement->worker_id, sizeof(uint64_t));
+	return 0;
+}
+
+static int bpf_rebind(struct enforcer *enforcer, struct confinement *confinement,
+		      const struct spec *spec, struct sbx_error *err)
+{
+	struct bpf_enforcer *bpf = self(enforcer);
+	struct sbx_rebinding request = {
+		confinement->jobs_id,
+		.flags = ((const struct sbx_table_header *)spec->table)->flags & SBX_TABLE_FLAGS
+	};
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &request, .ctx_size_in = sizeof(request));
+	long barriers = syscall(SYS_membarrier, MEMBARRIER_CMD_QUERY, 0, 0);
+	struct loaded_table *table;
+	int ret;
+
+	if (barriers < 0 || !(barriers & MEMBARRIER_CMD_GLOBAL))
+		return error_set(err, SBX_ERR_UNENFORCEABLE,
+				 "this kernel has no membarrier() to wait for running checks with");
+	ret = buffer_reserve(&bpf->retired, sizeof(void *))
+		      ? arena_get(&bpf->arena, spec->table, &table, err)
+		      : error_memory(err);
+	if (ret)
+		return ret;
+	request.table = table->offset;
+	ret = bpf_prog_test_run_opts(bpf->programs.rebind_fd, &run) ?: run.retval ? -ENOENT : 0;
+	if (ret) {
+		arena_put(&bpf->arena, table);
+		return error_system(err, ret, "cannot change the sandbox's table");
+	}
+	buffer_add(&bpf->retired, &confinement->table, sizeof(void *));
+	confinement->table = table;
+	confinement->table_bytes = spec->header->table_size;
+	return 0;
+}
+
+/* Hooks run under RCU, and this barrier is a grace period. */
+static void bpf_settle(struct enforcer *enforcer)
+{
+	if (self(enforcer)->retired.size)
+		syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0);
+}
+
+static bool was_adopted(const struct bpf_enforcer *bpf, uint64_t cgroup)
+{
+	for (size_t i = 0; i < bpf->adopted.size / sizeof(cgroup); i++)
+		if (((const uint64_t *)bpf->adopted.data)[i] == cgroup)
+			return true;
+	return false;
+}
+
+/* A process that is left without its binding is denied everything. */
+static void drop_strays(struct bpf_enforcer *bpf)
+{
+	uint64_t cgroup, next;
+	bool more = !bpf_map_get_next_key(bpf->programs.bindings_fd, NULL, &next);
+
+	while (more) {
+		cgroup = next;
+		more = !bpf_map_get_next_key(bpf->programs.bindings_fd, &cgroup, &next);
+		if (was_adopted(bpf, cgroup))
+			continue;
+		bpf_map_delete_elem(bpf->programs.bindings_fd, &cgroup);
+		reports_forget(bpf->reports, cgroup);
+	}
+	buffer_done(&bpf->adopted);
+}
+
+static void bpf_prune(struct enforcer *enforcer)
+{
+	struct bpf_enforcer *bpf = self(enforcer);
+
+	if (!bpf->pruned)
+		drop_strays(bpf);
+	bpf->pruned = true;
+	for (size_t i = 0; i < bpf->retired.size / sizeof(void *); i++)
+		arena_put(&bpf->arena, ((struct loaded_table **)bpf->retired.data)[i]);
+	buffer_done(&bpf->retired);
+}
+
 static void bpf_forget(struct enforcer *enforcer, struct confinement *confinement)
 {
 	struct bpf_enforcer *bpf = self(enforcer);
@@ -179,6 +282,10 @@ const struct enforcer_ops enforcer_bpf = {
 	.accept = bpf_accept,
 	.prepare = bpf_prepare,
 	.bind = bpf_bind,
+	.adopt = bpf_adopt,
+	.rebind = bpf_rebind,
+	.settle = bpf_settle,
+	.prune = bpf_prune,
 	.forget = bpf_forget,
 	.drain = bpf_drain,
 };

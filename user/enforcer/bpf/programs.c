@@ -3,21 +3,11 @@
 
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
-#include <fcntl.h>
-#include <linux/magic.h>
 #include <string.h>
-#include <sys/mount.h>
-#include <sys/stat.h>
-#include <sys/vfs.h>
 
 #include <sbx.skel.h>
 
-#include "base/file.h"
-
-#define BPF_FS "/sys/fs/bpf"
-#define PINS BPF_FS "/sbx"
-/* In an agent's folder of pins: a symlink to the cgroup that they guard. */
-#define HOME_LINK "cgroup"
+#include "enforcer/bpf/pins.h"
 
 DEFINE_CLEANUP(struct btf *, btf__free)
 
@@ -94,37 +84,6 @@ static int choose_programs(struct sbx_bpf *skeleton, struct sbx_error *err)
 	return 0;
 }
 
-static bool bpf_fs_is_mounted(void)
-{
-	struct statfs fs;
-
-	return !statfs(BPF_FS, &fs) && (uint32_t)fs.f_type == BPF_FS_MAGIC;
-}
-
-static int pin(const struct sbx_bpf *skeleton, const struct enforcer_home *home)
-{
-	const struct bpf_object_skeleton *parts = skeleton->skeleton;
-	char path[PATH_MAX];
-	int length = snprintf(path, sizeof(path), PINS "/%s", home->name);
-	int ret;
-
-	if (!bpf_fs_is_mounted() && mount("bpf", BPF_FS, "bpf", MS_NOSUID | MS_NODEV, "mode=0700"))
-		return -errno;
-	ret = file_make_dirs(path, 0700);
-	if (ret)
-		return ret;
-	snprintf(path + length, sizeof(path) - length, "/" HOME_LINK);
-	if (symlink(home->path, path) < 0)
-		return -errno;
-	for (int i = 0; !ret && i < parts->prog_cnt; i++) {
-		const struct bpf_link *link = *parts->progs[i].link;
-
-		snprintf(path + length, sizeof(path) - length, "/%s", parts->progs[i].name);
-		ret = link ? bpf_obj_pin(bpf_link__fd(link), path) : 0;
-	}
-	return ret;
-}
-
 int programs_start(struct programs *programs, const struct enforcer_home *home,
 		   struct sbx_error *err)
 {
@@ -140,7 +99,7 @@ int programs_start(struct programs *programs, const struct enforcer_home *home,
 		return error_system(err, errno, "cannot open the BPF programs");
 	skeleton->rodata->agent_cgroup = home->id;
 	skeleton->rodata->agent_level = home->level;
-	ret = choose_programs(skeleton, err);
+	ret = choose_programs(skeleton, err) ?: pins_reuse_maps(skeleton->obj, home, err);
 	if (ret)
 		return ret;
 	ret = sbx_bpf__load(skeleton);
@@ -151,13 +110,12 @@ int programs_start(struct programs *programs, const struct enforcer_home *home,
 		return error_set(err, SBX_ERR_LIMIT, "too many agents have BPF programs attached");
 	if (ret)
 		return error_system(err, ret, "cannot attach the BPF programs");
-	ret = pin(skeleton, home);
-	if (ret)
-		return error_system(err, ret, "cannot pin the BPF programs in " PINS);
 	programs->tables_fd = bpf_map__fd(skeleton->maps.tables);
 	programs->bindings_fd = bpf_map__fd(skeleton->maps.bindings);
 	programs->events_fd = bpf_map__fd(skeleton->maps.events);
 	programs->losses_fd = bpf_map__fd(skeleton->maps.losses);
+	programs->declared_fd = bpf_map__fd(skeleton->maps.declared);
+	programs->rebind_fd = bpf_program__fd(skeleton->progs.sbx_rebind);
 	programs->loss_generation = &skeleton->bss->loss_generation;
 	return 0;
 }
@@ -167,52 +125,8 @@ void programs_done(struct programs *programs)
 	sbx_bpf__destroy(take_ptr(&programs->skeleton));
 }
 
-/* The link goes last, so that the next agent can finish this after a crash. */
-static void unpin(const char *name)
+int programs_pin(const struct programs *programs, const struct enforcer_home *home,
+		 struct sbx_error *err)
 {
-	char path[PATH_MAX];
-	auto_closedir DIR *dir = NULL;
-	const struct dirent *entry;
-
-	snprintf(path, sizeof(path), PINS "/%s", name);
-	dir = bpf_fs_is_mounted() ? file_list(AT_FDCWD, path) : NULL;
-	if (!dir)
-		return;
-	while ((entry = file_list_next(dir)))
-		if (strcmp(entry->d_name, HOME_LINK) != 0)
-			unlinkat(dirfd(dir), entry->d_name, 0);
-	unlinkat(dirfd(dir), HOME_LINK, 0);
-	rmdir(path);
-}
-
-void programs_unpin(const struct enforcer_home *home)
-{
-	unpin(home->name);
-}
-
-/* The agent's tree of cgroups is gone, not merely out of this mount namespace's sight. */
-static bool home_is_gone(int pins_fd, const char *name)
-{
-	char link[PATH_MAX], home[PATH_MAX] = "";
-	struct statfs fs;
-	char *slash;
-
-	snprintf(link, sizeof(link), "%s/" HOME_LINK, name);
-	if (readlinkat(pins_fd, link, home, sizeof(home) - 1) < 0 || !access(home, F_OK) ||
-	    errno != ENOENT)
-		return false;
-	slash = strrchr(home, '/');
-	if (slash)
-		*slash = '\0';
-	return !statfs(home, &fs) && fs.f_type == CGROUP2_SUPER_MAGIC;
-}
-
-void programs_sweep(void)
-{
-	auto_closedir DIR *dir = file_list(AT_FDCWD, PINS);
-	const struct dirent *entry;
-
-	while (dir && (entry = file_list_next(dir)))
-		if (home_is_gone(dirfd(dir), entry->d_name))
-			unpin(entry->d_name);
+	return pins_replace(programs->skeleton->skeleton, home, err);
 }

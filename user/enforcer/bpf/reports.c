@@ -6,7 +6,6 @@
 #include <bpf/libbpf.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <uthash.h>
 
 #include "base/system.h"
 #include "base/text.h"
@@ -18,12 +17,6 @@
 /* How long a task that was preempted in the middle of its report may hold up the others. */
 #define CATCH_UP_US 1000000
 
-struct seen {
-	struct sbx_origin origin;
-	uint64_t count;
-	UT_hash_handle hh;
-};
-
 struct reports {
 	const struct programs *programs;
 	const struct arena *arena;
@@ -33,7 +26,6 @@ struct reports {
 	const volatile unsigned long *positions;
 	size_t page_size;
 	uint64_t loss_generation;
-	struct seen *seen;
 	const struct denial_sink *sink;
 	int budget;
 };
@@ -173,17 +165,16 @@ static int on_record(void *context, void *data, size_t size)
 /* The kernel's counts only grow while their sandbox lives, so nothing is lost to a race. */
 static void note_count(struct reports *reports, const struct sbx_origin *origin, uint64_t count)
 {
-	struct seen *seen;
+	int declared_fd = reports->programs->declared_fd;
+	uint64_t declared = 0;
 
-	HASH_FIND(hh, reports->seen, origin, sizeof(*origin), seen);
-	if (!seen && count && (seen = calloc(1, sizeof(*seen)))) {
-		seen->origin = *origin;
-		HASH_ADD(hh, reports->seen, origin, sizeof(seen->origin), seen);
-	}
-	if (!seen || count <= seen->count)
+	if (!count)
 		return;
-	reports->sink->lost(reports->sink->context, origin, count - seen->count);
-	seen->count = count;
+	bpf_map_lookup_elem(declared_fd, origin, &declared);
+	if (count <= declared)
+		return;
+	reports->sink->lost(reports->sink->context, origin, count - declared);
+	bpf_map_update_elem(declared_fd, origin, &count, BPF_ANY);
 }
 
 static void read_losses(struct reports *reports)
@@ -231,14 +222,17 @@ bool reports_drain(struct reports *reports, const struct denial_sink *sink, bool
 
 void reports_forget(struct reports *reports, uint64_t sandbox)
 {
-	struct seen *seen, *next;
+	const struct programs *programs = reports->programs;
+	struct sbx_origin origin, next;
+	bool more = !bpf_map_get_next_key(programs->declared_fd, NULL, &next);
 
-	HASH_ITER(hh, reports->seen, seen, next) {
-		if (seen->origin.sandbox != sandbox)
+	while (more) {
+		origin = next;
+		more = !bpf_map_get_next_key(programs->declared_fd, &origin, &next);
+		if (origin.sandbox != sandbox)
 			continue;
-		bpf_map_delete_elem(reports->programs->losses_fd, &seen->origin);
-		HASH_DEL(reports->seen, seen);
-		free(seen);
+		bpf_map_delete_elem(programs->losses_fd, &origin);
+		bpf_map_delete_elem(programs->declared_fd, &origin);
 	}
 }
 
@@ -249,7 +243,8 @@ struct reports *reports_new(const struct programs *programs, const struct arena 
 
 	if (!reports)
 		return NULL;
-	*reports = (struct reports){ programs, arena, .page_size = sysconf(_SC_PAGESIZE) };
+	/* The first drain reads the counts, which an earlier agent may have left. */
+	*reports = (struct reports){ programs, arena, .page_size = sysconf(_SC_PAGESIZE), .loss_generation = UINT64_MAX };
 	positions =
 		mmap(NULL, 2 * reports->page_size, PROT_READ, MAP_SHARED, programs->events_fd, 0);
 	reports->positions = positions == MAP_FAILED ? NULL : positions;
@@ -264,8 +259,6 @@ void reports_free(struct reports *reports)
 {
 	if (!reports)
 		return;
-	while (reports->seen)
-		reports_forget(reports, reports->seen->origin.sandbox);
 	ring_buffer__free(reports->ring);
 	if (reports->positions)
 		munmap((void *)reports->positions, 2 * reports->page_size);

@@ -43,6 +43,16 @@ static int landlock_bind(struct enforcer *enforcer, struct confinement *confinem
 	return 0;
 }
 
+static int landlock_adopt(struct enforcer *enforcer, struct confinement *confinement,
+			  struct sbx_error *err)
+{
+	return 0;
+}
+
+static void landlock_tidy(struct enforcer *enforcer)
+{
+}
+
 static void landlock_forget(struct enforcer *enforcer, struct confinement *confinement)
 {
 }
@@ -59,6 +69,10 @@ const struct enforcer_ops enforcer_landlock = {
 	.accept = landlock_accept,
 	.prepare = landlock_prepare,
 	.bind = landlock_bind,
+	.adopt = landlock_adopt,
+	.rebind = landlock_prepare,
+	.settle = landlock_tidy,
+	.prune = landlock_tidy,
 	.forget = landlock_forget,
 	.drain = landlock_drain,
 };

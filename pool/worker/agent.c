@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: MIT
+#include "pool/worker/agent.h"
+
+#include <sys/socket.h>
+
+#include "pool/worker/news.h"
+#include "pool/worker/start.h"
+
+static void on_message(void *owner, struct message *request)
+{
+	struct worker *worker = owner;
+
+	channel_route(worker->control, worker->agent_routes, request);
+}
+
+static void on_closed(void *owner)
+{
+	struct worker *worker = owner;
+
+	channel_free(take_ptr(&worker->control));
+	worker->orphaned = true;
+	if (!worker->door || event_add(worker->door, NULL))
+		worker->keep = false;
+	if (!worker->sessions)
+		worker_unattended(worker);
+}
+
+static void on_drained(void *worker)
+{
+	news_flush(worker);
+}
+
+static const struct channel_handlers handlers = { on_message, on_closed, on_drained };
+
+/*
+ * The door lies in the agent's state, which no command sees. A caller from inside would have a
+ * process ID here. One that has hung up only wanted to know whether the worker lives.
+ */
+static void on_knock(int door_fd, short what, void *context)
+{
+	auto_close int fd = accept4(door_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+	struct ucred peer = { .pid = 1 };
+	struct worker *worker = context;
+	char byte;
+
+	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) });
+	if (peer.pid || !recv(fd, &byte, 1, MSG_PEEK))
+		return;
+	worker->control = channel_new(worker->loop, fd, &handlers, worker);
+	if (!worker->control)
+		return;
+	take_fd(&fd);
+	event_del(worker->door);
+	news_flush(worker);
+}
+
+int agent_listen(struct worker *worker, const struct route *routes, struct sbx_error *err)
+{
+	worker->agent_routes = routes;
+	if (wire_accepts(WORKER_FD_DOOR))
+		worker->door = event_new(worker->loop, WORKER_FD_DOOR, EV_READ | EV_PERSIST, on_knock,
+					 worker);
+	worker->control = channel_new(worker->loop, WORKER_FD_CONTROL, &handlers, worker);
+	return worker->control ? 0 : error_memory(err);
+}

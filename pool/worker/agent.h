@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: MIT */
+/* The worker's connection to the agent, and to the next one if that goes. */
+#ifndef SBX_WORKER_AGENT_H
+#define SBX_WORKER_AGENT_H
+
+#include "pool/worker/worker.h"
+
+/* Serves the agent's requests by ROUTES. */
+int agent_listen(struct worker *worker, const struct route *routes, struct sbx_error *err);
+
+#endif

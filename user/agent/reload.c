@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: MIT
+#include "agent/reload.h"
+
+#include <string.h>
+
+#include "agent/lease.h"
+#include "base/system.h"
+#include "pool/share.h"
+
+#define PLAIN_FLAGS (SPEC_HOST_NET | SPEC_PROXY | SPEC_LISTENS)
+#define KIND(kind) (1U << (kind))
+
+/* Even root changes only its own. A null WORKSPACE stands for any. */
+static struct lease *next_target(const struct peer *peer, const struct lease *after,
+				 const char *policy, const char *workspace)
+{
+	struct lease *lease = after ? after->by_id.next : peer->agent->leases;
+
+	while (lease && !(lease_is_live(lease) && lease->member->tenancy.loaded &&
+			  lease->subject.uid == peer->identity.uid &&
+			  !strcmp(lease->subject.policy, policy) &&
+			  (!workspace || !strcmp(lease->member->pedigree->workspace, workspace))))
+		lease = lease->by_id.next;
+	return lease;
+}
+
+int reload_serve_targets(void *owner, struct message *request, struct sbx_error *err)
+{
+	const char *policy = field_text(request->json, "policy");
+	struct json_object *workspaces = json_object_new_object();
+	struct peer *peer = owner;
+
+	for (struct lease *lease = NULL;
+	     workspaces && (lease = next_target(peer, lease, policy, NULL));)
+		json_object_object_add(workspaces, lease->member->pedigree->workspace, NULL);
+	return channel_send_list(peer->channel, request->json, workspaces, err);
+}
+
+static const struct step *next_of(const struct spec *spec, const struct step *step,
+				  unsigned int kinds)
+{
+	while ((step = spec_next_step(spec, step)) && !(KIND(step->kind) & kinds))
+		;
+	return step;
+}
+
+static bool steps_differ(const struct spec *old, const struct spec *new, unsigned int kinds)
+{
+	const struct step *a = next_of(old, NULL, kinds), *b = next_of(new, NULL, kinds);
+
+	while (a && b && a->size == b->size && !memcmp(a, b, a->size)) {
+		a = next_of(old, a, kinds);
+		b = next_of(new, b, kinds);
+	}
+	return a || b;
+}
+
+/* Fills FIXED with what stays as it is, and returns whether all rules hold nonetheless. */
+static bool find_fixed(const struct spec *old, const struct spec *new, const char **fixed)
+{
+	uint32_t flags = old->header->flags ^ new->header->flags;
+	bool steps = steps_differ(old, new, ~KIND(STEP_FORWARD));
+	bool has_table = new->header->table_size;
+
+	if (memcmp(&old->header->limits, &new->header->limits, sizeof(struct spec_limits)) != 0)
+		*fixed++ = "limits";
+	if (flags & new->header->flags & SPEC_PROXY)
+		*fixed++ = "net.allow and net.listen, since it started with a closed network";
+	else if (steps_differ(old, new, KIND(STEP_FORWARD)))
+		*fixed++ = "net.listen, and which localhost ports can lead to the host";
+	if (has_table && steps)
+		*fixed++ = "which paths show inside the private folders";
+	if (has_table || !(steps || flags & ~PLAIN_FLAGS))
+		return true;
+	*fixed = "the file, exec and host-network rules, which Landlock fixes at the start";
+	return false;
+}
+
+static struct json_object *reload(struct lease *lease, const struct spec *spec)
+{
+	struct json_object *outcome = json_object_new_object();
+	const char *fixed[5] = { NULL };
+	bool whole = false;
+	struct sbx_error err;
+
+	if ((lease->member->spec->header->flags ^ spec->header->flags) & SPEC_HOST_NET)
+		fixed[0] = "net.mode, and with it all rules";
+	else if (member_revise(lease->member, spec, &err))
+		field_set_text(outcome, "error", err.message);
+	else
+		whole = find_fixed(lease->member->spec, spec, fixed);
+	field_set_text(outcome, "sandbox", lease->subject.sandbox);
+	field_set_flag(outcome, "changed", whole);
+	field_set_texts(outcome, "fixed", fixed);
+	return outcome;
+}
+
+int reload_serve(void *owner, struct message *request, struct sbx_error *err)
+{
+	const char *workspace = field_text(request->json, "workspace");
+	const char *policy = field_text(request->json, "policy");
+	auto_cleanup(spec_done) struct spec spec = { 0 };
+	struct json_object *outcomes;
+	struct peer *peer = owner;
+	struct agent *agent = peer->agent;
+	int ret = spec_read(&spec, request->fd_count ? request->fds[0] : -1, err);
+
+	ret = ret ?: agent->enforcer->ops->accept(&spec, err);
+	ret = ret ?: share_admit_spec(&agent->pool, &peer->identity, &spec, err);
+	ret = ret ?: policy_name_check(policy, err);
+	if (ret)
+		return ret;
+	outcomes = json_object_new_array();
+	for (struct lease *lease = NULL;
+	     outcomes && (lease = next_target(peer, lease, policy, workspace));)
+		json_object_array_add(outcomes, reload(lease, &spec));
+	history_add_policy(&agent->history,
+			   &(struct policy_change){ clock_wall_us(), peer->identity.uid, policy,
+						    .live = true, .size = spec.bytes.size });
+	/* Reports that name an old table must be read before it goes. */
+	agent->enforcer->ops->settle(agent->enforcer);
+	agent_drain(agent, true);
+	agent->enforcer->ops->prune(agent->enforcer);
+	return channel_send_list(peer->channel, request->json, outcomes, err);
+}

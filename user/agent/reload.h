@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: MIT */
+/* Changing the rules of a caller's running sandboxes that were started by a loaded policy's name. */
+#ifndef SBX_AGENT_RELOAD_H
+#define SBX_AGENT_RELOAD_H
+
+#include "protocol/message.h"
+
+int reload_serve_targets(void *peer, struct message *request, struct sbx_error *err);
+int reload_serve(void *peer, struct message *request, struct sbx_error *err);
+
+#endif

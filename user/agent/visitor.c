@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Closing a descriptor that a user has sent can block for as long as they like, in two ways. A
+ * socket can linger, also one that is queued inside another; any signal ends that wait. A file of
+ * FUSE waits for its server whatever comes, so a child closes it.
+ */
+#include "agent/visitor.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/pidfd.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <utlist.h>
+
+#include "base/system.h"
+
+#define CONNECTIONS_MAX 4096
+/* A connection can hold half as many, so a user gets at most half of the agent's descriptors. */
+#define FDS_PER_CONNECTION 20
+#define UNFINISHED_BYTES_MAX (64U << 20)
+/* Past this many children that still wait, the user is not listened to. */
+#define CLOSERS_MAX 4
+#define WATCH_TICK_US 10000
+#define WATCH_TICKS 3
+
+struct visitor {
+	struct wire_guard guard;
+	uid_t uid;
+	size_t connections;
+	pid_t closers[CLOSERS_MAX + MESSAGE_FDS_MAX];
+	size_t closer_count;
+	struct visitor *next;
+};
+
+static volatile sig_atomic_t ticks_left;
+
+static void set_ticking(bool on)
+{
+	const struct timeval tick = { 0, on ? WATCH_TICK_US : 0 };
+
+	/* NOLINTNEXTLINE(bugprone-signal-handler): a plain system call on Linux. */
+	setitimer(ITIMER_REAL, &(struct itimerval){ tick, tick }, NULL);
+}
+
+static void on_tick(int number)
+{
+	if (ticks_left && !--ticks_left)
+		set_ticking(false);
+}
+
+void visitor_watch(void)
+{
+	static bool installed;
+
+	if (!installed)
+		installed = !sigaction(
+			SIGALRM, &(struct sigaction){ .sa_handler = on_tick, .sa_flags = SA_RESTART },
+			NULL);
+	if (!__atomic_exchange_n(&ticks_left, WATCH_TICKS, __ATOMIC_SEQ_CST))
+		set_ticking(installed);
+}
+
+static bool may_read(struct wire_guard *guard)
+{
+	struct visitor *visitor = (struct visitor *)guard;
+
+	visitor_watch();
+	for (size_t i = visitor->closer_count; i--;)
+		if (waitpid(visitor->closers[i], NULL, WNOHANG))
+			visitor->closers[i] = visitor->closers[--visitor->closer_count];
+	return visitor->closer_count < CLOSERS_MAX;
+}
+
+/* None of these calls reaches a file system. */
+static bool is_harmless(int fd)
+{
+	int type;
+
+	return !getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){ sizeof(type) }) ||
+	       fcntl(fd, F_GET_SEALS) >= 0 || !pidfd_send_signal(fd, 0, NULL, 0) || errno == ESRCH;
+}
+
+/* What no request can use is replaced by /dev/null, so that the request fails with its own error. */
+static int screen(struct wire_guard *guard, int fd)
+{
+	struct visitor *visitor = (struct visitor *)guard;
+	pid_t closer;
+
+	if (is_harmless(fd))
+		return fd;
+	closer = fork_into(CLONE_FILES, -1, NULL, NULL);
+	if (!closer)
+		_exit(close(fd));
+	if (closer < 0) {
+		close(fd);
+	} else {
+		/* The number is free before close() waits. No worker must inherit it meanwhile. */
+		while (fcntl(fd, F_GETFD) >= 0 && !waitpid(closer, NULL, WNOHANG))
+			sched_yield();
+		visitor->closers[visitor->closer_count++] = closer;
+	}
+	return open("/dev/null", O_RDONLY | O_CLOEXEC);
+}
+
+struct wire_guard *visitor_guard(struct visitor **visitors, uid_t uid)
+{
+	struct visitor *visitor;
+
+	LL_SEARCH_SCALAR(*visitors, visitor, uid, uid);
+	if (!visitor && (visitor = malloc(sizeof(*visitor)))) {
+		*visitor = (struct visitor){ { may_read, screen, UNFINISHED_BYTES_MAX }, uid };
+		LL_PREPEND(*visitors, visitor);
+	}
+	return (struct wire_guard *)visitor;
+}
+
+int visitor_enter(struct visitor **visitors, uid_t uid, struct wire_guard **guard,
+		  struct sbx_error *err)
+{
+	struct visitor *visitor = (struct visitor *)visitor_guard(visitors, uid);
+	size_t most = CONNECTIONS_MAX;
+	struct rlimit files;
+
+	if (!visitor)
+		return error_memory(err);
+	if (uid != geteuid() && !getrlimit(RLIMIT_NOFILE, &files) &&
+	    files.rlim_cur / FDS_PER_CONNECTION < most)
+		most = files.rlim_cur / FDS_PER_CONNECTION;
+	if (visitor->connections >= most)
+		return error_set(err, SBX_ERR_LIMIT, "a user may have %zu connections to the agent",
+				 most);
+	if (!may_read(&visitor->guard))
+		return error_set(err, SBX_ERR_LIMIT,
+				 "descriptors that you sent to the agent do not close");
+	visitor->connections++;
+	*guard = &visitor->guard;
+	return 0;
+}
+
+void visitor_leave(struct wire_guard *guard)
+{
+	((struct visitor *)guard)->connections--;
+}
+
+void visitors_done(struct visitor **visitors)
+{
+	while (*visitors) {
+		struct visitor *visitor = *visitors;
+
+		*visitors = visitor->next;
+		free(visitor);
+	}
+}

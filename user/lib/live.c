@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: MIT
+/* Bringing running sandboxes up to their loaded policy. */
+#include <string.h>
+
+#include "base/system.h"
+#include "lib/client.h"
+#include "lib/options.h"
+#include "lib/profile.h"
+#include "lib/store.h"
+
+static int fetch(void *client, const char *name, struct buffer *text, struct sbx_error *err)
+{
+	uint64_t revision;
+
+	return store_fetch(client, name, text, &revision, err);
+}
+
+/* Returns a memfd with the spec. What the host cannot keep at a start it cannot keep now. */
+static int make_spec(struct sbx_client *client, const char *name, const char *workspace,
+		     uint64_t flags, struct sbx_error *err)
+{
+	const struct policy_request request = { name, workspace, NULL, fetch, client };
+	auto_policy struct policy *policy = NULL;
+	auto_cleanup(plan_done) struct plan plan = { 0 };
+	auto_buffer struct buffer spec = { 0 };
+	struct profile *profile = NULL;
+	int ret = policy_resolve(&request, &policy, err);
+
+	if (ret)
+		return ret;
+	if (strcmp(policy->workspace, workspace) != 0)
+		return error_set(err, SBX_ERR_INVALID, "it is now a symlink to %s", policy->workspace);
+	plan = (struct plan){ &client->host, policy, flags & SBX_POLICY_BEST_EFFORT };
+	ret = plan_make(&plan, err) ?: plan_check(&plan, err);
+	ret = ret ?: profile_from_plan(&plan, &profile, err);
+	ret = ret ?: plan_encode(&plan, profile->text, &spec, err);
+	profile_put(profile);
+	if (ret)
+		return ret;
+	ret = memfd_from(spec.data, spec.size);
+	return ret < 0 ? error_system(err, ret, "cannot send the policy") : ret;
+}
+
+static int ask(struct sbx_client *client, struct json_object *request, int fd, enum json_type type,
+	       struct json_object **out, struct sbx_error *err)
+{
+	auto_message struct message reply = { 0 };
+	auto_buffer struct buffer text = { 0 };
+	int ret = link_call(&client->agent, request, fd, "list", &reply, err)
+			  ?: message_bulk(&reply, &text, err);
+
+	if (ret)
+		return ret;
+	*out = json_tokener_parse(text.data);
+	return json_object_is_type(*out, type)
+		       ? 0
+		       : error_set(err, SBX_ERR_PROTOCOL, "the agent's list is malformed");
+}
+
+static struct json_object *about(const char *kind, const char *name, const char *workspace)
+{
+	struct json_object *request = message_new(kind);
+
+	field_set_text(request, "policy", name);
+	field_set_text(request, "workspace", workspace);
+	return request;
+}
+
+/* One workspace that fails must not keep the others on the old rules. */
+static void reload_in(struct sbx_client *client, const char *name, const char *workspace,
+		      uint64_t flags, struct json_object *all)
+{
+	auto_json struct json_object *outcomes = NULL;
+	struct sbx_error err;
+	auto_close int fd = make_spec(client, name, workspace, flags, &err);
+	size_t first = json_object_array_length(all);
+
+	if (fd < 0 ||
+	    ask(client, about("reload", name, workspace), fd, json_type_array, &outcomes, &err)) {
+		struct json_object *failure = json_object_new_object();
+
+		field_set(failure, "sandbox", NULL);
+		field_set_flag(failure, "changed", false);
+		field_set_texts(failure, "fixed", (const char *[]){ NULL });
+		field_set_escaped(failure, "error", err.message);
+		json_object_array_add(all, failure);
+	} else {
+		for (size_t i = 0; i < json_object_array_length(outcomes); i++)
+			json_object_array_add(all, json_object_get(json_object_array_get_idx(outcomes, i)));
+	}
+	for (size_t i = first; i < json_object_array_length(all); i++)
+		field_set_escaped(json_object_array_get_idx(all, i), "workspace", workspace);
+}
+
+int sbx_policy_reload(struct sbx_client *client, const char *name, uint64_t flags, char **json,
+		      struct sbx_error *err)
+{
+	auto_json struct json_object *all = json_object_new_array();
+	auto_json struct json_object *workspaces = NULL;
+	int ret = all ? options_check_flags(flags, SBX_POLICY_BEST_EFFORT, err) : error_memory(err);
+	char *text;
+
+	ret = ret ?: ask(client, about("reload_targets", name, NULL), -1, json_type_object, &workspaces, err);
+	if (ret)
+		return ret;
+	json_object_object_foreach(workspaces, workspace, unused) {
+		(void)unused;
+		reload_in(client, name, workspace, flags, all);
+	}
+	text = strdup(json_text(all) ?: "");
+	if (!text)
+		return error_memory(err);
+	*json = text;
+	return 0;
+}
