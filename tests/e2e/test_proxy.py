@@ -369,10 +369,13 @@ def test_an_upstream_proxy_gets_the_allowed_names(prefix, new_folder, new_client
     upstream = closing(UpstreamProxy([web.port], credentials))
     site = closing(Site(prefix, new_folder(), upstream=f"http://me:p%40ss@{upstream.address}"))
     closed, far = free_port(), f"far.test:{web.port}"
-    policy = allowing(web, allow=[far, f"far.test:{closed}", f"other.test:{closed}"])
+    mute = f"mute.test:{web.port}"
+    site.resolver.names["mute.test"] = None
+    policy = allowing(web, allow=[far, mute, f"far.test:{closed}", f"other.test:{closed}"])
     requests = [f"{way} http://{far}/" for way in WAYS.values()]
     requests += [f"http://web.test:{web.port}/", f"-p http://far.test:{closed}/"]
     requests += [f"http://other.test:{closed}/", f"http://unlisted.test:{web.port}/"]
+    requests += [f"http://{mute}/"]
     outcome = curl_each(new_client(site.agent), policy, *requests)
     assert outcome.said[:6] == ["hello"] * 6 and "502" in outcome.said[6]
     assert refusals(outcome) == [
@@ -384,4 +387,5 @@ def test_an_upstream_proxy_gets_the_allowed_names(prefix, new_folder, new_client
         f"GET http://{far}/",
         *[f"CONNECT {far}"] * 4,
         f"CONNECT far.test:{closed}",
+        f"GET http://{mute}/",
     ]

@@ -210,6 +210,15 @@ def test_blocked_streams_lose_nothing(scene):
         assert (client.makefile("rb").read() == data) is True
 
 
+def test_a_server_inside_keeps_its_localhost_port(scene):
+    with scene.inside.socket() as server:
+        server.bind((LOOPBACK, scene.closed))
+        server.listen()
+        scene.connect(server.getsockname(), b"a")
+        with server.accept()[0] as accepted:
+            assert accepted.recv(1) == b"a"
+
+
 def test_urgent_data_does_not_stop_a_stream(scene):
     client = scene.tunnel(b"a")
     assert client.recv(1) == b"a"
