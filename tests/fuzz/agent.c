@@ -32,6 +32,21 @@ static char *put_file(const char *name, const char *text)
 	return path;
 }
 
+static int find_signal(const struct event_base *loop, const struct event *event, void *found)
+{
+	*(const struct event **)found = event;
+	return event_get_events(event) & EV_SIGNAL;
+}
+
+/* Ctrl-C is meant for the fuzzer. */
+static void release_signals(struct event_base *loop)
+{
+	struct event *event;
+
+	while (event_base_foreach_event(loop, find_signal, &event))
+		event_del(event);
+}
+
 static struct event_base *start(void)
 {
 	static char *config, *state;
@@ -46,6 +61,7 @@ static struct event_base *start(void)
 	require(!config_read(&agent.config, config, NULL));
 	agent.config.state_dir = state;
 	require(!agent_start(&agent, -1, NULL));
+	release_signals(agent.loop);
 	return agent.loop;
 }
 

@@ -67,7 +67,7 @@ static void allow(int ruleset, const char *path, uint64_t access)
 		return;
 	require(!fstat(rule.parent_fd, &st));
 	if (!S_ISDIR(st.st_mode))
-		rule.allowed_access &= MAY_WRITE | MAY_RUN;
+		rule.allowed_access &= MAY_WRITE | LANDLOCK_ACCESS_FS_EXECUTE;
 	require(!syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0));
 }
 
