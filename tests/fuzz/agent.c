@@ -6,7 +6,7 @@
  *   S 0/a 3/b   makes a spec with steps of these kinds and paths    T   the same, with a table
  *   D 1TARGET   reports a denial in the first worker, or without a target a loss
  *   K N         worker N dies       F   workers fail to start, or start again
- *   M           workers fall silent, or answer again
+ *   W N {...}   it sends this       M   workers fall silent, or answer again
  */
 #include <fcntl.h>
 
@@ -114,6 +114,8 @@ static int step(char letter, char *text)
 	}
 	if (letter == 'K')
 		workers_crash(strtoul(text, NULL, 10));
+	if (letter == 'W')
+		workers_say(strtoul(text, NULL, 10), strchrnul(text, '{'));
 	machine.refuses ^= letter == 'F';
 	machine.mute ^= letter == 'M';
 	return -1;

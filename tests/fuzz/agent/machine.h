@@ -16,6 +16,7 @@ extern struct machine {
 
 /* Lets the workers answer the agent. Returns whether one did. */
 bool workers_pump(void);
+void workers_say(size_t number, const char *json);
 void workers_crash(size_t number);
 void workers_done(void);
 

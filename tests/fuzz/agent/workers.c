@@ -100,6 +100,14 @@ bool workers_pump(void)
 	return moved;
 }
 
+void workers_say(size_t number, const char *json)
+{
+	const struct worker *worker = &workers[number % WORKERS_MAX];
+
+	if (worker->exists && worker->started)
+		wire_send(worker->control.fd, json_tokener_parse(json), NULL, 0, NULL);
+}
+
 void workers_crash(size_t number)
 {
 	worker_end(&workers[number % WORKERS_MAX]);

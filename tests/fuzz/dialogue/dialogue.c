@@ -14,6 +14,8 @@
 #define STEPS_MAX 200
 #define WATCHED_FDS 256
 
+static uint64_t now_us;
+
 struct dialogue {
 	const struct server *server;
 	struct event_base *loop;
@@ -183,6 +185,7 @@ static void expire(struct event_base *loop, unsigned long number)
 {
 	struct timer_search search = { number };
 
+	now_us += 1000000;
 	if (event_base_foreach_event(loop, find_timer, &search))
 		event_active(search.found, EV_TIMEOUT, 0);
 }
@@ -243,6 +246,11 @@ static void probe(struct dialogue *dialogue)
 	send_frame(dialogue, dialogue->server->probe);
 	settle(dialogue);
 	require(dialogue->answered);
+}
+
+STAND_IN(uint64_t, clock_now_us, void)
+{
+	return ++now_us;
 }
 
 STAND_IN(int, fsync, int fd)

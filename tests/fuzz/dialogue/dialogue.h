@@ -11,7 +11,7 @@
  *   e N TEXT overwrites the last descriptor's content from offset N
  *   c N      goes on with connection N, and connects if it is closed           x   closes it
  *   h        holds the server, or lets it go on          q   stops reading, or reads again
- *   t N      makes the server's Nth timer expire
+ *   t N      lets a second pass, and makes the server's Nth timer expire
  *
  * Capital letters are the server's own. Every reply must be a valid frame, a new connection must
  * be served at the end, and no descriptor may be left.
