@@ -332,6 +332,19 @@ static void a_flood_costs_others_nothing(void **state)
 	assert_int_equal(history_counts(&history, 0).denials[0][0], 10103);
 }
 
+static void a_loop_over_a_few_denials_loses_none(void **state)
+{
+	auto_seen struct seen seen = { 0 };
+
+	for (int i = 0; i < 10000; i++) {
+		deny(&ann, i % 2 ? "a" : "b");
+		history_commit(&history);
+	}
+	restart();
+	seen = ask((struct query){ root, EVERY });
+	assert_true(seen.delivered == 10000 && !seen.lost && jsonc_count(seen.records) < 1000);
+}
+
 static void followers_add_up_however_slowly_they_read(void **state)
 {
 	struct seen seen[3] = { 0 };
@@ -447,6 +460,7 @@ int main(void)
 		audit_test(damage_and_strangers_are_passed_over),
 		audit_test(files_may_be_removed_or_emptied),
 		audit_test(a_flood_costs_others_nothing),
+		audit_test(a_loop_over_a_few_denials_loses_none),
 		audit_test(followers_add_up_however_slowly_they_read),
 		audit_test(a_reader_of_the_past_counts_what_rotates_away),
 		audit_test(write_errors_are_counted_and_logging_resumes),

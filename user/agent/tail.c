@@ -40,11 +40,6 @@ void tail_wake(struct peer *peer)
 		interest_wake(&peer->reader.interest);
 }
 
-void tail_wake_all(struct agent *agent)
-{
-	history_commit(&agent->history);
-}
-
 int tail_serve(void *owner, struct message *request, struct sbx_error *err)
 {
 	const char *sandbox = field_text(request->json, "sandbox") ?: "";

@@ -10,6 +10,5 @@
 int tail_serve(void *peer, struct message *request, struct sbx_error *err);
 /* For when PEER has read what was sent. */
 void tail_wake(struct peer *peer);
-void tail_wake_all(struct agent *agent);
 
 #endif

@@ -49,10 +49,6 @@ struct journal *history_journal(struct history *history, uid_t uid)
 	struct reader *reader;
 
 	LL_SEARCH_SCALAR(history->journals, journal, uid, uid);
-	if (!history->home.keep) {
-		history->home = in_memory;
-		history->lock_fd = -1;
-	}
 	if (journal || !(journal = journal_new(&history->home, uid)))
 		return journal;
 	LL_PREPEND(history->journals, journal);
@@ -63,7 +59,7 @@ struct journal *history_journal(struct history *history, uid_t uid)
 
 static void flush_soon(struct history *history)
 {
-	if (history->timer && !evtimer_pending(history->timer, NULL))
+	if (!evtimer_pending(history->timer, NULL))
 		evtimer_add(history->timer, &(struct timeval){ .tv_usec = FLUSH_US });
 }
 
@@ -86,13 +82,13 @@ static void say_changes(struct history *history)
 	}
 }
 
-void history_flush(struct history *history, bool losses)
+void history_flush(struct history *history, bool arrears)
 {
 	struct journal *journal;
 
 	LL_FOREACH(history->journals, journal) {
 		journal_flush(journal);
-		if (losses && journal_declare_losses(journal, &history->end))
+		if (arrears && journal_settle(journal, &history->end))
 			flush_soon(history);
 	}
 	history->has_denials = false;
@@ -157,7 +153,7 @@ void history_add(struct history *history, const struct subject *subject, struct 
 	record_denial(begin_line(history), subject, denial);
 	if (end_line(history, &journal->boxes[SERIES_DENIALS], denial->count, &record))
 		denial->seq = journal_add_denial(journal, subject->sandbox, &record);
-	if (!history->has_denials && history->commit)
+	if (!history->has_denials)
 		event_active(history->commit, 0, 0);
 	history->has_denials = true;
 }

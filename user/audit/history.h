@@ -45,8 +45,8 @@ void history_add_end(struct history *history, const struct subject *subject,
 /* This is written at once. */
 void history_add_policy(struct history *history, const struct policy_change *change);
 
-/* Writes all records that wait. With LOSSES, also tries to declare what was lost. */
-void history_flush(struct history *history, bool losses);
+/* Writes all records that wait. With ARREARS, also those that stand for floods and losses. */
+void history_flush(struct history *history, bool arrears);
 /* Makes it if need be. Returns NULL if memory is short. */
 struct journal *history_journal(struct history *history, uid_t uid);
 /* A user's counts or, for root, the sum of everyone's. */

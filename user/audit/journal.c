@@ -11,6 +11,8 @@
 #define SHARES_PER_FILE 16
 #define WRITE_SIZE (32U << 10)
 #define LOSSES_MAX 64
+#define REPEATS_MAX 16
+#define REPEAT_SIZE_MAX 1024
 
 _Static_assert(JOURNAL_SHARES > SHARES_PER_FILE, "the smallest share is never a full one");
 
@@ -34,13 +36,14 @@ struct journal *journal_new(const struct series_home *home, uid_t uid)
 	return journal;
 }
 
-static void forget_losses(struct outbox *box)
+static void forget_arrears(struct outbox *box)
 {
-	struct loss *loss, *next;
+	struct arrear *arrear, *next;
 
-	LL_FOREACH_SAFE(box->losses, loss, next)
-		free(loss);
-	box->losses = NULL;
+	LL_CONCAT(box->losses, box->repeats);
+	LL_FOREACH_SAFE(box->losses, arrear, next)
+		free(arrear);
+	box->losses = box->repeats = NULL;
 	box->other_losses = 0;
 }
 
@@ -49,25 +52,31 @@ void journal_free(struct journal *journal)
 	for (int kind = 0; kind < SERIES_KINDS; kind++) {
 		series_done(&journal->boxes[kind].series);
 		buffer_done(&journal->boxes[kind].lines);
-		forget_losses(&journal->boxes[kind]);
+		forget_arrears(&journal->boxes[kind]);
 	}
 	free(journal);
 }
 
-static void lose(struct outbox *box, const struct record *record, uint64_t *counter)
+/* Counts RECORD under the first SIZE bytes of its body, unless the list would pass LIMIT. */
+static bool count_in(struct arrear **list, size_t limit, const struct record *record, size_t size)
 {
-	struct loss **link = &box->losses;
 	size_t count = 0;
 
+	for (; *list && (strncmp((*list)->text, record->who, size) || (*list)->text[size]); count++)
+		list = &(*list)->next;
+	if (!*list && count < limit && (*list = calloc(1, sizeof(**list) + size + 1)))
+		memcpy((*list)->text, record->who, size);
+	if (*list)
+		(*list)->count += record->count;
+	return *list;
+}
+
+static void lose(struct outbox *box, const struct record *record, uint64_t *counter)
+{
 	if (!record_is_loss(record))
 		*counter += record->count;
-	/* A `who` ends in a uid, the same for all here, so none is the beginning of another. */
-	for (; *link && strncmp((*link)->who, record->who, record->who_size) != 0; count++)
-		link = &(*link)->next;
-	if (!*link && count < LOSSES_MAX &&
-	    (*link = calloc(1, sizeof(**link) + record->who_size + 1)))
-		memcpy((*link)->who, record->who, record->who_size);
-	*(*link ? &(*link)->count : &box->other_losses) += record->count;
+	if (!count_in(&box->losses, LOSSES_MAX, record, record->who_size))
+		box->other_losses += record->count;
 }
 
 static void flush(struct journal *journal, struct outbox *box)
@@ -154,7 +163,9 @@ uint64_t journal_add_denial(struct journal *journal, const char *sandbox,
 	if (seq)
 		return seq;
 	if (kind == SERIES_FLOODS && !may_flood(share, record->size, limit)) {
-		lose(box, record, &journal->counts.lost_flood);
+		if (record->size > REPEAT_SIZE_MAX ||
+		    !count_in(&box->repeats, REPEATS_MAX, record, record_body_size(record)))
+			lose(box, record, &journal->counts.lost_flood);
 		return record->seq;
 	}
 	/* What a full disk refuses must not use up the share. */
@@ -163,13 +174,15 @@ uint64_t journal_add_denial(struct journal *journal, const char *sandbox,
 	return journal_add(journal, kind, record);
 }
 
-void outbox_list_losses(const struct outbox *box, struct buffer *out, uint64_t *seq, int step)
+void outbox_list_arrears(const struct outbox *box, struct buffer *out, uint64_t *seq, int step)
 {
 	auto_buffer struct buffer who = { 0 };
-	const struct loss *loss;
+	const struct arrear *arrear;
 
-	LL_FOREACH(box->losses, loss)
-		record_loss(out, *seq += step, loss->who, loss->count);
+	LL_FOREACH(box->repeats, arrear)
+		record_repeat(out, *seq += step, arrear->text, arrear->count);
+	LL_FOREACH(box->losses, arrear)
+		record_loss(out, *seq += step, arrear->text, arrear->count);
 	if (!box->other_losses)
 		return;
 	record_who(&who, &(struct subject){ .uid = box->series.uid });
@@ -179,7 +192,7 @@ void outbox_list_losses(const struct outbox *box, struct buffer *out, uint64_t *
 		record_loss(out, *seq += step, who.data, box->other_losses);
 }
 
-bool journal_declare_losses(struct journal *journal, uint64_t *seq)
+bool journal_settle(struct journal *journal, uint64_t *seq)
 {
 	bool left = false;
 
@@ -188,13 +201,13 @@ bool journal_declare_losses(struct journal *journal, uint64_t *seq)
 		auto_buffer struct buffer lines = { 0 };
 		struct record record;
 
-		outbox_list_losses(box, &lines, seq, 1);
+		outbox_list_arrears(box, &lines, seq, 1);
 		if (!lines.failed)
-			forget_losses(box);
+			forget_arrears(box);
 		for (size_t at = 0; !lines.failed && record_next(&lines, &at, &record);)
 			journal_add(journal, kind, &record);
 		flush(journal, box);
-		left |= box->losses || box->other_losses;
+		left |= box->repeats || box->losses || box->other_losses;
 	}
 	return left;
 }

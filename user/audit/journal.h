@@ -19,20 +19,21 @@ struct audit_counts {
 	uint64_t write_errors;
 };
 
-/* Records that the log has yet to declare lost. */
-struct loss {
+/* Records that the log has yet to get, counted by a text that they share. */
+struct arrear {
 	uint64_t count;
-	struct loss *next;
-	char who[];
+	struct arrear *next;
+	char text[];
 };
 
 struct outbox {
 	struct series series;
 	struct buffer lines;
 	size_t last_at;
-	struct loss *losses;
-	uint64_t other_losses; /* of more sandboxes than the list may have */
-	int error;	       /* of the last write */
+	struct arrear *repeats; /* by body: the fastest floods are loops over a few denials */
+	struct arrear *losses;	/* by `who` */
+	uint64_t other_losses;	/* of more sandboxes than the list may have */
+	int error;		/* of the last write */
 };
 
 /* How much one sandbox has written. */
@@ -58,9 +59,9 @@ uint64_t journal_add(struct journal *journal, enum series_kind kind, const struc
 uint64_t journal_add_denial(struct journal *journal, const char *sandbox,
 			    const struct record *record);
 void journal_flush(struct journal *journal);
-/* Writes `lost` records, numbered after *SEQ. Returns whether any are left for a later try. */
-bool journal_declare_losses(struct journal *journal, uint64_t *seq);
-/* Adds a `lost` record for each loss that BOX has yet to declare. SEQ rises by STEP for each. */
-void outbox_list_losses(const struct outbox *box, struct buffer *out, uint64_t *seq, int step);
+/* Writes the arrears, numbered after *SEQ. Returns whether any are left for a later try. */
+bool journal_settle(struct journal *journal, uint64_t *seq);
+/* Adds a record for each of BOX's arrears. SEQ rises by STEP for each. */
+void outbox_list_arrears(const struct outbox *box, struct buffer *out, uint64_t *seq, int step);
 
 #endif

@@ -173,7 +173,7 @@ static int show_undeclared(struct reader *reader, struct buffer *out)
 		uint64_t seq = 0;
 
 		if (box->error)
-			outbox_list_losses(box, &lines, &seq, 0);
+			outbox_list_arrears(box, &lines, &seq, 0);
 		for (size_t at = 0; record_next(&lines, &at, &record);)
 			if (record_matches(&record, &reader->interest.filter))
 				show(out, &record);

@@ -193,8 +193,6 @@ void record_policy(struct buffer *out, uint64_t seq, const struct policy_change 
 		 change->removed ? "policy_remove" : "policy_load");
 	if (!change->removed) {
 		add_number(out, ",\"size\":", change->size);
-		if (change->sha256)
-			add_string(out, ",\"sha256\":", change->sha256, SHORT_TEXT_MAX);
 		buffer_add_text(out, change->live ? ",\"live\":true" : ",\"live\":false");
 	}
 	buffer_add_text(out, "}\n");
@@ -205,6 +203,12 @@ void record_loss(struct buffer *out, uint64_t seq, const char *who, uint64_t cou
 	add_stamp(out, seq, clock_wall_us());
 	buffer_add_text(out, who);
 	add_count(out, LOST_OP COUNT_KEY, count);
+}
+
+void record_repeat(struct buffer *out, uint64_t seq, const char *body, uint64_t count)
+{
+	add_stamp(out, seq, clock_wall_us());
+	add_count(out, body, count);
 }
 
 static bool is_digit(char character)
@@ -269,6 +273,11 @@ bool record_next(const struct buffer *lines, size_t *at, struct record *record)
 	return record_scan(record, text, newline + 1 - text);
 }
 
+size_t record_body_size(const struct record *record)
+{
+	return record->text + record->count_at - record->who;
+}
+
 bool record_is_loss(const struct record *record)
 {
 	return !strncmp(record->who + record->who_size, LOST_OP, SIZE_OF(LOST_OP));
@@ -282,9 +291,8 @@ uint64_t record_merge(struct buffer *lines, size_t last_at, const struct record 
 	if (!next->count_at || last_at >= lines->size || !buffer_reserve(lines, 32) ||
 	    !record_scan(&last, lines->data + last_at, lines->size - last_at) || !last.count_at)
 		return 0;
-	size = last.text + last.count_at - last.who;
-	if (size != (size_t)(next->text + next->count_at - next->who) ||
-	    memcmp(last.who, next->who, size) != 0)
+	size = record_body_size(&last);
+	if (size != record_body_size(next) || memcmp(last.who, next->who, size) != 0)
 		return 0;
 	buffer_resize(lines, last_at + last.count_at);
 	add_count(lines, "", last.count + next->count);

@@ -40,7 +40,6 @@ struct policy_change {
 	bool removed; /* then the rest does not count */
 	bool live;
 	uint64_t size;
-	const char *sha256; /* hexadecimal, or NULL */
 };
 
 /* Each adds a line to OUT. */
@@ -52,6 +51,8 @@ void record_end(struct buffer *out, uint64_t seq, const struct subject *subject,
 void record_policy(struct buffer *out, uint64_t seq, const struct policy_change *change);
 /* WHO is a record's, or from record_who(). */
 void record_loss(struct buffer *out, uint64_t seq, const char *who, uint64_t count);
+/* BODY is a record's, as record_body_size() measures it. */
+void record_repeat(struct buffer *out, uint64_t seq, const char *body, uint64_t count);
 /* Adds the fields that say whose record it is. */
 void record_who(struct buffer *out, const struct subject *subject);
 
@@ -71,6 +72,8 @@ struct record {
 bool record_scan(struct record *record, const char *text, size_t size);
 /* Scans the record at *AT in LINES, and moves past it. Returns false at their end. */
 bool record_next(const struct buffer *lines, size_t *at, struct record *record);
+/* From `who` up to `count_at`: what a record has in common with its repeats. */
+size_t record_body_size(const struct record *record);
 bool record_is_loss(const struct record *record);
 /*
  * If NEXT differs from the last of LINES, which starts at LAST_AT, only in number, time and count,

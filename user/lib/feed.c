@@ -9,7 +9,7 @@ struct sbx_feed {
 	struct line *line;
 	struct message frame;
 	size_t next; /* the index of a record, or the offset of a line */
-	struct json_object *parsed;
+	char *text;  /* of the last line */
 	bool ended;
 };
 
@@ -66,14 +66,15 @@ static const char *next_line(struct sbx_feed *feed, struct json_object *text)
 	size_t left = json_object_get_string_len(text) - feed->next;
 	const char *start = json_object_get_string(text) + feed->next;
 	const char *end = memchr(start, '\n', left);
-	auto_free char *line = end ? strndup(start, end - start) : NULL;
+	auto_json struct json_object *record = NULL;
 
 	if (!end)
 		return NULL;
 	feed->next += end + 1 - start;
-	json_object_put(feed->parsed);
-	feed->parsed = json_tokener_parse(line ?: "");
-	return feed->parsed ? json_text(feed->parsed) : "{\"seq\":0,\"op\":\"lost\",\"count\":1}";
+	free(feed->text);
+	feed->text = strndup(start, end - start);
+	record = json_tokener_parse(feed->text ?: "");
+	return record ? feed->text : "{\"seq\":0,\"op\":\"lost\",\"count\":1}";
 }
 
 static const char *next_record(struct sbx_feed *feed)
@@ -122,6 +123,6 @@ void sbx_feed_free(struct sbx_feed *feed)
 		line_put(feed->line);
 	}
 	message_done(&feed->frame);
-	json_object_put(feed->parsed);
+	free(feed->text);
 	free(feed);
 }
