@@ -1,14 +1,17 @@
 # SPDX-License-Identifier: MIT
-"""Denials, in results and in sbxctl audit tail. Under landlock both stay empty."""
+"""The audit log, and denials in results. Under landlock no file denial is reported."""
 import datetime
 import json
 import os
 import signal
+import subprocess
 
 import pytest
 
 from support import host
 from support.checks import assert_refused, assert_reported, is_unenforced
+from support.metrics import read_metrics
+from support.process import wait_until
 
 
 def deny_reading(client, names, policy_name="audited"):
@@ -126,3 +129,175 @@ def test_audit_mode_allows_and_reports(sbx):
     else:
         assert_refused(sbx, policy, "audit")
         assert is_unenforced(sbx.run("true", policy, ["--best-effort"]).failed(0), "audit")
+
+
+def stored_records(state):
+    lines = [line for path in (state / "audit").iterdir() for line in path.read_text().splitlines()]
+    return sorted(map(json.loads, lines), key=lambda record: record["seq"])
+
+
+def old_line(seq, time, target, count=1, rule="a rule"):
+    """A denial as version 1 of the log has it."""
+    head = {"v": 1, "seq": seq, "time": f"2020-01-02T{time}Z", "sandbox": "0123456789ab"}
+    head.update(policy="old", uid=host.CALLER.uid, op="read" if target else "lost")
+    body = {"pid": 7, "comm": "cat", "target": target, "rule": rule, "verdict": "deny"}
+    record = {**head, **(body if target else {}), "count": count}
+    return json.dumps(record, separators=(",", ":")) + "\n"
+
+
+@pytest.fixture
+def client_of_old_log(new_agent, new_client):
+    def make(*files):
+        agent = new_agent()
+        (agent.state / "audit").mkdir(parents=True)
+        for number, lines in enumerate(files, 1):
+            name = f"audit/{host.CALLER.uid}.denials.{number:08}.v1.jsonl"
+            (agent.state / name).write_text("".join(lines))
+        return new_client(agent.start())
+
+    return make
+
+
+@pytest.mark.native
+def test_since_takes_times_and_durations(client_of_old_log):
+    client = client_of_old_log(
+        [old_line(seq, "08:00:00.000000", "early") for seq in range(1, 21)],
+        [old_line(21, "09:00:00.250000", "a"), old_line(22, "09:00:00.500000", "b")],
+    )
+    client.env["TZ"] = "EAST-2"
+    for since, count in (
+        ("2020-01-02", 22),
+        ("2020-01-02 11:00", 2),
+        ("2020-01-02T09:00:00.5Z", 1),
+        ("2020-01-02T04:00:00.250000-05:00", 2),
+        ("1960-01-01", 22),
+        ("2020-01-03", 0),
+        ("10m", 0),
+        ("36500d", 22),
+    ):
+        assert len(client.audit("--since", since)) == count, since
+    assert names_in(client.audit("--since", "2020-01-02", "-n", "1")) == ["b"]
+    for since in ("soon", "", "-5m", "2020-02-31", "2020-01-02T25:00", "2020-01-02T09:00 sharp"):
+        client.ctl("audit", "tail", "--since", since).failed(1, "--since", since)
+
+
+@pytest.mark.native
+def test_summary_groups_and_accounts_for_everything(client_of_old_log):
+    client = client_of_old_log(
+        [
+            old_line(1, "08:00:00.000000", "/often", 3),
+            old_line(2, "08:00:01.000000", "/rare\x1b[2J"),
+            old_line(3, "08:00:02.000000", "/often", 2, "another rule"),
+            old_line(4, "08:00:03.000000", None, 7),
+            old_line(5, "08:00:04.000000", "/damaged").replace('"comm":', "\0\0"),
+            old_line(6, "08:00:05.000000", "/often", 2),
+            old_line(7, "08:00:06.000000", "/torn")[:-9],
+        ]
+    )
+
+    def summary(*flags):
+        total = json.loads(client.ctl("audit", "summary", "--json", *flags).ok())
+        groups = [(g["count"], g["rule"], g["target"], g["last"][11:19]) for g in total["groups"]]
+        return groups, total["denials"], total["others"], total["lost"]
+
+    top = [(5, "a rule", "/often", "08:00:05"), (2, "another rule", "/often", "08:00:02")]
+    assert summary() == (top + [(1, "a rule", "/rare\x1b[2J", "08:00:01")], 8, 0, 9)
+    assert summary("-n", "2") == (top, 8, 1, 9)
+    late = summary("--since", "2020-01-02T08:00:05Z", "--policy", "old")
+    assert late == ([(2, *top[0][1:])], 2, 0, 0)
+    assert summary("--sandbox", "none") == ([], 0, 0, 0)
+    lines = client.ctl("audit", "summary").ok().splitlines()
+    assert lines[1].split()[::6] == ["5", "/often"] and lines[4:] == ["and 9 lost"]
+    assert all(line.isprintable() for line in lines)
+
+
+@pytest.mark.native
+def test_a_large_log_holds_up_nobody_and_summary_stays_small(client_of_old_log):
+    lines = [
+        old_line(seq, "08:00:00.000000", f"/{seq:04000}" if seq % 100 else "/often")
+        for seq in range(1, 6001)
+    ]
+    client = client_of_old_log(lines[:2000], lines[2000:4000], lines[4000:])
+    stalled = client.start_ctl("audit", "tail", "--json", "-n", "6000")
+    assert json.loads(stalled.out.line())["seq"] == 1
+    total = json.loads(client.ctl("audit", "summary", "--json", "-n", "6000").ok())
+    assert (total["groups"][0]["target"], total["groups"][0]["count"]) == ("/often", 60)
+    assert total["others"] > 0
+    assert sum(group["count"] for group in total["groups"]) + total["others"] == 6000
+    with open(f"/proc/{client.agent.process.pid}/status") as status:
+        assert int(status.read().split("VmHWM:")[1].split()[0]) < 12 * 1024
+    for seq in range(2, 300):
+        assert json.loads(stalled.out.line())["seq"] == seq
+
+
+@pytest.mark.native
+def test_all_shows_commands_and_policies_but_no_environment(new_agent, new_client):
+    agent = new_agent().start()
+    client = new_client(agent)
+    tail = client.start_ctl("audit", "tail", "-f", "--all")
+    client.ctl("policy", "load", client.policy({"name": "logged"})).ok()
+    assert f" - logged policy_load by uid {client.uid}" in tail.out.line()
+    argv = ["sh", "-c", "kill -9 $$", "it's\x1b\n"]
+    outcome = client.run(argv, "logged", ["-e", "TOKEN=hunter2"]).failed(137)
+    assert tail.out.line().endswith(r": sh -c 'kill -9 $$' 'it'\''s\x1b\x0a'")
+    assert " with 137 (signal 9) after " in tail.out.line()
+    client.run(["true", "x" * 100000], "logged").ok()
+    client.ctl("policy", "remove", "logged").ok()
+    agent.stop()
+    agent.start()
+
+    assert client.audit() == []
+    events = client.audit("--all")
+    ops = ["policy_load", "start", "end", "start", "end", "policy_remove"]
+    assert [event["op"] for event in events] == ops
+    load, start, end, long_start = events[:4]
+    assert load["size"] > 0 and load["live"] is False
+    assert start["sandbox"] == end["sandbox"] == outcome.result["sandbox"]
+    assert start["command"] == end["command"] and start["time"] <= end["time"]
+    assert (start["argv"][:3], start["cwd"]) == (argv[:3], str(client.workspace))
+    assert long_start["argv_cut"] and len(long_start["argv"][1]) < 4096
+    assert "hunter2" not in str(events)
+    assert stored_records(agent.state) == [{"v": 1, **event} for event in events]
+
+
+@pytest.mark.native
+def test_bad_settings_are_refused(new_agent):
+    for settings, words in (
+        ({"max_size": "1K"}, "64K"),
+        ({"max_size": "large"}, "large"),
+        ({"keep": 1}, "2 to 100"),
+        ({"kep": 4}, "keep"),
+    ):
+        new_agent(audit=settings).spawn().finish().failed(1, "audit", words)
+
+
+@pytest.fixture
+def small_disk(new_folder):
+    folder = new_folder()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=256k", "small", folder], check=True)
+    yield folder
+    subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+@pytest.mark.guest
+@pytest.mark.any_kernel
+def test_a_full_disk_and_a_killed_agent(small_disk, new_agent, new_client):
+    (small_disk / "filler").write_bytes(bytes(256 << 10))
+    agent = new_agent(state_dir=str(small_disk)).start()
+    client = new_client(agent)
+    denials = 2 if client.bpf else 0
+    deny_reading(client, ["a", "b"])
+    assert "cannot write the audit log" in agent.process.err.until("No space left on device\n")
+    wait_until(lambda: read_metrics(client)["sbx_commands_ended_total"], "the command is logged")
+    (small_disk / "filler").unlink()
+    assert agent.process.err.line() == "sbxd: the audit log is being written again"
+    metrics = read_metrics(client)
+    lost = metrics['sbx_audit_lost_total{cause="write_error"}']
+    assert lost == denials + 2 and metrics["sbx_audit_write_errors_total"] > 0
+    assert metrics['sbx_denials_total{op="read",verdict="deny"}'] == denials
+
+    deny_reading(client, ["kept"])
+    agent.kill()
+    events = stored_records(small_disk)
+    assert sum(event["count"] for event in events if event["op"] == "lost") == lost
+    assert names_in(e for e in events if "verdict" in e) == (["kept"] if client.bpf else [])
