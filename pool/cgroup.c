@@ -88,7 +88,8 @@ static void sweep(int parent_fd, const char *own)
 	const struct dirent *entry;
 
 	while (dir && (entry = file_list_next(dir))) {
-		auto_close int fd = entry->d_type == DT_DIR && strcmp(entry->d_name, own) != 0 ? openat(parent_fd, entry->d_name, FOLDER_FLAGS)
+		auto_close int fd = entry->d_type == DT_DIR && strcmp(entry->d_name, own) != 0
+					    ? openat(parent_fd, entry->d_name, FOLDER_FLAGS)
 					    : -1;
 
 		if (fd >= 0 && !flock(fd, LOCK_EX | LOCK_NB) && is_empty(fd))
@@ -196,13 +197,15 @@ static int claim_tree(struct cgroup_tree *tree)
 	return 0;
 }
 
-int cgroup_tree_open(struct cgroup_tree *tree, const char *given, const char *name, struct sbx_error *err)
+int cgroup_tree_open(struct cgroup_tree *tree, const char *given, const char *name,
+		     struct sbx_error *err)
 {
 	char base[PATH_MAX] = "";
 	int ret;
 
 	*tree = (struct cgroup_tree){ .parent_fd = -1, .fd = -1 };
-	ret = given ? take_base(given, base, &tree->level, err) : find_base(base, &tree->level, err);
+	ret = given ? take_base(given, base, &tree->level, err)
+		    : find_base(base, &tree->level, err);
 	ret = ret ?: open_parent(tree, base, err);
 	if (ret)
 		return ret;
@@ -242,8 +245,9 @@ static bool purge(int tree_fd, const char *name, int timeout_ms)
 	return !remove_tree(tree_fd, name);
 }
 
-bool cgroup_tree_purge(const struct cgroup_tree *tree, bool (*spare)(void *context, const char *name),
-		       void *context, int timeout_ms)
+bool cgroup_tree_purge(const struct cgroup_tree *tree,
+		       bool (*spare)(void *context, const char *name), void *context,
+		       int timeout_ms)
 {
 	auto_closedir DIR *dir = tree->fd < 0 ? NULL : file_list(tree->fd, ".");
 	const struct dirent *entry;
@@ -301,13 +305,14 @@ static int fill_box(int fd, unsigned int available, const struct spec_limits *li
 	/* Each command's leaf then has its own peak and its own count of OOM kills. */
 	enable_controllers(box->jobs_fd, available & HOST_LIMIT_MEMORY);
 	/* Starting a process in a leaf takes write access to it and to the common ancestor. */
-	if (fchownat(fd, "cgroup.procs", uid, -1, 0) < 0 || fchown(box->jobs_fd, uid, -1) < 0)
+	if (fchownat(fd, "cgroup.procs", uid, -1, 0) < 0 || fchown(box->jobs_fd, uid, -1) < 0 ||
+	    fchownat(box->jobs_fd, "cgroup.freeze", uid, -1, 0) < 0)
 		return -errno;
 	return set_limits(box->jobs_fd, limits, available);
 }
 
-int cgroup_box_make(struct cgroup_tree *tree, const char *name, const struct spec_limits *limits, uid_t uid,
-		    struct cgroup_box *box, struct sbx_error *err)
+int cgroup_box_make(struct cgroup_tree *tree, const char *name, const struct spec_limits *limits,
+		    uid_t uid, struct cgroup_box *box, struct sbx_error *err)
 {
 	auto_close int fd = -1;
 	uint64_t id;

@@ -33,8 +33,9 @@ int cgroup_tree_open(struct cgroup_tree *tree, const char *base, const char *nam
 		     struct sbx_error *err);
 bool cgroup_tree_is_populated(const struct cgroup_tree *tree);
 /* Kills and removes the sandboxes that SPARE, which may be NULL, does not. Returns if all went. */
-bool cgroup_tree_purge(const struct cgroup_tree *tree, bool (*spare)(void *context, const char *name),
-		       void *context, int timeout_ms);
+bool cgroup_tree_purge(const struct cgroup_tree *tree,
+		       bool (*spare)(void *context, const char *name), void *context,
+		       int timeout_ms);
 /* Leaves the tree in place if it still has processes. */
 void cgroup_tree_close(struct cgroup_tree *tree);
 
@@ -49,9 +50,9 @@ struct cgroup_box {
 	uint64_t jobs_id;
 };
 
-/* Makes one sandbox's cgroups, and lets UID start, kill and remove leaves below `jobs`. */
-int cgroup_box_make(struct cgroup_tree *tree, const char *name, const struct spec_limits *limits, uid_t uid,
-		    struct cgroup_box *box, struct sbx_error *err);
+/* Makes one sandbox's cgroups, and lets UID start, freeze, kill and remove leaves below `jobs`. */
+int cgroup_box_make(struct cgroup_tree *tree, const char *name, const struct spec_limits *limits,
+		    uid_t uid, struct cgroup_box *box, struct sbx_error *err);
 /* Finds a sandbox of an earlier agent. BOX stays empty if it is gone. */
 void cgroup_box_find(const struct cgroup_tree *tree, const char *name, struct cgroup_box *box);
 /* Returns the worker's cgroup, which the caller closes, or -errno. */

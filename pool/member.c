@@ -167,7 +167,8 @@ static bool watch(struct member *member, int control_fd)
 	struct event_base *loop = member->context->loop;
 
 	member->exited = event_new(loop, member->pidfd, EV_READ, on_exited, member);
-	if (control_fd >= 0 && !(member->control = channel_new(loop, control_fd, &handlers, member)))
+	if (control_fd >= 0 &&
+	    !(member->control = channel_new(loop, control_fd, &handlers, member)))
 		close(control_fd);
 	return member->control && member->exited;
 }
@@ -176,10 +177,11 @@ static int write_entry(struct member *member)
 {
 	const struct pedigree *pedigree = member->pedigree;
 	const struct site *site = member->context->site;
-	const struct roster_entry entry = { member->name, member->tenancy, member->pid,
-					    member->started_us, site->host.enforcer, pedigree->policy,
-					    pedigree->workspace, pedigree->identity,
-					    (struct spec *)member->spec };
+	const struct roster_entry entry = {
+		member->name,	     member->tenancy,	  member->pid,
+		member->started_us,  site->host.enforcer, pedigree->policy,
+		pedigree->workspace, pedigree->identity,  (struct spec *)member->spec
+	};
 
 	return roster_write(site->roster_fd, &entry);
 }
@@ -191,7 +193,8 @@ static int launch(struct member *member, struct sbx_error *err)
 	const struct member_context *context = member->context;
 	struct enforcer *enforcer = context->enforcer;
 	struct site *site = context->site;
-	auto_close int door = site->roster_fd < 0 ? -ENOENT : roster_make_door(site->roster_fd, member->name);
+	auto_close int door =
+		site->roster_fd < 0 ? -ENOENT : roster_make_door(site->roster_fd, member->name);
 	struct spawned spawned;
 	int ret = cgroup_box_make(&site->cgroups, member->name, &member->spec->header->limits,
 				  identity->uid, &member->box, err);
@@ -201,7 +204,8 @@ static int launch(struct member *member, struct sbx_error *err)
 	member->confinement.worker_id = member->box.worker_id;
 	member->confinement.jobs_id = member->box.jobs_id;
 	ret = enforcer->ops->prepare(enforcer, &member->confinement, member->spec, err)
-		      ?: spawn_worker(site, identity, member->spec, &member->box, door, &spawned, err);
+		      ?: spawn_worker(site, identity, member->spec, &member->box, door, &spawned,
+				      err);
 	if (ret)
 		return ret;
 	close_fd(&member->box.worker_fd);
@@ -224,8 +228,9 @@ static struct member *member_new(const struct member_context *context,
 
 	if (!member)
 		return NULL;
-	*member = (struct member){ context, pedigree, &pedigree->spec, .entry_fd = -ENOENT,
-				   .pidfd = -1, .mounts_fd = -1 };
+	*member =
+		(struct member){ context,     pedigree,	      &pedigree->spec, .entry_fd = -ENOENT,
+				 .pidfd = -1, .mounts_fd = -1 };
 	member->guard = context->guard_for(context->owner, pedigree->identity.uid);
 	member->deadline = member->guard ? evtimer_new(context->loop, on_deadline, member) : NULL;
 	return member->deadline ? take_ptr(&member) : NULL;
@@ -273,8 +278,10 @@ struct member *member_adopt(const struct member_context *context, const struct p
 	member->confinement.jobs_id = member->box.jobs_id;
 	*alive = !enforcer->ops->adopt(enforcer, &member->confinement, NULL);
 	*alive &= member->pidfd >= 0 && watch(member, roster_knock(roster_fd, entry->name));
-	if (member->control)
+	if (member->control) {
 		channel_guard(member->control, member->guard);
+		channel_send(member->control, message_new("adopt"));
+	}
 	return member;
 }
 
@@ -303,7 +310,8 @@ int member_revise(struct member *member, const struct spec *spec, struct sbx_err
 	int ret;
 
 	if (rules_fd < 0 || channel_is_busy(member->control))
-		return error_system(err, rules_fd < 0 ? rules_fd : EAGAIN, "cannot reach the worker");
+		return error_system(err, rules_fd < 0 ? rules_fd : EAGAIN,
+				    "cannot reach the worker");
 	spec_encode_without_table(&revised.bytes, member->spec, spec);
 	ret = revised.bytes.failed ? error_memory(err) : spec_parse(&revised, err);
 	ret = ret ?: enforcer->ops->rebind(enforcer, &member->confinement, spec, err);

@@ -113,6 +113,19 @@ static bool is_root_step(const struct step *step)
 	return step->kind == STEP_SHOW && !step->path[1];
 }
 
+/* First, so that the steps below the workspace show and cover the view, not the folder itself. */
+static int place_overlay(struct build *build, struct sbx_error *err)
+{
+	const struct step *step = spec_find_step(build->request->spec, STEP_OVERLAY);
+	auto_close int target = step ? step_open(step, err) : -1;
+	int ret;
+
+	if (target < 0)
+		return step ? target : 0;
+	ret = attach(build->request->overlay_fd, target);
+	return ret ? error_system(err, ret, "cannot mount an overlay on %s", step->path) : 0;
+}
+
 static int clone_sources(struct build *build, struct sbx_error *err)
 {
 	const struct spec *spec = build->request->spec;
@@ -431,9 +444,9 @@ int mounts_build(const struct mounts_request *request, dev_t devices[SBX_FS_COUN
 		 struct sbx_error *err)
 {
 	static int (*const stages[])(struct build *, struct sbx_error *) = {
-		pin_agent,    clone_sources, seal_host,
-		make_masks,   run_steps,     mount_remaining_private,
-		show_devices, protect_agent, finish,
+		place_overlay, pin_agent, clone_sources,	   seal_host,
+		make_masks,    run_steps, mount_remaining_private, show_devices,
+		protect_agent, finish,
 	};
 	struct build build = { .request = request, .devices = devices };
 	int ret = 0;

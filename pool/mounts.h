@@ -14,6 +14,7 @@ struct mounts_request {
 	 */
 	bool sealed;
 	bool root_owned;	  /* the private file systems belong to root, as on the host */
+	int overlay_fd;		  /* a detached mount for the spec's STEP_OVERLAY, or -errno */
 	const char *agent_state;  /* hidden; may be NULL */
 	const char *agent_socket; /* held in place; may be NULL */
 };

@@ -152,6 +152,11 @@ static bool holds_ports(const struct bucket *bucket)
 	return bucket->pedigree.spec.header->flags & SPEC_LISTENS;
 }
 
+static bool has_overlay(const struct bucket *bucket)
+{
+	return bucket->pedigree.spec.header->flags & SPEC_OVERLAY;
+}
+
 static void enrol(struct bucket *bucket, struct member *member)
 {
 	member->bucket = bucket;
@@ -164,8 +169,7 @@ static int spawn(struct bucket *bucket, struct sbx_error *err)
 {
 	struct pool *pool = bucket->pool;
 	struct member *member;
-	int ret = member_start(&pool->context, &bucket->pedigree, START_TIMEOUT_MS,
-			       &member, err);
+	int ret = member_start(&pool->context, &bucket->pedigree, START_TIMEOUT_MS, &member, err);
 
 	if (ret)
 		return ret;
@@ -210,7 +214,8 @@ static struct member *coldest(const struct pool *pool, const struct identity *us
 
 	DL_FOREACH(pool->buckets, bucket)
 		DL_FOREACH(bucket->members, member)
-			if (member->state == MEMBER_IDLE && !bucket->waiting && (!user || user->uid == bucket->pedigree.identity.uid) &&
+			if (member->state == MEMBER_IDLE && !bucket->waiting &&
+			    (!user || user->uid == bucket->pedigree.identity.uid) &&
 			    (!best || member->idle_since_us < best->idle_since_us))
 				best = member;
 	return best;
@@ -258,6 +263,8 @@ static void serve_lease(struct claim *claim, size_t *starved)
 		return;
 	if (member) {
 		check(member, member_ping);
+	} else if (has_overlay(bucket) && bucket->members) {
+		return;
 	} else if (share_has_all_workers(pool, bucket->pedigree.identity.uid)) {
 		member = pool->dying ? NULL : coldest(pool, &bucket->pedigree.identity);
 		if (member)
@@ -278,10 +285,13 @@ static void refill(struct bucket *bucket)
 								     : pool->settings.min_warm;
 	struct sbx_error err;
 
+	if (has_overlay(bucket))
+		least = bucket->waiting && !bucket->members;
 	/* Leased workers count, since they come back, but not while a client waits for idle ones.
 	 */
 	while (!bucket->paused && pool->workers < pool->settings.max_workers &&
-	       spare(bucket) + (bucket->waiting ? 0 : bucket->counts[MEMBER_LEASED]) < least && !share_has_all_workers(pool, bucket->pedigree.identity.uid))
+	       spare(bucket) + (bucket->waiting ? 0 : bucket->counts[MEMBER_LEASED]) < least &&
+	       !share_has_all_workers(pool, bucket->pedigree.identity.uid))
 		if (spawn(bucket, &err))
 			start_failed(bucket, &err);
 }
@@ -330,7 +340,8 @@ static void reap(struct bucket *bucket, uint64_t now_us)
 	struct member *member;
 
 	DL_FOREACH(bucket->members, member) {
-		if (member->state != MEMBER_IDLE || spare(bucket) <= pool->settings.min_warm ||
+		if (member->state != MEMBER_IDLE ||
+		    spare(bucket) <= (has_overlay(bucket) ? 0 : pool->settings.min_warm) ||
 		    now_us - member->idle_since_us < pool->settings.idle_ms * 1000)
 			continue;
 		destroy(member, &pool->counts.killed_idle);
@@ -408,7 +419,8 @@ struct bucket *pool_find(struct pool *pool, const struct identity *identity, con
 	struct bucket *bucket;
 
 	DL_FOREACH(pool->buckets, bucket)
-		if (*key && !strcmp(bucket->key, key) && identity_equal(&bucket->pedigree.identity, identity))
+		if (*key && !strcmp(bucket->key, key) &&
+		    identity_equal(&bucket->pedigree.identity, identity))
 			break;
 	return bucket;
 }
@@ -424,7 +436,8 @@ struct bucket *pool_add(struct pool *pool, const struct identity *identity, cons
 	snprintf(bucket->key, sizeof(bucket->key), "%s", key);
 	bucket->pedigree.policy = strdup(policy);
 	bucket->pedigree.workspace = strdup(workspace);
-	if (identity_copy(&bucket->pedigree.identity, identity) || !bucket->pedigree.policy || !bucket->pedigree.workspace) {
+	if (identity_copy(&bucket->pedigree.identity, identity) || !bucket->pedigree.policy ||
+	    !bucket->pedigree.workspace) {
 		bucket_free(bucket);
 		return NULL;
 	}
@@ -457,7 +470,9 @@ static void on_deadline(int fd, short what, void *context)
 
 	error_set(&err, SBX_ERR_TIMEOUT, "no sandbox got ready in time");
 	if (share_has_all_workers(pool, claim->bucket->pedigree.identity.uid))
-		error_hint(&err, "you have all the workers that pool.max_user_workers allows: see `sbxctl ps`");
+		error_hint(
+			&err,
+			"you have all the workers that pool.max_user_workers allows: see `sbxctl ps`");
 	else if (pool->workers >= pool->settings.max_workers)
 		error_hint(&err,
 			   "all %zu workers are in use: see `sbxctl ps`, or raise pool.max_workers",
@@ -508,7 +523,8 @@ void pool_release(struct member *member, enum release how)
 
 	if (how == RELEASE_DIRTY)
 		destroy(member, &pool->counts.killed_error);
-	else if (how == RELEASE_FINAL || pool->stopping || holds_ports(bucket))
+	else if (how == RELEASE_FINAL || pool->stopping || holds_ports(bucket) ||
+		 has_overlay(bucket))
 		destroy(member, NULL);
 	else if (member->uses >= pool->settings.max_uses)
 		destroy(member, &pool->counts.killed_max_uses);

@@ -14,6 +14,7 @@
 #include "base/system.h"
 #include "pool/mounts.h"
 #include "pool/network.h"
+#include "pool/overlay.h"
 #include "pool/shed.h"
 #include "pool/worker/start.h"
 #include "protocol/wire.h"
@@ -27,6 +28,7 @@ struct child {
 	const struct spec *spec;
 	int fds[FD_PROGRAM + 1]; /* by the number that each is to have */
 	dev_t devices[SBX_FS_COUNT];
+	int overlay_fd;
 };
 
 static int keep_own_descriptors(struct child *child, struct sbx_error *err)
@@ -36,11 +38,14 @@ static int keep_own_descriptors(struct child *child, struct sbx_error *err)
 	return ret ? error_system(err, ret, "cannot pass descriptors to the worker") : 0;
 }
 
-static int map_identity(const struct identity *identity, struct sbx_error *err)
+static int map_identity(struct child *child, struct sbx_error *err)
 {
+	const struct identity *identity = child->identity;
 	char uid_map[48], gid_map[48];
 	int ret;
 
+	if (!child->site->user_namespace)
+		return 0;
 	snprintf(uid_map, sizeof(uid_map), "%u %u 1", identity->uid, identity->uid);
 	snprintf(gid_map, sizeof(gid_map), "%u %u 1", identity->gid, identity->gid);
 	ret = file_write_control(AT_FDCWD, "/proc/self/setgroups", "deny") ?:
@@ -49,20 +54,23 @@ static int map_identity(const struct identity *identity, struct sbx_error *err)
 	return ret ? host_user_namespace_error(ret, err) : 0;
 }
 
+static int make_overlay(struct child *child, struct sbx_error *err)
+{
+	if (!(child->spec->header->flags & SPEC_OVERLAY))
+		return 0;
+	child->overlay_fd = child->site->user_namespace
+				    ? overlay_make(child->spec, err)
+				    : overlay_make_for(child->identity, child->spec, err);
+	return child->overlay_fd < 0 ? child->overlay_fd : 0;
+}
+
 /* Keeps what mounts and the network take, but nothing that overrides a file's mode. */
 static int become_caller(struct child *child, struct sbx_error *err)
 {
 	static const cap_value_t kept[] = { CAP_SYS_ADMIN, CAP_NET_ADMIN, CAP_SETPCAP,
 					    CAP_NET_BIND_SERVICE };
-	int ret;
+	int ret = child->site->user_namespace ? 0 : shed_keyring() ?: shed_identity(child->identity);
 
-	if (child->site->user_namespace) {
-		ret = map_identity(child->identity, err);
-		if (ret)
-			return ret;
-	} else {
-		ret = shed_keyring() ?: shed_identity(child->identity);
-	}
 	/* Until the exec, this process holds a copy of the agent's memory. */
 	if (!ret && prctl(PR_SET_DUMPABLE, 0))
 		ret = -errno;
@@ -77,6 +85,7 @@ static int build_mounts(struct child *child, struct sbx_error *err)
 		.spec = child->spec,
 		.sealed = site->host.landlock_abi,
 		.root_owned = !site->user_namespace,
+		.overlay_fd = child->overlay_fd,
 		.agent_state = site->state_path,
 		.agent_socket = site->socket_path,
 	};
@@ -159,8 +168,8 @@ static int exec_worker(struct child *child, struct sbx_error *err)
 static __attribute__((noreturn)) void confine(struct child *child)
 {
 	static int (*const steps[])(struct child *, struct sbx_error *) = {
-		keep_own_descriptors, become_caller,   build_mounts,  open_queues,
-		build_network,	      drop_privileges, report_mounts, exec_worker,
+		keep_own_descriptors, map_identity,  make_overlay,    become_caller, build_mounts,
+		open_queues,	      build_network, drop_privileges, report_mounts, exec_worker,
 	};
 	struct sbx_error err;
 
@@ -184,7 +193,9 @@ int spawn_worker(const struct site *site, const struct identity *identity, const
 		 const struct cgroup_box *box, int door_fd, struct spawned *out,
 		 struct sbx_error *err)
 {
-	struct child child = { .site = site, .identity = identity, .spec = spec };
+	struct child child = {
+		.site = site, .identity = identity, .spec = spec, .overlay_fd = -EINVAL
+	};
 	uint64_t flags = CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC |
 			 (spec->header->flags & SPEC_HOST_NET ? 0 : CLONE_NEWNET) |
 			 (site->user_namespace ? CLONE_NEWUSER : 0);

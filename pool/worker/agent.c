@@ -18,6 +18,7 @@ static void on_closed(void *owner)
 	struct worker *worker = owner;
 
 	channel_free(take_ptr(&worker->control));
+	worker->heard = false;
 	worker->orphaned = true;
 	if (!worker->door || event_add(worker->door, NULL))
 		worker->keep = false;
@@ -34,32 +35,40 @@ static const struct channel_handlers handlers = { on_message, on_closed, on_drai
 
 /*
  * The door lies in the agent's state, which no command sees. A caller from inside would have a
- * process ID here. One that has hung up only wanted to know whether the worker lives.
+ * process ID here. News waits for "adopt", since an agent also knocks just to see who lives.
  */
 static void on_knock(int door_fd, short what, void *context)
 {
 	auto_close int fd = accept4(door_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 	struct ucred peer = { .pid = 1 };
 	struct worker *worker = context;
-	char byte;
 
 	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) });
-	if (peer.pid || !recv(fd, &byte, 1, MSG_PEEK))
+	if (peer.pid)
 		return;
 	worker->control = channel_new(worker->loop, fd, &handlers, worker);
 	if (!worker->control)
 		return;
 	take_fd(&fd);
 	event_del(worker->door);
+}
+
+int agent_serve_adopt(void *owner, struct message *request, struct sbx_error *err)
+{
+	struct worker *worker = owner;
+
+	worker->heard = true;
 	news_flush(worker);
+	return 0;
 }
 
 int agent_listen(struct worker *worker, const struct route *routes, struct sbx_error *err)
 {
 	worker->agent_routes = routes;
+	worker->heard = true;
 	if (wire_accepts(WORKER_FD_DOOR))
-		worker->door = event_new(worker->loop, WORKER_FD_DOOR, EV_READ | EV_PERSIST, on_knock,
-					 worker);
+		worker->door = event_new(worker->loop, WORKER_FD_DOOR, EV_READ | EV_PERSIST,
+					 on_knock, worker);
 	worker->control = channel_new(worker->loop, WORKER_FD_CONTROL, &handlers, worker);
 	return worker->control ? 0 : error_memory(err);
 }

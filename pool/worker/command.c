@@ -9,6 +9,7 @@
 #include <utlist.h>
 
 #include "base/system.h"
+#include "pool/worker/freeze.h"
 #include "pool/worker/news.h"
 
 #define COMMANDS_MAX 256
@@ -210,8 +211,10 @@ static int fork_command(struct command *command, const struct launch *launch, bo
 	command->started_us = clock_now_us();
 	/* Another process could stop the child before its exec, and a timer could not fire
 	 * meanwhile. */
-	command->pid =
-		launch_start(worker, &command->leaf, launch, notes[1], !timed && !has_children());
+	command->pid = launch_start(worker, &command->leaf, launch, notes[1],
+				    !timed && !worker->freezers && !has_children());
+	if (command->pid > 0)
+		freeze_newcomer(worker, command->pid);
 	close(notes[1]);
 	return command->pid < 0 ? command->pid : 0;
 }

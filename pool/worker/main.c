@@ -144,6 +144,7 @@ static int serve_connect(void *owner, struct message *request, struct sbx_error 
 
 static const struct route routes[] = {
 	{ "connect", "keep:b lifetime_ms:n", serve_connect },
+	{ "adopt", "", agent_serve_adopt },
 	{ "reset", "", serve_reset },
 	{ "ping", "", serve_ping },
 	{ "proxy", "", proxy_serve_new },
@@ -173,7 +174,8 @@ static int start_loop(struct worker *worker, struct sbx_error *err)
 	signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
 	worker->loop = event_base_new();
 	if (worker->loop && signal_fd >= 0)
-		children = event_new(worker->loop, signal_fd, EV_READ | EV_PERSIST, on_child, worker);
+		children =
+			event_new(worker->loop, signal_fd, EV_READ | EV_PERSIST, on_child, worker);
 	if (!children || event_add(children, NULL) || agent_listen(worker, routes, err))
 		return error_system(err, errno, "cannot start the worker's loop");
 	if (worker->spec.header->flags & SPEC_PROXY)

@@ -7,7 +7,7 @@
 
 static bool can_send(const struct worker *worker)
 {
-	return worker->control && !channel_is_busy(worker->control);
+	return worker->heard && !channel_is_busy(worker->control);
 }
 
 static size_t backlog_size(const struct worker *worker)

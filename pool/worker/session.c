@@ -8,6 +8,7 @@
 #include "pool/worker/drain.h"
 #include "pool/worker/exec.h"
 #include "pool/worker/files/serve.h"
+#include "pool/worker/freeze.h"
 #include "pool/worker/job.h"
 #include "pool/worker/usage.h"
 
@@ -43,7 +44,7 @@ static void on_stopped(struct command *command)
 	struct session *session = command->owner;
 
 	/* A sandbox could stop and continue faster than its client reads. */
-	if (!channel_is_busy(session->channel))
+	if (!channel_is_busy(session->channel) && !session->worker->freezers)
 		channel_send(session->channel, message_reply(session->waiting, "stopped"));
 }
 
@@ -156,6 +157,8 @@ static const struct route routes[] = {
 	{ "mkdir", FILES_SHAPE "path:s! recursive:b", files_serve },
 	{ "remove", FILES_SHAPE "path:s! recursive:b", files_serve },
 	{ "rename", FILES_SHAPE "from:s! to:s!", files_serve },
+	{ "freeze", "", freeze_serve },
+	{ "folder", "path:s!", freeze_serve_folder },
 	{ "usage", "", usage_serve },
 	{ "get_env", "name:s! env:a", serve_get_env },
 	{ "ping", "", serve_ping },
@@ -208,6 +211,7 @@ void session_close(struct session *session)
 {
 	if (session->command)
 		command_abandon(session->command);
+	freeze_let_go(session);
 	json_object_put(session->waiting);
 	json_object_put(session->watching);
 	channel_free(session->channel);

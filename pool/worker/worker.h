@@ -18,10 +18,11 @@ struct worker {
 	struct leaves leaves;
 	struct baseline baseline;
 	struct channel *control; /* NULL while there is no agent */
+	bool heard;		 /* an agent is at its other end */
 	const struct route *agent_routes;
 	struct event *door; /* NULL if no other agent will come */
 	struct event *expiry;
-	bool orphaned; /* its first agent has gone, so it serves no other job */
+	bool orphaned;		     /* its first agent has gone, so it serves no other job */
 	struct json_object *backlog; /* of news.h */
 	uint64_t lost;
 	struct proxy proxy;
@@ -37,6 +38,7 @@ struct worker {
 	bool keep;		/* a created sandbox, which lives on without clients */
 	bool tainted;		/* a command timed out */
 	bool spent;		/* its proxy has served a job, or was replaced */
+	unsigned int freezers;	/* sessions that hold it still */
 	bool resetting;
 	bool last_ran; /* a command was started that ends all others */
 	uint64_t alert_until_us;
@@ -51,6 +53,8 @@ struct session {
 	struct json_object *waiting; /* the request that is answered when a command or job ends */
 	uint64_t awaited_job;
 	struct json_object *watching;
+	struct event *freezer; /* while it holds the sandbox still */
+	uint64_t freeze_by_us;
 	struct session *prev, *next;
 };
 

@@ -113,10 +113,10 @@ static int open_enforcer(struct agent *agent, struct sbx_error *err)
 /* docs/operating.md says what each is for. */
 static int shed_privileges(const struct agent *agent, struct sbx_error *err)
 {
-	static const cap_value_t needed[] = { CAP_SYS_ADMIN, CAP_NET_ADMIN,    CAP_NET_BIND_SERVICE,
-					      CAP_SETUID,    CAP_SETGID,       CAP_SETPCAP,
-					      CAP_CHOWN,     CAP_DAC_OVERRIDE, CAP_KILL,
-					      CAP_SYS_PTRACE };
+	static const cap_value_t needed[] = { CAP_SYS_ADMIN, CAP_NET_ADMIN, CAP_NET_BIND_SERVICE,
+					      CAP_SETUID,    CAP_SETGID,    CAP_SETPCAP,
+					      CAP_SETFCAP,   CAP_CHOWN,	    CAP_DAC_OVERRIDE,
+					      CAP_KILL,	     CAP_SYS_PTRACE };
 	cap_value_t kept[ARRAY_SIZE(needed)];
 	int count = 0, ret;
 

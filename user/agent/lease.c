@@ -177,6 +177,7 @@ void lease_resume(struct agent *agent, struct member *member, bool alive)
 int lease_begin(struct peer *peer, struct member *member, struct sbx_error *err)
 {
 	auto_cleanup(close_pair) int ends[2] = { -1, -1 };
+	const char *wanted = field_text(peer->waiting, "sandbox");
 	struct tenancy *tenancy = &member->tenancy;
 	struct agent *agent = peer->agent;
 	struct json_object *reply;
@@ -187,7 +188,13 @@ int lease_begin(struct peer *peer, struct member *member, struct sbx_error *err)
 				     .loaded = field_number(peer->waiting, "revision"),
 				     .began_us = clock_now_us(),
 				     .lifetime_ms = field_number(peer->waiting, "lifetime_ms") };
-	ret = member_open_line(member, ends) ?: choose_id(agent, tenancy->sandbox);
+	if (wanted && (strlen(wanted) != SANDBOX_ID_SIZE ||
+		       wanted[strspn(wanted, "0123456789abcdef")] || find(agent, wanted)))
+		return error_set(err, SBX_ERR_INVALID, "the ID \"%.64s\" is malformed or in use",
+				 wanted);
+	if (wanted)
+		memcpy(tenancy->sandbox, wanted, SANDBOX_ID_SIZE);
+	ret = member_open_line(member, ends) ?: wanted ? 0 : choose_id(agent, tenancy->sandbox);
 	if (ret)
 		return error_system(err, ret, "cannot lease the sandbox");
 	/* A created sandbox must outlive the agent from the moment that its ID is known. */

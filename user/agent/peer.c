@@ -38,7 +38,7 @@ static int serve_open(void *owner, struct message *request, struct sbx_error *er
 
 /* Whoever was admitted may ask all of these. Each is limited to what belongs to the caller. */
 static const struct route routes[] = {
-	{ "acquire", BUCKET_SHAPE "keep:b lifetime_ms:n", claims_serve_acquire },
+	{ "acquire", BUCKET_SHAPE "keep:b lifetime_ms:n sandbox:s", claims_serve_acquire },
 	{ "release", "sandbox:s! dirty:b", lease_serve_release },
 	{ "collect", "sandbox:s! leaf:n!", lease_serve_collect },
 	{ "attach", "sandbox:s!", lease_serve_attach },

@@ -7,7 +7,7 @@
 #include "base/system.h"
 #include "pool/share.h"
 
-#define PLAIN_FLAGS (SPEC_HOST_NET | SPEC_PROXY | SPEC_LISTENS)
+#define PLAIN_FLAGS (SPEC_HOST_NET | SPEC_PROXY | SPEC_LISTENS | SPEC_OVERLAY)
 #define KIND(kind) (1U << (kind))
 
 /* Even root changes only its own. A null WORKSPACE stands for any. */
@@ -44,11 +44,19 @@ static const struct step *next_of(const struct spec *spec, const struct step *st
 	return step;
 }
 
+/* In an overlay, the old step does not say which file it means. */
+static bool is_same(const struct step *old, const struct step *new)
+{
+	return old->kind == new->kind && old->flags == new->flags &&
+	       !strcmp(old->path, new->path) &&
+	       (!old->device || (old->device == new->device && old->inode == new->inode));
+}
+
 static bool steps_differ(const struct spec *old, const struct spec *new, unsigned int kinds)
 {
 	const struct step *a = next_of(old, NULL, kinds), *b = next_of(new, NULL, kinds);
 
-	while (a && b && a->size == b->size && !memcmp(a, b, a->size)) {
+	while (a && b && is_same(a, b)) {
 		a = next_of(old, a, kinds);
 		b = next_of(new, b, kinds);
 	}
@@ -59,7 +67,8 @@ static bool steps_differ(const struct spec *old, const struct spec *new, unsigne
 static bool find_fixed(const struct spec *old, const struct spec *new, const char **fixed)
 {
 	uint32_t flags = old->header->flags ^ new->header->flags;
-	bool steps = steps_differ(old, new, ~KIND(STEP_FORWARD));
+	bool steps = steps_differ(old, new,
+				  ~(KIND(STEP_FORWARD) | KIND(STEP_OVERLAY) | KIND(STEP_LAYER)));
 	bool has_table = new->header->table_size;
 
 	if (memcmp(&old->header->limits, &new->header->limits, sizeof(struct spec_limits)) != 0)

@@ -185,20 +185,47 @@ int plan_check(const struct plan *plan, struct sbx_error *err)
 	return 0;
 }
 
-int plan_encode(const struct plan *plan, const char *profile, struct buffer *spec,
-		struct sbx_error *err)
+/* The files in an overlay are not the ones that the planner saw, though they look the same. */
+static void add_steps_in_overlay(struct buffer *steps, const struct plan *plan, const char *layer)
+{
+	const struct policy *policy = plan->policy;
+	struct view_stat st = { 0 };
+
+	for (size_t at = 0; at < plan->steps.size;) {
+		const struct step *step = (const struct step *)(plan->steps.data + at);
+		struct step head = *step;
+
+		if (step->kind <= STEP_GRANT && path_is_within(step->path, policy->workspace))
+			head.device = head.inode = 0;
+		spec_add_step(steps, &head, step->path);
+		at += step->size;
+	}
+	view_lstat(policy->view, policy->workspace, &st);
+	spec_add_step(steps, &(struct step){ STEP_OVERLAY, 0, 0, st.device, st.inode },
+		      policy->workspace);
+	spec_add_step(steps, &(struct step){ STEP_LAYER }, layer);
+}
+
+int plan_encode(const struct plan *plan, const char *profile, const char *layer,
+		struct buffer *spec, struct sbx_error *err)
 {
 	/* Without a table nothing is reported, so audit mode enforces. */
 	auto_json struct json_object *rules = policy_network(
 		plan->policy, plan->needs_table && plan->policy->flags & SBX_TABLE_AUDIT);
 	auto_buffer struct buffer network = { 0 };
 	auto_buffer struct buffer table = { 0 };
+	auto_buffer struct buffer steps = { 0 };
+	struct spec_header header = plan->header;
 	int ret = plan->needs_table ? policy_compile(plan->policy, &table, err) : 0;
 
 	if (ret)
 		return ret;
 	buffer_add_text(&network, json_text(rules) ?: "");
-	spec_encode(spec, plan->header, &plan->steps, &table, &network, profile);
+	if (layer) {
+		header.flags |= SPEC_OVERLAY;
+		add_steps_in_overlay(&steps, plan, layer);
+	}
+	spec_encode(spec, header, layer ? &steps : &plan->steps, &table, &network, profile);
 	return spec->failed ? error_memory(err) : 0;
 }
 

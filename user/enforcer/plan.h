@@ -32,8 +32,9 @@ struct plan {
 int plan_make(struct plan *plan, struct sbx_error *err);
 /* Fails if a shortfall forbids running. */
 int plan_check(const struct plan *plan, struct sbx_error *err);
-int plan_encode(const struct plan *plan, const char *profile, struct buffer *spec,
-		struct sbx_error *err);
+/* LAYER, unless it is NULL, is the canonical path of a STEP_LAYER to lay over the workspace. */
+int plan_encode(const struct plan *plan, const char *profile, const char *layer,
+		struct buffer *spec, struct sbx_error *err);
 void plan_done(struct plan *plan);
 const struct shortfall *plan_find_shortfall(const struct plan *plan, const char *rule);
 /* A limit as a shortfall names it, such as "limits.memory". */

@@ -149,7 +149,7 @@ static int send_with_spec(const struct resolution *resolution, struct line *line
 {
 	auto_buffer struct buffer spec = { 0 };
 	auto_close int fd = -1;
-	int ret = plan_encode(&resolution->plan, resolution->profile->text, &spec, err);
+	int ret = plan_encode(&resolution->plan, resolution->profile->text, NULL, &spec, err);
 
 	if (ret)
 		return ret;

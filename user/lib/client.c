@@ -61,14 +61,33 @@ static int dial_error(const char *path, int errnum, struct sbx_error *err)
 	return ret;
 }
 
+#define AGENT_VARIABLES 5
+
+/* The caller's other variables may hold secrets, of which no agent needs a copy. */
+static void choose_variables(char *env[AGENT_VARIABLES + 1])
+{
+	static const char *const names[AGENT_VARIABLES] = { "HOME", "XDG_STATE_HOME", "SBX_CONFIG",
+							    "SBX_DEBUG", "LD_LIBRARY_PATH" };
+
+	for (size_t i = 0; i < AGENT_VARIABLES; i++) {
+		char *value = secure_getenv(names[i]);
+
+		if (value)
+			*env++ = value - strlen(names[i]) - 1;
+	}
+	*env = NULL;
+}
+
 /* In a session of its own, so that the terminal's signals reach the command through the client. */
 static int spawn_agent(const char *program, const char *enforcer, int fd, pid_t *pid)
 {
 	char *argv[] = { "sbxd", "--private", "--enforcer", (char *)enforcer, NULL };
+	char *env[AGENT_VARIABLES + 1];
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;
 	int ret;
 
+	choose_variables(env);
 	posix_spawnattr_init(&attributes);
 	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
 	posix_spawn_file_actions_init(&actions);
@@ -78,7 +97,7 @@ static int spawn_agent(const char *program, const char *enforcer, int fd, pid_t 
 	ret = ret ?: posix_spawn_file_actions_adddup2(&actions, 0, 1);
 	if (!ret && !getenv("SBX_DEBUG"))
 		ret = posix_spawn_file_actions_adddup2(&actions, 0, 2);
-	ret = ret ?: posix_spawn(pid, program, &actions, &attributes, argv, environ);
+	ret = ret ?: posix_spawn(pid, program, &actions, &attributes, argv, env);
 	posix_spawn_file_actions_destroy(&actions);
 	posix_spawnattr_destroy(&attributes);
 	return -ret;
@@ -167,10 +186,12 @@ static int redial(struct link *link, struct sbx_error *err)
 	int ret;
 
 	if (fd < 0)
-		return error_set(err, SBX_ERR_UNAVAILABLE, "the agent has ended, and no other serves %s", client->socket);
+		return error_set(err, SBX_ERR_UNAVAILABLE,
+				 "the agent has ended, and no other serves %s", client->socket);
 	ret = greet(&next, fd, client->host.enforcer, err);
 	if (!ret && memcmp(&next.host, &client->host, sizeof(next.host)) != 0)
-		return error_set(err, SBX_ERR_UNAVAILABLE, "the agent was replaced by one that holds other rules");
+		return error_set(err, SBX_ERR_UNAVAILABLE,
+				 "the agent was replaced by one that holds other rules");
 	return ret ?: take_fd(&next.agent.first.wire.fd);
 }
 

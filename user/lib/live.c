@@ -29,11 +29,12 @@ static int make_spec(struct sbx_client *client, const char *name, const char *wo
 	if (ret)
 		return ret;
 	if (strcmp(policy->workspace, workspace) != 0)
-		return error_set(err, SBX_ERR_INVALID, "it is now a symlink to %s", policy->workspace);
+		return error_set(err, SBX_ERR_INVALID, "it is now a symlink to %s",
+				 policy->workspace);
 	plan = (struct plan){ &client->host, policy, flags & SBX_POLICY_BEST_EFFORT };
 	ret = plan_make(&plan, err) ?: plan_check(&plan, err);
 	ret = ret ?: profile_from_plan(&plan, &profile, err);
-	ret = ret ?: plan_encode(&plan, profile->text, &spec, err);
+	ret = ret ?: plan_encode(&plan, profile->text, NULL, &spec, err);
 	profile_put(profile);
 	if (ret)
 		return ret;
@@ -86,7 +87,8 @@ static void reload_in(struct sbx_client *client, const char *name, const char *w
 		json_object_array_add(all, failure);
 	} else {
 		for (size_t i = 0; i < json_object_array_length(outcomes); i++)
-			json_object_array_add(all, json_object_get(json_object_array_get_idx(outcomes, i)));
+			json_object_array_add(
+				all, json_object_get(json_object_array_get_idx(outcomes, i)));
 	}
 	for (size_t i = first; i < json_object_array_length(all); i++)
 		field_set_escaped(json_object_array_get_idx(all, i), "workspace", workspace);
@@ -100,7 +102,9 @@ int sbx_policy_reload(struct sbx_client *client, const char *name, uint64_t flag
 	int ret = all ? options_check_flags(flags, SBX_POLICY_BEST_EFFORT, err) : error_memory(err);
 	char *text;
 
-	ret = ret ?: ask(client, about("reload_targets", name, NULL), -1, json_type_object, &workspaces, err);
+	ret = ret
+		      ?: ask(client, about("reload_targets", name, NULL), -1, json_type_object,
+			     &workspaces, err);
 	if (ret)
 		return ret;
 	json_object_object_foreach(workspaces, workspace, unused) {

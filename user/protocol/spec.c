@@ -150,6 +150,15 @@ const struct step *spec_next_step(const struct spec *spec, const struct step *st
 	return next < (const char *)spec->table ? (const struct step *)next : NULL;
 }
 
+const struct step *spec_find_step(const struct spec *spec, enum step_kind kind)
+{
+	const struct step *step = NULL;
+
+	while ((step = spec_next_step(spec, step)) && step->kind != kind)
+		;
+	return step;
+}
+
 int step_open(const struct step *step, struct sbx_error *err)
 {
 	auto_close int fd = open_exact(AT_FDCWD, step->path);

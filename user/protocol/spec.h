@@ -24,7 +24,8 @@
 #define SPEC_ANY_PORT (1U << 3)	  /* connections are not limited to STEP_PORT's */
 #define SPEC_PROXY (1U << 4)	  /* the private network leads to a proxy */
 #define SPEC_LISTENS (1U << 5)	  /* the proxy holds ports of the host */
-#define SPEC_FLAGS 0x3fU
+#define SPEC_OVERLAY (1U << 6)	  /* so it can have only one worker, which serves once */
+#define SPEC_FLAGS 0x7fU
 
 /* Zero means no limit. */
 struct spec_limits {
@@ -53,8 +54,13 @@ enum step_kind {
 	STEP_GRANT,   /* a Landlock rule; flags are SBX_RIGHT_* */
 	STEP_PORT,    /* a Landlock rule for the ports from `device` to `inode`; flags are PORT_* */
 	STEP_FORWARD, /* the same ports of the loopback lead to the proxy, unless FORWARD_NEVER */
+	STEP_OVERLAY, /* before all others, covers the folder with a copy-on-write view */
+	STEP_LAYER,   /* names the folder that holds its LAYER_UPPER, and an empty LAYER_WORK */
 	STEP_KINDS,
 };
+
+#define LAYER_UPPER "upper"
+#define LAYER_WORK "work"
 
 #define SHOW_WRITABLE (1U << 0)
 #define SHOW_NOEXEC (1U << 1)
@@ -101,6 +107,8 @@ int spec_read(struct spec *spec, int fd, struct sbx_error *err);
 void spec_done(struct spec *spec);
 /* The step after STEP, the first for NULL, and NULL after the last. */
 const struct step *spec_next_step(const struct spec *spec, const struct step *step);
+/* The first of that kind, or NULL. */
+const struct step *spec_find_step(const struct spec *spec, enum step_kind kind);
 /* Opens the step's path with O_PATH, if it is still what the client saw. */
 int step_open(const struct step *step, struct sbx_error *err);
 
