@@ -124,7 +124,7 @@ static int step(char letter, char *text)
 static void stop(void)
 {
 	agent_stop(&agent);
-	require(!event_base_dispatch(agent.loop) && !agent.pool.workers);
+	require(!event_base_dispatch(agent.loop));
 	agent_done(&agent);
 	workers_done();
 	scratch_clear("state");

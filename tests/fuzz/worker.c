@@ -80,12 +80,6 @@ static void stop(void)
 	event_base_free(worker.loop);
 }
 
-/* Only "shutdown", which the dialogue holds back, may end the worker. */
-STAND_IN(void, _exit, int status)
-{
-	abort();
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const struct server server = {

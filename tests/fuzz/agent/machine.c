@@ -1,16 +1,20 @@
 // SPDX-License-Identifier: MIT
 #include "machine.h"
 
-#include "../dialogue/dialogue.h"
+#include <inttypes.h>
+
+#include "../dialogue/outside.h"
 #include "../support/fence.h"
 #include "agent/admit.h"
 #include "policy/table.h"
+#include "pool/shed.h"
 
 struct machine machine;
 
 int listener_bind(struct listener *listener, const char *path, const char *group,
 		  struct sbx_error *err)
 {
+	listener->path = "/socket";
 	return 0;
 }
 
@@ -34,17 +38,39 @@ int admit(int fd, bool any_user, struct identity *identity, struct sbx_error *er
 	return identity_copy(identity, &(struct identity){ machine.caller, group, &group, 1 });
 }
 
-int cgroup_tree_open(struct cgroup_tree *tree, struct sbx_error *err)
+int cgroup_tree_open(struct cgroup_tree *tree, const char *base, const char *name,
+		     struct sbx_error *err)
 {
 	return 0;
+}
+
+bool cgroup_tree_is_populated(const struct cgroup_tree *tree)
+{
+	return false;
+}
+
+bool cgroup_tree_purge(const struct cgroup_tree *tree,
+		       bool (*spare)(void *context, const char *name), void *context,
+		       int timeout_ms)
+{
+	return true;
+}
+
+void cgroup_random_name(char *name, size_t size, const char *prefix)
+{
+	snprintf(name, size, "%s%" PRIu64, prefix, machine.boxes);
+}
+
+void cgroup_box_find(const struct cgroup_tree *tree, const char *name, struct cgroup_box *box)
+{
 }
 
 void cgroup_tree_close(struct cgroup_tree *tree)
 {
 }
 
-int cgroup_box_make(struct cgroup_tree *tree, const struct spec_limits *limits, uid_t uid,
-		    struct cgroup_box *box, struct sbx_error *err)
+int cgroup_box_make(struct cgroup_tree *tree, const char *name, const struct spec_limits *limits,
+		    uid_t uid, struct cgroup_box *box, struct sbx_error *err)
 {
 	*box = (struct cgroup_box){ .worker_fd = -1, .jobs_fd = -1, .jobs_id = ++machine.boxes };
 	return 0;
@@ -55,6 +81,11 @@ void cgroup_box_kill(const struct cgroup_tree *tree, const struct cgroup_box *bo
 }
 
 int cgroup_box_remove(const struct cgroup_tree *tree, struct cgroup_box *box)
+{
+	return 0;
+}
+
+int shed_bounding_set(const cap_value_t *kept, int count)
 {
 	return 0;
 }
@@ -120,4 +151,10 @@ STAND_IN(ssize_t, getrandom, void *out, size_t size, unsigned int flags)
 	require(size == sizeof(number));
 	memcpy(out, &number, size);
 	return (ssize_t)size;
+}
+
+/* An input could not guess the real one. */
+STAND_IN(uint64_t, store_revision, const struct store *store, uid_t uid)
+{
+	return 2;
 }

@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "../dialogue/dialogue.h"
+#include "../dialogue/outside.h"
 #include "machine.h"
 #include "pool/sidecar.h"
 
@@ -140,8 +140,17 @@ void sidecars_free(struct member *member)
 
 STAND_IN(int, pidfd_send_signal, int pidfd, int number, siginfo_t *info, unsigned int flags)
 {
+	if (!number) {
+		errno = EBADF;
+		return -1;
+	}
 	require(!eventfd_write(pidfd, 1));
 	return 0;
+}
+
+STAND_IN(int, roster_make_door, int roster_fd, const char *name)
+{
+	return eventfd(0, 0);
 }
 
 STAND_IN(int, waitid, idtype_t type, id_t id, siginfo_t *info, int options)

@@ -9,12 +9,11 @@
 #include <sys/socket.h>
 
 #include "base/system.h"
+#include "outside.h"
 
 #define CONNECTIONS 4
 #define STEPS_MAX 200
 #define WATCHED_FDS 256
-
-static uint64_t now_us;
 
 struct dialogue {
 	const struct server *server;
@@ -185,7 +184,7 @@ static void expire(struct event_base *loop, unsigned long number)
 {
 	struct timer_search search = { number };
 
-	now_us += 1000000;
+	outside.now_us += 1000000;
 	if (event_base_foreach_event(loop, find_timer, &search))
 		event_active(search.found, EV_TIMEOUT, 0);
 }
@@ -248,27 +247,6 @@ static void probe(struct dialogue *dialogue)
 	require(dialogue->answered);
 }
 
-STAND_IN(uint64_t, clock_now_us, void)
-{
-	return ++now_us;
-}
-
-STAND_IN(int, fsync, int fd)
-{
-	return 0;
-}
-
-void real_channel_route(struct channel *channel, const struct route *routes,
-			struct message *request) __asm__("__real_channel_route");
-
-/* Serving "shutdown" would end the fuzzer. */
-STAND_IN(void, channel_route, struct channel *channel, const struct route *routes,
-	 struct message *request)
-{
-	if (!message_is(request, "shutdown"))
-		real_channel_route(channel, routes, request);
-}
-
 /* libevent complains of each descriptor that cannot be polled. */
 static void ignore_log(int severity, const char *text)
 {
@@ -278,9 +256,11 @@ void dialogue_play(const struct server *server, const uint8_t *data, size_t size
 {
 	auto_free char *text = input_text(data, size);
 	int descriptors = count_descriptors();
-	struct dialogue dialogue = { server, server->start() };
+	struct dialogue dialogue = { server };
 	char *rest = text;
 
+	outside.fuzzing = true;
+	dialogue.loop = server->start();
 	signal(SIGPIPE, SIG_IGN);
 	event_set_log_callback(ignore_log);
 	for (size_t i = 0; i < ARRAY_SIZE(dialogue.wires); i++)

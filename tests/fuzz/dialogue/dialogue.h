@@ -22,11 +22,6 @@
 #include "../support/target.h"
 #include "protocol/channel.h"
 
-/* Declares the stand-in for a function of outside.wrap, and begins its definition. */
-#define STAND_IN(type, name, ...)                                   \
-	type stand_in_##name(__VA_ARGS__) __asm__("__wrap_" #name); \
-	type stand_in_##name(__VA_ARGS__)
-
 struct server {
 	struct event_base *(*start)(void);
 	/* Takes FD. */

@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <sys/wait.h>
 
-#include "../dialogue/dialogue.h"
+#include "../dialogue/outside.h"
 #include "base/system.h"
 #include "pool/worker/files/operation.h"
 #include "pool/worker/launch.h"

@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: MIT
+#include "outside.h"
+
+#include <signal.h>
+#include <sys/time.h>
+
+#include "protocol/channel.h"
+
+#define REAL(name) extern typeof(name) real_##name __asm__("__real_" #name)
+REAL(channel_route);
+REAL(setitimer);
+REAL(sigaction);
+
+struct outside outside;
+
+STAND_IN(uint64_t, clock_now_us, void)
+{
+	return ++outside.now_us;
+}
+
+STAND_IN(int, fsync, int fd)
+{
+	return 0;
+}
+
+STAND_IN(pid_t, fork_into, uint64_t flags, int cgroup_fd, int *pidfd, const uint64_t key[2])
+{
+	return -EAGAIN;
+}
+
+STAND_IN(int, pidfd_open, pid_t pid, unsigned int flags)
+{
+	errno = ESRCH;
+	return -1;
+}
+
+/* Only "shutdown" may end a server, so that is held back. */
+STAND_IN(void, _exit, int status)
+{
+	abort();
+}
+
+STAND_IN(void, channel_route, struct channel *channel, const struct route *routes,
+	 struct message *request)
+{
+	if (!message_is(request, "shutdown"))
+		real_channel_route(channel, routes, request);
+}
+
+/* libFuzzer needs the alarm to find inputs that hang. */
+STAND_IN(int, setitimer, int which, const struct itimerval *value, struct itimerval *old)
+{
+	return outside.fuzzing ? 0 : real_setitimer(which, value, old);
+}
+
+STAND_IN(int, sigaction, int number, const struct sigaction *action, struct sigaction *old)
+{
+	return outside.fuzzing && number == SIGALRM ? 0 : real_sigaction(number, action, old);
+}
