@@ -14,6 +14,7 @@ from support import host  # noqa: E402
 from support.agent import Agent  # noqa: E402
 from support.client import Client  # noqa: E402
 from support.mocks import Listeners  # noqa: E402
+from support.proxied import Site  # noqa: E402
 from support.tap import Tap  # noqa: E402
 from support.terminal import Terminal  # noqa: E402
 
@@ -61,10 +62,16 @@ def prefix(scratch):
 
 
 @pytest.fixture(scope="session")
-def agent(prefix, new_folder):
+def site(prefix, new_folder):
+    """The shared agent, and the mock resolver that its proxies ask."""
+    with contextlib.closing(Site(prefix, new_folder())) as shared:
+        yield shared
+
+
+@pytest.fixture(scope="session")
+def agent(site):
     """The shared agent, with the enforcer under test. Tests must leave it running."""
-    with contextlib.closing(Agent(prefix, new_folder())) as shared:
-        yield shared.start()
+    return site.agent
 
 
 @pytest.fixture

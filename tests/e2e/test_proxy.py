@@ -36,18 +36,6 @@ WAYS = {
 }
 
 
-@pytest.fixture(scope="module")
-def site(prefix, new_folder):
-    with contextlib.closing(Site(prefix, new_folder())) as made:
-        yield made
-
-
-@pytest.fixture
-def sbx(site, new_client):
-    site.resolver.asked.clear()
-    return new_client(site.agent)
-
-
 @pytest.fixture
 def lone_user(site, new_client):
     return site.adopt(new_client(None, host.USER))
