@@ -51,6 +51,7 @@ _sbx_read_help() {
 			set -- "${BASH_REMATCH[3]}" "${BASH_REMATCH[2]}"
 			# The name of an enforcer is no policy's. A description may list the choices.
 			[[ $value != NAME ]] || value=WORD
+			line=${line%%;*} line=${line/ (the default)/}
 			if [[ $value && $line =~ $choices ]]; then
 				line=${line/ or /|}
 				value=${line//, /|}

@@ -110,6 +110,7 @@ def test_completion_follows_the_help_and_the_agent(installed, new_folder, closin
         "sbxctl nonsense ": set(),
         "sbxctl $(>made) ": set(),
         "sbxd --": options(installed / "bin/sbxd") | {"--help"},
+        "sbxd --enforcer ": {"auto", "bpf", "landlock"},
         "sbxd --config fi": {"file.json"},
     }
     offers = output(
