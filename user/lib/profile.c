@@ -31,6 +31,7 @@ static int profile_new(struct json_object *json, bool own, struct profile **out,
 		.timeout_ms = field_number(json, "timeout_ms"),
 		.output_limit = field_number(json, "output") ?: OUTPUT_DEFAULT,
 		.proxied = field_flag(json, "proxy"),
+		.tools = field_get(json, "tools", json_type_object),
 		.json = json,
 	};
 	if (!profile->text || !profile->workspace || !profile->env_pass || !profile->env_set ||
@@ -73,6 +74,8 @@ int profile_from_plan(const struct plan *plan, struct profile **out, struct sbx_
 	field_set_number(json, "timeout_ms", policy->limits[LIMIT_TIMEOUT_MS].value);
 	field_set_number(json, "output", policy->limits[LIMIT_OUTPUT].value);
 	field_set_flag(json, "proxy", policy->flags & SBX_TABLE_PROXY);
+	if (policy->tools)
+		field_set(json, "tools", json_tokener_parse(policy->tools));
 	if (strlen(json_text(json) ?: "") < SPEC_PROFILE_MAX)
 		return profile_new(json, true, out, err);
 	json_object_put(json);
@@ -88,8 +91,10 @@ int profile_from_text(const char *text, struct profile **out, struct sbx_error *
 void profile_set_owner(struct profile *profile, uid_t owner)
 {
 	profile->own = owner == geteuid();
-	if (!profile->own)
-		profile->env_pass[0] = NULL;
+	if (profile->own)
+		return;
+	profile->env_pass[0] = NULL;
+	profile->tools = NULL;
 }
 
 struct profile *profile_get(struct profile *profile)

@@ -22,8 +22,9 @@ struct profile {
 	const char **unenforced;
 	uint64_t timeout_ms;
 	uint64_t output_limit;
-	bool proxied;		  /* the sandbox reaches the network through sbx-proxy */
-	struct json_object *json; /* owns the strings */
+	bool proxied;		   /* the sandbox reaches the network through sbx-proxy */
+	struct json_object *tools; /* the section, for policy/tools.h; may be NULL */
+	struct json_object *json;  /* owns the strings */
 };
 
 int profile_from_plan(const struct plan *plan, struct profile **out, struct sbx_error *err);

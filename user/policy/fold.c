@@ -5,6 +5,7 @@
 #include "policy/layers.h"
 #include "policy/rule.h"
 #include "policy/schema.h"
+#include "policy/tools.h"
 #include "policy/view.h"
 
 struct folder {
@@ -88,6 +89,17 @@ static void fold_environment(struct folder *folder, const struct layer *layer)
 	}
 }
 
+static void fold_tools(struct folder *folder, const struct layer *layer)
+{
+	for (const struct jsonc_field *field = tools_fields + TOOLS_CAPS; field->key; field++) {
+		struct json_object *list = layer_get(layer, "tools", field->key);
+
+		for (size_t i = 0; !layer->preset && i < jsonc_count(list); i++)
+			append(folder, list_at(folder, "tools", field->key),
+			       json_object_get(jsonc_item(list, i)));
+	}
+}
+
 static void fold_rule(struct folder *folder, const struct written_rule *rule)
 {
 	const struct rule_info *info = &rule_infos[rule->kind];
@@ -120,6 +132,7 @@ static int fold(const struct layers *layers, struct buffer *text, struct sbx_err
 		if (!layer->preset && layer_get(layer, "exec", "allow"))
 			list_at(&folder, "exec", "allow");
 		fold_environment(&folder, layer);
+		fold_tools(&folder, layer);
 	}
 	json = json_object_to_json_string_ext(root, JSON_C_TO_STRING_PRETTY |
 							    JSON_C_TO_STRING_SPACED |

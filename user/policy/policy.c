@@ -33,6 +33,7 @@ void policy_free(struct policy *policy)
 	free((void *)policy->secrets);
 	free(policy->name);
 	free(policy->workspace);
+	free(policy->tools);
 	strings_free(policy->env_pass);
 	strings_free(policy->env_set);
 	if (policy->view)
@@ -96,6 +97,7 @@ void policy_digest(const struct policy *policy, uint8_t digest[POLICY_DIGEST_SIZ
 	}
 	hash_strings(&hash, policy->env_pass);
 	hash_strings(&hash, policy->env_set);
+	hash_string(&hash, policy->tools ?: "");
 	for (int kind = 0; kind < LIMIT_KINDS; kind++) {
 		hash_number(&hash, policy->limits[kind].value);
 		hash_number(&hash, policy->limits[kind].preset);

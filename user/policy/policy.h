@@ -84,6 +84,7 @@ struct policy {
 	char **env_set;	      /* null-terminated KEY=VALUE */
 	const char **secrets; /* null-terminated sources, which the rules own; may be NULL */
 	struct limit limits[LIMIT_KINDS];
+	char *tools;	   /* as tools.h describes it */
 	struct view *view; /* all that resolving saw of the file system */
 };
 
@@ -94,6 +95,8 @@ struct policy_request {
 	/* Fetches a loaded policy's text, or fails with SBX_ERR_NOT_FOUND. May be NULL. */
 	int (*fetch)(void *context, const char *name, struct buffer *text, struct sbx_error *err);
 	void *context;
+	const struct buffer
+		*protect; /* absolute paths to write-protect, each with its NUL; or NULL */
 };
 
 int policy_resolve(const struct policy_request *request, struct policy **out,

@@ -8,6 +8,7 @@
 #include "policy/net.h"
 #include "policy/pattern.h"
 #include "policy/route.h"
+#include "policy/tools.h"
 
 /* The kernel's own bounds. */
 #define PIDS_MAX (4 << 20)
@@ -282,6 +283,7 @@ const struct jsonc_field schema_policy[] = {
 	{ "net", JSONC_OBJECT, .fields = net_fields },
 	{ "env", JSONC_OBJECT, .fields = env_fields },
 	{ "limits", JSONC_OBJECT, .fields = schema_limits },
+	{ "tools", JSONC_OBJECT, .fields = tools_fields },
 	{ "$schema", JSONC_STRING },
 	{ 0 },
 };
