@@ -41,7 +41,7 @@ endef
 
 # Parts. Each program links only those that it needs.
 BASE := user/base/*.c user/protocol/message.c user/protocol/wire.c user/protocol/spec.c
-LIBRARY := $(BASE) user/lib/*.c user/policy/*.c user/audit/denial.c \
+LIBRARY := $(BASE) user/lib/*.c user/policy/*.c user/audit/denial.c pool/workspace/*.c \
 	$(addprefix user/enforcer/,explain.c floor.c host.c plan.c */plan.c landlock/points.c)
 AGENT := $(BASE) user/protocol/channel.c user/agent/*.c user/audit/*.c \
 	$(filter-out pool/filter-gen.c,$(wildcard pool/*.c)) \

@@ -86,6 +86,7 @@ struct sbx_policy_opts {
 	uint64_t flags;
 	const char *policy;    /* a file, a preset or a loaded policy; default "workspace" */
 	const char *workspace; /* default: the current directory */
+	const char *snapshot;  /* take the defaults of those two from this snapshot */
 };
 
 /*
@@ -119,6 +120,8 @@ struct sbx_sandbox_opts {
 	size_t size;
 	uint64_t ready_timeout_ms; /* for a place in the pool and the start; default 30 s */
 	uint64_t lifetime_ms;	   /* sbx_create() only; default: until it is destroyed */
+	const char *workspace;	   /* "direct" (the default), "overlay" or "worktree" */
+	const char *snapshot;	   /* start from it, in an overlay on the same folder */
 };
 
 /* Leases a sandbox, warm if the pool has one. It ends in sbx_release(), or with this process. */
@@ -135,7 +138,7 @@ const char *sbx_sandbox_id(const struct sbx_sandbox *sandbox);
 /* Has the worker destroyed at release instead of reset and used again. */
 void sbx_mark_dirty(struct sbx_sandbox *sandbox);
 void sbx_release(struct sbx_sandbox *sandbox);
-/* Returns once all of the sandbox's processes are gone. */
+/* Returns once all of the sandbox's processes are gone, and its workspace is released. */
 int sbx_destroy(struct sbx_client *client, const char *id, struct sbx_error *err);
 /* The caller's sandboxes with their usage, as `sbxctl ps --json` prints them. Free JSON. */
 int sbx_list(struct sbx_client *client, char **json, struct sbx_error *err);
@@ -151,6 +154,9 @@ int sbx_shutdown(struct sbx_sandbox *sandbox, struct sbx_error *err);
 /* Returns once COUNT workers are idle, or as many as the pool's caps allow. IDLE may be NULL. */
 int sbx_pool_warm(struct sbx_policy *policy, unsigned int count, unsigned int *idle,
 		  struct sbx_error *err);
+/* The same for sandboxes that start from SNAPSHOT, each with its copy made. */
+int sbx_pool_warm_from(struct sbx_policy *policy, const char *snapshot, unsigned int count,
+		       unsigned int *idle, struct sbx_error *err);
 /* As `sbxctl pool status --json` prints it. The caller frees JSON. */
 int sbx_pool_status(struct sbx_client *client, char **json, struct sbx_error *err);
 /* Destroys the caller's idle workers. DESTROYED may be NULL. */
@@ -224,6 +230,9 @@ struct sbx_result {
 	const char *const *unenforced;
 	const char *const *limits_hit; /* "memory", "pids", "cpu_time", "timeout" */
 	uint64_t denials_lost;
+	/* Set by sbx_finish(), or NULL. */
+	const char *workspace; /* JSON, as from sbx_workspace_release() */
+	const char *branch;    /* that holds a worktree's work */
 };
 
 /* As `sbxctl run --json` prints it, with or without the output. The caller frees it. */
@@ -280,6 +289,50 @@ void sbx_process_free(struct sbx_process *process);
 int sbx_pty_open(struct sbx_sandbox *sandbox, int *master, int *slave, struct sbx_error *err);
 /* Has the worker read and drop what processes still write to the terminal, so they can go on. */
 int sbx_pty_leave(struct sbx_sandbox *sandbox, int master, struct sbx_error *err);
+
+/*
+ * ---- Workspaces: what a sandbox changed in an overlay or a worktree ----
+ *
+ * A workspace has its sandbox's ID, and is kept after that has ended for as long as it holds work.
+ * CLIENT may be NULL: an agent is needed only while the sandbox runs, and then the one that started
+ * it is asked. JSON is what the sbxctl command of the same name prints. It may be NULL, and the
+ * caller frees it.
+ */
+
+/* Ends the sandbox, releases its workspace and notes that in RESULT. Release the handle still. */
+int sbx_finish(struct sbx_sandbox *sandbox, struct sbx_result *result, struct sbx_error *err);
+/* Like sbx_destroy(), with the report of `sbxctl destroy`. It is "null" for a direct workspace. */
+int sbx_workspace_release(struct sbx_client *client, const char *id, char **json,
+			  struct sbx_error *err);
+int sbx_workspace_list(char **json, struct sbx_error *err);
+int sbx_workspace_diff(struct sbx_client *client, const char *id, char **json,
+		       struct sbx_error *err);
+/* Writes the changes to FD as a patch. Its content is raw. */
+int sbx_workspace_patch(struct sbx_client *client, const char *id, int fd, struct sbx_error *err);
+/*
+ * Writes an overlay's changes to the folder itself, or finishes doing so. After a conflict, or a
+ * change that the policy forbids, nothing is written. A sandbox that runs is frozen meanwhile.
+ */
+int sbx_workspace_apply(struct sbx_client *client, const char *id, char **json,
+			struct sbx_error *err);
+/* Ends the sandbox if it runs, and drops its work. */
+int sbx_workspace_discard(struct sbx_client *client, const char *id, struct sbx_error *err);
+
+/* ---- Snapshots of an overlay's changes and the private temporary folders: files, not memory ----
+ */
+
+/* The caller frees SNAPSHOT, its name, and JSON. */
+int sbx_snapshot(struct sbx_sandbox *sandbox, char **snapshot, struct sbx_error *err);
+int sbx_snapshot_list(char **json, struct sbx_error *err);
+int sbx_snapshot_remove(const char *snapshot, struct sbx_error *err);
+/* Sets the caller's quota, unless BYTES is 0. JSON, which may be NULL, has it and what is used. */
+int sbx_snapshot_quota(uint64_t bytes, char **json, struct sbx_error *err);
+/* Starts a created sandbox anew from SNAPSHOT, under its ID. Its processes and handles end. */
+int sbx_restore(struct sbx_client *client, const char *id, const char *snapshot,
+		struct sbx_error *err);
+/* Creates a sandbox with the policy, and a copy of the files, of SANDBOX. OPTS gives the times. */
+int sbx_fork(struct sbx_sandbox *sandbox, const struct sbx_sandbox_opts *opts,
+	     struct sbx_sandbox **copy, struct sbx_error *err);
 
 /* ---- Feeds: records as they come, each one JSON object ---- */
 

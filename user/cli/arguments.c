@@ -17,6 +17,8 @@ static const struct {
 } known[OPTION_IDS] = {
 	[OPTION_POLICY] = { "policy", 'p', "NAME|FILE", "a preset, a loaded policy or a file" },
 	[OPTION_WORKSPACE] = { "directory", 'C', "DIR", "the workspace (default: this folder)" },
+	[OPTION_PROVIDER] = { "workspace", 0, "KIND", "direct (the default), overlay or worktree" },
+	[OPTION_FROM] = { "from", 0, "SOURCE", "what to start from; see below" },
 	[OPTION_ENV] = { "env", 'e', "KEY=VALUE", "set a variable; may be repeated" },
 	[OPTION_CWD] = { "cwd", 0, "DIR", "start there instead of in the workspace" },
 	[OPTION_TIMEOUT] = { "timeout", 0, "TIME", "give up after this long, such as 30s" },
@@ -38,6 +40,10 @@ static const struct {
 	[OPTION_LIVE] = { "live", 0, NULL, "change your running sandboxes too" },
 	[OPTION_SINCE] = { "since", 0, "WHEN", "from a time on, or for the last 10m, say" },
 	[OPTION_ALL] = { "all", 0, NULL, "also commands and policy loads" },
+	[OPTION_PATCH] = { "patch", 0, NULL, "show the changes themselves" },
+	[OPTION_TOOLS] = { "tools", 0, "FILE", "stdio MCP servers that the sandbox may call" },
+	[OPTION_WIDEN] = { "widen", 0, NULL,
+			   "also honour grants that the source ignores on Linux" },
 	[OPTION_SOCKET] = { "socket", 0, "PATH", "default: $SBX_SOCKET, or " DEFAULT_SOCKET },
 	[OPTION_ENFORCER] = { "enforcer", 0, "NAME", "auto (the default), bpf or landlock" },
 };
@@ -49,7 +55,7 @@ struct grammar {
 
 static bool takes(const struct command *command, int id)
 {
-	return (command->options | TAKES(SOCKET) | TAKES(ENFORCER)) & 1U << id;
+	return (command->options | TAKES(SOCKET) | TAKES(ENFORCER)) & UINT64_C(1) << id;
 }
 
 static int code_of(int id)

@@ -10,6 +10,8 @@
 enum option_id {
 	OPTION_POLICY,
 	OPTION_WORKSPACE,
+	OPTION_PROVIDER,
+	OPTION_FROM,
 	OPTION_ENV,
 	OPTION_CWD,
 	OPTION_TIMEOUT,
@@ -31,11 +33,15 @@ enum option_id {
 	OPTION_LIVE,
 	OPTION_SINCE,
 	OPTION_ALL,
+	OPTION_PATCH,
+	OPTION_TOOLS,
+	OPTION_WIDEN,
 	OPTION_SOCKET,
 	OPTION_ENFORCER,
 	OPTION_IDS,
 };
-#define TAKES(name) (1U << OPTION_##name)
+#define TAKES(name) (UINT64_C(1) << OPTION_##name)
+_Static_assert(OPTION_IDS <= 64, "a command's options are a mask");
 
 struct cli {
 	const char *options[OPTION_IDS]; /* NULL if absent, and "" for a flag that was given */
@@ -55,8 +61,8 @@ struct command {
 	const char *operands;
 	const char *summary;
 	int (*run)(struct cli *cli);
-	unsigned int options; /* TAKES(), besides --socket and --enforcer */
-	size_t least;	      /* operands */
+	uint64_t options; /* TAKES(), besides --socket and --enforcer */
+	size_t least;	  /* operands */
 	size_t most;
 	bool has_command;  /* options end at the first word after the operands */
 	int failure;	   /* the exit status where sbx itself fails; 0 means 1 */
@@ -66,11 +72,15 @@ struct command {
 /* Each table ends in an empty entry. */
 extern const struct command run_commands[], sandbox_commands[], job_commands[], policy_commands[],
 	inspect_commands[], audit_commands[], pool_commands[], doctor_commands[], fs_commands[],
-	http_commands[];
+	http_commands[], workspace_commands[], snapshot_commands[];
 
 /* fs.c */
 /* WORDS follow "fs". Moves the verb before the ID, and returns its command or NULL. */
 const struct command *fs_take_verb(char **words);
+
+/* workspace.c */
+/* Tells on stderr what became of a released workspace. REPORT is JSON, or NULL for nothing. */
+void cli_tell_workspace(const char *report);
 
 /* arguments.c */
 /* Returns 1 if help was asked for. ARGV starts after the command's name. */
