@@ -69,7 +69,8 @@ static bool rules_are_equal(const struct rule *a, const struct rule *b)
 /* Folding may reorder the rules, and leaves no file to protect. */
 NOT_GUIDING static void require_rules(const struct policy *of, const struct policy *in)
 {
-	for (const struct rule *rule = of->rules; rule < of->rules + of->rule_count; rule++) {
+	for (size_t number = 0; number < of->rule_count; number++) {
+		const struct rule *rule = &of->rules[number];
 		bool found = rule->preset && strstr(rule->text, IMPLIED_BY_FILE);
 
 		for (size_t i = 0; !found && i < in->rule_count; i++)
