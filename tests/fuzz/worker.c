@@ -21,6 +21,7 @@ static struct event_base *start(void)
 	static const struct spec_header header = { .limits.cpu_time_ms = 1000 };
 
 	worker = (struct worker){ .loop = event_base_new(), .spec.header = &header };
+	worker.leaves.jobs_fd = -1;
 	worker.null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
 	require(worker.loop && worker.null_fd >= 0);
 	return worker.loop;

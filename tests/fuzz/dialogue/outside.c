@@ -1,13 +1,17 @@
 // SPDX-License-Identifier: MIT
 #include "outside.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/time.h>
 
+#include "../support/fence.h"
+#include "base/file.h"
 #include "protocol/channel.h"
 
 #define REAL(name) extern typeof(name) real_##name __asm__("__real_" #name)
 REAL(channel_route);
+REAL(file_list);
 REAL(setitimer);
 REAL(sigaction);
 
@@ -32,6 +36,26 @@ STAND_IN(int, pidfd_open, pid_t pid, unsigned int flags)
 {
 	errno = ESRCH;
 	return -1;
+}
+
+/* A server sees one process, which is stopped. */
+STAND_IN(DIR *, file_list, int dir_fd, const char *path)
+{
+	static const char stat[] = "2 (a) b) T 1 2 2 0 -1 0 0 0 0 0 5 6 7 8 20 0 1 0 9 4096 1 0\n";
+	auto_free char *proc = NULL;
+	auto_free char *process = NULL;
+	DIR *listing;
+
+	if (strcmp(path, "/proc") != 0)
+		return real_file_list(dir_fd, path);
+	proc = scratch_path("proc");
+	process = scratch_path("proc/2");
+	require(!file_make_dirs(process, 0700));
+	listing = real_file_list(AT_FDCWD, proc);
+	require(listing);
+	if (faccessat(dirfd(listing), "2/stat", F_OK, 0))
+		require(!file_replace(dirfd(listing), "2/stat", stat, strlen(stat), 0600));
+	return listing;
 }
 
 /* Only "shutdown" may end a server, so that is held back. */

@@ -136,7 +136,8 @@ STAND_IN(int, kill, pid_t pid, int number)
 {
 	size_t target = abs(pid) - FIRST_PID;
 
-	require(pid == -1 ? number == SIGKILL : target < count);
+	require(pid == -1 ? number == SIGKILL || number == SIGSTOP || number == SIGCONT
+			  : target < count);
 	require(number >= 0 && number < NSIG);
 	for (size_t i = 0; i < count; i++)
 		if ((pid == -1 || i == target) && (number == SIGKILL || number == SIGTERM))
