@@ -7,6 +7,7 @@ const struct provider direct_provider = { .name = "direct" };
 
 static const struct provider *const providers[] = {
 	&direct_provider,
+	&worktree_provider,
 };
 
 int provider_find(const char *name, const struct provider **out, struct sbx_error *err)

@@ -97,6 +97,8 @@ struct policy_request {
 	void *context;
 	const struct buffer
 		*protect; /* absolute paths to write-protect, each with its NUL; or NULL */
+	/* The canonical folder of which the workspace is a copy, or NULL. Denies hold in both. */
+	const char *origin;
 };
 
 int policy_resolve(const struct policy_request *request, struct policy **out,

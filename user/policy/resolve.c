@@ -270,6 +270,7 @@ int policy_resolve(const struct policy_request *request, struct policy **out, st
 		resolver.view = policy->view = view_new();
 	if (!policy || !policy->view)
 		return error_memory(err);
+	resolver.origin = request->origin;
 	named.reference = named.reference ?: POLICY_DEFAULT;
 	ret = layers_load(&layers, &named, policy->view, err);
 	ret = ret ?: resolve_workspace(policy, request->workspace, err);

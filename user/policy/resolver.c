@@ -122,7 +122,7 @@ static int add_below(struct resolver *resolver, const struct target *target, con
 	return add_path(resolver, target, path, parsed->glob);
 }
 
-static int add_text(struct resolver *resolver, const struct target *target, const char *text)
+static int add_anchored(struct resolver *resolver, const struct target *target, const char *text)
 {
 	auto_parsed struct parsed_pattern parsed = { 0 };
 	const char *home, *other = NULL;
@@ -146,6 +146,61 @@ static int add_text(struct resolver *resolver, const struct target *target, cons
 	if (!ret && other && strcmp(other, home) != 0)
 		ret = add_below(resolver, target, other, &parsed);
 	return ret;
+}
+
+/* A copy of a subfolder comes with what is around it, so the two end in the same names. */
+static void cut_common_names(char *one, char *other)
+{
+	for (;;) {
+		char *a = strrchr(one, '/'), *b = strrchr(other, '/');
+
+		if (!a || !b || a == one || b == other || strcmp(a, b) != 0)
+			return;
+		*a = *b = '\0';
+	}
+}
+
+/* Gives the patterns from FIRST to END, where they lie in FROM, a twin at that place in TO. */
+static int add_twins(struct resolver *resolver, const struct target *target, size_t first,
+		     size_t end, const char *from, const char *to)
+{
+	auto_free char *source = strdup(from), *copy = strdup(to);
+	int ret = 0;
+
+	if (!source || !copy)
+		return error_memory(resolver->err);
+	cut_common_names(source, copy);
+	for (size_t i = first; !ret && i < end; i++) {
+		const struct pattern pattern = (*target->patterns)[i];
+		auto_free char *path = NULL;
+		const char *rest;
+
+		/* To deny the whole origin is to keep a sandbox to its copy. */
+		if (!path_is_within(pattern.prefix, source) ||
+		    (from == resolver->origin && !pattern.glob &&
+		     path_is_within(from, pattern.prefix)))
+			continue;
+		rest = pattern.prefix + strlen(source);
+		path = path_join(copy, rest + strspn(rest, "/"));
+		if (!path)
+			return error_memory(resolver->err);
+		path_normalise(path);
+		ret = add_path(resolver, target, path, pattern.glob);
+	}
+	return ret;
+}
+
+static int add_text(struct resolver *resolver, const struct target *target, const char *text)
+{
+	const char *workspace = resolver->policy->workspace, *origin = resolver->origin;
+	size_t first = *target->count, end;
+	int ret = add_anchored(resolver, target, text);
+
+	if (ret || !origin || (target->use != USE_DENY && target->use != USE_EXCEPT))
+		return ret;
+	end = *target->count;
+	return add_twins(resolver, target, first, end, workspace, origin)
+		       ?: add_twins(resolver, target, first, end, origin, workspace);
 }
 
 int resolver_note_writable(struct resolver *resolver, const char *text)

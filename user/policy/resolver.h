@@ -10,6 +10,7 @@ struct resolver {
 	struct policy *policy;
 	struct view *view;
 	struct sbx_error *err;
+	const char *origin; /* as in the request */
 	char *account_home;
 	bool account_asked;
 	/* All that the write grants could mean. No grant follows a symlink that these cover. */
