@@ -44,18 +44,23 @@ static unsigned int enable_controllers(int fd, unsigned int wanted)
 	return enabled;
 }
 
+/* Leaves no folder after a failure. */
 static int make_child(int parent_fd, const char *name, mode_t mode, uint64_t *id)
 {
 	auto_close int fd = -1;
 	struct stat st;
+	int ret;
 
 	if (mkdirat(parent_fd, name, mode) < 0)
 		return -errno;
 	fd = openat(parent_fd, name, FOLDER_FLAGS);
-	if (fd < 0 || fstat(fd, &st) < 0)
-		return -errno;
-	*id = st.st_ino;
-	return take_fd(&fd);
+	if (fd >= 0 && !fstat(fd, &st)) {
+		*id = st.st_ino;
+		return take_fd(&fd);
+	}
+	ret = -errno;
+	unlinkat(parent_fd, name, AT_REMOVEDIR);
+	return ret;
 }
 
 /* Removes only folders, which on cgroupfs succeeds only for cgroups without processes. */
@@ -330,6 +335,7 @@ int cgroup_box_make(struct cgroup_tree *tree, const char *name, const struct spe
 	ret = fd < 0 ? fd : fill_box(fd, tree->controllers, limits, uid, box);
 	if (!ret)
 		return 0;
+	close_fd(&fd);
 	cgroup_box_remove(tree, box);
 	return error_system(err, ret, "cannot set up the sandbox's cgroup and limits");
 }
@@ -370,10 +376,12 @@ void cgroup_box_kill(const struct cgroup_tree *tree, const struct cgroup_box *bo
 
 int cgroup_box_remove(const struct cgroup_tree *tree, struct cgroup_box *box)
 {
-	int ret = box->name[0] ? remove_tree(tree->fd, box->name) : 0;
+	int ret;
 
+	/* First, since listing the folders takes descriptors, which may have run out. */
 	close_fd(&box->worker_fd);
 	close_fd(&box->jobs_fd);
+	ret = box->name[0] ? remove_tree(tree->fd, box->name) : 0;
 	if (!ret)
 		box->name[0] = '\0';
 	return ret;

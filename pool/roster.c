@@ -9,6 +9,8 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <sbx_bpf.h>
+
 #include "base/file.h"
 #include "protocol/message.h"
 
@@ -29,6 +31,9 @@ static int open_door(int roster_fd, const char *name, bool make)
 
 	snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/%s" DOOR_SUFFIX,
 		 roster_fd, name);
+	/* It fails without privileges, where there are no BPF programs to see it. */
+	if (make && fd >= 0)
+		setsockopt(fd, SOL_SOCKET, SO_MARK, &(int){ SBX_AGENT_MARK }, sizeof(int));
 	if (fd < 0 || (make ? bind(fd, generic, sizeof(address)) || listen(fd, SOMAXCONN)
 			    : connect(fd, generic, sizeof(address))))
 		return -errno;
@@ -173,8 +178,8 @@ static bool visit_one(int roster_fd, const char *name,
 	char *text, *end;
 	bool whole;
 
-	if (strlen(name) >= ROSTER_NAME_SIZE || file_read(roster_fd, name, ENTRY_MAX, &spec.bytes) ||
-	    spec.bytes.size < TENANCY_SIZE)
+	if (strlen(name) >= ROSTER_NAME_SIZE ||
+	    file_read(roster_fd, name, ENTRY_MAX, &spec.bytes) || spec.bytes.size < TENANCY_SIZE)
 		return false;
 	text = spec.bytes.data;
 	end = strchr(text + TENANCY_SIZE, '\n');

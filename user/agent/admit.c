@@ -98,11 +98,19 @@ static bool is_on_own_network(int fd)
 	return own && network_of(fd) == own;
 }
 
+/* Each check takes a descriptor, and would blame the caller for the lack of one. */
+static int check_room(int fd)
+{
+	auto_close int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+
+	return copy < 0 ? -errno : 0;
+}
+
 int admit(int fd, bool any_user, struct identity *identity, struct sbx_error *err)
 {
 	const char *differs;
-	pid_t pid;
-	int ret = identity_of_peer(fd, identity, &pid);
+	pid_t pid = 0;
+	int ret = check_room(fd) ?: identity_of_peer(fd, identity, &pid);
 
 	if (ret)
 		return error_system(err, ret, "cannot identify the caller");

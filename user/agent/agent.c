@@ -16,12 +16,17 @@
 #include "base/system.h"
 #include "pool/shed.h"
 
+static void commit_denials(void *agent)
+{
+	history_commit(&((struct agent *)agent)->history);
+}
+
 bool agent_drain(struct agent *agent, bool all)
 {
-	const struct denial_sink sink = { lease_denied, lease_lost, agent };
+	const struct denial_sink sink = { lease_denied, lease_lost, commit_denials, agent };
 	bool complete = agent->enforcer->ops->drain(agent->enforcer, &sink, all);
 
-	history_commit(&agent->history);
+	commit_denials(agent);
 	return complete;
 }
 
@@ -51,7 +56,8 @@ static int open_site(struct agent *agent, struct sbx_error *err)
 	int ret = 0;
 
 	site_init(site);
-	agent->listener.fd = agent->listener.lock_fd = agent->pool.mounts_fd = -1;
+	agent->listener.fd = agent->listener.spare_fd = agent->listener.lock_fd = -1;
+	agent->pool.mounts_fd = -1;
 	if (!agent->private)
 		ret = listener_bind(&agent->listener, config->socket, config->group, err);
 	ret = ret ?: store_open(&agent->store, config->state_dir, !agent->private, err);

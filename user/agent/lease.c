@@ -206,6 +206,7 @@ int lease_begin(struct peer *peer, struct member *member, struct sbx_error *err)
 		return error_memory(err);
 	reply = message_reply(peer->waiting, "lease");
 	field_set_text(reply, "sandbox", tenancy->sandbox);
+	field_set_number(reply, "pid", member->pid);
 	if (tenancy->created) {
 		member_connect(member, ends[1]);
 		peer_finish(peer, reply, ends[0]);

@@ -6,7 +6,6 @@
 #include <libgen.h>
 #include <limits.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -18,10 +17,13 @@
 #include "base/system.h"
 #include "protocol/wire.h"
 
-/* Out of descriptors, a waiting connection would wake the loop without end. */
+/* A connection that cannot even be refused would wake the loop without end. */
 #define PAUSE_MS 50
 
-/* The lock, not the socket, says whether an agent lives: a killed one leaves its socket behind. */
+/*
+ * The lock, not the socket, says whether an agent lives: a killed one leaves its socket behind.
+ * Unlike flock(), this one does not pass to a child, which could outlive the agent with it.
+ */
 static int take_place(struct listener *listener, const char *path, struct sbx_error *err)
 {
 	auto_free char *folder = strdup(path);
@@ -38,7 +40,7 @@ static int take_place(struct listener *listener, const char *path, struct sbx_er
 			error_hint(err, "start sbxd as root, or give it a --socket of your own");
 		return ret;
 	}
-	if (flock(listener->lock_fd, LOCK_EX | LOCK_NB) < 0)
+	if (lockf(listener->lock_fd, F_TLOCK, 0) < 0)
 		return error_set(err, SBX_ERR_UNAVAILABLE, "another agent serves %s", path);
 	if (!lstat(path, &st) && S_ISSOCK(st.st_mode))
 		unlink(path);
@@ -82,20 +84,42 @@ static void on_pause_over(int fd, short what, void *context)
 	event_add(listener->event, NULL);
 }
 
+static void refuse(int fd, const struct sbx_error *err)
+{
+	wire_refuse(fd, err);
+	visitor_watch();
+	close(fd);
+}
+
+/* The spare descriptor makes room to tell a caller that there is none. */
+static bool refuse_for_lack_of_room(struct listener *listener, int errnum)
+{
+	struct sbx_error err;
+	int fd;
+
+	close_fd(&listener->spare_fd);
+	fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+	error_system(&err, errnum, "the agent cannot take a connection");
+	if (fd >= 0)
+		refuse(fd, &err);
+	listener->spare_fd = fcntl(listener->fd, F_DUPFD_CLOEXEC, 0);
+	return fd >= 0;
+}
+
 static void on_connection(int listening_fd, short what, void *context)
 {
 	struct listener *listener = context;
 	int fd = accept4(listening_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-	struct timeval pause = clock_interval(PAUSE_MS);
 	struct sbx_error err;
 
-	if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM)) {
+	if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM) &&
+	    !refuse_for_lack_of_room(listener, errno)) {
+		struct timeval pause = clock_interval(PAUSE_MS);
+
 		event_del(listener->event);
 		evtimer_add(listener->pause, &pause);
 	} else if (fd >= 0 && listener->accept(listener->context, fd, &err)) {
-		wire_refuse(fd, &err);
-		visitor_watch();
-		close(fd);
+		refuse(fd, &err);
 	}
 }
 
@@ -103,6 +127,7 @@ int listener_serve(struct listener *listener, struct event_base *loop,
 		   int (*accept)(void *context, int fd, struct sbx_error *err), void *context,
 		   struct sbx_error *err)
 {
+	listener->spare_fd = fcntl(listener->fd, F_DUPFD_CLOEXEC, 0);
 	listener->accept = accept;
 	listener->context = context;
 	listener->event =
@@ -122,6 +147,7 @@ void listener_close(struct listener *listener)
 	if (listener->path)
 		unlink(listener->path);
 	free(take_ptr(&listener->path));
+	close_fd(&listener->spare_fd);
 	close_fd(&listener->fd);
 	close_fd(&listener->lock_fd);
 }

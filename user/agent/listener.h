@@ -9,6 +9,7 @@
 
 struct listener {
 	int fd;
+	int spare_fd;
 	int lock_fd;
 	char *path; /* canonical */
 	struct event *event;

@@ -63,7 +63,7 @@ static void note_refusal(struct lease *lease, const struct message *message)
 	if (!texts.failed) {
 		denial.pid = host_pid(message);
 		denial.allowed = field_flag(message->json, "allowed");
-		denial.op = "connect";
+		denial.op = field_flag(message->json, "tool") ? "other" : "connect";
 		denial.comm = texts.data + comm;
 		denial.target = texts.data + target;
 		denial.rule = texts.data + rule;

@@ -33,6 +33,8 @@ struct denial_sink {
 	void (*denied)(void *context, const struct sbx_origin *origin, const struct denial *denial);
 	/* A leaf of 0 means that the command is not known. */
 	void (*lost)(void *context, const struct sbx_origin *origin, uint64_t count);
+	/* Until this has returned, the enforcer keeps them for the next agent. */
+	void (*commit)(void *context);
 	void *context;
 };
 
@@ -57,9 +59,11 @@ struct enforcer_ops {
 	int (*bind)(struct enforcer *enforcer, struct confinement *confinement,
 		    const dev_t devices[SBX_FS_COUNT], struct sbx_error *err);
 	/* In place of both, for a sandbox of an earlier agent. */
-	int (*adopt)(struct enforcer *enforcer, struct confinement *confinement, struct sbx_error *err);
+	int (*adopt)(struct enforcer *enforcer, struct confinement *confinement,
+		     struct sbx_error *err);
 	/* Changes what it can of a running sandbox's rules, in one step. */
-	int (*rebind)(struct enforcer *enforcer, struct confinement *confinement, const struct spec *spec, struct sbx_error *err);
+	int (*rebind)(struct enforcer *enforcer, struct confinement *confinement,
+		      const struct spec *spec, struct sbx_error *err);
 	/* Waits until no check uses the rules from before a rebind(). */
 	void (*settle)(struct enforcer *enforcer);
 	/* After settle() or the last adopt(), and a drain: frees what no sandbox uses any more. */

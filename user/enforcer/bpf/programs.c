@@ -84,6 +84,21 @@ static int choose_programs(struct sbx_bpf *skeleton, struct sbx_error *err)
 	return 0;
 }
 
+/* The skeleton attaches only the programs that need no target. Their links are pinned alike. */
+static int attach_to_cgroup(const struct bpf_object_skeleton *skeleton, int cgroup_fd)
+{
+	for (int i = 0; i < skeleton->prog_cnt; i++) {
+		const struct bpf_prog_skeleton *entry = &skeleton->progs[i];
+
+		if (strncmp(bpf_program__section_name(*entry->prog), "cgroup", 6) != 0)
+			continue;
+		*entry->link = bpf_program__attach_cgroup(*entry->prog, cgroup_fd);
+		if (!*entry->link)
+			return -errno;
+	}
+	return 0;
+}
+
 int programs_start(struct programs *programs, const struct enforcer_home *home,
 		   struct sbx_error *err)
 {
@@ -105,7 +120,7 @@ int programs_start(struct programs *programs, const struct enforcer_home *home,
 	ret = sbx_bpf__load(skeleton);
 	if (ret)
 		return refused(ret, err);
-	ret = sbx_bpf__attach(skeleton);
+	ret = sbx_bpf__attach(skeleton) ?: attach_to_cgroup(skeleton->skeleton, home->fd);
 	if (ret == -E2BIG)
 		return error_set(err, SBX_ERR_LIMIT, "too many agents have BPF programs attached");
 	if (ret)

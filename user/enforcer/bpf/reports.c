@@ -3,7 +3,8 @@
 
 #include <arpa/inet.h>
 #include <bpf/bpf.h>
-#include <bpf/libbpf.h>
+#include <poll.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -20,14 +21,12 @@
 struct reports {
 	const struct programs *programs;
 	const struct arena *arena;
-	struct ring_buffer *ring;
-	/* The ring's first two pages, which start with its consumer's and its producer's position.
-	 */
-	const volatile unsigned long *positions;
+	/* The ring's first page, then its second one, after which come its bytes twice over. */
+	atomic_ulong *consumed;
+	atomic_ulong *produced;
 	size_t page_size;
 	uint64_t loss_generation;
 	const struct denial_sink *sink;
-	int budget;
 };
 
 static const char *const fixed_rules[SBX_REASON_COUNT] = {
@@ -151,15 +150,32 @@ static void deliver(const struct reports *reports, const struct sbx_report *repo
 		     });
 }
 
-static int on_record(void *context, void *data, size_t size)
+/*
+ * Delivers up to a batch of what lies before END, and returns whether there was any. libbpf's
+ * reader frees each record at once, so that an agent that is killed would lose those in its hands.
+ */
+static bool read_batch(struct reports *reports, unsigned long end)
 {
-	const char *path_end = (const char *)data + size - sizeof(struct sbx_report);
-	const struct sbx_report *report = (const struct sbx_report *)path_end;
-	struct reports *reports = context;
+	const char *bytes = (const char *)reports->produced + reports->page_size;
+	unsigned long at = *reports->consumed;
 
-	deliver(reports, report, path_end - report->path_size);
-	/* An error stops libbpf after this record. */
-	return --reports->budget > 0 ? 0 : -EINTR;
+	for (int count = 0; count < BATCH && at != end; count++) {
+		const char *header = bytes + at % SBX_RING_BYTES;
+		uint32_t size = __atomic_load_n((const uint32_t *)header, __ATOMIC_ACQUIRE);
+		const struct sbx_report *report;
+
+		/* The programs discard no record, and each size is a multiple of 8. */
+		if (size & BPF_RINGBUF_BUSY_BIT)
+			break;
+		report = (const struct sbx_report *)(header + BPF_RINGBUF_HDR_SZ + size) - 1;
+		deliver(reports, report, (const char *)report - report->path_size);
+		at += BPF_RINGBUF_HDR_SZ + size;
+	}
+	if (at == *reports->consumed)
+		return false;
+	reports->sink->commit(reports->sink->context);
+	*reports->consumed = at;
+	return true;
 }
 
 /* The kernel's counts only grow while their sandbox lives, so nothing is lost to a race. */
@@ -174,6 +190,7 @@ static void note_count(struct reports *reports, const struct sbx_origin *origin,
 	if (count <= declared)
 		return;
 	reports->sink->lost(reports->sink->context, origin, count - declared);
+	reports->sink->commit(reports->sink->context);
 	bpf_map_update_elem(declared_fd, origin, &count, BPF_ANY);
 }
 
@@ -200,24 +217,24 @@ static void read_losses(struct reports *reports)
 
 bool reports_drain(struct reports *reports, const struct denial_sink *sink, bool all)
 {
-	unsigned long end = reports->positions[reports->page_size / sizeof(long)];
+	unsigned long end = *reports->produced;
 	uint64_t stuck_since_us = 0;
 
 	reports->sink = sink;
-	while ((long)(end - reports->positions[0]) > 0) {
-		reports->budget = BATCH;
-		ring_buffer__consume(reports->ring);
+	while (*reports->consumed != end) {
+		bool moved = read_batch(reports, end);
+
 		if (!all)
 			break;
-		if (reports->budget < BATCH)
+		if (moved)
 			continue;
 		stuck_since_us = stuck_since_us ?: clock_now_us();
 		if (clock_now_us() - stuck_since_us > CATCH_UP_US)
 			break;
-		ring_buffer__poll(reports->ring, 1);
+		poll(NULL, 0, 1);
 	}
 	read_losses(reports);
-	return (long)(end - reports->positions[0]) <= 0;
+	return *reports->consumed == end;
 }
 
 void reports_forget(struct reports *reports, uint64_t sandbox)
@@ -236,20 +253,36 @@ void reports_forget(struct reports *reports, uint64_t sandbox)
 	}
 }
 
+static size_t readable_size(const struct reports *reports)
+{
+	return reports->page_size + 2UL * SBX_RING_BYTES;
+}
+
+/* No worker may inherit it. */
+static void *map_ring(const struct reports *reports, size_t offset, size_t size, int protection)
+{
+	void *pages = mmap(NULL, size, protection, MAP_SHARED, reports->programs->events_fd,
+			   (off_t)offset);
+
+	if (pages == MAP_FAILED)
+		return NULL;
+	madvise(pages, size, MADV_DONTFORK);
+	return pages;
+}
+
 struct reports *reports_new(const struct programs *programs, const struct arena *arena)
 {
 	struct reports *reports = calloc(1, sizeof(*reports));
-	void *positions;
 
 	if (!reports)
 		return NULL;
 	/* The first drain reads the counts, which an earlier agent may have left. */
-	*reports = (struct reports){ programs, arena, .page_size = sysconf(_SC_PAGESIZE), .loss_generation = UINT64_MAX };
-	positions =
-		mmap(NULL, 2 * reports->page_size, PROT_READ, MAP_SHARED, programs->events_fd, 0);
-	reports->positions = positions == MAP_FAILED ? NULL : positions;
-	reports->ring = ring_buffer__new(programs->events_fd, on_record, reports, NULL);
-	if (reports->ring && reports->positions)
+	*reports = (struct reports){ programs, arena, .page_size = sysconf(_SC_PAGESIZE),
+				     .loss_generation = UINT64_MAX };
+	reports->consumed = map_ring(reports, 0, reports->page_size, PROT_READ | PROT_WRITE);
+	reports->produced =
+		map_ring(reports, reports->page_size, readable_size(reports), PROT_READ);
+	if (reports->consumed && reports->produced)
 		return reports;
 	reports_free(reports);
 	return NULL;
@@ -257,10 +290,9 @@ struct reports *reports_new(const struct programs *programs, const struct arena 
 
 void reports_free(struct reports *reports)
 {
-	if (!reports)
-		return;
-	ring_buffer__free(reports->ring);
-	if (reports->positions)
-		munmap((void *)reports->positions, 2 * reports->page_size);
+	if (reports && reports->consumed)
+		munmap(reports->consumed, reports->page_size);
+	if (reports && reports->produced)
+		munmap(reports->produced, readable_size(reports));
 	free(reports);
 }
