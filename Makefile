@@ -58,6 +58,7 @@ LIBRARY_LIBS := json-c nettle libelf
 SONAME := libsbx.so.0
 PROGRAMS := $(O)/bin/sbxd $(O)/bin/sbxctl $(addprefix $(O)/libexec/sbx/sbx-,worker proxy fetch)
 PRESETS := $(patsubst user/%,$(O)/share/sbx/%,$(wildcard user/presets/*.json))
+SCHEMA := $(O)/share/sbx/policy.schema.json
 LIBRARIES := $(O)/lib/libsbx.a $(O)/lib/$(SONAME) $(O)/lib/libsbx.so
 MANUALS := $(patsubst docs/man/%.md,$(O)/man/%,$(wildcard docs/man/*.md))
 UNITS := sbxd.service sbx-sandboxes.service
@@ -68,7 +69,7 @@ BENCHMARKS := $(call programs_in,tests/bench)
 
 .PHONY: all everything install uninstall deb demo demo-bpf test test-package stress bench fuzz \
 	fuzzers lint format clean FORCE
-all: $(PROGRAMS) $(PRESETS) $(LIBRARIES) $(MANUALS)
+all: $(PROGRAMS) $(PRESETS) $(SCHEMA) $(LIBRARIES) $(MANUALS)
 everything: all $(TESTS) $(BENCHMARKS)
 
 $(O)/obj/%.o: %.c
@@ -121,7 +122,7 @@ $(O)/bin/sbxd: $(call objects,$(AGENT))
 CLI_ARCHIVES = $(foreach flag,$(filter-out -lm -lpthread,$(call libs,--static --libs-only-l \
 	$(LIBRARY_LIBS))),$(shell $(CC) -print-file-name=$(flag:-l%=lib%.a)))
 CLI_SHARED = $(or $(SHARED_DEPS),$(filter-out /%,$(CLI_ARCHIVES)))
-$(O)/bin/sbxctl: $(call objects,user/cli/*.c $(LIBRARY))
+$(O)/bin/sbxctl: $(call objects,user/cli/*.c user/author/*.c $(LIBRARY))
 	$(if $(CLI_SHARED),$(call link,$(LIBRARY_LIBS)),$(call link,,$(CLI_ARCHIVES)))
 $(O)/libexec/sbx/sbx-worker: $(call objects,$(WORKER))
 	$(call link,json-c libevent_core libpcre2-8)
@@ -130,6 +131,8 @@ $(O)/libexec/sbx/sbx-proxy: $(call objects,$(PROXY))
 $(O)/libexec/sbx/sbx-fetch: $(call objects,$(FETCH))
 	$(call link,json-c libevent_core libevent_extra libseccomp libcurl)
 $(O)/share/sbx/presets/%: user/presets/%
+	$(Q)install -D -m 644 $< $@
+$(SCHEMA): docs/policy.schema.json
 	$(Q)install -D -m 644 $< $@
 $(O)/man/%: docs/man/%.md scripts/man $(wildcard docs/*.md) $(O)/bin/sbxctl $(O)/bin/sbxd
 	$(call say,MAN)
@@ -147,7 +150,7 @@ $(O)/lib/libsbx.a: $(call objects,$(LIBRARY))
 	$(Q)$(OBJCOPY) --localize-hidden $(O)/obj/libsbx.o && $(AR) rcs $@ $(O)/obj/libsbx.o
 
 # What unit tests and fuzzers may call.
-PARTS := $(LIBRARY) user/audit/*.c user/proxy/*.c user/proxy/parse/*.c user/protocol/channel.c
+PARTS := $(LIBRARY) user/author/*.c user/audit/*.c user/proxy/*.c user/proxy/parse/*.c user/protocol/channel.c
 PARTS_LIBS := $(LIBRARY_LIBS) libevent_core libevent_extra libseccomp
 $(O)/asan/parts.a: $(call objects,$(PARTS),asan)
 $(O)/fuzz-obj/parts.a: $(call objects,$(PARTS),fuzz-obj)
@@ -196,6 +199,7 @@ install: all
 	install -D -m 755 -t '$(DEST)/bin' $(filter $(O)/bin/%,$(PROGRAMS))
 	install -D -m 755 -t '$(DEST)/libexec/sbx' $(filter $(O)/libexec/%,$(PROGRAMS))
 	install -D -m 644 -t '$(DEST)/share/sbx/presets' $(PRESETS)
+	install -m 644 -t '$(DEST)/share/sbx' $(SCHEMA)
 	install -D -m 644 -t '$(DEST)/include' include/sbx.h
 	install -D -m 644 -t '$(DEST)/lib' $(O)/lib/libsbx.a $(O)/lib/$(SONAME)
 	ln -sf $(SONAME) '$(DEST)/lib/libsbx.so'

@@ -114,6 +114,19 @@ void text_escape(struct buffer *out, const char *text, size_t size)
 	escape(out, text, size, true);
 }
 
+void text_unescape(struct buffer *out, const char *text)
+{
+	for (; *text; text++) {
+		bool is_byte = text[0] == '\\' && text[1] == 'x' &&
+			       strspn(text + 2, "0123456789abcdefABCDEF") >= 2;
+		char byte =
+			(char)(is_byte ? strtoul((char[]){ text[2], text[3], 0 }, NULL, 16) : 0);
+
+		buffer_add(out, byte ? &byte : text, 1);
+		text += byte ? 3 : text[0] == '\\' && text[1] == '\\';
+	}
+}
+
 void text_escape_json(struct buffer *out, const char *text, size_t size)
 {
 	size_t run = 0;

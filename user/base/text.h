@@ -18,6 +18,8 @@ void utf8_repair(struct buffer *out, const char *text, size_t size);
  * unambiguous and ordinary patterns read as they were written.
  */
 void text_escape(struct buffer *out, const char *text, size_t size);
+/* Undoes that, except for a NUL. */
+void text_unescape(struct buffer *out, const char *text);
 /* For serialised JSON: adds it with \uNNNN for the same characters, and U+FFFD for bad bytes. */
 void text_escape_json(struct buffer *out, const char *text, size_t size);
 /* Prints TEXT so that it cannot steer a terminal. Text that is escaped already is unchanged. */

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/install.h"
-#include "cli/cli.h"
+#include "cli/author.h"
 #include "cli/init.h"
 #include "policy/name.h"
 #include "policy/path.h"
@@ -148,6 +148,16 @@ const struct command policy_commands[] = {
 	{ "policy load", "FILE", "Check a policy, and have the agent keep it under its name", load,
 	  TAKES(LIVE) | TAKES(BEST_EFFORT) | TAKES(JSON), 1, 1,
 	  .notes = "With --live, exits with 1 if a sandbox keeps some of its old rules." },
+	{ "policy import", "FILE", "Print a policy for another sandbox's settings", author_import,
+	  TAKES(FROM) | TAKES(WIDEN) | TAKES(WORKSPACE), 1, 1,
+	  .notes = "--from is srt or koda. Says on stderr what became of each key." },
+	{ "policy learn", "-- COMMAND [ARG...]", "Run a trusted command, and print a policy for it",
+	  author_learn, TAKES(WORKSPACE) | TAKES(ENV) | TAKES(TIMEOUT), 1, 1, true,
+	  EXIT_OWN_FAILURE,
+	  "The command is not confined. Its output goes to stderr, and its status is passed on." },
+	{ "policy suggest", "ID|REPORT", "Print a sandbox's policy with what it was denied added",
+	  author_suggest, TAKES(POLICY) | TAKES(WORKSPACE), 1, 1,
+	  .notes = "REPORT is a file of --report. -p names the policy, which a file needs." },
 	{ "policy list", "", "List the presets and the loaded policies", list, TAKES(JSON) },
 	{ "policy show", "NAME", "Print a preset or a loaded policy", show, TAKES(JSON), 1, 1 },
 	{ "policy remove", "NAME", "Have the agent forget a policy", forget, 0, 1, 1 },

@@ -8,9 +8,18 @@
 #include "policy/tools.h"
 #include "policy/view.h"
 
+/* What a policy's fold shares with those of its "within" files. */
+struct folding {
+	const char *presets;
+	struct view *view;
+	size_t parents;
+	struct sbx_error *err;
+};
+
 struct folder {
 	const struct layers *layers;
 	struct json_object *root;
+	struct folding *folding;
 	bool failed; /* memory was short */
 };
 
@@ -112,18 +121,68 @@ static void fold_rule(struct folder *folder, const struct written_rule *rule)
 		       json_object_get(rule->item));
 }
 
-static int fold(const struct layers *layers, struct buffer *text, struct sbx_error *err)
+static int fold(const struct layers *layers, struct folding *folding, struct buffer *text);
+
+static int fold_parent(struct folder *folder, const struct layer *layer, struct json_object *item)
 {
+	const char *reference =
+		json_object_is_type(item, json_type_string) ? json_object_get_string(item) : "";
+	struct folding *folding = folder->folding;
+	auto_layers struct layers layers = { 0 };
+	auto_buffer struct buffer text = { 0 };
+	auto_free char *path = NULL;
+	int ret;
+
+	if (!policy_is_file(reference)) {
+		append(folder, list_at(folder, NULL, "within"), json_object_get(item));
+		return 0;
+	}
+	if (++folding->parents > POLICY_PARENTS_MAX)
+		return error_set(folding->err, SBX_ERR_LIMIT,
+				 "%s: within: more than %d policies, or a cycle", layer->label,
+				 POLICY_PARENTS_MAX);
+	path = layer_locate(layer, reference, folding->view);
+	ret = path ? layers_load_file(&layers,
+				      &(struct policy_request){ path, NULL, folding->presets },
+				      folding->view, folding->err)
+		   : error_memory(folding->err);
+	ret = ret ?: fold(&layers, folding, &text);
+	if (!ret)
+		append(folder, list_at(folder, NULL, "within"), json_tokener_parse(text.data));
+	return ret;
+}
+
+static int fold_parents(struct folder *folder)
+{
+	int ret = 0;
+
+	for (size_t i = 0; i < folder->layers->count; i++) {
+		const struct layer *layer = &folder->layers->items[i];
+		struct json_object *list = layer_get(layer, NULL, "within");
+
+		for (size_t j = 0; !ret && j < jsonc_count(list); j++)
+			ret = fold_parent(folder, layer, jsonc_item(list, j));
+	}
+	return ret;
+}
+
+static int fold(const struct layers *layers, struct folding *folding, struct buffer *text)
+{
+	struct sbx_error *err = folding->err;
 	auto_json struct json_object *root = json_object_new_object();
 	const struct layer *layer, *end = layers->items + layers->count;
-	struct folder folder = { layers, root };
+	struct folder folder = { layers, root, folding };
 	const char *json;
+	int ret;
 
 	put(&folder, root, "name", json_object_new_string(layers->name));
 	for (layer = layers->items; layer < end; layer++)
 		if (layer->by_name)
 			append(&folder, list_at(&folder, NULL, "extends"),
 			       json_object_new_string(layer->label));
+	ret = fold_parents(&folder);
+	if (ret)
+		return ret;
 	for (size_t i = 0; i < layers->rule_count; i++)
 		fold_rule(&folder, &layers->rules[i]);
 	fold_scalars(&folder, NULL, schema_policy);
@@ -167,7 +226,7 @@ int policy_fold(const char *path, const char *presets, struct buffer *text, char
 		error_hint(err, "give the policy another \"name\"");
 		return ret;
 	}
-	ret = fold(&layers, text, err);
+	ret = fold(&layers, &(struct folding){ presets, view, .err = err }, text);
 	if (!ret && name)
 		*name = take_ptr(&layers.name);
 	return ret;

@@ -93,6 +93,22 @@ static int add_with_secret(struct resolver *resolver, const struct written_rule 
 	return list_secret(resolver->policy, rule->http.secret, resolver->err);
 }
 
+int http_copy_rule(struct policy *policy, const struct rule *from, struct sbx_error *err)
+{
+	struct rule *rule = policy_add_rule(policy, RULE_NET_HTTP, from->preset, "%s", from->text);
+	const struct http_rule *http = &from->http;
+
+	if (!rule || !(rule->http.route = strdup(http->route)))
+		return error_memory(err);
+	if (!http->secret)
+		return 0;
+	if (!(rule->http.header = strdup(http->header)) ||
+	    !(rule->http.prefix = strdup(http->prefix)) ||
+	    !(rule->http.secret = strdup(http->secret)))
+		return error_memory(err);
+	return list_secret(policy, rule->http.secret, err);
+}
+
 int http_add_rule(struct resolver *resolver, const struct written_rule *written)
 {
 	struct json_object *secret = jsonc_get(written->item, "secret");

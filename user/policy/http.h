@@ -9,4 +9,7 @@
 /* Adds the rule, and for a secret's file a rule that denies reading it. */
 int http_add_rule(struct resolver *resolver, const struct written_rule *written);
 
+/* Adds a resolved rule of another policy. */
+int http_copy_rule(struct policy *policy, const struct rule *from, struct sbx_error *err);
+
 #endif

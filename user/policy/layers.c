@@ -105,28 +105,33 @@ static int unknown_name(const char *name, const char *what, struct sbx_error *er
 	return ret;
 }
 
+char *layer_locate(const struct layer *layer, const char *reference, struct view *view)
+{
+	const char *rest = reference;
+	const char *home =
+		pattern_take_anchor(&rest) == ANCHOR_HOME ? view_getenv(view, "HOME") : NULL;
+	auto_free char *folder = NULL;
+
+	if (home && home[0] == '/')
+		return path_join(home, rest + strspn(rest, "/"));
+	folder = path_parent(layer->real);
+	return folder ? path_join(folder, reference) : NULL;
+}
+
 static int load_parent(struct loader *loader, struct layer *child, const char *reference)
 {
 	struct layer model = { .preset = child->preset };
-	auto_free char *folder = NULL;
 	auto_free char *path = NULL;
-	const char *rest = reference;
-	const char *home;
 
 	if (policy_is_preset(reference))
 		return load_preset(loader, reference, &child->ancestors);
 	if (!policy_is_file(reference))
 		return unknown_name(reference, "preset", loader->err);
 	if (!child->real)
-		return error_set(loader->err, SBX_ERR_INVALID,
-				 "a loaded policy can extend presets only");
-	home = pattern_take_anchor(&rest) == ANCHOR_HOME ? view_getenv(loader->view, "HOME") : NULL;
-	if (home && home[0] == '/') {
-		path = path_join(home, rest + strspn(rest, "/"));
-	} else {
-		folder = path_parent(child->real);
-		path = folder ? path_join(folder, reference) : NULL;
-	}
+		return error_set(
+			loader->err, SBX_ERR_INVALID,
+			"a loaded policy can extend presets only, as can one within \"within\"");
+	path = layer_locate(child, reference, loader->view);
 	model.label = path;
 	return path ? load_file(loader, path, &model, &child->ancestors)
 		    : error_memory(loader->err);
@@ -421,6 +426,23 @@ int layers_load_file(struct layers *layers, const struct policy_request *request
 	if (!path)
 		return error_system(err, errno, "cannot locate %s", request->reference);
 	ret = load_file(&loader, path, &model, &ancestors);
+	if (ret)
+		return ret;
+	layers->name = file_policy_name(&layers->items[layers->count - 1]);
+	return finish(&loader);
+}
+
+int layers_load_object(struct layers *layers, const struct policy_request *request,
+		       struct json_object *object, struct view *view, struct sbx_error *err)
+{
+	struct loader loader = { layers, view, request->presets, .err = err };
+	const struct layer model = { .label = (char *)request->reference };
+	auto_buffer struct buffer text = { 0 };
+	uint64_t ancestors = 0;
+	int ret;
+
+	buffer_add_text(&text, json_object_to_json_string(object) ?: "");
+	ret = load_text(&loader, &model, NULL, &text, &ancestors);
 	if (ret)
 		return ret;
 	layers->name = file_policy_name(&layers->items[layers->count - 1]);

@@ -40,9 +40,14 @@ int layers_load(struct layers *layers, const struct policy_request *request, str
 /* Likewise, but takes the request's reference for a file whatever it looks like. */
 int layers_load_file(struct layers *layers, const struct policy_request *request, struct view *view,
 		     struct sbx_error *err);
+/* Likewise for a policy that stands inside another. The reference only labels it. */
+int layers_load_object(struct layers *layers, const struct policy_request *request,
+		       struct json_object *object, struct view *view, struct sbx_error *err);
 void layers_done(struct layers *layers);
 #define auto_layers auto_cleanup(layers_done)
 
+/* The path of a file that LAYER, itself a file, refers to. The caller frees it. May be NULL. */
+char *layer_locate(const struct layer *layer, const char *reference, struct view *view);
 /* A null SECTION is the top level. Returns NULL if the key is not there. */
 struct json_object *layer_get(const struct layer *layer, const char *section, const char *key);
 /* The last layer's value for a key. FROM may be NULL. */

@@ -9,8 +9,9 @@
 #define POLICY_SECRETS_MAX 100 /* entries of net.http that add a header */
 #define POLICY_DROPS_MAX 1000
 #define POLICY_EXTENDS_DEPTH_MAX 16
-#define POLICY_FILES_MAX 64 /* the bits of a mask */
-#define POLICY_ENV_MAX 1000 /* entries of env.pass and env.set together */
+#define POLICY_PARENTS_MAX 16 /* of "within", at any depth */
+#define POLICY_FILES_MAX 64   /* the bits of a mask */
+#define POLICY_ENV_MAX 1000   /* entries of env.pass and env.set together */
 
 #define PATTERN_SIZE_MAX 4095
 #define PATTERN_GLOB_NAMES_MAX 63 /* from the first wildcard on; the bits of a mask, less one */

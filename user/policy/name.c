@@ -5,10 +5,11 @@
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
 /* These come first in the list. */
-#define BASE_PRESETS 3
+#define BASE_PRESETS 4
 
 const char *const policy_presets[] = {
-	"workspace", "read-only", "strict", "node", "python", "rust", "go", "github", NULL,
+	"workspace", "read-only", "strict", "minimal", "node", "python",
+	"rust",	     "go",	  "github", "srt",     NULL,
 };
 
 bool policy_is_preset(const char *name)

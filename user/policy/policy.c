@@ -4,7 +4,7 @@
 #include <nettle/sha2.h>
 #include <string.h>
 
-#include "policy/pattern.h"
+#include "policy/rule.h"
 #include "policy/view.h"
 
 static void strings_free(char **strings)
@@ -18,17 +18,8 @@ void policy_free(struct policy *policy)
 {
 	if (!policy)
 		return;
-	for (size_t i = 0; i < policy->rule_count; i++) {
-		struct rule *rule = &policy->rules[i];
-
-		free(rule->text);
-		free(rule->http.route);
-		free(rule->http.header);
-		free(rule->http.prefix);
-		free(rule->http.secret);
-		patterns_free(rule->patterns, rule->pattern_count);
-		patterns_free(rule->excepts, rule->except_count);
-	}
+	for (size_t i = 0; i < policy->rule_count; i++)
+		rule_done(&policy->rules[i]);
 	free(policy->rules);
 	free((void *)policy->secrets);
 	free(policy->name);

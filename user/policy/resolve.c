@@ -8,11 +8,24 @@
 #include "policy/http.h"
 #include "policy/layers.h"
 #include "policy/loader.h"
-#include "policy/net.h"
+#include "policy/narrow.h"
 #include "policy/path.h"
 #include "policy/pattern.h"
 #include "policy/rule.h"
 #include "policy/schema.h"
+#include "policy/tools.h"
+
+/* What a policy's resolution shares with those of the policies that it is within. */
+struct family {
+	struct view *view;
+	size_t members;
+};
+
+/* Those of one policy. They borrow its view. */
+struct parents {
+	struct policy *items[POLICY_PARENTS_MAX];
+	size_t count;
+};
 
 static int resolve_workspace(struct policy *policy, const char *given, struct sbx_error *err)
 {
@@ -53,12 +66,14 @@ static bool needs_proxy(const struct layers *layers, uint32_t flags)
 }
 
 static int resolve_settings(struct policy *policy, const struct layers *layers,
-			    struct sbx_error *err)
+			    const struct parents *parents, struct sbx_error *err)
 {
 	if (setting_is(layers, NULL, "mode", "audit"))
 		policy->flags |= SBX_TABLE_AUDIT;
 	if (setting_is(layers, "net", "mode", "host"))
 		policy->flags |= SBX_TABLE_HOST_NET;
+	for (size_t i = 0; i < parents->count; i++)
+		policy->flags &= parents->items[i]->flags;
 	if (layers_get(layers, "exec", "allow", NULL))
 		policy->flags |= SBX_TABLE_EXEC_ALLOW;
 	if (needs_proxy(layers, policy->flags))
@@ -158,35 +173,6 @@ static int resolve_environment(struct resolver *resolver, const struct layers *l
 	return 0;
 }
 
-static int resolve_net_rule(struct policy *policy, struct rule *rule, const char *text,
-			    struct sbx_error *err)
-{
-	enum sbx_net_kind kind = rule->kind == RULE_NET_ALLOW  ? SBX_NET_ALLOW
-				 : rule->kind == RULE_NET_DENY ? SBX_NET_DENY
-							       : SBX_NET_LISTEN;
-	struct net_entry entry;
-	int ret = net_parse(text, kind, &entry, err);
-
-	if (ret)
-		return ret;
-	if (entry.name[0] && policy->flags & SBX_TABLE_HOST_NET) {
-		ret = error_set(err, SBX_ERR_INVALID,
-				"\"%s\": the host's network is judged by address, not by name",
-				text);
-		error_hint(err, "leave net.mode out, or list addresses such as \"10.0.0.0/8\"");
-		return ret;
-	}
-	/* Only the proxy sees names. */
-	if (entry.name[0])
-		return 0;
-	rule->range_count = entry.range_count;
-	for (size_t i = 0; i < entry.range_count; i++) {
-		rule->ranges[i] = entry.ranges[i];
-		rule->ranges[i].rule = policy->rule_count;
-	}
-	return 0;
-}
-
 static int resolve_rule(struct resolver *resolver, const struct written_rule *written)
 {
 	const struct rule_info *info = &rule_infos[written->kind];
@@ -200,7 +186,7 @@ static int resolve_rule(struct resolver *resolver, const struct written_rule *wr
 	if (!rule)
 		return error_memory(resolver->err);
 	if (!info->rights)
-		return resolve_net_rule(policy, rule, text, resolver->err);
+		return policy_set_destination(policy, rule, text, resolver->err);
 	if (rule->kind == RULE_EXEC_DENY)
 		policy->flags |= SBX_TABLE_EXEC_DENY;
 	ret = resolver_add_pattern(resolver, rule, text);
@@ -240,17 +226,24 @@ static int resolve_rules(struct resolver *resolver, const struct layers *layers)
 	return 0;
 }
 
-static int add_implied_rules(struct resolver *resolver, const struct layers *layers)
+static int protect_all(struct resolver *resolver, const struct buffer *paths, const char *reason)
 {
-	const struct buffer *files = &layers->files;
+	int ret = 0;
+
+	for (size_t at = 0; !ret && paths && at < paths->size; at += strlen(paths->data + at) + 1)
+		ret = resolver_protect(resolver, paths->data + at, reason);
+	return ret;
+}
+
+static int add_implied_rules(struct resolver *resolver, const struct layers *layers,
+			     const struct policy_request *request)
+{
 	const struct git_options git = {
 		.anywhere = setting_is(layers, "fs", "protect_git", "anywhere"),
 		.allow_config = setting_is(layers, "fs", "allow_git_config", "true"),
 	};
-	int ret = 0;
-
-	for (size_t at = 0; !ret && at < files->size; at += strlen(files->data + at) + 1)
-		ret = resolver_protect(resolver, files->data + at, "a policy file");
+	int ret = protect_all(resolver, &layers->files, "a policy file")
+			  ?: protect_all(resolver, request->protect, "the caller's settings");
 	if (!ret && (git.anywhere || setting_is(layers, "fs", "protect_git", "true")))
 		ret = git_add_rules(resolver, &git);
 	if (!ret && resolver->policy->flags & SBX_TABLE_EXEC_ALLOW)
@@ -258,30 +251,128 @@ static int add_implied_rules(struct resolver *resolver, const struct layers *lay
 	return ret;
 }
 
-int policy_resolve(const struct policy_request *request, struct policy **out, struct sbx_error *err)
+static void parents_done(struct parents *parents)
+{
+	while (parents->count)
+		policy_free(parents->items[--parents->count]);
+}
+
+static int resolve(const struct policy_request *request, struct json_object *in_place,
+		   struct family *family, struct policy **out, struct sbx_error *err);
+
+static int resolve_parent(struct policy_request request, const struct layer *layer,
+			  struct json_object *item, struct family *family, struct policy **out,
+			  struct sbx_error *err)
+{
+	bool in_place = json_object_is_type(item, json_type_object);
+	auto_free char *path = NULL;
+
+	if (++family->members > POLICY_PARENTS_MAX)
+		return error_set(err, SBX_ERR_LIMIT, "more than %d policies, or a cycle",
+				 POLICY_PARENTS_MAX);
+	request.reference = in_place ? "within" : json_object_get_string(item);
+	if (policy_is_file(request.reference) && !layer->real)
+		return error_set(err, SBX_ERR_INVALID, "only a file can name a file");
+	if (policy_is_file(request.reference))
+		request.reference = path = layer_locate(layer, request.reference, family->view);
+	return request.reference ? resolve(&request, in_place ? item : NULL, family, out, err)
+				 : error_memory(err);
+}
+
+static int resolve_parents(const struct policy_request *request, const struct layers *layers,
+			   struct family *family, struct parents *parents, struct sbx_error *err)
+{
+	for (const struct layer *layer = layers->items; layer < layers->items + layers->count;
+	     layer++) {
+		struct json_object *list = layer_get(layer, NULL, "within");
+		bool outermost = !family->members;
+
+		for (size_t i = 0; i < jsonc_count(list); i++) {
+			struct policy *parent = NULL;
+			int ret = resolve_parent(*request, layer, jsonc_item(list, i), family,
+						 &parent, err);
+
+			if (ret && (outermost || family->members <= POLICY_PARENTS_MAX))
+				error_prefix(err, "%s:%u: within", layer->label,
+					     jsonc_line(jsonc_item(list, i)));
+			if (ret)
+				return ret;
+			parents->items[parents->count++] = parent;
+		}
+	}
+	return 0;
+}
+
+static int narrow(struct policy *policy, const struct layers *layers, const struct parents *parents,
+		  struct sbx_error *err)
+{
+	/* Its "*" means more than a private network's until it has been narrowed by one. */
+	uint32_t host = setting_is(layers, "net", "mode", "host") ? SBX_TABLE_HOST_NET : 0;
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < parents->count; i++) {
+		uint32_t own_flags = policy->flags | host;
+
+		policy->flags = narrow_flags(policy->flags, parents->items[i]->flags);
+		ret = policy_narrow(policy, own_flags, parents->items[i], err);
+		host &= parents->items[i]->flags;
+	}
+	return ret;
+}
+
+static int fill(struct policy *policy, const struct policy_request *request,
+		const struct layers *layers, struct family *family, struct sbx_error *err)
+{
+	auto_cleanup(resolver_done) struct resolver resolver = { policy, family->view, err };
+	auto_cleanup(parents_done) struct parents parents = { 0 };
+	int ret = resolve_workspace(policy, request->workspace, err);
+
+	resolver.origin = request->origin;
+	ret = ret ?: resolve_parents(request, layers, family, &parents, err);
+	ret = ret ?: resolve_settings(policy, layers, &parents, err);
+	ret = ret ?: resolve_environment(&resolver, layers);
+	ret = ret ?: resolve_rules(&resolver, layers);
+	ret = ret ?: add_implied_rules(&resolver, layers, request);
+	ret = ret ?: tools_resolve(layers, &policy->tools, err);
+	return ret ?: narrow(policy, layers, &parents, err);
+}
+
+/* The result has no view. */
+static int resolve(const struct policy_request *request, struct json_object *in_place,
+		   struct family *family, struct policy **out, struct sbx_error *err)
 {
 	auto_policy struct policy *policy = calloc(1, sizeof(*policy));
-	auto_cleanup(resolver_done) struct resolver resolver = { policy, .err = err };
 	auto_layers struct layers layers = { 0 };
-	struct policy_request named = *request;
 	int ret;
 
-	if (policy)
-		resolver.view = policy->view = view_new();
-	if (!policy || !policy->view)
+	if (!policy)
 		return error_memory(err);
-	resolver.origin = request->origin;
-	named.reference = named.reference ?: POLICY_DEFAULT;
-	ret = layers_load(&layers, &named, policy->view, err);
-	ret = ret ?: resolve_workspace(policy, request->workspace, err);
-	ret = ret ?: resolve_settings(policy, &layers, err);
-	ret = ret ?: resolve_environment(&resolver, &layers);
-	ret = ret ?: resolve_rules(&resolver, &layers);
-	ret = ret ?: add_implied_rules(&resolver, &layers);
-	ret = ret ?: view_check(policy->view, err);
+	policy->view = family->view;
+	ret = in_place ? layers_load_object(&layers, request, in_place, family->view, err)
+		       : layers_load(&layers, request, family->view, err);
+	ret = ret ?: fill(policy, request, &layers, family, err);
+	policy->view = NULL;
+	ret = ret ?: view_check(family->view, err);
 	if (ret)
 		return ret;
 	policy->name = take_ptr(&layers.name);
 	*out = take_ptr(&policy);
 	return 0;
+}
+
+int policy_resolve(const struct policy_request *request, struct policy **out, struct sbx_error *err)
+{
+	struct family family = { view_new() };
+	struct policy_request named = *request;
+	int ret;
+
+	if (!family.view)
+		return error_memory(err);
+	named.reference = named.reference ?: POLICY_DEFAULT;
+	ret = resolve(&named, NULL, &family, out, err);
+	if (ret)
+		view_free(family.view);
+	else
+		(*out)->view = family.view;
+	return ret;
 }

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "policy/net.h"
 #include "policy/pattern.h"
 
 const struct rule_info rule_infos[RULE_KINDS] = {
@@ -69,6 +70,46 @@ struct rule *policy_add_rule(struct policy *policy, enum rule_kind kind, bool pr
 		return NULL;
 	policy->rules[count] = (struct rule){ .kind = kind, .text = text, .preset = preset };
 	return &policy->rules[policy->rule_count++];
+}
+
+void rule_done(struct rule *rule)
+{
+	free(rule->text);
+	free(rule->http.route);
+	free(rule->http.header);
+	free(rule->http.prefix);
+	free(rule->http.secret);
+	patterns_free(rule->patterns, rule->pattern_count);
+	patterns_free(rule->excepts, rule->except_count);
+}
+
+int policy_set_destination(struct policy *policy, struct rule *rule, const char *text,
+			   struct sbx_error *err)
+{
+	enum sbx_net_kind kind = rule->kind == RULE_NET_ALLOW  ? SBX_NET_ALLOW
+				 : rule->kind == RULE_NET_DENY ? SBX_NET_DENY
+							       : SBX_NET_LISTEN;
+	struct net_entry entry;
+	int ret = net_parse(text, kind, &entry, err);
+
+	if (ret)
+		return ret;
+	if (entry.name[0] && policy->flags & SBX_TABLE_HOST_NET) {
+		ret = error_set(err, SBX_ERR_INVALID,
+				"\"%s\": the host's network is judged by address, not by name",
+				text);
+		error_hint(err, "leave net.mode out, or list addresses such as \"10.0.0.0/8\"");
+		return ret;
+	}
+	/* Only the proxy sees names. */
+	if (entry.name[0])
+		return 0;
+	rule->range_count = entry.range_count;
+	for (size_t i = 0; i < entry.range_count; i++) {
+		rule->ranges[i] = entry.ranges[i];
+		rule->ranges[i].rule = policy->rule_count;
+	}
+	return 0;
 }
 
 /* The rights that RULE grants to PATH, or takes from it. */

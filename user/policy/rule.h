@@ -23,6 +23,11 @@ unsigned int rule_rights(const struct rule *rule, const struct pattern *pattern)
 /* The rights that every path is granted without a rule. */
 unsigned int policy_default_rights(const struct policy *policy);
 
+/* For the newest rule, of net.allow, net.deny or net.listen: checks and takes its entry. */
+int policy_set_destination(struct policy *policy, struct rule *rule, const char *text,
+			   struct sbx_error *err);
+void rule_done(struct rule *rule);
+
 /* Returns a new rule, which is valid until the next one is added, or NULL if memory is short. */
 struct rule *policy_add_rule(struct policy *policy, enum rule_kind kind, bool preset,
 			     const char *format, ...) printf_like(4, 5);

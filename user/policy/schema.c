@@ -276,6 +276,8 @@ const struct jsonc_field schema_limits[] = {
 const struct jsonc_field schema_policy[] = {
 	{ "name", JSONC_STRING, .check = check_name },
 	{ "extends", JSONC_STRING | JSONC_LIST, JSONC_STRING },
+	{ "within", JSONC_STRING | JSONC_OBJECT | JSONC_LIST, JSONC_STRING | JSONC_OBJECT,
+	  schema_policy },
 	{ "drop", JSONC_LIST, JSONC_STRING },
 	{ "mode", JSONC_STRING, .check = check_mode },
 	{ "fs", JSONC_OBJECT, .fields = fs_fields },

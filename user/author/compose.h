@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: MIT */
+/* Writing a policy's JSON. */
+#ifndef SBX_AUTHOR_COMPOSE_H
+#define SBX_AUTHOR_COMPOSE_H
+
+#include "base/buffer.h"
+#include "base/json.h"
+
+/* These take VALUE, and return false if memory is short. A null SECTION is the top level. */
+bool compose_set(struct json_object *policy, const char *section, const char *key,
+		 struct json_object *value);
+/* Does not add what the list has already. */
+bool compose_append(struct json_object *policy, const char *section, const char *key,
+		    struct json_object *value);
+
+/* Adds PATH as a pattern that matches just that. With GLOBS, its wildcards stay wildcards. */
+void compose_escape(struct buffer *out, const char *path, bool globs);
+/* Indented, and with nothing in it that could steer a terminal. */
+void compose_print(struct json_object *policy, FILE *stream);
+
+#endif

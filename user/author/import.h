@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: MIT */
+/* Turning another sandbox's settings into a policy. */
+#ifndef SBX_AUTHOR_IMPORT_H
+#define SBX_AUTHOR_IMPORT_H
+
+#include "base/buffer.h"
+#include "base/json.h"
+
+struct import {
+	/* Set by the caller. */
+	bool widen;	       /* take grants that would give more here than they do there */
+	const char *workspace; /* absolute, like the next: only to tell which path lies in which */
+	const char *home;
+
+	struct json_object *policy;
+	struct buffer notes; /* strings of "FATE KEY: reason", with raw text from the file */
+	unsigned int refusals;
+};
+
+/* FORMAT is "srt" or "koda". Fails if a protection cannot be kept. IMPORT needs import_done(). */
+int import_settings(struct import *import, const char *format, const char *file,
+		    const struct buffer *text, struct sbx_error *err);
+void import_done(struct import *import);
+
+/* The rest is for the formats. */
+
+enum fate {
+	FATE_KEPT,
+	FATE_CHANGED,
+	FATE_UNSUPPORTED,
+	FATE_REFUSED, /* a protection that would be lost */
+};
+
+/* One key of the source, and what has been said of it. */
+struct setting {
+	struct import *import;
+	const char *key;
+	struct json_object *value;
+	struct json_object *section;
+	const struct key *known;
+	bool noted;
+};
+
+/* A table ends in a null name. One with neither `convert` nor `keys` has the fate that is given. */
+struct key {
+	const char *name;
+	enum json_type type;
+	void (*convert)(struct setting *setting);
+	const char *text; /* for `convert` the policy's key, and otherwise the reason */
+	enum fate fate;
+	const struct key *keys;
+};
+
+struct format {
+	const struct key *keys;
+	void (*begin)(struct import *import, struct json_object *settings);
+};
+extern const struct format format_srt, format_koda;
+
+void import_note(struct import *import, enum fate fate, const char *key, const char *format, ...)
+	printf_like(4, 5);
+/* About one ITEM of a list or, for NULL, the whole setting. */
+void setting_note(struct setting *setting, enum fate fate, const char *item, const char *reason);
+/* Whether a grant that is wider here is to be taken. Says so either way. */
+bool setting_may_widen(struct setting *setting, const char *item, const char *reason);
+/* Take VALUE. A null SECTION is the top level. */
+void import_set(struct import *import, const char *section, const char *key, struct json_object *value);
+void import_append(struct import *import, const char *section, const char *key, struct json_object *value);
+
+/* import_rules.c. With GLOBS, wildcards in a path are wildcards. */
+void import_reads(struct setting *setting, const char *reopened_key, bool globs);
+void import_writes(struct setting *setting, bool denies, bool globs);
+void import_sockets(struct setting *setting);
+/* With ONE_LABEL, "*.x" does not cover "a.b.x". */
+void import_domains(struct setting *setting, bool denies, bool one_label);
+void import_git_config(struct setting *setting);
+void import_local_binding(struct setting *setting);
+
+#endif
