@@ -63,7 +63,7 @@ LIBRARIES := $(O)/lib/libsbx.a $(O)/lib/$(SONAME) $(O)/lib/libsbx.so
 MANUALS := $(patsubst docs/man/%.md,$(O)/man/%,$(wildcard docs/man/*.md))
 UNITS := sbxd.service sbx-sandboxes.service
 programs_in = $(patsubst %.c,$(O)/%,$(wildcard $(1)/*.c))
-TESTS := $(foreach suite,unit selftests library fuzz,$(call programs_in,tests/$(suite)))
+TESTS := $(foreach suite,unit selftests library fuzz stress,$(call programs_in,tests/$(suite)))
 FUZZERS := $(patsubst tests/%.c,$(O)/%,$(wildcard tests/fuzz/*.c))
 BENCHMARKS := $(call programs_in,tests/bench)
 
@@ -193,6 +193,24 @@ $(O)/tests/library/%: $(O)/obj/tests/library/%.o $(call objects,tests/library/*/
 $(O)/tests/bench/%: $(O)/obj/tests/bench/%.o $(call objects,tests/bench/*/*.c $(LIBRARY))
 	$(call link,$(LIBRARY_LIBS))
 
+UPGRADE := $(O)/tests/stress/upgrade
+$(O)/tests/stress/stress: $(call objects,tests/stress/*.c tests/stress/parts/*.c \
+		tests/stress/support/*.c tests/selftests/support/tap.c $(LIBRARY)) | $(UPGRADE)/sbxd-upgrade
+	$(call link,$(LIBRARY_LIBS) libbpf)
+# An agent with one more BPF program, to upgrade to.
+$(UPGRADE)/sbx.skel.h: tests/stress/upgrade/upgrade.bpf.c $(O)/gen/sbx.bpf.o
+	$(call say,GEN)
+	$(Q)mkdir -p $(@D) && $(CLANG) $(BPF_CFLAGS) -c -o $(@D)/added.o $<
+	$(Q)$(BPFTOOL) gen object $(@D)/sbx.bpf.o $(O)/gen/sbx.bpf.o $(@D)/added.o
+	$(Q)$(BPFTOOL) gen skeleton $(@D)/sbx.bpf.o name sbx_bpf >$@
+$(UPGRADE)/programs.o: private SBX_CPPFLAGS := -isystem $(UPGRADE) $(SBX_CPPFLAGS)
+$(UPGRADE)/programs.o: user/enforcer/bpf/programs.c $(UPGRADE)/sbx.skel.h \
+		$(O)/obj/user/enforcer/bpf/programs.o
+	$(call compile)
+$(UPGRADE)/sbxd-upgrade: $(UPGRADE)/programs.o \
+		$(filter-out %/bpf/programs.o,$(call objects,$(AGENT)))
+	$(call link,json-c libevent_core libbpf libcap libmnl)
+
 DEST := $(DESTDIR)$(PREFIX)
 COMPLETIONS := $(DEST)/share/bash-completion/completions
 install: all
@@ -237,6 +255,10 @@ deb:
 test-package: deb
 	$(Q)scripts/deps guest package
 	$(Q)tests/package/run $(O)
+stress:
+	$(Q)scripts/deps build guest
+	$(Q)$(MAKE) $(PARALLEL) all $(O)/tests/stress/stress
+	$(Q)scripts/stress $(O)
 bench:
 	$(Q)scripts/deps build guest bench
 	$(Q)$(MAKE) $(PARALLEL) all $(BENCHMARKS)

@@ -14,6 +14,10 @@
 /* An "id" is repeated in replies, which must still fit a frame. */
 #define ID_TEXT_MAX 256
 
+#ifndef SCM_PIDFD
+#define SCM_PIDFD 4
+#endif
+
 union control {
 	struct cmsghdr header;
 	char space[CMSG_SPACE(MESSAGE_FDS_MAX * sizeof(int))];
@@ -72,6 +76,9 @@ static int keep_descriptors(struct wire *wire, struct msghdr *header)
 	for (struct cmsghdr *part = CMSG_FIRSTHDR(header); part; part = CMSG_NXTHDR(header, part)) {
 		size_t count = (part->cmsg_len - CMSG_LEN(0)) / sizeof(int);
 
+		/* Whoever passed this socket may have set SO_PASSPIDFD on it. */
+		if (part->cmsg_level == SOL_SOCKET && part->cmsg_type == SCM_PIDFD && count)
+			close_fd((int *)CMSG_DATA(part));
 		if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS)
 			continue;
 		for (size_t i = 0; i < count; i++) {
