@@ -43,6 +43,7 @@ struct change {
 	struct stamp before;  /* in the real folder */
 	struct stamp after;   /* in the overlay */
 	const char *conflict; /* NULL, or a constant such as "changed outside" */
+	bool opaque;	      /* a folder that hides what the real one holds */
 };
 
 /* Each entry of an added or deleted folder is listed. A folder comes right before its entries. */

@@ -62,7 +62,7 @@ static int open_below(int dir_fd, const char *name, unsigned int flags)
 	return fd < 0 ? -errno : fd;
 }
 
-int entry_open(int dir_fd, const char *name, struct statx *st)
+static int open_regular(int dir_fd, const char *name, struct statx *st, bool widen)
 {
 	auto_close int handle = open_below(dir_fd, name, O_PATH);
 	int ret = handle < 0 ? handle : entry_look(handle, "", st);
@@ -71,11 +71,21 @@ int entry_open(int dir_fd, const char *name, struct statx *st)
 		return ret ?: -ESTALE;
 	/* O_NONBLOCK: the sandbox may hold a lease. */
 	ret = reopen(handle, O_RDONLY | O_NONBLOCK);
-	if (ret != -EACCES || entry_chmod(handle, st->stx_mode | S_IRUSR))
+	if (ret != -EACCES || !widen || entry_chmod(handle, st->stx_mode | S_IRUSR))
 		return ret;
 	ret = reopen(handle, O_RDONLY | O_NONBLOCK);
 	entry_chmod(handle, st->stx_mode);
 	return ret;
+}
+
+int entry_open(int dir_fd, const char *name, struct statx *st)
+{
+	return open_regular(dir_fd, name, st, true);
+}
+
+int entry_open_as_is(int dir_fd, const char *name, struct statx *st)
+{
+	return open_regular(dir_fd, name, st, false);
 }
 
 int entry_read_link(int dir_fd, const char *name, char target[PATH_MAX])

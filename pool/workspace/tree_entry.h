@@ -18,6 +18,8 @@ bool entry_is_mount(const struct statx *st);
 int entry_chmod(int fd, mode_t mode);
 /* Opens a regular file for reading. Anything else is -ESTALE. */
 int entry_open(int dir_fd, const char *name, struct statx *st);
+/* The same, but never changes its mode to do so. */
+int entry_open_as_is(int dir_fd, const char *name, struct statx *st);
 int entry_read_link(int dir_fd, const char *name, char target[PATH_MAX]);
 /* Adds the bytes that it copies to *USED, and fails with -E2BIG rather than pass LIMIT. */
 int entry_copy_data(int from_fd, int to_fd, uint64_t size, uint64_t *used, uint64_t limit);
