@@ -10,6 +10,7 @@
 
 #include "base/system.h"
 #include "pool/worker/freeze.h"
+#include "pool/worker/kit.h"
 #include "pool/worker/news.h"
 
 #define COMMANDS_MAX 256
@@ -171,6 +172,9 @@ static void advance(struct command *command)
 	}
 	DL_DELETE(command->worker->commands, command);
 	result = make_result(command);
+	if (command->kit)
+		kit_finish(command->kit, result);
+	kit_free(take_ptr(&command->kit));
 	/* First, so that whoever has the result finds the end in the log. */
 	if (command->number)
 		announce_end(command, result);

@@ -13,6 +13,7 @@ struct command {
 	void (*ended)(struct command *command, struct json_object *result);
 	void (*stopped)(struct command *command);
 	void *owner;
+	struct kit *kit; /* freed with it; may be NULL */
 	bool last; /* everything else in the sandbox ends with it */
 
 	uint64_t number; /* in the audit log; 0 for a file operation, which is not logged */

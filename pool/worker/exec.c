@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "pool/worker/kit.h"
+
 #define BULK_MAX (32U << 20)
 #define NULL_DEVICE makedev(1, 3)
 
@@ -61,10 +63,12 @@ static int read_bulk(const struct message *request, struct json_object **out, st
 	return ret;
 }
 
-int exec_start(struct worker *worker, const struct message *request, const int output[2],
+int exec_start(struct session *session, const struct message *request, const int output[2],
 	       struct command **out, struct sbx_error *err)
 {
 	static const char *const no_env[] = { NULL };
+	auto_kit struct kit *kit = take_ptr(&session->kit);
+	struct worker *worker = session->worker;
 	auto_json struct json_object *bulk = NULL;
 	auto_free const char **argv = NULL;
 	auto_free const char **env = NULL;
@@ -94,5 +98,10 @@ int exec_start(struct worker *worker, const struct message *request, const int o
 		launch.stdio[2] = output[1];
 		launch.terminal = -1;
 	}
-	return command_start(worker, &launch, field_number(request->json, "timeout_ms"), out, err);
+	ret = command_start(worker, &launch, field_number(request->json, "timeout_ms"), out, err);
+	if (!ret && kit && field_flag(request->json, "kit")) {
+		kit_start(kit, (*out)->leaf.id);
+		(*out)->kit = take_ptr(&kit);
+	}
+	return ret;
 }

@@ -5,10 +5,10 @@
 
 #include "pool/worker/command.h"
 
-#define EXEC_SHAPE "argv:a env:a bulk:b cwd:s! umask:n stdio:s timeout_ms:n "
+#define EXEC_SHAPE "argv:a env:a bulk:b kit:b cwd:s! umask:n stdio:s timeout_ms:n "
 
 /* Starts what REQUEST describes. OUTPUT, unless it is NULL, replaces its stdout and stderr. */
-int exec_start(struct worker *worker, const struct message *request, const int output[2],
+int exec_start(struct session *session, const struct message *request, const int output[2],
 	       struct command **out, struct sbx_error *err);
 
 #endif

@@ -147,7 +147,7 @@ static char *make_title(const struct message *request)
 	return buffer_take(&title);
 }
 
-static int job_start(struct job *job, const struct message *request, struct sbx_error *err)
+static int job_start(struct job *job, struct session *session, const struct message *request, struct sbx_error *err)
 {
 	auto_close int out = spool_init(&job->output[0], job->worker->loop);
 	auto_close int errors = spool_init(&job->output[1], job->worker->loop);
@@ -156,7 +156,7 @@ static int job_start(struct job *job, const struct message *request, struct sbx_
 	if (out < 0 || errors < 0)
 		return error_system(err, out < 0 ? out : errors,
 				    "cannot keep the command's output");
-	return exec_start(job->worker, request, (const int[]){ out, errors }, &job->command, err);
+	return exec_start(session, request, (const int[]){ out, errors }, &job->command, err);
 }
 
 int job_serve_start(void *owner, struct message *request, struct sbx_error *err)
@@ -171,7 +171,7 @@ int job_serve_start(void *owner, struct message *request, struct sbx_error *err)
 	if (!fresh)
 		return error_memory(err);
 	fresh->worker = worker;
-	ret = make_room(worker, err) ?: job_start(fresh, request, err);
+	ret = make_room(worker, err) ?: job_start(fresh, session, request, err);
 	if (ret)
 		return ret;
 	job = take_ptr(&fresh);

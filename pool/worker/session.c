@@ -10,6 +10,7 @@
 #include "pool/worker/files/serve.h"
 #include "pool/worker/freeze.h"
 #include "pool/worker/job.h"
+#include "pool/worker/kit.h"
 #include "pool/worker/usage.h"
 
 #define SESSIONS_MAX 512
@@ -55,7 +56,7 @@ static int serve_exec(void *owner, struct message *request, struct sbx_error *er
 
 	if (ret)
 		return ret;
-	if (exec_start(session->worker, request, NULL, &session->command, err)) {
+	if (exec_start(session, request, NULL, &session->command, err)) {
 		session_finish(session, message_error(NULL, err));
 		return 0;
 	}
@@ -137,6 +138,7 @@ static int serve_shutdown(void *owner, struct message *request, struct sbx_error
 
 static const struct route routes[] = {
 	{ "exec", EXEC_SHAPE "last:b", serve_exec },
+	{ "equip", "files:a! socket:s", kit_serve },
 	{ "signal", "signal:n! group:b", serve_signal },
 	{ "pty", "", serve_pty },
 	{ "drain", "", drain_serve },
@@ -212,6 +214,7 @@ void session_close(struct session *session)
 	if (session->command)
 		command_abandon(session->command);
 	freeze_let_go(session);
+	kit_free(session->kit);
 	json_object_put(session->waiting);
 	json_object_put(session->watching);
 	channel_free(session->channel);

@@ -1,0 +1,217 @@
+// SPDX-License-Identifier: MIT
+#include "pool/worker/tools.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/pidfd.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "base/file.h"
+#include "base/system.h"
+#include "pool/worker/conduit.h"
+#include "pool/worker/news.h"
+#include "protocol/tools.h"
+
+#define BACKLOG 1024
+#define COMM_FILE_MAX 64
+#define TEXT_MAX 1024
+
+struct gate {
+	struct worker *worker;
+	int listener_fd;
+	struct event *listening;
+	struct channel *client; /* NULL once it has gone */
+	uint64_t leaf_id;
+	struct conduit *conduits[TOOLS_CALLERS_MAX];
+	bool refused;
+};
+
+static struct conduit **free_place(struct gate *gate)
+{
+	for (size_t i = 0; i < TOOLS_CALLERS_MAX; i++)
+		if (!gate->conduits[i])
+			return &gate->conduits[i];
+	return NULL;
+}
+
+/* Callers wait in the backlog while there is no place for them, or the client does not read. */
+static void update_listening(void *owner)
+{
+	struct gate *gate = owner;
+
+	if (gate->leaf_id && (!gate->client || (free_place(gate) && !channel_is_busy(gate->client))))
+		event_add(gate->listening, NULL);
+	else
+		event_del(gate->listening);
+}
+
+static void report(struct gate *gate, pid_t pid, uint64_t leaf_id, const char *target,
+		   const char *rule)
+{
+	struct json_object *news = message_new("refused");
+	auto_close int pidfd = pidfd_open(pid, 0);
+	auto_buffer struct buffer comm = { 0 };
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%d/comm", pid);
+	if (!file_read(AT_FDCWD, path, COMM_FILE_MAX, &comm) && comm.size)
+		field_set(news, "comm", json_object_new_string_len(comm.data, (int)comm.size - 1));
+	field_set(news, "target", json_object_new_string_len(target, (int)strnlen(target, TEXT_MAX)));
+	field_set(news, "rule", json_object_new_string_len(rule, (int)strnlen(rule, TEXT_MAX)));
+	field_set_flag(news, "tool", true);
+	field_set_number(news, "time_us", clock_wall_us());
+	field_set_number(news, "leaf", leaf_id);
+	news_send(gate->worker, news, pidfd);
+}
+
+static void on_call_ended(void *owner, struct conduit *conduit)
+{
+	struct gate *gate = owner;
+
+	for (size_t i = 0; i < TOOLS_CALLERS_MAX; i++)
+		if (gate->conduits[i] == conduit)
+			conduit_free(take_ptr(&gate->conduits[i]));
+	update_listening(gate);
+}
+
+/* Takes *FD on success. */
+static int admit(struct gate *gate, int *fd, struct sbx_error *err)
+{
+	auto_cleanup(close_pair) int pair[2] = { -1, -1 };
+	struct conduit **place = free_place(gate);
+	socklen_t size = sizeof(struct ucred);
+	struct json_object *message;
+	struct ucred peer = { 0 };
+	uint64_t leaf_id;
+
+	getsockopt(*fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+	leaf_id = peer.pid > 0 ? leaf_id_of(&gate->worker->leaves, peer.pid) : 0;
+	if (leaf_id != gate->leaf_id) {
+		if (leaf_id)
+			report(gate, peer.pid, leaf_id, "tools", "the socket of another command");
+		return error_set(err, SBX_ERR_FORBIDDEN, "these tools belong to another command");
+	}
+	if (!gate->client || !place)
+		return error_set(err, SBX_ERR_UNAVAILABLE,
+				 "the program that offered the tools has gone");
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+		return error_system(err, errno, "cannot pass the call on");
+	*place = conduit_new(gate->worker->loop, fd, &pair[0], on_call_ended, gate);
+	if (!*place)
+		return error_memory(err);
+	message = message_new("caller");
+	field_set_number(message, "pid", peer.pid);
+	channel_send_fd(gate->client, message, pair[1]);
+	return 0;
+}
+
+static void turn_away(int fd, const struct sbx_error *err)
+{
+	auto_json struct json_object *reply = message_error(NULL, err);
+	auto_buffer struct buffer line = { 0 };
+
+	json_printable(&line, reply);
+	buffer_add_text(&line, "\n");
+	wire_write(fd, line.data, line.size, NULL, 0, MSG_DONTWAIT);
+	conduit_close_inner(fd);
+}
+
+static void on_caller(int listener_fd, short what, void *context)
+{
+	int fd = accept4(listener_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+	struct gate *gate = context;
+	struct sbx_error err;
+
+	if (fd >= 0 && admit(gate, &fd, &err))
+		turn_away(fd, &err);
+	update_listening(gate);
+}
+
+/* Has no reply. The client sends it before it answers the caller, so it precedes the result. */
+static int serve_refused(void *owner, struct message *request, struct sbx_error *err)
+{
+	struct gate *gate = owner;
+
+	gate->refused = true;
+	report(gate, (pid_t)field_number(request->json, "pid"), gate->leaf_id,
+	       field_text(request->json, "target"), field_text(request->json, "rule"));
+	return 0;
+}
+
+static void on_message(void *owner, struct message *message)
+{
+	static const struct route routes[] = {
+		{ "refused", "pid:n! target:s! rule:s!", serve_refused },
+		{ NULL },
+	};
+	struct gate *gate = owner;
+
+	channel_route(gate->client, routes, message);
+}
+
+static void on_closed(void *owner)
+{
+	struct gate *gate = owner;
+
+	channel_free(take_ptr(&gate->client));
+	update_listening(gate);
+}
+
+void gate_free(struct gate *gate)
+{
+	if (!gate)
+		return;
+	for (size_t i = 0; i < TOOLS_CALLERS_MAX; i++)
+		conduit_free(gate->conduits[i]);
+	channel_free(gate->client);
+	if (gate->listening)
+		event_free(gate->listening);
+	if (gate->listener_fd >= 0)
+		conduit_close_inner(gate->listener_fd);
+	free(gate);
+}
+DEFINE_CLEANUP(struct gate *, gate_free)
+
+int gate_new(struct worker *worker, const char *name, int *client_fd, struct gate **out,
+	     struct sbx_error *err)
+{
+	static const struct channel_handlers handlers = { on_message, on_closed, update_listening };
+	auto_cleanup(gate_free_ptr) struct gate *gate = malloc(sizeof(*gate));
+	struct sockaddr_un address = { AF_UNIX };
+
+	if (!gate)
+		return error_memory(err);
+	*gate = (struct gate){ worker,
+			       socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0) };
+	if (gate->listener_fd < 0)
+		return error_system(err, errno, "cannot make the tools' socket");
+	if (!wire_accepts(*client_fd))
+		return error_set(err, SBX_ERR_PROTOCOL, "tools need a unix stream socket");
+	gate->listening =
+		event_new(worker->loop, gate->listener_fd, EV_READ | EV_PERSIST, on_caller, gate);
+	gate->client = channel_new(worker->loop, *client_fd, &handlers, gate);
+	if (gate->client)
+		take_fd(client_fd);
+	if (!gate->listening || !gate->client)
+		return error_memory(err);
+	snprintf(address.sun_path, sizeof(address.sun_path), KIT_FOLDER "/%s", name);
+	if (bind(gate->listener_fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+	    listen(gate->listener_fd, BACKLOG) < 0)
+		return error_system(err, errno, "cannot put the tools' socket into " KIT_FOLDER);
+	*out = take_ptr(&gate);
+	return 0;
+}
+
+void gate_open(struct gate *gate, uint64_t leaf_id)
+{
+	gate->leaf_id = leaf_id;
+	update_listening(gate);
+}
+
+bool gate_has_refused(struct gate *gate)
+{
+	if (gate->client)
+		channel_catch_up(gate->client);
+	return gate->refused;
+}

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The socket through which one command calls its client's tools. The worker checks who calls, and
+ * carries the bytes without reading them.
+ */
+#ifndef SBX_WORKER_TOOLS_H
+#define SBX_WORKER_TOOLS_H
+
+#include "pool/worker/worker.h"
+
+struct gate;
+
+/* Binds NAME in KIT_FOLDER, which the caller removes. Takes *CLIENT_FD on success. */
+int gate_new(struct worker *worker, const char *name, int *client_fd, struct gate **out,
+	     struct sbx_error *err);
+void gate_open(struct gate *gate, uint64_t leaf_id);
+/* First passes on what the client has reported so far. */
+bool gate_has_refused(struct gate *gate);
+/* Takes NULL. */
+void gate_free(struct gate *gate);
+
+#endif
