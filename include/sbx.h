@@ -74,6 +74,44 @@ void sbx_disconnect(struct sbx_client *client);
 /* "bpf" or "landlock". The client owns the string. */
 const char *sbx_client_enforcer(const struct sbx_client *client);
 
+/* ---- Host tools: servers that a command may call, as far as its policy's `tools` allows ---- */
+
+struct sbx_tools;
+
+/* With neither `tool` nor `resource`, it asks for the list: {"tools": [{"name": ...}, ...]}. */
+struct sbx_tool_call {
+	size_t size;
+	const char *server;
+	const char *tool;
+	const char *arguments; /* for a tool: a JSON object */
+	const char *resource;  /* the URI to read */
+	const char *sandbox;   /* the caller's ID */
+	int64_t cancel_fd;     /* readable once nobody waits for the result; 0 for none */
+};
+
+/*
+ * Serves a call that the policy allows, on a thread of the library's and maybe beside others. Sets
+ * JSON to a result from malloc() and returns 0, or fills ERR for the caller to see and returns
+ * non-zero: SBX_ERR_NOT_FOUND if it has no such tool or resource. The sandbox chose the arguments.
+ */
+typedef int sbx_tool_fn(void *context, const struct sbx_tool_call *call, char **json,
+			struct sbx_error *err);
+
+/* Any number of threads and commands may share them. */
+int sbx_tools_new(struct sbx_tools **tools, struct sbx_error *err);
+int sbx_tools_add(struct sbx_tools *tools, const char *server, sbx_tool_fn *serve, void *context,
+		  struct sbx_error *err);
+/*
+ * Adds the stdio servers of an {"mcpServers": ...} file. Each starts at its first call, as a child
+ * of this process and outside any sandbox. After a failure, some may have been added.
+ */
+int sbx_tools_load(struct sbx_tools *tools, const char *file, struct sbx_error *err);
+/* Makes a call for this program itself, which no policy limits. The caller frees JSON. */
+int sbx_tools_call(struct sbx_tools *tools, const struct sbx_tool_call *call, char **json,
+		   struct sbx_error *err);
+/* Cancels the commands' calls, waits for the functions that serve them, and ends the servers. */
+void sbx_tools_free(struct sbx_tools *tools);
+
 /* ---- Policies ---- */
 
 struct sbx_policy;
@@ -84,9 +122,10 @@ struct sbx_policy;
 struct sbx_policy_opts {
 	size_t size;
 	uint64_t flags;
-	const char *policy;    /* a file, a preset or a loaded policy; default "workspace" */
-	const char *workspace; /* default: the current directory */
-	const char *snapshot;  /* take the defaults of those two from this snapshot */
+	const char *policy;	 /* a file, a preset or a loaded policy; default "workspace" */
+	const char *workspace;	 /* default: the current directory */
+	const char *snapshot;	 /* take the defaults of those two from this snapshot */
+	struct sbx_tools *tools; /* write-protect the files that these were loaded from */
 };
 
 /*
@@ -193,6 +232,11 @@ struct sbx_exec_opts {
 	uint64_t timeout_ms; /* the policy's timeout holds if it is shorter */
 	uint32_t rows;	     /* for SBX_EXEC_PTY; default 24 by 80 */
 	uint32_t columns;
+	/* Run a snippet of "sh", "bash", "python" or "node". `argv` then has only its arguments. */
+	const char *language;
+	const char *code;
+	size_t code_size;	 /* up to 64 MiB; default: strlen(code) */
+	struct sbx_tools *tools; /* served until the command ends, also a background one */
 };
 
 /* All strings are printable UTF-8: other bytes of a name appear as \xNN. */

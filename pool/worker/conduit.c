@@ -115,8 +115,8 @@ void conduit_free(struct conduit *conduit)
 	free(conduit);
 }
 
-static bool flow_start(struct conduit *conduit, struct flow *flow, struct event_base *loop, int from,
-		       int to)
+static bool flow_start(struct conduit *conduit, struct flow *flow, struct event_base *loop,
+		       int from, int to)
 {
 	flow->conduit = conduit;
 	flow->from = from;

@@ -147,7 +147,8 @@ static char *make_title(const struct message *request)
 	return buffer_take(&title);
 }
 
-static int job_start(struct job *job, struct session *session, const struct message *request, struct sbx_error *err)
+static int job_start(struct job *job, struct session *session, const struct message *request,
+		     struct sbx_error *err)
 {
 	auto_close int out = spool_init(&job->output[0], job->worker->loop);
 	auto_close int errors = spool_init(&job->output[1], job->worker->loop);

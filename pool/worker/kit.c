@@ -93,7 +93,8 @@ int kit_serve(void *owner, struct message *request, struct sbx_error *err)
 	while (files && files[count])
 		count++;
 	if (!files || count > KIT_FILES_MAX || request->fd_count != count + !!socket_name)
-		return error_set(err, SBX_ERR_PROTOCOL, "\"equip\" needs a descriptor for each name");
+		return error_set(err, SBX_ERR_PROTOCOL,
+				 "\"equip\" needs a descriptor for each name");
 	if (!folder->fixture_count)
 		return error_set(err, SBX_ERR_UNENFORCEABLE,
 				 "snippets and tools need a private " KIT_FOLDER

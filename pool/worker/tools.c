@@ -40,7 +40,8 @@ static void update_listening(void *owner)
 {
 	struct gate *gate = owner;
 
-	if (gate->leaf_id && (!gate->client || (free_place(gate) && !channel_is_busy(gate->client))))
+	if (gate->leaf_id &&
+	    (!gate->client || (free_place(gate) && !channel_is_busy(gate->client))))
 		event_add(gate->listening, NULL);
 	else
 		event_del(gate->listening);
@@ -57,7 +58,8 @@ static void report(struct gate *gate, pid_t pid, uint64_t leaf_id, const char *t
 	snprintf(path, sizeof(path), "/proc/%d/comm", pid);
 	if (!file_read(AT_FDCWD, path, COMM_FILE_MAX, &comm) && comm.size)
 		field_set(news, "comm", json_object_new_string_len(comm.data, (int)comm.size - 1));
-	field_set(news, "target", json_object_new_string_len(target, (int)strnlen(target, TEXT_MAX)));
+	field_set(news, "target",
+		  json_object_new_string_len(target, (int)strnlen(target, TEXT_MAX)));
 	field_set(news, "rule", json_object_new_string_len(rule, (int)strnlen(rule, TEXT_MAX)));
 	field_set_flag(news, "tool", true);
 	field_set_number(news, "time_us", clock_wall_us());

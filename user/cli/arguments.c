@@ -28,7 +28,7 @@ static const struct {
 	[OPTION_JSON] = { "json", 0, NULL, "print JSON" },
 	[OPTION_FOLLOW] = { "follow", 'f', NULL, "keep printing what comes" },
 	[OPTION_COUNT] = { "count", 'n', "N", "how many" },
-	[OPTION_SANDBOX] = { "sandbox", 0, "ID", "only this sandbox's" },
+	[OPTION_SANDBOX] = { "sandbox", 0, "ID", "the sandbox with this ID" },
 	[OPTION_SIGNAL] = { "signal", 's', "SIGNAL", "send this instead of KILL" },
 	[OPTION_STDERR] = { "stderr", 0, NULL, "stderr instead of stdout" },
 	[OPTION_OFFSET] = { "offset", 0, "N", "skip this many bytes" },

@@ -54,6 +54,7 @@ struct cli {
 	struct sbx_client *client;
 	struct sbx_policy *policy;
 	struct sbx_sandbox *sandbox;
+	struct sbx_tools *tools;
 };
 
 struct command {
@@ -72,11 +73,23 @@ struct command {
 /* Each table ends in an empty entry. */
 extern const struct command run_commands[], sandbox_commands[], job_commands[], policy_commands[],
 	inspect_commands[], audit_commands[], pool_commands[], doctor_commands[], fs_commands[],
-	http_commands[], workspace_commands[], snapshot_commands[];
+	http_commands[], workspace_commands[], snapshot_commands[], code_commands[];
 
 /* fs.c */
 /* WORDS follow "fs". Moves the verb before the ID, and returns its command or NULL. */
 const struct command *fs_take_verb(char **words);
+
+/* run.c */
+/* Runs a command in the foreground: in the created sandbox of that ID, or if NULL in a fresh one.
+ */
+int cli_run(struct cli *cli, struct sbx_exec_opts *opts, const char *id);
+
+/* call.c */
+int cli_call(struct cli *cli);
+int cli_resource(struct cli *cli);
+/* Sets cli->tools if --tools was given. It comes before cli_open_policy(), which protects the file.
+ */
+int cli_load_tools(struct cli *cli);
 
 /* workspace.c */
 /* Tells on stderr what became of a released workspace. REPORT is JSON, or NULL for nothing. */

@@ -4,9 +4,9 @@
 #include "cli/cli.h"
 
 static const struct command *const tables[] = {
-	run_commands,	  sandbox_commands,   fs_commands,	 http_commands,
-	job_commands,	  workspace_commands, snapshot_commands, policy_commands,
-	inspect_commands, audit_commands,     pool_commands,	 doctor_commands,
+	run_commands,	code_commands,	    sandbox_commands,  fs_commands,	http_commands,
+	job_commands,	workspace_commands, snapshot_commands, policy_commands, inspect_commands,
+	audit_commands, pool_commands,	    doctor_commands,
 };
 
 /* With a GROUP, only its commands. Returns whether there were any. */
@@ -79,6 +79,7 @@ static int perform(const struct command *command, char **arguments)
 	sbx_release(cli.sandbox);
 	sbx_policy_close(cli.policy);
 	sbx_disconnect(cli.client);
+	sbx_tools_free(cli.tools);
 	free((void *)cli.env);
 	free((void *)cli.headers);
 	free((void *)cli.operands);

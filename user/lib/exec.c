@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/system.h"
+#include "lib/code.h"
 #include "policy/path.h"
 
 /* Escaping makes a byte six at most, so this much always fits a frame. */
@@ -46,12 +47,11 @@ static int add_strings(struct json_object *request, const struct sbx_sandbox *sa
 	return *bulk_fd < 0 ? error_system(err, *bulk_fd, "cannot send the arguments") : 0;
 }
 
-int exec_send(struct sbx_sandbox *sandbox, struct line *line, const char *kind,
-	      const struct sbx_exec_opts *opts, const int stdio[3], struct sbx_error *err)
+static int send_request(struct sbx_sandbox *sandbox, struct line *line, struct json_object *request,
+			const struct sbx_exec_opts *opts, const int stdio[3], struct sbx_error *err)
 {
 	const char *workspace = sandbox->profile->workspace;
 	auto_free char *cwd = opts->cwd ? path_join(workspace, opts->cwd) : strdup(workspace);
-	auto_json struct json_object *request = message_new(kind);
 	auto_close int bulk_fd = -1;
 	int ret = cwd ? add_strings(request, sandbox, opts, &bulk_fd, err) : error_memory(err);
 	int fds[MESSAGE_FDS_MAX];
@@ -74,5 +74,22 @@ int exec_send(struct sbx_sandbox *sandbox, struct line *line, const char *kind,
 		field_set_number(request, "timeout_ms", opts->timeout_ms);
 	if (opts->flags & SBX_EXEC_LAST)
 		field_set_flag(request, "last", true);
-	return line_send(line, take_ptr(&request), fds, count, err);
+	return line_send(line, json_object_get(request), fds, count, err);
+}
+
+int exec_send(struct sbx_sandbox *sandbox, struct line *line, const char *kind,
+	      const struct sbx_exec_opts *opts, const int stdio[3], struct sbx_error *err)
+{
+	auto_json struct json_object *request = message_new(kind);
+	auto_cleanup(kit_done) struct kit kit = { 0 };
+	struct sbx_exec_opts whole = *opts;
+	int ret = kit_send(&kit, sandbox, line, opts, err);
+
+	if (ret)
+		return ret;
+	whole.argv = kit.argv ?: opts->argv;
+	whole.env = kit.env ?: opts->env;
+	if (kit.sent)
+		field_set_flag(request, "kit", true);
+	return send_request(sandbox, line, request, &whole, stdio, err);
 }
