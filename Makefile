@@ -84,6 +84,8 @@ $(O)/fuzz-obj/%.o: %.c
 $(O)/gen/prefix: FORCE
 	$(Q)mkdir -p $(@D) && { [ "$$(cat $@ 2>/dev/null)" = '$(PREFIX)' ] || echo '$(PREFIX)' >$@; }
 $(O)/obj/user/base/install.o: $(O)/gen/prefix
+# It embeds them.
+$(foreach kind,obj asan fuzz-obj,$(O)/$(kind)/user/lib/code.o): $(wildcard user/tools/launcher.*)
 
 # BPF: one object, linked from a file per job and embedded in the agent as a skeleton.
 BPF_ARCH := $(patsubst aarch64,arm64,$(patsubst x86_64,x86,$(shell uname -m)))

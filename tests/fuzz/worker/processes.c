@@ -174,6 +174,11 @@ int leaf_take(struct leaves *leaves, struct leaf *leaf)
 	return 0;
 }
 
+uint64_t leaf_id_of(const struct leaves *leaves, pid_t pid)
+{
+	return 0;
+}
+
 bool leaf_kill(const struct leaves *leaves, uint64_t number)
 {
 	bool none = true;
