@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """sbxd: whom it serves, its config, and the private agent that sbxctl starts without it."""
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,23 @@ def test_a_peer_from_another_namespace_is_refused(sbx, flags):
     run = [sbx.prefix / "bin/sbxctl", "run", "--", "touch", "marker"]
     sbx.unconfined(["unshare", *flags.split(), *run]).failed(125, "namespace")
     assert os.listdir(sbx.workspace) == []
+
+
+@pytest.mark.root
+def test_the_agent_keeps_only_the_capabilities_that_the_manual_lists(agent):
+    numbers = {"CHOWN": 0, "DAC_OVERRIDE": 1, "KILL": 5, "SETGID": 6, "SETUID": 7, "SETPCAP": 8}
+    numbers |= {"NET_BIND_SERVICE": 10, "NET_ADMIN": 12, "SYS_PTRACE": 19, "SYS_ADMIN": 21}
+    numbers |= {"SETFCAP": 31}
+    manual = (host.SOURCE / "docs/operating.md").read_text()
+    section = manual.split("## Capabilities")[1].split("##")[0]
+    listed = sum(1 << numbers[name] for name in set(re.findall(r"`([A-Z_]+)`", section)))
+
+    def sets(pid):
+        status = Path(f"/proc/{pid}/status").read_text()
+        return {name: int(bits, 16) for name, bits in re.findall(r"Cap(\w+):\s(\w+)", status)}
+
+    kept = listed & sets("self")["Bnd"]
+    assert sets(agent.process.pid) == {"Inh": 0, "Prm": kept, "Eff": kept, "Bnd": kept, "Amb": 0}
 
 
 def test_a_sandbox_cannot_reach_the_agent(sbx):

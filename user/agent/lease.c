@@ -9,6 +9,9 @@
 #include "base/system.h"
 #include "pool/sidecar.h"
 
+/* Leases whose worker has gone, and whose denials a connection may still collect. */
+#define SPENT_MAX 16
+
 static struct lease *find(const struct agent *agent, const char *id)
 {
 	struct lease *lease;
@@ -25,6 +28,7 @@ static void free_if_unused(struct lease *lease)
 	if (lease->expiry)
 		event_free(lease->expiry);
 	ledger_done(&lease->ledger);
+	survey_done(&lease->survey);
 	buffer_done(&lease->running);
 	free(lease);
 }
@@ -69,6 +73,18 @@ void lease_leave_all(struct agent *agent)
 	}
 }
 
+static void forget_oldest_spent(const struct peer *owner)
+{
+	struct lease *lease, *oldest = NULL;
+	size_t count = 0;
+
+	DL_FOREACH(owner->leases, lease)
+		if (!lease->member && !count++)
+			oldest = lease;
+	if (count >= SPENT_MAX)
+		lease_release(oldest, RELEASE_CLEAN);
+}
+
 void lease_vacated(void *tenant)
 {
 	struct lease *lease = tenant;
@@ -79,12 +95,23 @@ void lease_vacated(void *tenant)
 	if (!agent_drain(agent, true))
 		lease->member->stale = true;
 	news_conclude(lease);
+	if (lease->owner)
+		forget_oldest_spent(lease->owner);
 	HASH_DELETE(by_cgroup, agent->leases_by_cgroup, lease);
 	lease->member = NULL;
 	DL_FOREACH(agent->peers, peer)
 		if (peer->awaited == lease)
 			peer_finish(peer, message_reply(peer->waiting, "done"), -1);
 	free_if_unused(lease);
+}
+
+void lease_report(struct lease *lease, const uint64_t *leaf, struct denial *denial)
+{
+	if (survey_add(&lease->survey, denial))
+		return;
+	history_add(&lease->agent->history, &lease->subject, denial);
+	if (leaf)
+		ledger_add(&lease->ledger, *leaf, denial);
 }
 
 void lease_denied(void *context, const struct sbx_origin *origin, const struct denial *denial)
@@ -95,9 +122,10 @@ void lease_denied(void *context, const struct sbx_origin *origin, const struct d
 	struct lease *lease;
 
 	HASH_FIND(by_cgroup, agent->leases_by_cgroup, &origin->sandbox, sizeof(uint64_t), lease);
-	history_add(&agent->history, lease ? &lease->subject : &nobody, &numbered);
 	if (lease)
-		ledger_add(&lease->ledger, origin->leaf, &numbered);
+		lease_report(lease, &(uint64_t){ origin->leaf }, &numbered);
+	else
+		history_add(&agent->history, &nobody, &numbered);
 }
 
 void lease_lost(void *agent, const struct sbx_origin *origin, uint64_t count)
@@ -269,6 +297,19 @@ int lease_serve_collect(void *owner, struct message *request, struct sbx_error *
 	ledger_collect(&lease->ledger, field_number(request->json, "leaf"), &lease->subject, reply);
 	channel_send(peer->channel, reply);
 	return 0;
+}
+
+int lease_serve_survey(void *owner, struct message *request, struct sbx_error *err)
+{
+	struct peer *peer = owner;
+	struct lease *lease = find_requested(peer, request, false, err);
+
+	if (!lease)
+		return -ENOENT;
+	if (lease->member)
+		member_catch_up(lease->member);
+	agent_drain(peer->agent, true);
+	return channel_send_list(peer->channel, request->json, survey_take(&lease->survey), err);
 }
 
 int lease_serve_attach(void *owner, struct message *request, struct sbx_error *err)

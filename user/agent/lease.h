@@ -7,6 +7,7 @@
 
 #include "agent/peer.h"
 #include "audit/ledger.h"
+#include "audit/survey.h"
 
 /* Freed once it has neither an owner, who may still collect denials, nor a member. */
 struct lease {
@@ -21,6 +22,7 @@ struct lease {
 	uint64_t complete_from;
 	struct event *expiry;
 	struct ledger ledger;
+	struct survey survey;
 	struct buffer running; /* the numbers of commands whose end is yet to be logged */
 	UT_hash_handle by_id, by_cgroup;
 	struct lease *prev, *next; /* among its owner's */
@@ -38,6 +40,9 @@ void lease_end_unrecorded(struct agent *agent);
 /* Lets go of the others' workers. */
 void lease_leave_all(struct agent *agent);
 
+/* Gives a denial or a loss to the survey, or else to the log and to LEAF unless that is NULL. */
+void lease_report(struct lease *lease, const uint64_t *leaf, struct denial *denial);
+
 /* For the pool and the enforcer. */
 void lease_vacated(void *lease);
 void lease_denied(void *agent, const struct sbx_origin *origin, const struct denial *denial);
@@ -45,6 +50,7 @@ void lease_lost(void *agent, const struct sbx_origin *origin, uint64_t count);
 
 int lease_serve_release(void *peer, struct message *request, struct sbx_error *err);
 int lease_serve_collect(void *peer, struct message *request, struct sbx_error *err);
+int lease_serve_survey(void *peer, struct message *request, struct sbx_error *err);
 int lease_serve_attach(void *peer, struct message *request, struct sbx_error *err);
 int lease_serve_http(void *peer, struct message *request, struct sbx_error *err);
 int lease_serve_destroy(void *peer, struct message *request, struct sbx_error *err);

@@ -59,6 +59,7 @@ static void note_refusal(struct lease *lease, const struct message *message)
 	size_t target = add_escaped(&texts, message, "target", TEXT_MAX);
 	size_t rule = add_escaped(&texts, message, "rule", TEXT_MAX);
 	struct denial denial = { .time_us = time_of(lease, message), .count = 1 };
+	uint64_t leaf = field_number(message->json, "leaf");
 
 	if (!texts.failed) {
 		denial.pid = host_pid(message);
@@ -68,10 +69,9 @@ static void note_refusal(struct lease *lease, const struct message *message)
 		denial.target = texts.data + target;
 		denial.rule = texts.data + rule;
 	}
-	history_add(&lease->agent->history, &lease->subject, &denial);
 	/* An HTTP request belongs to no command. */
-	if (field_get(message->json, "leaf", json_type_int))
-		ledger_add(&lease->ledger, field_number(message->json, "leaf"), &denial);
+	lease_report(lease, field_get(message->json, "leaf", json_type_int) ? &leaf : NULL,
+		     &denial);
 }
 
 static void note_loss(struct lease *lease, const struct message *message)
@@ -80,8 +80,7 @@ static void note_loss(struct lease *lease, const struct message *message)
 	struct denial loss = { .time_us = clock_wall_us(),
 			       .count = count < LOST_MAX ? count : LOST_MAX };
 
-	history_add(&lease->agent->history, &lease->subject, &loss);
-	ledger_add(&lease->ledger, 0, &loss);
+	lease_report(lease, &(uint64_t){ 0 }, &loss);
 }
 
 static void note_start(struct lease *lease, const struct message *message)

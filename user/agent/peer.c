@@ -41,6 +41,7 @@ static const struct route routes[] = {
 	{ "acquire", BUCKET_SHAPE "keep:b lifetime_ms:n sandbox:s", claims_serve_acquire },
 	{ "release", "sandbox:s! dirty:b", lease_serve_release },
 	{ "collect", "sandbox:s! leaf:n!", lease_serve_collect },
+	{ "survey", "sandbox:s!", lease_serve_survey },
 	{ "attach", "sandbox:s!", lease_serve_attach },
 	{ "http", "sandbox:s!", lease_serve_http },
 	{ "destroy", "sandbox:s!", lease_serve_destroy },

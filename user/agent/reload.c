@@ -100,6 +100,7 @@ static struct json_object *reload(struct lease *lease, const struct spec *spec)
 		whole = find_fixed(lease->member->spec, spec, fixed);
 	field_set_text(outcome, "sandbox", lease->subject.sandbox);
 	field_set_flag(outcome, "changed", whole);
+	field_set_flag(outcome, "proxy", lease->member->spec->header->flags & SPEC_PROXY);
 	field_set_texts(outcome, "fixed", fixed);
 	return outcome;
 }

@@ -10,6 +10,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/pidfd.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -57,8 +58,8 @@ void visitor_watch(void)
 
 	if (!installed)
 		installed = !sigaction(
-			SIGALRM, &(struct sigaction){ .sa_handler = on_tick, .sa_flags = SA_RESTART },
-			NULL);
+			SIGALRM,
+			&(struct sigaction){ .sa_handler = on_tick, .sa_flags = SA_RESTART }, NULL);
 	if (!__atomic_exchange_n(&ticks_left, WATCH_TICKS, __ATOMIC_SEQ_CST))
 		set_ticking(installed);
 }
@@ -83,17 +84,43 @@ static bool is_harmless(int fd)
 	       fcntl(fd, F_GET_SEALS) >= 0 || !pidfd_send_signal(fd, 0, NULL, 0) || errno == ESRCH;
 }
 
-/* What no request can use is replaced by /dev/null, so that the request fails with its own error. */
+/*
+ * Runs in a child that shares the agent's descriptors. A grandchild does the closing. While that
+ * waits it keeps them all open, so this one closes them if the agent dies, for the next to start.
+ */
+static int close_in_grandchild(int fd, pid_t agent)
+{
+	sigset_t signals;
+	pid_t pid;
+
+	sigfillset(&signals);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	prctl(PR_SET_PDEATHSIG, SIGHUP);
+	pid = fork_into(CLONE_FILES, -1, NULL, NULL);
+	if (pid <= 0)
+		return close(fd);
+	while (getppid() == agent) {
+		if (waitpid(pid, NULL, WNOHANG))
+			return 0;
+		sigwaitinfo(&signals, NULL);
+	}
+	closefrom(0);
+	return 0;
+}
+
+/* What no request can use is replaced by /dev/null, so that the request fails with its own error.
+ */
 static int screen(struct wire_guard *guard, int fd)
 {
 	struct visitor *visitor = (struct visitor *)guard;
-	pid_t closer;
+	pid_t agent, closer;
 
 	if (is_harmless(fd))
 		return fd;
+	agent = getpid();
 	closer = fork_into(CLONE_FILES, -1, NULL, NULL);
 	if (!closer)
-		_exit(close(fd));
+		_exit(close_in_grandchild(fd, agent));
 	if (closer < 0) {
 		close(fd);
 	} else {

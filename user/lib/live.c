@@ -6,7 +6,10 @@
 #include "lib/client.h"
 #include "lib/options.h"
 #include "lib/profile.h"
+#include "lib/sandbox.h"
 #include "lib/store.h"
+
+#define WORKER_TIMEOUT_MS 10000
 
 static int fetch(void *client, const char *name, struct buffer *text, struct sbx_error *err)
 {
@@ -67,6 +70,25 @@ static struct json_object *about(const char *kind, const char *name, const char 
 	return request;
 }
 
+/* A worker hands the rules to its proxy before it answers a connection that came after them. */
+static void await_proxy(struct sbx_client *client, struct json_object *outcome)
+{
+	auto_message struct message reply = { 0 };
+	struct sbx_sandbox *sandbox = NULL;
+	struct sbx_error err;
+	int ret = sbx_attach(client, field_text(outcome, "sandbox"), &sandbox, &err);
+
+	ret = ret ?: line_send(&sandbox->worker.first, message_new("ping"), NULL, 0, &err);
+	ret = ret ?: line_receive(&sandbox->worker.first, WORKER_TIMEOUT_MS, &reply, &err);
+	sbx_release(sandbox);
+	/* One that has ended meanwhile has no rules to keep. */
+	if (!ret || err.code == SBX_ERR_NOT_FOUND || (sandbox && err.code == SBX_ERR_UNAVAILABLE))
+		return;
+	error_prefix(&err, "its proxy has not got the new ones yet");
+	field_set_flag(outcome, "changed", false);
+	field_set_escaped(outcome, "error", err.message);
+}
+
 /* One workspace that fails must not keep the others on the old rules. */
 static void reload_in(struct sbx_client *client, const char *name, const char *workspace,
 		      uint64_t flags, struct json_object *all)
@@ -90,8 +112,13 @@ static void reload_in(struct sbx_client *client, const char *name, const char *w
 			json_object_array_add(
 				all, json_object_get(json_object_array_get_idx(outcomes, i)));
 	}
-	for (size_t i = first; i < json_object_array_length(all); i++)
-		field_set_escaped(json_object_array_get_idx(all, i), "workspace", workspace);
+	for (size_t i = first; i < json_object_array_length(all); i++) {
+		struct json_object *outcome = json_object_array_get_idx(all, i);
+
+		field_set_escaped(outcome, "workspace", workspace);
+		if (field_flag(outcome, "proxy") && !field_text(outcome, "error"))
+			await_proxy(client, outcome);
+	}
 }
 
 int sbx_policy_reload(struct sbx_client *client, const char *name, uint64_t flags, char **json,

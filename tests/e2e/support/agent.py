@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: MIT
 """An sbxd with a socket and a state folder of its own."""
+import contextlib
 import json
+import os
 import signal
 import subprocess
 
@@ -58,6 +60,15 @@ class Agent:
     def kill(self):
         self.process.close()
         self.process = None
+
+    @contextlib.contextmanager
+    def paused(self):
+        self.process.signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED)
+        try:
+            yield
+        finally:
+            self.process.signal(signal.SIGCONT)
 
     def tear_down(self):
         """Ends the sandboxes that it left running."""

@@ -93,7 +93,7 @@ static void spawn_until_pinning(const struct scene *scene)
 /* No agent runs afterwards. */
 static void kill_at(struct scene *scene, enum moment moment)
 {
-	uint64_t busy_us = rig.in_guest ? 1500000 : 60000;
+	uint64_t busy_us = rig.in_guest ? 600000 : 60000;
 	pid_t churn = 0;
 
 	if (moment == PINNING && rig.bpf) {
@@ -162,13 +162,14 @@ void part_kills(unsigned int count)
 	need(sbx_policy_load(rig.client, policy_write(NAME, "other", with_network()), NULL, &err));
 	probe_start(&scene.looping, NAME);
 	probe_start(&scene.witness, NAME);
-	scene.looping.board->pause_us = rig.in_guest ? 5000 : 100;
+	scene.looping.board->pause_us = pace_us();
 	scene.looping.board->wanted = FOR_EVER;
 	scene.links = rig.bpf ? count_matches(text("%s/link-*", agent_pins())) : 0;
 	for (unsigned int i = 0; i < count; i++) {
 		kill_at(&scene, i < MOMENTS ? i : random_below(MOMENTS));
-		if (i % 10 == 9)
-			tap_note("%u kills, %lu leaks", i + 1, scene.looping.board->leaks);
+		if (i % 10 == 9 || rig.in_guest)
+			tap_note("%u kills, %u whole starts, %lu leaks", i + 1, scene.starts,
+				 scene.looping.board->leaks);
 	}
 	if (rig.bpf)
 		check_refusals(&scene);
@@ -189,6 +190,8 @@ void part_kills(unsigned int count)
 	churn_check();
 	probe_destroy(&scene.looping);
 	probe_destroy(&scene.witness);
+	/* The other build holds one more program, and its link. */
+	before.descriptors += 2UL * rig.bpf;
 	census_check(&before);
 }
 
@@ -198,7 +201,7 @@ static pid_t start_private(struct probe *probe, pid_t *agent)
 	pid_t client;
 
 	probe_init(probe);
-	probe->board->pause_us = rig.in_guest ? 5000 : 100;
+	probe->board->pause_us = pace_us();
 	probe->board->wanted = FOR_EVER;
 	client = start_program(null_fd,
 			       WORDS("sbxctl", "run", "--enforcer", rig.bpf ? "bpf" : "landlock",

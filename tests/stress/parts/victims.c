@@ -56,7 +56,7 @@ void part_victims(unsigned int count)
 	check_dead_worker();
 	census_take();
 	probe_start(&probe, policy_write("bystander", "secret", with_network()));
-	probe.board->pause_us = 5000;
+	probe.board->pause_us = pace_us();
 	probe.board->wanted = FOR_EVER;
 	list_children(rig.agent, "sbx-worker", &spared, 1);
 	for (size_t i = 0; i < CLIENTS; i++)

@@ -44,7 +44,8 @@ size_t list_children(pid_t parent, const char *comm, pid_t *pids, size_t room)
 	while (dir && count < room && (entry = file_list_next(dir))) {
 		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
 
-		if (pid && is_child(pid, parent, comm))
+		/* A guest reads /proc slowly, but never runs out of IDs. */
+		if (pid > (rig.in_guest ? parent : 0) && is_child(pid, parent, comm))
 			pids[count++] = pid;
 	}
 	return count;

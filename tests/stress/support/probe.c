@@ -4,8 +4,6 @@
 #include <netinet/in.h>
 #include <sys/mman.h>
 
-#define IDLE_US 20000
-
 static struct board *map_board(const char *path)
 {
 	auto_close int fd = must(open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0644));
@@ -28,7 +26,7 @@ static int loop(struct board *board)
 {
 	while (!board->stop) {
 		if (board->rounds >= board->wanted) {
-			pause_us(IDLE_US);
+			pause_us(board->idle_us);
 			continue;
 		}
 		board->leaks += can_read("secret");
@@ -60,6 +58,11 @@ int probe_main(char **argv)
 	return -1;
 }
 
+unsigned long pace_us(void)
+{
+	return rig.in_guest ? 50000 : 100;
+}
+
 void probe_init(struct probe *probe)
 {
 	static unsigned int count;
@@ -67,6 +70,7 @@ void probe_init(struct probe *probe)
 	*probe = (struct probe){ 0 };
 	snprintf(probe->path, sizeof(probe->path), "board-%u", count++);
 	probe->board = map_board(probe->path);
+	probe->board->idle_us = 2 * pace_us();
 }
 
 void probe_start(struct probe *probe, const char *policy)

@@ -10,6 +10,7 @@
 /* Shared with one probe, through a file in the workspace. */
 struct board {
 	atomic_ulong pause_us; /* between two rounds */
+	atomic_ulong idle_us;  /* between two looks at the next field */
 	atomic_ulong wanted;   /* it makes rounds until there are this many */
 	atomic_ulong rounds;   /* of a denied read and an allowed one */
 	atomic_ulong leaks;    /* denied reads that succeeded */
@@ -26,6 +27,9 @@ struct probe {
 
 #define FOR_EVER (1UL << 62)
 #define PROBE_PROGRAM in_scratch("bin/stress")
+
+/* A pause between rounds that leaves an emulated guest time for other work. */
+unsigned long pace_us(void);
 
 /* Runs the command "loop BOARD" or "dial PORT". Returns -1 for any other. */
 int probe_main(char **argv);

@@ -54,7 +54,7 @@ void pause_us(uint64_t us)
 
 bool retry(uint64_t since_us)
 {
-	pause_us(rig.in_guest ? 10000 : 2000);
+	pause_us(rig.in_guest ? 50000 : 2000);
 	return clock_now_us() - since_us < PATIENCE_MS * 1000ULL;
 }
 

@@ -1,0 +1,123 @@
+# SPDX-License-Identifier: MIT
+"""policy load --live. tests/stress changes the rules under a process that reads without pause."""
+import json
+
+import pytest
+from test_sandboxes import Sandbox
+
+from support import host
+from support.network import EchoServer
+
+
+class Shell:
+    """One process, which lives through the changes."""
+
+    def __init__(self, client, policy):
+        self.process = client.start(["bash"], policy)
+        assert self.can(":") == [True]
+
+    def can(self, *commands):
+        for command in commands:
+            self.process.send(f"{{ {command}; }} >/dev/null 2>&1; echo $?\n")
+        return [self.process.out.line() == "0" for _ in commands]
+
+
+def load(client, policy, *flags):
+    return client.ctl("policy", "load", client.policy({"name": "live", **policy}), *flags)
+
+
+def change(client, policy, status=0):
+    """Returns the outcome for the only sandbox."""
+    loaded = load(client, policy, "--live", "--json").failed(status)
+    (outcome,) = json.loads(loaded.out)["sandboxes"]
+    return outcome
+
+
+@pytest.fixture
+def owner(user):
+    yield user
+    user.ctl("policy", "remove", "live").ok()
+
+
+@pytest.fixture
+def servers(closing):
+    return [closing(EchoServer(b"hello\n")) for _ in range(2)]
+
+
+def reach(server):
+    return f"read </dev/tcp/127.0.0.1/{server.port}"
+
+
+@pytest.mark.guest
+@pytest.mark.slow
+def test_file_exec_and_network_rules_tighten_and_loosen(owner, servers):
+    owner.write("a"), owner.write("b")
+
+    def policy(name, program, server):
+        net = {"mode": "host", "allow": [server.address]}
+        return {"fs": {"deny_read": [name]}, "exec": {"deny": [program]}, "net": net}
+
+    calls = [": <a", ": <b", "/bin/true", "/bin/echo", *map(reach, servers)]
+    load(owner, policy("a", "/bin/true", servers[1])).ok()
+    shell = Shell(owner, "live")
+    assert shell.can(*calls) == [False, True] * 3
+    outcome = change(owner, policy("b", "/bin/echo", servers[0]))
+    assert (outcome["changed"], outcome["fixed"]) == (True, [])
+    assert shell.can(*calls) == [True, False] * 3
+    rules = [record["rule"] for record in owner.audit("--sandbox", outcome["sandbox"], "-n", "50")]
+    assert rules.index("fs.deny_read: a") < rules.index("fs.deny_read: b")
+    assert change(owner, {}, status=1)["fixed"] == ["net.mode, and with it all rules"]
+    assert shell.can(": <b") == [False]
+    shell.process.finish()
+
+
+@pytest.mark.native
+def test_the_proxys_rules_change_only_with_live(owner, servers):
+    def policy(denied):
+        return {"net": {"allow": [each.address for each in servers], "deny": [denied.address]}}
+
+    calls = list(map(reach, servers))
+    load(owner, policy(servers[0])).ok()
+    shell = Shell(owner, "live")
+    assert shell.can(f"exec 3<>/dev/tcp/127.0.0.1/{servers[1].port}; read <&3") == [True]
+    load(owner, policy(servers[1])).ok()
+    assert shell.can(*calls) == [False, True]
+    assert owner.run(["bash", "-c", calls[0]], "live").status == 0
+
+    assert change(owner, policy(servers[1]))["changed"]
+    assert shell.can(*calls, "read <&3") == [True, False, False]
+    change(owner, {}, status=0)
+    assert shell.can(*calls) == [False, False]
+    shell.process.finish()
+
+
+@pytest.mark.native
+def test_what_cannot_change_is_named(owner, servers):
+    owner.write("secret")
+    load(owner, {}).ok()
+    box = Sandbox(owner, "-p", "live")
+    for policy, status, words in (
+        ({"limits": {"open_files": 99}}, 0, "limits"),
+        ({"net": {"allow": [servers[0].address]}}, 0, "started with a closed network"),
+        ({"net": {"mode": "host", "allow": ["*"]}}, 1, "net.mode"),
+        ({"fs": {"deny_read": ["secret"]}}, 1, "Landlock fixes at the start"),
+        ({"fs": {"deny_read": ["**/glob"]}}, 1, "keeps its old rules"),
+    ):
+        load(owner, policy, "--live").failed(status, words)
+    load(owner, {"env": {"set": {"NEW": "value"}}}, "--live").failed(0, "has the new rules")
+    assert box.exec("cat secret; echo $NEW").ok() == "text\nvalue\n"
+    box.close()
+
+
+@pytest.mark.native
+@pytest.mark.root
+def test_only_the_callers_sandboxes_of_that_name_change(owner, sbx, new_client, servers):
+    other = new_client(owner.agent, host.OTHER_USER)
+    policy = {"name": "live", "net": {"allow": [servers[0].address]}}
+    load(owner, policy).ok(), load(other, policy).ok()
+    shells = [Shell(owner, "live"), Shell(owner, policy), Shell(other, "live")]
+    load(sbx, {}, "--live").failed(0, "none of your sandboxes")
+    change(owner, {})
+    assert [shell.can(reach(servers[0])) for shell in shells] == [[False], [True], [True]]
+    for client in (sbx, other):
+        client.ctl("policy", "remove", "live").ok()
