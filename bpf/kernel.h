@@ -6,6 +6,7 @@
 #include <vmlinux.h>
 
 #include <bpf/bpf_core_read.h>
+#include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
 #include <bpf/bpf_tracing.h>
 
@@ -42,6 +43,8 @@
 #define AF_INET 2
 #define AF_INET6 10
 #define AF_NETLINK 16
+#define MAPPED_PREFIX bpf_htonl(0xffff)
+#define LOOPBACK_V4 bpf_htonl(0x7f000001)
 
 /* Since 6.7. The suffix lets this compile against any kernel's vmlinux.h. */
 struct backing_file___sbx {

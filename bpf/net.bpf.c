@@ -2,18 +2,16 @@
 /* TCP and UDP. An address is judged in event.object, as IPv6. */
 #include "check.h"
 
-#include <bpf/bpf_endian.h>
-
 #include <sbx_net.h>
 
 #define NETLINK_ROUTE 0
+#define IPPROTO_IP_LEVEL 0
+#define IP_RETOPTS 7
 #define IPPROTO_IPV6_LEVEL 41
 #define IPPROTO_ROUTING_HEADER 43
 #define IPV6_2292RTHDR 5
 #define IPV6_RTHDR 57
 #define CONTROL_MESSAGES_MAX 16
-#define MAPPED_PREFIX bpf_htonl(0xffff)
-#define LOOPBACK_V4 bpf_htonl(0x7f000001)
 
 static __always_inline bool kind_is_allowed(int family, int type, int protocol)
 {
@@ -106,6 +104,17 @@ static __always_inline bool on_private_stack(const struct check *check, const st
 		       peek(bpf_get_current_task_btf(), nsproxy, net_ns);
 }
 
+/*
+ * In private mode the rules say what the proxy may reach, and it refuses more than they do. So they
+ * open nothing to a socket of the host's, which could be connected anew.
+ */
+static __always_inline int judge_by_stack(struct check *check, const struct socket *socket)
+{
+	if (check->binding.flags & SBX_TABLE_HOST_NET || on_private_stack(check, socket))
+		return judge_rules(check);
+	return audit_denial(check, SBX_REASON_NET_NO_GRANT, 0);
+}
+
 /* The address's own family counts: IPv6 sockets take IPv4 ones, and AF_UNSPEC may stand for it. */
 static __always_inline __u32 read_address(struct sbx_report *event, const struct socket *socket,
 					  const void *address)
@@ -127,15 +136,22 @@ static __always_inline __u32 read_address(struct sbx_report *event, const struct
 	return raw.halves[0];
 }
 
-/* The kernel sends what is addressed to nobody to the socket's own address, or to loopback. */
-static __always_inline void resolve_unspecified(__u32 *address, const struct socket *socket)
+/*
+ * The kernel sends what is addressed to nobody to the socket's own address, or to loopback. For a
+ * socket that was made in the sandbox, steer.bpf.c rules out the first.
+ */
+static __always_inline void resolve_unspecified(struct sbx_report *event,
+						const struct socket *socket)
 {
 	const struct sock_common *common = as(sock_common, peek(socket, sk));
+	__u32 *address = event->object;
 
 	if (address[0] || address[1] || address[3])
 		return;
 	if (address[2] == MAPPED_PREFIX) {
-		address[3] = peek(common, skc_rcv_saddr) ?: LOOPBACK_V4;
+		if (cgroup_sandbox(peek(socket, sk, sk_cgrp_data.cgroup)) != event->origin.sandbox)
+			address[3] = peek(common, skc_rcv_saddr);
+		address[3] = address[3] ?: LOOPBACK_V4;
 	} else if (!address[2] &&
 		   peek(common, skc_v6_rcv_saddr.in6_u.u6_addr32[2]) == MAPPED_PREFIX) {
 		address[2] = MAPPED_PREFIX;
@@ -175,10 +191,10 @@ static __always_inline int judge_destination(struct check *check, const struct s
 	    !(sending && family_of(socket) == AF_INET))
 		return 0;
 	event->op = SBX_OP_CONNECT;
-	resolve_unspecified(event->object, socket);
+	resolve_unspecified(event, socket);
 	if (on_private_stack(check, socket) && (is_loopback(event->object) || is_for_proxy(check)))
 		return 0;
-	return judge_rules(check);
+	return judge_by_stack(check, socket);
 }
 
 SEC("lsm/socket_connect")
@@ -189,7 +205,7 @@ int BPF_PROG(sbx_socket_connect, struct socket *socket, void *address, int size,
 	return checked(ret, judge_destination(check, socket, address, false));
 }
 
-/* A routing header would send the packet to another address than the one that was judged. */
+/* A source route would send the packet to another address than the one that was judged. */
 static __always_inline bool may_reroute(const struct msghdr *message)
 {
 	const char *control = peek(message, msg_control);
@@ -203,6 +219,8 @@ static __always_inline bool may_reroute(const struct msghdr *message)
 		if (header.cmsg_level == IPPROTO_IPV6_LEVEL &&
 		    (header.cmsg_type == IPV6_RTHDR || header.cmsg_type == IPV6_2292RTHDR))
 			return true;
+		if (header.cmsg_level == IPPROTO_IP_LEVEL && header.cmsg_type == IP_RETOPTS)
+			return true;
 		at += (header.cmsg_len + 7) & ~7ULL;
 	}
 	return at < size;
@@ -212,10 +230,10 @@ static __always_inline bool may_reroute(const struct msghdr *message)
 SEC("lsm/socket_sendmsg")
 int BPF_PROG(sbx_socket_sendmsg, struct socket *socket, struct msghdr *message, int size, int ret)
 {
-	if (message->msg_controllen && family_of(socket) == AF_INET6 && !task_is_outside() &&
+	if (message->msg_controllen && is_inet(socket) && !task_is_outside() &&
 	    may_reroute(message))
-		return checked(ret,
-			       refuse_kind(check, AF_INET6, SOCK_DGRAM, IPPROTO_ROUTING_HEADER));
+		return checked(ret, refuse_kind(check, (int)family_of(socket), SOCK_DGRAM,
+						IPPROTO_ROUTING_HEADER));
 	if (!message->msg_namelen || !is_inet(socket) || task_is_outside() ||
 	    !peek(message, msg_name))
 		return hook_result(ret);
@@ -228,7 +246,9 @@ static __always_inline int judge_bind(struct check *check, const struct socket *
 	read_address(&check->event, socket, address);
 	check->event.op = SBX_OP_LISTEN;
 	/* Clients bind to port 0. A listener on such a port is stopped in listen(). */
-	return on_private_stack(check, socket) || !check->event.port ? 0 : judge_rules(check);
+	if (on_private_stack(check, socket) || !check->event.port)
+		return 0;
+	return judge_by_stack(check, socket);
 }
 
 SEC("lsm/socket_bind")
@@ -254,7 +274,7 @@ static __always_inline int judge_listen(struct check *check, const struct socket
 	} else {
 		bpf_core_read(event->object, sizeof(event->object), &common->skc_v6_rcv_saddr);
 	}
-	return judge_rules(check);
+	return judge_by_stack(check, socket);
 }
 
 SEC("lsm/socket_listen")

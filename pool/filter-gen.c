@@ -3,10 +3,12 @@
 #include <err.h>
 #include <linux/btrfs.h>
 #include <linux/filter.h>
+#include <linux/fscrypt.h>
 #include <linux/ioprio.h>
 #include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <stddef.h>
@@ -22,6 +24,8 @@
 #define SYSCALL_LAST_REVIEWED 471
 #define SYSCALL_X32_BIT 0x40000000
 #define SOCKET_TYPE_MASK 0xf
+/* <linux/in6.h> clashes with the C library's header. */
+#define IPV6_FLOW_LABELS 32
 
 /* The kernel ignores the upper half of an int argument, so the filter has to as well. */
 #define INT_IS(argument, value) \
@@ -83,7 +87,10 @@ static void refuse_whole_calls(void)
 
 static void refuse_by_argument(void)
 {
-	/* The btrfs ones make and remove trees without passing a path hook. */
+	/*
+	 * The btrfs ones make and remove trees without passing a path hook. Of those for
+	 * encryption, the first claims to only read, and the keys belong to the whole file system.
+	 */
 	static const unsigned long ioctls[] = {
 		TIOCSTI,
 		TIOCLINUX,
@@ -93,15 +100,22 @@ static void refuse_by_argument(void)
 		BTRFS_IOC_SUBVOL_CREATE_V2,
 		BTRFS_IOC_SNAP_DESTROY,
 		BTRFS_IOC_SNAP_DESTROY_V2,
+		FS_IOC_SET_ENCRYPTION_POLICY,
+		FS_IOC_ADD_ENCRYPTION_KEY,
+		FS_IOC_REMOVE_ENCRYPTION_KEY,
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(ioctls); i++)
 		refuse(EPERM, ioctl, INT_IS(1, ioctls[i]));
 	refuse(EPERM, clone, HAS_BIT(0, CLONE_NEWUSER));
 	refuse(EPERM, unshare, HAS_BIT(0, CLONE_NEWUSER));
-	/* A routing header sends packets to another address than the one that was judged. */
+	/* Each can hold a source route, which leads to another address than was judged. */
+	refuse(EPERM, setsockopt, INT_IS(1, IPPROTO_IP), INT_IS(2, IP_OPTIONS));
+	refuse(EPERM, setsockopt, INT_IS(1, IPPROTO_IPV6), INT_IS(2, IPV6_FLOW_LABELS));
 	refuse(EPERM, setsockopt, INT_IS(1, IPPROTO_IPV6), INT_IS(2, IPV6_RTHDR));
 	refuse(EPERM, setsockopt, INT_IS(1, IPPROTO_IPV6), INT_IS(2, IPV6_2292PKTOPTIONS));
+	/* "smc" turns the socket into another family's, whose TCP connection passes no hook. */
+	refuse(EPERM, setsockopt, INT_IS(1, IPPROTO_TCP), INT_IS(2, TCP_ULP));
 }
 
 /* The same uid would be enough to change the worker's limits and scheduling. */

@@ -225,6 +225,12 @@ static int open_target(const struct build *build, const char *path, bool folder)
 	return open_exact(parent, name);
 }
 
+/* What the client's identity cannot reach here needs no protection. */
+static int unless_unreachable(int ret)
+{
+	return ret == -ENOENT || ret == -EACCES || ret == -ENOTDIR || ret == -ELOOP ? 0 : ret;
+}
+
 static int mount_private(struct build *build, enum sbx_private_fs fs, struct sbx_error *err)
 {
 	auto_close int target = -1;
@@ -234,7 +240,9 @@ static int mount_private(struct build *build, enum sbx_private_fs fs, struct sbx
 	if (build->devices[fs])
 		return 0;
 	target = open_target(build, floor_folders[fs], true);
-	if (fs != SBX_FS_PROC && fs != SBX_FS_TMP && !is_folder(target))
+	/* After any other failure the host's folder would show, with the floor's rights. */
+	if (fs != SBX_FS_PROC && fs != SBX_FS_TMP &&
+	    (target < 0 ? !unless_unreachable(target) : !is_folder(target)))
 		return 0;
 	tree = make_private_fs(build, fs);
 	ret = attach(tree, target);
@@ -345,12 +353,6 @@ static int hold(const char *path)
 	auto_close int tree = target < 0 ? target : clone_tree(target, "", MOUNT_ATTR_RDONLY);
 
 	return attach(tree, target);
-}
-
-/* What the client's identity cannot reach here needs no protection. */
-static int unless_unreachable(int ret)
-{
-	return ret == -ENOENT || ret == -EACCES || ret == -ENOTDIR || ret == -ELOOP ? 0 : ret;
 }
 
 /* A mount point cannot be renamed, even once it is covered. Spares folders that cannot be anyway.

@@ -45,7 +45,8 @@ int shed_identity(const struct identity *id)
 	if (prctl(PR_SET_KEEPCAPS, 1) || setgroups(id->group_count, id->groups) ||
 	    setresgid(id->gid, id->gid, id->gid) || setresuid(id->uid, id->uid, id->uid))
 		return -errno;
-	return 0;
+	/* With fs.suid_dumpable=1, only its capabilities would guard this copy of the agent. */
+	return prctl(PR_SET_DUMPABLE, 0) ? -errno : 0;
 }
 
 int shed_capabilities(const cap_value_t *kept, int count)

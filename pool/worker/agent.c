@@ -33,18 +33,41 @@ static void on_drained(void *worker)
 
 static const struct channel_handlers handlers = { on_message, on_closed, on_drained };
 
+struct origin {
+	struct ucred peer;
+	uint64_t network;
+};
+
+static struct origin first_agent;
+
+/* An accepted socket belongs to the network of the one that connected. */
+static bool read_origin(int fd, struct origin *origin)
+{
+	return !getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &origin->peer,
+			   &(socklen_t){ sizeof(origin->peer) }) &&
+	       !getsockopt(fd, SOL_SOCKET, SO_NETNS_COOKIE, &origin->network,
+			   &(socklen_t){ sizeof(origin->network) });
+}
+
 /*
- * The door lies in the agent's state, which no command sees. A caller from inside would have a
- * process ID here. News waits for "adopt", since an agent also knocks just to see who lives.
+ * The door lies in the agent's state, which is hidden only from that agent's sandboxes. A caller
+ * from this one would have a process ID here, and one from another mostly has its own network.
  */
+static bool is_agent(int fd)
+{
+	struct origin origin;
+
+	return read_origin(fd, &origin) && !origin.peer.pid &&
+	       origin.peer.uid == first_agent.peer.uid && origin.network == first_agent.network;
+}
+
+/* News waits for "adopt", since an agent also knocks just to see who lives. */
 static void on_knock(int door_fd, short what, void *context)
 {
 	auto_close int fd = accept4(door_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-	struct ucred peer = { .pid = 1 };
 	struct worker *worker = context;
 
-	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) });
-	if (peer.pid)
+	if (!is_agent(fd))
 		return;
 	worker->control = channel_new(worker->loop, fd, &handlers, worker);
 	if (!worker->control)
@@ -66,7 +89,7 @@ int agent_listen(struct worker *worker, const struct route *routes, struct sbx_e
 {
 	worker->agent_routes = routes;
 	worker->heard = true;
-	if (wire_accepts(WORKER_FD_DOOR))
+	if (wire_accepts(WORKER_FD_DOOR) && read_origin(WORKER_FD_CONTROL, &first_agent))
 		worker->door = event_new(worker->loop, WORKER_FD_DOOR, EV_READ | EV_PERSIST,
 					 on_knock, worker);
 	worker->control = channel_new(worker->loop, WORKER_FD_CONTROL, &handlers, worker);

@@ -15,7 +15,7 @@
 static const char host_policy[] =
 	"{" FS ", 'net': {'mode': 'host', 'listen': [5000],"
 	"'allow': ['127.0.0.1:4000', '[::1]:4002-4003', 'localhost:4005', '192.0.2.0/25',"
-	"'2001:db8:a::/48'],"
+	"'2001:db8:a::/48', '" LOOPBACK_SERVER "'],"
 	"'deny': ['192.0.2.2', '192.0.2.1:4001', '[2001:db8:a::2]:4000']}}";
 
 struct destination {
@@ -101,6 +101,27 @@ static const struct trial on_host[] = {
 	{ "the second message of sendmmsg",
 	  { call_send_many, "127.0.0.1:4001", SOCK_DGRAM, "127.0.0.1:4000" },
 	  { ECANCELED, "connect", NO_GRANT } },
+	{ "an IPv4 source route",
+	  { call_send_routed, "192.0.2.1:4000", SOCK_DGRAM, "192.0.2.2:0" },
+	  DENIED("other", SOCKET_KIND_RULE, "socket(2, 2, 43)") },
+	{ "the same on an IPv6 socket",
+	  { call_send_routed, "192.0.2.1:4000", SOCK_DGRAM | VIA_IPV6, "192.0.2.2:0" },
+	  DENIED("other", SOCKET_KIND_RULE, "socket(10, 2, 43)") },
+	{ "an IPv4 source route in a repeated message",
+	  { call_send_routed, "192.0.2.1:4000", SOCK_DGRAM | AS_REPEAT, "192.0.2.2:0" },
+	  UNREPORTED(ECANCELED) },
+	{ "a routing header in a repeated message",
+	  { call_send_routed, "[2001:db8:a::2]:4001", SOCK_DGRAM | AS_REPEAT, "[2001:db8:b::1]:0" },
+	  UNREPORTED(ECANCELED) },
+	{ "0.0.0.0 is loopback from any address",
+	  { call_reach_loopback, "0.0.0.0:5000", SOCK_STREAM, "192.0.2.2:0" },
+	  ALLOWED },
+	{ "the same for UDP",
+	  { call_reach_loopback, "0.0.0.0:5000", SOCK_DGRAM, "192.0.2.2:0" },
+	  ALLOWED },
+	{ "the same on an IPv6 socket",
+	  { call_reach_loopback, "[::ffff:0.0.0.0]:5000", SOCK_STREAM, "[::ffff:192.0.2.2]:0" },
+	  ALLOWED },
 	{ "listen on a listed port", { call_listen, "127.0.0.1:5000", SOCK_STREAM }, ALLOWED },
 	{ "the same over IPv6", { call_listen, "[::]:5000", SOCK_STREAM }, ALLOWED },
 	{ "the same for UDP", { call_bind, "0.0.0.0:5000", SOCK_DGRAM }, ALLOWED },

@@ -2,11 +2,13 @@
 /* The system calls that seccomp takes from every sandbox. Each is valid, so root succeeds outside.
  */
 #include <linux/bpf.h>
+#include <linux/fscrypt.h>
 #include <linux/io_uring.h>
 #include <linux/keyctl.h>
 #include <linux/perf_event.h>
 #include <linux/sched.h>
 #include <linux/userfaultfd.h>
+#include <netinet/tcp.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/ioctl.h>
@@ -17,6 +19,7 @@
 #include "areas.h"
 
 #define LOG_ACTION_SIZE_BUFFER 10
+#define IPV6_FLOW_LABELS 32
 
 static long mount_and_unmount(const struct call *call)
 {
@@ -128,6 +131,41 @@ static long clear_routing_header(const struct call *call)
 	return result_of(setsockopt(fd, IPPROTO_IPV6, IPV6_RTHDR, NULL, 0));
 }
 
+static long clear_ip_options(const struct call *call)
+{
+	auto_close int fd = socket((int)call->number, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+	return result_of(setsockopt(fd, IPPROTO_IP, IP_OPTIONS, NULL, 0));
+}
+
+/* The request is to give back a label, and the kernel finds that the socket has none. */
+static long manage_flow_label(const struct call *call)
+{
+	auto_close int fd = socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	const uint8_t request[32] = { [20] = 1 };
+	long ret = result_of(setsockopt(fd, IPPROTO_IPV6, IPV6_FLOW_LABELS, request, 32));
+
+	return ret == -ESRCH ? 0 : ret;
+}
+
+/* The kernel gets as far as looking for the module. */
+static long set_upper_protocol(const struct call *call)
+{
+	auto_close int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	long ret = result_of(setsockopt(fd, IPPROTO_TCP, TCP_ULP, "smc", 3));
+
+	return ret == -ENOENT ? 0 : ret;
+}
+
+/* The number is the request, which gets as far as a file system without encryption. */
+static long control_encryption(const struct call *call)
+{
+	auto_close int fd = open(".", O_RDONLY | O_CLOEXEC);
+	long ret = result_of(ioctl(fd, call->number, (char[128]){ 0 }));
+
+	return ret == -ENOTTY ? 0 : ret;
+}
+
 static long open_ring(const struct call *call)
 {
 	struct io_uring_params parameters = { 0 };
@@ -206,6 +244,21 @@ static const struct trial trials[] = {
 	{ "userfaultfd", { open_fault_handler }, UNREPORTED(EPERM) },
 	{ "syslog", { ask_log_size }, UNREPORTED(EPERM) },
 	{ "IPV6_RTHDR", { clear_routing_header }, UNREPORTED(EPERM) },
+	{ "IP_OPTIONS", { clear_ip_options, .number = AF_INET }, UNREPORTED(EPERM) },
+	{ "IP_OPTIONS on an IPv6 socket",
+	  { clear_ip_options, .number = AF_INET6 },
+	  UNREPORTED(EPERM) },
+	{ "IPV6_FLOWLABEL_MGR", { manage_flow_label }, UNREPORTED(EPERM) },
+	{ "TCP_ULP", { set_upper_protocol }, UNREPORTED(EPERM) },
+	{ "encrypt a folder",
+	  { control_encryption, .number = FS_IOC_SET_ENCRYPTION_POLICY },
+	  UNREPORTED(EPERM) },
+	{ "add a file system's key",
+	  { control_encryption, .number = FS_IOC_ADD_ENCRYPTION_KEY },
+	  UNREPORTED(EPERM) },
+	{ "remove a file system's key",
+	  { control_encryption, .number = FS_IOC_REMOVE_ENCRYPTION_KEY },
+	  UNREPORTED(EPERM) },
 	{ "io_uring_setup", { open_ring }, UNREPORTED(ENOSYS) },
 	{ "add_key", { add_own_key }, UNREPORTED(ENOSYS) },
 	{ "request_key", { request_own_key }, UNREPORTED(ENOSYS) },

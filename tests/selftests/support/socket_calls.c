@@ -2,11 +2,14 @@
 #include "socket_calls.h"
 
 #include <arpa/inet.h>
+#include <netinet/ip.h>
+#include <poll.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/un.h>
 
 #define TYPE_MASK 0xff
+#define PATIENCE_MS 10000
 
 struct endpoint {
 	int fd;
@@ -91,6 +94,64 @@ long call_send_many(const struct call *call)
 	sent = result_of(sendmmsg(end.fd, messages, 2, 0));
 	/* The kernel drops the second message's error. */
 	return sent == 1 ? -ECANCELED : sent;
+}
+
+union route {
+	struct cmsghdr header;
+	uint8_t bytes[CMSG_SPACE(24)];
+};
+
+static void route_through(union route *route, const char *address)
+{
+	static const uint8_t loose[] = { IPOPT_NOP, IPOPT_LSRR, 7, 4 }, mobile[8] = { 0, 2, 2, 1 };
+	uint8_t *data = route->bytes + CMSG_LEN(0);
+	struct endpoint hop = { 0 };
+
+	parse_address(&hop, address);
+	if (hop.any.sa_family == AF_INET) {
+		route->header = (struct cmsghdr){ CMSG_LEN(8), IPPROTO_IP, IP_RETOPTS };
+		memcpy(mempcpy(data, loose, sizeof(loose)), &hop.v4.sin_addr, 4);
+	} else {
+		route->header = (struct cmsghdr){ CMSG_LEN(24), IPPROTO_IPV6, IPV6_RTHDR };
+		memcpy(mempcpy(data, mobile, sizeof(mobile)), &hop.v6.sin6_addr, 16);
+	}
+}
+
+long call_send_routed(const struct call *call)
+{
+	auto_endpoint end = endpoint_open(call);
+	union route route = { .bytes = { 0 } };
+	struct iovec data = { "x", 1 };
+	struct mmsghdr messages[] = {
+		{ { &end.any, end.size, &data, 1 } },
+		{ { &end.any, end.size, &data, 1, &route } },
+	};
+	long sent;
+
+	route_through(&route, call->other);
+	messages[1].msg_hdr.msg_controllen = route.header.cmsg_len;
+	if (!(call->number & AS_REPEAT))
+		return result_of(sendmsg(end.fd, &messages[1].msg_hdr, 0));
+	sent = result_of(sendmmsg(end.fd, messages, 2, 0));
+	return sent == 1 ? -ECANCELED : sent;
+}
+
+long call_reach_loopback(const struct call *call)
+{
+	int type = (int)call->number & TYPE_MASK;
+	auto_close int server =
+		(int)call_open_server(&(struct call){ NULL, LOOPBACK_SERVER, type });
+	auto_endpoint end = endpoint_open(call);
+	struct endpoint own = { 0 };
+
+	if (server < 0)
+		return server;
+	parse_address(&own, call->other);
+	if (bind(end.fd, &own.any, own.size) < 0 ||
+	    (type == SOCK_STREAM ? connect(end.fd, &end.any, end.size)
+				 : sendto(end.fd, "x", 1, 0, &end.any, end.size)) < 0)
+		return -errno;
+	return poll(&(struct pollfd){ server, POLLIN }, 1, PATIENCE_MS) > 0 ? 0 : -ETIMEDOUT;
 }
 
 long call_bind(const struct call *call)
