@@ -14,6 +14,7 @@
 #include "pool/workspace/tree.h"
 
 #define INDEX_MAX (1U << 30)
+#define NO_REF "refs/heads/.invalid" /* git's own, for a HEAD file that means nothing */
 
 /* The lock timeouts are for many jobs at once. The caches are files that a sandbox can forge. */
 #define SETTINGS                                                                                 \
@@ -202,7 +203,8 @@ void gitrepo_done(struct gitrepo *repo)
 }
 
 /* Only the formats are taken from the repository, and those as a choice between fixed words. */
-static int make_settings(const char *common, struct buffer *out, struct sbx_error *err)
+static int make_settings(const char *common, struct buffer *out, bool *reftable,
+			 struct sbx_error *err)
 {
 	auto_free char *hash = NULL, *refs = NULL;
 	int ret = read_setting(common, "extensions", "objectformat", &hash);
@@ -210,15 +212,17 @@ static int make_settings(const char *common, struct buffer *out, struct sbx_erro
 	ret = ret ?: read_setting(common, "extensions", "refstorage", &refs);
 	if (ret)
 		return error_system(err, ret, "cannot read %s/config", common);
-	if (refs && !same(refs, "files")) {
-		ret = error_set(err, SBX_ERR_UNIMPLEMENTED, "%s keeps its refs in the %.40s format",
-				common, refs);
-		error_hint(err, "run git refs migrate --ref-format=files");
-		return ret;
-	}
+	*reftable = same(refs, "reftable");
+	if (refs && !*reftable && !same(refs, "files"))
+		return error_set(err, SBX_ERR_UNIMPLEMENTED,
+				 "%s keeps its refs in the format \"%.40s\"", common, refs);
 	buffer_add_text(out, SETTINGS);
 	if (same(hash, "sha256"))
 		buffer_add_text(out, "[extensions]\nobjectFormat = sha256\n");
+	if (*reftable)
+		buffer_add_text(
+			out,
+			"[extensions]\nrefStorage = reftable\n[reftable]\nlockTimeout = 30000\n");
 	return 0;
 }
 
@@ -242,6 +246,17 @@ static int copy_excludes(int dir_fd, const char *common)
 	return mkdirat(dir_fd, "info", 0700) < 0 ? -errno : put(dir_fd, "info/exclude", &text);
 }
 
+static int share_reftable(int fd, const char *common)
+{
+	int ret = share_name(fd, common, "reftable") ?: share_name(fd, common, "worktrees");
+
+	if (!ret && (mkdirat(fd, GITREPO_MODEL, 0700) < 0 ||
+		     mkdirat(fd, GITREPO_MODEL "/reftable", 0777) < 0))
+		return -errno;
+	ret = ret ?: put_line(fd, GITREPO_MODEL "/commondir", "..", "");
+	return ret ?: put_line(fd, GITREPO_MODEL "/HEAD", "ref: ", NO_REF);
+}
+
 int gitrepo_share(const char *common, const char *folder, struct sbx_error *err)
 {
 	static const struct {
@@ -250,13 +265,14 @@ int gitrepo_share(const char *common, const char *folder, struct sbx_error *err)
 	} shared[] = { { "objects", true }, { "refs", true }, { "packed-refs" }, { "shallow" } };
 	auto_buffer struct buffer settings = { 0 };
 	auto_close int fd = -1;
-	int ret = make_settings(common, &settings, err);
+	bool reftable = false;
+	int ret = make_settings(common, &settings, &reftable, err);
 
 	if (ret)
 		return ret;
 	fd = mkdir(folder, 0700) < 0 ? -errno : open_folder(AT_FDCWD, folder);
 	ret = fd < 0 ? fd : put(fd, "config", &settings);
-	ret = ret ?: put_line(fd, "HEAD", "ref: ", "refs/heads/.invalid");
+	ret = ret ?: put_line(fd, "HEAD", "ref: ", NO_REF);
 	ret = ret ?: copy_excludes(fd, common);
 	for (size_t i = 0; !ret && i < ARRAY_SIZE(shared); i++) {
 		auto_free char *path = path_join(common, shared[i].name);
@@ -267,10 +283,19 @@ int gitrepo_share(const char *common, const char *folder, struct sbx_error *err)
 					 path);
 		ret = share_name(fd, common, shared[i].name);
 	}
+	if (!ret && reftable)
+		ret = share_reftable(fd, common);
 	return ret ? error_system(err, ret, "cannot make %s", folder) : 0;
 }
 
-char *gitrepo_read_head(const char *folder)
+bool gitrepo_has_reftable(const char *folder)
+{
+	auto_close int fd = open_folder(AT_FDCWD, folder);
+
+	return fd >= 0 && !faccessat(fd, "reftable", F_OK, AT_SYMLINK_NOFOLLOW);
+}
+
+static char *read_head(const char *folder)
 {
 	auto_free char *line = read_line(folder, "HEAD");
 
@@ -281,19 +306,46 @@ char *gitrepo_read_head(const char *folder)
 	return line[strspn(line, "0123456789abcdef")] ? NULL : take_ptr(&line);
 }
 
+char *gitrepo_name_head(const struct gitrepo_entry *entry, const char *folder)
+{
+	auto_buffer struct buffer name = { 0 };
+
+	if (!entry->reftable)
+		return read_head(folder);
+	if (!same(folder, entry->common))
+		buffer_printf(&name, "worktrees%s/", strrchr(folder, '/'));
+	buffer_add_text(&name, "HEAD");
+	return buffer_take(&name);
+}
+
 /* Where an entry is while it is made or removed: git stops at one that is incomplete. */
 static void name_draft(const struct gitrepo_entry *entry, char draft[NAME_MAX + 1])
 {
 	snprintf(draft, NAME_MAX + 1, "%s.tmp", entry->name);
 }
 
+static int copy_model(int shared, int fd)
+{
+	auto_close int from = open_folder(shared, GITREPO_MODEL "/reftable");
+	auto_close int to = -1;
+	int ret = from < 0 ? from : tree_remove(fd, "reftable", NULL);
+
+	if (ret)
+		return ret;
+	to = mkdirat(fd, "reftable", 0777) < 0 ? -errno : open_folder(fd, "reftable");
+	return to < 0 ? to : tree_copy(from, to, GIT_FILE_MAX, NULL, NULL);
+}
+
 static int put_checkout(int fd, const struct gitrepo_entry *entry)
 {
+	auto_close int shared = open_folder(AT_FDCWD, entry->shared);
 	auto_buffer struct buffer index = { 0 };
-	int ret = file_read(AT_FDCWD, entry->index, INDEX_MAX, &index);
+	int ret = shared < 0 ? shared : file_read(shared, "index", INDEX_MAX, &index);
 
 	ret = ret ?: put(fd, "index", &index);
-	return ret ?: put_line(fd, "HEAD", "ref: ", entry->ref);
+	if (!ret && entry->reftable)
+		ret = copy_model(shared, fd);
+	return ret ?: put_line(fd, "HEAD", "ref: ", entry->reftable ? NO_REF : entry->ref);
 }
 
 static int put_dot_git(const struct gitrepo_entry *entry)

@@ -8,6 +8,9 @@
 
 #include "base/buffer.h"
 
+/* Only git can write a reftable, so an entry gets a copy of the HEAD in this shared subfolder. */
+#define GITREPO_MODEL "model"
+
 /* Canonical paths. */
 struct gitrepo {
 	char *top;    /* of the checkout */
@@ -21,9 +24,7 @@ void gitrepo_done(struct gitrepo *repo);
 
 /* Makes FOLDER a git folder with the objects and refs of COMMON, and settings of its own. */
 int gitrepo_share(const char *common, const char *folder, struct sbx_error *err);
-
-/* The ref or the commit that FOLDER's HEAD names, which the caller frees, or NULL. */
-char *gitrepo_read_head(const char *folder);
+bool gitrepo_has_reftable(const char *folder); /* of such a FOLDER */
 
 /* What tells git of a linked worktree. */
 struct gitrepo_entry {
@@ -31,8 +32,12 @@ struct gitrepo_entry {
 	const char *name;
 	const char *tree;
 	const char *ref;
-	const char *index; /* the file to copy */
+	const char *shared; /* as gitrepo_share() made it, with the index to copy */
+	bool reftable;
 };
+
+/* What the shared folder calls the HEAD in FOLDER, which the caller frees, or NULL. */
+char *gitrepo_name_head(const struct gitrepo_entry *entry, const char *folder);
 
 /* Other gits see the whole entry or none of it. */
 int gitrepo_add_entry(const struct gitrepo_entry *entry);

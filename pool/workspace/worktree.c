@@ -29,9 +29,20 @@ struct commit {
 	char id[65]; /* empty for none */
 };
 
+enum {
+	NAME,
+	REF,
+	TREE,
+	FOLDER,
+	MODEL,
+	COMMON,
+	ENTRY,
+	TEXTS
+};
+
 struct job {
 	const struct workspace *workspace;
-	struct buffer name, ref, tree, folder, index, common;
+	struct buffer texts[TEXTS]; /* which the fields below point into */
 	struct commit base;
 	struct git_scope git;
 	struct gitrepo_entry entry;
@@ -40,11 +51,8 @@ struct job {
 
 static void job_done(struct job *job)
 {
-	struct buffer *texts[] = { &job->name,	 &job->ref,   &job->tree,
-				   &job->folder, &job->index, &job->common };
-
-	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
-		buffer_done(texts[i]);
+	for (int i = 0; i < TEXTS; i++)
+		buffer_done(&job->texts[i]);
 	close_fd(&job->git.common_fd);
 }
 #define auto_job auto_cleanup(job_done)
@@ -53,20 +61,25 @@ static void job_done(struct job *job)
 static int job_open(struct job *job, const char *common)
 {
 	const struct workspace *workspace = job->workspace;
+	struct buffer *texts = job->texts;
 
-	buffer_printf(&job->name, "sbx-%s", workspace->id);
-	buffer_printf(&job->ref, HEADS "sbx/%s", workspace->id);
-	buffer_printf(&job->tree, "%s/" WORKSPACE_TREE, workspace->folder);
-	buffer_printf(&job->folder, "%s/git", workspace->folder);
-	buffer_printf(&job->index, "%s/git/index", workspace->folder);
-	buffer_add_text(&job->common, common);
-	if (job->name.failed || job->ref.failed || job->tree.failed || job->folder.failed ||
-	    job->index.failed || job->common.failed)
-		return error_memory(job->err);
-	job->entry = (struct gitrepo_entry){ job->common.data, job->name.data, job->tree.data,
-					     job->ref.data, job->index.data };
-	job->git = (struct git_scope){ job->folder.data, .common_fd = open_exact(AT_FDCWD, common),
-				       .timeout_ms = GIT_TIMEOUT_MS };
+	buffer_printf(&texts[NAME], "sbx-%s", workspace->id);
+	buffer_printf(&texts[REF], HEADS "sbx/%s", workspace->id);
+	buffer_printf(&texts[TREE], "%s/" WORKSPACE_TREE, workspace->folder);
+	buffer_printf(&texts[FOLDER], "%s/git", workspace->folder);
+	buffer_printf(&texts[MODEL], "%s/git/" GITREPO_MODEL, workspace->folder);
+	buffer_printf(&texts[ENTRY], "%s/worktrees/sbx-%s", common, workspace->id);
+	buffer_add_text(&texts[COMMON], common);
+	for (int i = 0; i < TEXTS; i++)
+		if (texts[i].failed)
+			return error_memory(job->err);
+	job->entry = (struct gitrepo_entry){
+		texts[COMMON].data, texts[NAME].data,	texts[TREE].data,
+		texts[REF].data,    texts[FOLDER].data, gitrepo_has_reftable(texts[FOLDER].data)
+	};
+	job->git =
+		(struct git_scope){ texts[FOLDER].data, .common_fd = open_exact(AT_FDCWD, common),
+				    .timeout_ms = GIT_TIMEOUT_MS };
 	if (job->git.common_fd < 0)
 		return error_system(job->err, job->git.common_fd, "cannot open %s", common);
 	return 0;
@@ -77,7 +90,7 @@ static int save_claim(const struct job *job)
 	auto_buffer struct buffer text = { 0 };
 	int ret;
 
-	buffer_printf(&text, CLAIM_VERSION " %s %s", job->base.id, job->common.data);
+	buffer_printf(&text, CLAIM_VERSION " %s %s", job->base.id, job->entry.common);
 	ret = text.failed
 		      ? -ENOMEM
 		      : file_replace(job->workspace->folder_fd, CLAIM, text.data, text.size, 0600);
@@ -143,11 +156,21 @@ static int delete_branch(const struct job *job)
 	int ret;
 
 	git.deletes_refs = true;
-	ret = git_run(&git, GIT_ARGS("update-ref", "--no-deref", "-d", job->ref.data), NULL,
+	ret = git_run(&git, GIT_ARGS("update-ref", "--no-deref", "-d", job->entry.ref), NULL,
 		      job->err);
 	if (!ret)
 		gitrepo_remove_reflog(&job->entry);
 	return ret;
+}
+
+static int set_model_head(const struct job *job)
+{
+	if (!job->entry.reftable)
+		return 0;
+	return git_run(&job->git,
+		       GIT_ARGS("--git-dir", job->texts[MODEL].data, "symbolic-ref", "HEAD",
+				job->entry.ref),
+		       NULL, job->err);
 }
 
 static int drop_claim(const struct job *job)
@@ -163,7 +186,7 @@ static int drop_claim(const struct job *job)
 
 static int find_base(struct job *job, const struct gitrepo *repo)
 {
-	auto_free char *head = gitrepo_read_head(repo->folder);
+	auto_free char *head = gitrepo_name_head(&job->entry, repo->folder);
 	struct commit taken = { "" };
 	int ret = head ? peel(job, head, "commit", &job->base) : 0;
 
@@ -172,18 +195,18 @@ static int find_base(struct job *job, const struct gitrepo *repo)
 				"the repository at %s has no commit at HEAD", repo->top);
 		error_hint(job->err, "make a first commit, or use an overlay workspace");
 	}
-	ret = ret ?: peel(job, job->ref.data, "commit", &taken);
+	ret = ret ?: peel(job, job->entry.ref, "commit", &taken);
 	if (!ret && taken.id[0])
 		return error_set(job->err, SBX_ERR_INVALID, "the branch %s exists already",
-				 job->ref.data + strlen(HEADS));
+				 job->entry.ref + strlen(HEADS));
 	return ret;
 }
 
 static int check_out(struct job *job)
 {
-	if (mkdir(job->tree.data, 0777) < 0)
-		return error_system(job->err, errno, "cannot make %s", job->tree.data);
-	job->git.tree = job->tree.data;
+	if (mkdir(job->entry.tree, 0777) < 0)
+		return error_system(job->err, errno, "cannot make %s", job->entry.tree);
+	job->git.tree = job->entry.tree;
 	return git_run(&job->git, GIT_ARGS("read-tree", "--reset", "-u", job->base.id), NULL,
 		       job->err);
 }
@@ -193,7 +216,7 @@ static int make_subfolder(const struct job *job, const char *below, char **path)
 {
 	auto_buffer struct buffer made = { 0 };
 
-	buffer_add_text(&made, job->tree.data);
+	buffer_add_text(&made, job->entry.tree);
 	for (size_t size; *(below += strspn(below, "/")); below += size) {
 		struct stat st;
 
@@ -219,17 +242,19 @@ static int provision(struct workspace *workspace, struct provision *out, struct 
 	int ret = gitrepo_find(workspace->origin, &repo, err);
 
 	ret = ret ?: job_open(&job, repo.common);
-	ret = ret ?: gitrepo_share(repo.common, job.folder.data, err);
+	ret = ret ?: gitrepo_share(repo.common, job.git.folder, err);
 	if (ret)
 		return ret;
+	job.entry.reftable = gitrepo_has_reftable(job.git.folder);
 	ret = find_base(&job, &repo) ?: check_out(&job);
 	if (ret && !faccessat(job.git.common_fd, "objects/info/alternates", F_OK, 0))
 		error_hint(err,
 			   "objects that are borrowed from another repository are out of reach: "
 			   "run git repack -a, and remove objects/info/alternates");
 	ret = ret ?: make_subfolder(&job, workspace->origin + strlen(repo.top), &path);
+	ret = ret ?: set_model_head(&job);
 	ret = ret ?: save_claim(&job);
-	ret = ret ?: set_ref(&job, job.ref.data, &job.base);
+	ret = ret ?: set_ref(&job, job.entry.ref, &job.base);
 	if (ret)
 		return ret;
 	ret = gitrepo_add_entry(&job.entry);
@@ -242,15 +267,10 @@ static int provision(struct workspace *workspace, struct provision *out, struct 
 /* The commit that the sandbox had checked out. It may have left nothing that makes sense. */
 static int find_head(const struct job *job, const struct commit *branch, struct commit *out)
 {
-	auto_buffer struct buffer folder = { 0 };
-	auto_free char *head = NULL;
+	auto_free char *head = gitrepo_name_head(&job->entry, job->texts[ENTRY].data);
 	int ret = 0;
 
-	buffer_printf(&folder, "%s/worktrees/%s", job->common.data, job->name.data);
-	if (folder.failed)
-		return error_memory(job->err);
-	head = gitrepo_read_head(folder.data);
-	if (head && strcmp(head, job->ref.data) != 0)
+	if (head && strcmp(head, job->entry.ref) != 0)
 		ret = peel(job, head, "commit", out);
 	if (!out->id[0])
 		*out = branch->id[0] ? *branch : job->base;
@@ -260,7 +280,7 @@ static int find_head(const struct job *job, const struct commit *branch, struct 
 /* The sandbox's own index is not read: it could hide changes, or be made to crash git. */
 static int write_tree(const struct job *job, const struct commit *parent, struct commit *tree)
 {
-	auto_cleanup(tidy_done) struct tidy tidy = { job->tree.data, job->workspace->folder_fd };
+	auto_cleanup(tidy_done) struct tidy tidy = { job->entry.tree, job->workspace->folder_fd };
 	int ret = tidy_tree(&tidy, job->err);
 
 	ret = ret
@@ -302,7 +322,7 @@ static int keep_earlier(const struct job *job, const struct commit *branch, stru
 		*tip = *branch;
 		return 0;
 	}
-	buffer_printf(&ref, "%s-earlier", job->ref.data);
+	buffer_printf(&ref, "%s-earlier", job->entry.ref);
 	return ref.failed ? error_memory(job->err) : set_ref(job, ref.data, branch);
 }
 
@@ -319,7 +339,7 @@ static int find_filled_submodule(const struct job *job)
 
 		if (!name || strncmp(list.data + at, GITLINK, strlen(GITLINK)) != 0)
 			continue;
-		path = path_join(job->tree.data, name + 1);
+		path = path_join(job->entry.tree, name + 1);
 		if (!path)
 			return error_memory(job->err);
 		dir = file_list(AT_FDCWD, path);
@@ -340,13 +360,13 @@ static int add_text(struct json_object *report, const char *key, const char *tex
 
 static int deliver(const struct job *job, const struct commit *tip, struct json_object *report)
 {
-	int ret = set_ref(job, job->ref.data, tip);
+	int ret = set_ref(job, job->entry.ref, tip);
 
 	if (ret)
 		return ret;
 	if (mkdirat(job->workspace->folder_fd, DELIVERED, 0700) < 0 && errno != EEXIST)
 		return error_system(job->err, errno, "cannot write to %s", job->workspace->folder);
-	if (add_text(report, "branch", job->ref.data + strlen(HEADS)) ||
+	if (add_text(report, "branch", job->entry.ref + strlen(HEADS)) ||
 	    add_text(report, "commit", tip->id))
 		return error_memory(job->err);
 	return 0;
@@ -360,12 +380,12 @@ static int save_work(struct job *job, struct json_object *report)
 	struct stat st;
 
 	/* Where the whole tree is gone, that is not a change to commit. */
-	ret = lstat(job->tree.data, &st) < 0 ? -errno : 0;
+	ret = lstat(job->entry.tree, &st) < 0 ? -errno : 0;
 	if (ret && ret != -ENOENT)
-		return error_system(job->err, ret, "cannot reach %s", job->tree.data);
-	ret = peel(job, job->ref.data, "commit", &branch) ?: find_head(job, &branch, &tip);
-	if (!ret && !lstat(job->tree.data, &st) && S_ISDIR(st.st_mode)) {
-		job->git.tree = job->tree.data;
+		return error_system(job->err, ret, "cannot reach %s", job->entry.tree);
+	ret = peel(job, job->entry.ref, "commit", &branch) ?: find_head(job, &branch, &tip);
+	if (!ret && !lstat(job->entry.tree, &st) && S_ISDIR(st.st_mode)) {
+		job->git.tree = job->entry.tree;
 		filled = commit_files(job, &tip) ?: find_filled_submodule(job);
 		ret = filled < 0 ? filled : 0;
 	}
@@ -408,7 +428,7 @@ static int discard(struct workspace *workspace, struct sbx_error *err)
 		return ret == -ENOENT ? 0 : ret;
 	ret = 0;
 	if (faccessat(workspace->folder_fd, DELIVERED, F_OK, 0) < 0)
-		ret = peel(&job, job.ref.data, "commit", &branch);
+		ret = peel(&job, job.entry.ref, "commit", &branch);
 	if (!ret && branch.id[0])
 		ret = delete_branch(&job);
 	return ret ?: drop_claim(&job);
