@@ -161,9 +161,14 @@ static int complete(const struct overlay_folders *folders, struct records *journ
 {
 	auto_records struct records known = { journal->start_ns };
 
-	for (size_t i = 0; i < journal->count; i++)
-		if (journal->items[i].flags & RECORD_OPAQUE_NEXT)
-			journal->items[i].flags |= RECORD_OPAQUE;
+	for (size_t i = 0; i < journal->count; i++) {
+		struct record *record = &journal->items[i];
+
+		if (record->flags & RECORD_OPAQUE_NEXT)
+			record->flags |= RECORD_OPAQUE;
+		if (S_ISDIR(record->base.mode))
+			record->flags |= RECORD_RESTAMP;
+	}
 	return journal_fold(folders->base_fd, journal, &known, err)
 		       ?: close_journal(folders->layer_fd, &known, err);
 }

@@ -103,9 +103,10 @@ int apply_plan(struct apply *apply)
 			staged = change->path;
 			record.flags |= RECORD_STAGED;
 		}
-		if (change->kind == CHANGE_TYPE &&
-		    (S_ISDIR(change->before.mode) || S_ISDIR(change->after.mode)))
-			record.flags |= RECORD_TWO_STEPS;
+		/* A rename cannot put a folder in a file's place, nor the reverse. */
+		if (!change->before.mode ||
+		    S_ISDIR(change->before.mode) != S_ISDIR(change->after.mode))
+			record.flags |= RECORD_VACANT;
 		if (change->opaque)
 			record.flags |= is_folder_mode(change) ? RECORD_OPAQUE_NEXT : RECORD_OPAQUE;
 		ret = records_add(&apply->journal, &record);
@@ -370,7 +371,7 @@ static int commit_change(struct apply *apply, size_t index)
 	fd = seek_writable(&apply->base, change->path, &name);
 	if (fd < 0)
 		return fd;
-	if (!change->after.mode || record->flags & RECORD_TWO_STEPS)
+	if (!change->after.mode || record->flags & RECORD_VACANT)
 		ret = check(unlinkat(fd, name, S_ISDIR(change->before.mode) ? AT_REMOVEDIR : 0));
 	return ret || !change->after.mode ? ret : check(renameat(fd, temporary.name, fd, name));
 }

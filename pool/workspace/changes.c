@@ -18,6 +18,7 @@
 
 struct scan {
 	struct records known;
+	struct records opened; /* real folders that had to be opened up */
 	struct records *agreed;
 	struct changes *changes;
 	struct buffer path;
@@ -32,6 +33,7 @@ struct level {
 	int depth;
 	bool hides;	  /* nothing of the real folder shows through */
 	bool touched;	  /* the real folder's entries changed since the start */
+	bool stirred;	  /* and since the last apply */
 	const char *fate; /* the conflict of all below that has no record */
 };
 
@@ -133,7 +135,7 @@ static void level_done(struct level *level)
 	folder_leave(&level->base);
 }
 
-static int level_init(const struct scan *scan, const struct pair *pair, struct level *level)
+static int level_init(struct scan *scan, const struct pair *pair, struct level *level)
 {
 	const struct level *up = pair->level;
 	char opaque = 0;
@@ -153,9 +155,15 @@ static int level_init(const struct scan *scan, const struct pair *pair, struct l
 	if (ret || !S_ISDIR(pair->base.mode))
 		return ret;
 	level->touched = is_since_start(scan, pair->base_st.stx_ctime);
+	level->stirred = level->touched &&
+			 (!pair->record || pair->record->base.ctime_ns != pair->base.ctime_ns);
 	if (is_moved_in(scan, pair))
 		level->fate = CONFLICT_FOLDER_REPLACED;
-	return folder_enter(&level->base, up->base.fd, pair->name);
+	ret = folder_enter(&level->base, up->base.fd, pair->name);
+	if (ret || !level->base.widened || pair->record || level->touched || level->fate)
+		return ret;
+	return records_add(&scan->opened,
+			   &(struct record){ pair->base, pair->base, .path = path_of(scan) });
 }
 
 static int visit(struct scan *scan, const struct level *level, const char *name);
@@ -250,7 +258,7 @@ static int visit_added(struct scan *scan, const struct pair *pair)
 {
 	const char *conflict = conflict_of(scan, pair);
 
-	if (!conflict && !pair->record && pair->level->touched && S_ISREG(pair->upper.mode) &&
+	if (!conflict && !pair->record && pair->level->stirred && S_ISREG(pair->upper.mode) &&
 	    pair->upper.links == 1 && is_copied_up(pair))
 		conflict = CONFLICT_DELETED;
 	return add_change(scan, pair, CHANGE_ADDED, conflict);
@@ -402,8 +410,18 @@ int changes_open_upper(int layer_fd, struct sbx_error *err)
 	return fd < 0 ? error_system(err, errno, "cannot open the workspace's changes") : fd;
 }
 
+/* Their ctime is new now, which would be a conflict the next time. Failing here risks only that. */
+static void remember_opened(struct scan *scan, int layer_fd)
+{
+	for (size_t i = 0; i < scan->opened.count; i++)
+		records_add(&scan->known, &scan->opened.items[i]);
+	if (scan->opened.count)
+		journal_write(layer_fd, BASELINE_FILE, &scan->known, NULL);
+}
+
 static void scan_done(struct scan *scan)
 {
+	records_done(&scan->opened);
 	records_done(&scan->known);
 	buffer_done(&scan->path);
 }
@@ -421,6 +439,7 @@ int changes_scan(const struct overlay_folders *folders, struct changes *out, str
 	agreed->start_ns = scan.known.start_ns;
 	ret = visit(&scan, &(struct level){ { upper_fd }, { folders->base_fd } }, "")
 		      ?: changes_excuse_renames(upper_fd, folders->base_fd, &changes, &scan.known);
+	remember_opened(&scan, folders->layer_fd);
 	if (ret)
 		return explain(&scan, ret, err);
 	for (size_t i = 0; i < changes.count; i++)

@@ -218,12 +218,17 @@ static int fold_record(struct trail *base, struct record record, struct records 
 	int ret;
 
 	record.flags &= RECORD_OPAQUE;
-	if (!(flags & RECORD_PENDING))
+	if (!(flags & (RECORD_PENDING | RECORD_RESTAMP)))
 		return records_add(known, &record);
 	ret = stamp_look(base, record.path, &now);
 	if (ret)
 		return ret;
-	if (!now.mode && flags & RECORD_TWO_STEPS)
+	if (!(flags & RECORD_PENDING)) {
+		if (stamp_matches(&record.base, &now))
+			record.base.ctime_ns = now.ctime_ns;
+		return records_add(known, &record);
+	}
+	if (!now.mode && flags & RECORD_VACANT)
 		return records_add(known, &(struct record){ .path = record.path });
 	if (!stamp_matches(&record.base, &now) || record.base.mode != now.mode)
 		return 0;

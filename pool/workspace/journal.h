@@ -19,8 +19,9 @@ enum record_flag {
 	RECORD_OPAQUE_NEXT = 1 << 1, /* the same, once this apply is complete */
 	RECORD_PENDING = 1 << 2,     /* true only if the real folder has `base` */
 	RECORD_STAGED = 1 << 3,	     /* has a temporary name in the real folder */
-	RECORD_TWO_STEPS = 1 << 4,   /* is absent for a moment while it is replaced */
+	RECORD_VACANT = 1 << 4,	     /* the name is free just before it takes its place */
 	RECORD_NARROW = 1 << 5,	     /* a folder that may be opened up for its owner */
+	RECORD_RESTAMP = 1 << 6,     /* a folder whose latest ctime is this apply's doing */
 };
 
 struct record {

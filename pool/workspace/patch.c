@@ -291,12 +291,14 @@ int patch_make(const struct overlay_folders *folders, const struct changes *chan
 
 		ret = add_change(&patch, change, i + 1 < changes->count ? change + 1 : NULL);
 		if (ret || out->failed)
-			ret = error_system(err, ret ?: ENOMEM, "cannot run diff on %s",
+			ret = error_system(err, ret ?: ENOMEM, "cannot make the patch for %s",
 					   change->path);
 		else if (out->size > PATCH_SIZE_MAX)
 			ret = error_set(err, SBX_ERR_LIMIT, "the patch is larger than %d MiB",
 					PATCH_SIZE_MAX >> 20);
 	}
+	if (ret == -ENOENT)
+		error_hint(err, "a patch needs /usr/bin/diff, from diffutils");
 	trail_done(&patch.base);
 	trail_done(&patch.upper);
 	return ret;

@@ -88,7 +88,9 @@ static int copy_file(struct copy *copy, int from_fd, int to_fd, const char *name
 		       ?: copy_metadata(from, to, &st);
 }
 
-static int copy_special(int from_fd, int to_fd, const char *name, const struct statx *st)
+/* Not inlined, to keep its buffer out of each level of the recursion. */
+static __attribute__((noinline)) int copy_special(int from_fd, int to_fd, const char *name,
+						  const struct statx *st)
 {
 	char target[PATH_MAX];
 	int ret = 0;
