@@ -41,6 +41,7 @@ enum sbx_code {
 	SBX_ERR_FORBIDDEN,     /* the agent does not serve this caller */
 	SBX_ERR_UNAVAILABLE,   /* the agent or the sandbox is gone */
 	SBX_ERR_UNENFORCEABLE, /* this host cannot hold the policy */
+	SBX_ERR_CONFLICT,      /* a file changed both in an overlay and outside it */
 };
 
 struct sbx_error {
@@ -351,8 +352,9 @@ int sbx_workspace_release(struct sbx_client *client, const char *id, char **json
 int sbx_workspace_list(char **json, struct sbx_error *err);
 int sbx_workspace_diff(struct sbx_client *client, const char *id, char **json,
 		       struct sbx_error *err);
-/* Writes the changes to FD as a patch. Its content is raw. */
-int sbx_workspace_patch(struct sbx_client *client, const char *id, int fd, struct sbx_error *err);
+/* In git's format. PRINTABLE escapes what could steer a terminal. The caller frees PATCH. */
+int sbx_workspace_patch(struct sbx_client *client, const char *id, bool printable, char **patch,
+			size_t *size, struct sbx_error *err);
 /*
  * Writes an overlay's changes to the folder itself, or finishes doing so. After a conflict, or a
  * change that the policy forbids, nothing is written. A sandbox that runs is frozen meanwhile.

@@ -7,6 +7,7 @@ const struct provider direct_provider = { .name = "direct" };
 
 static const struct provider *const providers[] = {
 	&direct_provider,
+	&overlay_provider,
 	&worktree_provider,
 };
 

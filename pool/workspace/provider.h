@@ -10,9 +10,10 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "policy/storage.h"
 
 /* The one name in a workspace's folder that a sandbox can reach: the one whose `path` is in it. */
-#define WORKSPACE_TREE "tree"
+#define WORKSPACE_TREE STORAGE_TREE
 
 struct workspace {
 	const char *id;	    /* the sandbox's */

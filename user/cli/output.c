@@ -170,6 +170,8 @@ int cli_conclude(struct cli *cli, struct sbx_result *result, FILE *report)
 		ret = write_result(result, true, stdout);
 	else if (status)
 		explain_failure(result);
+	if (!cli->options[OPTION_JSON])
+		cli_tell_workspace(result->workspace);
 	sbx_result_free(result);
 	return ret ? error_system(cli->err, ret, "cannot write the result") : status;
 }

@@ -9,9 +9,12 @@ static int warm(struct cli *cli)
 	unsigned int idle = 0;
 	int ret = cli_number(cli, OPTION_COUNT, &count) ?: cli_open_policy(cli, true);
 
-	ret = ret
-		      ?: sbx_pool_warm(cli->policy, count < UINT_MAX ? count : UINT_MAX, &idle,
-				       cli->err);
+	count = count < UINT_MAX ? count : UINT_MAX;
+	if (!ret && cli->options[OPTION_FROM])
+		ret = sbx_pool_warm_from(cli->policy, cli->options[OPTION_FROM], count, &idle,
+					 cli->err);
+	else if (!ret)
+		ret = sbx_pool_warm(cli->policy, count, &idle, cli->err);
 	if (!ret)
 		printf(cli->options[OPTION_JSON] ? "{\"idle\":%u}\n" : "%u idle\n", idle);
 	return ret;
@@ -52,8 +55,10 @@ static int drain(struct cli *cli)
 
 const struct command pool_commands[] = {
 	{ "pool warm", "", "Start workers for a policy and a workspace ahead of time", warm,
-	  TAKES(POLICY) | TAKES(WORKSPACE) | TAKES(BEST_EFFORT) | TAKES(COUNT) | TAKES(JSON),
-	  .notes = "-n is how many are to be idle, by default 1." },
+	  TAKES(POLICY) | TAKES(WORKSPACE) | TAKES(FROM) | TAKES(BEST_EFFORT) | TAKES(COUNT) |
+		  TAKES(JSON),
+	  .notes =
+		  "-n is how many are to be idle, by default 1. --from names a snapshot that they start from." },
 	{ "pool status", "", "Show the pool's workers and counts", status, TAKES(JSON) },
 	{ "pool drain", "", "Destroy the idle workers", drain, TAKES(JSON) },
 	{ NULL },

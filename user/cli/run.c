@@ -149,8 +149,28 @@ static int run_foreground(struct cli *cli, struct sbx_exec_opts *opts, unsigned 
 
 static int acquire(struct cli *cli)
 {
+	const struct sbx_sandbox_opts opts = {
+		.size = sizeof(opts),
+		.workspace = cli->options[OPTION_PROVIDER],
+		.snapshot = cli->options[OPTION_FROM],
+	};
+
 	return cli_open_policy(cli, false)
-		       ?: sbx_acquire(cli->policy, NULL, &cli->sandbox, cli->err);
+		       ?: sbx_acquire(cli->policy, &opts, &cli->sandbox, cli->err);
+}
+
+/* The command has run, so its result is told even if its workspace cannot be released. */
+static int conclude(struct cli *cli, struct sbx_result *result, FILE *report)
+{
+	struct sbx_error failure;
+	int ret = cli->options[OPTION_PROVIDER] || cli->options[OPTION_FROM]
+			  ? sbx_finish(cli->sandbox, result, &failure)
+			  : 0;
+	int status = cli_conclude(cli, result, report);
+
+	if (ret)
+		*cli->err = failure;
+	return ret ?: status;
 }
 
 static int run_in(struct cli *cli, int (*get_sandbox)(struct cli *cli), char **argv, uint64_t flags)
@@ -170,7 +190,7 @@ static int run_in(struct cli *cli, int (*get_sandbox)(struct cli *cli), char **a
 
 	ret = ret ?: report_open(&report, cli->options[OPTION_REPORT], cli->err);
 	ret = ret ?: run_foreground(cli, &opts, closed, &result);
-	return ret ?: cli_conclude(cli, result, report_renew(&report));
+	return ret ?: conclude(cli, result, report_renew(&report));
 }
 
 static int run(struct cli *cli)
@@ -191,8 +211,11 @@ static int exec(struct cli *cli)
 
 const struct command run_commands[] = {
 	{ "run", "-- COMMAND [ARG...]", "Run a command in a sandbox of its own", run,
-	  COMMAND_OPTIONS | TAKES(POLICY) | TAKES(WORKSPACE) | TAKES(BEST_EFFORT), 1, 1, true,
-	  EXIT_OWN_FAILURE, "The default policy is `workspace`.\n" RUN_NOTES },
+	  COMMAND_OPTIONS | TAKES(POLICY) | TAKES(WORKSPACE) | TAKES(PROVIDER) | TAKES(FROM) |
+		  TAKES(BEST_EFFORT),
+	  1, 1, true, EXIT_OWN_FAILURE,
+	  "The default policy is `workspace`. With `--workspace overlay` this is a dry run, which keeps its\n"
+	  "changes for `diff`, `apply` and `discard`. --from names a snapshot to start from.\n" RUN_NOTES },
 	{ "exec", "ID -- COMMAND [ARG...]", "Run a command in a created sandbox", exec,
 	  COMMAND_OPTIONS, 2, 2, true, EXIT_OWN_FAILURE, RUN_NOTES },
 	{ NULL },

@@ -3,7 +3,11 @@
 
 static int create(struct cli *cli)
 {
-	struct sbx_sandbox_opts opts = { .size = sizeof(opts) };
+	struct sbx_sandbox_opts opts = {
+		.size = sizeof(opts),
+		.workspace = cli->options[OPTION_PROVIDER],
+		.snapshot = cli->options[OPTION_FROM],
+	};
 	int ret = cli_duration(cli, OPTION_TIMEOUT, &opts.ready_timeout_ms)
 			  ?: cli_duration(cli, OPTION_LIFETIME, &opts.lifetime_ms);
 
@@ -29,17 +33,33 @@ static int ps(struct cli *cli)
 	return ret ?: cli_show(cli, json, show_sandboxes);
 }
 
+/* A workspace is released even if no agent is left. */
 static int destroy(struct cli *cli)
 {
-	return cli_connect(cli, true) ?: sbx_destroy(cli->client, cli->operands[0], cli->err);
+	auto_free char *report = NULL;
+	int ret = sbx_workspace_release(NULL, cli->operands[0], &report, cli->err);
+
+	if (ret && cli->err->code == SBX_ERR_NOT_FOUND)
+		ret = cli_connect(cli, true)
+			      ?: sbx_workspace_release(cli->client, cli->operands[0], &report,
+						       cli->err);
+	if (!ret && cli->options[OPTION_JSON])
+		printf("{\"workspace\":%s}\n", report);
+	else if (!ret)
+		cli_tell_workspace(report);
+	return ret;
 }
 
 const struct command sandbox_commands[] = {
 	{ "create", "", "Make a sandbox that lasts, and print its ID", create,
-	  TAKES(POLICY) | TAKES(WORKSPACE) | TAKES(BEST_EFFORT) | TAKES(TIMEOUT) | TAKES(LIFETIME) |
-		  TAKES(JSON),
-	  .notes = "--timeout is how long to wait for it to get ready, by default 30s." },
+	  TAKES(POLICY) | TAKES(WORKSPACE) | TAKES(PROVIDER) | TAKES(FROM) | TAKES(BEST_EFFORT) |
+		  TAKES(TIMEOUT) | TAKES(LIFETIME) | TAKES(JSON),
+	  .notes =
+		  "--timeout is how long to wait for it to get ready, by default 30s. --from names a snapshot\n"
+		  "to start from, which also gives the default policy and folder." },
 	{ "ps", "", "List sandboxes and what they use", ps, TAKES(JSON) },
-	{ "destroy", "ID", "End a sandbox and all that runs in it", destroy, 0, 1, 1 },
+	{ "destroy", "ID", "End a sandbox and all that runs in it", destroy, TAKES(JSON), 1, 1,
+	  .notes =
+		  "A worktree's work is committed. An overlay's is kept for `apply` or `discard`." },
 	{ NULL },
 };

@@ -6,6 +6,7 @@
 #include "enforcer/floor.h"
 #include "policy/path.h"
 #include "policy/reach.h"
+#include "policy/storage.h"
 #include "policy/view.h"
 #include "protocol/message.h"
 
@@ -138,6 +139,49 @@ static int plan_forwards(struct plan *plan, struct sbx_error *err)
 	return 0;
 }
 
+static void add_step_at(struct plan *plan, enum step_kind kind, unsigned int flags,
+			const char *path)
+{
+	struct view_stat st;
+
+	if (!view_lstat(plan->policy->view, path, &st) && st.type == S_IFDIR)
+		spec_add_step(&plan->steps, &(struct step){ kind, flags, 0, st.device, st.inode },
+			      path);
+}
+
+/* A mount point cannot be renamed, so no other folder can take the place of one on the way. */
+static void pin_ancestors(struct plan *plan, const char *path)
+{
+	char folder[PATH_MAX] = "/";
+
+	for (const char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+		bool movable = !access(folder, W_OK);
+
+		snprintf(folder, sizeof(folder), "%.*s", (int)(slash - path), path);
+		if (movable && !plan_is_private(plan->policy, folder) &&
+		    (floor_hides(folder) ||
+		     (strcmp(folder, "/var") != 0 && strcmp(folder, "/dev") != 0)))
+			add_step_at(plan, STEP_SHOW, SHOW_WRITABLE, folder);
+	}
+}
+
+/* In audit mode the table refuses nothing, so mounts have to keep the store out of reach. */
+static void mask_storage(struct plan *plan)
+{
+	const struct policy *policy = plan->policy;
+
+	for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
+	     rule++) {
+		if (!rule_is_storage(rule) || plan_is_private(policy, rule->patterns->prefix))
+			continue;
+		pin_ancestors(plan, rule->patterns->prefix);
+		add_step_at(plan, rule->except_count ? STEP_EMPTY : STEP_HIDE, 0,
+			    rule->patterns->prefix);
+		if (rule->except_count)
+			add_step_at(plan, STEP_SHOW, SHOW_WRITABLE, rule->excepts->prefix);
+	}
+}
+
 int plan_make(struct plan *plan, struct sbx_error *err)
 {
 	const struct policy *policy = plan->policy;
@@ -159,7 +203,10 @@ int plan_make(struct plan *plan, struct sbx_error *err)
 		.cpu_time_ms = policy->limits[LIMIT_CPU_TIME_MS].value,
 		.open_files = policy->limits[LIMIT_OPEN_FILES].value,
 	};
-	ret = planners[i].make(plan, err) ?: view_check(policy->view, err);
+	ret = planners[i].make(plan, err);
+	if (!ret && plan->needs_table && policy->flags & SBX_TABLE_AUDIT)
+		mask_storage(plan);
+	ret = ret ?: view_check(policy->view, err);
 	if (!ret && policy->flags & SBX_TABLE_PROXY)
 		ret = plan_forwards(plan, err);
 	return !ret && (plan->failed || plan->steps.failed) ? error_memory(err) : ret;

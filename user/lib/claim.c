@@ -10,7 +10,10 @@
 #include "lib/store.h"
 #include "policy/caches.h"
 #include "policy/path.h"
+#include "policy/storage.h"
 #include "policy/view.h"
+#include "pool/workspace/rules.h"
+#include "pool/workspace/snapshot.h"
 
 /* How often a request starts over because the policy or its paths changed under it. */
 #define ATTEMPTS_MAX 4
@@ -27,7 +30,7 @@ struct resolution {
 	struct plan plan;
 	struct profile *profile;
 	uint64_t revision; /* of the agent's store, if the policy came from there */
-	char key[2 * SHA256_DIGEST_SIZE + 1];
+	char key[CLAIM_KEY_SIZE + 1];
 };
 
 static void resolution_put(struct resolution *resolution)
@@ -84,6 +87,8 @@ static int resolve(const struct sbx_policy *policy, struct resolution **out, str
 		return error_memory(err);
 	fresh->users = 1;
 	fresh->client = policy->client;
+	/* A mask needs the folder, which must not appear later in this sandbox's sight. */
+	storage_make(NULL, NULL);
 	ret = policy_resolve(&request, &fresh->policy, err);
 	ret = ret ?: caches_fit(fresh->policy, &fresh->absent_caches, err);
 	if (ret)
@@ -144,12 +149,28 @@ static int take_with_caches(struct sbx_policy *policy, bool anew, struct resolut
 	return ret;
 }
 
-static int send_with_spec(const struct resolution *resolution, struct line *line,
+/* Each layer has a bucket of its own. */
+static void name_bucket(const struct resolution *resolution, struct claim_details *details)
+{
+	uint8_t digest[SHA256_DIGEST_SIZE];
+	struct sha256_ctx hash;
+
+	memcpy(details->key, resolution->key, sizeof(details->key));
+	if (!details->layer)
+		return;
+	sha256_init(&hash);
+	sha256_update(&hash, CLAIM_KEY_SIZE, (const uint8_t *)resolution->key);
+	sha256_update(&hash, strlen(details->layer), (const uint8_t *)details->layer);
+	sha256_digest(&hash, sizeof(digest), digest);
+	base16_encode_update(details->key, sizeof(digest), digest);
+}
+
+static int send_with_spec(const struct resolution *resolution, const char *layer, struct line *line,
 			  struct json_object *request, struct message *reply, struct sbx_error *err)
 {
 	auto_buffer struct buffer spec = { 0 };
 	auto_close int fd = -1;
-	int ret = plan_encode(&resolution->plan, resolution->profile->text, NULL, &spec, err);
+	int ret = plan_encode(&resolution->plan, resolution->profile->text, layer, &spec, err);
 
 	if (ret)
 		return ret;
@@ -160,53 +181,107 @@ static int send_with_spec(const struct resolution *resolution, struct line *line
 	return line_call(line, json_object_get(request), fd, NULL, reply, err);
 }
 
-static int ask(const struct resolution *resolution, struct line *line, struct json_object *request,
-	       struct message *reply, struct sbx_error *err)
+static int ask(const struct resolution *resolution, struct claim_details *details,
+	       struct line *line, struct json_object *request, struct message *reply,
+	       struct sbx_error *err)
 {
 	int ret;
 
 	json_object_object_del(request, "fds");
-	field_set_text(request, "key", resolution->key);
+	name_bucket(resolution, details);
+	field_set_text(request, "key", details->key);
 	field_set_text(request, "policy", resolution->policy->name);
 	field_set_text(request, "workspace", resolution->policy->workspace);
 	field_set_number(request, "revision", resolution->revision);
 	message_done(reply);
 	ret = line_call(line, json_object_get(request), -1, NULL, reply, err);
 	if (!ret && message_is(reply, "need_spec"))
-		return send_with_spec(resolution, line, request, reply, err);
+		return send_with_spec(resolution, details->layer, line, request, reply, err);
 	return ret;
 }
 
 int claim_call(struct sbx_policy *policy, struct line *line, struct json_object *request,
-	       const char *kind, struct message *reply, struct profile **profile,
+	       const char *kind, struct message *reply, struct claim_details *details,
 	       struct sbx_error *err)
 {
 	auto_json struct json_object *owned = request;
+	struct claim_details plain = { 0 };
 
 	for (int attempt = 1;; attempt++) {
 		auto_resolution struct resolution *resolution = NULL;
 		int ret = take_with_caches(policy, attempt > 1, &resolution, err);
 
-		ret = ret ?: ask(resolution, line, owned, reply, err);
+		ret = ret ?: ask(resolution, details ?: &plain, line, owned, reply, err);
 		if (ret)
 			return ret;
 		ret = message_expect(reply, kind, err);
-		if (!ret && profile)
-			*profile = profile_get(resolution->profile);
+		if (!ret && details)
+			details->profile = profile_get(resolution->profile);
+		if (!ret && details && details->rules)
+			rules_encode(resolution->policy, details->rules);
 		if (!ret || attempt == ATTEMPTS_MAX ||
 		    (!message_is(reply, "stale") && policy_is_current(resolution->policy)))
 			return ret;
 	}
 }
 
+int claim_key(struct sbx_policy *policy, char key[CLAIM_KEY_SIZE + 1], struct sbx_error *err)
+{
+	auto_resolution struct resolution *resolution = NULL;
+	int ret = take_with_caches(policy, false, &resolution, err);
+
+	if (!ret)
+		memcpy(key, resolution->key, sizeof(resolution->key));
+	return ret;
+}
+
+int claim_vary(const struct sbx_policy *policy, const char *workspace, const char *origin,
+	       struct sbx_policy **out, struct sbx_error *err)
+{
+	auto_policy_handle struct sbx_policy *copy = malloc(sizeof(*copy));
+	int ret;
+
+	if (!copy)
+		return error_memory(err);
+	*copy = (struct sbx_policy){
+		.client = policy->client,
+		.reference = strdup(policy->reference),
+		.workspace = strdup(workspace),
+		.origin = strdup(origin),
+		.best_effort = policy->best_effort,
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+	};
+	if (!copy->reference || !copy->workspace || !copy->origin)
+		return error_memory(err);
+	ret = resolve(copy, &copy->current, err);
+	if (!ret)
+		*out = take_ptr(&copy);
+	return ret;
+}
+
+/* RECORD gets the strings that OPTS then points to. */
+static int default_to_snapshot(struct sbx_policy_opts *opts, struct json_object **record,
+			       struct sbx_error *err)
+{
+	int ret = opts->snapshot ? snapshot_describe(opts->snapshot, record, err) : 0;
+
+	if (!opts->policy && field_flag(*record, "best_effort"))
+		opts->flags |= SBX_POLICY_BEST_EFFORT;
+	opts->policy = opts->policy ?: field_text(*record, "policy");
+	opts->workspace = opts->workspace ?: field_text(*record, "origin");
+	return ret;
+}
+
 int sbx_policy_open(struct sbx_client *client, const struct sbx_policy_opts *given,
 		    struct sbx_policy **out, struct sbx_error *err)
 {
+	auto_json struct json_object *snapshot = NULL;
 	struct sbx_policy_opts opts = { 0 };
 	struct sbx_policy *policy;
 	const char *reference;
 	int ret = options_take(&opts, given, SBX_POLICY_BEST_EFFORT, err);
 
+	ret = ret ?: default_to_snapshot(&opts, &snapshot, err);
 	if (ret)
 		return ret;
 	policy = malloc(sizeof(*policy));
@@ -239,5 +314,6 @@ void sbx_policy_close(struct sbx_policy *policy)
 	resolution_put(policy->current);
 	free(policy->reference);
 	free(policy->workspace);
+	free(policy->origin);
 	free(policy);
 }

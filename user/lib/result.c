@@ -12,6 +12,7 @@ struct result {
 	struct host host;
 	struct profile *profile;
 	struct json_object *exit;
+	struct json_object *workspace;
 	struct message collected;
 	struct sbx_denial *denials;
 	struct capture captures[2];
@@ -39,7 +40,8 @@ static void collect(struct result *result, struct sbx_sandbox *sandbox)
 {
 	struct json_object *request;
 
-	if (!sandbox->client->reports && !sandbox->profile->proxied)
+	if (!sandbox->client->reports && !sandbox->profile->proxied &&
+	    !field_flag(result->exit, "refused"))
 		return;
 	request = sandbox_request("collect", sandbox->id);
 	field_set_number(request, "leaf", field_number(result->exit, "leaf"));
@@ -125,6 +127,17 @@ int result_make(struct sbx_sandbox *sandbox, struct json_object *exit, struct ca
 	return 0;
 }
 
+void result_set_workspace(struct sbx_result *public, struct json_object *report)
+{
+	struct result *result = (struct result *)public;
+
+	json_object_put(result->workspace);
+	result->workspace = json_object_get(report);
+	free((void *)public->workspace);
+	public->workspace = report ? strdup(json_text(report) ?: "null") : NULL;
+	public->branch = field_text(report, "branch");
+}
+
 void sbx_result_free(struct sbx_result *public)
 {
 	struct result *result = (struct result *)public;
@@ -137,6 +150,8 @@ void sbx_result_free(struct sbx_result *public)
 	free((void *)public->limits_hit);
 	free(result->denials);
 	message_done(&result->collected);
+	free((void *)public->workspace);
+	json_object_put(result->workspace);
 	json_object_put(result->exit);
 	profile_put(result->profile);
 	free(result);
@@ -187,6 +202,8 @@ char *sbx_result_json(const struct sbx_result *public, bool with_output)
 	field_set(json, "error", NULL);
 	if (public->error)
 		field_set_escaped(json, "error", public->error);
+	if (result->workspace)
+		field_set(json, "workspace", json_object_get(result->workspace));
 	if (with_output) {
 		set_output(json, (const char *[]){ "stdout", "stdout_total", "stdout_file" },
 			   public->out);

@@ -3,14 +3,11 @@
 
 #include <string.h>
 
-#include "lib/claim.h"
 #include "lib/options.h"
+#include "lib/provision.h"
 
 /* A worker that takes longer is listed without its usage. */
 #define USAGE_TIMEOUT_MS 5000
-
-DEFINE_CLEANUP(struct sbx_sandbox *, sbx_release)
-#define auto_sandbox auto_cleanup(sbx_release_ptr)
 
 struct json_object *sandbox_request(const char *kind, const char *id)
 {
@@ -25,41 +22,59 @@ static int take_lease(struct sbx_sandbox *sandbox, struct message *reply, struct
 	if (reply->fd_count != 1 || !field_text(reply->json, "sandbox"))
 		return error_set(err, SBX_ERR_PROTOCOL, "the agent's lease is malformed");
 	snprintf(sandbox->id, sizeof(sandbox->id), "%s", field_text(reply->json, "sandbox"));
+	sandbox->pid = (pid_t)field_number(reply->json, "pid");
 	link_init(&sandbox->worker, take_fd(&reply->fds[0]), "the sandbox");
 	return 0;
 }
 
-static int claim_sandbox(struct sbx_policy *policy, const struct sbx_sandbox_opts *given, bool keep,
-			 struct sbx_sandbox **out, struct sbx_error *err)
+int sandbox_take_order(struct sandbox_order *order, const struct sbx_sandbox_opts *opts, bool keep,
+		       struct sbx_error *err)
+{
+	int ret = options_copy(&order->opts, sizeof(order->opts), opts, err);
+
+	order->keep = keep;
+	if (!ret && order->opts.lifetime_ms && !keep)
+		return error_set(err, SBX_ERR_INVALID, "only a created sandbox has a lifetime");
+	return ret;
+}
+
+int sandbox_claim(struct sbx_policy *policy, struct sandbox_order *order, struct sbx_sandbox **out,
+		  struct sbx_error *err)
 {
 	auto_sandbox struct sbx_sandbox *sandbox = calloc(1, sizeof(*sandbox));
 	auto_message struct message reply = { 0 };
 	auto_line struct line *line = NULL;
-	struct sbx_sandbox_opts opts = { 0 };
 	struct json_object *request;
-	int ret = sandbox ? options_copy(&opts, sizeof(opts), given, err) : error_memory(err);
+	int ret = sandbox ? link_take(&policy->client->agent, &line, err) : error_memory(err);
 
-	if (!ret && opts.lifetime_ms && !keep)
-		return error_set(err, SBX_ERR_INVALID, "only a created sandbox has a lifetime");
-	ret = ret ?: link_take(&policy->client->agent, &line, err);
 	if (ret)
 		return ret;
 	sandbox->client = policy->client;
-	request = message_new("acquire");
-	if (opts.ready_timeout_ms)
-		field_set_number(request, "timeout_ms", opts.ready_timeout_ms);
-	if (keep) {
+	request = sandbox_request("acquire", order->id);
+	if (order->opts.ready_timeout_ms)
+		field_set_number(request, "timeout_ms", order->opts.ready_timeout_ms);
+	if (order->keep) {
 		field_set_flag(request, "keep", true);
-		field_set_number(request, "lifetime_ms", opts.lifetime_ms);
+		field_set_number(request, "lifetime_ms", order->opts.lifetime_ms);
 	}
-	ret = claim_call(policy, line, request, "lease", &reply, &sandbox->profile, err)
-		      ?: take_lease(sandbox, &reply, err);
+	ret = claim_call(policy, line, request, "lease", &reply, &order->details, err);
+	sandbox->profile = take_ptr(&order->details.profile);
+	ret = ret ?: take_lease(sandbox, &reply, err);
 	if (ret)
 		return ret;
-	if (!keep)
+	if (!order->keep)
 		sandbox->lease = take_ptr(&line);
 	*out = take_ptr(&sandbox);
 	return 0;
+}
+
+static int claim_sandbox(struct sbx_policy *policy, const struct sbx_sandbox_opts *opts, bool keep,
+			 struct sbx_sandbox **out, struct sbx_error *err)
+{
+	struct sandbox_order order = { 0 };
+
+	return sandbox_take_order(&order, opts, keep, err)
+		       ?: provision_start(policy, &order, out, err);
 }
 
 int sbx_acquire(struct sbx_policy *policy, const struct sbx_sandbox_opts *opts,
@@ -108,6 +123,8 @@ void sbx_release(struct sbx_sandbox *sandbox)
 {
 	if (!sandbox)
 		return;
+	if (sandbox->owns_workspace)
+		sbx_finish(sandbox, NULL, NULL);
 	/* First, so that the worker resets while the agent reads the release. */
 	link_done(&sandbox->worker);
 	if (sandbox->lease) {
@@ -124,7 +141,7 @@ void sbx_release(struct sbx_sandbox *sandbox)
 
 int sbx_destroy(struct sbx_client *client, const char *id, struct sbx_error *err)
 {
-	return link_call(&client->agent, sandbox_request("destroy", id), -1, "done", NULL, err);
+	return sbx_workspace_release(client, id, NULL, err);
 }
 
 static void add_usage(struct sbx_client *client, struct json_object *item)

@@ -3,8 +3,7 @@
 #define SBX_LIB_SANDBOX_H
 
 #include "audit/denial.h"
-#include "lib/client.h"
-#include "lib/profile.h"
+#include "lib/claim.h"
 
 struct sbx_sandbox {
 	struct sbx_client *client;
@@ -13,7 +12,26 @@ struct sbx_sandbox {
 	struct line *lease; /* the agent's line that a leased sandbox ends with, or NULL */
 	struct profile *profile;
 	atomic_bool dirty;
+	pid_t pid;	     /* of its worker, if this handle started it */
+	bool owns_workspace; /* it is leased, and its workspace is yet to be released */
 };
+
+DEFINE_CLEANUP(struct sbx_sandbox *, sbx_release)
+#define auto_sandbox auto_cleanup(sbx_release_ptr)
+
+struct sandbox_order {
+	struct sbx_sandbox_opts opts;
+	bool keep;	/* a created one */
+	const char *id; /* NULL lets the agent choose */
+	struct claim_details details;
+};
+
+/* Fills a zeroed ORDER from a caller's options. */
+int sandbox_take_order(struct sandbox_order *order, const struct sbx_sandbox_opts *opts, bool keep,
+		       struct sbx_error *err);
+/* Gets a worker from the agent, whatever the order's options say of the workspace. */
+int sandbox_claim(struct sbx_policy *policy, struct sandbox_order *order, struct sbx_sandbox **out,
+		  struct sbx_error *err);
 
 /* A request to the agent about the sandbox with that ID. */
 struct json_object *sandbox_request(const char *kind, const char *id);

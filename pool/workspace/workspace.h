@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: MIT */
+/* A workspace's record, and its provider's part in each step. Nothing here asks an agent. */
+#ifndef SBX_POOL_WORKSPACE_WORKSPACE_H
+#define SBX_POOL_WORKSPACE_WORKSPACE_H
+
+#include "pool/workspace/provider.h"
+#include "pool/workspace/slot.h"
+
+/* Whoever starts a workspace holds its lock, so one that is found in this state was given up. */
+#define STATE_STARTING "starting"
+#define STATE_SPARE "spare" /* made from a snapshot ahead of time, and never used */
+#define STATE_RUNNING "running"
+#define STATE_KEPT "kept" /* released, with work in it */
+
+/* Makes and saves a record in STATE_STARTING. SOCKET, that of its agent, may be NULL. */
+int workspace_make(const struct provider *provider, const char *origin, const char *socket,
+		   struct slot *slot, struct sbx_error *err);
+bool workspace_is(struct json_object *record, const char *state);
+int workspace_enter(struct slot *slot, const char *state, struct sbx_error *err);
+/* Its strings are the slot's. */
+struct workspace workspace_of(const struct slot *slot);
+/* Fails unless it is an overlay, which VERB is said to need. */
+int workspace_need_overlay(const struct slot *slot, const char *verb, struct sbx_error *err);
+
+int workspace_provision(struct slot *slot, struct provision *out, struct sbx_error *err);
+void provision_done(struct provision *provision);
+#define auto_provision auto_cleanup(provision_done)
+
+/* For these two, its sandbox must be gone. They close the slot if they remove it. */
+int workspace_release(struct slot *slot, struct json_object **report, struct sbx_error *err);
+int workspace_discard(struct slot *slot, struct sbx_error *err);
+
+#endif

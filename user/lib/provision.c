@@ -1,0 +1,250 @@
+// SPDX-License-Identifier: MIT
+#include "lib/provision.h"
+
+#include <string.h>
+
+#include "base/system.h"
+#include "pool/workspace/occupant.h"
+#include "pool/workspace/overlay.h"
+#include "pool/workspace/rules.h"
+
+/* Each holds a copy of its snapshot, which no quota counts. */
+#define SPARES_MAX 64
+
+static int fill_temporaries(struct sbx_sandbox *sandbox, const struct temporaries *from,
+			    struct sbx_error *err)
+{
+	auto_temporaries struct temporaries to = TEMPORARIES_CLOSED;
+
+	return occupancy_temporaries(sandbox, &to, err) ?: temporaries_copy(from, &to, err);
+}
+
+/* A fork or a restore opens the policy again from these. */
+static void note_start(struct json_object *record, const struct sbx_policy *policy,
+		       const struct sandbox_order *order, const struct sbx_sandbox *sandbox)
+{
+	uint64_t lifetime_ms = order->opts.lifetime_ms;
+
+	field_set_text(record, "policy", policy->reference);
+	field_set_flag(record, "best_effort", policy->best_effort);
+	field_set_text(record, "socket", policy->client->socket);
+	field_set_flag(record, "created", order->keep);
+	field_set_number(record, "ends_ms", lifetime_ms ? clock_wall_us() / 1000 + lifetime_ms : 0);
+	occupant_note(record, sandbox->pid);
+}
+
+int provision_occupy(struct sbx_policy *policy, struct slot *slot, struct sandbox_order *order,
+		     const struct temporaries *folders, struct sbx_sandbox **out,
+		     struct sbx_error *err)
+{
+	const char *origin = workspace_of(slot).origin;
+	auto_policy_handle struct sbx_policy *varied = NULL;
+	auto_provision struct provision provision = { 0 };
+	auto_sandbox struct sbx_sandbox *sandbox = NULL;
+	auto_buffer struct buffer rules = { 0 };
+	int ret = workspace_provision(slot, &provision, err);
+
+	if (!ret && provision.path)
+		ret = claim_vary(policy, provision.path, origin, &varied, err);
+	order->id = slot->id;
+	order->details =
+		(struct claim_details){ provision.layer, .rules = provision.layer ? &rules : NULL };
+	ret = ret ?: sandbox_claim(varied ?: policy, order, &sandbox, err);
+	order->details = (struct claim_details){ 0 };
+	if (ret)
+		return ret;
+	note_start(slot->record, policy, order, sandbox);
+	if (strcmp(sandbox->profile->workspace, provision.path ?: origin) != 0)
+		return error_set(err, SBX_ERR_INVALID, "%.400s now leads to %.400s",
+				 provision.path ?: origin, sandbox->profile->workspace);
+	ret = provision.layer ? rules_save(slot->fd, &rules, err) : 0;
+	if (!ret && folders)
+		ret = fill_temporaries(sandbox, folders, err);
+	ret = ret ?: workspace_enter(slot, STATE_RUNNING, err);
+	if (ret)
+		return ret;
+	sandbox->owns_workspace = !order->keep;
+	*out = take_ptr(&sandbox);
+	return 0;
+}
+
+struct search {
+	const char *snapshot;
+	const char *socket;
+	char key[CLAIM_KEY_SIZE + 1];
+	struct slot *slot; /* gets the first that fits, unless it is NULL */
+	unsigned int fitting;
+	unsigned int all;
+};
+
+static bool fits(const struct search *search, struct json_object *record)
+{
+	return workspace_is(record, STATE_SPARE) &&
+	       !strcmp(field_text(record, "snapshot") ?: "", search->snapshot) &&
+	       !strcmp(field_text(record, "socket") ?: "", search->socket ?: "") &&
+	       !strcmp(field_text(record, "key") ?: "", search->key);
+}
+
+static int take_spare(const char *id, struct json_object *record, void *context)
+{
+	struct search *search = context;
+
+	if (!fits(search, record) ||
+	    slot_open(SHELF_WORKSPACES, id, SLOT_IF_FREE, search->slot, NULL))
+		return 0;
+	if (fits(search, search->slot->record))
+		return 1;
+	slot_close(search->slot);
+	return 0;
+}
+
+static int copy_snapshot(struct sbx_policy *policy, const struct slot *snapshot, struct slot *slot,
+			 struct sbx_error *err)
+{
+	int ret = workspace_make(&overlay_provider, field_text(snapshot->record, "origin"),
+				 policy->client->socket, slot, err);
+
+	return ret ?: overlay_copy(snapshot->fd, slot->fd, OVERLAY_LAYER, UINT64_MAX, NULL, err);
+}
+
+static int start_from(struct sbx_policy *policy, const char *origin, struct sandbox_order *order,
+		      struct slot *slot, struct sbx_sandbox **out, struct sbx_error *err)
+{
+	struct search search = { order->opts.snapshot, policy->client->socket, .slot = slot };
+	auto_temporaries struct temporaries folders = TEMPORARIES_CLOSED;
+	auto_slot struct slot snapshot = { 0 };
+	int ret = claim_key(policy, search.key, err)
+			  ?: snapshot_open(search.snapshot, origin, &snapshot, err);
+
+	ret = ret ?: temporaries_open(snapshot.fd, &folders, err);
+	if (ret)
+		return ret;
+	/* A spare's worker may have been dropped from the pool since. */
+	if (shelf_visit(SHELF_WORKSPACES, take_spare, &search, NULL) > 0)
+		ret = workspace_enter(slot, STATE_STARTING, err) ?: overlay_rearm(slot->fd, err);
+	else
+		ret = copy_snapshot(policy, &snapshot, slot, err);
+	return ret ?: provision_occupy(policy, slot, order, &folders, out, err);
+}
+
+static int find_origin(const struct sbx_policy *policy, char **origin, struct sbx_error *err)
+{
+	*origin = realpath(policy->workspace, NULL);
+	return *origin ? 0 : error_system(err, errno, "cannot find %s", policy->workspace);
+}
+
+int provision_start(struct sbx_policy *policy, struct sandbox_order *order,
+		    struct sbx_sandbox **out, struct sbx_error *err)
+{
+	const char *snapshot = order->opts.snapshot;
+	const char *kind = order->opts.workspace ?: snapshot ? overlay_provider.name : NULL;
+	const struct provider *provider;
+	auto_slot struct slot slot = { 0 };
+	auto_free char *origin = NULL;
+	int ret = provider_find(kind, &provider, err);
+
+	if (ret)
+		return ret;
+	if (snapshot && provider != &overlay_provider)
+		return error_set(err, SBX_ERR_INVALID, "a snapshot starts in an overlay, not as %s",
+				 kind);
+	if (!provider->provision)
+		return sandbox_claim(policy, order, out, err);
+	occupancy_sweep(policy->client, true);
+	ret = find_origin(policy, &origin, err);
+	if (!ret && snapshot)
+		ret = start_from(policy, origin, order, &slot, out, err);
+	else if (!ret)
+		ret = workspace_make(provider, origin, policy->client->socket, &slot, err)
+			      ?: provision_occupy(policy, &slot, order, NULL, out, err);
+	if (ret && slot.path) {
+		field_set_text(slot.record, "state", STATE_STARTING);
+		occupancy_discard(policy->client, &slot, NULL);
+	}
+	return ret;
+}
+
+/* Returns whether its worker is idle now, or an error. */
+static int warm(struct sbx_policy *policy, struct slot *slot, struct sbx_error *err)
+{
+	auto_provision struct provision provision = { 0 };
+	auto_message struct message reply = { 0 };
+	auto_line struct line *line = NULL;
+	struct claim_details details;
+	struct json_object *request;
+	int ret = workspace_provision(slot, &provision, err) ?: overlay_rearm(slot->fd, err);
+
+	ret = ret ?: link_take(&policy->client->agent, &line, err);
+	if (ret)
+		return ret;
+	request = message_new("pool_warm");
+	field_set_number(request, "count", 1);
+	details = (struct claim_details){ provision.layer };
+	ret = claim_call(policy, line, request, "done", &reply, &details, err);
+	if (ret)
+		return ret;
+	profile_put(details.profile);
+	field_set_text(slot->record, "bucket", details.key);
+	field_set_number(slot->record, "time_us", clock_wall_us());
+	return workspace_enter(slot, STATE_SPARE, err) ?: field_number(reply.json, "count") > 0;
+}
+
+struct warming {
+	struct search search;
+	struct sbx_policy *policy;
+};
+
+static int rewarm(const char *id, struct json_object *record, void *context)
+{
+	struct warming *warming = context;
+	struct search *search = &warming->search;
+	auto_slot struct slot slot = { 0 };
+
+	search->all += workspace_is(record, STATE_SPARE);
+	if (fits(search, record) && !slot_open(SHELF_WORKSPACES, id, SLOT_IF_FREE, &slot, NULL) &&
+	    fits(search, slot.record))
+		search->fitting += warm(warming->policy, &slot, NULL) > 0;
+	return 0;
+}
+
+static int add_spare(struct sbx_policy *policy, const struct search *search, const char *origin,
+		     struct sbx_error *err)
+{
+	auto_slot struct slot snapshot = { 0 };
+	auto_slot struct slot slot = { 0 };
+	int ret = snapshot_open(search->snapshot, origin, &snapshot, err)
+			  ?: copy_snapshot(policy, &snapshot, &slot, err);
+
+	if (!ret) {
+		field_set_text(slot.record, "snapshot", search->snapshot);
+		field_set_text(slot.record, "key", search->key);
+		ret = warm(policy, &slot, err);
+	}
+	if (ret <= 0 && slot.path)
+		occupancy_discard(policy->client, &slot, NULL);
+	return ret;
+}
+
+int sbx_pool_warm_from(struct sbx_policy *policy, const char *snapshot, unsigned int count,
+		       unsigned int *idle, struct sbx_error *err)
+{
+	struct warming warming = { { snapshot ?: "", policy->client->socket }, policy };
+	struct search *search = &warming.search;
+	auto_free char *origin = NULL;
+	int ret = find_origin(policy, &origin, err) ?: claim_key(policy, search->key, err);
+
+	if (!ret && !count)
+		return error_set(err, SBX_ERR_INVALID, "the number of workers must be 1 or more");
+	occupancy_sweep(policy->client, true);
+	ret = ret ?: shelf_visit(SHELF_WORKSPACES, rewarm, &warming, err);
+	while (!ret && search->fitting < count && search->all++ < SPARES_MAX) {
+		ret = add_spare(policy, search, origin, err);
+		if (ret <= 0)
+			break;
+		search->fitting++;
+		ret = 0;
+	}
+	if (!ret && idle)
+		*idle = search->fitting;
+	return ret;
+}

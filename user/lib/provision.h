@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: MIT */
+/* Starting a sandbox on a workspace that a provider makes. */
+#ifndef SBX_LIB_PROVISION_H
+#define SBX_LIB_PROVISION_H
+
+#include "lib/occupancy.h"
+
+/* With the kind of workspace and the snapshot that the order's options name. */
+int provision_start(struct sbx_policy *policy, struct sandbox_order *order,
+		    struct sbx_sandbox **out, struct sbx_error *err);
+/*
+ * Starts the sandbox of SLOT, with copies of the FOLDERS unless that is NULL. After a failure the
+ * sandbox may run, and the record may not say so.
+ */
+int provision_occupy(struct sbx_policy *policy, struct slot *slot, struct sandbox_order *order,
+		     const struct temporaries *folders, struct sbx_sandbox **out,
+		     struct sbx_error *err);
+
+#endif
