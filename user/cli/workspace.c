@@ -48,12 +48,16 @@ static void tell_changes(struct json_object *report)
 void cli_tell_workspace(const char *text)
 {
 	auto_json struct json_object *report = text ? json_tokener_parse(text) : NULL;
+	bool is_overlay = !strcmp(field_text(report, "kind") ?: "", "overlay");
 
 	if (field_text(report, "branch"))
 		cli_say("the work is on the branch %s", field_text(report, "branch"));
-	else if (field_flag(report, "kept"))
+	if (field_flag(report, "kept") && is_overlay)
 		tell_changes(report);
-	else if (report)
+	else if (field_flag(report, "kept"))
+		cli_say("the worktree stays, with files that no commit can hold; `sbxctl discard %s` drops them",
+			field_text(report, "id"));
+	else if (report && !field_text(report, "branch"))
 		cli_say("nothing changed in the %s", field_text(report, "kind"));
 }
 

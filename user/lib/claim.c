@@ -79,8 +79,9 @@ static void make_key(struct resolution *resolution)
 static int resolve(const struct sbx_policy *policy, struct resolution **out, struct sbx_error *err)
 {
 	auto_resolution struct resolution *fresh = calloc(1, sizeof(*fresh));
-	struct policy_request request = { policy->reference, policy->workspace, NULL, fetch,
-					  fresh };
+	struct policy_request request = {
+		policy->reference, policy->workspace, NULL, fetch, fresh, .origin = policy->origin
+	};
 	int ret;
 
 	if (!fresh)
