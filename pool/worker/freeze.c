@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Without cgroups, SIGSTOP has to do, and the SIGCONT also wakes what was stopped before. */
+/*
+ * Without cgroups, SIGSTOP has to do. The SIGCONT also wakes what was stopped before, and a command
+ * can set a timer that wakes it early, so whoever reads its files must still expect a writer.
+ */
 #include "pool/worker/freeze.h"
 
 #include <fcntl.h>

@@ -217,7 +217,7 @@ def test_no_policy_opens_the_store(work):
 @pytest.mark.native
 def test_the_home_folder_can_be_the_workspace(any_work):
     client = any_work.client
-    calls = {f"open('{client.home}/made', 'w')": "ok", f"os.listdir('{any_work.store}')": "EACCES"}
+    calls = {f"creates('{client.home}/made')": "ok", f"os.listdir('{any_work.store}')": "EACCES"}
     outcome = client.probe(calls, flags=[*OVERLAY, "-C", client.home])
     assert_answers(outcome, calls)
     assert changes(any_work.json("apply", outcome.result["sandbox"])) == {"made": "added"}

@@ -13,6 +13,7 @@
 #include "policy/pattern.h"
 #include "policy/rule.h"
 #include "policy/schema.h"
+#include "policy/storage.h"
 #include "policy/tools.h"
 
 /* What a policy's resolution shares with those of the policies that it is within. */
@@ -248,7 +249,7 @@ static int add_implied_rules(struct resolver *resolver, const struct layers *lay
 		ret = git_add_rules(resolver, &git);
 	if (!ret && resolver->policy->flags & SBX_TABLE_EXEC_ALLOW)
 		ret = loader_add_rule(resolver);
-	return ret;
+	return ret ?: storage_add_rules(resolver);
 }
 
 static void parents_done(struct parents *parents)
