@@ -76,7 +76,8 @@ static void make_key(struct resolution *resolution)
 	base16_encode_update(resolution->key, sizeof(digest), digest);
 }
 
-static int resolve(const struct sbx_policy *policy, struct resolution **out, struct sbx_error *err)
+static int resolve_once(const struct sbx_policy *policy, struct resolution **out,
+			struct sbx_error *err)
 {
 	auto_resolution struct resolution *fresh = calloc(1, sizeof(*fresh));
 	struct policy_request request = {
@@ -88,8 +89,6 @@ static int resolve(const struct sbx_policy *policy, struct resolution **out, str
 		return error_memory(err);
 	fresh->users = 1;
 	fresh->client = policy->client;
-	/* A mask needs the folder, which must not appear later in this sandbox's sight. */
-	storage_make(NULL, NULL);
 	ret = policy_resolve(&request, &fresh->policy, err);
 	ret = ret ?: caches_fit(fresh->policy, &fresh->absent_caches, err);
 	if (ret)
@@ -102,6 +101,18 @@ static int resolve(const struct sbx_policy *policy, struct resolution **out, str
 	make_key(fresh);
 	*out = take_ptr(&fresh);
 	return 0;
+}
+
+/* Only what exists can be masked, and the store must not appear later in a sandbox's sight. */
+static int resolve(const struct sbx_policy *policy, struct resolution **out, struct sbx_error *err)
+{
+	int ret = resolve_once(policy, out, err);
+
+	if (ret || ((*out)->plan.needs_table && !((*out)->policy->flags & SBX_TABLE_AUDIT)) ||
+	    !storage_is_absent((*out)->policy) || storage_make(NULL, NULL))
+		return ret;
+	resolution_put(take_ptr(out));
+	return resolve_once(policy, out, err);
 }
 
 /* What was found by scanning cannot be rechecked, so it serves one request. */

@@ -142,3 +142,12 @@ bool rule_is_storage(const struct rule *rule)
 	return rule->preset && rule->kind == RULE_DENY_READ && size > strlen(REASON) &&
 	       !strcmp(rule->text + size - strlen(REASON), REASON);
 }
+
+bool storage_is_absent(const struct policy *policy)
+{
+	for (size_t i = 0; i < policy->rule_count; i++)
+		if (rule_is_storage(&policy->rules[i]) &&
+		    !view_type(policy->view, policy->rules[i].patterns->prefix))
+			return true;
+	return false;
+}
