@@ -9,6 +9,7 @@
 
 #define CHUNK_SIZE ((size_t)1 << 16)
 #define FIRST_LINE_MAX 128
+#define FNV_PRIME 0x100000001b3ULL
 
 /* Listing attributes needs no permission, and reading one does. */
 bool changes_has_mark(int dir_fd, const char *name, const char *mark)
@@ -84,15 +85,13 @@ static uint64_t hash(const void *data, size_t size)
 	uint64_t sum = 0xcbf29ce484222325ULL;
 
 	for (size_t i = 0; i < size; i++)
-		sum = (sum ^ ((const uint8_t *)data)[i]) * 0x100000001b3ULL;
+		sum = (sum ^ ((const uint8_t *)data)[i]) * FNV_PRIME;
 	return sum;
 }
 
 static uint64_t stamp_key(const struct stamp *stamp)
 {
-	const uint64_t parts[] = { stamp->size, stamp->mtime_ns };
-
-	return hash(parts, sizeof(parts));
+	return stamp->size * FNV_PRIME ^ (uint64_t)stamp->mtime_ns;
 }
 
 /* Zero if there is none. */

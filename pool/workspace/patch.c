@@ -137,7 +137,7 @@ static int run_diff(const struct side *old, const struct side *new, struct buffe
 	auto_close int right = left < 0 ? left : anonymous_copy(&new->text);
 	auto_close int result = right < 0 ? right : anonymous_copy(output);
 	int status = W_EXITCODE(1, 0);
-	pid_t pid;
+	pid_t pid = 0;
 	int ret = result < 0 ? result : spawn_diff((int[]){ left, result, result, right }, &pid);
 
 	if (ret)

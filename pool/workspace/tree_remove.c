@@ -112,7 +112,7 @@ static int remove_names(struct removal *removal)
 {
 	int ret = 0;
 
-	while (!ret) {
+	while (!ret && removal->level) {
 		if (removal->level->at < removal->level->names.size)
 			ret = remove_current(removal);
 		else if (removal->level->up)
