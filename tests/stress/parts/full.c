@@ -179,9 +179,9 @@ void part_descriptors(unsigned int count)
 
 	probe_start(&probe, policy_write("descriptors", "secret", ""));
 	for (unsigned int room = 0; room < count; room++) {
+		struct rlimit old = limit_descriptors(room);
 		const struct sbx_connect_opts opts = { sizeof(opts),
 						       .socket = in_scratch("sbxd.sock") };
-		struct rlimit old = limit_descriptors(room);
 		struct sbx_client *client = NULL;
 		bool greeted = is_clear(sbx_connect(&opts, &client, &err)), confined;
 		int ret;
