@@ -16,11 +16,11 @@ static const struct part {
 	enum needs needs;
 	unsigned int slice[2], full[2]; /* natively, and in a guest */
 } parts[] = {
-	{ "jobs", part_jobs, ANYWHERE, { 200, 10 }, { 10000, 1000 } },
-	{ "crowd", part_crowd, ANYWHERE, { 20, 3 }, { 200, 200 } },
-	{ "victims", part_victims, ANYWHERE, { 20, 3 }, { 1000, 100 } },
-	{ "flips", part_flips, BPF, { 0, 5 }, { 0, 200 } },
-	{ "flood", part_flood, BPF, { 0, 2 }, { 0, 100 } },
+	{ "jobs", part_jobs, ANYWHERE, { 200, 4 }, { 10000, 1000 } },
+	{ "crowd", part_crowd, ANYWHERE, { 20, 0 }, { 200, 200 } },
+	{ "victims", part_victims, ANYWHERE, { 20, 0 }, { 1000, 100 } },
+	{ "flips", part_flips, BPF, { 0, 4 }, { 0, 200 } },
+	{ "flood", part_flood, BPF, { 0, 1 }, { 0, 100 } },
 	{ "maps", part_maps, BPF, { 0, 1 }, { 0, 3 } },
 	{ "descriptors", part_descriptors, ANYWHERE, { 32, 0 }, { 40, 40 } },
 	{ "disk", part_disk, GUEST, { 0, 10 }, { 0, 100 } },

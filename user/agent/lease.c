@@ -63,11 +63,11 @@ void lease_leave_all(struct agent *agent)
 
 	if (agent->leases)
 		agent_drain(agent, true);
+	HASH_CLEAR(by_cgroup, agent->leases_by_cgroup);
 	HASH_ITER(by_id, agent->leases, lease, next) {
 		if (!lease->member)
 			continue;
 		member_hang_up(lease->member);
-		HASH_DELETE(by_cgroup, agent->leases_by_cgroup, lease);
 		lease->member = NULL;
 		free_if_unused(lease);
 	}

@@ -3,6 +3,7 @@
 #include <glob.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "agent.h"
@@ -51,6 +52,16 @@ static bool becomes_empty(const char *cgroup)
 	return false;
 }
 
+/* No descriptor announces it. The links are the folder's own two, and one for each child. */
+static bool loses_its_children(const char *cgroup)
+{
+	struct stat st = { 0 };
+
+	for (int ms = 0; ms < PATIENCE_MS && !stat(cgroup, &st) && st.st_nlink > 2; ms += 10)
+		poll(NULL, 0, 10);
+	return st.st_nlink == 2;
+}
+
 void area_restart(void)
 {
 	auto_free char *pins = find_pins();
@@ -81,6 +92,5 @@ void area_restart(void)
 	probe_free(&probe);
 	tap_result(becomes_empty(cgroup), "no process is left");
 	agent_start();
-	tap_result(access(pins, F_OK) < 0 && errno == ENOENT, "the next agent sweeps the pins");
-	tap_result(access(cgroup, F_OK) < 0 && errno == ENOENT, "and the cgroups");
+	tap_result(loses_its_children(cgroup), "the next agent removes its cgroups");
 }

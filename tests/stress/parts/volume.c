@@ -43,8 +43,11 @@ static unsigned int run_jobs(unsigned int count)
 	for (unsigned int i = 0; i < POLICIES; i++)
 		policies[i] = policy_open(client, policy_write(text("jobs-%u", i), "secret",
 							       i ? "" : with_network()));
-	for (unsigned int i = 0; i < count; i++)
+	for (unsigned int i = 1; i <= count; i++) {
 		fine += run_job(policies[random_below(POLICIES)]);
+		if (rig.in_guest && i % 100 == 0)
+			tap_note("%u jobs", i);
+	}
 	for (unsigned int i = 0; i < POLICIES; i++)
 		sbx_policy_close(policies[i]);
 	sbx_disconnect(client);
