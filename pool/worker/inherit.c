@@ -48,6 +48,9 @@ int inherit_safely(int fd)
 	if (fd < 0 || fstat(fd, &st) < 0 || !(S_ISREG(st.st_mode) || S_ISCHR(st.st_mode)))
 		return fd;
 	flags = fcntl(fd, F_GETFL);
+	/* It would pass for read-only, and be reopened with a right that it never had. */
+	if (flags & O_PATH)
+		return -EBADF;
 	/* Output has to share its offset with the caller's, and a terminal is the sandbox's own. */
 	if (S_ISREG(st.st_mode) ? (flags & O_ACCMODE) != O_RDONLY : isatty(fd))
 		return fd;

@@ -127,3 +127,15 @@ def test_a_socket_that_asks_for_pidfds_leaves_none_in_the_agent(new_agent, closi
         opened.call("pool_drain", "done")
         counts.add(len(os.listdir(f"/proc/{agent.process.pid}/fd")))
     assert len(counts) == 1
+
+
+@pytest.mark.any_kernel
+def test_a_descriptor_that_only_names_a_file_does_not_open_it(sbx, closing):
+    secret = sbx.write(sbx.home / ".ssh/id", "secret")
+
+    def cat(flags):
+        return sbx.run("cat", stdin=closing(os.fdopen(os.open(secret, flags), "rb", 0)))
+
+    assert cat(os.O_RDONLY).ok() == "secret"
+    outcome = cat(os.O_PATH)
+    assert (outcome.out, "Bad file descriptor" in outcome.err) == ("", True)
