@@ -124,7 +124,7 @@ $(O)/bin/sbxd: $(call objects,$(AGENT))
 CLI_ARCHIVES = $(foreach flag,$(filter-out -lm -lpthread,$(call libs,--static --libs-only-l \
 	$(LIBRARY_LIBS))),$(shell $(CC) -print-file-name=$(flag:-l%=lib%.a)))
 CLI_SHARED = $(or $(SHARED_DEPS),$(filter-out /%,$(CLI_ARCHIVES)))
-$(O)/bin/sbxctl: $(call objects,user/cli/*.c user/author/*.c $(LIBRARY))
+$(O)/bin/sbxctl: $(call objects,user/cli/*.c user/author/*.c user/mcp/*.c $(LIBRARY))
 	$(if $(CLI_SHARED),$(call link,$(LIBRARY_LIBS)),$(call link,,$(CLI_ARCHIVES)))
 $(O)/libexec/sbx/sbx-worker: $(call objects,$(WORKER))
 	$(call link,json-c libevent_core libpcre2-8)

@@ -5,13 +5,13 @@ import io
 import json
 import os
 import shutil
-import tarfile
 import zipfile
 from pathlib import Path
 
 import pytest
 
 from support.network import LOOPBACK, Resolver, Server, WebServer
+from support.registry import publish_to_npm, tarball
 
 pytestmark = pytest.mark.native
 
@@ -35,26 +35,6 @@ def dev(new_agent, new_client, resolver):
 @pytest.fixture
 def mirror(closing):
     return closing(WebServer({}))
-
-
-def tarball(folder, files):
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w:gz") as archive:
-        for name, text in files.items():
-            entry = tarfile.TarInfo(f"{folder}/{name}")
-            entry.size = len(text)
-            archive.addfile(entry, io.BytesIO(text.encode()))
-    return packed.getvalue()
-
-
-def publish_to_npm(server, name):
-    package = {"name": name, "version": "1.0.0"}
-    files = {"package.json": json.dumps(package), "index.js": f"console.log('{name}')"}
-    packed = server.pages["/package.tgz"] = tarball("package", files)
-    url = f"http://{server.address}/package.tgz"
-    version = {**package, "dist": {"tarball": url, "shasum": hashlib.sha1(packed).hexdigest()}}
-    listing = {"name": name, "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}
-    server.pages["/" + name.replace("/", "%2f")] = json.dumps(listing)
 
 
 def test_npm_installs_from_the_users_registries(dev, mirror, closing):

@@ -332,6 +332,8 @@ static int read_member(struct reader *reader, const struct jsonc_field *fields,
 	if (jsonc_get(object, key))
 		return refuse(reader, "duplicate key; it is also on line %u",
 			      jsonc_line(jsonc_get(object, key)));
+	if (json_object_object_get_ex(object, key, NULL))
+		return refuse(reader, "duplicate key");
 	ret = find_field(reader, fields, key, &field) ?: skip_space(reader);
 	if (ret)
 		return ret;
@@ -395,8 +397,9 @@ static int read_value(struct reader *reader, const struct jsonc_field *field, un
 		return ret;
 	if (!(type & types))
 		return wrong_type(reader, types, value);
-	/* NOLINTNEXTLINE(performance-no-int-to-ptr): the pointer only carries the number. */
-	json_object_set_serializer(value, NULL, (void *)line, NULL);
+	/* The pointer only carries the number, and null has no object to hold it. */
+	if (value)
+		json_object_set_serializer(value, NULL, (void *)line, NULL);
 	ret = type & (JSONC_LIST | JSONC_OBJECT) ? read_contents(reader, field, value) : 0;
 	if (ret)
 		return ret;

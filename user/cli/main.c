@@ -4,7 +4,7 @@
 #include "cli/cli.h"
 
 static const struct command *const tables[] = {
-	run_commands,	code_commands,	    sandbox_commands,  fs_commands,	http_commands,
+	run_commands,	code_commands, mcp_commands,	    sandbox_commands,  fs_commands,	http_commands,
 	job_commands,	workspace_commands, snapshot_commands, policy_commands, inspect_commands,
 	audit_commands, pool_commands,	    doctor_commands,
 };

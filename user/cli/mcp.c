@@ -1,0 +1,40 @@
+// SPDX-License-Identifier: MIT
+#include <signal.h>
+#include <sys/signalfd.h>
+
+#include "cli/cli.h"
+#include "mcp/server.h"
+
+static int serve(struct cli *cli)
+{
+	struct session session = { .kind = cli->options[OPTION_PROVIDER], .released = cli_tell_workspace };
+	auto_close int stop_fd = -1;
+	sigset_t signals;
+	int ret = cli_load_tools(cli) ?: cli_open_policy(cli, false);
+
+	if (ret)
+		return ret;
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGHUP);
+	stop_fd = signalfd(-1, &signals, SFD_CLOEXEC);
+	if (stop_fd < 0)
+		return error_system(cli->err, errno, "cannot catch signals");
+	sigaddset(&signals, SIGPIPE);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	session.client = cli->client;
+	session.policy = cli->policy;
+	session.tools = cli->tools;
+	session_init(&session);
+	ret = mcp_serve(&session, stop_fd, cli->err);
+	session_done(&session);
+	return ret;
+}
+
+const struct command mcp_commands[] = {
+	{ "mcp", "", "Serve sandboxes to a model, by MCP on stdio", serve,
+	  TAKES(POLICY) | TAKES(WORKSPACE) | TAKES(PROVIDER) | TAKES(TOOLS) | TAKES(BEST_EFFORT),
+	  .notes = "The model can choose no other policy or folder. Its sandboxes end with the server." },
+	{ NULL },
+};

@@ -1,0 +1,200 @@
+// SPDX-License-Identifier: MIT
+#include "mcp/tool.h"
+
+#include <poll.h>
+#include <string.h>
+
+#include "base/text.h"
+
+static const struct tool *const tables[] = { sandbox_tools, command_tools, file_tools };
+static const char *const type_names[] = { "string", "string", "integer", "boolean", "object" };
+static const struct parameter sandbox_parameter = {
+	"sandbox", PARAMETER_TEXT, false, "A sandbox's ID. Leave it out for the default sandbox."
+};
+
+const struct tool *tool_find(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
+		for (const struct tool *tool = tables[i]; tool->name; tool++)
+			if (!strcmp(tool->name, name))
+				return tool;
+	return NULL;
+}
+
+static void describe_parameter(struct json_object *properties, const struct parameter *parameter)
+{
+	struct json_object *schema = json_object_new_object();
+
+	field_set_text(schema, "type", type_names[parameter->type]);
+	field_set_text(schema, "description", parameter->description);
+	if (parameter->type == PARAMETER_COUNT)
+		field_set_number(schema, "minimum", 0);
+	if (parameter->type == PARAMETER_TEXTS)
+		field_set(schema, "additionalProperties", json_tokener_parse("{\"type\":\"string\"}"));
+	field_set(properties, parameter->name, schema);
+}
+
+static struct json_object *describe(const struct tool *tool)
+{
+	struct json_object *json = json_object_new_object(), *schema = json_object_new_object();
+	struct json_object *properties = json_object_new_object(), *hints = json_object_new_object();
+	const char *required[TOOL_PARAMETERS_MAX + 1] = { NULL }, **next = required;
+
+	for (const struct parameter *parameter = tool->parameters; parameter->name; parameter++) {
+		describe_parameter(properties, parameter);
+		if (parameter->required)
+			*next++ = parameter->name;
+	}
+	if (!(tool->flags & TOOL_ALONE))
+		describe_parameter(properties, &sandbox_parameter);
+	field_set_text(schema, "type", "object");
+	field_set(schema, "properties", properties);
+	field_set_texts(schema, "required", required);
+	field_set_flag(schema, "additionalProperties", false);
+	field_set_flag(hints, "readOnlyHint", tool->flags & TOOL_READS);
+	field_set_text(json, "name", tool->name);
+	field_set_text(json, "description", tool->description);
+	field_set(json, "inputSchema", schema);
+	field_set(json, "annotations", hints);
+	return json;
+}
+
+struct json_object *tools_describe(void)
+{
+	struct json_object *list = json_object_new_array();
+
+	for (size_t i = 0; list && i < ARRAY_SIZE(tables); i++)
+		for (const struct tool *tool = tables[i]; tool->name; tool++)
+			json_object_array_add(list, describe(tool));
+	return list;
+}
+
+static bool are_texts(struct json_object *object)
+{
+	if (!json_object_is_type(object, json_type_object))
+		return false;
+	json_object_object_foreach(object, key, unused) {
+		(void)unused;
+		if (!field_text(object, key))
+			return false;
+	}
+	return true;
+}
+
+static bool fits(const struct parameter *parameter, struct json_object *arguments,
+		 struct json_object *value)
+{
+	switch (parameter->type) {
+	case PARAMETER_TEXT:
+		return field_text(arguments, parameter->name);
+	case PARAMETER_BYTES:
+		return json_object_is_type(value, json_type_string);
+	case PARAMETER_COUNT:
+		return json_object_is_type(value, json_type_int) && json_object_get_int64(value) >= 0;
+	case PARAMETER_FLAG:
+		return json_object_is_type(value, json_type_boolean);
+	default:
+		return are_texts(value);
+	}
+}
+
+/* Models often send null for what they leave out. */
+static int check(const struct tool *tool, struct json_object *arguments, struct sbx_error *err)
+{
+	const struct parameter *parameter;
+
+	json_object_object_foreach(arguments, key, value) {
+		for (parameter = tool->parameters; parameter->name && strcmp(parameter->name, key) != 0;)
+			parameter++;
+		if (!(tool->flags & TOOL_ALONE) && !strcmp(key, sandbox_parameter.name))
+			parameter = &sandbox_parameter;
+		if (!parameter->name)
+			return error_set(err, SBX_ERR_INVALID, "%s has no argument \"%.64s\"", tool->name, key);
+		if (value && !fits(parameter, arguments, value))
+			return error_set(err, SBX_ERR_INVALID, "\"%s\" must be a valid %s", key, type_names[parameter->type]);
+	}
+	for (parameter = tool->parameters; parameter->name; parameter++)
+		if (parameter->required && !json_object_object_get(arguments, parameter->name))
+			return error_set(err, SBX_ERR_INVALID, "%s needs \"%s\"", tool->name, parameter->name);
+	return 0;
+}
+
+static void explain_error(struct call *call)
+{
+	buffer_done(&call->text);
+	buffer_printf(&call->text, "%s: %s", sbx_code_name(call->err.code), call->err.message);
+	if (call->err.code == SBX_ERR_POLICY_DENIED)
+		buffer_add_text(&call->text, "\nThe sandbox's policy refuses this, and will refuse it again. Work without it, or ask the user to change the policy.");
+	else if (call->err.hint[0])
+		buffer_printf(&call->text, "\nHint: %s", call->err.hint);
+	call->failed = true;
+}
+
+struct json_object *tool_call(const struct tool *tool, struct session *session,
+			      struct json_object *arguments, int cancel_fd)
+{
+	struct json_object *result = json_object_new_object(), *content = json_object_new_array();
+	struct json_object *block = json_object_new_object();
+	struct call call = { session, arguments, cancel_fd };
+	int ret = check(tool, arguments, &call.err);
+
+	if (!ret && !(tool->flags & TOOL_ALONE))
+		ret = session_find(session, field_text(arguments, "sandbox"), &call.box, &call.err);
+	call.sandbox = call.box ? call.box->sandbox : NULL;
+	ret = ret ?: tool->run(&call);
+	if (ret || (call.text.failed && error_memory(&call.err)))
+		explain_error(&call);
+	if (call.box)
+		session_put(session, call.box);
+	field_set_text(block, "type", "text");
+	field_set(block, "text", json_object_new_string_len(call.text.data ?: "", (int)call.text.size));
+	buffer_done(&call.text);
+	if (content)
+		json_object_array_add(content, block);
+	field_set(result, "content", content);
+	if (call.data)
+		field_set(result, "structuredContent", call.data);
+	field_set_flag(result, "isError", call.failed);
+	return result;
+}
+
+bool call_is_cancelled(const struct call *call)
+{
+	return poll(&(struct pollfd){ call->cancel_fd, POLLIN }, 1, 0) > 0;
+}
+
+const char **call_pairs(const struct call *call, const char *key, const char *separator)
+{
+	struct json_object *object = field_get(call->arguments, key, json_type_object);
+	size_t count = object ? json_object_object_length(object) : 0;
+	struct buffer all = { 0 };
+	const char **list, *text;
+
+	if (!buffer_reserve(&all, (count + 1) * sizeof(*list)))
+		return NULL;
+	buffer_resize(&all, (count + 1) * sizeof(*list));
+	if (object) {
+		json_object_object_foreach(object, name, value) {
+			buffer_printf(&all, "%s%s", name, separator);
+			buffer_add_string(&all, json_object_get_string(value));
+		}
+	}
+	list = (const char **)buffer_take(&all);
+	text = list ? (const char *)(list + count + 1) : NULL;
+	for (size_t i = 0; list && i <= count; i++) {
+		list[i] = i < count ? text : NULL;
+		text += i < count ? strlen(text) + 1 : 0;
+	}
+	return list;
+}
+
+void show_text(struct buffer *out, const char *data, size_t size)
+{
+	size_t head = size > SHOWN_BYTES_MAX ? utf8_cut(data, SHOWN_BYTES_MAX / 2) : size;
+	size_t tail = head < size ? utf8_cut(data, size - SHOWN_BYTES_MAX / 2) : size;
+
+	utf8_repair(out, data, head);
+	if (tail > head)
+		buffer_printf(out, "\n[%zu bytes are left out here]\n", tail - head);
+	utf8_repair(out, data + tail, size - tail);
+}

@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: MIT */
+/* The tools that a model can call. One table gives both their schemas and the checks. */
+#ifndef SBX_MCP_TOOL_H
+#define SBX_MCP_TOOL_H
+
+#include "mcp/session.h"
+#include "protocol/message.h"
+
+/* Of each text in a result. A model can ask for the rest. */
+#define SHOWN_BYTES_MAX (64U << 10)
+#define TOOL_PARAMETERS_MAX 6
+
+enum parameter_type {
+	PARAMETER_TEXT,
+	PARAMETER_BYTES, /* a string that may hold a NUL */
+	PARAMETER_COUNT,
+	PARAMETER_FLAG,
+	PARAMETER_TEXTS, /* an object of strings */
+};
+
+struct parameter {
+	const char *name;
+	enum parameter_type type;
+	bool required;
+	const char *description;
+};
+
+/* One call, on a thread of its own. */
+struct call {
+	struct session *session;
+	struct json_object *arguments;
+	int cancel_fd; /* readable once the result is not wanted */
+	struct box *box;
+	struct sbx_sandbox *sandbox;
+	struct sbx_error err;
+
+	struct buffer text;
+	struct json_object *data; /* may be set */
+	bool failed;		  /* it ran, and the text says what went wrong */
+};
+
+#define TOOL_READS (1U << 0) /* and changes nothing */
+#define TOOL_ALONE (1U << 1) /* takes no `sandbox` */
+
+struct tool {
+	const char *name;
+	const char *description;
+	int (*run)(struct call *call);
+	unsigned int flags;
+	struct parameter parameters[TOOL_PARAMETERS_MAX + 1];
+};
+
+/* Each ends in an empty entry. */
+extern const struct tool sandbox_tools[], command_tools[], file_tools[];
+
+const struct tool *tool_find(const char *name);
+/* As tools/list has them. */
+struct json_object *tools_describe(void);
+/* Returns the result of tools/call, also for a failure. */
+struct json_object *tool_call(const struct tool *tool, struct session *session,
+			      struct json_object *arguments, int cancel_fd);
+
+bool call_is_cancelled(const struct call *call);
+/* A null-terminated list of NAME SEPARATOR VALUE, as one allocation that the caller frees. */
+const char **call_pairs(const struct call *call, const char *key, const char *separator);
+/* Adds DATA as valid UTF-8. Of a long one it keeps the start and the end, and says so. */
+void show_text(struct buffer *out, const char *data, size_t size);
+
+#endif
