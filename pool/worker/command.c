@@ -95,6 +95,8 @@ static struct json_object *make_result(struct command *command)
 	field_set_number(result, "cpu_us", figures.cpu_us);
 	field_set_number(result, "memory_peak", figures.memory_peak);
 	field_set_number(result, "leaf", command->leaf.id);
+	if (command->refused)
+		field_set_flag(result, "refused", true);
 	set_limits_hit(result, command, &figures, signal);
 	field_set_text(result, "error", command->notes.error[0] ? command->notes.error : NULL);
 	return result;
@@ -170,11 +172,9 @@ static void advance(struct command *command)
 		command->ended_us = clock_now_us();
 		command->status = SIGKILL;
 	}
+	kit_free(take_ptr(&command->kit));
 	DL_DELETE(command->worker->commands, command);
 	result = make_result(command);
-	if (command->kit)
-		kit_finish(command->kit, result);
-	kit_free(take_ptr(&command->kit));
 	/* First, so that whoever has the result finds the end in the log. */
 	if (command->number)
 		announce_end(command, result);

@@ -27,6 +27,7 @@ struct command {
 	uint64_t refused_forks;
 	uint64_t give_up_us; /* set once its tree is being killed */
 	bool timed_out;
+	bool refused; /* a call of a host tool, which the agent has been told of */
 	int status;
 	struct rusage usage;
 	struct command *prev, *next;

@@ -32,12 +32,6 @@ void kit_start(struct kit *kit, uint64_t leaf_id)
 		gate_open(kit->gate, leaf_id);
 }
 
-void kit_finish(struct kit *kit, struct json_object *result)
-{
-	if (kit->gate && gate_has_refused(kit->gate))
-		field_set_flag(result, "refused", true);
-}
-
 static int check_name(const char *name, struct sbx_error *err)
 {
 	if (!strncmp(name, KIT_PREFIX, strlen(KIT_PREFIX)) && strlen(name) < KIT_NAME_SIZE &&

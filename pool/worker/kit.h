@@ -9,8 +9,6 @@
 int kit_serve(void *session, struct message *request, struct sbx_error *err);
 /* From now on, the processes of that leaf may call. */
 void kit_start(struct kit *kit, uint64_t leaf_id);
-/* Reports the last refusals, and notes in RESULT whether there were any. */
-void kit_finish(struct kit *kit, struct json_object *result);
 /* Takes NULL. */
 void kit_free(struct kit *kit);
 DEFINE_CLEANUP(struct kit *, kit_free)

@@ -6,9 +6,11 @@
 #include <sys/pidfd.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <utlist.h>
 
 #include "base/file.h"
 #include "base/system.h"
+#include "pool/worker/command.h"
 #include "pool/worker/conduit.h"
 #include "pool/worker/news.h"
 #include "protocol/tools.h"
@@ -24,7 +26,6 @@ struct gate {
 	struct channel *client; /* NULL once it has gone */
 	uint64_t leaf_id;
 	struct conduit *conduits[TOOLS_CALLERS_MAX];
-	bool refused;
 };
 
 static struct conduit **free_place(struct gate *gate)
@@ -53,8 +54,11 @@ static void report(struct gate *gate, pid_t pid, uint64_t leaf_id, const char *t
 	struct json_object *news = message_new("refused");
 	auto_close int pidfd = pidfd_open(pid, 0);
 	auto_buffer struct buffer comm = { 0 };
+	struct command *command;
 	char path[32];
 
+	DL_FOREACH(gate->worker->commands, command)
+		command->refused |= command->leaf.id == leaf_id;
 	snprintf(path, sizeof(path), "/proc/%d/comm", pid);
 	if (!file_read(AT_FDCWD, path, COMM_FILE_MAX, &comm) && comm.size)
 		field_set(news, "comm", json_object_new_string_len(comm.data, (int)comm.size - 1));
@@ -135,7 +139,6 @@ static int serve_refused(void *owner, struct message *request, struct sbx_error 
 {
 	struct gate *gate = owner;
 
-	gate->refused = true;
 	report(gate, (pid_t)field_number(request->json, "pid"), gate->leaf_id,
 	       field_text(request->json, "target"), field_text(request->json, "rule"));
 	return 0;
@@ -164,6 +167,8 @@ void gate_free(struct gate *gate)
 {
 	if (!gate)
 		return;
+	if (gate->client && gate->leaf_id)
+		channel_catch_up(gate->client);
 	for (size_t i = 0; i < TOOLS_CALLERS_MAX; i++)
 		conduit_free(gate->conduits[i]);
 	channel_free(gate->client);
@@ -209,11 +214,4 @@ void gate_open(struct gate *gate, uint64_t leaf_id)
 {
 	gate->leaf_id = leaf_id;
 	update_listening(gate);
-}
-
-bool gate_has_refused(struct gate *gate)
-{
-	if (gate->client)
-		channel_catch_up(gate->client);
-	return gate->refused;
 }

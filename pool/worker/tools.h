@@ -14,9 +14,7 @@ struct gate;
 int gate_new(struct worker *worker, const char *name, int *client_fd, struct gate **out,
 	     struct sbx_error *err);
 void gate_open(struct gate *gate, uint64_t leaf_id);
-/* First passes on what the client has reported so far. */
-bool gate_has_refused(struct gate *gate);
-/* Takes NULL. */
+/* First passes on the refusals that the client has reported. Takes NULL. */
 void gate_free(struct gate *gate);
 
 #endif

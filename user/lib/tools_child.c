@@ -10,7 +10,7 @@
 
 #include "base/system.h"
 
-#define GRACE_MS 1000
+#define GRACE_MS 500
 
 static int spawn(pid_t *pid, struct json_object *settings, int input_fd, int output_fd)
 {
