@@ -24,7 +24,8 @@ static int test_with_small_pool(void)
 		failed += area_run(&users_area);
 	/* These depend on no enforcer, and an emulated guest takes long to reach such limits. */
 	if (!in_guest())
-		failed += area_run(&large_output_area) + area_run(&many_jobs_area);
+		failed += area_run(&large_output_area) + area_run(&many_jobs_area) +
+			  area_run(&tools_area);
 	failed += area_run(&shutdown_area);
 	return agent_stop() || failed;
 }

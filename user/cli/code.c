@@ -1,7 +1,65 @@
 // SPDX-License-Identifier: MIT
+/* `code`: a snippet in the foreground. */
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/file.h"
 #include "cli/cli.h"
+#include "lib/code.h"
+
+static int read_snippet(const char *operand, struct buffer *text, struct sbx_error *err)
+{
+	bool named = operand && *operand == '@' && !strchr(operand, '\n');
+	int ret = 0;
+
+	if (!operand || !strcmp(operand, "-"))
+		ret = file_read_fd(STDIN_FILENO, KIT_FILE_MAX, text);
+	else if (named)
+		ret = file_read(AT_FDCWD, operand + 1, KIT_FILE_MAX, text);
+	else
+		buffer_add_text(text, operand);
+	if (ret == -EFBIG)
+		return error_set(err, SBX_ERR_LIMIT, "a snippet may have %u MiB",
+				 KIT_FILE_MAX >> 20);
+	if (ret)
+		return error_system(err, ret, "cannot read %s",
+				    named ? operand + 1 : "the snippet");
+	return text->failed ? error_memory(err) : 0;
+}
+
+static int code(struct cli *cli)
+{
+	struct sbx_exec_opts opts = { sizeof(opts), .language = cli->operands[0] };
+	const char *sandbox = cli->options[OPTION_SANDBOX];
+	auto_buffer struct buffer text = { 0 };
+	int ret = code_check_language(opts.language, cli->err);
+
+	if (!ret && sandbox &&
+	    (cli->options[OPTION_POLICY] || cli->options[OPTION_WORKSPACE] ||
+	     cli->options[OPTION_PROVIDER] || cli->options[OPTION_FROM] ||
+	     cli->options[OPTION_BEST_EFFORT]))
+		return error_set(cli->err, SBX_ERR_INVALID,
+				 "a created sandbox keeps its policy and workspace, so --sandbox "
+				 "takes no -p, -C, --workspace, --from or --best-effort");
+	ret = ret ?: read_snippet(cli->operands[1], &text, cli->err);
+	if (ret)
+		return ret;
+	opts.code = text.size ? text.data : "";
+	opts.code_size = text.size;
+	if (cli->operand_count > 2)
+		opts.argv = (const char *const *)cli->operands + 2;
+	return cli_run(cli, &opts, sandbox);
+}
 
 const struct command code_commands[] = {
+	{ "code", "LANGUAGE [CODE|@FILE|-] [ARG...]", "Run a snippet of sh, bash, python or node",
+	  code,
+	  TAKES(ENV) | TAKES(CWD) | TAKES(TIMEOUT) | TAKES(REPORT) | TAKES(JSON) | TAKES(TOOLS) |
+		  TAKES(POLICY) | TAKES(WORKSPACE) | TAKES(PROVIDER) | TAKES(FROM) |
+		  TAKES(BEST_EFFORT) | TAKES(SANDBOX),
+	  1, SIZE_MAX, false, EXIT_OWN_FAILURE,
+	  "Without CODE, the snippet is read from stdin. It runs in a sandbox of its own, or with\n"
+	  "--sandbox in a created one. The exit status is as for `run`." },
 	{ "call", "SERVER [TOOL [JSON|-]]", "In a sandbox: call a tool that the host offers",
 	  cli_call, 0, 1, 3, false, EXIT_OWN_FAILURE,
 	  "Prints the result as JSON, or without TOOL the tools that the policy allows. Exits with 1 if\n"

@@ -31,6 +31,7 @@ int cli_open_policy(struct cli *cli, bool shared)
 		.flags = cli->options[OPTION_BEST_EFFORT] ? SBX_POLICY_BEST_EFFORT : 0,
 		.policy = cli->options[OPTION_POLICY],
 		.workspace = cli->options[OPTION_WORKSPACE],
+		.tools = cli->tools,
 		.snapshot = cli->options[OPTION_FROM],
 	};
 

@@ -147,6 +147,11 @@ static int run_foreground(struct cli *cli, struct sbx_exec_opts *opts, unsigned 
 	return ret ?: sbx_process_wait(process, result, cli->err);
 }
 
+static int attach(struct cli *cli, const char *id)
+{
+	return cli_connect(cli, true) ?: sbx_attach(cli->client, id, &cli->sandbox, cli->err);
+}
+
 static int acquire(struct cli *cli)
 {
 	const struct sbx_sandbox_opts opts = {
@@ -173,37 +178,41 @@ static int conclude(struct cli *cli, struct sbx_result *result, FILE *report)
 	return ret ?: status;
 }
 
-static int run_in(struct cli *cli, int (*get_sandbox)(struct cli *cli), char **argv, uint64_t flags)
+int cli_run(struct cli *cli, struct sbx_exec_opts *opts, const char *id)
 {
-	struct sbx_exec_opts opts = {
-		.size = sizeof(opts),
-		.flags = flags,
-		.argv = (const char *const *)argv,
-		.env = cli->env,
-		.cwd = cli->options[OPTION_CWD],
-	};
 	/* Before any other descriptor is opened, which would take a closed one's number. */
 	unsigned int closed = fd_fill_stdio();
 	auto_cleanup(report_done) struct report report = { .folder_fd = -1 };
 	struct sbx_result *result = NULL;
-	int ret = cli_duration(cli, OPTION_TIMEOUT, &opts.timeout_ms) ?: get_sandbox(cli);
+	int ret = cli_duration(cli, OPTION_TIMEOUT, &opts->timeout_ms) ?: cli_load_tools(cli);
 
+	opts->flags = id ? 0 : SBX_EXEC_LAST;
+	opts->env = cli->env;
+	opts->cwd = cli->options[OPTION_CWD];
+	opts->tools = cli->tools;
+	ret = ret ?: id ? attach(cli, id) : acquire(cli);
 	ret = ret ?: report_open(&report, cli->options[OPTION_REPORT], cli->err);
-	ret = ret ?: run_foreground(cli, &opts, closed, &result);
+	ret = ret ?: run_foreground(cli, opts, closed, &result);
 	return ret ?: conclude(cli, result, report_renew(&report));
 }
 
 static int run(struct cli *cli)
 {
-	return run_in(cli, acquire, cli->operands, SBX_EXEC_LAST);
+	struct sbx_exec_opts opts = { sizeof(opts), .argv = (const char *const *)cli->operands };
+
+	return cli_run(cli, &opts, NULL);
 }
 
 static int exec(struct cli *cli)
 {
-	return run_in(cli, cli_attach, cli->operands + 1, 0);
+	struct sbx_exec_opts opts = { sizeof(opts),
+				      .argv = (const char *const *)cli->operands + 1 };
+
+	return cli_run(cli, &opts, cli->operands[0]);
 }
 
-#define COMMAND_OPTIONS (TAKES(ENV) | TAKES(CWD) | TAKES(TIMEOUT) | TAKES(REPORT) | TAKES(JSON))
+#define COMMAND_OPTIONS \
+	(TAKES(ENV) | TAKES(CWD) | TAKES(TIMEOUT) | TAKES(REPORT) | TAKES(JSON) | TAKES(TOOLS))
 
 #define RUN_NOTES                                                                                         \
 	"--json captures the output. Exits with the command's status, or 128+N for signal N, 124 after\n" \

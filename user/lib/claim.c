@@ -8,6 +8,7 @@
 #include "base/system.h"
 #include "lib/options.h"
 #include "lib/store.h"
+#include "lib/tools.h"
 #include "policy/caches.h"
 #include "policy/path.h"
 #include "policy/storage.h"
@@ -85,8 +86,9 @@ static int resolve_once(const struct sbx_policy *policy, struct resolution **out
 	};
 	int ret;
 
-	if (!fresh)
+	if (!fresh || policy->protect.failed)
 		return error_memory(err);
+	request.protect = &policy->protect;
 	fresh->users = 1;
 	fresh->client = policy->client;
 	ret = policy_resolve(&request, &fresh->policy, err);
@@ -265,6 +267,8 @@ int claim_vary(const struct sbx_policy *policy, const char *workspace, const cha
 	};
 	if (!copy->reference || !copy->workspace || !copy->origin)
 		return error_memory(err);
+	if (policy->protect.size)
+		buffer_add(&copy->protect, policy->protect.data, policy->protect.size);
 	ret = resolve(copy, &copy->current, err);
 	if (!ret)
 		*out = take_ptr(&copy);
@@ -311,6 +315,7 @@ int sbx_policy_open(struct sbx_client *client, const struct sbx_policy_opts *giv
 	};
 	if (!policy->reference || !policy->workspace)
 		ret = error_system(err, errno, "cannot find the current directory");
+	tools_list_files(opts.tools, &policy->protect);
 	ret = ret ?: resolve(policy, &policy->current, err);
 	if (ret)
 		sbx_policy_close(policy);
@@ -324,6 +329,7 @@ void sbx_policy_close(struct sbx_policy *policy)
 	if (!policy)
 		return;
 	resolution_put(policy->current);
+	buffer_done(&policy->protect);
 	free(policy->reference);
 	free(policy->workspace);
 	free(policy->origin);

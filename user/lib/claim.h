@@ -11,6 +11,7 @@ struct sbx_policy {
 	char *reference; /* absolute, if it is a file */
 	char *workspace; /* absolute, but not resolved */
 	char *origin;	 /* the project's folder, if the workspace is a worktree of it */
+	struct buffer protect; /* for the policy_request */
 	bool best_effort;
 	pthread_mutex_t lock;
 	struct resolution *current;
