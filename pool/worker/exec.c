@@ -98,8 +98,9 @@ int exec_start(struct session *session, const struct message *request, const int
 		launch.stdio[2] = output[1];
 		launch.terminal = -1;
 	}
+	launch.kit = field_flag(request->json, "kit") ? kit : NULL;
 	ret = command_start(worker, &launch, field_number(request->json, "timeout_ms"), out, err);
-	if (!ret && kit && field_flag(request->json, "kit")) {
+	if (!ret && launch.kit) {
 		kit_start(kit, (*out)->leaf.id);
 		(*out)->kit = take_ptr(&kit);
 	}

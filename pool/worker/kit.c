@@ -26,6 +26,11 @@ void kit_free(struct kit *kit)
 	free(kit);
 }
 
+int kit_enter(const struct kit *kit)
+{
+	return kit && kit->gate ? gate_listen(kit->gate) : 0;
+}
+
 void kit_start(struct kit *kit, uint64_t leaf_id)
 {
 	if (kit->gate)

@@ -7,6 +7,8 @@
 
 /* Serves "equip". The kit waits in the session for the next command. */
 int kit_serve(void *session, struct message *request, struct sbx_error *err);
+/* In the command's process. Takes NULL, and returns -errno. */
+int kit_enter(const struct kit *kit);
 /* From now on, the processes of that leaf may call. */
 void kit_start(struct kit *kit, uint64_t leaf_id);
 /* Takes NULL. */

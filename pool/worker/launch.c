@@ -13,6 +13,7 @@
 
 #include "base/system.h"
 #include "pool/worker/inherit.h"
+#include "pool/worker/kit.h"
 
 #define FD_NOTES 3
 #define EXIT_OWN_FAILURE 125
@@ -48,6 +49,11 @@ static __attribute__((noreturn)) void die(struct child *child, int status, const
 static int mark_leaf(struct child *child)
 {
 	return leaf_mark(&child->worker->leaves, child->leaf, child->worker->key);
+}
+
+static int enter_kit(struct child *child)
+{
+	return kit_enter(child->launch->kit);
 }
 
 static int enter_landlock(struct child *child)
@@ -213,6 +219,7 @@ static __attribute__((noreturn)) void run_child(void *context)
 		const char *what;
 	} steps[] = {
 		{ mark_leaf, "cannot mark the command" },
+		{ enter_kit, "cannot make the tools' socket in /dev/shm" },
 		{ enter_landlock, "cannot confine the command and its stdio" },
 		{ place_descriptors, "cannot pass stdio" },
 		{ start_session, "cannot start a session" },

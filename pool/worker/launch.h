@@ -17,6 +17,7 @@ struct launch {
 	/* Runs in place of a program, confined in the same way. Returns the exit status. */
 	int (*body)(void *context);
 	void *context;
+	const struct kit *kit; /* may be NULL */
 };
 
 /* What the process tells the worker through a pipe. */

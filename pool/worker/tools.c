@@ -21,8 +21,11 @@
 
 struct gate {
 	struct worker *worker;
+	int pair[2]; /* over which the command's process sends the listener */
+	struct event *arriving;
 	int listener_fd;
-	struct event *listening;
+	struct event *listening; /* NULL until then */
+	struct sockaddr_un address;
 	struct channel *client; /* NULL once it has gone */
 	uint64_t leaf_id;
 	struct conduit *conduits[TOOLS_CALLERS_MAX];
@@ -41,8 +44,9 @@ static void update_listening(void *owner)
 {
 	struct gate *gate = owner;
 
-	if (gate->leaf_id &&
-	    (!gate->client || (free_place(gate) && !channel_is_busy(gate->client))))
+	if (!gate->listening)
+		return;
+	if (!gate->client || (free_place(gate) && !channel_is_busy(gate->client)))
 		event_add(gate->listening, NULL);
 	else
 		event_del(gate->listening);
@@ -172,40 +176,66 @@ void gate_free(struct gate *gate)
 	for (size_t i = 0; i < TOOLS_CALLERS_MAX; i++)
 		conduit_free(gate->conduits[i]);
 	channel_free(gate->client);
+	if (gate->arriving)
+		event_free(gate->arriving);
 	if (gate->listening)
 		event_free(gate->listening);
+	close_fd(&gate->pair[1]);
+	if (gate->pair[0] >= 0)
+		conduit_close_inner(gate->pair[0]);
 	if (gate->listener_fd >= 0)
 		conduit_close_inner(gate->listener_fd);
 	free(gate);
 }
 DEFINE_CLEANUP(struct gate *, gate_free)
 
+int gate_listen(const struct gate *gate)
+{
+	auto_close int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	ssize_t sent;
+
+	if (fd < 0 ||
+	    bind(fd, (const struct sockaddr *)&gate->address, sizeof(gate->address)) < 0 ||
+	    listen(fd, BACKLOG) < 0)
+		return -errno;
+	sent = wire_write(gate->pair[1], "", 1, &fd, 1, MSG_DONTWAIT);
+	return sent < 0 ? (int)sent : 0;
+}
+
+static void on_listener(int pair_fd, short what, void *context)
+{
+	struct gate *gate = context;
+	struct wire wire = { pair_fd };
+
+	if (!wire_fill(&wire) && wire.fd_count)
+		gate->listener_fd = wire.fds[0];
+	buffer_done(&wire.input);
+	if (gate->listener_fd >= 0)
+		gate->listening = event_new(gate->worker->loop, gate->listener_fd,
+					    EV_READ | EV_PERSIST, on_caller, gate);
+	update_listening(gate);
+}
+
 int gate_new(struct worker *worker, const char *name, int *client_fd, struct gate **out,
 	     struct sbx_error *err)
 {
 	static const struct channel_handlers handlers = { on_message, on_closed, update_listening };
 	auto_cleanup(gate_free_ptr) struct gate *gate = malloc(sizeof(*gate));
-	struct sockaddr_un address = { AF_UNIX };
 
 	if (!gate)
 		return error_memory(err);
-	*gate = (struct gate){ worker,
-			       socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0) };
-	if (gate->listener_fd < 0)
-		return error_system(err, errno, "cannot make the tools' socket");
+	*gate = (struct gate){ worker, { -1, -1 }, .listener_fd = -1, .address = { AF_UNIX } };
+	snprintf(gate->address.sun_path, sizeof(gate->address.sun_path), KIT_FOLDER "/%s", name);
 	if (!wire_accepts(*client_fd))
 		return error_set(err, SBX_ERR_PROTOCOL, "tools need a unix stream socket");
-	gate->listening =
-		event_new(worker->loop, gate->listener_fd, EV_READ | EV_PERSIST, on_caller, gate);
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, gate->pair) < 0)
+		return error_system(err, errno, "cannot prepare the tools' socket");
+	gate->arriving = event_new(worker->loop, gate->pair[0], EV_READ, on_listener, gate);
 	gate->client = channel_new(worker->loop, *client_fd, &handlers, gate);
 	if (gate->client)
 		take_fd(client_fd);
-	if (!gate->listening || !gate->client)
+	if (!gate->arriving || !gate->client)
 		return error_memory(err);
-	snprintf(address.sun_path, sizeof(address.sun_path), KIT_FOLDER "/%s", name);
-	if (bind(gate->listener_fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
-	    listen(gate->listener_fd, BACKLOG) < 0)
-		return error_system(err, errno, "cannot put the tools' socket into " KIT_FOLDER);
 	*out = take_ptr(&gate);
 	return 0;
 }
@@ -213,5 +243,6 @@ int gate_new(struct worker *worker, const char *name, int *client_fd, struct gat
 void gate_open(struct gate *gate, uint64_t leaf_id)
 {
 	gate->leaf_id = leaf_id;
-	update_listening(gate);
+	close_fd(&gate->pair[1]);
+	event_add(gate->arriving, NULL);
 }

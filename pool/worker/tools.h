@@ -10,9 +10,14 @@
 
 struct gate;
 
-/* Binds NAME in KIT_FOLDER, which the caller removes. Takes *CLIENT_FD on success. */
+/* The socket will be NAME in KIT_FOLDER, which the caller removes. Takes *CLIENT_FD on success. */
 int gate_new(struct worker *worker, const char *name, int *client_fd, struct gate **out,
 	     struct sbx_error *err);
+/*
+ * Makes the socket, in the command's process before its exec. To the LSM, one that the worker made
+ * would be an outsider's. Returns -errno.
+ */
+int gate_listen(const struct gate *gate);
 void gate_open(struct gate *gate, uint64_t leaf_id);
 /* First passes on the refusals that the client has reported. Takes NULL. */
 void gate_free(struct gate *gate);

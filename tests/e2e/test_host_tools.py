@@ -61,15 +61,14 @@ def test_a_call_is_served_or_refused_and_reported(sbx, mode):
     servers = {"mcpServers": {"sh": {"command": "sh", "args": ["-c", SH_SERVER]}}}
     file = sbx.write("tools.json", json.dumps(servers))
     call = f"{sbx.prefix}/bin/sbxctl call sh"
-    outcome = sbx.run(
-        f"{call} hello '{{}}'; {call} other; echo $?; true >>tools.json || echo protected",
-        {"tools": {"allow": ["sh/hello"]}, "net": {"mode": mode}},
-        ["--tools", file, "--best-effort"],
-    )
-    assert outcome.ok() == '{"tools":[{"name":"hello"}]}\n125\nprotected\n'
-    assert "sh/other: refused by the policy (no grant: tools.allow)" in outcome.err
-    assert refusals(outcome.result["denials"]) == {("sh/other", "no grant: tools.allow")}
-    events = sbx.audit("--sandbox", outcome.result["sandbox"])
+    source = f"{call} hello '{{}}'; {call} other; echo $?; true >>tools.json || echo protected"
+    policy = sbx.policy({"tools": {"allow": ["sh/hello"]}, "net": {"mode": mode}})
+    flags = ["--json", "-p", policy, "--tools", file, "--best-effort"]
+    result = json.loads(sbx.ctl("code", *flags, "sh", source).ok())
+    assert result["stdout"] == '{"tools":[{"name":"hello"}]}\n125\nprotected\n', result
+    assert "sh/other: refused by the policy (no grant: tools.allow)" in result["stderr"]
+    assert refusals(result["denials"]) == {("sh/other", "no grant: tools.allow")}
+    events = sbx.audit("--sandbox", result["sandbox"])
     assert [event["comm"] for event in events if event["op"] == "other"] == ["sbxctl"]
     sbx.unconfined("true >>tools.json").ok()
 
