@@ -245,7 +245,7 @@ static bool purge(int tree_fd, const char *name, int timeout_ms)
 	file_write_control(fd, "cgroup.kill", "1");
 	/* Reading the file rearms the poll. */
 	while (pread(events, text, sizeof(text), 0) > 0 && !is_empty(fd) &&
-	       poll(&(struct pollfd){ events, POLLPRI }, 1, timeout_ms) > 0)
+	       TEMP_FAILURE_RETRY(poll(&(struct pollfd){ events, POLLPRI }, 1, timeout_ms)) > 0)
 		;
 	return !remove_tree(tree_fd, name);
 }

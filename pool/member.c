@@ -369,7 +369,7 @@ bool mounts_changed(int mountinfo_fd)
 {
 	struct pollfd watch = { .fd = mountinfo_fd, .events = POLLPRI };
 
-	return mountinfo_fd < 0 || poll(&watch, 1, 0) != 0;
+	return mountinfo_fd < 0 || TEMP_FAILURE_RETRY(poll(&watch, 1, 0)) != 0;
 }
 
 bool member_mounts_changed(const struct member *member)

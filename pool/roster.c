@@ -129,7 +129,7 @@ int roster_find_process(int roster_fd, const struct roster_entry *entry)
 	auto_close int door = pidfd < 0 ? -ESRCH : roster_knock(roster_fd, entry->name);
 
 	if ((door < 0 && door != -EAGAIN) || start_time_us(entry->pid) > entry->started_us ||
-	    poll(&(struct pollfd){ pidfd, POLLIN }, 1, 0))
+	    TEMP_FAILURE_RETRY(poll(&(struct pollfd){ pidfd, POLLIN }, 1, 0)))
 		return -ESRCH;
 	return take_fd(&pidfd);
 }

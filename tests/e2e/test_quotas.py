@@ -139,12 +139,26 @@ def test_a_lingering_socket_does_not_stall_the_agent(way, new_agent, listeners, 
     assert_serves(agent)
 
 
+@pytest.mark.native
+def test_the_timer_that_ends_such_waits_costs_no_caller_its_connection(new_agent, new_client):
+    agent = new_agent().start()
+    assert_serves(agent)
+    ticks = new_client(agent).spawn(f"while kill -ALRM {agent.process.pid}; do :; done")
+    # A signal must come while the agent is in a system call, so the two should run at once.
+    os.sched_setaffinity(agent.process.pid, {min(os.sched_getaffinity(0))})
+    os.sched_setaffinity(ticks.pid, {max(os.sched_getaffinity(0))})
+    for _ in range(1000):
+        connect(agent, host.USER).close()
+    ticks.close()
+
+
 class SilentFile:
     """A file of FUSE, whose server lets only this process close it."""
 
     INIT, OPEN, FLUSH = 26, 14, 25
 
     def __init__(self, path):
+        path.touch()
         subprocess.run(["modprobe", "fuse"], check=True)
         self.path, self.device = path, os.open("/dev/fuse", os.O_RDWR)
         self.ignored = threading.Semaphore(0)
@@ -176,11 +190,10 @@ class SilentFile:
 @pytest.mark.guest
 @pytest.mark.slow
 def test_a_file_that_never_closes_stalls_neither_the_agent_nor_the_next(
-    new_agent, host_tmp, closing
+    new_agent, new_folder, closing
 ):
     agent = new_agent(enforcer="landlock").start()
-    (host_tmp / "file").touch()
-    silent = closing(SilentFile(host_tmp / "file"))
+    silent = closing(SilentFile(new_folder() / "file"))
     connection = closing(connect(agent, host.USER))
     for _ in range(4):
         fd = os.open(silent.path, os.O_RDONLY)

@@ -73,7 +73,7 @@ static bool peer_has_ended(int fd)
 
 	if (getsockopt(fd, SOL_SOCKET, SO_PEERPIDFD, &pidfd, &size) < 0)
 		return errno != ENOPROTOOPT;
-	return poll(&(struct pollfd){ .fd = pidfd, .events = POLLIN }, 1, 0) != 0;
+	return TEMP_FAILURE_RETRY(poll(&(struct pollfd){ pidfd, POLLIN }, 1, 0)) != 0;
 }
 
 static uint64_t network_of(int fd)

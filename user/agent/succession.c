@@ -65,7 +65,8 @@ int succession_choose_enforcer(struct agent *agent, struct sbx_error *err)
 		agent->config.enforcer = running;
 	if (!*running || !strcmp(agent->config.enforcer, running))
 		return 0;
-	ret = error_set(err, SBX_ERR_UNAVAILABLE, "sandboxes of the %s enforcer still run", running);
+	ret = error_set(err, SBX_ERR_UNAVAILABLE, "sandboxes of the %s enforcer still run",
+			running);
 	error_hint(err, "`sbxd --teardown` with the same options ends them");
 	return ret;
 }
@@ -105,7 +106,7 @@ static void end_worker(void *context, struct roster_entry *entry)
 	auto_close int pidfd = roster_find_process(site->roster_fd, entry);
 
 	if (pidfd >= 0 && !pidfd_send_signal(pidfd, SIGKILL, NULL, 0))
-		poll(&(struct pollfd){ pidfd, POLLIN }, 1, ENDING_MS);
+		TEMP_FAILURE_RETRY(poll(&(struct pollfd){ pidfd, POLLIN }, 1, ENDING_MS));
 	roster_remove(site->roster_fd, entry->name);
 }
 
