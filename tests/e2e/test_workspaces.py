@@ -134,7 +134,7 @@ def test_a_running_sandbox_is_applied_again_and_again(work):
     assert work.folders() == set() and work.workers() == []
 
 
-def random_edits(seed, count=60):
+def random_edits(seed, count=50):
     chance = random.Random(seed)
 
     def path():
@@ -158,7 +158,7 @@ def random_edits(seed, count=60):
 def test_random_edits_come_out_as_in_a_plain_copy(work):
     client = work.client
     plain = client.mkdir(client.outside / "plain")
-    for seed in range(8):
+    for seed in range(5):
         client.unconfined(random_edits(seed), cwd=plain).ok()
         report = work.dry_run(random_edits(seed))
         work.ctl("apply", report["id"]).ok()

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* `run` and `exec`: a command in the foreground, as if no sandbox were there. */
 #include <signal.h>
+#include <string.h>
 #include <sys/signalfd.h>
 
 #include "base/system.h"
@@ -167,10 +168,10 @@ static int acquire(struct cli *cli)
 /* The command has run, so its result is told even if its workspace cannot be released. */
 static int conclude(struct cli *cli, struct sbx_result *result, FILE *report)
 {
+	bool is_direct = !strcmp(cli->options[OPTION_PROVIDER] ?: "direct", "direct") &&
+			 !cli->options[OPTION_FROM];
 	struct sbx_error failure;
-	int ret = cli->options[OPTION_PROVIDER] || cli->options[OPTION_FROM]
-			  ? sbx_finish(cli->sandbox, result, &failure)
-			  : 0;
+	int ret = is_direct ? 0 : sbx_finish(cli->sandbox, result, &failure);
 	int status = cli_conclude(cli, result, report);
 
 	if (ret)
