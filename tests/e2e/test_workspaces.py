@@ -34,7 +34,7 @@ def work(user, closing):
     return closing(Work(user))
 
 
-@pytest.fixture(params=["user", "lone_user"])
+@pytest.fixture(params=["user", pytest.param("lone_user", marks=pytest.mark.native)])
 def any_work(request, closing):
     """With a root agent, and with none."""
     return closing(Work(request.getfixturevalue(request.param)))
@@ -212,6 +212,20 @@ def test_no_policy_opens_the_store(work):
         outcome = client.run(script, policy).failed(0, "Permission denied")
         assert outcome.out == ""
     assert client.unconfined(f"cat {held}").ok() == "private\n"
+
+
+@pytest.mark.slow
+def test_a_worktree_is_all_that_its_sandbox_sees_of_the_store(work):
+    client = work.client
+    git.make_repository(client)
+    other = work.store / "workspaces.v1" / work.dry_run(": >made")["id"]
+    script = f"ls {other}; cat ../record; : >../beside; echo done"
+    policy = {"mode": "audit"} if client.bpf else None
+    outcome = client.run(f": >own; ({script})", policy, ["--workspace", "worktree"])
+    assert outcome.status == 2 and outcome.out == ""
+    branch = outcome.result["workspace"]["branch"]
+    assert f"the branch {branch}" in outcome.err
+    assert client.unconfined(f"git ls-tree --name-only {branch}").ok() == "own\n"
 
 
 @pytest.mark.native

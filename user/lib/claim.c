@@ -106,12 +106,18 @@ static int resolve_once(const struct sbx_policy *policy, struct resolution **out
 }
 
 /* Only what exists can be masked, and the store must not appear later in a sandbox's sight. */
+static bool needs_store(const struct resolution *resolution)
+{
+	return resolution &&
+	       (!resolution->plan.needs_table || resolution->policy->flags & SBX_TABLE_AUDIT) &&
+	       storage_is_absent(resolution->policy);
+}
+
 static int resolve(const struct sbx_policy *policy, struct resolution **out, struct sbx_error *err)
 {
 	int ret = resolve_once(policy, out, err);
 
-	if (ret || ((*out)->plan.needs_table && !((*out)->policy->flags & SBX_TABLE_AUDIT)) ||
-	    !storage_is_absent((*out)->policy) || storage_make(NULL, NULL))
+	if (ret || !needs_store(*out) || storage_make(NULL, NULL))
 		return ret;
 	resolution_put(take_ptr(out));
 	return resolve_once(policy, out, err);
