@@ -67,15 +67,16 @@ TESTS := $(foreach suite,unit selftests library fuzz stress,$(call programs_in,t
 FUZZERS := $(patsubst tests/%.c,$(O)/%,$(wildcard tests/fuzz/*.c))
 BENCHMARKS := $(call programs_in,tests/bench)
 
-.PHONY: all everything install uninstall deb demo demo-bpf test test-package stress bench fuzz \
+.PHONY: all everything objects install uninstall deb demo demo-bpf test test-package stress bench fuzz \
 	fuzzers lint format clean FORCE
 all: $(PROGRAMS) $(PRESETS) $(SCHEMA) $(LIBRARIES) $(MANUALS)
 everything: all $(TESTS) $(BENCHMARKS)
+objects: $(call objects,$(shell find user pool tests -name '*.c' ! -name '*.bpf.c'))
 
 $(O)/obj/%.o: %.c
 	$(call compile)
 $(O)/asan/%.o: %.c
-	$(call compile,$(SANITIZE))
+	$(call compile,$(SANITIZE) -O1 -g1)
 $(O)/fuzz-obj/%.o $(O)/fuzz/%: override CC = $(CLANG)
 $(O)/fuzz-obj/%.o: %.c
 	$(call compile,$(SANITIZE) -fsanitize=fuzzer-no-link)
@@ -274,8 +275,8 @@ lint: export TIDY_CFLAGS = $(SBX_CPPFLAGS) -isystem $(O)/lint-gcc/gen
 lint: export TIDY_BPF_CFLAGS = $(BPF_CFLAGS) -isystem $(O)/lint-gcc/gen
 lint:
 	$(Q)scripts/deps build test lint
-	$(Q)$(MAKE) $(PARALLEL) O=$(O)/lint-gcc CC=gcc CFLAGS=-O2 SANITIZE= WERROR=1 everything
-	$(Q)$(MAKE) $(PARALLEL) O=$(O)/lint-clang CC=$(CLANG) CFLAGS=-O0 SANITIZE= WERROR=1 everything
+	$(Q)$(MAKE) $(PARALLEL) O=$(O)/lint-gcc CC=gcc CFLAGS=-O2 WERROR=1 objects
+	$(Q)$(MAKE) $(PARALLEL) O=$(O)/lint-clang CC=$(CLANG) CFLAGS=-O0 WERROR=1 objects
 	$(Q)scripts/lint $(O) $(FILES)
 format:
 	git ls-files -z '*.c' '*.h' | xargs -0 clang-format -i

@@ -133,7 +133,7 @@ static int check_conflicts(const struct apply *apply)
 		first++;
 	if (changes->conflict_count > 1)
 		snprintf(more, sizeof(more), " and %zu more", changes->conflict_count - 1);
-	ret = error_set(apply->err, APPLY_CONFLICT, "conflict in %.600s (%s)%s", first->path,
+	ret = error_set(apply->err, SBX_ERR_CONFLICT, "conflict in %.600s (%s)%s", first->path,
 			first->conflict, more);
 	error_hint(apply->err, "make each such file the same on both sides, and apply again");
 	return ret;

@@ -8,11 +8,10 @@
 
 /* How long it waits for its turn at the real folder. */
 #define APPLY_WAIT_MS 120000
-#define APPLY_CONFLICT SBX_ERR_INVALID
 
 /*
  * POLICY's workspace is the real folder. Writes nothing if the policy refuses a change
- * (SBX_ERR_POLICY_DENIED), if one conflicts (APPLY_CONFLICT) or if the disk is full. Finishes an
+ * (SBX_ERR_POLICY_DENIED), if one conflicts (SBX_ERR_CONFLICT) or if the disk is full. Finishes an
  * apply that was interrupted. The sandbox may be alive, and is best frozen.
  *
  * OUT gets the changes, also after a refusal or a conflict. The caller zeroes it and ends it.

@@ -246,7 +246,7 @@ static void assert_ends_in_conflict(pid_t pid)
 
 	assert_return_code(ptrace(PTRACE_DETACH, pid, 0, 0), errno);
 	assert_int_equal(waitpid(pid, &status, 0), pid);
-	assert_int_equal(status, W_EXITCODE(APPLY_CONFLICT, 0));
+	assert_int_equal(status, W_EXITCODE(SBX_ERR_CONFLICT, 0));
 }
 
 static void what_is_written_outside_during_an_apply_is_kept(void **state)

@@ -82,7 +82,7 @@ static void play(struct fixture *f, const char *inside, const char *outside, con
 	assert_changes("layer", changes);
 	before = describe_tree("w");
 	if (strchr(changes, '('))
-		assert_fails(f, try_apply(f, "layer"), APPLY_CONFLICT,
+		assert_fails(f, try_apply(f, "layer"), SBX_ERR_CONFLICT,
 			     "nothing was applied: conflict in");
 	else
 		assert_applies(f, "layer");

@@ -23,6 +23,7 @@ static const struct {
 	[SBX_ERR_FORBIDDEN] = { "forbidden", EPERM },
 	[SBX_ERR_UNAVAILABLE] = { "unavailable", ECONNRESET },
 	[SBX_ERR_UNENFORCEABLE] = { "unenforceable", EOPNOTSUPP },
+	[SBX_ERR_CONFLICT] = { "conflict", EBUSY },
 };
 
 static void printf_like(3, 0)

@@ -167,13 +167,16 @@ static void set_out(struct connection *connection)
 		dial(connection, &connection->peers, connection->target.port);
 }
 
-/* Audit mode has reported such a name already, and one event for a connection is enough. */
-static bool name_was_reported(const struct connection *connection)
+/* In audit mode a rule that matches both a name and its address gets one event, for the name. */
+static bool reported_for_name(const struct connection *connection, const char *rule)
 {
 	const struct endpoint *target = &connection->target;
 
-	return goes_by_name(target) &&
-	       reach_name(&connection->proxy->reach, target->name, target->port).reported;
+	struct ruling ruling = { 0 };
+
+	if (goes_by_name(target))
+		ruling = reach_name(&connection->proxy->reach, target->name, target->port);
+	return ruling.reported && !strcmp(ruling.rule, rule);
 }
 
 static void choose_peers(struct connection *connection, const struct addresses *candidates)
@@ -195,7 +198,7 @@ static void choose_peers(struct connection *connection, const struct addresses *
 		if (reach_special(peer))
 			nearby.list[nearby.count++] = *peer;
 	}
-	first.reported = first.reported && !name_was_reported(connection);
+	first.reported = first.reported && !reported_for_name(connection, first.rule);
 	connection->through_upstream = has_upstream(connection) && !nearby.count;
 	connection->peers = has_upstream(connection) && nearby.count ? nearby : passing;
 	/* The upstream resolves the name again, and could pick the address that is refused. */
