@@ -11,7 +11,7 @@
 #define EMBED(name, file)                                                 \
 	__asm__(".pushsection .rodata\n" #name ": .incbin \"" file "\"\n" \
 		".byte 0\n.popsection");                                  \
-	extern const char name[] __attribute__((visibility("hidden")))
+	extern const char(name)[] __attribute__((visibility("hidden")))
 
 EMBED(python_launcher, "user/tools/launcher.py");
 EMBED(node_launcher, "user/tools/launcher.cjs");

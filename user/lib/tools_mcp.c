@@ -116,7 +116,11 @@ static int ask(struct mcp_server *server, const struct sbx_tool_call *call,
 		return ret;
 	if (call->resource) {
 		field_set_text(params, "uri", call->resource);
-		return rpc_call(rpc, "resources/read", take_ptr(&params), cancel_fd, result, err);
+		ret = rpc_call(rpc, "resources/read", take_ptr(&params), cancel_fd, result, err);
+		/* Newer servers call an unknown URI an invalid parameter. */
+		if (ret && err->code == SBX_ERR_INVALID)
+			err->code = SBX_ERR_NOT_FOUND;
+		return ret;
 	}
 	if (!call->tool)
 		return list_tools(server, rpc, cancel_fd, result, err);

@@ -38,7 +38,7 @@ def serve(method, params):
     if method == "tools/call":
         return params["name"] != "hang" and {"result": call(params["name"], params["arguments"])}
     if params["uri"].endswith("absent"):
-        return {"error": {"code": -32002, "message": "Resource not found"}}
+        return {"error": {"code": -32602, "message": "Resource not found"}}
     return {"result": {"contents": [{"uri": params["uri"], "text": "the text"}]}}
 
 
