@@ -14,7 +14,7 @@ struct command {
 	void (*stopped)(struct command *command);
 	void *owner;
 	struct kit *kit; /* freed with it; may be NULL */
-	bool last; /* everything else in the sandbox ends with it */
+	bool last;	 /* everything else in the sandbox ends with it */
 
 	uint64_t number; /* in the audit log; 0 for a file operation, which is not logged */
 	struct leaf leaf;

@@ -50,7 +50,7 @@ struct session {
 	struct worker *worker;
 	struct channel *channel;
 	struct command *command;
-	struct kit *kit; /* for its next command */
+	struct kit *kit;	     /* for its next command */
 	struct json_object *waiting; /* the request that is answered when a command or job ends */
 	uint64_t awaited_job;
 	struct json_object *watching;

@@ -20,8 +20,9 @@
 
 #define HANDSHAKE_ID 1
 #define CHUNK 65536
-#define PENDING_MAX (2UL * TOOLS_MESSAGE_MAX) /* of a server's line, and of what it has not read \
-					       */
+#define PENDING_MAX                                                                  \
+	(2UL * TOOLS_MESSAGE_MAX) /* of a server's line, and of what it has not read \
+				   */
 
 enum {
 	RPC_NO_RESOURCE = -32002,
