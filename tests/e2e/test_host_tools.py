@@ -235,7 +235,7 @@ def test_tools_belong_to_one_command_of_a_created_sandbox(sbx):
     script = 'echo "$SBX_TOOLS"; exec "$@"'
     owner = sbx.start_ctl("exec", *offer(sbx), sandbox, "sh", "-c", script, "sh", *call)
     other = sbx.start_ctl("exec", "-e", f"SBX_TOOLS={owner.out.line()}", sandbox, *call)
-    other.finish(b"{}").failed(125, "belong to another command", "denied other")
+    other.finish(b"{}").failed(125, "belong to another command", "denied use")
     result = json.loads(owner.finish(b'{"a": 1}').failed(1).out)
     assert result["structuredContent"] == {"a": 1}
     sbx.ctl("destroy", sandbox).ok()

@@ -123,8 +123,9 @@ static void summarise_denials(const struct sbx_result *result)
 			more += denial->count;
 			continue;
 		}
-		cli_say("denied %s of %s to %s (%s)", denial->op, denial->target, denial->comm,
-			denial->rule);
+		cli_say("denied %s of %s to %s (%s)",
+			strcmp(denial->op, "other") ? denial->op : "use", denial->target,
+			denial->comm, denial->rule);
 		missing_grant |= !strncmp(denial->rule, "no grant: ", strlen("no grant: "));
 		deny_rule |= strstr(denial->rule, ".deny") != NULL;
 	}

@@ -26,14 +26,16 @@ async function main() {
   const read = await call("run_code", { language: "sh", code: "cat sub/file" });
   assert.equal(read.structuredContent.stdout, "héllo\n");
 
-  const refused = await client.callTool({ name: "file_write", arguments: { path: "../x", content: "" } });
+  const outside = { path: "../x", content: "" };
+  const refused = await client.callTool({ name: "file_write", arguments: outside });
   assert.equal(refused.isError, true);
   assert.match(refused.content[0].text, /^policy_denied: /);
 
   // The second call ends only while the first one runs, and the third only once that is killed.
   await call("run_command", { command: "mkfifo /tmp/held" });
   const aborter = new AbortController();
-  const long = call("run_command", { command: "exec sleep 1000 >/tmp/held" }, { signal: aborter.signal });
+  const { signal } = aborter;
+  const long = call("run_command", { command: "exec sleep 1000 >/tmp/held" }, { signal });
   await call("job_start", { command: "exec </tmp/held; : >/tmp/open; cat" });
   await call("run_command", { command: "until [ -e /tmp/open ]; do :; done" });
   aborter.abort();

@@ -3,6 +3,7 @@
 #include "fixture.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -55,6 +56,8 @@ void dispose_all(void)
 		dispose(owned->thing);
 }
 
+static const char *filter = "*";
+
 void fixture_init(char **argv)
 {
 	auto_free char *build = realpath(getenv("SBX_BUILD") ?: "build", NULL);
@@ -65,12 +68,17 @@ void fixture_init(char **argv)
 	signals_reset();
 	umask(022);
 	if (argv[1])
-		cmocka_set_test_filter(argv[1]);
+		cmocka_set_test_filter(filter = argv[1]);
 }
 
+/* An area without a matching test would print an empty plan, which counts as a failure. */
 int area_run(const struct area *area)
 {
-	return _cmocka_run_group_tests(area->name, area->tests, area->count, NULL, NULL);
+	for (size_t i = 0; i < area->count; i++)
+		if (!fnmatch(filter, area->tests[i].name, 0))
+			return _cmocka_run_group_tests(area->name, area->tests, area->count, NULL,
+						       NULL);
+	return 0;
 }
 
 static void remove_and_free(void *path)
