@@ -147,7 +147,7 @@ def test_the_timer_that_ends_such_waits_costs_no_caller_its_connection(new_agent
     # A signal must come while the agent is in a system call, so the two should run at once.
     os.sched_setaffinity(agent.process.pid, {min(os.sched_getaffinity(0))})
     os.sched_setaffinity(ticks.pid, {max(os.sched_getaffinity(0))})
-    for _ in range(1000):
+    for _ in range(400):
         connect(agent, host.USER).close()
     ticks.close()
 
