@@ -77,8 +77,7 @@ static void make_key(struct resolution *resolution)
 	base16_encode_update(resolution->key, sizeof(digest), digest);
 }
 
-static int resolve_once(const struct sbx_policy *policy, struct resolution **out,
-			struct sbx_error *err)
+static int resolve(const struct sbx_policy *policy, struct resolution **out, struct sbx_error *err)
 {
 	auto_resolution struct resolution *fresh = calloc(1, sizeof(*fresh));
 	struct policy_request request = {
@@ -103,24 +102,6 @@ static int resolve_once(const struct sbx_policy *policy, struct resolution **out
 	make_key(fresh);
 	*out = take_ptr(&fresh);
 	return 0;
-}
-
-/* Only what exists can be masked, and the store must not appear later in a sandbox's sight. */
-static bool needs_store(const struct resolution *resolution)
-{
-	return resolution &&
-	       (!resolution->plan.needs_table || resolution->policy->flags & SBX_TABLE_AUDIT) &&
-	       storage_is_absent(resolution->policy);
-}
-
-static int resolve(const struct sbx_policy *policy, struct resolution **out, struct sbx_error *err)
-{
-	int ret = resolve_once(policy, out, err);
-
-	if (ret || !needs_store(*out) || storage_make(NULL, NULL))
-		return ret;
-	resolution_put(take_ptr(out));
-	return resolve_once(policy, out, err);
 }
 
 /* What was found by scanning cannot be rechecked, so it serves one request. */
@@ -156,13 +137,21 @@ static int take_current(struct sbx_policy *policy, bool anew, struct resolution 
 	return 0;
 }
 
+/* Only what exists can be masked, and the store must not appear later in a sandbox's sight. */
+static bool make_folders(const struct resolution *resolution)
+{
+	bool masks = !resolution->plan.needs_table || resolution->policy->flags & SBX_TABLE_AUDIT;
+	bool made = masks && storage_is_absent(resolution->policy) && !storage_make(NULL, NULL);
+
+	return caches_make(&resolution->absent_caches) || made;
+}
+
 static int take_with_caches(struct sbx_policy *policy, bool anew, struct resolution **out,
 			    struct sbx_error *err)
 {
 	int ret = take_current(policy, anew, out, err);
 
-	for (int round = 0; !ret && round < CACHE_ROUNDS && caches_make(&(*out)->absent_caches);
-	     round++) {
+	for (int round = 0; !ret && round < CACHE_ROUNDS && make_folders(*out); round++) {
 		resolution_put(take_ptr(out));
 		ret = take_current(policy, true, out, err);
 	}
