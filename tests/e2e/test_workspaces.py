@@ -339,3 +339,12 @@ def test_changes_outlast_their_folder(work):
     shutil.rmtree(project)
     work.ctl("apply", name).failed(1, f"cannot open {project}")
     assert work.states() == {name: "kept"}
+
+
+@pytest.mark.native
+def test_a_sandbox_from_before_the_first_overlay_cannot_see_it(work):
+    job = work.client.start(f"echo ready; read go; ls {work.store}")
+    job.out.until("ready\n")
+    work.dry_run(": >made")
+    assert job.finish(b"go\n").failed(2, "Permission denied").out == ""
+    assert work.client.unconfined(f"ls {work.store}").ok() == "workspaces.v1\n"
