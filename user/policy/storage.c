@@ -28,7 +28,8 @@ static char *locate(void)
 		return path_join(state, STORAGE_NAME);
 	if (!is_absolute(home) && !getpwuid_r(geteuid(), &entry, room, sizeof(room), &found))
 		home = found ? found->pw_dir : NULL;
-	return is_absolute(home) ? path_join(home, BELOW_HOME) : NULL;
+	/* The home folder itself is not for sbx to make. */
+	return is_absolute(home) && !access(home, F_OK) ? path_join(home, BELOW_HOME) : NULL;
 }
 
 /* Under sudo, HOME may be another user's, who could not use folders that root made there. */
