@@ -385,7 +385,7 @@ static void nothing_gains_privileges_or_follows_a_link(void **state)
 
 struct neighbour {
 	struct fixture f;
-	char layer[16];
+	char layer[24];
 	pthread_t thread;
 	int result;
 };
