@@ -62,7 +62,7 @@ def test_the_example_runs(installed, examples, program, shared_agent, agent, new
 @pytest.mark.parametrize("library, table", [("libsbx.so", "-D"), ("libsbx.a", "-g")])
 def test_a_library_exports_exactly_what_the_header_declares(installed, library, table):
     header = output("cc", "-E", "-P", installed / "include/sbx.h")
-    declared = set(re.findall(r"\b(sbx_\w+)\(", header))
+    declared = set(re.findall(r"\b(sbx_\w+)\(", re.sub(r"typedef [^;]*;", "", header)))
     symbols = output("nm", table, "--defined-only", installed / "lib" / library)
     # The version's own name is an absolute symbol.
     exported = set(re.findall(r"^\w+ [^A] (\S+)$", symbols, re.MULTILINE))

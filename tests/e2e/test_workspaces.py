@@ -214,6 +214,14 @@ def test_no_policy_opens_the_store(work):
     assert client.unconfined(f"cat {held}").ok() == "private\n"
 
 
+@pytest.mark.any_kernel
+def test_a_store_that_is_yet_to_be_made_cannot_be_planted(sbx):
+    state = sbx.mkdir(sbx.home / ".local/state")
+    script = f"mkdir {state}/beside && mkdir -p {state}/sbx-workspaces/workspaces.v1"
+    sbx.run(script, {"fs": {"write": [state]}}).failed(1, "Permission denied")
+    assert (state / "beside").exists() and not (state / "sbx-workspaces/workspaces.v1").exists()
+
+
 @pytest.mark.slow
 def test_a_worktree_is_all_that_its_sandbox_sees_of_the_store(work):
     client = work.client
@@ -343,6 +351,7 @@ def test_changes_outlast_their_folder(work):
 
 @pytest.mark.native
 def test_a_sandbox_from_before_the_first_overlay_cannot_see_it(work):
+    work.client.mkdir(work.store.parent)
     job = work.client.start(f"echo ready; read go; ls {work.store}")
     job.out.until("ready\n")
     work.dry_run(": >made")

@@ -95,7 +95,8 @@ static void extends_is_bounded(void **state)
 
 	put_chain(POLICY_EXTENDS_DEPTH_MAX, 4);
 	use(f, "0.json");
-	assert_int_equal(f->policy->rule_count, 2 * (POLICY_EXTENDS_DEPTH_MAX + 1));
+	/* Two for each file, and the one that hides the store of workspaces. */
+	assert_int_equal(f->policy->rule_count, 2 * (POLICY_EXTENDS_DEPTH_MAX + 1) + 1);
 	put_chain(POLICY_EXTENDS_DEPTH_MAX + 1, 1);
 	assert_fails(f, try_use(f, "0.json"), SBX_ERR_LIMIT, "16 deep");
 	put_link("alias.json", "policy.json");

@@ -4,9 +4,9 @@
 #include "cli/cli.h"
 
 static const struct command *const tables[] = {
-	run_commands,	code_commands, mcp_commands,	    sandbox_commands,  fs_commands,	http_commands,
-	job_commands,	workspace_commands, snapshot_commands, policy_commands, inspect_commands,
-	audit_commands, pool_commands,	    doctor_commands,
+	run_commands,	  code_commands,  mcp_commands,	      sandbox_commands,	 fs_commands,
+	http_commands,	  job_commands,	  workspace_commands, snapshot_commands, policy_commands,
+	inspect_commands, audit_commands, pool_commands,      doctor_commands,
 };
 
 /* With a GROUP, only its commands. Returns whether there were any. */
@@ -21,7 +21,7 @@ static bool list_commands(const char *group, FILE *stream)
 				      command->name[size] != ' '))
 				continue;
 			if (stream)
-				fprintf(stream, "  %-16s%s\n", command->name, command->summary);
+				fprintf(stream, "  %-15s  %s\n", command->name, command->summary);
 			any = true;
 		}
 	}

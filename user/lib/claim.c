@@ -137,11 +137,11 @@ static int take_current(struct sbx_policy *policy, bool anew, struct resolution 
 	return 0;
 }
 
-/* Only what exists can be masked, and the store must not appear later in a sandbox's sight. */
+/* Only what exists can be masked, and the store should not appear later in a sandbox's sight. */
 static bool make_folders(const struct resolution *resolution)
 {
 	bool masks = !resolution->plan.needs_table || resolution->policy->flags & SBX_TABLE_AUDIT;
-	bool made = masks && storage_is_absent(resolution->policy) && !storage_make(NULL, NULL);
+	bool made = masks && storage_needs_making(resolution->policy) && !storage_make(NULL, NULL);
 
 	return caches_make(&resolution->absent_caches) || made;
 }

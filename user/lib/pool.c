@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "lib/claim.h"
+#include "lib/occupancy.h"
 
 int sbx_pool_warm(struct sbx_policy *policy, unsigned int count, unsigned int *idle,
 		  struct sbx_error *err)
@@ -29,6 +30,8 @@ int sbx_pool_drain(struct sbx_client *client, unsigned int *destroyed, struct sb
 	auto_message struct message reply = { 0 };
 	int ret = link_call(&client->agent, message_new("pool_drain"), -1, "done", &reply, err);
 
+	if (!ret)
+		occupancy_drop_spares(client, NULL);
 	if (!ret && destroyed)
 		*destroyed = field_number(reply.json, "count");
 	return ret;

@@ -144,11 +144,24 @@ bool rule_is_storage(const struct rule *rule)
 	       !strcmp(rule->text + size - strlen(REASON), REASON);
 }
 
-bool storage_is_absent(const struct policy *policy)
+static bool is_due(const struct policy *policy, const char *store)
+{
+	auto_free char *parent = path_parent(store);
+	struct decision decision;
+
+	if (view_type(policy->view, store) || path_is_within(store, policy->workspace))
+		return false;
+	if (!parent || view_type(policy->view, parent) || policy->flags & SBX_TABLE_AUDIT)
+		return true;
+	policy_decide(policy, parent, &decision);
+	return decision.granted & ~decision.denied & SBX_RIGHT_WRITE;
+}
+
+bool storage_needs_making(const struct policy *policy)
 {
 	for (size_t i = 0; i < policy->rule_count; i++)
 		if (rule_is_storage(&policy->rules[i]) &&
-		    !view_type(policy->view, policy->rules[i].patterns->prefix))
+		    is_due(policy, policy->rules[i].patterns->prefix))
 			return true;
 	return false;
 }

@@ -18,7 +18,7 @@ int storage_find(char **path, struct sbx_error *err);
 
 int storage_add_rules(struct resolver *resolver);
 bool rule_is_storage(const struct rule *rule);
-/* Whether the store did not exist when POLICY was resolved. */
-bool storage_is_absent(const struct policy *policy);
+/* Whether the store is absent, outside the workspace, and its parent exists or may be written. */
+bool storage_needs_making(const struct policy *policy);
 
 #endif
