@@ -11,7 +11,7 @@ struct config {
 	const char *enforcer;
 	const char *group;     /* NULL for the default */
 	const char *state_dir; /* NULL for the default */
-	const char *cgroup; /* NULL for the default */
+	const char *cgroup;    /* NULL for the default */
 	struct pool_settings pool;
 	char *proxy_env[4];	  /* null-terminated; see proxy/start.h */
 	struct json_object *json; /* owns the texts that came from the file */

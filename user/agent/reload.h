@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Changing the rules of a caller's running sandboxes that were started by a loaded policy's name. */
+/* Changing the rules of a caller's running sandboxes that were started by a loaded policy's name.
+ */
 #ifndef SBX_AGENT_RELOAD_H
 #define SBX_AGENT_RELOAD_H
 

@@ -11,7 +11,8 @@ struct visitor;
 int visitor_enter(struct visitor **visitors, uid_t uid, struct wire_guard **guard,
 		  struct sbx_error *err);
 void visitor_leave(struct wire_guard *guard);
-/* The guard for a wire to one of the user's processes, which is no connection. NULL without memory. */
+/* The guard for a wire to one of the user's processes, which is no connection. NULL without memory.
+ */
 struct wire_guard *visitor_guard(struct visitor **visitors, uid_t uid);
 /* Call it right before closing a socket that a user has written to. */
 void visitor_watch(void);

@@ -64,8 +64,10 @@ void setting_note(struct setting *setting, enum fate fate, const char *item, con
 /* Whether a grant that is wider here is to be taken. Says so either way. */
 bool setting_may_widen(struct setting *setting, const char *item, const char *reason);
 /* Take VALUE. A null SECTION is the top level. */
-void import_set(struct import *import, const char *section, const char *key, struct json_object *value);
-void import_append(struct import *import, const char *section, const char *key, struct json_object *value);
+void import_set(struct import *import, const char *section, const char *key,
+		struct json_object *value);
+void import_append(struct import *import, const char *section, const char *key,
+		   struct json_object *value);
 
 /* import_rules.c. With GLOBS, wildcards in a path are wildcards. */
 void import_reads(struct setting *setting, const char *reopened_key, bool globs);

@@ -27,14 +27,17 @@ static void limit(struct setting *setting)
 	const char *key = strchr(setting->known->text, '.') + 1;
 
 	if (json_object_get_int64(setting->value) < 1) {
-		setting_note(setting, FATE_REFUSED, NULL, "a limit must be 1 or more; null means none");
+		setting_note(setting, FATE_REFUSED, NULL,
+			     "a limit must be 1 or more; null means none");
 		return;
 	}
 	import_set(setting->import, "limits", key, json_object_get(setting->value));
 	if (!strcmp(key, "output"))
-		setting_note(setting, FATE_CHANGED, NULL, "limits.output cuts captured output, and ends no command");
+		setting_note(setting, FATE_CHANGED, NULL,
+			     "limits.output cuts captured output, and ends no command");
 	if (!strcmp(key, "memory"))
-		setting_note(setting, FATE_CHANGED, NULL, "limits.memory counts all of the sandbox's processes together");
+		setting_note(setting, FATE_CHANGED, NULL,
+			     "limits.memory counts all of the sandbox's processes together");
 }
 
 static const struct key fs[] = {

@@ -4,8 +4,14 @@
 
 #define LIST json_type_array
 #define FLAG json_type_boolean
-#define LEFT_OUT(name, why) { name, .text = (why), .fate = FATE_UNSUPPORTED }
-#define NO_EQUIVALENT(name, why) { name, .text = (why), .fate = FATE_REFUSED }
+#define LEFT_OUT(name, why)                                   \
+	{                                                     \
+		name, .text = (why), .fate = FATE_UNSUPPORTED \
+	}
+#define NO_EQUIVALENT(name, why)                          \
+	{                                                 \
+		name, .text = (why), .fate = FATE_REFUSED \
+	}
 #define ELSEWHERE "it has no effect on Linux"
 #define OWN_PROGRAMS "it is about srt's own programs"
 #define OWN_PROXY "traffic would bypass it; proxy.upstream in sbxd's config chains to a proxy"
@@ -62,7 +68,8 @@ static const struct key network[] = {
 static const struct key keys[] = {
 	{ "filesystem", json_type_object, .keys = filesystem },
 	{ "network", json_type_object, .keys = network },
-	NO_EQUIVALENT("credentials", "sbx does not mask them; see fs.deny_read and the secrets of net.http"),
+	NO_EQUIVALENT("credentials",
+		      "sbx does not mask them; see fs.deny_read and the secrets of net.http"),
 	LEFT_OUT("ignoreViolations", "every denial is reported"),
 	LEFT_OUT("enableWeakerNestedSandbox", "there is no weaker mode"),
 	LEFT_OUT("mandatoryDenySearchDepth", "the preset srt protects every depth"),

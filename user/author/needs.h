@@ -12,8 +12,9 @@ struct needs {
 	const char *home;	    /* canonical; may be NULL */
 	bool broad;		    /* for runs to come, and not just for this one */
 
-	struct json_object *grants;   /* a policy, once needs_conclude() has run */
-	struct json_object *withheld; /* an object: "OP TARGET" to why it is not granted; raw text */
+	struct json_object *grants; /* a policy, once needs_conclude() has run */
+	struct json_object
+		*withheld; /* an object: "OP TARGET" to why it is not granted; raw text */
 	struct json_object *reads, *writes; /* objects, as sets of paths */
 	bool failed;
 };

@@ -7,7 +7,8 @@
 
 static int serve(struct cli *cli)
 {
-	struct session session = { .kind = cli->options[OPTION_PROVIDER], .released = cli_tell_workspace };
+	struct session session = { .kind = cli->options[OPTION_PROVIDER],
+				   .released = cli_tell_workspace };
 	auto_close int stop_fd = -1;
 	sigset_t signals;
 	int ret = cli_load_tools(cli) ?: cli_open_policy(cli, false);
@@ -35,6 +36,7 @@ static int serve(struct cli *cli)
 const struct command mcp_commands[] = {
 	{ "mcp", "", "Serve sandboxes to a model, by MCP on stdio", serve,
 	  TAKES(POLICY) | TAKES(WORKSPACE) | TAKES(PROVIDER) | TAKES(TOOLS) | TAKES(BEST_EFFORT),
-	  .notes = "The model can choose no other policy or folder. Its sandboxes end with the server." },
+	  .notes =
+		  "The model can choose no other policy or folder. Its sandboxes end with the server." },
 	{ NULL },
 };

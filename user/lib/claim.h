@@ -8,9 +8,9 @@
 
 struct sbx_policy {
 	struct sbx_client *client;
-	char *reference; /* absolute, if it is a file */
-	char *workspace; /* absolute, but not resolved */
-	char *origin;	 /* the project's folder, if the workspace is a worktree of it */
+	char *reference;       /* absolute, if it is a file */
+	char *workspace;       /* absolute, but not resolved */
+	char *origin;	       /* the project's folder, if the workspace is a worktree of it */
 	struct buffer protect; /* for the policy_request */
 	bool best_effort;
 	pthread_mutex_t lock;

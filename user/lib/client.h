@@ -9,7 +9,7 @@
 
 struct sbx_client {
 	struct link agent; /* first, so that it leads back to the client */
-	char *socket; /* of a shared agent, as an absolute path */
+	char *socket;	   /* of a shared agent, as an absolute path */
 	struct message hello;
 	struct host host;
 	bool reports;  /* whether results can have denials */

@@ -147,7 +147,8 @@ int line_call(struct line *line, struct json_object *request, int fd, const char
 	if (!ret || ret == -ECONNRESET)
 		ret = line_receive(line, -1, reply, err);
 	if (ret && unsent && line->link->redial) {
-		ret = reconnect(line, err) ?: line_send(line, json_object_get(owned), &fd, fd >= 0, err);
+		ret = reconnect(line, err)
+			      ?: line_send(line, json_object_get(owned), &fd, fd >= 0, err);
 		ret = ret ?: line_receive(line, -1, reply, err);
 	}
 	return ret || !kind ? ret : message_expect(reply, kind, err);

@@ -28,17 +28,24 @@ static uint64_t timeout_ms(const struct call *call, uint64_t fallback_s)
 
 static void word_denial(struct buffer *out, const struct sbx_denial *denial)
 {
-	buffer_printf(out, "- %s was denied: %s %s, ", denial->comm[0] ? denial->comm : "a process", denial->op, denial->target);
+	buffer_printf(out, "- %s was denied: %s %s, ", denial->comm[0] ? denial->comm : "a process",
+		      denial->op, denial->target);
 	if (!strncmp(denial->rule, NO_GRANT, strlen(NO_GRANT)))
-		buffer_printf(out, "because the policy's %s does not list it.\n", denial->rule + strlen(NO_GRANT));
+		buffer_printf(out, "because the policy's %s does not list it.\n",
+			      denial->rule + strlen(NO_GRANT));
 	else
 		buffer_printf(out, "by the rule \"%s\".\n", denial->rule);
 }
 
 static bool sounds_denied(const struct sbx_result *result)
 {
-	static const char *const phrases[] = { "Permission denied", "Read-only file system", "EACCES", "EROFS",
-					       "Could not resolve", "in name resolution", "Network is unreachable" };
+	static const char *const phrases[] = { "Permission denied",
+					       "Read-only file system",
+					       "EACCES",
+					       "EROFS",
+					       "Could not resolve",
+					       "in name resolution",
+					       "Network is unreachable" };
 
 	for (size_t i = 0; result->exit_code && i < ARRAY_SIZE(phrases); i++)
 		if (strstr(result->err->data, phrases[i]))
@@ -46,7 +53,8 @@ static bool sounds_denied(const struct sbx_result *result)
 	return false;
 }
 
-static void word_denials(const struct call *call, const struct sbx_result *result, struct buffer *out)
+static void word_denials(const struct call *call, const struct sbx_result *result,
+			 struct buffer *out)
 {
 	uint64_t more = result->denials_lost;
 	size_t shown = 0;
@@ -60,9 +68,14 @@ static void word_denials(const struct call *call, const struct sbx_result *resul
 	if (more)
 		buffer_printf(out, "- and %" PRIu64 " more.\n", more);
 	if (shown)
-		buffer_add_text(out, "The sandbox's policy will deny these again, also with sudo. Work in the workspace or /tmp instead, or ask the user to change the policy.\n");
-	else if (sounds_denied(result) && strcmp(sbx_client_enforcer(call->session->client), "bpf") != 0)
-		buffer_add_text(out, "That error may come from the sandbox's policy, whose file denials this host does not report. If so, work in the workspace or /tmp instead, or ask the user to change the policy.\n");
+		buffer_add_text(
+			out,
+			"The sandbox's policy will deny these again, also with sudo. Work in the workspace or /tmp instead, or ask the user to change the policy.\n");
+	else if (sounds_denied(result) &&
+		 strcmp(sbx_client_enforcer(call->session->client), "bpf") != 0)
+		buffer_add_text(
+			out,
+			"That error may come from the sandbox's policy, whose file denials this host does not report. If so, work in the workspace or /tmp instead, or ask the user to change the policy.\n");
 }
 
 /* The text goes into both forms of the result, since a client may show the model only one. */
@@ -84,7 +97,8 @@ static void add_output(struct call *call, const char *key, const struct sbx_outp
 
 	show_text(&text, output->data, output->size);
 	if (output->total > output->size)
-		buffer_printf(&text, "\n[%" PRIu64 " more bytes are left out]", output->total - output->size);
+		buffer_printf(&text, "\n[%" PRIu64 " more bytes are left out]",
+			      output->total - output->size);
 	if (output->file)
 		unlink(output->file);
 	add_part(call, key, &text);
@@ -117,7 +131,8 @@ static int attend(struct call *call, struct sbx_process *process)
 	int ret = sbx_process_fd(process, &fds[0].fd, &call->err);
 	struct sbx_event event;
 
-	while (!ret && !(ret = sbx_process_next(process, 0, &event, &call->err)) && event.kind < SBX_EVENT_EXIT) {
+	while (!ret && !(ret = sbx_process_next(process, 0, &event, &call->err)) &&
+	       event.kind < SBX_EVENT_EXIT) {
 		poll(fds, ARRAY_SIZE(fds), event.kind == SBX_EVENT_NONE ? -1 : 0);
 		if (fds[1].revents)
 			return error_set(&call->err, SBX_ERR_UNAVAILABLE, "cancelled");
@@ -125,7 +140,8 @@ static int attend(struct call *call, struct sbx_process *process)
 	return ret;
 }
 
-static struct sbx_exec_opts options_of(const struct call *call, const char *const *env, uint64_t timeout_s)
+static struct sbx_exec_opts options_of(const struct call *call, const char *const *env,
+				       uint64_t timeout_s)
 {
 	struct json_object *input = field_get(call->arguments, "stdin", json_type_string);
 
@@ -150,7 +166,8 @@ static int run(struct call *call)
 	const struct sbx_exec_opts opts = options_of(call, env, RUN_TIMEOUT_S);
 	auto_cleanup(sbx_process_free_ptr) struct sbx_process *process = NULL;
 	auto_result struct sbx_result *result = NULL;
-	int ret = env ? sbx_spawn(call->sandbox, &opts, &process, &call->err) : error_memory(&call->err);
+	int ret = env ? sbx_spawn(call->sandbox, &opts, &process, &call->err)
+		      : error_memory(&call->err);
 
 	ret = ret ?: attend(call, process);
 	ret = ret ?: sbx_process_wait(process, &result, &call->err);
@@ -162,7 +179,8 @@ static int start(struct call *call)
 	auto_free const char **env = call_pairs(call, "env", "=");
 	const struct sbx_exec_opts opts = options_of(call, env, 0);
 	uint64_t job = 0;
-	int ret = env ? sbx_job_start(call->sandbox, &opts, &job, &call->err) : error_memory(&call->err);
+	int ret = env ? sbx_job_start(call->sandbox, &opts, &job, &call->err)
+		      : error_memory(&call->err);
 
 	if (ret)
 		return ret;
@@ -188,7 +206,8 @@ static int output(struct call *call)
 	auto_free char *data = NULL;
 	size_t size = 0;
 	int ret = sbx_job_output(call->sandbox, field_number(call->arguments, "job"),
-				 field_flag(call->arguments, "stderr") ? 2 : 1, &offset, &data, &size, &call->err);
+				 field_flag(call->arguments, "stderr") ? 2 : 1, &offset, &data,
+				 &size, &call->err);
 
 	if (ret)
 		return ret;
@@ -204,8 +223,10 @@ static int await(struct call *call)
 	int ret;
 
 	do
-		ret = sbx_job_wait(call->sandbox, field_number(call->arguments, "job"), WAIT_SLICE_MS, &result, &call->err);
-	while (ret && call->err.code == SBX_ERR_TIMEOUT && clock_now_us() < deadline_us && !call_is_cancelled(call));
+		ret = sbx_job_wait(call->sandbox, field_number(call->arguments, "job"),
+				   WAIT_SLICE_MS, &result, &call->err);
+	while (ret && call->err.code == SBX_ERR_TIMEOUT && clock_now_us() < deadline_us &&
+	       !call_is_cancelled(call));
 	if (!ret || call->err.code != SBX_ERR_TIMEOUT)
 		return ret ?: conclude(call, result);
 	buffer_add_text(&call->text, "The job still runs.");
@@ -215,29 +236,68 @@ static int await(struct call *call)
 static int stop(struct call *call)
 {
 	buffer_add_text(&call->text, "Killed.");
-	return sbx_job_kill(call->sandbox, field_number(call->arguments, "job"), SIGKILL, &call->err);
+	return sbx_job_kill(call->sandbox, field_number(call->arguments, "job"), SIGKILL,
+			    &call->err);
 }
 
-#define COMMAND { "command", PARAMETER_TEXT, true, "A line for /bin/sh." }
-#define CWD { "cwd", PARAMETER_TEXT, false, "Where to start; by default the workspace." }
-#define ENV { "env", PARAMETER_TEXTS, false, "Variables to add." }
-#define STDIN { "stdin", PARAMETER_BYTES, false, "Its input." }
-#define TIMEOUT(what) { "timeout_seconds", PARAMETER_COUNT, false, what }
-#define JOB { "job", PARAMETER_COUNT, true, "Its number." }
+#define COMMAND                                                        \
+	{                                                              \
+		"command", PARAMETER_TEXT, true, "A line for /bin/sh." \
+	}
+#define CWD                                                                               \
+	{                                                                                 \
+		"cwd", PARAMETER_TEXT, false, "Where to start; by default the workspace." \
+	}
+#define ENV                                                        \
+	{                                                          \
+		"env", PARAMETER_TEXTS, false, "Variables to add." \
+	}
+#define STDIN                                                 \
+	{                                                     \
+		"stdin", PARAMETER_BYTES, false, "Its input." \
+	}
+#define TIMEOUT(what)                                           \
+	{                                                       \
+		"timeout_seconds", PARAMETER_COUNT, false, what \
+	}
+#define JOB                                                 \
+	{                                                   \
+		"job", PARAMETER_COUNT, true, "Its number." \
+	}
 
 const struct tool command_tools[] = {
-	{ "run_command", "Run a shell command in the sandbox and wait for it. The result names what the policy denied.", run, 0,
+	{ "run_command",
+	  "Run a shell command in the sandbox and wait for it. The result names what the policy denied.",
+	  run,
+	  0,
 	  { COMMAND, CWD, ENV, STDIN, TIMEOUT("Kill it after this long; by default 600.") } },
-	{ "run_code", "Run a snippet of code in the sandbox, with no quoting to get right.", run, 0,
+	{ "run_code",
+	  "Run a snippet of code in the sandbox, with no quoting to get right.",
+	  run,
+	  0,
 	  { { "language", PARAMETER_TEXT, true, "sh, bash, python or node." },
-	    { "code", PARAMETER_TEXT, true, "The source." }, CWD, ENV, STDIN, TIMEOUT("Kill it after this long; by default 600.") } },
-	{ "job_start", "Start a shell command in the background, such as a server. Returns the job's number.", start, 0,
+	    { "code", PARAMETER_TEXT, true, "The source." },
+	    CWD,
+	    ENV,
+	    STDIN,
+	    TIMEOUT("Kill it after this long; by default 600.") } },
+	{ "job_start",
+	  "Start a shell command in the background, such as a server. Returns the job's number.",
+	  start,
+	  0,
 	  { COMMAND, CWD, ENV, TIMEOUT("Kill it after this long; by default never.") } },
 	{ "job_list", "List the sandbox's background jobs.", list, TOOL_READS },
-	{ "job_output", "Read what a job has written so far.", output, TOOL_READS,
-	  { JOB, { "stderr", PARAMETER_FLAG, false, "Read stderr instead of stdout." },
+	{ "job_output",
+	  "Read what a job has written so far.",
+	  output,
+	  TOOL_READS,
+	  { JOB,
+	    { "stderr", PARAMETER_FLAG, false, "Read stderr instead of stdout." },
 	    { "offset", PARAMETER_COUNT, false, "The \"next offset\" of the last read." } } },
-	{ "job_wait", "Wait for a job to end, and get its result.", await, TOOL_READS,
+	{ "job_wait",
+	  "Wait for a job to end, and get its result.",
+	  await,
+	  TOOL_READS,
 	  { JOB, TIMEOUT("Stop waiting after this long; by default 60.") } },
 	{ "job_kill", "Kill a job, with all that it started.", stop, 0, { JOB } },
 	{ NULL },

@@ -43,9 +43,13 @@ static int destroy(struct call *call)
 	report = json_tokener_parse(text);
 	buffer_add_text(&call->text, "Destroyed.");
 	if (field_text(report, "branch"))
-		buffer_printf(&call->text, " Its work is on the branch %s.", field_text(report, "branch"));
+		buffer_printf(&call->text, " Its work is on the branch %s.",
+			      field_text(report, "branch"));
 	else if (field_flag(report, "kept"))
-		buffer_printf(&call->text, " Its changes are kept: the user can take them with `sbxctl apply %s`.", id);
+		buffer_printf(
+			&call->text,
+			" Its changes are kept: the user can take them with `sbxctl apply %s`.",
+			id);
 	return 0;
 }
 
@@ -53,7 +57,8 @@ static int show_patch(struct call *call)
 {
 	auto_free char *patch = NULL;
 	size_t size = 0;
-	int ret = sbx_workspace_patch(call->session->client, sbx_sandbox_id(call->sandbox), false, &patch, &size, &call->err);
+	int ret = sbx_workspace_patch(call->session->client, sbx_sandbox_id(call->sandbox), false,
+				      &patch, &size, &call->err);
 
 	if (!ret)
 		show_text(&call->text, patch, size);
@@ -64,14 +69,16 @@ static int show_changes(struct call *call)
 {
 	auto_json struct json_object *changes = NULL;
 	auto_free char *text = NULL;
-	int ret = sbx_workspace_diff(call->session->client, sbx_sandbox_id(call->sandbox), &text, &call->err);
+	int ret = sbx_workspace_diff(call->session->client, sbx_sandbox_id(call->sandbox), &text,
+				     &call->err);
 
 	changes = ret ? NULL : json_tokener_parse(text);
 	for (size_t i = 0; i < jsonc_count(changes) && i < CHANGES_SHOWN_MAX; i++)
 		buffer_printf(&call->text, "%s %s\n", field_text(jsonc_item(changes, i), "change"),
 			      field_text(jsonc_item(changes, i), "path"));
 	if (jsonc_count(changes) > CHANGES_SHOWN_MAX)
-		buffer_printf(&call->text, "[and %zu more]", jsonc_count(changes) - CHANGES_SHOWN_MAX);
+		buffer_printf(&call->text, "[and %zu more]",
+			      jsonc_count(changes) - CHANGES_SHOWN_MAX);
 	return ret;
 }
 
@@ -79,12 +86,17 @@ static int need_overlay(struct call *call)
 {
 	if (!strcmp(call->box->kind, "overlay"))
 		return 0;
-	return error_set(&call->err, SBX_ERR_INVALID, "this needs a sandbox whose workspace_kind is \"overlay\", and this one's is \"%s\"", call->box->kind);
+	return error_set(
+		&call->err, SBX_ERR_INVALID,
+		"this needs a sandbox whose workspace_kind is \"overlay\", and this one's is \"%s\"",
+		call->box->kind);
 }
 
 static int diff(struct call *call)
 {
-	int ret = need_overlay(call) ?: field_flag(call->arguments, "patch") ? show_patch(call) : show_changes(call);
+	int ret = need_overlay(call)
+			  ?: field_flag(call->arguments, "patch") ? show_patch(call)
+								  : show_changes(call);
 
 	if (!call->text.size)
 		buffer_add_text(&call->text, "Nothing has changed.");
@@ -94,7 +106,8 @@ static int diff(struct call *call)
 static int snapshot(struct call *call)
 {
 	auto_free char *name = NULL;
-	int ret = need_overlay(call) ?: session_snapshot(call->session, call->box, &name, &call->err);
+	int ret =
+		need_overlay(call) ?: session_snapshot(call->session, call->box, &name, &call->err);
 
 	return ret ?: give_name(call, "snapshot", name);
 }
@@ -116,11 +129,16 @@ static int request(struct call *call)
 	struct json_object *body = field_get(call->arguments, "body", json_type_string);
 	auto_cleanup(sbx_http_response_free_ptr) struct sbx_http_response *response = NULL;
 	auto_free const char **headers = call_pairs(call, "headers", ": ");
-	const struct sbx_http_opts opts = { sizeof(opts), 0, field_text(call->arguments, "method"),
-					    field_text(call->arguments, "url"), headers,
-					    json_object_get_string(body), json_object_get_string_len(body),
+	const struct sbx_http_opts opts = { sizeof(opts),
+					    0,
+					    field_text(call->arguments, "method"),
+					    field_text(call->arguments, "url"),
+					    headers,
+					    json_object_get_string(body),
+					    json_object_get_string_len(body),
 					    .max_bytes = SHOWN_BYTES_MAX };
-	int ret = headers ? sbx_http(call->sandbox, &opts, &response, &call->err) : error_memory(&call->err);
+	int ret = headers ? sbx_http(call->sandbox, &opts, &response, &call->err)
+			  : error_memory(&call->err);
 
 	if (ret)
 		return ret;
@@ -136,17 +154,35 @@ static int request(struct call *call)
 }
 
 const struct tool sandbox_tools[] = {
-	{ "sandbox_create", "Start another sandbox on the same folder, with its own processes, /tmp and localhost. Returns its ID.", create, TOOL_ALONE,
-	  { { "workspace_kind", PARAMETER_TEXT, false, "\"overlay\" gives it a private view of the folder, whose changes stay apart." },
+	{ "sandbox_create",
+	  "Start another sandbox on the same folder, with its own processes, /tmp and localhost. Returns its ID.",
+	  create,
+	  TOOL_ALONE,
+	  { { "workspace_kind", PARAMETER_TEXT, false,
+	      "\"overlay\" gives it a private view of the folder, whose changes stay apart." },
 	    { "snapshot", PARAMETER_TEXT, false, "Start with the files of this snapshot." } } },
-	{ "sandbox_list", "List the sandboxes, with the kind of each one's workspace.", list, TOOL_ALONE | TOOL_READS },
-	{ "sandbox_destroy", "End a sandbox and all that runs in it.", destroy, TOOL_ALONE,
+	{ "sandbox_list", "List the sandboxes, with the kind of each one's workspace.", list,
+	  TOOL_ALONE | TOOL_READS },
+	{ "sandbox_destroy",
+	  "End a sandbox and all that runs in it.",
+	  destroy,
+	  TOOL_ALONE,
 	  { { "sandbox", PARAMETER_TEXT, true, "Its ID." } } },
-	{ "sandbox_diff", "List what an overlay sandbox has changed in the folder.", diff, TOOL_READS,
+	{ "sandbox_diff",
+	  "List what an overlay sandbox has changed in the folder.",
+	  diff,
+	  TOOL_READS,
 	  { { "patch", PARAMETER_FLAG, false, "Show the changes as a patch." } } },
-	{ "sandbox_snapshot", "Save an overlay sandbox's files, but not its processes. Returns a name for sandbox_create.", snapshot },
-	{ "sandbox_fork", "Start a sandbox with a copy of an overlay sandbox's files. Returns its ID.", branch_off },
-	{ "http_request", "Make an HTTP request under the sandbox's network policy.", request, 0,
+	{ "sandbox_snapshot",
+	  "Save an overlay sandbox's files, but not its processes. Returns a name for sandbox_create.",
+	  snapshot },
+	{ "sandbox_fork",
+	  "Start a sandbox with a copy of an overlay sandbox's files. Returns its ID.",
+	  branch_off },
+	{ "http_request",
+	  "Make an HTTP request under the sandbox's network policy.",
+	  request,
+	  0,
 	  { { "url", PARAMETER_TEXT, true, "An http or https URL." },
 	    { "method", PARAMETER_TEXT, false, "By default GET." },
 	    { "headers", PARAMETER_TEXTS, false, "Request headers by name." },

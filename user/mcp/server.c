@@ -29,7 +29,8 @@ enum rpc_error {
 };
 
 /* The first is the only one without a handshake. */
-static const char *const versions[] = { "2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05", NULL };
+static const char *const versions[] = { "2026-07-28", "2025-11-25", "2025-06-18",
+					"2025-03-26", "2024-11-05", NULL };
 static const char instructions[] =
 	"These tools run commands and touch files inside a sandbox, under a policy that the user chose and that you cannot change. Without a `sandbox` argument they share a default sandbox, which starts in the project's folder and keeps its processes and /tmp between calls.";
 
@@ -59,7 +60,8 @@ static struct json_object *params_of(struct json_object *request)
 
 static const char *version_of(struct json_object *request)
 {
-	return field_text(field_get(params_of(request), "_meta", json_type_object), META("protocolVersion"));
+	return field_text(field_get(params_of(request), "_meta", json_type_object),
+			  META("protocolVersion"));
 }
 
 static bool is_known(const char *const *list, const char *version)
@@ -79,10 +81,12 @@ static struct json_object *identity(void)
 }
 
 /* Takes VALUE. */
-static void send_reply(struct server *server, struct json_object *request, const char *key, struct json_object *value)
+static void send_reply(struct server *server, struct json_object *request, const char *key,
+		       struct json_object *value)
 {
 	auto_json struct json_object *reply = json_object_new_object();
-	struct json_object *id = field_get(request, "id", json_type_string) ?: field_get(request, "id", json_type_int);
+	struct json_object *id = field_get(request, "id", json_type_string)
+					 ?: field_get(request, "id", json_type_int);
 	auto_buffer struct buffer line = { 0 };
 
 	field_set_text(reply, "jsonrpc", "2.0");
@@ -108,7 +112,8 @@ static void answer(struct server *server, struct json_object *request, struct js
 	send_reply(server, request, "result", result);
 }
 
-static void refuse(struct server *server, struct json_object *request, enum rpc_error code, const char *message)
+static void refuse(struct server *server, struct json_object *request, enum rpc_error code,
+		   const char *message)
 {
 	struct json_object *error = json_object_new_object();
 
@@ -129,8 +134,11 @@ static void *run_task(void *context)
 	auto_json struct json_object *none = json_object_new_object();
 	struct task *task = context;
 	struct server *server = task->server;
-	struct json_object *arguments = field_get(params_of(task->request), "arguments", json_type_object);
-	struct json_object *result = none ? tool_call(task->tool, server->session, arguments ?: none, task->cancel_fd) : NULL;
+	struct json_object *arguments =
+		field_get(params_of(task->request), "arguments", json_type_object);
+	struct json_object *result =
+		none ? tool_call(task->tool, server->session, arguments ?: none, task->cancel_fd)
+		     : NULL;
 
 	if (poll(&(struct pollfd){ task->cancel_fd, POLLIN }, 1, 0) > 0)
 		json_object_put(result);
@@ -169,7 +177,8 @@ static void reap(struct server *server)
 /* Takes *REQUEST if the call starts. */
 static void start_call(struct server *server, struct json_object **request)
 {
-	struct json_object *params = params_of(*request), *arguments = json_object_object_get(params, "arguments");
+	struct json_object *params = params_of(*request),
+			   *arguments = json_object_object_get(params, "arguments");
 	const struct tool *tool = tool_find(field_text(params, "name") ?: "");
 	struct task *task;
 	int count;
@@ -177,13 +186,17 @@ static void start_call(struct server *server, struct json_object **request)
 	reap(server);
 	DL_COUNT(server->tasks, task, count);
 	if (!tool || (arguments && !json_object_is_type(arguments, json_type_object)))
-		return refuse(server, *request, RPC_INVALID_PARAMS, tool ? "\"arguments\" must be an object" : "there is no such tool");
+		return refuse(server, *request, RPC_INVALID_PARAMS,
+			      tool ? "\"arguments\" must be an object" : "there is no such tool");
 	task = count < CALLS_MAX ? malloc(sizeof(*task)) : NULL;
 	if (!task)
 		return refuse(server, *request, RPC_INTERNAL, "too many calls are under way");
-	*task = (struct task){ server, *request, tool, strdup(json_text(json_object_object_get(*request, "id")) ?: ""), eventfd(0, EFD_CLOEXEC) };
+	*task = (struct task){ server, *request, tool,
+			       strdup(json_text(json_object_object_get(*request, "id")) ?: ""),
+			       eventfd(0, EFD_CLOEXEC) };
 	*request = NULL;
-	if (task->id && task->cancel_fd >= 0 && !pthread_create(&task->thread, NULL, run_task, task)) {
+	if (task->id && task->cancel_fd >= 0 &&
+	    !pthread_create(&task->thread, NULL, run_task, task)) {
 		DL_APPEND(server->tasks, task);
 		return;
 	}
@@ -219,7 +232,8 @@ static struct json_object *introduce(struct json_object *request, bool handshake
 		field_set_texts(result, "supportedVersions", versions);
 		return cacheable(result);
 	}
-	field_set_text(result, "protocolVersion", is_known(versions + 1, wanted) ? wanted : versions[1]);
+	field_set_text(result, "protocolVersion",
+		       is_known(versions + 1, wanted) ? wanted : versions[1]);
 	field_set(result, "serverInfo", identity());
 	return result;
 }
@@ -229,7 +243,8 @@ static void serve_request(struct server *server, struct json_object **request, c
 	struct json_object *result;
 
 	if (version_of(*request) && !is_known(versions, version_of(*request))) {
-		refuse(server, *request, RPC_VERSION, "this version of the protocol is not supported");
+		refuse(server, *request, RPC_VERSION,
+		       "this version of the protocol is not supported");
 	} else if (!strcmp(method, "tools/call")) {
 		start_call(server, request);
 	} else if (!strcmp(method, "tools/list")) {
@@ -262,7 +277,8 @@ static void serve_line(struct server *server, const char *line, size_t size)
 {
 	auto_json struct json_object *message = parse(line, size);
 	const char *method = field_text(message, "method");
-	bool has_id = field_get(message, "id", json_type_string) || field_get(message, "id", json_type_int);
+	bool has_id = field_get(message, "id", json_type_string) ||
+		      field_get(message, "id", json_type_int);
 	struct json_object *cancelled = json_object_object_get(params_of(message), "requestId");
 
 	if (strspn(line, " \t\r") == size)
@@ -273,8 +289,10 @@ static void serve_line(struct server *server, const char *line, size_t size)
 		serve_request(server, &message, method);
 	else if (method && cancelled && !strcmp(method, "notifications/cancelled"))
 		cancel(server, json_text(cancelled) ?: "");
-	else if (!method && !json_object_object_get_ex(message, "result", NULL) && !json_object_object_get_ex(message, "error", NULL))
-		refuse(server, message, RPC_INVALID_REQUEST, "a request is an object with a method");
+	else if (!method && !json_object_object_get_ex(message, "result", NULL) &&
+		 !json_object_object_get_ex(message, "error", NULL))
+		refuse(server, message, RPC_INVALID_REQUEST,
+		       "a request is an object with a method");
 }
 
 struct input {
@@ -316,8 +334,12 @@ static bool read_input(struct server *server, struct input *input)
 int mcp_serve(struct session *session, int stop_fd, struct sbx_error *err)
 {
 	auto_close int done_fd = eventfd(0, EFD_CLOEXEC);
-	struct server server = { session, PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, NULL, done_fd };
-	struct pollfd fds[] = { { STDIN_FILENO, POLLIN }, { STDOUT_FILENO }, { stop_fd, POLLIN }, { done_fd, POLLIN } };
+	struct server server = { session, PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
+				 NULL, done_fd };
+	struct pollfd fds[] = { { STDIN_FILENO, POLLIN },
+				{ STDOUT_FILENO },
+				{ stop_fd, POLLIN },
+				{ done_fd, POLLIN } };
 	struct input input = { 0 };
 	eventfd_t count;
 

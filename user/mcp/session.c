@@ -55,7 +55,8 @@ static int count_in(struct session *session, int change, struct sbx_error *err)
 static int start(struct session *session, const char *kind, const char *snapshot, struct box **out,
 		 struct sbx_error *err)
 {
-	const struct sbx_sandbox_opts opts = { sizeof(opts), .workspace = kind, .snapshot = snapshot };
+	const struct sbx_sandbox_opts opts = { sizeof(opts), .workspace = kind,
+					       .snapshot = snapshot };
 	auto_free struct box *box = calloc(1, sizeof(*box));
 	int ret = box ? count_in(session, 1, err) : error_memory(err);
 
@@ -87,14 +88,15 @@ int session_create(struct session *session, const char *kind, const char *snapsh
 		   struct box **out, struct sbx_error *err)
 {
 	if (snapshot && !has_snapshot(session, snapshot))
-		return error_set(err, SBX_ERR_NOT_FOUND, "this server has made no snapshot \"%.64s\"", snapshot);
+		return error_set(err, SBX_ERR_NOT_FOUND,
+				 "this server has made no snapshot \"%.64s\"", snapshot);
 	kind = kind ?: snapshot ? OVERLAY : session->kind;
 	if (!strcmp(kind, session->kind))
 		return start(session, session->kind, snapshot, out, err);
 	if (!strcmp(kind, OVERLAY) && !strcmp(session->kind, DIRECT))
 		return start(session, OVERLAY, snapshot, out, err);
-	return error_set(err, SBX_ERR_FORBIDDEN, "this server's workspaces are \"%s\"%s", session->kind,
-			 strcmp(session->kind, DIRECT) ? "" : " or \"" OVERLAY "\"");
+	return error_set(err, SBX_ERR_FORBIDDEN, "this server's workspaces are \"%s\"%s",
+			 session->kind, strcmp(session->kind, DIRECT) ? "" : " or \"" OVERLAY "\"");
 }
 
 int session_fork(struct session *session, struct box *box, struct box **out, struct sbx_error *err)
@@ -142,7 +144,8 @@ int session_find(struct session *session, const char *id, struct box **out, stru
 	if (!id)
 		return find_default(session, out, err);
 	*out = look_up(session, id);
-	return *out ? 0 : error_set(err, SBX_ERR_NOT_FOUND, "this server has no sandbox \"%.64s\"", id);
+	return *out ? 0
+		    : error_set(err, SBX_ERR_NOT_FOUND, "this server has no sandbox \"%.64s\"", id);
 }
 
 void session_put(struct session *session, struct box *box)
@@ -184,7 +187,8 @@ static bool list_snapshot(struct session *session, const char *name)
 {
 	HOLD(&session->lock);
 
-	return session->snapshots && json_object_object_length(session->snapshots) < SESSION_SNAPSHOTS_MAX &&
+	return session->snapshots &&
+	       json_object_object_length(session->snapshots) < SESSION_SNAPSHOTS_MAX &&
 	       !json_object_object_add(session->snapshots, name, NULL);
 }
 

@@ -34,7 +34,7 @@ struct session {
 	pthread_mutex_t making_default;
 	struct box *boxes;
 	struct box *default_box;
-	size_t box_count; /* with those that are starting */
+	size_t box_count;	       /* with those that are starting */
 	struct json_object *snapshots; /* an object, as a set of names */
 };
 

@@ -30,14 +30,16 @@ static void describe_parameter(struct json_object *properties, const struct para
 	if (parameter->type == PARAMETER_COUNT)
 		field_set_number(schema, "minimum", 0);
 	if (parameter->type == PARAMETER_TEXTS)
-		field_set(schema, "additionalProperties", json_tokener_parse("{\"type\":\"string\"}"));
+		field_set(schema, "additionalProperties",
+			  json_tokener_parse("{\"type\":\"string\"}"));
 	field_set(properties, parameter->name, schema);
 }
 
 static struct json_object *describe(const struct tool *tool)
 {
 	struct json_object *json = json_object_new_object(), *schema = json_object_new_object();
-	struct json_object *properties = json_object_new_object(), *hints = json_object_new_object();
+	struct json_object *properties = json_object_new_object(),
+			   *hints = json_object_new_object();
 	const char *required[TOOL_PARAMETERS_MAX + 1] = { NULL }, **next = required;
 
 	for (const struct parameter *parameter = tool->parameters; parameter->name; parameter++) {
@@ -90,7 +92,8 @@ static bool fits(const struct parameter *parameter, struct json_object *argument
 	case PARAMETER_BYTES:
 		return json_object_is_type(value, json_type_string);
 	case PARAMETER_COUNT:
-		return json_object_is_type(value, json_type_int) && json_object_get_int64(value) >= 0;
+		return json_object_is_type(value, json_type_int) &&
+		       json_object_get_int64(value) >= 0;
 	case PARAMETER_FLAG:
 		return json_object_is_type(value, json_type_boolean);
 	default:
@@ -104,18 +107,22 @@ static int check(const struct tool *tool, struct json_object *arguments, struct 
 	const struct parameter *parameter;
 
 	json_object_object_foreach(arguments, key, value) {
-		for (parameter = tool->parameters; parameter->name && strcmp(parameter->name, key) != 0;)
+		for (parameter = tool->parameters;
+		     parameter->name && strcmp(parameter->name, key) != 0;)
 			parameter++;
 		if (!(tool->flags & TOOL_ALONE) && !strcmp(key, sandbox_parameter.name))
 			parameter = &sandbox_parameter;
 		if (!parameter->name)
-			return error_set(err, SBX_ERR_INVALID, "%s has no argument \"%.64s\"", tool->name, key);
+			return error_set(err, SBX_ERR_INVALID, "%s has no argument \"%.64s\"",
+					 tool->name, key);
 		if (value && !fits(parameter, arguments, value))
-			return error_set(err, SBX_ERR_INVALID, "\"%s\" must be a valid %s", key, type_names[parameter->type]);
+			return error_set(err, SBX_ERR_INVALID, "\"%s\" must be a valid %s", key,
+					 type_names[parameter->type]);
 	}
 	for (parameter = tool->parameters; parameter->name; parameter++)
 		if (parameter->required && !json_object_object_get(arguments, parameter->name))
-			return error_set(err, SBX_ERR_INVALID, "%s needs \"%s\"", tool->name, parameter->name);
+			return error_set(err, SBX_ERR_INVALID, "%s needs \"%s\"", tool->name,
+					 parameter->name);
 	return 0;
 }
 
@@ -124,7 +131,9 @@ static void explain_error(struct call *call)
 	buffer_done(&call->text);
 	buffer_printf(&call->text, "%s: %s", sbx_code_name(call->err.code), call->err.message);
 	if (call->err.code == SBX_ERR_POLICY_DENIED)
-		buffer_add_text(&call->text, "\nThe sandbox's policy refuses this, and will refuse it again. Work without it, or ask the user to change the policy.");
+		buffer_add_text(
+			&call->text,
+			"\nThe sandbox's policy refuses this, and will refuse it again. Work without it, or ask the user to change the policy.");
 	else if (call->err.hint[0])
 		buffer_printf(&call->text, "\nHint: %s", call->err.hint);
 	call->failed = true;
@@ -147,7 +156,8 @@ struct json_object *tool_call(const struct tool *tool, struct session *session,
 	if (call.box)
 		session_put(session, call.box);
 	field_set_text(block, "type", "text");
-	field_set(block, "text", json_object_new_string_len(call.text.data ?: "", (int)call.text.size));
+	field_set(block, "text",
+		  json_object_new_string_len(call.text.data ?: "", (int)call.text.size));
 	buffer_done(&call.text);
 	if (content)
 		json_object_array_add(content, block);

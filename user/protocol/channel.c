@@ -183,7 +183,8 @@ static void on_readable(int fd, short what, void *context)
 	struct sbx_error err;
 
 	if (ret == -EMFILE || ret == -ENOBUFS) {
-		error_set(&err, SBX_ERR_LIMIT, "too many %s", ret == -EMFILE ? "descriptors" : "unfinished frames");
+		error_set(&err, SBX_ERR_LIMIT, "too many %s",
+			  ret == -EMFILE ? "descriptors" : "unfinished frames");
 		channel_send(channel, message_error(NULL, &err));
 	}
 	if (ret && ret != -EAGAIN)

@@ -20,7 +20,7 @@ struct wire_guard {
 struct wire {
 	int fd;
 	struct wire_guard *guard; /* may be NULL */
-	size_t charged; /* taken from its room */
+	size_t charged;		  /* taken from its room */
 	struct buffer input;
 	/* A read brings the descriptors of one frame at most, and may end the frame before it. */
 	int fds[2 * MESSAGE_FDS_MAX];

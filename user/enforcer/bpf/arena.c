@@ -61,8 +61,8 @@ static int insert(struct arena *arena, uint32_t offset, struct loaded_table *aft
 
 	if (!loaded)
 		return error_memory(err);
-	*loaded = (struct loaded_table){ offset, ((const struct sbx_table_header *)data)->words, data,
-					 table_texts(data), .users = 1 };
+	*loaded = (struct loaded_table){ offset, ((const struct sbx_table_header *)data)->words,
+					 data, table_texts(data), .users = 1 };
 	DL_PREPEND_ELEM(arena->tables, after, loaded);
 	if (!loaded->texts) {
 		table_free(arena, loaded);

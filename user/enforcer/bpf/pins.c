@@ -69,14 +69,17 @@ int pins_reuse_maps(struct bpf_object *object, const struct enforcer_home *home,
 	if (home->populated && has_other_layout(home->name)) {
 		ret = error_set(err, SBX_ERR_UNAVAILABLE,
 				"sandboxes still run on maps of a layout that this version lacks");
-		error_hint(err, "start the version that made them, or end them with `sbxd --teardown`");
+		error_hint(err,
+			   "start the version that made them, or end them with `sbxd --teardown`");
 		return ret;
 	}
 	for (size_t i = 0; !ret && i < ARRAY_SIZE(lasting_maps); i++) {
-		auto_close int fd = bpf_obj_get(locate(path, home->name, OWN_MAPS, lasting_maps[i]));
+		auto_close int fd =
+			bpf_obj_get(locate(path, home->name, OWN_MAPS, lasting_maps[i]));
 
 		if (fd >= 0)
-			ret = bpf_map__reuse_fd(bpf_object__find_map_by_name(object, lasting_maps[i]), fd);
+			ret = bpf_map__reuse_fd(
+				bpf_object__find_map_by_name(object, lasting_maps[i]), fd);
 		else if (fd != -ENOENT && bpf_fs_is_mounted())
 			ret = fd;
 	}
@@ -114,7 +117,8 @@ static void unpin_others(const char *agent, const char *set)
 
 	while (dir && (entry = file_list_next(dir)))
 		if (strcmp(entry->d_name, HOME_LINK) != 0 &&
-		    !(set && (starts_with(entry->d_name, set) || starts_with(entry->d_name, OWN_MAPS))))
+		    !(set &&
+		      (starts_with(entry->d_name, set) || starts_with(entry->d_name, OWN_MAPS))))
 			unlinkat(dirfd(dir), entry->d_name, 0);
 }
 
