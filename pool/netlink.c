@@ -39,8 +39,8 @@ int batch_send(struct batch *batch, int protocol)
 	/* The kernel serves requests within send(), and answers only those that fail. */
 	else if (recv(fd, &reply, sizeof(reply), MSG_DONTWAIT) == sizeof(reply))
 		ret = reply.header.nlmsg_type == NLMSG_ERROR ? reply.error.error : -EPROTO;
-	else if (errno != EAGAIN)
-		ret = -errno;
+	else
+		ret = errno == EAGAIN ? 0 : -errno;
 	buffer_done(&batch->bytes);
 	return ret;
 }

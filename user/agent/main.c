@@ -96,7 +96,7 @@ static int serve(struct agent *agent, bool private, struct sbx_error *err)
 	event_base_dispatch(agent->loop);
 	if (agent->pool.workers)
 		fprintf(stderr,
-			"sbxd: leaving %zu sandboxes to the next agent, or to `sbxd --teardown`\n",
+			"sbxd: sandboxes left to the next agent, or to `sbxd --teardown`: %zu\n",
 			agent->pool.workers);
 	return 0;
 }
