@@ -130,7 +130,7 @@ def test_teardown_ends_what_an_agent_left_but_not_what_one_serves(own, new_agent
     pid = box.listed()["pid"]
     twin = new_agent(socket=str(agent.socket), state_dir=str(agent.state))
     twin.spawn("--teardown").finish().failed(1, "another agent serves")
-    assert "leaving 1 sandboxes" in agent.stop()
+    assert "--teardown`: 1\n" in agent.stop()
     twin.spawn("--enforcer", "bpf").finish().failed(1, "landlock enforcer still run", "--teardown")
     assert not has_ended(pid)
     agent.tear_down()
