@@ -20,6 +20,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/system.h"
+#include "support/median.h"
 
 #define TURNS 7
 #define BULK_SIZE (1UL << 30)
@@ -98,18 +99,6 @@ static int open_stream(char ask)
 	if (write(fd, &ask, 1) != 1 || read(fd, answer, 1) != 1)
 		errx(1, "the server did not answer");
 	return fd;
-}
-
-static int compare(const void *a, const void *b)
-{
-	return (*(const double *)a > *(const double *)b) -
-	       (*(const double *)a < *(const double *)b);
-}
-
-static double median(double *values, size_t count)
-{
-	qsort(values, count, sizeof(*values), compare);
-	return values[count / 2];
 }
 
 static double measure_bytes_per_us(void)

@@ -14,6 +14,7 @@
 #include "base/jsonc.h"
 #include "base/system.h"
 #include "protocol/message.h"
+#include "support/median.h"
 
 #define JOBS 30
 #define FILES_PER_FOLDER 100
@@ -54,18 +55,6 @@ static void finish(pid_t pid, const char *what)
 
 	if (waitpid(pid, &status, 0) < 0 || status)
 		errx(1, "%s failed", what);
-}
-
-static int compare(const void *a, const void *b)
-{
-	return (*(const double *)a > *(const double *)b) -
-	       (*(const double *)a < *(const double *)b);
-}
-
-static double median(double *values, size_t count)
-{
-	qsort(values, count, sizeof(*values), compare);
-	return values[count / 2];
 }
 
 static double ms_since(uint64_t start_us)
