@@ -83,7 +83,7 @@ static void add_part(struct call *call, const char *key, const struct buffer *te
 {
 	field_set(call->data, key, json_object_new_string_len(text->data ?: "", (int)text->size));
 	call->text.failed |= text->failed;
-	if (!text->size)
+	if (!text->data || !text->size)
 		return;
 	buffer_printf(&call->text, "--- %s\n", key);
 	buffer_add(&call->text, text->data, text->size);
