@@ -432,6 +432,7 @@ def test_they_work_in_a_user_namespace(new_agent, new_client, closing):
 
 
 @pytest.mark.slow
+@pytest.mark.heavy
 def test_a_large_file(box):
     data = random.Random(2).randbytes(1 << 20) * 80
     box.client.write("large", "").write_bytes(data)

@@ -56,6 +56,7 @@ def test_a_make_build(sbx):
 
 @pytest.mark.guest
 @pytest.mark.slow
+@pytest.mark.heavy
 def test_an_npm_install(sbx, site, closing):
     registry = closing(WebServer({}))
     registry.address = f"registry.test:{registry.port}"

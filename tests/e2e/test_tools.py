@@ -41,6 +41,7 @@ def guarding_secrets(client):
     return {"fs": {"deny_read": ["**/.env"]}} if client.bpf else {}
 
 
+@pytest.mark.heavy
 def test_venv(user):
     script = "python3 -m venv env && env/bin/python -c 'import pip, sys; print(sys.prefix)'"
     outcome = user.run(script, guarding_secrets(user), patience=3)
@@ -62,6 +63,7 @@ def test_npm_installs_a_local_package(sbx):
     assert os.listdir(sbx.home) == []
 
 
+@pytest.mark.heavy
 def test_npm_with_its_cache_denied(sbx):
     write_packages(sbx)
     cache = sbx.mkdir(sbx.home / ".npm")
@@ -72,6 +74,7 @@ def test_npm_with_its_cache_denied(sbx):
     assert ("no grant: fs.write" in outcome.err) == sbx.bpf
 
 
+@pytest.mark.heavy
 def test_cargo_builds_with_a_path_dependency(sbx):
     manifest = '[package]\nname = "{}"\nversion = "0.1.0"\nedition = "2021"\n'
     sbx.write("Cargo.toml", manifest.format("app") + '[dependencies]\ndep = { path = "dep" }\n')
