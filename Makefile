@@ -120,15 +120,18 @@ $(O)/obj/pool/worker/filter.o: $(O)/gen/filters.h
 
 $(O)/bin/sbxd: $(call objects,$(AGENT))
 	$(call link,json-c libevent_core libbpf libcap libmnl)
-# Loading four shared libraries takes a tenth of a warm run, so sbxctl links them statically where
-# their archives are installed. SHARED_DEPS=1 is for distributions, which update them separately.
-CLI_ARCHIVES = $(foreach flag,$(filter-out -lm -lpthread,$(call libs,--static --libs-only-l \
-	$(LIBRARY_LIBS))),$(shell $(CC) -print-file-name=$(flag:-l%=lib%.a)))
-CLI_SHARED = $(or $(SHARED_DEPS),$(filter-out /%,$(CLI_ARCHIVES)))
+# Loading shared libraries takes a fifth of a run, so sbxctl and the worker are static where the
+# archives are installed. SHARED_DEPS=1 is for distributions, which update libraries separately.
+archives = $(foreach flag,$(filter-out -lm -lpthread,$(call libs,--static --libs-only-l $(1))) -lc, \
+	$(shell $(CC) -print-file-name=$(flag:-l%=lib%.a)))
+stays_shared = $(or $(SHARED_DEPS),$(findstring -fsanitize,$(CFLAGS)),$(filter-out /%,$(archives)))
+STATIC := $(call objects,user/static/*.c)
+link_static = $(if $(stays_shared),$(link),$(call link,,-static-pie $(STATIC) $(archives)))
 $(O)/bin/sbxctl: $(call objects,user/cli/*.c user/author/*.c user/mcp/*.c $(LIBRARY))
-	$(if $(CLI_SHARED),$(call link,$(LIBRARY_LIBS)),$(call link,,$(CLI_ARCHIVES)))
+	$(call link_static,$(LIBRARY_LIBS))
 $(O)/libexec/sbx/sbx-worker: $(call objects,$(WORKER))
-	$(call link,json-c libevent_core libpcre2-8)
+	$(call link_static,json-c libevent_core libpcre2-8)
+$(O)/bin/sbxctl $(O)/libexec/sbx/sbx-worker: | $(STATIC)
 $(O)/libexec/sbx/sbx-proxy: $(call objects,$(PROXY))
 	$(call link,json-c libevent_core libevent_extra libseccomp)
 $(O)/libexec/sbx/sbx-fetch: $(call objects,$(FETCH))

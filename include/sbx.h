@@ -119,6 +119,8 @@ struct sbx_policy;
 
 /* Run even if this host cannot keep all of the user's rules. Results list them in `unenforced`. */
 #define SBX_POLICY_BEST_EFFORT (1U << 0)
+/* Resolve at the first use, which then gives the errors. Quicker for a handle that serves once. */
+#define SBX_POLICY_DEFER (1U << 1)
 
 struct sbx_policy_opts {
 	size_t size;

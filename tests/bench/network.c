@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
  * Measures the proxy against plain loopback, interleaved: network SBXCTL
- * It uses the agent at $SBX_SOCKET, and the current folder as the workspace. There it leaves a
- * policy and a copy of itself, which is the client: network WAY PORT
+ * The client is a copy of this program: network WAY PORT
  */
-#include <err.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <netinet/in.h>
@@ -12,15 +10,13 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/un.h>
 #include <sys/wait.h>
 
 #include <sbx_net.h>
 
-#include "base/error.h"
 #include "base/file.h"
 #include "base/system.h"
-#include "support/median.h"
+#include "support/rig.h"
 
 #define TURNS 7
 #define BULK_SIZE (1UL << 30)
@@ -192,19 +188,6 @@ static long status_field(const char *status, const char *key)
 	return found ? strtol(found + strlen(key), NULL, 10) : -1;
 }
 
-static pid_t find_agent(void)
-{
-	auto_close int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-	struct sockaddr_un address = { AF_UNIX };
-	struct ucred peer;
-
-	snprintf(address.sun_path, sizeof(address.sun_path), "%s", getenv("SBX_SOCKET") ?: "");
-	if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof(address)) ||
-	    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }))
-		err(1, "no agent listens at $SBX_SOCKET");
-	return peer.pid;
-}
-
 /* The pool may hold idle proxies too, and the one at work is the largest. */
 static void print_memory(pid_t agent, int connections)
 {
@@ -227,8 +210,7 @@ static void print_memory(pid_t agent, int connections)
 	globfree(&paths);
 	if (own < 0)
 		errx(1, "cannot find the proxy");
-	printf("sbx-proxy with %4d open: %5ld KiB resident, %5ld KiB of them its own\n",
-	       connections, resident, own);
+	figure((double)resident, "proxy.memory.%d", connections);
 }
 
 static void measure_memory(char *sbxctl, pid_t agent)
@@ -251,9 +233,9 @@ static void measure_speed(char *sbxctl)
 		char *sbxctl, *way;
 		double speeds[TURNS], us[TURNS];
 	} rows[] = {
-		{ "loopback, no sandbox", NULL, "plain" },
+		{ "loopback", NULL, "plain" },
 		{ "transparent", sbxctl, "plain" },
-		{ "CONNECT", sbxctl, "connect" },
+		{ "connect", sbxctl, "connect" },
 	};
 
 	for (size_t turn = 0; turn < TURNS; turn++) {
@@ -267,14 +249,9 @@ static void measure_speed(char *sbxctl)
 			rows[i].us[turn] = figures[1];
 		}
 	}
-	printf("Medians of %d turns, each a download of %lu MiB and %d connections with one reply\n",
-	       TURNS, BULK_SIZE >> 20, PINGS);
-	printf("%-22s %8s %11s %14s %9s\n", "", "MB/s", "x loopback", "connection us", "added us");
 	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
-		const double speed = median(rows[i].speeds, TURNS), us = median(rows[i].us, TURNS);
-
-		printf("%-22s %8.0f %11.2f %14.0f %9.0f\n", rows[i].name, speed,
-		       speed / median(rows[0].speeds, TURNS), us, us - median(rows[0].us, TURNS));
+		figure(median(rows[i].speeds, TURNS), "download.%s", rows[i].name);
+		figure(median(rows[i].us, TURNS), "connection.%s", rows[i].name);
 	}
 }
 
@@ -294,7 +271,7 @@ static void fill_workspace(void)
 int main(int argc, char **argv)
 {
 	struct rlimit files;
-	pid_t agent, server;
+	pid_t server;
 
 	if (!getrlimit(RLIMIT_NOFILE, &files))
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
@@ -302,12 +279,10 @@ int main(int argc, char **argv)
 		snprintf(port_text, sizeof(port_text), "%s", argv[2]);
 		return be_client(argv[1]);
 	}
-	if (argc != 2)
-		errx(2, "usage: network SBXCTL");
-	agent = find_agent();
+	rig_open(argv);
 	server = start_server();
 	fill_workspace();
-	measure_memory(argv[1], agent);
+	measure_memory(argv[1], rig_find_agent());
 	measure_speed(argv[1]);
 	kill(server, SIGKILL);
 	waitpid(server, NULL, 0);

@@ -1,24 +1,15 @@
 // SPDX-License-Identifier: MIT
-/*
- * Times workspaces, snapshots and forks: workspaces SBXCTL
- * It uses the agent at $SBX_SOCKET, and fills the current folder and the store in $XDG_STATE_HOME.
+/* Times workspaces, snapshots and forks, and fills the store in $XDG_STATE_HOME: workspaces SBXCTL
  */
-#include <err.h>
 #include <fcntl.h>
-#include <spawn.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
 
 #include "base/file.h"
 #include "base/jsonc.h"
-#include "base/system.h"
 #include "protocol/message.h"
-#include "support/median.h"
+#include "support/rig.h"
 
 #define JOBS 30
-#define FILES_PER_FOLDER 100
-#define FILE_BYTES 2048
 #define STARTS 101
 #define ROUNDS 7
 /* In which the kernel frees the namespaces of the round before. */
@@ -29,58 +20,28 @@ static const struct repository {
 	int files;
 } small = { "small", 1000 }, large = { "large", 10000 };
 
-static char *sbxctl;
-static struct sbx_client *client;
-static struct sbx_error error;
-static posix_spawn_file_actions_t quiet;
-
-static void check(int ret)
-{
-	if (ret)
-		errx(1, "%s", error.message);
-}
-
-static pid_t start(char *const *argv)
-{
-	pid_t pid;
-
-	if (posix_spawnp(&pid, argv[0], &quiet, NULL, argv, environ))
-		errx(1, "cannot start %s", argv[0]);
-	return pid;
-}
-
-static void finish(pid_t pid, const char *what)
-{
-	int status = -1;
-
-	if (waitpid(pid, &status, 0) < 0 || status)
-		errx(1, "%s failed", what);
-}
-
-static double ms_since(uint64_t start_us)
-{
-	return (double)(clock_now_us() - start_us) / 1000;
-}
-
 static void make_repository(const struct repository *repository)
 {
 	static const char commit[] =
 		"cd $0 && git init -q && git add . && git -c gc.auto=0 -c user.name=Bench "
 		"-c user.email=bench@example.invalid commit -qm first";
 
-	for (int i = 0; i < repository->files; i++) {
-		auto_close int fd = -1;
-		char path[64];
+	make_files(repository->name, repository->files);
+	run(WORDS("sh", "-c", (char *)commit, (char *)repository->name));
+}
 
-		snprintf(path, sizeof(path), "%s/%d", repository->name, i / FILES_PER_FOLDER);
-		file_make_dirs(path, 0755);
-		snprintf(strchr(path, '\0'), 16, "/%d", i % FILES_PER_FOLDER);
+/* Each job has a policy, and so a bucket, of its own. No job then gets another's worker. */
+static void make_policies(void)
+{
+	for (int i = 0; i < JOBS; i++) {
+		auto_close int fd = -1;
+		char path[32];
+
+		snprintf(path, sizeof(path), "job%d.json", i);
 		fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-		if (dprintf(fd, "%*d\n", FILE_BYTES - 1, i) < 0)
+		if (dprintf(fd, "{\"extends\": [\"workspace\"]}") < 0)
 			err(1, "cannot write %s", path);
 	}
-	finish(start((char *[]){ "sh", "-c", (char *)commit, (char *)repository->name, NULL }),
-	       "git");
 }
 
 /* KIND is a provider, or "cp" for a direct run in a copy. */
@@ -89,13 +50,14 @@ static pid_t start_job(const char *kind, const struct repository *repository, in
 	static const char copied[] =
 		"cp -a $1 copy-$$ && exec \"$0\" run -C copy-$$ -- sh -c \"$2\"";
 	char *name = (char *)repository->name;
-	char edit[64];
+	char edit[64], policy[32];
 
 	snprintf(edit, sizeof(edit), "echo edited >>0/%d", number);
+	snprintf(policy, sizeof(policy), "job%d.json", number);
 	if (!strcmp(kind, "cp"))
-		return start((char *[]){ "sh", "-c", (char *)copied, sbxctl, name, edit, NULL });
-	return start((char *[]){ sbxctl, "run", "-C", name, "--workspace", (char *)kind, "--", "sh",
-				 "-c", edit, NULL });
+		return start(WORDS("sh", "-c", (char *)copied, rig.sbxctl, name, edit));
+	return start(WORDS(rig.sbxctl, "run", "-p", policy, "-C", name, "--workspace", (char *)kind,
+			   "--", "sh", "-c", edit));
 }
 
 static void clear(void)
@@ -103,16 +65,17 @@ static void clear(void)
 	auto_json struct json_object *list = NULL;
 	auto_free char *text = NULL;
 
-	check(sbx_workspace_list(&text, &error));
+	check(sbx_workspace_list(&text, &rig.error));
 	list = json_tokener_parse(text);
 	for (size_t i = 0; i < jsonc_count(list); i++)
-		check(sbx_workspace_discard(client, field_text(jsonc_item(list, i), "id"), &error));
-	check(sbx_pool_drain(client, NULL, &error));
+		check(sbx_workspace_discard(rig.client, field_text(jsonc_item(list, i), "id"),
+					    &rig.error));
+	rig_empty_pool();
 }
 
 static double time_jobs(const char *kind, const struct repository *repository, int count)
 {
-	uint64_t start_us = clock_now_us();
+	double start_ms = now_ms();
 	pid_t pids[JOBS];
 	double ms;
 
@@ -120,7 +83,7 @@ static double time_jobs(const char *kind, const struct repository *repository, i
 		pids[i] = start_job(kind, repository, i);
 	for (int i = 0; i < count; i++)
 		finish(pids[i], kind);
-	ms = ms_since(start_us);
+	ms = now_ms() - start_ms;
 	clear();
 	return ms;
 }
@@ -129,8 +92,6 @@ static void time_single_runs(void)
 {
 	static const struct repository *const repositories[] = { &small, &large };
 
-	printf("One `sbxctl run` that edits a file, median of %d\n", STARTS);
-	printf("%10s %16s %12s %8s\n", "files", "cold direct ms", "overlay ms", "ratio");
 	for (size_t i = 0; i < ARRAY_SIZE(repositories); i++) {
 		double direct[STARTS], overlay[STARTS];
 
@@ -140,8 +101,8 @@ static void time_single_runs(void)
 			usleep(PAUSE_US / 10);
 			overlay[run] = time_jobs("overlay", repositories[i], 1);
 		}
-		printf("%10d %16.2f %12.2f %8.2f\n", repositories[i]->files, median(direct, STARTS),
-		       median(overlay, STARTS), median(overlay, STARTS) / median(direct, STARTS));
+		figure(median(direct, STARTS), "workspace.direct.%d", repositories[i]->files);
+		figure(median(overlay, STARTS), "workspace.overlay.%d", repositories[i]->files);
 	}
 }
 
@@ -149,29 +110,19 @@ static void time_parallel_runs(void)
 {
 	/* The last two write the whole tree for each job, so one round has to do. */
 	static const struct {
-		const char *kind, *label;
-		size_t rounds;
-	} ways[] = {
-		{ "direct", "direct, from an empty pool", ROUNDS },
-		{ "overlay", "overlay", ROUNDS },
-		{ "worktree", "worktree, with its commit", 1 },
-		{ "cp", "cp -a, then direct", 1 },
-	};
-	double direct = 0;
+		const char *kind;
+		int rounds;
+	} ways[] = { { "direct", ROUNDS }, { "overlay", ROUNDS }, { "worktree", 1 }, { "cp", 1 } };
+	double ms[ARRAY_SIZE(ways)][ROUNDS];
 
-	printf("\n%d such runs at once on %d files, until all have ended\n", JOBS, large.files);
-	printf("%-28s %10s %10s %8s\n", "", "ms", "ms each", "ratio");
-	for (size_t i = 0; i < ARRAY_SIZE(ways); i++) {
-		double rounds[ROUNDS], ms;
-
-		for (size_t round = 0; round < ways[i].rounds; round++) {
+	for (int round = ROUNDS - 1; round >= 0; round--) {
+		for (size_t i = 0; i < ARRAY_SIZE(ways) && round < ways[i].rounds; i++) {
 			usleep(PAUSE_US);
-			rounds[round] = time_jobs(ways[i].kind, &large, JOBS);
+			ms[i][round] = time_jobs(ways[i].kind, &large, JOBS);
 		}
-		ms = median(rounds, ways[i].rounds);
-		direct = i ? direct : ms;
-		printf("%-28s %10.1f %10.2f %8.2f\n", ways[i].label, ms, ms / JOBS, ms / direct);
 	}
+	for (size_t i = 0; i < ARRAY_SIZE(ways); i++)
+		figure(median(ms[i], ways[i].rounds) / JOBS, "parallel.%s", ways[i].kind);
 }
 
 static struct sbx_sandbox *create_changed(const struct repository *repository, int changed)
@@ -187,9 +138,9 @@ static struct sbx_sandbox *create_changed(const struct repository *repository, i
 	snprintf(script, sizeof(script),
 		 "set -e; for i in $(seq 0 %d); do echo edited >>$((i / %d))/$((i %% %d)); done",
 		 changed - 1, FILES_PER_FOLDER, FILES_PER_FOLDER);
-	check(sbx_policy_open(client, &where, &policy, &error));
-	check(sbx_create(policy, &how, &sandbox, &error));
-	check(sbx_run(sandbox, &edit, &result, &error));
+	check(sbx_policy_open(rig.client, &where, &policy, &rig.error));
+	check(sbx_create(policy, &how, &sandbox, &rig.error));
+	check(sbx_run(sandbox, &edit, &result, &rig.error));
 	if (result->exit_code)
 		errx(1, "the edits failed: %s", result->err->data);
 	sbx_result_free(result);
@@ -204,20 +155,20 @@ static void time_copies(const struct repository *repository, int changed)
 	char *names[ROUNDS];
 
 	for (int round = 0; round < ROUNDS; round++) {
-		uint64_t start_us = clock_now_us();
+		double start_ms = now_ms();
 		struct sbx_sandbox *copy;
 
-		check(sbx_snapshot(sandbox, &names[round], &error));
-		snapshots[round] = ms_since(start_us);
-		start_us = clock_now_us();
-		check(sbx_fork(sandbox, NULL, &copy, &error));
-		forks[round] = ms_since(start_us);
+		check(sbx_snapshot(sandbox, &names[round], &rig.error));
+		snapshots[round] = now_ms() - start_ms;
+		start_ms = now_ms();
+		check(sbx_fork(sandbox, NULL, &copy, &rig.error));
+		forks[round] = now_ms() - start_ms;
 		sbx_release(copy);
 	}
-	printf("%10d %10d %12.2f %10.2f\n", repository->files, changed, median(snapshots, ROUNDS),
-	       median(forks, ROUNDS));
+	figure(median(snapshots, ROUNDS), "snapshot.%d.%d", changed, repository->files);
+	figure(median(forks, ROUNDS), "fork.%d.%d", changed, repository->files);
 	for (int round = 0; round < ROUNDS; round++) {
-		check(sbx_snapshot_remove(names[round], &error));
+		check(sbx_snapshot_remove(names[round], &rig.error));
 		free(names[round]);
 	}
 	sbx_release(sandbox);
@@ -226,33 +177,22 @@ static void time_copies(const struct repository *repository, int changed)
 
 int main(int argc, char **argv)
 {
-	int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
 	auto_free char *held = NULL;
 
-	if (argc != 2 || !getenv("XDG_STATE_HOME"))
-		errx(2, "usage: XDG_STATE_HOME=EMPTY_FOLDER workspaces SBXCTL");
-	check(sbx_workspace_list(&held, &error));
-	if (strcmp(held, "[]") != 0)
-		errx(2, "the store in $XDG_STATE_HOME holds workspaces, which this would discard");
-	setvbuf(stdout, NULL, _IOLBF, 0);
-	posix_spawn_file_actions_init(&quiet);
-	for (int fd = 0; fd < 3; fd++)
-		posix_spawn_file_actions_adddup2(&quiet, null_fd, fd);
-	sbxctl = argv[1];
-	check(sbx_connect(NULL, &client, &error));
+	rig_open(argv);
+	check(sbx_workspace_list(&held, &rig.error));
+	if (!getenv("XDG_STATE_HOME") || strcmp(held, "[]") != 0)
+		errx(2,
+		     "$XDG_STATE_HOME must name a store without workspaces, which this discards");
 	make_repository(&small);
 	make_repository(&large);
+	make_policies();
 	syncfs(open(".", O_RDONLY | O_CLOEXEC));
-	printf("Workspaces, %s enforcer, files of %d bytes\n\n", sbx_client_enforcer(client),
-	       FILE_BYTES);
 	time_single_runs();
-	printf("\nSnapshot and fork through libsbx, median of %d\n", ROUNDS);
-	printf("%10s %10s %12s %10s\n", "files", "changed", "snapshot ms", "fork ms");
 	for (int changed = 10; changed <= small.files; changed *= 10) {
 		time_copies(&small, changed);
 		time_copies(&large, changed);
 	}
 	time_parallel_runs();
-	sbx_disconnect(client);
 	return 0;
 }

@@ -24,11 +24,11 @@ int cli_connect(struct cli *cli, bool shared)
 	return ret;
 }
 
-int cli_open_policy(struct cli *cli, bool shared)
+static int open_policy(struct cli *cli, bool shared, uint64_t flags)
 {
 	const struct sbx_policy_opts opts = {
 		.size = sizeof(opts),
-		.flags = cli->options[OPTION_BEST_EFFORT] ? SBX_POLICY_BEST_EFFORT : 0,
+		.flags = flags | (cli->options[OPTION_BEST_EFFORT] ? SBX_POLICY_BEST_EFFORT : 0),
 		.policy = cli->options[OPTION_POLICY],
 		.workspace = cli->options[OPTION_WORKSPACE],
 		.tools = cli->tools,
@@ -37,6 +37,16 @@ int cli_open_policy(struct cli *cli, bool shared)
 
 	return cli_connect(cli, shared)
 		       ?: sbx_policy_open(cli->client, &opts, &cli->policy, cli->err);
+}
+
+int cli_open_policy(struct cli *cli, bool shared)
+{
+	return open_policy(cli, shared, 0);
+}
+
+int cli_defer_policy(struct cli *cli)
+{
+	return open_policy(cli, false, SBX_POLICY_DEFER);
 }
 
 int cli_attach(struct cli *cli)

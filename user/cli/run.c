@@ -153,6 +153,13 @@ static int attach(struct cli *cli, const char *id)
 	return cli_connect(cli, true) ?: sbx_attach(cli->client, id, &cli->sandbox, cli->err);
 }
 
+static bool is_direct(const struct cli *cli)
+{
+	return !strcmp(cli->options[OPTION_PROVIDER] ?: "direct", "direct") &&
+	       !cli->options[OPTION_FROM];
+}
+
+/* A mistake in the policy should show before a workspace is provisioned. */
 static int acquire(struct cli *cli)
 {
 	const struct sbx_sandbox_opts opts = {
@@ -161,17 +168,15 @@ static int acquire(struct cli *cli)
 		.snapshot = cli->options[OPTION_FROM],
 	};
 
-	return cli_open_policy(cli, false)
+	return (is_direct(cli) ? cli_defer_policy(cli) : cli_open_policy(cli, false))
 		       ?: sbx_acquire(cli->policy, &opts, &cli->sandbox, cli->err);
 }
 
 /* The command has run, so its result is told even if its workspace cannot be released. */
 static int conclude(struct cli *cli, struct sbx_result *result, FILE *report)
 {
-	bool is_direct = !strcmp(cli->options[OPTION_PROVIDER] ?: "direct", "direct") &&
-			 !cli->options[OPTION_FROM];
 	struct sbx_error failure;
-	int ret = is_direct ? 0 : sbx_finish(cli->sandbox, result, &failure);
+	int ret = is_direct(cli) ? 0 : sbx_finish(cli->sandbox, result, &failure);
 	int status = cli_conclude(cli, result, report);
 
 	if (ret)

@@ -119,9 +119,10 @@ static int take_current(struct sbx_policy *policy, bool anew, struct resolution 
 
 	pthread_mutex_lock(&policy->lock);
 	old = policy->current;
-	old->users++;
+	if (old)
+		old->users++;
 	pthread_mutex_unlock(&policy->lock);
-	if (!anew && is_current(old)) {
+	if (old && !anew && is_current(old)) {
 		*out = take_ptr(&old);
 		return 0;
 	}
@@ -290,7 +291,7 @@ int sbx_policy_open(struct sbx_client *client, const struct sbx_policy_opts *giv
 	struct sbx_policy_opts opts = { 0 };
 	struct sbx_policy *policy;
 	const char *reference;
-	int ret = options_take(&opts, given, SBX_POLICY_BEST_EFFORT, err);
+	int ret = options_take(&opts, given, SBX_POLICY_BEST_EFFORT | SBX_POLICY_DEFER, err);
 
 	ret = ret ?: default_to_snapshot(&opts, &snapshot, err);
 	if (ret)
@@ -311,7 +312,8 @@ int sbx_policy_open(struct sbx_client *client, const struct sbx_policy_opts *giv
 	if (!policy->reference || !policy->workspace)
 		ret = error_system(err, errno, "cannot find the current directory");
 	tools_list_files(opts.tools, &policy->protect);
-	ret = ret ?: resolve(policy, &policy->current, err);
+	if (!ret && !(opts.flags & SBX_POLICY_DEFER))
+		ret = resolve(policy, &policy->current, err);
 	if (ret)
 		sbx_policy_close(policy);
 	else

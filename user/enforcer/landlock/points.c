@@ -23,6 +23,7 @@ struct collector {
 	size_t scanned;
 	char last_folder[PATH_MAX];
 	bool last_writable;
+	bool last_closed;
 };
 
 static struct view_stat look(const struct collector *collector, const char *path)
@@ -73,6 +74,7 @@ static bool is_writable(struct collector *collector, const char *folder)
 	if (strcmp(folder, collector->last_folder) != 0) {
 		policy_decide(collector->plan->policy, folder, &decision);
 		collector->last_writable = decision.granted & ~decision.denied & SBX_RIGHT_WRITE;
+		collector->last_closed = collector->last_writable && access(folder, X_OK);
 		snprintf(collector->last_folder, sizeof(collector->last_folder), "%s", folder);
 	}
 	return collector->last_writable;
@@ -108,7 +110,7 @@ static void add_denied(struct collector *collector, const char *denied)
 	/* Below a file or a symlink that stays in place, nothing can be made. */
 	if (exists || look(collector, path).type != S_IFDIR) {
 		add_pinned(collector, path);
-	} else if (is_writable(collector, path) && access(path, X_OK)) {
+	} else if (is_writable(collector, path) && collector->last_closed) {
 		/* An earlier command may have closed the folder, for this one to open it again. */
 		add(collector, path, POINT_CLOSED);
 		add_pinned(collector, path);
