@@ -157,17 +157,18 @@ $(O)/lib/libsbx.a: $(call objects,$(LIBRARY))
 
 # What unit tests and fuzzers may call.
 PARTS := $(LIBRARY) user/author/*.c user/audit/*.c user/proxy/*.c user/proxy/parse/*.c user/protocol/channel.c
-PARTS_LIBS := $(LIBRARY_LIBS) libevent_core libevent_extra libseccomp
+PARTS_LIBS := $(LIBRARY_LIBS) libevent_core libevent_extra libseccomp libcap
 $(O)/asan/parts.a: $(call objects,$(PARTS),asan)
 $(O)/fuzz-obj/parts.a: $(call objects,$(PARTS),fuzz-obj)
 %/parts.a:
 	$(Q)mkdir -p $(@D) && rm -f $@ && $(AR) qcs $@ $^
+$(O)/tests/unit/shed: $(O)/asan/pool/shed.o
 $(O)/tests/unit/%: $(O)/asan/tests/unit/%.o $(call objects,tests/unit/support/*.c,asan) \
 		$(O)/asan/parts.a
 	$(call link,cmocka $(PARTS_LIBS),$(SANITIZE))
 # Each fuzz target is linked twice: with libFuzzer, and with a main() that replays its corpus.
 FUZZ_SUPPORT := $(filter-out %/replay.c,$(wildcard tests/fuzz/support/*.c))
-FUZZ_LIBS := $(PARTS_LIBS) libcap libmnl
+FUZZ_LIBS := $(PARTS_LIBS) libmnl
 FUZZ_FLAGS = $(SANITIZE) $(addprefix -Wl$(comma)@,$(filter %.wrap,$^))
 $(O)/fuzz/%: $(O)/fuzz-obj/tests/fuzz/%.o $(call objects,$(FUZZ_SUPPORT),fuzz-obj) \
 		$(O)/fuzz-obj/parts.a

@@ -21,6 +21,7 @@
 /* How long to poll when a message is about to come. Waking an idle CPU takes a good part of that.
  */
 #define ALERT_US 200
+#define PARTING_MS 600000
 
 /* The count tells the agent whether it has sent another client since. */
 void worker_ready(struct worker *worker)
@@ -90,13 +91,37 @@ static void begin_reset(struct worker *worker)
 	reap(worker);
 }
 
+static void give_up(int fd, short what, void *context)
+{
+	_exit(0);
+}
+
+/* PID 1 takes the whole namespace with it, but also the proxy's refusals that no agent has heard.
+ */
+static void part(struct worker *worker)
+{
+	const struct timeval patience = clock_interval(PARTING_MS);
+
+	if (worker->parting)
+		return;
+	proxy_dismiss(&worker->proxy);
+	if (!worker->door || !news_owes_refusals(worker) ||
+	    event_base_once(worker->loop, -1, EV_TIMEOUT, give_up, NULL, &patience))
+		_exit(0);
+	worker->parting = true;
+	while (worker->sessions)
+		session_close(worker->sessions);
+	commands_kill_all(worker);
+}
+
 void worker_unattended(struct worker *worker)
 {
-	/* PID 1 takes the whole namespace with it. */
-	if (worker->orphaned && !worker->keep)
-		_exit(0);
-	/* The agent is about to ask for it, and the next job may be waiting. */
-	if (!worker->keep)
+	if (worker->keep)
+		return;
+	/* The agent is about to ask for a reset, and the next job may be waiting. */
+	if (worker->orphaned)
+		part(worker);
+	else
 		begin_reset(worker);
 }
 
@@ -116,9 +141,9 @@ static int serve_ping(void *owner, struct message *request, struct sbx_error *er
 	return ret;
 }
 
-static void on_expiry(int fd, short what, void *context)
+static void on_expiry(int fd, short what, void *worker)
 {
-	_exit(0);
+	part(worker);
 }
 
 static int serve_connect(void *owner, struct message *request, struct sbx_error *err)
@@ -133,11 +158,11 @@ static int serve_connect(void *owner, struct message *request, struct sbx_error 
 	/* The agent sees to it first, as long as there is one. */
 	if (timerisset(&lifetime) && !worker->expiry) {
 		lifetime.tv_sec++;
-		worker->expiry = evtimer_new(worker->loop, on_expiry, NULL);
+		worker->expiry = evtimer_new(worker->loop, on_expiry, worker);
 		if (!worker->expiry || evtimer_add(worker->expiry, &lifetime))
 			return error_memory(err);
 	}
-	if (request->fd_count)
+	if (request->fd_count && !worker->parting)
 		session_open(worker, &request->fds[0]);
 	return 0;
 }
@@ -211,6 +236,8 @@ static int serve(struct worker *worker)
 
 		if (event_base_loop(worker->loop, EVLOOP_ONCE | (alert ? EVLOOP_NONBLOCK : 0)))
 			return 1;
+		if (worker->parting && !news_owes_refusals(worker))
+			return 0;
 		if (alert)
 			sched_yield();
 	}

@@ -15,6 +15,19 @@ static size_t backlog_size(const struct worker *worker)
 	return worker->backlog ? json_object_array_length(worker->backlog) : 0;
 }
 
+static bool is_refusal(struct json_object *message)
+{
+	return !strcmp(field_text(message, "kind") ?: "", "refused");
+}
+
+bool news_owes_refusals(const struct worker *worker)
+{
+	for (size_t i = 0; i < backlog_size(worker); i++)
+		if (is_refusal(json_object_array_get_idx(worker->backlog, i)))
+			return true;
+	return worker->lost || (worker->heard && channel_is_busy(worker->control));
+}
+
 void news_flush(struct worker *worker)
 {
 	while (backlog_size(worker) && can_send(worker)) {
@@ -47,6 +60,6 @@ void news_send(struct worker *worker, struct json_object *message, int fd)
 	if (worker->backlog && backlog_size(worker) < BACKLOG_MAX &&
 	    !json_object_array_add(worker->backlog, message))
 		return;
-	worker->lost += !strcmp(field_text(message, "kind") ?: "", "refused");
+	worker->lost += is_refusal(message);
 	json_object_put(message);
 }

@@ -11,5 +11,7 @@ void news_send(struct worker *worker, struct json_object *message, int fd);
 void news_count_lost(struct worker *worker, uint64_t count);
 /* For when the agent can take more. */
 void news_flush(struct worker *worker);
+/* Whether a refusal, or a count of them, may have yet to leave. */
+bool news_owes_refusals(const struct worker *worker);
 
 #endif

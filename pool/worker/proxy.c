@@ -185,6 +185,15 @@ int proxy_serve_rules(void *owner, struct message *request, struct sbx_error *er
 	return 0;
 }
 
+void proxy_dismiss(struct proxy *proxy)
+{
+	if (proxy->channel)
+		channel_finish(proxy->channel);
+	proxy->channel = NULL;
+	if (proxy->retry)
+		evtimer_del(proxy->retry);
+}
+
 int proxy_init(struct worker *worker, struct sbx_error *err)
 {
 	struct proxy *proxy = &worker->proxy;

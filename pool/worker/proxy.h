@@ -25,4 +25,7 @@ int proxy_init(struct worker *worker, struct sbx_error *err);
 int proxy_serve_new(void *worker, struct message *request, struct sbx_error *err);
 int proxy_serve_rules(void *worker, struct message *request, struct sbx_error *err);
 
+/* Hears what the proxy has still to say, and lets it end. */
+void proxy_dismiss(struct proxy *proxy);
+
 #endif

@@ -59,6 +59,22 @@ def test_a_workers_door_stays_shut_to_another_agents_sandbox(sbx, new_agent, new
     assert sbx.unconfined(knock).ok() == "answered\n"
 
 
+@pytest.mark.native
+@pytest.mark.root
+@pytest.mark.parametrize("folder", ["/var/tmp", "/dev/shm"])
+def test_a_private_folder_that_cannot_be_made_stops_the_start(new_client, folder):
+    """Only root can have strace read the paths of a process that is not dumpable."""
+    client = new_client(None)
+
+    def run(*fault):
+        trace = ["strace", "-f", "-o", "/dev/null", "-P", folder, "-e", "trace=openat2", *fault]
+        program = client.prefix / "bin/sbxctl"
+        return client.unconfined([*trace, program, "run", "--", "ls", "-A", folder])
+
+    assert run().ok() == ""
+    run("-e", "inject=openat2:error=ENOMEM").failed(125, f"cannot mount a private {folder}")
+
+
 def connect(agent):
     control = Connection(socket.socket(socket.AF_UNIX))
     control.socket.connect(str(agent.socket))

@@ -97,6 +97,19 @@ def test_a_run_finishes_and_says_that_reports_may_be_missing(own, end, echo):
     wait_until(lambda: not any(own.agent.state.glob("workers.v1/*/*")), "both are cleared away")
 
 
+def test_a_run_that_ends_in_the_gap_keeps_its_refusals_for_the_next_agent(own, end, echo):
+    script = f"sleep 600 & echo up; read; {ASK_PROXY}"
+    run = own.start(["bash", "-c", script], guarded(own, echo))
+    assert run.out.line() == "up"
+    (pid,) = [box["pid"] for box in json.loads(own.ctl("ps", "--json").ok())]
+    end(own.agent)
+    assert " 403 " in run.finish(b"\n").ok()
+    own.agent.start()
+    wait_until(lambda: not any(own.agent.state.glob("workers.v1/*/*")), "it is cleared away")
+    assert has_ended(pid)
+    assert [(r["target"], r["rule"]) for r in own.audit()] == [("other.test:443", NO_GRANT)]
+
+
 def test_a_lifetime_ends_without_an_agent_and_idle_workers_end_with_it(own):
     own.ctl("pool", "warm", "-n", "2").ok()
     pids = json.loads(own.ctl("pool", "status", "--json").ok())["per_bucket"][0]["pids"]
