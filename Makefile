@@ -118,20 +118,24 @@ $(O)/gen/filters.h: $(O)/gen/filter-gen
 	$(Q)$< >$@
 $(O)/obj/pool/worker/filter.o: $(O)/gen/filters.h
 
-$(O)/bin/sbxd: $(call objects,$(AGENT))
-	$(call link,json-c libevent_core libbpf libcap libmnl)
-# Loading shared libraries takes a fifth of a run, so sbxctl and the worker are static where the
-# archives are installed. SHARED_DEPS=1 is for distributions, which update libraries separately.
-archives = $(foreach flag,$(filter-out -lm -lpthread,$(call libs,--static --libs-only-l $(1))) -lc, \
+# Loading shared libraries takes a fifth of a run, so the programs on its way use archives where
+# those are installed. SHARED_DEPS=1 is for distributions, which update libraries separately.
+archives = $(foreach flag,$(filter-out -lm -lpthread,$(call libs,--static --libs-only-l $(1))) $(2), \
 	$(shell $(CC) -print-file-name=$(flag:-l%=lib%.a)))
 stays_shared = $(or $(SHARED_DEPS),$(findstring -fsanitize,$(CFLAGS)),$(filter-out /%,$(archives)))
 STATIC := $(call objects,user/static/*.c)
-link_static = $(if $(stays_shared),$(link),$(call link,,-static-pie $(STATIC) $(archives)))
-$(O)/bin/sbxctl: $(call objects,user/cli/*.c user/author/*.c user/mcp/*.c $(LIBRARY))
+link_static = $(if $(call stays_shared,$(1),-lc),$(link),$(call \
+	link,,-static-pie $(STATIC) $(call archives,$(1))))
+# The agent keeps the shared C library, to look its group up.
+AGENT_LIBS := json-c libevent_core libbpf libcap
+link_agent = $(if $(call stays_shared,$(AGENT_LIBS)),$(call link,libmnl $(AGENT_LIBS)),$(call \
+	link,libmnl,$(call archives,$(AGENT_LIBS))))
+$(O)/bin/sbxd: $(call objects,$(AGENT))
+	$(link_agent)
+$(O)/bin/sbxctl: $(call objects,user/cli/*.c user/author/*.c user/mcp/*.c $(LIBRARY)) | $(STATIC)
 	$(call link_static,$(LIBRARY_LIBS))
-$(O)/libexec/sbx/sbx-worker: $(call objects,$(WORKER))
+$(O)/libexec/sbx/sbx-worker: $(call objects,$(WORKER)) | $(STATIC)
 	$(call link_static,json-c libevent_core libpcre2-8)
-$(O)/bin/sbxctl $(O)/libexec/sbx/sbx-worker: | $(STATIC)
 $(O)/libexec/sbx/sbx-proxy: $(call objects,$(PROXY))
 	$(call link,json-c libevent_core libevent_extra libseccomp)
 $(O)/libexec/sbx/sbx-fetch: $(call objects,$(FETCH))
@@ -180,7 +184,7 @@ $(O)/tests/fuzz/%: $(O)/asan/tests/fuzz/%.o $(call objects,tests/fuzz/support/*.
 # those, and a call into them or to one of outside.wrap's does not link unless it has a stand-in.
 FUZZED_agent := $(filter-out user/enforcer/bpf/% user/enforcer/enforcer.c \
 	$(patsubst %,user/agent/%.c,admit listener main) \
-	$(patsubst %,pool/%.c,cgroup divert mounts netlink network overlay shed sidecar spawn), \
+	$(patsubst %,pool/%.c,cgroup divert mounts netlink network overlay reserve shed sidecar spawn), \
 	$(wildcard $(AGENT)))
 FUZZED_worker := pool/worker/files/serve.c $(filter-out pool/worker/files/% \
 	$(patsubst %,pool/worker/%.c,filter landlock launch leaf main reset scratch), \
@@ -216,7 +220,7 @@ $(UPGRADE)/programs.o: user/enforcer/bpf/programs.c $(UPGRADE)/sbx.skel.h \
 	$(call compile)
 $(UPGRADE)/sbxd-upgrade: $(UPGRADE)/programs.o \
 		$(filter-out %/bpf/programs.o,$(call objects,$(AGENT)))
-	$(call link,json-c libevent_core libbpf libcap libmnl)
+	$(link_agent)
 
 DEST := $(DESTDIR)$(PREFIX)
 COMPLETIONS := $(DEST)/share/bash-completion/completions

@@ -71,8 +71,7 @@ static long alias_step(__u32 index, struct check **context)
  */
 __noinline int alias_choose(struct check *check, __u32 wanted)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
-	__u64 root = mount_of(task->fs->root.mnt);
+	__u64 root = mount_of(peek(bpf_get_current_task_btf(), fs, root.mnt));
 
 	if (!check)
 		return SBX_REASON_UNSTABLE;

@@ -201,12 +201,18 @@ static __always_inline int check_end(struct check *check, int ret)
 		check ? check_end(check, judge) : hook_result(answer_); \
 	})
 
-static __always_inline void check_object(struct check *check, __u32 op, const struct vfsmount *mnt,
-					 const struct dentry *dentry)
+/* The object is DENTRY, on the mount of PATH. */
+static __always_inline void check_name(struct check *check, __u32 op, const struct path *path,
+				       const struct dentry *dentry)
 {
 	check->event.op = op;
-	check->object.mount = mount_of(mnt);
+	check->object.mount = mount_of(peek(path, mnt));
 	check->object.dentry = (__u64)dentry;
+}
+
+static __always_inline void check_object(struct check *check, __u32 op, const struct path *path)
+{
+	check_name(check, op, path, peek(path, dentry));
 }
 
 /* The ID of the ancestor of CGROUP that would have a binding, or 0. */

@@ -7,7 +7,7 @@ static __always_inline int judge_exec(struct check *check, const struct file *fi
 	/* Without exec rules all that is readable may run, and the file has just been opened. */
 	if (!(check->binding.flags & (SBX_TABLE_EXEC_ALLOW | SBX_TABLE_EXEC_DENY)))
 		return 0;
-	check_object(check, SBX_OP_EXEC, file->f_path.mnt, file->f_path.dentry);
+	check_object(check, SBX_OP_EXEC, &file->f_path);
 	return path_judge(check, SBX_RIGHT_EXEC, USE_METADATA);
 }
 
@@ -15,49 +15,51 @@ static __always_inline int judge_exec(struct check *check, const struct file *fi
 SEC("lsm/bprm_check_security")
 int BPF_PROG(sbx_bprm_check, struct linux_binprm *binprm, int ret)
 {
-	return checked(ret, judge_exec(check, binprm->file));
+	return checked(ret, judge_exec(check, peek(binprm, file)));
 }
 
 /* A mapping on overlayfs holds the layer's file. Newer kernels keep the visible path beside it. */
 static __always_inline void prefer_visible_path(struct check *check, const struct file *file)
 {
-	struct backing_file___sbx *backing = as(backing_file___sbx, address_of(file));
+	struct backing_file___sbx *backing = as(backing_file___sbx, file);
 	struct mount *mount = as(mount, check->object.mount);
 
 	if (bpf_core_field_exists(backing->user_path) &&
 	    (__u64)peek(mount, mnt_ns) == MOUNT_NS_PRIVATE &&
 	    !(peek(mount, mnt.mnt_flags) & MOUNT_INTERNAL))
-		check_object(check, SBX_OP_EXEC, peek(backing, user_path.mnt),
-			     peek(backing, user_path.dentry));
+		check_object(check, SBX_OP_EXEC, &backing->user_path);
 }
 
 static __always_inline int judge_mapping(struct check *check, const struct file *file)
 {
 	if (!(check->binding.flags & SBX_TABLE_EXEC_DENY))
 		return 0;
-	check_object(check, SBX_OP_EXEC, file->f_path.mnt, file->f_path.dentry);
+	check_object(check, SBX_OP_EXEC, &file->f_path);
 	prefer_visible_path(check, file);
 	return path_judge(check, SBX_RIGHT_MAP, USE_CONTENT);
 }
 
-static __always_inline int check_mapping(int ret, const struct file *file, unsigned long prot)
+/* FILE is a number, or 0. Some verifiers take a hook's own pointer for non-null, and drop a test.
+ */
+static __always_inline int check_mapping(int ret, __u64 file)
 {
-	/* Some verifiers take a hook's pointer for non-null and drop a plain test of it. */
-	if (!(prot & PROT_EXEC) || task_is_outside() || !address_of(file) || !file)
-		return hook_result(ret);
-	return checked(ret, judge_mapping(check, file));
+	return file ? checked(ret, judge_mapping(check, as(file, file))) : hook_result(ret);
 }
 
 SEC("lsm/mmap_file")
 int BPF_PROG(sbx_mmap_file, struct file *file, unsigned long asked, unsigned long prot,
 	     unsigned long flags, int ret)
 {
-	return check_mapping(ret, file, prot);
+	if (!(prot & PROT_EXEC) || task_is_outside())
+		return hook_result(ret);
+	return check_mapping(ret, address_of(file));
 }
 
 SEC("lsm/file_mprotect")
 int BPF_PROG(sbx_file_mprotect, struct vm_area_struct *area, unsigned long asked,
 	     unsigned long prot, int ret)
 {
-	return check_mapping(ret, area->vm_file, prot);
+	if (!(prot & PROT_EXEC) || task_is_outside())
+		return hook_result(ret);
+	return check_mapping(ret, (__u64)peek(area, vm_file));
 }

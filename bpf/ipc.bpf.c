@@ -69,7 +69,7 @@ int BPF_PROG(sbx_unix_send, struct socket *socket, struct socket *other, int ret
 
 static __always_inline __u64 task_sandbox(const struct task_struct *task)
 {
-	return cgroup_sandbox(task->cgroups->dfl_cgrp);
+	return cgroup_sandbox(peek(task, cgroups, dfl_cgrp));
 }
 
 /* The PID namespace hides most processes, but not the worker, nor one behind a passed pidfd. */

@@ -14,11 +14,11 @@ struct held_search {
 
 static long held_step(__u32 fd, struct held_search *search)
 {
-	struct fdtable *table = bpf_get_current_task_btf()->files->fdt;
+	struct fdtable *table = peek(bpf_get_current_task_btf(), files, fdt);
 	__u64 slot = (__u64)peek(table, fd) + fd * sizeof(__u64);
 	struct file *file = NULL;
 
-	if (fd >= table->max_fds)
+	if (fd >= peek(table, max_fds))
 		return 1;
 	bpf_probe_read_kernel(&file, sizeof(__u64), (void *)slot);
 	if ((__u64)peek(file, f_path.dentry) != search->object.dentry ||

@@ -56,7 +56,11 @@ struct backing_file___sbx {
 /* Kernel addresses are kept as numbers where they have to outlive a helper call or a loop. */
 #define as(type, address) ((struct type *)(address))
 
-/* BPF_CORE_READ() would also try to relocate the fields of sbx's own structs in its first argument.
+/*
+ * Reads a field as a number. Only what is hot follows a hook's pointers directly: for each such
+ * load on each path, the verifier searches all of the kernel's types by name, at millions of
+ * instructions. BPF_CORE_READ() alone would try to relocate sbx's own structs in its first
+ * argument.
  */
 #define peek(pointer, ...)                                   \
 	({                                                   \
@@ -73,9 +77,10 @@ static __always_inline __u64 address_of(const void *pointer)
 	return address;
 }
 
+/* MNT comes from peek(). */
 static __always_inline __u64 mount_of(const struct vfsmount *mnt)
 {
-	return address_of(mnt) - field_offset(struct mount, mnt);
+	return (__u64)mnt - field_offset(struct mount, mnt);
 }
 
 /* True while overlayfs works on its layers in the name of whoever mounted it. */
@@ -83,7 +88,7 @@ static __always_inline bool credentials_overridden(void)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 
-	return task->cred != task->real_cred;
+	return peek(task, cred) != peek(task, real_cred);
 }
 
 #endif

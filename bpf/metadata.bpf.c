@@ -21,7 +21,7 @@
 
 static __always_inline int judge_change(struct check *check, const struct path *path, __u32 how)
 {
-	check_object(check, SBX_OP_WRITE, path->mnt, path->dentry);
+	check_object(check, SBX_OP_WRITE, path);
 	return path_judge(check, SBX_RIGHT_WRITE, how);
 }
 
@@ -52,7 +52,7 @@ int sbx_path_chown(__u64 *args)
 
 static __always_inline int judge_watch(struct check *check, const struct path *path)
 {
-	check_object(check, SBX_OP_READ, path->mnt, path->dentry);
+	check_object(check, SBX_OP_READ, path);
 	return path_judge(check, SBX_RIGHT_READ, USE_CONTENT);
 }
 
@@ -86,7 +86,7 @@ static __always_inline int judge_inode(struct check *check, const struct dentry 
 	__u32 failure;
 
 	/* overlayfs repeats the call on a layer. Pipes and memfds have no path. */
-	if (credentials_overridden() || dentry->d_sb->s_flags & SB_KERNMOUNT)
+	if (credentials_overridden() || peek(dentry, d_sb, s_flags) & SB_KERNMOUNT)
 		return 0;
 	check->event.op = wanted & SBX_RIGHT_WRITE ? SBX_OP_WRITE : SBX_OP_READ;
 	check->object.dentry = (__u64)dentry;

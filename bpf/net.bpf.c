@@ -86,14 +86,16 @@ static __noinline int judge_rules(struct check *check)
 
 static __always_inline __u32 family_of(const struct socket *socket)
 {
-	const struct sock *sock = socket->sk;
-
-	return sock ? sock->__sk_common.skc_family : AF_UNSPEC;
+	return peek(socket, sk, __sk_common.skc_family);
 }
 
+/* This runs for tasks outside too. */
 static __always_inline bool is_inet(const struct socket *socket)
 {
-	return family_of(socket) == AF_INET || family_of(socket) == AF_INET6;
+	const struct sock *sock = socket->sk;
+	__u32 family = sock ? sock->__sk_common.skc_family : AF_UNSPEC;
+
+	return family == AF_INET || family == AF_INET6;
 }
 
 /* A socket that came as stdio belongs to the host's stack in either mode. */

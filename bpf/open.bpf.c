@@ -25,12 +25,14 @@ static __always_inline __u64 mount_namespace(const struct vfsmount *mnt)
 }
 
 /* Whether the table alone decides, and bpf_d_path() tells the truth about the mount. */
-static __always_inline bool is_plain(const struct file *file, __u32 wanted)
+static __always_inline bool is_plain(const struct file *file, __u32 wanted, __u32 *device)
 {
 	const struct inode *inode = file->f_inode;
+	const struct super_block *sb = inode->i_sb;
 	__u32 type = inode->i_mode & S_IFMT;
-	__u32 magic = inode->i_sb->s_magic;
+	__u32 magic = sb->s_magic;
 
+	*device = sb->s_dev;
 	if ((type != S_IFREG && type != S_IFDIR) || magic == PROC_SUPER_MAGIC)
 		return false;
 	if (wanted & SBX_RIGHT_WRITE && floor_is_kernel_fs(magic))
@@ -45,6 +47,7 @@ static __always_inline const struct sbx_verdict *match_short(const __u32 *table,
 {
 	const __u32 *state = match_state(table, match_header(table)->start);
 	const __u32 *last_sink = match_state(table, match_header(table)->last_sink);
+	__u64 tail;
 
 	for (__u64 done = CHUNK; done < SHORT_PATH && done <= size; done += CHUNK, path += CHUNK) {
 #pragma unroll
@@ -53,9 +56,11 @@ static __always_inline const struct sbx_verdict *match_short(const __u32 *table,
 		if (state <= last_sink)
 			return match_verdict(table, state - table);
 	}
-#pragma unroll
-	for (int i = 0; i < CHUNK - 1 && path[i]; i++)
-		state = match_step(table, state, path[i]);
+	/* From a register, so that the verifier sees the same tail after each number of chunks. */
+	tail = *(const __u64 *)path;
+	barrier_var(tail);
+	for (int i = 0; i < CHUNK - 1 && (__u8)tail; i++, tail >>= 8)
+		state = match_step(table, state, (__u8)tail);
 	return match_verdict(table, state - table);
 }
 
@@ -68,9 +73,10 @@ static __noinline bool is_plainly_allowed(struct file *file)
 	__u8 path[SHORT_PATH] __attribute__((aligned(8))) = { 0 };
 	const struct sbx_verdict *verdict;
 	const __u32 *table;
+	__u32 device;
 	__u64 last;
 
-	if (!binding || binding->flags & SBX_BINDING_WORKER || !is_plain(file, wanted))
+	if (!binding || binding->flags & SBX_BINDING_WORKER || !is_plain(file, wanted, &device))
 		return false;
 	last = bpf_d_path((struct path *)&file->f_path, (char *)path, sizeof(path)) - 2;
 	barrier_var(last);
@@ -82,7 +88,7 @@ static __noinline bool is_plainly_allowed(struct file *file)
 	verdict = table ? match_short(table, path, last + 1) : NULL;
 	if (!verdict || wanted & verdict->denied)
 		return false;
-	return !(wanted & ~verdict->granted) || floor_grant(binding, file->f_inode->i_sb->s_dev);
+	return !(wanted & ~verdict->granted) || floor_grant(binding, device);
 }
 
 static __always_inline int judge_open(struct check *check, const struct file *file)
@@ -90,8 +96,7 @@ static __always_inline int judge_open(struct check *check, const struct file *fi
 	__u32 wanted = open_rights(file);
 	__u32 op = wanted & SBX_RIGHT_WRITE ? SBX_OP_WRITE : SBX_OP_READ;
 
-	check_object(check, file->f_flags & OPEN_FOR_EXEC ? SBX_OP_EXEC : op, file->f_path.mnt,
-		     file->f_path.dentry);
+	check_object(check, file->f_flags & OPEN_FOR_EXEC ? SBX_OP_EXEC : op, &file->f_path);
 	return path_judge(check, wanted, USE_CONTENT);
 }
 

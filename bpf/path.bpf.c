@@ -146,14 +146,14 @@ static __always_inline void path_match(struct check *check)
  */
 __noinline int path_resolve(struct check *check)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
+	const struct fs_struct *fs = peek(bpf_get_current_task_btf(), fs);
 	struct walk *walk;
 
 	if (!check)
 		return SBX_REASON_UNSTABLE;
 	walk = &check->walk;
-	walk->root.mount = mount_of(task->fs->root.mnt);
-	walk->root.dentry = (__u64)task->fs->root.dentry;
+	walk->root.mount = mount_of(peek(fs, root.mnt));
+	walk->root.dentry = (__u64)peek(fs, root.dentry);
 	walk->failure = SBX_REASON_UNSTABLE;
 	walk_restart(check, false);
 	bpf_loop(WALK_STEPS_MAX, walk_step, &check, 0);

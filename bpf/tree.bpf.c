@@ -14,7 +14,7 @@ static __always_inline __u32 type_of(const struct dentry *dentry)
 static __always_inline int judge_name(struct check *check, const struct path *dir,
 				      const struct dentry *dentry, bool symlink)
 {
-	check_object(check, SBX_OP_WRITE, dir->mnt, dentry);
+	check_name(check, SBX_OP_WRITE, dir, dentry);
 	return path_judge(check, SBX_RIGHT_WRITE | (symlink ? SBX_RIGHT_SYMLINK : 0), USE_NAME);
 }
 
@@ -22,7 +22,7 @@ static __always_inline int judge_creation(struct check *check, const struct path
 					  const struct dentry *dentry)
 {
 	/* Nothing can be made in /proc, but O_CREAT asks before it looks: "> /dev/stdout". */
-	if (dir->dentry->d_sb->s_magic == PROC_SUPER_MAGIC)
+	if (peek(dir, dentry, d_sb, s_magic) == PROC_SUPER_MAGIC)
 		return 0;
 	return judge_name(check, dir, dentry, false);
 }

@@ -20,7 +20,7 @@
 /* No command can bind a port below 1024, so this one is in nobody's way. */
 #define LISTENER_PORT 1
 
-static int start_loopback(void)
+int network_start_loopback(void)
 {
 	struct ifreq request = { .ifr_name = "lo",
 				 .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING };
@@ -83,7 +83,7 @@ static int open_gateway(struct gateway *gateway)
 
 int network_build(const struct spec *spec, struct gateway *gateway, struct sbx_error *err)
 {
-	int ret = start_loopback();
+	int ret = network_start_loopback();
 
 	if (ret)
 		return error_system(err, ret, "cannot start the sandbox's loopback");

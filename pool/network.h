@@ -16,4 +16,7 @@ struct gateway {
  */
 int network_build(const struct spec *spec, struct gateway *gateway, struct sbx_error *err);
 
+/* The slow part of that, which may be done ahead of time. */
+int network_start_loopback(void);
+
 #endif

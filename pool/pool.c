@@ -521,6 +521,7 @@ void pool_release(struct member *member, enum release how)
 	struct bucket *bucket = member->bucket;
 	struct pool *pool = bucket->pool;
 
+	reserve_hasten(&pool->context.site->reserve);
 	if (how == RELEASE_DIRTY)
 		destroy(member, &pool->counts.killed_error);
 	else if (how == RELEASE_FINAL || pool->stopping || holds_ports(bucket) ||

@@ -71,7 +71,8 @@ int shed_bounding_set(const cap_value_t *kept, int count)
 	for (int i = 0; i < count; i++)
 		spared |= 1ULL << kept[i];
 	for (cap_value_t capability = 0; capability < cap_max_bits(); capability++)
-		if (!(spared >> capability & 1) && prctl(PR_CAPBSET_DROP, capability))
+		if (!(spared >> capability & 1) && cap_get_bound(capability) &&
+		    prctl(PR_CAPBSET_DROP, capability))
 			return -errno;
 	return shed_capabilities(kept, count);
 }

@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 
 #include "pool/cgroup.h"
+#include "pool/reserve.h"
 
 enum program {
 	PROGRAM_WORKER,
@@ -16,6 +17,7 @@ enum program {
 
 struct site {
 	struct cgroup_tree cgroups;
+	struct reserve reserve;
 	struct host host;
 	bool user_namespace; /* the agent lacks the capabilities to do without */
 	/* Held open, so that an upgrade cannot mix versions. Only the worker's is never -1. */

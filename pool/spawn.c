@@ -26,10 +26,18 @@ struct child {
 	const struct site *site;
 	const struct identity *identity;
 	const struct spec *spec;
+	int network_fd;		 /* to enter, or -1 */
 	int fds[FD_PROGRAM + 1]; /* by the number that each is to have */
 	dev_t devices[SBX_FS_COUNT];
 	int overlay_fd;
 };
+
+static int enter_network(struct child *child, struct sbx_error *err)
+{
+	if (child->network_fd < 0 || !setns(child->network_fd, CLONE_NEWNET))
+		return 0;
+	return error_system(err, errno, "cannot enter the sandbox's network");
+}
 
 static int keep_own_descriptors(struct child *child, struct sbx_error *err)
 {
@@ -168,8 +176,9 @@ static int exec_worker(struct child *child, struct sbx_error *err)
 static __attribute__((noreturn)) void confine(struct child *child)
 {
 	static int (*const steps[])(struct child *, struct sbx_error *) = {
-		keep_own_descriptors, map_identity,  make_overlay,    become_caller, build_mounts,
-		open_queues,	      build_network, drop_privileges, report_mounts, exec_worker,
+		enter_network,	 keep_own_descriptors, map_identity, make_overlay,
+		become_caller,	 build_mounts,	       open_queues,  build_network,
+		drop_privileges, report_mounts,	       exec_worker,
 	};
 	struct sbx_error err;
 
@@ -189,15 +198,15 @@ static int pack_spec(const struct spec *spec)
 	return bytes.failed ? -ENOMEM : memfd_from(bytes.data, bytes.size);
 }
 
-int spawn_worker(const struct site *site, const struct identity *identity, const struct spec *spec,
+int spawn_worker(struct site *site, const struct identity *identity, const struct spec *spec,
 		 const struct cgroup_box *box, int door_fd, struct spawned *out,
 		 struct sbx_error *err)
 {
-	struct child child = {
-		.site = site, .identity = identity, .spec = spec, .overlay_fd = -EINVAL
-	};
+	bool own_network = !(spec->header->flags & SPEC_HOST_NET);
+	auto_close int network_fd = own_network ? reserve_take(&site->reserve) : -1;
+	struct child child = { site, identity, spec, network_fd, .overlay_fd = -EINVAL };
 	uint64_t flags = CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC |
-			 (spec->header->flags & SPEC_HOST_NET ? 0 : CLONE_NEWNET) |
+			 (own_network && network_fd < 0 ? CLONE_NEWNET : 0) |
 			 (site->user_namespace ? CLONE_NEWUSER : 0);
 	auto_close int spec_fd = pack_spec(spec);
 	int pair[2];

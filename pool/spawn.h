@@ -16,7 +16,7 @@ struct spawned {
  * code, which the client cannot tamper with, and after that whatever the worker says. DOOR_FD may
  * be -1.
  */
-int spawn_worker(const struct site *site, const struct identity *identity, const struct spec *spec,
+int spawn_worker(struct site *site, const struct identity *identity, const struct spec *spec,
 		 const struct cgroup_box *box, int door_fd, struct spawned *out,
 		 struct sbx_error *err);
 

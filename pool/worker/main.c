@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The worker's start, and its dealings with the agent. */
 #include <fcntl.h>
-#include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -18,9 +17,6 @@
 
 /* How long a check stands while no client asks for anything. Only outsiders could change it. */
 #define CLEAN_FOR_US 500
-/* How long to poll when a message is about to come. Waking an idle CPU takes a good part of that.
- */
-#define ALERT_US 200
 #define PARTING_MS 600000
 
 /* The count tells the agent whether it has sent another client since. */
@@ -66,7 +62,6 @@ static void reap(struct worker *worker)
 		/* The release is likely to follow, and until it does there is nothing else to do.
 		 */
 		worker->last_ran = false;
-		worker->alert_until_us = clock_now_us() + ALERT_US;
 		worker->clean_us = baseline_is_intact(&worker->baseline) ? clock_now_us() : 0;
 	}
 }
@@ -152,7 +147,6 @@ static int serve_connect(void *owner, struct message *request, struct sbx_error 
 	struct worker *worker = owner;
 
 	worker->clients++;
-	worker->alert_until_us = clock_now_us() + ALERT_US;
 	worker->resetting = false;
 	worker->keep |= field_flag(request->json, "keep");
 	/* The agent sees to it first, as long as there is one. */
@@ -231,16 +225,10 @@ static int start(struct worker *worker, char **argv, struct sbx_error *err)
 
 static int serve(struct worker *worker)
 {
-	for (;;) {
-		bool alert = !worker->commands && clock_now_us() < worker->alert_until_us;
-
-		if (event_base_loop(worker->loop, EVLOOP_ONCE | (alert ? EVLOOP_NONBLOCK : 0)))
+	while (!worker->parting || news_owes_refusals(worker))
+		if (event_base_loop(worker->loop, EVLOOP_ONCE))
 			return 1;
-		if (worker->parting && !news_owes_refusals(worker))
-			return 0;
-		if (alert)
-			sched_yield();
-	}
+	return 0;
 }
 
 int main(int argc, char **argv)

@@ -40,9 +40,8 @@ struct worker {
 	bool spent;		/* its proxy has served a job, or was replaced */
 	unsigned int freezers;	/* sessions that hold it still */
 	bool resetting;
-	bool parting;  /* all has ended, and it only waits to hand its news to an agent */
-	bool last_ran; /* a command was started that ends all others */
-	uint64_t alert_until_us;
+	bool parting;	   /* all has ended, and it only waits to hand its news to an agent */
+	bool last_ran;	   /* a command was started that ends all others */
 	uint64_t clean_us; /* when the sandbox was last found as at its start, or 0 */
 };
 

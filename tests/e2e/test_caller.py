@@ -3,7 +3,10 @@
 import json
 import os
 import signal
+import subprocess
 from pathlib import Path
+
+import pytest
 
 from support import host
 from support.checks import assert_refused
@@ -94,3 +97,20 @@ def test_closing_a_repository_stops_the_next_run(user):
     assert_refused(user, None, "cannot protect the git repository", "hint: ")
     user.unconfined("chmod 755 .git").ok()
     user.run("true").ok()
+
+
+@pytest.mark.guest
+@pytest.mark.any_kernel
+def test_the_home_of_an_account_from_a_directory_service_is_protected(user):
+    """A static sbxctl asks getent, for which a script stands in here."""
+    key = user.write(user.outside / ".ssh/key")
+    entry = f"someone:x:{user.uid}:{user.uid}::{user.outside}:/bin/sh"
+    getent = user.write(
+        "getent", f'#!/bin/sh\n[ "$*" = "passwd {user.uid}" ] && echo {entry}', 0o755
+    )
+    user.run(["cat", key]).ok()
+    subprocess.run(["mount", "--bind", getent, "/usr/bin/getent"], check=True)
+    try:
+        user.run(["cat", key]).failed(1, "Permission denied")
+    finally:
+        subprocess.run(["umount", "/usr/bin/getent"], check=True)

@@ -104,3 +104,12 @@ def test_a_routing_header_cannot_redirect_a_packet(sbx):
     outcome = sbx.probe(expected)
     assert_answers(outcome, expected)
     assert_reported(outcome, ("other", "socket(10, 2, 43)"))
+
+
+@pytest.mark.native
+def test_no_two_sandboxes_share_a_network(new_agent, new_client):
+    """The first gets the one that the agent made ahead of time, and the others may not."""
+    client = new_client(new_agent().start())
+    runs = [client.start("readlink /proc/self/ns/net; read _ || true") for _ in range(4)]
+    seen = {run.out.line() for run in runs} | {os.readlink("/proc/self/ns/net")}
+    assert len(seen) == len(runs) + 1

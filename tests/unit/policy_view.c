@@ -1,11 +1,17 @@
 // SPDX-License-Identifier: MIT
 /* When a resolved policy goes stale. */
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <time.h>
 
 #include "policy/path.h"
-#include "policy/view.h"
+#include "policy/view_entry.h"
 #include "support/fixture.h"
+#include "support/random.h"
 
 static void ordinary_changes_keep_it_current(void **state)
 {
@@ -102,6 +108,133 @@ static void a_change_in_a_quiet_folder_is_seen(void **state)
 	assert_false(policy_is_current(f->policy));
 }
 
+static void check_until_watched(struct policy *policy)
+{
+	for (int i = 0; i < VIEW_CHECKS_UNWATCHED; i++)
+		assert_true(policy_is_current(policy));
+	assert_true(policy->view->listener.armed);
+}
+
+/* Any of these may fail, which is no change. */
+static int change_at_random(uint64_t *seed)
+{
+	static const char *const paths[] = { "w/a",   "w/a/b",	 "w/a/b/c", "w/d",	  "w/d/e",
+					     "w/d/b", "w/other", "home/f",  "w/a/other" };
+	const char *path = random_item(seed, paths), *other = random_item(seed, paths);
+
+	switch (random_below(seed, 8)) {
+	case 0:
+		return mknod(path, S_IFREG | 0600, 0);
+	case 1:
+		return symlink(basename(other), path);
+	case 2:
+		return remove(path);
+	case 3:
+		return rename(path, other);
+	case 4:
+		return renameat2(AT_FDCWD, path, AT_FDCWD, other, RENAME_EXCHANGE);
+	case 5:
+		return link(path, other);
+	default:
+		return mkdir(path, 0700);
+	}
+}
+
+static void listening_agrees_with_looking(void **state)
+{
+	struct fixture *f = *state;
+	size_t heard_nothing = 0;
+	uint64_t seed = 1;
+
+	put_json("policy.json", "{'fs': {'deny_read': ['a/b/c', 'd/e', '~/f']}}");
+	for (int round = 0; round < 60; round++) {
+		auto_free char *asked = path_join(f->root, "w/d/e");
+		auto_policy struct policy *watched = NULL;
+		struct view_stat seen;
+		bool current = true;
+
+		use(f, "policy.json");
+		watched = take_ptr(&f->policy);
+		use(f, "policy.json");
+		view_lstat(watched->view, asked, &seen);
+		view_lstat(f->policy->view, asked, &seen);
+		check_until_watched(watched);
+		for (int step = 0; current && step < VIEW_CHECKS_UNWATCHED - 1; step++) {
+			bool changed = !change_at_random(&seed);
+
+			current = policy_is_current(f->policy);
+			assert_int_equal(policy_is_current(watched), current);
+			heard_nothing += changed && watched->view->listener.armed;
+		}
+	}
+	assert_true(heard_nothing > 0);
+}
+
+static void a_watch_misses_no_write_through_a_mapping(void **state)
+{
+	struct fixture *f = *state;
+	auto_close int fd = -1;
+	char *text;
+
+	use_json(f, "{} ");
+	check_until_watched(f->policy);
+	fd = open("policy.json", O_RDWR | O_CLOEXEC);
+	text = mmap(NULL, 3, PROT_WRITE, MAP_SHARED, fd, 0);
+	assert_ptr_not_equal(text, MAP_FAILED);
+	text[2] = '\n';
+	munmap(text, 3);
+	assert_false(policy_is_current(f->policy));
+}
+
+static void assert_child_exits_with_0(pid_t child)
+{
+	int status = -1;
+
+	assert_int_equal(waitpid(child, &status, 0), child);
+	assert_int_equal(status, 0);
+}
+
+static void a_forked_child_takes_no_change_away(void **state)
+{
+	struct fixture *f = *state;
+	pid_t child;
+
+	use_json(f, "{'fs': {'deny_read': ['a']}}");
+	check_until_watched(f->policy);
+	put_link("w/a", "b");
+	child = fork();
+	if (!child)
+		_exit(policy_is_current(f->policy));
+	assert_child_exits_with_0(child);
+	assert_false(policy_is_current(f->policy));
+}
+
+/* Returns the number of the step that went wrong. */
+static int mount_under_a_watch(struct fixture *f)
+{
+	if (unshare(CLONE_NEWUSER | CLONE_NEWNS) || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL))
+		return 1;
+	for (int i = 0; i < VIEW_CHECKS_UNWATCHED; i++)
+		policy_is_current(f->policy);
+	if (!f->policy->view->listener.armed || mount("elsewhere", "w/a", NULL, MS_BIND, NULL))
+		return 2;
+	return policy_is_current(f->policy) ? 3 : 0;
+}
+
+static void a_watch_hears_of_a_mount(void **state)
+{
+	struct fixture *f = *state;
+	pid_t child;
+
+	put_file("w/a/b", "");
+	put_link("elsewhere/b", "c");
+	use_json(f, "{'fs': {'deny_read': ['a/b']}}");
+	child = fork();
+	if (!child)
+		_exit(mount_under_a_watch(f));
+	assert_child_exits_with_0(child);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -111,6 +244,10 @@ int main(void)
 		fixture_test(another_home_or_workspace_makes_it_stale),
 		fixture_test(later_looks_are_rechecked_too),
 		fixture_test(a_change_in_a_quiet_folder_is_seen),
+fixture_test(listening_agrees_with_looking),
+fixture_test(a_watch_misses_no_write_through_a_mapping),
+fixture_test(a_forked_child_takes_no_change_away),
+fixture_test(a_watch_hears_of_a_mount),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -149,6 +149,8 @@ static int open_pool(struct agent *agent, struct sbx_error *err)
 
 	if (agent->private)
 		agent->config.pool.min_warm = 0;
+	else if (!agent->site.user_namespace)
+		reserve_open(&agent->site.reserve, agent->loop);
 	return pool_init(&agent->pool, &context, &agent->config.pool, &handlers, agent, err);
 }
 

@@ -22,12 +22,16 @@ static char *own_file(void)
 {
 	static const char anchor;
 	struct link_map *map = NULL;
+	char path[PATH_MAX];
+	ssize_t size;
 	Dl_info info;
 
 	/* The main program's entry has an empty name. */
 	if (dladdr1(&anchor, &info, (void **)&map, RTLD_DL_LINKMAP) && map && map->l_name[0])
 		return realpath(map->l_name, NULL);
-	return realpath("/proc/self/exe", NULL);
+	/* The kernel's answer is canonical. */
+	size = readlink("/proc/self/exe", path, sizeof(path));
+	return size > 0 && size < (ssize_t)sizeof(path) ? strndup(path, size) : NULL;
 }
 
 /* Cuts the last name off PATH, and returns it. */

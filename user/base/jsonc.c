@@ -170,11 +170,20 @@ static int decode(struct reader *reader, const char *token, size_t size, struct 
 	return *out ? 0 : error_memory(reader->err);
 }
 
+static void skip_plain(struct reader *reader)
+{
+	const char *at = reader->at;
+
+	while (at < reader->end && *at >= ' ' && *at <= '~' && *at != '"' && *at != '\\')
+		at++;
+	reader->at = at;
+}
+
 static int read_string(struct reader *reader, struct json_object **out)
 {
 	const char *start = reader->at++;
 
-	while (!take(reader, "\"")) {
+	for (skip_plain(reader); !take(reader, "\""); skip_plain(reader)) {
 		size_t size = utf8_char_size(reader->at, reader->end - reader->at);
 		int ret;
 
@@ -193,7 +202,10 @@ static int read_string(struct reader *reader, struct json_object **out)
 		if (ret)
 			return ret;
 	}
-	return decode(reader, start, reader->at - start, out);
+	if (memchr(start, '\\', reader->at - start))
+		return decode(reader, start, reader->at - start, out);
+	*out = json_object_new_string_len(start + 1, (int)(reader->at - start - 2));
+	return *out ? 0 : error_memory(reader->err);
 }
 
 static size_t take_digits(struct reader *reader)

@@ -108,7 +108,7 @@ int cli_parse_number(struct cli *cli, const char *what, const char *text, uint64
 /* With SHARED, a private agent will not do: the command is about what outlasts it. */
 int cli_connect(struct cli *cli, bool shared);
 int cli_open_policy(struct cli *cli, bool shared);
-/* The same for one sandbox, whose start gives the policy's errors. */
+/* The same for one direct sbx_acquire(), which must come next and gives most errors. */
 int cli_defer_policy(struct cli *cli);
 /* To the sandbox that the first operand names. */
 int cli_attach(struct cli *cli);

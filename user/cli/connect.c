@@ -1,18 +1,24 @@
 // SPDX-License-Identifier: MIT
 #include "cli/cli.h"
+#include "lib/client.h"
 
 /* After `sbxd &`, the next command can be quicker than the agent's bind(). */
 #define START_GRACE_MS 1000
 #define RETRY_MS 20
 
-int cli_connect(struct cli *cli, bool shared)
+static struct sbx_connect_opts connect_opts(const struct cli *cli, bool shared)
 {
-	const struct sbx_connect_opts opts = {
-		.size = sizeof(opts),
+	return (struct sbx_connect_opts){
+		.size = sizeof(struct sbx_connect_opts),
 		.flags = shared ? SBX_CONNECT_SHARED : 0,
 		.socket = cli->options[OPTION_SOCKET],
 		.enforcer = cli->options[OPTION_ENFORCER],
 	};
+}
+
+int cli_connect(struct cli *cli, bool shared)
+{
+	const struct sbx_connect_opts opts = connect_opts(cli, shared);
 	int ret = cli->client ? 0 : sbx_connect(&opts, &cli->client, cli->err);
 
 	for (int waited = 0;
@@ -46,7 +52,10 @@ int cli_open_policy(struct cli *cli, bool shared)
 
 int cli_defer_policy(struct cli *cli)
 {
-	return open_policy(cli, false, SBX_POLICY_DEFER);
+	const struct sbx_connect_opts opts = connect_opts(cli, false);
+	int ret = cli->client ? 0 : client_begin(&opts, &cli->client, cli->err);
+
+	return ret ?: open_policy(cli, false, SBX_POLICY_DEFER);
 }
 
 int cli_attach(struct cli *cli)

@@ -28,6 +28,7 @@ struct resolution {
 	struct sbx_client *client;
 	struct policy *policy;
 	struct buffer absent_caches;
+	bool wants_storage;
 	struct plan plan;
 	struct profile *profile;
 	uint64_t revision; /* of the agent's store, if the policy came from there */
@@ -51,7 +52,8 @@ static int fetch(void *context, const char *name, struct buffer *text, struct sb
 {
 	struct resolution *resolution = context;
 
-	return store_fetch(resolution->client, name, text, &resolution->revision, err);
+	return client_await(resolution->client, err)
+		       ?: store_fetch(resolution->client, name, text, &resolution->revision, err);
 }
 
 /* The steps hold the device and inode of each path that is bound, masked or granted. */
@@ -92,6 +94,7 @@ static int resolve(const struct sbx_policy *policy, struct resolution **out, str
 	fresh->client = policy->client;
 	ret = policy_resolve(&request, &fresh->policy, err);
 	ret = ret ?: caches_fit(fresh->policy, &fresh->absent_caches, err);
+	ret = ret ?: client_await(policy->client, err);
 	if (ret)
 		return ret;
 	fresh->plan = (struct plan){ &policy->client->host, fresh->policy, policy->best_effort };
@@ -99,6 +102,9 @@ static int resolve(const struct sbx_policy *policy, struct resolution **out, str
 	ret = ret ?: profile_from_plan(&fresh->plan, &fresh->profile, err);
 	if (ret)
 		return ret;
+	fresh->wants_storage =
+		(!fresh->plan.needs_table || fresh->policy->flags & SBX_TABLE_AUDIT) &&
+		storage_needs_making(fresh->policy);
 	make_key(fresh);
 	*out = take_ptr(&fresh);
 	return 0;
@@ -141,8 +147,7 @@ static int take_current(struct sbx_policy *policy, bool anew, struct resolution 
 /* Only what exists can be masked, and the store should not appear later in a sandbox's sight. */
 static bool make_folders(const struct resolution *resolution)
 {
-	bool masks = !resolution->plan.needs_table || resolution->policy->flags & SBX_TABLE_AUDIT;
-	bool made = masks && storage_needs_making(resolution->policy) && !storage_make(NULL, NULL);
+	bool made = resolution->wants_storage && !storage_make(NULL, NULL);
 
 	return caches_make(&resolution->absent_caches) || made;
 }

@@ -6,7 +6,9 @@
 #include <signal.h>
 #include <spawn.h>
 #include <string.h>
+#include <sys/single_threaded.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 
@@ -136,27 +138,32 @@ static void hang_up(struct sbx_client *client)
 	*client = (struct sbx_client){ 0 };
 }
 
-/* umask() cannot ask without changing it, which other threads would notice. */
+/* umask() cannot ask without changing it, which other threads would notice. /proc is slower. */
 static mode_t current_umask(void)
 {
-	auto_close int fd = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
+	auto_close int fd = -1;
+	const char *line;
 	char text[256] = "";
-	const char *line = read(fd, text, sizeof(text) - 1) > 0 ? strstr(text, "\nUmask:") : NULL;
 
+	if (__libc_single_threaded) {
+		mode_t mask = umask(0777);
+
+		umask(mask);
+		return mask;
+	}
+	fd = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
+	line = read(fd, text, sizeof(text) - 1) > 0 ? strstr(text, "\nUmask:") : NULL;
 	return line ? strtoul(line + strlen("\nUmask:"), NULL, 8) : 022;
 }
 
-/* Takes FD, or passes it on if it is an error. */
-static int greet(struct sbx_client *client, int fd, const char *enforcer, struct sbx_error *err)
+int client_await(struct sbx_client *client, struct sbx_error *err)
 {
 	struct host *host = &client->host;
 	struct json_object *hello;
 	int ret;
 
-	if (fd < 0)
-		return fd;
-	link_init(&client->agent, fd, "the agent");
-	client->umask = current_umask();
+	if (host->enforcer[0])
+		return 0;
 	ret = line_receive(&client->agent.first, -1, &client->hello, err)
 		      ?: message_expect(&client->hello, "hello", err);
 	if (ret)
@@ -170,11 +177,27 @@ static int greet(struct sbx_client *client, int fd, const char *enforcer, struct
 	host->landlock_abi = field_number(hello, "landlock_abi");
 	host->limits = field_number(hello, "limits");
 	client->reports = field_flag(hello, "reports");
-	if (strcmp(enforcer, "auto") != 0 && strcmp(enforcer, host->enforcer) != 0)
+	return host->enforcer[0] ? 0
+				 : error_set(err, SBX_ERR_PROTOCOL, "the agent names no enforcer");
+}
+
+/* Takes FD, or passes it on if it is an error. Waits for the greeting only to check an ENFORCER. */
+static int greet(struct sbx_client *client, int fd, const char *enforcer, struct sbx_error *err)
+{
+	int ret;
+
+	if (fd < 0)
+		return fd;
+	link_init(&client->agent, fd, "the agent");
+	client->umask = current_umask();
+	if (!strcmp(enforcer, "auto"))
+		return 0;
+	ret = client_await(client, err);
+	if (!ret && strcmp(enforcer, client->host.enforcer) != 0)
 		return error_set(err, SBX_ERR_UNENFORCEABLE,
-				 "the agent uses the %s enforcer, not %s", host->enforcer,
+				 "the agent uses the %s enforcer, not %s", client->host.enforcer,
 				 enforcer);
-	return 0;
+	return ret;
 }
 
 /* Policies were planned for the first agent's enforcer, so only one like it will do. */
@@ -218,11 +241,11 @@ static int find_agent(struct sbx_client *client, const struct sbx_connect_opts *
 			return ret;
 		hang_up(client);
 	}
-	return greet(client, start_private(client, enforcer, err), enforcer, err);
+	return greet(client, start_private(client, enforcer, err), "auto", err);
 }
 
-int sbx_connect(const struct sbx_connect_opts *given, struct sbx_client **out,
-		struct sbx_error *err)
+int client_begin(const struct sbx_connect_opts *given, struct sbx_client **out,
+		 struct sbx_error *err)
 {
 	struct sbx_connect_opts opts = { 0 };
 	struct sbx_client *client;
@@ -240,6 +263,20 @@ int sbx_connect(const struct sbx_connect_opts *given, struct sbx_client **out,
 	}
 	*out = client;
 	return 0;
+}
+
+int sbx_connect(const struct sbx_connect_opts *opts, struct sbx_client **out, struct sbx_error *err)
+{
+	struct sbx_client *client = NULL;
+	int ret = client_begin(opts, &client, err);
+
+	if (client)
+		ret = client_await(client, err);
+	if (ret)
+		sbx_disconnect(client);
+	else
+		*out = client;
+	return ret;
 }
 
 void sbx_disconnect(struct sbx_client *client)

@@ -17,4 +17,12 @@ struct sbx_client {
 	mode_t umask;  /* the process's, when it connected */
 };
 
+/*
+ * sbx_connect() in two halves, so that a policy can be read while the agent answers or starts. In
+ * between, the client serves only one sbx_acquire() of a deferred policy, which does the second.
+ */
+int client_begin(const struct sbx_connect_opts *opts, struct sbx_client **client,
+		 struct sbx_error *err);
+int client_await(struct sbx_client *client, struct sbx_error *err);
+
 #endif

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "policy/limits.h"
-#include "policy/path.h"
 #include "policy/pattern.h"
 
 static bool is_end(char c)
@@ -88,13 +87,17 @@ static struct match glob_match(const char *glob, const char *path)
 
 struct match pattern_match(const struct pattern *pattern, const char *path)
 {
-	bool on_the_way = path[1] && path_is_within(pattern->prefix, path);
-	struct match match = { .covers = path_is_within(path, pattern->prefix) };
+	const char *prefix = pattern->prefix;
+	struct match match = { 0 };
+	size_t same = 0;
+	bool on_the_way;
 
-	if (match.covers && pattern->glob) {
-		path += strlen(pattern->prefix);
-		match = glob_match(pattern->glob, path + (*path == '/'));
-	}
+	while (prefix[same] && prefix[same] == path[same])
+		same++;
+	on_the_way = path[1] && !path[same] && is_end(prefix[same]);
+	match.covers = !prefix[1] || (!prefix[same] && is_end(path[same]));
+	if (match.covers && pattern->glob)
+		match = glob_match(pattern->glob, path + same + (path[same] == '/'));
 	match.names |= on_the_way;
 	return match;
 }

@@ -113,11 +113,15 @@ static int scan_name(const char *name, const char *end, struct buffer *plain, bo
 					"malformed [...]: it holds ASCII characters and rising ranges, and ends within its name; a plain [ is written \\\\[");
 			*wild = true;
 		} else {
+			size_t size;
+
 			at += *at == '\\';
 			if (at == end)
 				return refuse(err,
 					      "a backslash at the end of a name escapes nothing");
-			buffer_add(plain, at++, 1);
+			size = 1 + strcspn(at + 1, "/*?[\\${");
+			buffer_add(plain, at, size);
+			at += size;
 		}
 	}
 	return 0;

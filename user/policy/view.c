@@ -3,54 +3,17 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <stdatomic.h>
 #include <string.h>
 #include <time.h>
 
-#define HASH_NONFATAL_OOM 1
-#include <uthash.h>
-
 #include "base/file.h"
 #include "policy/path.h"
+#include "policy/view_entry.h"
 
 /* A change time is as coarse as the kernel's tick, or as 2 s where it has no fraction. */
 #define SETTLED_NS 20000000LL
 #define SETTLED_COARSE_NS 3000000000LL
-
-/* What was asked of a path, beyond whether it is a symlink and where to. */
-enum {
-	ASKED_TYPE = 1 << 0,
-	ASKED_IDENTITY = 1 << 1,
-	ASKED_CONTENT = 1 << 2, /* of a file or a folder */
-	ASKED_STAMP = 1 << 3,
-};
-
-struct entry {
-	UT_hash_handle hh;
-	struct entry *children, *sibling;
-	struct view_stat stat;
-	uid_t owner;
-	struct timespec changed;
-	atomic_bool settled; /* any later change is sure to show in `changed` */
-	unsigned int asked;
-	int error;	       /* why it is absent, or why its content could not be read */
-	size_t limit;	       /* on its content */
-	struct buffer content; /* a symlink's target, too */
-	char path[];
-};
-
-struct variable {
-	struct variable *next;
-	char *value;
-	char name[];
-};
-
-struct view {
-	struct entry *entries; /* by path; the first is the root */
-	struct variable *variables;
-	size_t bytes;
-	int error;
-};
+#define HASH_FACTOR 0x9e3779b97f4a7c15ULL
 
 struct view *view_new(void)
 {
@@ -76,6 +39,8 @@ void view_free(struct view *view)
 		free(variable->value);
 		free(variable);
 	}
+	watch_free(view->listener.watch);
+	buffer_done(&view->listener.unheard);
 	free(view);
 }
 
@@ -97,7 +62,7 @@ static int fail(struct view *view, int error)
 	return view->error;
 }
 
-static bool is_settled(const struct stat *st)
+bool entry_is_settled(const struct stat *st)
 {
 	struct timespec now;
 	long long age_ns;
@@ -138,7 +103,7 @@ static void look(struct view *view, struct entry *entry)
 	entry->stat = (struct view_stat){ st.st_mode & S_IFMT, st.st_dev, st.st_ino };
 	entry->owner = st.st_uid;
 	entry->changed = st.st_ctim;
-	entry->settled = is_settled(&st);
+	entry->settled = entry_is_settled(&st);
 	if (!S_ISLNK(st.st_mode) || path_is_within(entry->path, "/proc"))
 		return;
 	ret = read_link(entry->path, &entry->content);
@@ -146,14 +111,30 @@ static void look(struct view *view, struct entry *entry)
 		fail(view, ret);
 }
 
+/* A word at a time: uthash's own took a tenth of resolving a preset. */
+static unsigned int hash_path(const char *path, size_t size)
+{
+	uint64_t hash = size, word;
+
+	for (; size >= sizeof(word); path += sizeof(word), size -= sizeof(word)) {
+		memcpy(&word, path, sizeof(word));
+		hash = (hash ^ word) * HASH_FACTOR;
+		hash ^= hash >> 32;
+	}
+	for (word = 0; size--;)
+		word = word << 8 | (unsigned char)path[size];
+	return (hash ^ word) * HASH_FACTOR >> 32;
+}
+
 /* Finds or adds the entry for the first SIZE bytes of PATH, and those of its folders. */
 static struct entry *find(struct view *view, const char *path, size_t size)
 {
+	unsigned int hash = hash_path(path, size);
 	struct entry *entry, *parent = NULL;
 
 	if (view->error)
 		return NULL;
-	HASH_FIND(hh, view->entries, path, size, entry);
+	HASH_FIND_BYHASHVALUE(hh, view->entries, path, size, hash, entry);
 	if (entry)
 		return entry;
 	if (size > 2 * (size_t)PATH_MAX) {
@@ -175,13 +156,14 @@ static struct entry *find(struct view *view, const char *path, size_t size)
 	entry = calloc(1, sizeof(*entry) + size + 1);
 	if (entry) {
 		memcpy(entry->path, path, size);
-		HASH_ADD_KEYPTR(hh, view->entries, entry->path, size, entry);
+		HASH_ADD_KEYPTR_BYHASHVALUE(hh, view->entries, entry->path, size, hash, entry);
 	}
 	if (!entry || !entry->hh.tbl) {
 		free(entry);
 		fail(view, -ENOMEM);
 		return NULL;
 	}
+	view->listener.armed = false;
 	if (parent) {
 		entry->sibling = parent->children;
 		parent->children = entry;
@@ -197,8 +179,10 @@ static struct entry *ask(struct view *view, const char *path, unsigned int quest
 {
 	struct entry *entry = find(view, path, strlen(path));
 
-	if (entry)
+	if (entry && question & ~entry->asked) {
 		entry->asked |= question;
+		view->listener.armed = false;
+	}
 	return entry;
 }
 
@@ -257,6 +241,16 @@ static int read_content(const struct entry *entry, struct buffer *out)
 	return fd < 0 ? fd : file_read_fd(fd, entry->limit, out);
 }
 
+bool entry_content_is_current(const struct entry *entry)
+{
+	auto_buffer struct buffer now = { 0 };
+	int ret = S_ISLNK(entry->stat.type) ? read_link(entry->path, &now)
+					    : read_content(entry, &now);
+
+	return ret == entry->error && now.size == entry->content.size &&
+	       (!now.size || !memcmp(now.data, entry->content.data, now.size));
+}
+
 static int ask_content(struct view *view, const char *path, mode_t type, size_t limit,
 		       const struct buffer **out)
 {
@@ -268,6 +262,7 @@ static int ask_content(struct view *view, const char *path, mode_t type, size_t 
 		return entry->stat.type ? -EBADFD : entry->error;
 	if (!(entry->asked & ASKED_CONTENT)) {
 		entry->asked |= ASKED_CONTENT;
+		view->listener.armed = false;
 		entry->limit = limit;
 		entry->error = read_content(entry, &entry->content);
 		view->bytes += entry->content.size;
@@ -373,7 +368,7 @@ int view_trace(struct view *view, const char *path, struct view_trace *trace)
 				drop_name(&real);
 			continue;
 		}
-		buffer_add_text(&real, "/");
+		buffer_add(&real, "/", 1);
 		buffer_add(&real, name, size);
 		entry = real.failed ? NULL : find(view, real.data, real.size);
 		if (!entry)
@@ -401,77 +396,4 @@ char *view_resolve(struct view *view, const char *path)
 	auto_trace struct view_trace trace = { 0 };
 
 	return view_trace(view, path, &trace) ? NULL : take_ptr(&trace.real);
-}
-
-static bool content_is_current(const struct entry *entry)
-{
-	auto_buffer struct buffer now = { 0 };
-	int ret = S_ISLNK(entry->stat.type) ? read_link(entry->path, &now)
-					    : read_content(entry, &now);
-
-	return ret == entry->error && now.size == entry->content.size &&
-	       (!now.size || !memcmp(now.data, entry->content.data, now.size));
-}
-
-/*
- * Whether a look at ENTRY can be saved if its folder has the same names as before. What can still
- * differ is the inside of the entry, and whether something was mounted on it.
- */
-static bool folder_vouches_for(const struct entry *entry)
-{
-	if (!entry->stat.type)
-		return entry->error == -ENOENT;
-	return !(entry->asked & ~ASKED_TYPE) && !(S_ISDIR(entry->stat.type) && entry->children);
-}
-
-/* A change that nobody asked about is harmless, but leaves a name that must be looked at anew. */
-static bool types_are_as_seen(const struct entry *folder)
-{
-	struct stat st;
-
-	for (const struct entry *child = folder->children; child; child = child->sibling)
-		if ((lstat(child->path, &st) < 0 ? 0 : st.st_mode & S_IFMT) != child->stat.type)
-			return false;
-	return true;
-}
-
-static bool entry_is_current(struct entry *entry)
-{
-	struct stat st;
-	mode_t type = lstat(entry->path, &st) < 0 ? 0 : st.st_mode & S_IFMT;
-	bool same = type && st.st_dev == entry->stat.device && st.st_ino == entry->stat.inode;
-	bool stamped = same && st.st_ctim.tv_sec == entry->changed.tv_sec &&
-		       st.st_ctim.tv_nsec == entry->changed.tv_nsec;
-	bool untouched = stamped && entry->settled;
-	/* A folder that was new when it was seen vouches for its names after one more full look. */
-	bool settles = stamped && !untouched && is_settled(&st);
-
-	if (type != entry->stat.type &&
-	    (entry->asked || S_ISLNK(type) || S_ISLNK(entry->stat.type)))
-		return false;
-	if (type &&
-	    ((entry->asked & ASKED_IDENTITY && !same) || (entry->asked & ASKED_STAMP && !stamped)))
-		return false;
-	if (!untouched && (entry->asked & ASKED_CONTENT || entry->content.size) &&
-	    !content_is_current(entry))
-		return false;
-	if (S_ISLNK(type) || (!S_ISDIR(type) && !S_ISDIR(entry->stat.type)))
-		return true;
-	for (struct entry *child = entry->children; child; child = child->sibling)
-		if (!(untouched && folder_vouches_for(child)) && !entry_is_current(child))
-			return false;
-	if (settles && types_are_as_seen(entry))
-		entry->settled = true;
-	return true;
-}
-
-bool view_is_current(const struct view *view)
-{
-	for (const struct variable *seen = view->variables; seen; seen = seen->next) {
-		const char *value = getenv(seen->name);
-
-		if (value && seen->value ? strcmp(value, seen->value) != 0 : value != seen->value)
-			return false;
-	}
-	return !view->error && (!view->entries || entry_is_current(view->entries));
 }

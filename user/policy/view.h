@@ -15,8 +15,12 @@ struct view;
 
 struct view *view_new(void);
 void view_free(struct view *view);
-/* Threads may share a view for this. */
-bool view_is_current(const struct view *view);
+/*
+ * Threads may share a view for this. After so many checks, which take as long as ending a watch
+ * does, the view has its folders watched instead of looking at each.
+ */
+#define VIEW_CHECKS_UNWATCHED 32
+bool view_is_current(struct view *view);
 /* Fails if the view ran out of memory or passed a limit, which makes its answers void. */
 int view_check(const struct view *view, struct sbx_error *err);
 

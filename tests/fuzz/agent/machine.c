@@ -7,6 +7,7 @@
 #include "../support/fence.h"
 #include "agent/admit.h"
 #include "policy/table.h"
+#include "pool/reserve.h"
 #include "pool/shed.h"
 
 struct machine machine;
@@ -36,6 +37,18 @@ int admit(int fd, bool any_user, struct identity *identity, struct sbx_error *er
 	gid_t group = machine.caller;
 
 	return identity_copy(identity, &(struct identity){ machine.caller, group, &group, 1 });
+}
+
+void reserve_open(struct reserve *reserve, struct event_base *loop)
+{
+}
+
+void reserve_close(struct reserve *reserve)
+{
+}
+
+void reserve_hasten(struct reserve *reserve)
+{
 }
 
 int cgroup_tree_open(struct cgroup_tree *tree, const char *base, const char *name,

@@ -29,7 +29,7 @@ static void check_spec(const struct spec *spec)
 	require(spec->profile + strlen(spec->profile) < end);
 }
 
-int spawn_worker(const struct site *site, const struct identity *identity, const struct spec *spec,
+int spawn_worker(struct site *site, const struct identity *identity, const struct spec *spec,
 		 const struct cgroup_box *box, int door_fd, struct spawned *out,
 		 struct sbx_error *err)
 {

@@ -99,6 +99,22 @@ static void options_of_older_and_newer_headers(void **state)
 	check_options(try_audit, &audit, offsetof(struct sbx_audit_opts, sandbox), true);
 }
 
+static void a_deferred_policy_is_read_at_its_first_use(void **state)
+{
+	const struct sbx_policy_opts opts = { sizeof(opts), SBX_POLICY_DEFER,
+					      write_policy("\"fss\": {}") };
+	struct sbx_sandbox *sandbox;
+	struct sbx_policy *policy;
+
+	assert_ok(sbx_policy_open(client, &opts, &policy, &err));
+	assert_error(sbx_acquire(policy, NULL, &sandbox, &err), SBX_ERR_INVALID, "fss");
+	write_policy(OPEN_FS);
+	sandbox = acquire(policy);
+	assert_string_equal(shell(sandbox, "echo a"), "a\n");
+	dispose(sandbox);
+	sbx_policy_close(policy);
+}
+
 static void errors_have_a_code_a_message_and_a_hint(void **state)
 {
 	struct sbx_connect_opts opts = { sizeof(opts),
@@ -238,7 +254,7 @@ static void the_programs_own_signals_fail_no_call(void **state)
 }
 
 AREA(interface, TEST(options_of_older_and_newer_headers),
-     TEST(errors_have_a_code_a_message_and_a_hint), TEST(freeing_takes_null),
+     TEST(errors_have_a_code_a_message_and_a_hint), TEST(freeing_takes_null), TEST(a_deferred_policy_is_read_at_its_first_use),
      TEST(it_prints_nothing_and_leaves_signals_alone),
      TEST(descriptors_are_neither_inherited_nor_leaked),
      TEST(the_programs_own_signals_fail_no_call));

@@ -66,16 +66,27 @@ static bool ascend(char *path)
 	return true;
 }
 
+static bool has_write_grant(const struct policy *policy, const char *path)
+{
+	for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
+	     rule++)
+		if (rule->kind == RULE_WRITE &&
+		    patterns_cover(rule->patterns, rule->pattern_count, path))
+			return true;
+	return false;
+}
+
 /* Most absent names share their folder with the rule before, and asking means trying every rule. */
 static bool is_writable(struct collector *collector, const char *folder)
 {
-	struct decision decision;
+	struct decision decision = { 0 };
 
 	if (strcmp(folder, collector->last_folder) != 0) {
-		policy_decide(collector->plan->policy, folder, &decision);
+		if (has_write_grant(collector->plan->policy, folder))
+			policy_decide(collector->plan->policy, folder, &decision);
 		collector->last_writable = decision.granted & ~decision.denied & SBX_RIGHT_WRITE;
 		collector->last_closed = collector->last_writable && access(folder, X_OK);
-		snprintf(collector->last_folder, sizeof(collector->last_folder), "%s", folder);
+		memcpy(collector->last_folder, folder, strlen(folder) + 1);
 	}
 	return collector->last_writable;
 }
