@@ -24,30 +24,6 @@ static void unsettle(struct pool *pool)
 	event_active(pool->settle, EV_TIMEOUT, 0);
 }
 
-static void recount(struct bucket *bucket)
-{
-	const struct member *member;
-
-	memset(bucket->counts, 0, sizeof(bucket->counts));
-	DL_FOREACH(bucket->members, member)
-		bucket->counts[member->state]++;
-}
-
-static size_t coming(const struct bucket *bucket)
-{
-	return bucket->counts[MEMBER_STARTING] + bucket->counts[MEMBER_CHECKING];
-}
-
-static size_t spare(const struct bucket *bucket)
-{
-	return bucket->counts[MEMBER_IDLE] + coming(bucket);
-}
-
-bool bucket_is_in_use(const struct bucket *bucket)
-{
-	return spare(bucket) || bucket->counts[MEMBER_LEASED] || bucket->waiting;
-}
-
 static void destroy(struct member *member, uint64_t *counter)
 {
 	struct pool *pool = member->bucket->pool;
@@ -58,14 +34,14 @@ static void destroy(struct member *member, uint64_t *counter)
 	if (counter)
 		(*counter)++;
 	member_kill(member);
-	recount(member->bucket);
+	bucket_recount(member->bucket);
 	unsettle(pool);
 }
 
 static void check(struct member *member, void (*ask)(struct member *member, uint64_t timeout_ms))
 {
 	ask(member, member->bucket->pool->settings.health_ms);
-	recount(member->bucket);
+	bucket_recount(member->bucket);
 }
 
 static void vacate(struct member *member)
@@ -112,7 +88,7 @@ static void on_idle(struct member *member)
 		member->idle_since_us = member->heard_us;
 	vacate(member);
 	bucket->paused = false;
-	recount(bucket);
+	bucket_recount(bucket);
 	if (member->stale || member->spent)
 		destroy(member, &bucket->pool->counts.killed_idle);
 	unsettle(bucket->pool);
@@ -136,7 +112,7 @@ static void on_gone(struct member *member)
 	member_free(member);
 	bucket->pool->workers--;
 	bucket->pool->dying--;
-	recount(bucket);
+	bucket_recount(bucket);
 	unsettle(bucket->pool);
 }
 
@@ -146,23 +122,12 @@ static void on_news(struct member *member, struct message *message)
 		member->bucket->pool->handlers->news(member->tenant, message);
 }
 
-/* Such a worker would keep others from its ports, so it lives for one claim only. */
-static bool holds_ports(const struct bucket *bucket)
-{
-	return bucket->pedigree.spec.header->flags & SPEC_LISTENS;
-}
-
-static bool has_overlay(const struct bucket *bucket)
-{
-	return bucket->pedigree.spec.header->flags & SPEC_OVERLAY;
-}
-
 static void enrol(struct bucket *bucket, struct member *member)
 {
 	member->bucket = bucket;
 	DL_APPEND(bucket->members, member);
 	bucket->pool->workers++;
-	recount(bucket);
+	bucket_recount(bucket);
 }
 
 static int spawn(struct bucket *bucket, struct sbx_error *err)
@@ -195,17 +160,6 @@ static void notice_host_mounts(struct pool *pool)
 	}
 }
 
-/* The one that was heard last, so that the others can idle out. */
-static struct member *warmest(const struct bucket *bucket)
-{
-	struct member *member, *best = NULL;
-
-	DL_FOREACH(bucket->members, member)
-		if (member->state == MEMBER_IDLE && (!best || member->heard_us > best->heard_us))
-			best = member;
-	return best;
-}
-
 /* Of the user's, or for NULL of everyone's. */
 static struct member *coldest(const struct pool *pool, const struct identity *user)
 {
@@ -228,7 +182,7 @@ static void grant(struct claim *claim, struct member *member)
 		member->bucket->pool->counts.reused += member->uses++ > 0;
 		member->state = MEMBER_LEASED;
 		member->idle_since_us = 0;
-		recount(member->bucket);
+		bucket_recount(member->bucket);
 	}
 	claim->granted(claim, member);
 }
@@ -252,18 +206,18 @@ static void serve_lease(struct claim *claim, size_t *starved)
 	struct member *member;
 	struct sbx_error err;
 
-	while ((member = warmest(bucket)) && member_mounts_changed(member))
+	while ((member = bucket_warmest(bucket)) && member_mounts_changed(member))
 		destroy(member, &pool->counts.killed_idle);
 	if (member &&
 	    (member->heard_us >= claim->made_us || claim->made_us - member->heard_us < FRESH_US)) {
 		grant(claim, member);
 		return;
 	}
-	if (ahead_of(claim) < coming(bucket))
+	if (ahead_of(claim) < bucket_coming(bucket))
 		return;
 	if (member) {
 		check(member, member_ping);
-	} else if (has_overlay(bucket) && bucket->members) {
+	} else if (bucket_has_overlay(bucket) && bucket->members) {
 		return;
 	} else if (share_has_all_workers(pool, bucket->pedigree.identity.uid)) {
 		member = pool->dying ? NULL : coldest(pool, &bucket->pedigree.identity);
@@ -285,24 +239,16 @@ static void refill(struct bucket *bucket)
 								     : pool->settings.min_warm;
 	struct sbx_error err;
 
-	if (has_overlay(bucket))
+	if (bucket_has_overlay(bucket))
 		least = bucket->waiting && !bucket->members;
 	/* Leased workers count, since they come back, but not while a client waits for idle ones.
 	 */
 	while (!bucket->paused && pool->workers < pool->settings.max_workers &&
-	       spare(bucket) + (bucket->waiting ? 0 : bucket->counts[MEMBER_LEASED]) < least &&
+	       bucket_spare(bucket) + (bucket->waiting ? 0 : bucket->counts[MEMBER_LEASED]) <
+		       least &&
 	       !share_has_all_workers(pool, bucket->pedigree.identity.uid))
 		if (spawn(bucket, &err))
 			start_failed(bucket, &err);
-}
-
-static void bucket_free(struct bucket *bucket)
-{
-	identity_done(&bucket->pedigree.identity);
-	spec_done(&bucket->pedigree.spec);
-	free(bucket->pedigree.policy);
-	free(bucket->pedigree.workspace);
-	free(bucket);
 }
 
 static void settle(int fd, short what, void *context)
@@ -317,9 +263,9 @@ static void settle(int fd, short what, void *context)
 		if (!claim->warm)
 			serve_lease(claim, &starved);
 	DL_FOREACH_SAFE(pool->buckets, bucket, next_bucket) {
-		if (holds_ports(bucket) && !bucket->waiting && warmest(bucket))
-			destroy(warmest(bucket), &pool->counts.killed_idle);
-		if (!starved && !pool->stopping && !holds_ports(bucket))
+		if (bucket_holds_ports(bucket) && !bucket->waiting && bucket_warmest(bucket))
+			destroy(bucket_warmest(bucket), &pool->counts.killed_idle);
+		if (!starved && !pool->stopping && !bucket_holds_ports(bucket))
 			refill(bucket);
 		leased += bucket->counts[MEMBER_LEASED];
 		if (!bucket->members && !bucket->waiting) {
@@ -328,7 +274,7 @@ static void settle(int fd, short what, void *context)
 		}
 	}
 	DL_FOREACH_SAFE(pool->queue, claim, next)
-		if (claim->warm && !coming(claim->bucket))
+		if (claim->warm && !bucket_coming(claim->bucket))
 			grant(claim, NULL);
 	if (pool->stopping && pool->workers == leased)
 		pool->handlers->stopped(pool->owner);
@@ -341,11 +287,12 @@ static void reap(struct bucket *bucket, uint64_t now_us)
 
 	DL_FOREACH(bucket->members, member) {
 		if (member->state != MEMBER_IDLE ||
-		    spare(bucket) <= (has_overlay(bucket) ? 0 : pool->settings.min_warm) ||
+		    bucket_spare(bucket) <=
+			    (bucket_has_overlay(bucket) ? 0 : pool->settings.min_warm) ||
 		    now_us - member->idle_since_us < pool->settings.idle_ms * 1000)
 			continue;
 		destroy(member, &pool->counts.killed_idle);
-		bucket->warm_target = min_size(bucket->warm_target, spare(bucket));
+		bucket->warm_target = min_size(bucket->warm_target, bucket_spare(bucket));
 	}
 }
 
@@ -428,23 +375,11 @@ struct bucket *pool_find(struct pool *pool, const struct identity *identity, con
 struct bucket *pool_add(struct pool *pool, const struct identity *identity, const char *key,
 			const char *policy, const char *workspace, struct spec *spec)
 {
-	struct bucket *bucket = calloc(1, sizeof(*bucket));
+	struct bucket *bucket = bucket_new(identity, key, policy, workspace, spec);
 
 	if (!bucket)
 		return NULL;
 	bucket->pool = pool;
-	snprintf(bucket->key, sizeof(bucket->key), "%s", key);
-	bucket->pedigree.policy = strdup(policy);
-	bucket->pedigree.workspace = strdup(workspace);
-	if (identity_copy(&bucket->pedigree.identity, identity) || !bucket->pedigree.policy ||
-	    !bucket->pedigree.workspace) {
-		bucket_free(bucket);
-		return NULL;
-	}
-	bucket->pedigree.spec = *spec;
-	*spec = (struct spec){ 0 };
-	/* It has no worker yet, and stays without one unless a claim follows. */
-	bucket->paused = true;
 	DL_PREPEND(pool->buckets, bucket);
 	unsettle(pool);
 	return bucket;
@@ -488,7 +423,7 @@ int pool_claim(struct claim *claim, uint64_t timeout_ms, struct sbx_error *err)
 
 	if (pool->stopping)
 		return error_set(err, SBX_ERR_UNAVAILABLE, "the agent is shutting down");
-	if (claim->warm && holds_ports(bucket))
+	if (claim->warm && bucket_holds_ports(bucket))
 		return error_set(
 			err, SBX_ERR_INVALID,
 			"a sandbox with net.listen cannot be kept warm: it would hold its ports");
@@ -524,12 +459,12 @@ void pool_release(struct member *member, enum release how)
 	reserve_hasten(&pool->context.site->reserve);
 	if (how == RELEASE_DIRTY)
 		destroy(member, &pool->counts.killed_error);
-	else if (how == RELEASE_FINAL || pool->stopping || holds_ports(bucket) ||
-		 has_overlay(bucket))
+	else if (how == RELEASE_FINAL || pool->stopping || bucket_holds_ports(bucket) ||
+		 bucket_has_overlay(bucket))
 		destroy(member, NULL);
 	else if (member->uses >= pool->settings.max_uses)
 		destroy(member, &pool->counts.killed_max_uses);
-	else if (member->stale || spare(bucket) >= pool->settings.max_idle + bucket->waiting)
+	else if (member->stale || bucket_spare(bucket) >= pool->settings.max_idle + bucket->waiting)
 		destroy(member, &pool->counts.killed_idle);
 	else if (member->state == MEMBER_LEASED)
 		check(member, member_reset);

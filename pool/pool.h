@@ -3,9 +3,7 @@
 #ifndef SBX_POOL_POOL_H
 #define SBX_POOL_POOL_H
 
-#include "pool/member.h"
-
-#define BUCKET_KEY_SIZE 64 /* hexadecimal SHA-256 */
+#include "pool/bucket.h"
 
 struct pool_settings {
 	uint64_t max_idle; /* per bucket */
@@ -25,21 +23,6 @@ struct pool_counts {
 	uint64_t killed_max_uses;
 	uint64_t killed_idle;
 	uint64_t killed_error;
-};
-
-/* Lives while it has a worker or a claim. */
-struct bucket {
-	struct pool *pool;
-	struct pedigree pedigree;
-	/* The client's word for the spec. A false one misleads only requests of the same identity.
-	 */
-	char key[BUCKET_KEY_SIZE + 1];
-	struct member *members;
-	size_t counts[MEMBER_DYING + 1];
-	size_t warm_target;
-	bool paused; /* no refills until a request has brought a worker up */
-	size_t waiting;
-	struct bucket *prev, *next;
 };
 
 /* A request that waits. Exactly one of its callbacks runs, unless it is cancelled. */
@@ -87,10 +70,8 @@ void pool_stop(struct pool *pool);
 /* Leaves those running. */
 void pool_done(struct pool *pool);
 
-/* Whether it has more than dying workers. */
-bool bucket_is_in_use(const struct bucket *bucket);
 struct bucket *pool_find(struct pool *pool, const struct identity *identity, const char *key);
-/* Takes the content of SPEC. Returns NULL if memory is short. */
+/* As bucket_new(). */
 struct bucket *pool_add(struct pool *pool, const struct identity *identity, const char *key,
 			const char *policy, const char *workspace, struct spec *spec);
 

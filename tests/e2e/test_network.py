@@ -3,6 +3,8 @@
 import os
 import socket
 
+import pytest
+
 from support import host
 from support.checks import (
     assert_answers,

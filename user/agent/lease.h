@@ -30,6 +30,9 @@ struct lease {
 
 /* Leases MEMBER to PEER, and answers the request that waits. */
 int lease_begin(struct peer *peer, struct member *member, struct sbx_error *err);
+struct lease *lease_find(const struct agent *agent, const char *id);
+/* Gives the worker back. Its owner may still collect denials, until the release. */
+void lease_end(struct lease *lease, enum release how);
 void lease_release(struct lease *lease, enum release how);
 bool lease_is_live(const struct lease *lease);
 
@@ -47,13 +50,5 @@ void lease_report(struct lease *lease, const uint64_t *leaf, struct denial *deni
 void lease_vacated(void *lease);
 void lease_denied(void *agent, const struct sbx_origin *origin, const struct denial *denial);
 void lease_lost(void *agent, const struct sbx_origin *origin, uint64_t count);
-
-int lease_serve_release(void *peer, struct message *request, struct sbx_error *err);
-int lease_serve_collect(void *peer, struct message *request, struct sbx_error *err);
-int lease_serve_survey(void *peer, struct message *request, struct sbx_error *err);
-int lease_serve_attach(void *peer, struct message *request, struct sbx_error *err);
-int lease_serve_http(void *peer, struct message *request, struct sbx_error *err);
-int lease_serve_destroy(void *peer, struct message *request, struct sbx_error *err);
-int lease_serve_list(void *peer, struct message *request, struct sbx_error *err);
 
 #endif

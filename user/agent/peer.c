@@ -10,6 +10,7 @@
 #include "agent/metrics.h"
 #include "agent/policies.h"
 #include "agent/reload.h"
+#include "agent/sandboxes.h"
 #include "agent/tail.h"
 #include "agent/visitor.h"
 
@@ -39,13 +40,13 @@ static int serve_open(void *owner, struct message *request, struct sbx_error *er
 /* Whoever was admitted may ask all of these. Each is limited to what belongs to the caller. */
 static const struct route routes[] = {
 	{ "acquire", BUCKET_SHAPE "keep:b lifetime_ms:n sandbox:s", claims_serve_acquire },
-	{ "release", "sandbox:s! dirty:b", lease_serve_release },
-	{ "collect", "sandbox:s! leaf:n!", lease_serve_collect },
-	{ "survey", "sandbox:s!", lease_serve_survey },
-	{ "attach", "sandbox:s!", lease_serve_attach },
-	{ "http", "sandbox:s!", lease_serve_http },
-	{ "destroy", "sandbox:s!", lease_serve_destroy },
-	{ "sandboxes", "", lease_serve_list },
+	{ "release", "sandbox:s! dirty:b", sandboxes_serve_release },
+	{ "collect", "sandbox:s! leaf:n!", sandboxes_serve_collect },
+	{ "survey", "sandbox:s!", sandboxes_serve_survey },
+	{ "attach", "sandbox:s!", sandboxes_serve_attach },
+	{ "http", "sandbox:s!", sandboxes_serve_http },
+	{ "destroy", "sandbox:s!", sandboxes_serve_destroy },
+	{ "sandboxes", "", sandboxes_serve_list },
 	{ "pool_warm", BUCKET_SHAPE "count:n!", claims_serve_warm },
 	{ "pool_status", "", claims_serve_status },
 	{ "pool_drain", "", claims_serve_drain },

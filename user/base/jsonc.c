@@ -6,10 +6,10 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "base/spelling.h"
 #include "base/text.h"
 
 #define NUMBER_SIZE_MAX 40
-#define SPELLING_SIZE_MAX 128
 
 /* Follows the structure and the schema together, and leaves decoding scalars to json-c. */
 struct reader {
@@ -47,37 +47,6 @@ struct json_object *jsonc_item(struct json_object *list, size_t index)
 	if (!json_object_is_type(list, json_type_array))
 		return list;
 	return json_object_array_get_idx(list, index);
-}
-
-static size_t edit_distance(const char *a, const char *b)
-{
-	size_t a_size = strnlen(a, SPELLING_SIZE_MAX), b_size = strnlen(b, SPELLING_SIZE_MAX);
-	size_t row[SPELLING_SIZE_MAX + 1];
-
-	for (size_t j = 0; j <= SPELLING_SIZE_MAX; j++)
-		row[j] = j;
-	for (size_t i = 0; i < a_size; i++) {
-		size_t diagonal = row[0]++;
-
-		for (size_t j = 0; j < b_size; j++) {
-			size_t change = diagonal + ((a[i] | 0x20) != (b[j] | 0x20));
-			size_t gap = (row[j] < row[j + 1] ? row[j] : row[j + 1]) + 1;
-
-			diagonal = row[j + 1];
-			row[j + 1] = change < gap ? change : gap;
-		}
-	}
-	return row[b_size];
-}
-
-void jsonc_spelling_offer(struct jsonc_spelling *spelling, const char *candidate)
-{
-	size_t distance = edit_distance(spelling->word, candidate);
-
-	if (!spelling->nearest || distance < spelling->distance) {
-		spelling->nearest = candidate;
-		spelling->distance = distance;
-	}
 }
 
 static bool looking_at(const struct reader *reader, const char *text)
@@ -311,7 +280,7 @@ static int read_value(struct reader *reader, const struct jsonc_field *field, un
 static int find_field(struct reader *reader, const struct jsonc_field *fields, const char *key,
 		      const struct jsonc_field **out)
 {
-	struct jsonc_spelling spelling = { key };
+	struct spelling spelling = { key };
 	const struct jsonc_field *field;
 
 	for (field = fields; field->key; field++) {
@@ -320,7 +289,7 @@ static int find_field(struct reader *reader, const struct jsonc_field *fields, c
 			return 0;
 	}
 	for (field = fields; field->key; field++)
-		jsonc_spelling_offer(&spelling, field->key);
+		spelling_offer(&spelling, field->key);
 	return refuse(reader, "unknown key; did you mean \"%s\"?", spelling.nearest);
 }
 

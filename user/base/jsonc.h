@@ -43,12 +43,4 @@ struct json_object *jsonc_get(struct json_object *object, const char *key);
 size_t jsonc_count(struct json_object *list);
 struct json_object *jsonc_item(struct json_object *list, size_t index);
 
-/* Finds the nearest valid spelling: set WORD, zero the rest, and offer each candidate. */
-struct jsonc_spelling {
-	const char *word;
-	const char *nearest;
-	size_t distance;
-};
-void jsonc_spelling_offer(struct jsonc_spelling *spelling, const char *candidate);
-
 #endif

@@ -45,7 +45,7 @@ int provision_occupy(struct sbx_policy *policy, struct slot *slot, struct sandbo
 	int ret = workspace_provision(slot, &provision, err);
 
 	if (!ret && provision.path)
-		ret = claim_vary(policy, provision.path, origin, &varied, err);
+		ret = resolution_vary(policy, provision.path, origin, &varied, err);
 	order->id = slot->id;
 	order->details =
 		(struct claim_details){ provision.layer, .rules = provision.layer ? &rules : NULL };

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/install.h"
+#include "base/spelling.h"
 #include "base/text.h"
 #include "policy/path.h"
 #include "policy/pattern.h"
@@ -95,11 +96,11 @@ static int load_preset(struct loader *loader, const char *name, uint64_t *ancest
 
 static int unknown_name(const char *name, const char *what, struct sbx_error *err)
 {
-	struct jsonc_spelling spelling = { name };
+	struct spelling spelling = { name };
 	int ret = error_set(err, SBX_ERR_NOT_FOUND, "there is no %s named \"%.80s\"", what, name);
 
 	for (const char *const *preset = policy_presets; *preset; preset++)
-		jsonc_spelling_offer(&spelling, *preset);
+		spelling_offer(&spelling, *preset);
 	error_hint(err, "the nearest preset is \"%s\"; a file's name has a slash or ends in .json",
 		   spelling.nearest);
 	return ret;
@@ -351,7 +352,7 @@ static int drop(struct layers *layers, const struct layer *layer, struct json_ob
 		struct sbx_error *err)
 {
 	struct written_rule *rule, *end = layers->rules + layers->rule_count;
-	struct jsonc_spelling spelling = { json_object_get_string(item) };
+	struct spelling spelling = { json_object_get_string(item) };
 	bool found = false;
 	int ret;
 
@@ -363,7 +364,7 @@ static int drop(struct layers *layers, const struct layer *layer, struct json_ob
 		return 0;
 	for (rule = layers->rules; rule < end; rule++)
 		if (inherits_deny(layers, layer, rule))
-			jsonc_spelling_offer(&spelling, schema_rule_text(rule->item));
+			spelling_offer(&spelling, schema_rule_text(rule->item));
 	ret = error_set(err, SBX_ERR_INVALID,
 			"%s:%u: drop: no inherited deny rule reads \"%.200s\"", layer->label,
 			jsonc_line(item), spelling.word);

@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: MIT
+#include "agent/sandboxes.h"
+
+#include "agent/lease.h"
+#include "base/system.h"
+#include "pool/sidecar.h"
+
+/* Another user's sandbox is not told apart from one that does not exist. */
+static struct lease *find_requested(const struct peer *peer, const struct message *request,
+				    bool live, struct sbx_error *err)
+{
+	const char *id = field_text(request->json, "sandbox");
+	struct lease *lease = lease_find(peer->agent, id);
+
+	if (lease && identity_may_see(&peer->identity, lease->subject.uid) &&
+	    (!live || lease_is_live(lease)))
+		return lease;
+	error_set(err, SBX_ERR_NOT_FOUND, "there is no sandbox \"%.64s\"", id);
+	error_hint(err, "`sbxctl ps` lists them");
+	return NULL;
+}
+
+/* Has no reply, so that a job does not wait for it. */
+int sandboxes_serve_release(void *peer, struct message *request, struct sbx_error *err)
+{
+	struct lease *lease = find_requested(peer, request, false, err);
+
+	if (lease && lease->owner == peer)
+		lease_release(lease,
+			      field_flag(request->json, "dirty") ? RELEASE_DIRTY : RELEASE_CLEAN);
+	return 0;
+}
+
+int sandboxes_serve_collect(void *owner, struct message *request, struct sbx_error *err)
+{
+	struct peer *peer = owner;
+	struct lease *lease = find_requested(peer, request, false, err);
+	struct json_object *reply;
+
+	if (!lease)
+		return -ENOENT;
+	if (lease->member)
+		member_catch_up(lease->member);
+	reply = message_reply(request->json, "denials");
+	field_set_flag(reply, "audit_gap",
+		       !agent_drain(peer->agent, true) ||
+			       field_number(request->json, "leaf") < lease->complete_from);
+	ledger_collect(&lease->ledger, field_number(request->json, "leaf"), &lease->subject, reply);
+	channel_send(peer->channel, reply);
+	return 0;
+}
+
+int sandboxes_serve_survey(void *owner, struct message *request, struct sbx_error *err)
+{
+	struct peer *peer = owner;
+	struct lease *lease = find_requested(peer, request, false, err);
+
+	if (!lease)
+		return -ENOENT;
+	if (lease->member)
+		member_catch_up(lease->member);
+	agent_drain(peer->agent, true);
+	return channel_send_list(peer->channel, request->json, survey_take(&lease->survey), err);
+}
+
+int sandboxes_serve_attach(void *owner, struct message *request, struct sbx_error *err)
+{
+	struct peer *peer = owner;
+	struct lease *lease = find_requested(peer, request, true, err);
+	auto_cleanup(close_pair) int ends[2] = { -1, -1 };
+	struct json_object *reply;
+	int ret;
+
+	if (!lease)
+		return -ENOENT;
+	ret = member_open_line(lease->member, ends);
+	if (ret)
+		return error_system(err, ret, "cannot reach the sandbox's worker");
+	member_connect(lease->member, ends[1]);
+	reply = message_reply(request->json, "lease");
+	field_set_text(reply, "sandbox", lease->subject.sandbox);
+	field_set_text(reply, "profile", lease->member->spec->profile);
+	field_set_number(reply, "uid", lease->subject.uid);
+	channel_send_fd(peer->channel, reply, ends[0]);
+	return 0;
+}
+
+int sandboxes_serve_http(void *owner, struct message *request, struct sbx_error *err)
+{
+	struct peer *peer = owner;
+	struct lease *lease = find_requested(peer, request, true, err);
+	auto_close int fd = lease ? sidecar_start_fetch(lease->member, err) : -ENOENT;
+
+	if (fd < 0)
+		return fd;
+	channel_send_fd(peer->channel, message_reply(request->json, "http"), fd);
+	return 0;
+}
+
+int sandboxes_serve_destroy(void *owner, struct message *request, struct sbx_error *err)
+{
+	struct peer *peer = owner;
+	struct lease *lease = find_requested(peer, request, true, err);
+	int ret = lease ? peer_defer(peer, request, err) : -ENOENT;
+
+	if (ret)
+		return ret;
+	peer->awaited = lease;
+	lease_end(lease, RELEASE_FINAL);
+	return 0;
+}
+
+static struct json_object *describe(const struct lease *lease)
+{
+	struct json_object *json = json_object_new_object();
+
+	field_set_text(json, "sandbox", lease->subject.sandbox);
+	field_set_text(json, "policy", lease->subject.policy);
+	field_set_escaped(json, "workspace", lease->member->pedigree->workspace);
+	field_set_number(json, "uid", lease->subject.uid);
+	field_set_number(json, "pid", lease->member->pid);
+	field_set_flag(json, "created", lease->created);
+	field_set_number(json, "age_ms", (clock_now_us() - lease->member->tenancy.began_us) / 1000);
+	field_set(json, "lifetime_ms",
+		  lease->member->tenancy.lifetime_ms
+			  ? json_object_new_uint64(lease->member->tenancy.lifetime_ms)
+			  : NULL);
+	return json;
+}
+
+int sandboxes_serve_list(void *owner, struct message *request, struct sbx_error *err)
+{
+	struct peer *peer = owner;
+	struct json_object *list = json_object_new_array();
+
+	for (struct lease *lease = peer->agent->leases; list && lease; lease = lease->by_id.next)
+		if (lease_is_live(lease) && identity_may_see(&peer->identity, lease->subject.uid))
+			json_object_array_add(list, describe(lease));
+	return channel_send_list(peer->channel, request->json, list, err);
+}

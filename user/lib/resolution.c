@@ -1,0 +1,233 @@
+// SPDX-License-Identifier: MIT
+#include "lib/resolution.h"
+
+#include <nettle/base16.h>
+#include <nettle/sha2.h>
+#include <string.h>
+
+#include "lib/options.h"
+#include "lib/store.h"
+#include "lib/tools.h"
+#include "policy/caches.h"
+#include "policy/path.h"
+#include "policy/storage.h"
+#include "policy/view.h"
+#include "pool/workspace/snapshot.h"
+
+/* The cache folders, and then what belongs in them. */
+#define CACHE_ROUNDS 2
+
+void resolution_put(struct resolution *resolution)
+{
+	if (!resolution || --resolution->users)
+		return;
+	profile_put(resolution->profile);
+	plan_done(&resolution->plan);
+	buffer_done(&resolution->absent_caches);
+	policy_free(resolution->policy);
+	free(resolution);
+}
+
+static int fetch(void *context, const char *name, struct buffer *text, struct sbx_error *err)
+{
+	struct resolution *resolution = context;
+
+	return client_await(resolution->client, err)
+		       ?: store_fetch(resolution->client, name, text, &resolution->revision, err);
+}
+
+/* The steps hold the device and inode of each path that is bound, masked or granted. */
+static void make_key(struct resolution *resolution)
+{
+	const struct plan *plan = &resolution->plan;
+	uint8_t digest[POLICY_DIGEST_SIZE];
+	struct view_stat workspace = { 0 };
+	struct sha256_ctx hash;
+
+	policy_digest(resolution->policy, digest);
+	view_lstat(resolution->policy->view, resolution->policy->workspace, &workspace);
+	sha256_init(&hash);
+	sha256_update(&hash, sizeof(digest), digest);
+	sha256_update(&hash, sizeof(workspace.device), (const uint8_t *)&workspace.device);
+	sha256_update(&hash, sizeof(workspace.inode), (const uint8_t *)&workspace.inode);
+	sha256_update(&hash, sizeof(plan->header), (const uint8_t *)&plan->header);
+	sha256_update(&hash, strlen(resolution->profile->text) + 1,
+		      (const uint8_t *)resolution->profile->text);
+	if (plan->steps.size)
+		sha256_update(&hash, plan->steps.size, (const uint8_t *)plan->steps.data);
+	sha256_digest(&hash, sizeof(digest), digest);
+	base16_encode_update(resolution->key, sizeof(digest), digest);
+}
+
+static int resolve(const struct sbx_policy *policy, struct resolution **out, struct sbx_error *err)
+{
+	auto_resolution struct resolution *fresh = calloc(1, sizeof(*fresh));
+	struct policy_request request = {
+		policy->reference, policy->workspace, NULL, fetch, fresh, .origin = policy->origin
+	};
+	int ret;
+
+	if (!fresh || policy->protect.failed)
+		return error_memory(err);
+	request.protect = &policy->protect;
+	fresh->users = 1;
+	fresh->client = policy->client;
+	ret = policy_resolve(&request, &fresh->policy, err);
+	ret = ret ?: caches_fit(fresh->policy, &fresh->absent_caches, err);
+	ret = ret ?: client_await(policy->client, err);
+	if (ret)
+		return ret;
+	fresh->plan = (struct plan){ &policy->client->host, fresh->policy, policy->best_effort };
+	ret = plan_make(&fresh->plan, err) ?: plan_check(&fresh->plan, err);
+	ret = ret ?: profile_from_plan(&fresh->plan, &fresh->profile, err);
+	if (ret)
+		return ret;
+	fresh->wants_storage =
+		(!fresh->plan.needs_table || fresh->policy->flags & SBX_TABLE_AUDIT) &&
+		storage_needs_making(fresh->policy);
+	make_key(fresh);
+	*out = take_ptr(&fresh);
+	return 0;
+}
+
+/* What was found by scanning cannot be rechecked, so it serves one request. */
+static bool is_current(struct resolution *resolution)
+{
+	return !(resolution->plan.scanned && atomic_exchange(&resolution->used, true)) &&
+	       policy_is_current(resolution->policy);
+}
+
+static int take_current(struct sbx_policy *policy, bool anew, struct resolution **out,
+			struct sbx_error *err)
+{
+	auto_resolution struct resolution *old = NULL;
+	int ret;
+
+	pthread_mutex_lock(&policy->lock);
+	old = policy->current;
+	if (old)
+		old->users++;
+	pthread_mutex_unlock(&policy->lock);
+	if (old && !anew && is_current(old)) {
+		*out = take_ptr(&old);
+		return 0;
+	}
+	ret = resolve(policy, out, err);
+	if (ret)
+		return ret;
+	(*out)->used = true;
+	(*out)->users++;
+	pthread_mutex_lock(&policy->lock);
+	resolution_put(policy->current);
+	policy->current = *out;
+	pthread_mutex_unlock(&policy->lock);
+	return 0;
+}
+
+/* Only what exists can be masked, and the store should not appear later in a sandbox's sight. */
+static bool make_folders(const struct resolution *resolution)
+{
+	bool made = resolution->wants_storage && !storage_make(NULL, NULL);
+
+	return caches_make(&resolution->absent_caches) || made;
+}
+
+int resolution_take(struct sbx_policy *policy, bool anew, struct resolution **out,
+		    struct sbx_error *err)
+{
+	int ret = take_current(policy, anew, out, err);
+
+	for (int round = 0; !ret && round < CACHE_ROUNDS && make_folders(*out); round++) {
+		resolution_put(take_ptr(out));
+		ret = take_current(policy, true, out, err);
+	}
+	return ret;
+}
+
+int resolution_vary(const struct sbx_policy *policy, const char *workspace, const char *origin,
+		    struct sbx_policy **out, struct sbx_error *err)
+{
+	auto_policy_handle struct sbx_policy *copy = malloc(sizeof(*copy));
+	int ret;
+
+	if (!copy)
+		return error_memory(err);
+	*copy = (struct sbx_policy){
+		.client = policy->client,
+		.reference = strdup(policy->reference),
+		.workspace = strdup(workspace),
+		.origin = strdup(origin),
+		.best_effort = policy->best_effort,
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+	};
+	if (!copy->reference || !copy->workspace || !copy->origin)
+		return error_memory(err);
+	if (policy->protect.size)
+		buffer_add(&copy->protect, policy->protect.data, policy->protect.size);
+	ret = resolve(copy, &copy->current, err);
+	if (!ret)
+		*out = take_ptr(&copy);
+	return ret;
+}
+
+/* RECORD gets the strings that OPTS then points to. */
+static int default_to_snapshot(struct sbx_policy_opts *opts, struct json_object **record,
+			       struct sbx_error *err)
+{
+	int ret = opts->snapshot ? snapshot_describe(opts->snapshot, record, err) : 0;
+
+	if (!opts->policy && field_flag(*record, "best_effort"))
+		opts->flags |= SBX_POLICY_BEST_EFFORT;
+	opts->policy = opts->policy ?: field_text(*record, "policy");
+	opts->workspace = opts->workspace ?: field_text(*record, "origin");
+	return ret;
+}
+
+int sbx_policy_open(struct sbx_client *client, const struct sbx_policy_opts *given,
+		    struct sbx_policy **out, struct sbx_error *err)
+{
+	auto_json struct json_object *snapshot = NULL;
+	struct sbx_policy_opts opts = { 0 };
+	struct sbx_policy *policy;
+	const char *reference;
+	int ret = options_take(&opts, given, SBX_POLICY_BEST_EFFORT | SBX_POLICY_DEFER, err);
+
+	ret = ret ?: default_to_snapshot(&opts, &snapshot, err);
+	if (ret)
+		return ret;
+	policy = malloc(sizeof(*policy));
+	if (!policy)
+		return error_memory(err);
+	reference = opts.policy ?: POLICY_DEFAULT;
+	/* The handle must mean the same after the caller's next chdir(). */
+	*policy = (struct sbx_policy){
+		.client = client,
+		.reference =
+			policy_is_file(reference) ? path_absolute(reference) : strdup(reference),
+		.workspace = path_absolute(opts.workspace ?: "."),
+		.best_effort = opts.flags & SBX_POLICY_BEST_EFFORT,
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+	};
+	if (!policy->reference || !policy->workspace)
+		ret = error_system(err, errno, "cannot find the current directory");
+	tools_list_files(opts.tools, &policy->protect);
+	if (!ret && !(opts.flags & SBX_POLICY_DEFER))
+		ret = resolve(policy, &policy->current, err);
+	if (ret)
+		sbx_policy_close(policy);
+	else
+		*out = policy;
+	return ret;
+}
+
+void sbx_policy_close(struct sbx_policy *policy)
+{
+	if (!policy)
+		return;
+	resolution_put(policy->current);
+	buffer_done(&policy->protect);
+	free(policy->reference);
+	free(policy->workspace);
+	free(policy->origin);
+	free(policy);
+}

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: MIT */
+/* A policy handle, and what it resolves to as the file system changes. */
+#ifndef SBX_LIB_RESOLUTION_H
+#define SBX_LIB_RESOLUTION_H
+
+#include "lib/client.h"
+#include "lib/profile.h"
+
+struct sbx_policy {
+	struct sbx_client *client;
+	char *reference;       /* absolute, if it is a file */
+	char *workspace;       /* absolute, but not resolved */
+	char *origin;	       /* the project's folder, if the workspace is a worktree of it */
+	struct buffer protect; /* for the policy_request */
+	bool best_effort;
+	pthread_mutex_t lock;
+	struct resolution *current;
+};
+
+#define CLAIM_KEY_SIZE 64
+
+/* A policy as resolved at one time. It never changes, so threads share it. */
+struct resolution {
+	atomic_uint users;
+	atomic_bool used;
+	struct sbx_client *client;
+	struct policy *policy;
+	struct buffer absent_caches;
+	bool wants_storage;
+	struct plan plan;
+	struct profile *profile;
+	uint64_t revision; /* of the agent's store, if the policy came from there */
+	char key[CLAIM_KEY_SIZE + 1];
+};
+
+/* Gives a use of the resolution that holds now, once the folders that it needs are made. */
+int resolution_take(struct sbx_policy *policy, bool anew, struct resolution **out,
+		    struct sbx_error *err);
+void resolution_put(struct resolution *resolution);
+DEFINE_CLEANUP(struct resolution *, resolution_put)
+#define auto_resolution auto_cleanup(resolution_put_ptr)
+
+/* Opens the same policy for WORKSPACE, which is a worktree of ORIGIN. */
+int resolution_vary(const struct sbx_policy *policy, const char *workspace, const char *origin,
+		    struct sbx_policy **out, struct sbx_error *err);
+
+DEFINE_CLEANUP(struct sbx_policy *, sbx_policy_close)
+#define auto_policy_handle auto_cleanup(sbx_policy_close_ptr)
+
+#endif
