@@ -143,15 +143,15 @@ static void on_expiry(int fd, short what, void *worker)
 
 static int serve_connect(void *owner, struct message *request, struct sbx_error *err)
 {
-	struct timeval lifetime = clock_interval(field_number(request->json, "lifetime_ms"));
+	uint64_t lifetime_ms = field_number(request->json, "lifetime_ms");
+	struct timeval lifetime = clock_interval(lifetime_ms);
 	struct worker *worker = owner;
 
 	worker->clients++;
 	worker->resetting = false;
 	worker->keep |= field_flag(request->json, "keep");
-	/* The agent sees to it first, as long as there is one. */
-	if (timerisset(&lifetime) && !worker->expiry) {
-		lifetime.tv_sec++;
+	if (lifetime_ms && !worker->expiry) {
+		lifetime.tv_sec += WORKER_EXPIRY_LAG_MS / 1000;
 		worker->expiry = evtimer_new(worker->loop, on_expiry, worker);
 		if (!worker->expiry || evtimer_add(worker->expiry, &lifetime))
 			return error_memory(err);

@@ -112,5 +112,7 @@ def test_the_home_of_an_account_from_a_directory_service_is_protected(user):
     subprocess.run(["mount", "--bind", getent, "/usr/bin/getent"], check=True)
     try:
         user.run(["cat", key]).failed(1, "Permission denied")
+        user.write(getent, "#!/bin/sh\nkill $$", 0o755)
+        user.run(["cat", key]).failed(125, "cannot look up this account's home")
     finally:
         subprocess.run(["umount", "/usr/bin/getent"], check=True)

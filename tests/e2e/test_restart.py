@@ -110,6 +110,19 @@ def test_a_run_that_ends_in_the_gap_keeps_its_refusals_for_the_next_agent(own, e
     assert [(r["target"], r["rule"]) for r in own.audit()] == [("other.test:443", NO_GRANT)]
 
 
+def test_a_lifetime_that_ends_in_the_gap_keeps_its_refusals_too(own, echo):
+    box = Sandbox(own, "-p", own.policy(guarded(own, echo)), "--lifetime", "2s")
+    command = own.start_ctl("exec", box.id, "--", "bash", "-c", f"echo up; read; {ASK_PROXY}; read")
+    assert command.out.line() == "up"
+    own.agent.kill()
+    command.send("\n")
+    assert " 403 " in command.out.line()
+    command.out.rest()
+    own.agent.start()
+    wait_until(lambda: not any(own.agent.state.glob("workers.v1/*/*")), "it is cleared away")
+    assert [record["target"] for record in own.audit()] == ["other.test:443"]
+
+
 def test_a_lifetime_ends_without_an_agent_and_idle_workers_end_with_it(own):
     own.ctl("pool", "warm", "-n", "2").ok()
     pids = json.loads(own.ctl("pool", "status", "--json").ok())["per_bucket"][0]["pids"]

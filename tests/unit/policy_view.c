@@ -118,7 +118,7 @@ static void check_until_watched(struct policy *policy)
 /* Any of these may fail, which is no change. */
 static int change_at_random(uint64_t *seed)
 {
-	static const char *const paths[] = { "w/a",   "w/a/b",	 "w/a/b/c", "w/d",	  "w/d/e",
+	static const char *const paths[] = { "w/a",   "w/a/b",	 "w/a/b/c", "w/d",	"w/d/e",
 					     "w/d/b", "w/other", "home/f",  "w/a/other" };
 	const char *path = random_item(seed, paths), *other = random_item(seed, paths);
 
@@ -165,9 +165,22 @@ static void listening_agrees_with_looking(void **state)
 			current = policy_is_current(f->policy);
 			assert_int_equal(policy_is_current(watched), current);
 			heard_nothing += changed && watched->view->listener.armed;
+			if (current && !watched->view->listener.armed)
+				check_until_watched(watched);
 		}
 	}
 	assert_true(heard_nothing > 0);
+}
+
+static void a_folder_that_came_later_is_watched_too(void **state)
+{
+	struct fixture *f = *state;
+
+	use_json(f, "{'fs': {'deny_read': ['a/b']}}");
+	assert_return_code(mkdir("w/a", 0700), errno);
+	check_until_watched(f->policy);
+	put_link("w/a/b", "c");
+	assert_false(policy_is_current(f->policy));
 }
 
 static void a_watch_misses_no_write_through_a_mapping(void **state)
@@ -244,10 +257,11 @@ int main(void)
 		fixture_test(another_home_or_workspace_makes_it_stale),
 		fixture_test(later_looks_are_rechecked_too),
 		fixture_test(a_change_in_a_quiet_folder_is_seen),
-fixture_test(listening_agrees_with_looking),
-fixture_test(a_watch_misses_no_write_through_a_mapping),
-fixture_test(a_forked_child_takes_no_change_away),
-fixture_test(a_watch_hears_of_a_mount),
+		fixture_test(listening_agrees_with_looking),
+		fixture_test(a_folder_that_came_later_is_watched_too),
+		fixture_test(a_watch_misses_no_write_through_a_mapping),
+		fixture_test(a_forked_child_takes_no_change_away),
+		fixture_test(a_watch_hears_of_a_mount),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -7,9 +7,12 @@
 
 #include "agent/news.h"
 #include "base/system.h"
+#include "pool/worker/start.h"
 
 /* Leases whose worker has gone, and whose denials a connection may still collect. */
 #define SPENT_MAX 16
+/* For a worker that has ended its sandbox itself, to hand over its news. It then exits. */
+#define PARTING_MS 1000
 
 struct lease *lease_find(const struct agent *agent, const char *id)
 {
@@ -152,8 +155,9 @@ static int choose_id(const struct agent *agent, char id[SANDBOX_ID_SIZE + 1])
 static bool arm_expiry(struct lease *lease, const struct tenancy *tenancy)
 {
 	uint64_t age_ms = tenancy->lifetime_ms ? (clock_now_us() - tenancy->began_us) / 1000 : 0;
-	struct timeval left =
-		clock_interval(age_ms < tenancy->lifetime_ms ? tenancy->lifetime_ms - age_ms : 0);
+	uint64_t overdue_ms = age_ms > tenancy->lifetime_ms + WORKER_EXPIRY_LAG_MS ? PARTING_MS : 0;
+	struct timeval left = clock_interval(
+		age_ms < tenancy->lifetime_ms ? tenancy->lifetime_ms - age_ms : overdue_ms);
 
 	if (!tenancy->lifetime_ms)
 		return true;

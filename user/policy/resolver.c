@@ -35,13 +35,19 @@ static const char *account_home(struct resolver *resolver)
 {
 	struct passwd entry, *found = NULL;
 	char room[PASSWD_ENTRY_MAX];
+	int ret;
 
 	if (resolver->account_asked)
 		return resolver->account_home;
 	resolver->account_asked = true;
-	if (!getpwuid_r(geteuid(), &entry, room, sizeof(room), &found) && found &&
-	    found->pw_dir[0] == '/')
+	ret = getpwuid_r(geteuid(), &entry, room, sizeof(room), &found);
+	if (!ret && found && found->pw_dir[0] == '/') {
 		resolver->account_home = strdup(found->pw_dir);
+		ret = resolver->account_home ? 0 : ENOMEM;
+	}
+	/* Other errors are how some services say that there is no such account. */
+	if (ret == EIO || ret == EMFILE || ret == ENFILE || ret == ENOMEM || ret == ERANGE)
+		resolver->account_error = ret;
 	return resolver->account_home;
 }
 
@@ -135,13 +141,16 @@ static int add_anchored(struct resolver *resolver, const struct target *target, 
 				 parsed.anchor == ANCHOR_NONE ? "/" : resolver->policy->workspace,
 				 &parsed);
 	home = resolver_home(resolver);
+	if (target->use == USE_DENY || target->use == USE_EXCEPT)
+		other = account_home(resolver);
+	if (resolver->account_error)
+		return error_system(resolver->err, resolver->account_error,
+				    "cannot look up this account's home");
 	if (!home && target->optional)
 		return 0;
 	if (!home)
 		return error_set(resolver->err, SBX_ERR_INVALID,
 				 "\"%.200s\": HOME is not set, and this account has no home", text);
-	if (target->use == USE_DENY || target->use == USE_EXCEPT)
-		other = account_home(resolver);
 	ret = add_below(resolver, target, home, &parsed);
 	if (!ret && other && strcmp(other, home) != 0)
 		ret = add_below(resolver, target, other, &parsed);

@@ -13,6 +13,7 @@ struct resolver {
 	const char *origin; /* as in the request */
 	char *account_home;
 	bool account_asked;
+	int account_error; /* why it is unknown whether there is one */
 	/* All that the write grants could mean. No grant follows a symlink that these cover. */
 	struct pattern *writable;
 	size_t writable_count;

@@ -77,15 +77,23 @@ static bool name_matters(const void *context, const char *name)
 	return !is_ascii(name);
 }
 
+/* Not by its type as it was seen: a folder that nobody asked about may have come or gone since. */
+static bool has_names(const struct entry *entry)
+{
+	struct stat st;
+
+	return entry->children && !lstat(entry->path, &st) && S_ISDIR(st.st_mode);
+}
+
 /* A write through a mapping makes no event, so contents are always looked at. */
 static void listen_to(struct view_listener *listener, struct entry *entry)
 {
-	bool has_names = S_ISDIR(entry->stat.type) && entry->children;
+	bool is_folder = has_names(entry);
 
 	if (entry->asked & (ASKED_CONTENT | ASKED_STAMP) ||
-	    (has_names && !watch_add(listener->watch, entry->path)))
+	    (is_folder && !watch_add(listener->watch, entry->path)))
 		buffer_add(&listener->unheard, &entry, sizeof(struct entry *));
-	else if (has_names)
+	else if (is_folder)
 		for (struct entry *child = entry->children; child; child = child->sibling)
 			listen_to(listener, child);
 }

@@ -10,6 +10,8 @@
 
 #include "base/cleanup.h"
 
+#define GETENT_NOT_FOUND 2
+
 struct query {
 	uid_t uid;
 	struct passwd *entry;
@@ -38,11 +40,11 @@ static int ask_getent(const struct query *query)
 	posix_spawn_file_actions_t actions;
 	FILE *stream;
 	char uid[16];
-	int ends[2], ret;
+	int ends[2], ret, status = 0;
 	pid_t pid;
 
 	if (pipe2(ends, O_CLOEXEC) < 0)
-		return errno;
+		return EIO;
 	answer = ends[0];
 	snprintf(uid, sizeof(uid), "%u", query->uid);
 	posix_spawn_file_actions_init(&actions);
@@ -52,16 +54,17 @@ static int ask_getent(const struct query *query)
 				     (char *[]){ "getent", "passwd", uid, NULL }, environ);
 	posix_spawn_file_actions_destroy(&actions);
 	close(ends[1]);
+	/* A host without getent has no directory service either. */
 	if (ret)
-		return ret;
+		return ret == ENOENT ? 0 : EIO;
 	stream = fdopen(answer, "r");
 	search(stream, query);
 	if (stream) {
 		take_fd(&answer);
 		fclose(stream);
 	}
-	TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
-	return 0;
+	TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
+	return !stream || (status && status != W_EXITCODE(GETENT_NOT_FOUND, 0)) ? EIO : 0;
 }
 
 int getpwuid_r(uid_t uid, struct passwd *entry, char *room, size_t size, struct passwd **found)

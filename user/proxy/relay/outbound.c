@@ -61,7 +61,7 @@ static void time_out(struct connection *connection)
 static void read_upstream_answer(struct connection *connection)
 {
 	struct buffer *input = &connection->down.input;
-	char cause[sizeof("it answered 999")];
+	char cause[sizeof("it answered -999")];
 	int size, status = 0;
 
 	while ((size = http_read_response(input->data, input->size, &status)) > 0) {
