@@ -155,3 +155,9 @@ def test_denials_are_summarised_only_after_a_failure(sbx):
         assert sum(denial["count"] for denial in failure.result["denials"]) == 3
     else:
         assert str(secret) not in failure.err
+
+
+@pytest.mark.native
+def test_a_mistyped_command_gets_the_nearest_one(sbx):
+    outcome = sbx.ctl("docter").failed(1, 'no command "docter"', 'the nearest is "doctor"')
+    assert len(outcome.err.splitlines()) == 2

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include <string.h>
 
+#include "base/spelling.h"
 #include "cli/cli.h"
 
 static const struct command *const tables[] = {
@@ -33,14 +34,28 @@ static bool is_help(const char *word)
 	return word && (!strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "help"));
 }
 
+static int refuse_word(const char *word)
+{
+	struct spelling spelling = { word };
+
+	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
+		for (const struct command *command = tables[i]; command->name; command++)
+			spelling_offer(&spelling, command->name);
+	cli_say("there is no command \"%s\"", word);
+	cli_say("hint: the nearest is \"%s\", and `sbxctl --help` lists all", spelling.nearest);
+	return 1;
+}
+
 static int print_overview(char **words)
 {
 	const char *group = words[0] && list_commands(words[0], NULL) ? words[0] : NULL;
 	const char *unknown = words[!!group];
 	FILE *stream = is_help(unknown) ? stdout : stderr;
 
+	if (unknown && stream == stderr && !group)
+		return refuse_word(unknown);
 	if (unknown && stream == stderr)
-		cli_say("there is no command \"%s%s%s\"", group ?: "", group ? " " : "", unknown);
+		cli_say("there is no command \"%s %s\"", group, unknown);
 	fputs("Usage: sbxctl COMMAND [OPTION...]\n\nRuns commands that nobody has vetted, in sandboxes.\n\n",
 	      stream);
 	list_commands(group, stream);
