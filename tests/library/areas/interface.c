@@ -254,7 +254,8 @@ static void the_programs_own_signals_fail_no_call(void **state)
 }
 
 AREA(interface, TEST(options_of_older_and_newer_headers),
-     TEST(errors_have_a_code_a_message_and_a_hint), TEST(freeing_takes_null), TEST(a_deferred_policy_is_read_at_its_first_use),
+     TEST(errors_have_a_code_a_message_and_a_hint), TEST(freeing_takes_null),
+     TEST(a_deferred_policy_is_read_at_its_first_use),
      TEST(it_prints_nothing_and_leaves_signals_alone),
      TEST(descriptors_are_neither_inherited_nor_leaked),
      TEST(the_programs_own_signals_fail_no_call));
