@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: MIT
 /*
- * Prints the nanoseconds that some calls on PATH take: calls [--landlock] NAME PATH PROGRAM
+ * Prints the nanoseconds that some calls on PATH take: calls NAME PATH PROGRAM
  * In a guest that counts instructions, each nanosecond is one of them. NAME ends the figures'
- * names.
+ * names. As "landlock" it first enters Landlock, and as "filtered" also a seccomp filter.
  */
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -32,6 +34,15 @@ static void enter_landlock(void)
 	if (fd < 0 || syscall(SYS_landlock_add_rule, fd, RULE_PATH, &rule, 0) ||
 	    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || syscall(SYS_landlock_restrict_self, fd, 0))
 		err(1, "cannot enter a Landlock domain");
+}
+
+/* The kernel remembers that a filter always allows a call, so a real one costs the same. */
+static void enter_seccomp(void)
+{
+	struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+
+	if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ 1, &allow }))
+		err(1, "cannot install a seccomp filter");
 }
 
 static void start_listener(void)
@@ -100,10 +111,12 @@ static double best_ns(const struct call *call)
 
 int main(int argc, char **argv)
 {
-	if (argc == 5 && !strcmp(*++argv, "--landlock"))
+	if (argc != 4)
+		errx(2, "usage: calls NAME PATH PROGRAM");
+	if (!strcmp(argv[1], "landlock") || !strcmp(argv[1], "filtered"))
 		enter_landlock();
-	else if (argc != 4)
-		errx(2, "usage: calls [--landlock] NAME PATH PROGRAM");
+	if (!strcmp(argv[1], "filtered"))
+		enter_seccomp();
 	path = argv[2];
 	program = argv[3];
 	snprintf(other, sizeof(other), "%s~", path);

@@ -109,6 +109,7 @@ def guest_rows(kernel: str) -> list[Row]:
     return [
         Row(bare, "open and close", ""),
         Row(landlock, "open and close, Landlock", "added", less=bare),
+        Row("open.filtered", "open and close, Landlock and seccomp", "added", landlock, less=bare),
         Row("open.preset", "open and close, default preset", "added", landlock, target, less=bare),
         Row("open.10", "open and close, 10 rules", "added", landlock, less=bare),
         Row("open.1000", "open and close, 1,000 rules", "added", "open.10", 1.05, less=bare),
