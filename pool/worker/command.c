@@ -35,7 +35,8 @@ static void read_notes(struct command *command)
 {
 	struct launch_notes notes;
 
-	while (read(command->notes_fd, &notes, sizeof(notes)) == sizeof(notes)) {
+	while (command->notes_fd >= 0 &&
+	       read(command->notes_fd, &notes, sizeof(notes)) == sizeof(notes)) {
 		if (notes.error[0]) {
 			memcpy(command->notes.error, notes.error, sizeof(notes.error) - 1);
 		} else {
@@ -200,26 +201,30 @@ static void on_timer(int fd, short what, void *context)
 	advance(command);
 }
 
+/* Another process could stop the child before its exec, and a timer could not fire meanwhile. */
+static bool may_wait_for_exec(const struct worker *worker, const struct launch *launch, bool timed)
+{
+	return VFORK_SHARES_MEMORY && !launch->body && launch->terminal < 0 && !timed &&
+	       !worker->freezers && !has_children();
+}
+
 static int fork_command(struct command *command, const struct launch *launch, bool timed)
 {
 	struct worker *worker = command->worker;
 	int ret = leaf_take(&worker->leaves, &command->leaf);
-	int notes[2];
+	int notes[2] = { -1, -1 };
 
 	if (ret)
 		return ret;
-	if (pipe2(notes, O_CLOEXEC | O_NONBLOCK) < 0)
+	if (!may_wait_for_exec(worker, launch, timed) && pipe2(notes, O_CLOEXEC | O_NONBLOCK) < 0)
 		return -errno;
 	command->notes_fd = notes[0];
 	command->refused_forks = leaves_refused_forks(&worker->leaves);
 	command->started_us = clock_now_us();
-	/* Another process could stop the child before its exec, and a timer could not fire
-	 * meanwhile. */
-	command->pid = launch_start(worker, &command->leaf, launch, notes[1],
-				    !timed && !worker->freezers && !has_children());
+	command->pid = launch_start(worker, &command->leaf, launch, notes[1], &command->notes);
 	if (command->pid > 0)
 		freeze_newcomer(worker, command->pid);
-	close(notes[1]);
+	close_fd(&notes[1]);
 	return command->pid < 0 ? command->pid : 0;
 }
 

@@ -33,7 +33,7 @@ struct child {
 static void send_notes(const struct child *child)
 {
 	/* With nobody to read it, there is nobody to tell. */
-	if (write(child->notes_fd, &child->notes, sizeof(child->notes)) < 0)
+	if (child->notes_fd >= 0 && write(child->notes_fd, &child->notes, sizeof(child->notes)) < 0)
 		return;
 }
 
@@ -80,6 +80,8 @@ static int place_descriptors(struct child *child)
 		else if (dup2(child->stdio[fd], fd) < 0)
 			return -errno;
 	}
+	if (child->notes_fd < 0)
+		return close_range(FD_NOTES, ~0U, 0) < 0 ? -errno : 0;
 	if (child->notes_fd != FD_NOTES && dup3(child->notes_fd, FD_NOTES, O_CLOEXEC) < 0)
 		return -errno;
 	child->notes_fd = FD_NOTES;
@@ -247,7 +249,7 @@ static __attribute__((noreturn)) void run_child(void *context)
 }
 
 pid_t launch_start(const struct worker *worker, const struct leaf *leaf,
-		   const struct launch *launch, int notes_fd, bool may_wait)
+		   const struct launch *launch, int notes_fd, struct launch_notes *notes)
 {
 	struct child child = { worker,
 			       leaf,
@@ -256,8 +258,11 @@ pid_t launch_start(const struct worker *worker, const struct leaf *leaf,
 			       { launch->stdio[0], launch->stdio[1], launch->stdio[2] } };
 	pid_t pid;
 
-	if (may_wait && !launch->body && launch->terminal < 0)
-		return vfork_into(leaf->fd, worker->key, run_child, &child);
+	if (notes_fd < 0) {
+		pid = vfork_into(leaf->fd, worker->key, run_child, &child);
+		*notes = child.notes;
+		return pid;
+	}
 	pid = fork_into(0, leaf->fd, NULL, worker->key);
 	if (!pid)
 		run_child(&child);

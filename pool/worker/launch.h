@@ -20,7 +20,7 @@ struct launch {
 	const struct kit *kit; /* may be NULL */
 };
 
-/* What the process tells the worker through a pipe. */
+/* What the process tells the worker. */
 struct launch_notes {
 	pid_t pid; /* of the command, where that is not the worker's child */
 	int status;
@@ -29,10 +29,11 @@ struct launch_notes {
 };
 
 /*
- * Returns the child's ID, or -errno. What fails in the child ends it, with a note. MAY_WAIT lets
- * this block until the exec, which is quicker.
+ * Returns the child's ID, or -errno. What fails in the child ends it, with a note on the pipe
+ * NOTES_FD. With -1 instead, which is quicker, this blocks until the exec and the child writes
+ * NOTES itself. That takes VFORK_SHARES_MEMORY, and a launch with no body and no terminal.
  */
 pid_t launch_start(const struct worker *worker, const struct leaf *leaf,
-		   const struct launch *launch, int notes_fd, bool may_wait);
+		   const struct launch *launch, int notes_fd, struct launch_notes *notes);
 
 #endif

@@ -35,6 +35,7 @@ static void finish_reset(struct worker *worker)
 	bool still_clean = worker->clean_us && clock_now_us() - worker->clean_us < CLEAN_FOR_US;
 	struct sbx_error err;
 
+	worker->released_late = clock_now_us() - worker->emptied_us >= CLEAN_FOR_US;
 	worker->resetting = false;
 	jobs_clear(worker);
 	drains_clear(worker);
@@ -59,10 +60,12 @@ static void reap(struct worker *worker)
 	if (alone && worker->resetting) {
 		finish_reset(worker);
 	} else if (alone && worker->last_ran) {
-		/* The release is likely to follow, and until it does there is nothing else to do.
+		/* Until the release there is nothing else to do, but a late one needs a new check.
 		 */
 		worker->last_ran = false;
-		worker->clean_us = baseline_is_intact(&worker->baseline) ? clock_now_us() : 0;
+		if (!worker->released_late && baseline_is_intact(&worker->baseline))
+			worker->clean_us = clock_now_us();
+		worker->emptied_us = clock_now_us();
 	}
 }
 

@@ -14,8 +14,8 @@
 #define RUNS_PER_TURN 20
 
 #define CLIENTS 8
-#define CROWD_TURNS 7
-#define CROWD_MS 1000
+#define CROWD_TURNS 5
+#define CROWD_MS 3000
 
 static void bare(void)
 {

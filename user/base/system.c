@@ -63,7 +63,7 @@ pid_t fork_into(uint64_t flags, int cgroup_fd, int *pidfd, const uint64_t key[2]
 	return pid < 0 ? -errno : (pid_t)pid;
 }
 
-#ifdef __x86_64__
+#if VFORK_SHARES_MEMORY
 pid_t vfork_into(int cgroup_fd, const uint64_t key[2], void (*body)(void *), void *context)
 {
 	struct clone_args args = {

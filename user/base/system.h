@@ -23,6 +23,11 @@ pid_t fork_into(uint64_t flags, int cgroup_fd, int *pidfd, const uint64_t key[2]
  * the caller's memory and waits for that, like vfork(), which spares copying the page tables.
  */
 pid_t vfork_into(int cgroup_fd, const uint64_t key[2], void (*body)(void *), void *context);
+#ifdef __x86_64__
+#define VFORK_SHARES_MEMORY 1
+#else
+#define VFORK_SHARES_MEMORY 0
+#endif
 /* A memfd that holds a copy of DATA, positioned at its start. */
 int memfd_from(const void *data, size_t size);
 int fd_set_nonblocking(int fd);

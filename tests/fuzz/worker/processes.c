@@ -42,7 +42,7 @@ static void check_launch(const struct launch *launch)
 }
 
 pid_t launch_start(const struct worker *worker, const struct leaf *leaf,
-		   const struct launch *launch, int notes_fd, bool may_wait)
+		   const struct launch *launch, int notes_fd, struct launch_notes *notes)
 {
 	check_launch(launch);
 	if (count == PROCESSES_MAX)
