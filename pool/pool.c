@@ -437,6 +437,7 @@ int pool_claim(struct claim *claim, uint64_t timeout_ms, struct sbx_error *err)
 	if (!claim->deadline)
 		return error_memory(err);
 	evtimer_add(claim->deadline, &timeout);
+	reserve_note_demand(&pool->context.site->reserve, true);
 	claim->made_us = clock_now_us();
 	if (claim->warm) {
 		size_t target = min_size(claim->warm, pool->settings.max_idle);
@@ -456,7 +457,7 @@ void pool_release(struct member *member, enum release how)
 	struct bucket *bucket = member->bucket;
 	struct pool *pool = bucket->pool;
 
-	reserve_hasten(&pool->context.site->reserve);
+	reserve_note_demand(&pool->context.site->reserve, false);
 	if (how == RELEASE_DIRTY)
 		destroy(member, &pool->counts.killed_error);
 	else if (how == RELEASE_FINAL || pool->stopping || bucket_holds_ports(bucket) ||

@@ -10,8 +10,8 @@
 #include "base/system.h"
 #include "pool/network.h"
 
-#define REFILL_MS 50
-#define HASTENED_MS 1
+#define BUSY_MS 50
+#define PAUSE_MS 1
 
 static int open_own_network(void *fd)
 {
@@ -64,11 +64,11 @@ int reserve_take(struct reserve *reserve)
 {
 	int fd = reserve->refill ? take_fd(&reserve->network_fd) : -1;
 
-	refill_after(reserve, REFILL_MS);
+	refill_after(reserve, BUSY_MS);
 	return fd;
 }
 
-void reserve_hasten(struct reserve *reserve)
+void reserve_note_demand(struct reserve *reserve, bool busy)
 {
-	refill_after(reserve, HASTENED_MS);
+	refill_after(reserve, busy ? BUSY_MS : PAUSE_MS);
 }

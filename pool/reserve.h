@@ -7,6 +7,7 @@
 #define SBX_POOL_RESERVE_H
 
 #include <event2/event.h>
+#include <stdbool.h>
 
 struct reserve {
 	struct event *refill; /* NULL if none is kept */
@@ -18,7 +19,7 @@ void reserve_open(struct reserve *reserve, struct event_base *loop);
 void reserve_close(struct reserve *reserve);
 /* Returns the namespace, which the caller closes, or -1. */
 int reserve_take(struct reserve *reserve);
-/* Says that a client has just stopped waiting, so that this is a good time for the next. */
-void reserve_hasten(struct reserve *reserve);
+/* Making the next one holds the agent up, so it is put off while clients are BUSY. */
+void reserve_note_demand(struct reserve *reserve, bool busy);
 
 #endif

@@ -47,7 +47,7 @@ void reserve_close(struct reserve *reserve)
 {
 }
 
-void reserve_hasten(struct reserve *reserve)
+void reserve_note_demand(struct reserve *reserve, bool busy)
 {
 }
 
