@@ -237,7 +237,7 @@ install: all
 		user/lib/sbx.pc.in >'$(DEST)/lib/pkgconfig/sbx.pc'
 	for page in $(MANUALS); do \
 		install -D -m 644 -t '$(DEST)'/share/man/man$${page##*.} $$page || exit; done
-	install -D -m 644 -t '$(DEST)/share/doc/sbx/docs' docs/*.md
+	install -D -m 644 -t '$(DEST)/share/doc/sbx/docs' docs/*.md docs/*.svg
 	install -m 644 -t '$(DEST)/share/doc/sbx' README.md SECURITY.md
 	install -D -m 644 scripts/system/completion.bash '$(COMPLETIONS)/sbxctl'
 	ln -sf sbxctl '$(COMPLETIONS)/sbxd'
