@@ -118,18 +118,20 @@ static size_t count_mounts(void)
 	return count;
 }
 
-/* But for the log's files, each of which is opened when it is first needed. */
+/* But for the log's files, which are opened when needed, and one spare network, which comes and
+ * goes. */
 static size_t count_descriptors(void)
 {
 	auto_closedir DIR *dir = file_list(AT_FDCWD, text("/proc/%d/fd", rig.agent));
 	const struct dirent *entry;
-	size_t count = 0;
+	size_t count = 0, networks = 0;
 
 	while (dir && (entry = file_list_next(dir))) {
 		char target[PATH_MAX] = "";
 
 		count += readlinkat(dirfd(dir), entry->d_name, target, sizeof(target) - 1) > 0 &&
-			 !strstr(target, ".jsonl");
+			 !strstr(target, ".jsonl") &&
+			 (strncmp(target, "net:", 4) != 0 || networks++);
 	}
 	return count;
 }
