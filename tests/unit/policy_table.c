@@ -111,15 +111,40 @@ static void sizes_cannot_wrap_around(void **state)
 		     SBX_ERR_LIMIT, "8 MiB");
 }
 
+/* Not the table's size, which depends on how the letters of the fixture's folder pack. */
+static size_t count_states(const struct fixture *f)
+{
+	const struct sbx_table_header *header = (const void *)f->table.data;
+	auto_free uint32_t *found = calloc(header->verdicts, sizeof(*found));
+	auto_free bool *seen = calloc(header->verdicts, sizeof(*seen));
+	size_t count = 0;
+
+	found[count++] = header->start;
+	seen[header->start] = true;
+	for (size_t i = 0; i < count; i++) {
+		for (int byte = 0; byte < 256; byte++) {
+			uint32_t cell = ((const uint32_t *)header)[found[i] + byte];
+
+			if (SBX_CELL_LABEL(cell) != byte || seen[SBX_CELL_VALUE(cell)])
+				continue;
+			seen[SBX_CELL_VALUE(cell)] = true;
+			found[count++] = SBX_CELL_VALUE(cell);
+		}
+	}
+	return count;
+}
+
 static void equal_rights_share_their_states(void **state)
 {
 	struct fixture *f = *state;
-	uint32_t cells;
+	size_t states;
 
 	use_json(f, "{'fs': {'read': ['/x/[a-d]/lib']}}");
-	cells = ((struct sbx_table_header *)f->table.data)->verdicts;
+	states = count_states(f);
 	use_json(f, "{'fs': {'read': ['/x/a/lib', '/x/b/lib', '/x/[cd]/lib', '/x/a/lib/more']}}");
-	assert_in_range(((struct sbx_table_header *)f->table.data)->verdicts, cells - 4, cells + 4);
+	assert_int_equal(count_states(f), states);
+	use_json(f, "{'fs': {'read': ['/x/[a-c]/lib', '/x/d/bin']}}");
+	assert_true(count_states(f) > states);
 }
 
 static int try_mixed_rules(struct fixture *f, int count)
