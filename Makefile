@@ -184,7 +184,8 @@ $(O)/tests/fuzz/%: $(O)/asan/tests/fuzz/%.o $(call objects,tests/fuzz/support/*.
 # those, and a call into them or to one of outside.wrap's does not link unless it has a stand-in.
 FUZZED_agent := $(filter-out user/enforcer/bpf/% user/enforcer/enforcer.c \
 	$(patsubst %,user/agent/%.c,admit listener main) \
-	$(patsubst %,pool/%.c,cgroup divert mounts netlink network overlay reserve shed sidecar spawn), \
+	$(patsubst %,pool/%.c,cgroup confine divert mounts netlink network overlay reserve shed \
+		sidecar spawn), \
 	$(wildcard $(AGENT)))
 FUZZED_worker := pool/worker/files/serve.c $(filter-out pool/worker/files/% \
 	$(patsubst %,pool/worker/%.c,filter landlock launch leaf main reset scratch), \

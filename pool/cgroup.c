@@ -282,10 +282,9 @@ static int set_number(int fd, const char *file, uint64_t number, const char *suf
 
 static int set_limits(int fd, const struct spec_limits *limits, unsigned int available)
 {
-	int ret = file_write_control(fd, "cgroup.max.depth", "1")
-			  ?: file_write_control(fd, "cgroup.max.descendants", LEAVES_MAX);
+	int ret = 0;
 
-	if (!ret && limits->memory) {
+	if (limits->memory) {
 		ret = set_number(fd, "memory.max", limits->memory, "");
 		/* Absent where the kernel does not account swap. */
 		file_write_control(fd, "memory.swap.max", "0");
@@ -299,45 +298,53 @@ static int set_limits(int fd, const struct spec_limits *limits, unsigned int ava
 	return ret;
 }
 
-static int fill_box(int fd, unsigned int available, const struct spec_limits *limits, uid_t uid,
-		    struct cgroup_box *box)
+static int fill_box(int fd, unsigned int wanted, struct cgroup_box *box)
 {
-	available = enable_controllers(fd, available & ~(limits->cpu_millis ? 0 : HOST_LIMIT_CPU));
+	box->controllers = enable_controllers(fd, wanted);
 	box->worker_fd = make_child(fd, "worker", FOLDER_MODE, &box->worker_id);
 	box->jobs_fd = make_child(fd, "jobs", 0755, &box->jobs_id);
 	if (box->worker_fd < 0 || box->jobs_fd < 0)
 		return box->worker_fd < 0 ? box->worker_fd : box->jobs_fd;
 	/* Each command's leaf then has its own peak and its own count of OOM kills. */
-	enable_controllers(box->jobs_fd, available & HOST_LIMIT_MEMORY);
-	/* Starting a process in a leaf takes write access to it and to the common ancestor. */
-	if (fchownat(fd, "cgroup.procs", uid, -1, 0) < 0 || fchown(box->jobs_fd, uid, -1) < 0 ||
-	    fchownat(box->jobs_fd, "cgroup.freeze", uid, -1, 0) < 0)
-		return -errno;
-	return set_limits(box->jobs_fd, limits, available);
+	enable_controllers(box->jobs_fd, box->controllers & HOST_LIMIT_MEMORY);
+	return file_write_control(box->jobs_fd, "cgroup.max.depth", "1")
+		       ?: file_write_control(box->jobs_fd, "cgroup.max.descendants", LEAVES_MAX);
 }
 
-int cgroup_box_make(struct cgroup_tree *tree, const char *name, const struct spec_limits *limits,
-		    uid_t uid, struct cgroup_box *box, struct sbx_error *err)
+int cgroup_box_make(const struct cgroup_tree *tree, const char *name, bool limit_cpu,
+		    struct cgroup_box *box, struct sbx_error *err)
 {
 	auto_close int fd = -1;
 	uint64_t id;
 	int ret;
 
 	*box = (struct cgroup_box){ .worker_fd = -1, .jobs_fd = -1 };
-	if (tree->fd < 0 && (limits->memory || limits->cpu_millis))
-		return error_set(err, SBX_ERR_UNENFORCEABLE, "these limits need a cgroup");
 	if (tree->fd < 0)
 		return 0;
-	snprintf(box->name, sizeof(box->name), "%s", name);
-	fd = make_child(tree->fd, box->name, FOLDER_MODE, &id);
+	fd = make_child(tree->fd, name, FOLDER_MODE, &id);
+	if (fd >= 0)
+		snprintf(box->name, sizeof(box->name), "%s", name);
+	ret = fd < 0 ? fd
+		     : fill_box(fd, tree->controllers & ~(limit_cpu ? 0 : HOST_LIMIT_CPU), box);
+	return ret ? error_system(err, ret, "cannot make the sandbox's cgroup") : 0;
+}
+
+int cgroup_box_assign(const struct cgroup_box *box, const struct spec_limits *limits, uid_t uid,
+		      struct sbx_error *err)
+{
+	int fd = box->jobs_fd, ret;
+
+	if (fd < 0 && (limits->memory || limits->cpu_millis))
+		return error_set(err, SBX_ERR_UNENFORCEABLE, "these limits need a cgroup");
 	if (fd < 0)
-		box->name[0] = '\0';
-	ret = fd < 0 ? fd : fill_box(fd, tree->controllers, limits, uid, box);
-	if (!ret)
 		return 0;
-	close_fd(&fd);
-	cgroup_box_remove(tree, box);
-	return error_system(err, ret, "cannot set up the sandbox's cgroup and limits");
+	/* Starting a process in a leaf takes write access to it and to the common ancestor. */
+	if (fchownat(fd, "../cgroup.procs", uid, -1, 0) < 0 || fchown(fd, uid, -1) < 0 ||
+	    fchownat(fd, "cgroup.freeze", uid, -1, 0) < 0)
+		ret = -errno;
+	else
+		ret = set_limits(fd, limits, box->controllers);
+	return ret ? error_system(err, ret, "cannot set up the sandbox's cgroup and limits") : 0;
 }
 
 void cgroup_box_find(const struct cgroup_tree *tree, const char *name, struct cgroup_box *box)
@@ -385,4 +392,10 @@ int cgroup_box_remove(const struct cgroup_tree *tree, struct cgroup_box *box)
 	if (!ret)
 		box->name[0] = '\0';
 	return ret;
+}
+
+void cgroup_box_purge(const struct cgroup_tree *tree, struct cgroup_box *box, int timeout_ms)
+{
+	if (cgroup_box_remove(tree, box))
+		purge(tree->fd, box->name, timeout_ms);
 }

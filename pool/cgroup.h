@@ -14,6 +14,7 @@
 #include "protocol/spec.h"
 
 #define CGROUP_NAME_SIZE 32
+#define CGROUP_BOX_NAME_SIZE 24
 
 struct cgroup_tree {
 	int parent_fd;
@@ -43,16 +44,21 @@ void cgroup_tree_close(struct cgroup_tree *tree);
 void cgroup_random_name(char *name, size_t size, const char *prefix);
 
 struct cgroup_box {
-	char name[24]; /* empty if there is none */
+	char name[CGROUP_BOX_NAME_SIZE]; /* empty if there is none */
+	unsigned int controllers;
 	int worker_fd;
 	int jobs_fd;
 	uint64_t worker_id;
 	uint64_t jobs_id;
 };
 
-/* Makes one sandbox's cgroups, and lets UID start, freeze, kill and remove leaves below `jobs`. */
-int cgroup_box_make(struct cgroup_tree *tree, const char *name, const struct spec_limits *limits,
-		    uid_t uid, struct cgroup_box *box, struct sbx_error *err);
+/* Makes one sandbox's cgroups, if the agent has any. After a failure, BOX is still to be removed.
+ */
+int cgroup_box_make(const struct cgroup_tree *tree, const char *name, bool limit_cpu,
+		    struct cgroup_box *box, struct sbx_error *err);
+/* Sets its limits, and lets UID start, freeze, kill and remove leaves below `jobs`. */
+int cgroup_box_assign(const struct cgroup_box *box, const struct spec_limits *limits, uid_t uid,
+		      struct sbx_error *err);
 /* Finds a sandbox of an earlier agent. BOX stays empty if it is gone. */
 void cgroup_box_find(const struct cgroup_tree *tree, const char *name, struct cgroup_box *box);
 /* Returns the worker's cgroup, which the caller closes, or -errno. */
@@ -60,5 +66,7 @@ int cgroup_box_open_worker(const struct cgroup_tree *tree, const struct cgroup_b
 void cgroup_box_kill(const struct cgroup_tree *tree, const struct cgroup_box *box);
 /* -EBUSY while processes remain. */
 int cgroup_box_remove(const struct cgroup_tree *tree, struct cgroup_box *box);
+/* Kills them, and waits to remove it. */
+void cgroup_box_purge(const struct cgroup_tree *tree, struct cgroup_box *box, int timeout_ms);
 
 #endif

@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 
 #include "base/system.h"
+#include "pool/reserve.h"
 #include "pool/sidecar.h"
 
 /* A cgroup can stay busy for a moment after its last process was reaped. */
@@ -48,7 +49,10 @@ static int accept_mounts(struct member *member, struct message *message, struct 
 	member->mounts_fd = take_fd(&message->fds[0]);
 	member->mounted = true;
 	channel_guard(member->control, member->guard);
-	return enforcer->ops->bind(enforcer, &member->confinement, devices, err);
+	ret = enforcer->ops->bind(enforcer, &member->confinement, devices, err);
+	/* The worker needs a while yet, and no longer takes the kernel's lock on mounts. */
+	reserve_refill(member->context->site);
+	return ret;
 }
 
 static void become_idle(struct member *member)
@@ -187,42 +191,35 @@ static int write_entry(struct member *member)
 }
 
 /* Without an entry, as on a full disk, a worker still serves runs. */
-static int launch(struct member *member, struct sbx_error *err)
+static int launch(struct member *member, struct blank *blank, struct sbx_error *err)
 {
 	const struct identity *identity = &member->pedigree->identity;
-	const struct member_context *context = member->context;
-	struct enforcer *enforcer = context->enforcer;
-	struct site *site = context->site;
-	auto_close int door =
-		site->roster_fd < 0 ? -ENOENT : roster_make_door(site->roster_fd, member->name);
-	struct spawned spawned;
-	int ret = cgroup_box_make(&site->cgroups, member->name, &member->spec->header->limits,
-				  identity->uid, &member->box, err);
+	struct enforcer *enforcer = member->context->enforcer;
+	int roster_fd = member->context->site->roster_fd;
+	auto_close int door = roster_fd < 0 ? -ENOENT : roster_make_door(roster_fd, member->name);
+	int ret = cgroup_box_assign(&blank->box, &member->spec->header->limits, identity->uid, err);
 
+	member->confinement.worker_id = blank->box.worker_id;
+	member->confinement.jobs_id = blank->box.jobs_id;
+	ret = ret ?: enforcer->ops->prepare(enforcer, &member->confinement, member->spec, err);
+	ret = ret ?: spawn_order(blank, identity, member->spec, door, err);
 	if (ret)
 		return ret;
-	member->confinement.worker_id = member->box.worker_id;
-	member->confinement.jobs_id = member->box.jobs_id;
-	ret = enforcer->ops->prepare(enforcer, &member->confinement, member->spec, err)
-		      ?: spawn_worker(site, identity, member->spec, &member->box, door, &spawned,
-				      err);
-	if (ret)
-		return ret;
-	close_fd(&member->box.worker_fd);
-	close_fd(&member->box.jobs_fd);
-	member->pid = spawned.pid;
-	member->pidfd = spawned.pidfd;
+	member->pid = blank->pid;
+	member->pidfd = blank->pidfd;
 	member->started_us = clock_now_us();
 	member->entry_fd = door < 0 ? door : write_entry(member);
-	if (watch(member, spawned.control_fd))
-		return 0;
-	pidfd_send_signal(member->pidfd, SIGKILL, NULL, 0);
-	waitpid(member->pid, NULL, 0);
-	return error_memory(err);
+	if (!watch(member, take_fd(&blank->control_fd))) {
+		member->pidfd = -1;
+		return error_memory(err);
+	}
+	close_fd(&blank->box.jobs_fd);
+	member->box = blank->box;
+	return 0;
 }
 
 static struct member *member_new(const struct member_context *context,
-				 const struct pedigree *pedigree)
+				 const struct pedigree *pedigree, const char *name)
 {
 	auto_free struct member *member = malloc(sizeof(*member));
 
@@ -231,6 +228,7 @@ static struct member *member_new(const struct member_context *context,
 	*member =
 		(struct member){ context,     pedigree,	      &pedigree->spec, .entry_fd = -ENOENT,
 				 .pidfd = -1, .mounts_fd = -1 };
+	snprintf(member->name, sizeof(member->name), "%s", name);
 	member->guard = context->guard_for(context->owner, pedigree->identity.uid);
 	member->deadline = member->guard ? evtimer_new(context->loop, on_deadline, member) : NULL;
 	return member->deadline ? take_ptr(&member) : NULL;
@@ -239,16 +237,18 @@ static struct member *member_new(const struct member_context *context,
 int member_start(const struct member_context *context, const struct pedigree *pedigree,
 		 uint64_t timeout_ms, struct member **out, struct sbx_error *err)
 {
-	struct member *member = member_new(context, pedigree);
-	int ret;
+	struct member *member = NULL;
+	struct blank blank;
+	int ret = reserve_take(context->site, &pedigree->spec, &blank, err);
 
-	if (!member)
-		return error_memory(err);
-	cgroup_random_name(member->name, sizeof(member->name), "");
-	ret = launch(member, err);
+	if (ret)
+		return ret;
+	member = member_new(context, pedigree, blank.name);
+	ret = member ? launch(member, &blank, err) : error_memory(err);
 	if (ret) {
-		cgroup_box_remove(&context->site->cgroups, &member->box);
-		member_free(member);
+		spawn_discard(context->site, &blank);
+		if (member)
+			member_free(member);
 		return ret;
 	}
 	set_deadline(member, timeout_ms);
@@ -259,13 +259,12 @@ int member_start(const struct member_context *context, const struct pedigree *pe
 struct member *member_adopt(const struct member_context *context, const struct pedigree *pedigree,
 			    const struct roster_entry *entry, bool *alive)
 {
-	struct member *member = member_new(context, pedigree);
+	struct member *member = member_new(context, pedigree, entry->name);
 	struct enforcer *enforcer = context->enforcer;
 	int roster_fd = context->site->roster_fd;
 
 	if (!member)
 		return NULL;
-	snprintf(member->name, sizeof(member->name), "%s", entry->name);
 	member->state = MEMBER_LEASED;
 	member->mounted = member->stale = true;
 	member->tenancy = entry->tenancy;
@@ -400,6 +399,8 @@ void member_free(struct member *member)
 	enforcer->ops->forget(enforcer, &member->confinement);
 	if (member->context->site->roster_fd >= 0)
 		roster_remove(member->context->site->roster_fd, member->name);
+	if (!member->mounted)
+		reserve_refill(member->context->site);
 	member_leave(member);
 }
 

@@ -5,7 +5,7 @@
 
 #include "enforcer/enforcer.h"
 #include "pool/roster.h"
-#include "pool/spawn.h"
+#include "pool/site.h"
 #include "protocol/channel.h"
 
 enum member_state {

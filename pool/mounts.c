@@ -3,13 +3,13 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 
 #include "base/mountinfo.h"
 #include "base/system.h"
-#include "enforcer/floor.h"
 
 #define SEALED (MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID)
 #define EMPTY_FOLDERS_MAX 256
@@ -19,10 +19,12 @@
 
 /* Nothing here is freed: the process goes on to exec or to exit. */
 struct build {
-	const struct mounts_request *request;
+	struct mounts_stock *stock;
+	const struct mounts_setting *setting;
+	const struct spec *spec;
+	int overlay_fd;
 	dev_t *devices;
 	int *sources; /* by step: the host's tree, cloned before anything covered it */
-	int device_sources[FLOOR_DEVICE_COUNT];
 	int mask_home;
 	struct {
 		int fd;
@@ -99,7 +101,7 @@ static dev_t device_of(int fd)
 
 static uint64_t show_attributes(const struct build *build, const struct step *step)
 {
-	uint64_t attributes = build->request->sealed ? SEALED : 0;
+	uint64_t attributes = build->setting->sealed ? SEALED : 0;
 
 	if (step->flags & SHOW_WRITABLE)
 		attributes &= ~MOUNT_ATTR_RDONLY;
@@ -116,19 +118,19 @@ static bool is_root_step(const struct step *step)
 /* First, so that the steps below the workspace show and cover the view, not the folder itself. */
 static int place_overlay(struct build *build, struct sbx_error *err)
 {
-	const struct step *step = spec_find_step(build->request->spec, STEP_OVERLAY);
+	const struct step *step = spec_find_step(build->spec, STEP_OVERLAY);
 	auto_close int target = step ? step_open(step, err) : -1;
 	int ret;
 
 	if (target < 0)
 		return step ? target : 0;
-	ret = attach(build->request->overlay_fd, target);
+	ret = attach(build->overlay_fd, target);
 	return ret ? error_system(err, ret, "cannot mount an overlay on %s", step->path) : 0;
 }
 
 static int clone_sources(struct build *build, struct sbx_error *err)
 {
-	const struct spec *spec = build->request->spec;
+	const struct spec *spec = build->spec;
 	size_t index = 0;
 
 	build->sources = calloc(spec->header->steps_size / sizeof(struct step) + 1, sizeof(int));
@@ -150,26 +152,23 @@ static int clone_sources(struct build *build, struct sbx_error *err)
 			return error_system(err, build->sources[index], "cannot bind %s",
 					    step->path);
 	}
-	for (size_t i = 0; build->request->sealed && i < FLOOR_DEVICE_COUNT; i++)
-		build->device_sources[i] =
-			clone_tree(AT_FDCWD, floor_devices[i], MOUNT_ATTR_RDONLY);
 	return 0;
 }
 
 static int seal_host(struct build *build, struct sbx_error *err)
 {
-	const struct step *first = spec_next_step(build->request->spec, NULL);
+	const struct step *first = spec_next_step(build->spec, NULL);
 	auto_close int root = open_exact(AT_FDCWD, "/");
 	int ret;
 
-	if (!build->request->sealed)
+	if (!build->setting->sealed)
 		return 0;
 	ret = set_attributes(
 		root, first && is_root_step(first) ? show_attributes(build, first) : SEALED, true);
 	return ret ? error_system(err, ret, "cannot make the host's files read-only") : 0;
 }
 
-static int make_private_fs(const struct build *build, enum sbx_private_fs fs)
+static int make_private_fs(const struct mounts_setting *setting, enum sbx_private_fs fs)
 {
 	static const char *const temporary[] = { "uid", "0", "gid", "0", "mode", "1777", NULL };
 	static const char *const terminals[] = { "ptmxmode", "0666", "mode", "0600",
@@ -180,14 +179,13 @@ static int make_private_fs(const struct build *build, enum sbx_private_fs fs)
 	switch (fs) {
 	case SBX_FS_PROC:
 		/* Landlock cannot tell /proc/PID from /proc/sys. */
-		return make_fs("proc", none,
-			       inert | (build->request->sealed ? MOUNT_ATTR_RDONLY : 0));
+		return make_fs("proc", none, inert | (setting->sealed ? MOUNT_ATTR_RDONLY : 0));
 	case SBX_FS_PTS:
 		return make_fs("devpts", terminals, MOUNT_ATTR_NOEXEC);
 	case SBX_FS_MQUEUE:
 		return make_fs("mqueue", none, inert);
 	default:
-		return make_fs("tmpfs", temporary + (build->request->root_owned ? 0 : 4),
+		return make_fs("tmpfs", temporary + (setting->root_owned ? 0 : 4),
 			       MOUNT_ATTR_NODEV);
 	}
 }
@@ -244,7 +242,8 @@ static int mount_private(struct build *build, enum sbx_private_fs fs, struct sbx
 	if (fs != SBX_FS_PROC && fs != SBX_FS_TMP &&
 	    (target < 0 ? !unless_unreachable(target) : !is_folder(target)))
 		return 0;
-	tree = make_private_fs(build, fs);
+	tree = build->stock->private[fs] < 0 ? make_private_fs(build->setting, fs)
+					     : take_fd(&build->stock->private[fs]);
 	ret = attach(tree, target);
 	if (ret)
 		return error_system(err, ret, "cannot mount a private %s", floor_folders[fs]);
@@ -308,7 +307,7 @@ static int empty(struct build *build, const struct step *step)
 
 static int run_steps(struct build *build, struct sbx_error *err)
 {
-	const struct spec *spec = build->request->spec;
+	const struct spec *spec = build->spec;
 	size_t index = 0;
 
 	for (const struct step *step = NULL; (step = spec_next_step(spec, step)); index++) {
@@ -333,11 +332,11 @@ static int run_steps(struct build *build, struct sbx_error *err)
 
 static int show_devices(struct build *build, struct sbx_error *err)
 {
-	for (size_t i = 0; build->request->sealed && i < FLOOR_DEVICE_COUNT; i++) {
+	for (size_t i = 0; build->setting->sealed && i < FLOOR_DEVICE_COUNT; i++) {
 		/* A bound /dev/ptmx would not find the pts folder beside it. */
 		bool ptmx = !strcmp(floor_devices[i], "/dev/ptmx");
 		auto_close int tree =
-			ptmx ? clone_tree(AT_FDCWD, "/dev/pts/ptmx", 0) : build->device_sources[i];
+			ptmx ? clone_tree(AT_FDCWD, "/dev/pts/ptmx", 0) : build->stock->devices[i];
 		int ret = show(build, tree, floor_devices[i]);
 
 		if (ret && ret != -ENOENT)
@@ -384,31 +383,31 @@ static int pin_ancestors(const char *path)
 /* Otherwise a command could move the agent's files away, and put its own in their place. */
 static int pin_agent(struct build *build, struct sbx_error *err)
 {
-	int ret = pin_ancestors(build->request->agent_state)
-			  ?: pin_ancestors(build->request->agent_socket);
+	int ret = pin_ancestors(build->setting->agent_state)
+			  ?: pin_ancestors(build->setting->agent_socket);
 
 	return ret ? error_system(err, ret, "cannot protect the agent's folders") : 0;
 }
 
 static int protect_agent(struct build *build, struct sbx_error *err)
 {
-	const struct mounts_request *request = build->request;
-	int ret = request->sealed ? 0 : hold("/proc/1");
+	const struct mounts_setting *setting = build->setting;
+	int ret = setting->sealed ? 0 : hold("/proc/1");
 
-	if (!ret && request->agent_socket)
-		ret = unless_unreachable(hold(request->agent_socket));
-	if (!ret && request->agent_state)
-		ret = unless_unreachable(hide(build, request->agent_state));
+	if (!ret && setting->agent_socket)
+		ret = unless_unreachable(hold(setting->agent_socket));
+	if (!ret && setting->agent_state)
+		ret = unless_unreachable(hide(build, setting->agent_state));
 	return ret ? error_system(err, ret, "cannot protect the agent's files") : 0;
 }
 
-/* Catches kernel file systems inside a tree that a step made writable. */
+/* They then stay read-only inside a tree that a step makes writable. */
 static int seal_kernel_fs(const struct mount_line *line, void *context)
 {
 	auto_close int fd = -1;
 	struct statx found;
 
-	if (line->readonly || !floor_is_kernel_fs(line->type))
+	if (line->readonly || !floor_is_kernel_fs(line->type) || !strcmp(line->point, "/proc"))
 		return 0;
 	fd = open_exact(AT_FDCWD, line->point);
 	if (fd < 0)
@@ -418,9 +417,18 @@ static int seal_kernel_fs(const struct mount_line *line, void *context)
 	return found.stx_mnt_id == line->id ? set_attributes(fd, MOUNT_ATTR_RDONLY, false) : 0;
 }
 
+/* Later than the others, since making an overlay writes there. */
+static int seal_proc(struct build *build, struct sbx_error *err)
+{
+	auto_close int fd = build->setting->sealed ? open_exact(AT_FDCWD, "/proc") : -ENOENT;
+	int ret = fd < 0 ? unless_unreachable(fd) : set_attributes(fd, MOUNT_ATTR_RDONLY, false);
+
+	return ret ? error_system(err, ret, "cannot seal the host's /proc") : 0;
+}
+
 static int finish(struct build *build, struct sbx_error *err)
 {
-	const struct spec *spec = build->request->spec;
+	const struct spec *spec = build->spec;
 	size_t index = 0;
 	int ret = 0;
 
@@ -437,27 +445,40 @@ static int finish(struct build *build, struct sbx_error *err)
 	if (!ret && (unlinkat(build->mask_home, MASK_FILE, 0) < 0 ||
 		     unlinkat(build->mask_home, MASK_FOLDER, AT_REMOVEDIR) < 0))
 		ret = -errno;
-	if (!ret && build->request->sealed)
-		ret = mountinfo_visit(seal_kernel_fs, NULL);
 	return ret ? error_system(err, ret, "cannot seal the sandbox's mounts") : 0;
 }
 
-int mounts_build(const struct mounts_request *request, dev_t devices[SBX_FS_COUNT],
-		 struct sbx_error *err)
+int mounts_prepare(const struct mounts_setting *setting, struct mounts_stock *stock,
+		   struct sbx_error *err)
+{
+	int ret;
+
+	/* From here on, the host's mounts still arrive, but none made here reaches the host. */
+	if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
+		return error_system(err, errno, "cannot separate the sandbox's mounts");
+	*stock = (struct mounts_stock){ *setting, true };
+	/* The node that makes terminals belongs to whoever mounts it, so that one has to wait. */
+	for (int fs = 0; fs < SBX_FS_COUNT; fs++)
+		stock->private[fs] = fs == SBX_FS_PTS ? -ENOENT : make_private_fs(setting, fs);
+	for (size_t i = 0; setting->sealed && i < FLOOR_DEVICE_COUNT; i++)
+		stock->devices[i] = clone_tree(AT_FDCWD, floor_devices[i], MOUNT_ATTR_RDONLY);
+	ret = setting->sealed ? mountinfo_visit(seal_kernel_fs, NULL) : 0;
+	return ret ? error_system(err, ret, "cannot seal the kernel's file systems") : 0;
+}
+
+int mounts_build(struct mounts_stock *stock, const struct spec *spec, int overlay_fd,
+		 dev_t devices[SBX_FS_COUNT], struct sbx_error *err)
 {
 	static int (*const stages[])(struct build *, struct sbx_error *) = {
-		place_overlay, pin_agent, clone_sources,	   seal_host,
-		make_masks,    run_steps, mount_remaining_private, show_devices,
-		protect_agent, finish,
+		seal_proc,    place_overlay, pin_agent, clone_sources,
+		seal_host,    make_masks,    run_steps, mount_remaining_private,
+		show_devices, protect_agent, finish,
 	};
-	struct build build = { .request = request, .devices = devices };
+	struct build build = { stock, &stock->setting, spec, overlay_fd, devices };
 	int ret = 0;
 
-	if (getpid() != 1)
+	if (getpid() != 1 || !stock->separate)
 		return error_set(err, SBX_ERR_INTERNAL, "refusing to mount outside a new sandbox");
-	/* From here on, the host's mounts still arrive, but none made here reaches the host. */
-	if (mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
-		return error_system(err, errno, "cannot separate the sandbox's mounts");
 	for (size_t i = 0; !ret && i < ARRAY_SIZE(stages); i++)
 		ret = stages[i](&build, err);
 	return ret;

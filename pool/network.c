@@ -81,15 +81,10 @@ static int open_gateway(struct gateway *gateway)
 	return gateway->resolver_fd < 0 ? gateway->resolver_fd : 0;
 }
 
-int network_build(const struct spec *spec, struct gateway *gateway, struct sbx_error *err)
+int network_open_gateway(const struct spec *spec, struct gateway *gateway, struct sbx_error *err)
 {
-	int ret = network_start_loopback();
+	int ret = open_gateway(gateway);
 
-	if (ret)
-		return error_system(err, ret, "cannot start the sandbox's loopback");
-	if (!(spec->header->flags & SPEC_PROXY))
-		return 0;
-	ret = open_gateway(gateway);
 	if (ret)
 		return error_system(err, ret, "cannot open the sandbox's network to the proxy");
 	ret = divert_connections(spec, LISTENER_PORT);

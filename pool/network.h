@@ -10,13 +10,8 @@ struct gateway {
 	int resolver_fd;
 };
 
-/*
- * Sets up a new network namespace, in which the caller has CAP_NET_ADMIN. GATEWAY stays as it is
- * unless the spec has a proxy.
- */
-int network_build(const struct spec *spec, struct gateway *gateway, struct sbx_error *err);
-
-/* The slow part of that, which may be done ahead of time. */
+/* Both set up a new network namespace, in which the caller has CAP_NET_ADMIN. */
 int network_start_loopback(void);
+int network_open_gateway(const struct spec *spec, struct gateway *gateway, struct sbx_error *err);
 
 #endif

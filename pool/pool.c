@@ -6,6 +6,7 @@
 #include <utlist.h>
 
 #include "base/system.h"
+#include "pool/reserve.h"
 #include "pool/share.h"
 
 #define START_TIMEOUT_MS 60000
@@ -151,6 +152,7 @@ static void notice_host_mounts(struct pool *pool)
 
 	if (!mounts_changed(pool->mounts_fd))
 		return;
+	reserve_renew(pool->context.site);
 	DL_FOREACH(pool->buckets, bucket) {
 		DL_FOREACH(bucket->members, member) {
 			member->stale = true;
@@ -437,7 +439,6 @@ int pool_claim(struct claim *claim, uint64_t timeout_ms, struct sbx_error *err)
 	if (!claim->deadline)
 		return error_memory(err);
 	evtimer_add(claim->deadline, &timeout);
-	reserve_note_demand(&pool->context.site->reserve, true);
 	claim->made_us = clock_now_us();
 	if (claim->warm) {
 		size_t target = min_size(claim->warm, pool->settings.max_idle);
@@ -457,7 +458,6 @@ void pool_release(struct member *member, enum release how)
 	struct bucket *bucket = member->bucket;
 	struct pool *pool = bucket->pool;
 
-	reserve_note_demand(&pool->context.site->reserve, false);
 	if (how == RELEASE_DIRTY)
 		destroy(member, &pool->counts.killed_error);
 	else if (how == RELEASE_FINAL || pool->stopping || bucket_holds_ports(bucket) ||

@@ -1,74 +1,39 @@
 // SPDX-License-Identifier: MIT
 #include "pool/reserve.h"
 
-#include <fcntl.h>
-#include <sched.h>
-#include <signal.h>
-#include <sys/wait.h>
+#include <poll.h>
 
-#include "base/cleanup.h"
-#include "base/system.h"
-#include "pool/network.h"
+#include "pool/site.h"
 
-#define BUSY_MS 50
-#define PAUSE_MS 1
-
-static int open_own_network(void *fd)
+void reserve_refill(struct site *site)
 {
-	*(int *)fd = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
-	return network_start_loopback();
+	if (site->keeps_reserve && !site->reserve.pid)
+		spawn_blank(site, 0, &site->reserve, NULL);
 }
 
-/* A child that shares the agent's descriptors does it, so the agent never leaves its own network.
- */
-static void on_refill(int fd, short what, void *context)
+void reserve_renew(struct site *site)
 {
-	char stack[16384] __attribute__((aligned(16)));
-	struct reserve *reserve = context;
-	sigset_t all, before;
-	pid_t pid;
-
-	sigfillset(&all);
-	sigprocmask(SIG_SETMASK, &all, &before);
-	pid = clone(open_own_network, stack + sizeof(stack),
-		    CLONE_VM | CLONE_VFORK | CLONE_FILES | CLONE_NEWNET, &reserve->network_fd);
-	if (pid > 0)
-		waitpid(pid, NULL, __WALL);
-	sigprocmask(SIG_SETMASK, &before, NULL);
+	spawn_discard(site, &site->reserve);
+	reserve_refill(site);
 }
 
-static void refill_after(struct reserve *reserve, uint64_t ms)
+/* A blank says nothing before its order, unless it has failed or was killed. */
+static bool has_failed(const struct blank *blank)
 {
-	const struct timeval pause = clock_interval(ms);
-
-	if (reserve->refill && reserve->network_fd < 0)
-		evtimer_add(reserve->refill, &pause);
+	return TEMP_FAILURE_RETRY(poll(&(struct pollfd){ blank->control_fd, POLLIN }, 1, 0));
 }
 
-void reserve_open(struct reserve *reserve, struct event_base *loop)
+int reserve_take(struct site *site, const struct spec *spec, struct blank *out,
+		 struct sbx_error *err)
 {
-	*reserve = (struct reserve){ evtimer_new(loop, on_refill, reserve), -1 };
-	if (reserve->refill)
-		on_refill(-1, 0, reserve);
-}
+	unsigned int kind = (spec->header->flags & SPEC_HOST_NET ? BLANK_HOST_NETWORK : 0) |
+			    (spec->header->limits.cpu_millis ? BLANK_CPU_LIMIT : 0);
 
-void reserve_close(struct reserve *reserve)
-{
-	if (!reserve->refill)
-		return;
-	event_free(take_ptr(&reserve->refill));
-	close_fd(&reserve->network_fd);
-}
-
-int reserve_take(struct reserve *reserve)
-{
-	int fd = reserve->refill ? take_fd(&reserve->network_fd) : -1;
-
-	refill_after(reserve, BUSY_MS);
-	return fd;
-}
-
-void reserve_note_demand(struct reserve *reserve, bool busy)
-{
-	refill_after(reserve, busy ? BUSY_MS : PAUSE_MS);
+	if (site->reserve.pid && has_failed(&site->reserve))
+		spawn_discard(site, &site->reserve);
+	if (kind || !site->reserve.pid)
+		return spawn_blank(site, kind, out, err);
+	*out = site->reserve;
+	site->reserve.pid = 0;
+	return 0;
 }

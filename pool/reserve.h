@@ -1,25 +1,16 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * A network namespace that is made ahead of time: that is the slowest step of a cold start, and the
- * same for every policy. No process has been in it, and it goes to one sandbox only.
- */
+/* One blank that is made ahead of time, which spares a cold start a third of its work. */
 #ifndef SBX_POOL_RESERVE_H
 #define SBX_POOL_RESERVE_H
 
-#include <event2/event.h>
-#include <stdbool.h>
+#include "pool/spawn.h"
 
-struct reserve {
-	struct event *refill; /* NULL if none is kept */
-	int network_fd;
-};
-
-/* It takes CAP_SYS_ADMIN. After a failure, here or later, a sandbox makes its own. */
-void reserve_open(struct reserve *reserve, struct event_base *loop);
-void reserve_close(struct reserve *reserve);
-/* Returns the namespace, which the caller closes, or -1. */
-int reserve_take(struct reserve *reserve);
-/* Making the next one holds the agent up, so it is put off while clients are BUSY. */
-void reserve_note_demand(struct reserve *reserve, bool busy);
+/* Makes one, if the site keeps one and has none. After a failure, each start makes its own. */
+void reserve_refill(struct site *site);
+/* Replaces it, since it has a copy of the host's mounts. */
+void reserve_renew(struct site *site);
+/* Gives a blank that suits SPEC: the reserve, or else a new one. */
+int reserve_take(struct site *site, const struct spec *spec, struct blank *out,
+		 struct sbx_error *err);
 
 #endif

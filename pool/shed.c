@@ -13,13 +13,15 @@
 
 int shed_descriptors(int *fds, int count)
 {
-	int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
-	int moved[SHED_FDS_MAX];
+	int moved[SHED_FDS_MAX], null_fd = -1;
 
 	for (int fd = 0; fd < count; fd++) {
+		if (fds[fd] < 0 && null_fd < 0 &&
+		    (null_fd = open("/dev/null", O_RDWR | O_CLOEXEC)) < 0)
+			return -errno;
 		moved[fd] = fcntl(fds[fd] < 0 ? null_fd : fds[fd], F_DUPFD, count);
 		if (moved[fd] < 0)
-			return null_fd < 0 ? -EMFILE : -errno;
+			return -errno;
 	}
 	for (int fd = 0; fd < count; fd++) {
 		if (dup3(moved[fd], fd, fd == count - 1 ? O_CLOEXEC : 0) < 0)
@@ -74,5 +76,5 @@ int shed_bounding_set(const cap_value_t *kept, int count)
 		if (!(spared >> capability & 1) && cap_get_bound(capability) &&
 		    prctl(PR_CAPBSET_DROP, capability))
 			return -errno;
-	return shed_capabilities(kept, count);
+	return 0;
 }

@@ -18,7 +18,7 @@ int shed_keyring(void);
 /* Keeps the permitted capabilities. */
 int shed_identity(const struct identity *identity);
 int shed_capabilities(const cap_value_t *kept, int count);
-/* Takes all but KEPT from the bounding set too, so that no program gets them back. */
+/* Takes all but KEPT from the bounding set, so that no program gets them back. */
 int shed_bounding_set(const cap_value_t *kept, int count);
 
 #endif

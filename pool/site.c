@@ -57,7 +57,7 @@ int site_open(struct site *site, struct sbx_error *err)
 
 void site_close(struct site *site)
 {
-	reserve_close(&site->reserve);
+	spawn_discard(site, &site->reserve);
 	cgroup_tree_close(&site->cgroups);
 	for (enum program program = 0; program < PROGRAM_COUNT; program++)
 		close_fd(&site->programs[program]);

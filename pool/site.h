@@ -5,8 +5,7 @@
 
 #include <sys/resource.h>
 
-#include "pool/cgroup.h"
-#include "pool/reserve.h"
+#include "pool/spawn.h"
 
 enum program {
 	PROGRAM_WORKER,
@@ -17,7 +16,8 @@ enum program {
 
 struct site {
 	struct cgroup_tree cgroups;
-	struct reserve reserve;
+	bool keeps_reserve;
+	struct blank reserve;
 	struct host host;
 	bool user_namespace; /* the agent lacks the capabilities to do without */
 	/* Held open, so that an upgrade cannot mix versions. Only the worker's is never -1. */

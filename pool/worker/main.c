@@ -220,10 +220,13 @@ static int start(struct worker *worker, char **argv, struct sbx_error *err)
 	for (int i = 0; i < WORKER_TEMPORARY_COUNT; i++)
 		devices[i] = strtoull(argv[2 + i], NULL, 10);
 	leaves_init(&worker->leaves, WORKER_FD_JOBS);
-	leaves_tidy(&worker->leaves);
 	ret = baseline_take(&worker->baseline, devices, worker->spec.header->flags, err);
 	ret = ret ?: confine(worker, strtoul(argv[1], NULL, 10), err);
-	return ret ?: start_loop(worker, err);
+	ret = ret ?: start_loop(worker, err);
+	/* While the news of its start goes round. */
+	if (!ret)
+		leaves_tidy(&worker->leaves);
+	return ret;
 }
 
 static int serve(struct worker *worker)

@@ -14,6 +14,7 @@
 #include "agent/succession.h"
 #include "agent/visitor.h"
 #include "base/system.h"
+#include "pool/reserve.h"
 #include "pool/shed.h"
 
 static void commit_denials(void *agent)
@@ -131,7 +132,7 @@ static int shed_privileges(const struct agent *agent, struct sbx_error *err)
 	for (size_t i = 0; i < ARRAY_SIZE(needed); i++)
 		if (cap_get_bound(needed[i]) > 0)
 			kept[count++] = needed[i];
-	ret = shed_bounding_set(kept, count);
+	ret = shed_bounding_set(kept, count) ?: shed_capabilities(kept, count);
 	return ret ? error_system(err, ret, "cannot drop the agent's spare capabilities") : 0;
 }
 
@@ -149,8 +150,7 @@ static int open_pool(struct agent *agent, struct sbx_error *err)
 
 	if (agent->private)
 		agent->config.pool.min_warm = 0;
-	else if (!agent->site.user_namespace)
-		reserve_open(&agent->site.reserve, agent->loop);
+	agent->site.keeps_reserve = !agent->private;
 	return pool_init(&agent->pool, &context, &agent->config.pool, &handlers, agent, err);
 }
 
@@ -197,6 +197,7 @@ int agent_start(struct agent *agent, int client_fd, struct sbx_error *err)
 	succession_adopt(agent);
 	if (agent->private)
 		return peer_adopt_first(agent, client_fd, err);
+	reserve_refill(&agent->site);
 	return listener_serve(&agent->listener, agent->loop, accept_peer, agent, err);
 }
 

@@ -39,15 +39,11 @@ int admit(int fd, bool any_user, struct identity *identity, struct sbx_error *er
 	return identity_copy(identity, &(struct identity){ machine.caller, group, &group, 1 });
 }
 
-void reserve_open(struct reserve *reserve, struct event_base *loop)
+void reserve_refill(struct site *site)
 {
 }
 
-void reserve_close(struct reserve *reserve)
-{
-}
-
-void reserve_note_demand(struct reserve *reserve, bool busy)
+void reserve_renew(struct site *site)
 {
 }
 
@@ -69,11 +65,6 @@ bool cgroup_tree_purge(const struct cgroup_tree *tree,
 	return true;
 }
 
-void cgroup_random_name(char *name, size_t size, const char *prefix)
-{
-	snprintf(name, size, "%s%" PRIu64, prefix, machine.boxes);
-}
-
 void cgroup_box_find(const struct cgroup_tree *tree, const char *name, struct cgroup_box *box)
 {
 }
@@ -82,10 +73,9 @@ void cgroup_tree_close(struct cgroup_tree *tree)
 {
 }
 
-int cgroup_box_make(struct cgroup_tree *tree, const char *name, const struct spec_limits *limits,
-		    uid_t uid, struct cgroup_box *box, struct sbx_error *err)
+int cgroup_box_assign(const struct cgroup_box *box, const struct spec_limits *limits, uid_t uid,
+		      struct sbx_error *err)
 {
-	*box = (struct cgroup_box){ .worker_fd = -1, .jobs_fd = -1, .jobs_id = ++machine.boxes };
 	return 0;
 }
 
@@ -94,6 +84,11 @@ void cgroup_box_kill(const struct cgroup_tree *tree, const struct cgroup_box *bo
 }
 
 int cgroup_box_remove(const struct cgroup_tree *tree, struct cgroup_box *box)
+{
+	return 0;
+}
+
+int shed_capabilities(const cap_value_t *kept, int count)
 {
 	return 0;
 }

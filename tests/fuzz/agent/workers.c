@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: MIT
 /* Workers without processes. An eventfd stands for each one's pidfd. */
+#include <inttypes.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "../dialogue/outside.h"
 #include "machine.h"
+#include "pool/reserve.h"
 #include "pool/sidecar.h"
 
 #define WORKERS_MAX 16
@@ -29,8 +31,7 @@ static void check_spec(const struct spec *spec)
 	require(spec->profile + strlen(spec->profile) < end);
 }
 
-int spawn_worker(struct site *site, const struct identity *identity, const struct spec *spec,
-		 const struct cgroup_box *box, int door_fd, struct spawned *out,
+int reserve_take(struct site *site, const struct spec *spec, struct blank *out,
 		 struct sbx_error *err)
 {
 	struct worker *worker = workers;
@@ -43,8 +44,28 @@ int spawn_worker(struct site *site, const struct identity *identity, const struc
 		return error_system(err, EAGAIN, "cannot start a worker");
 	require(!socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends));
 	*worker = (struct worker){ .control.fd = ends[0], .exists = true };
-	*out = (struct spawned){ .pid = INT_MAX, .pidfd = eventfd(0, 0), .control_fd = ends[1] };
+	*out = (struct blank){
+		.pid = INT_MAX,
+		.pidfd = eventfd(0, 0),
+		.control_fd = ends[1],
+		.box = { .worker_fd = -1, .jobs_fd = -1, .jobs_id = ++machine.boxes }
+	};
+	snprintf(out->name, sizeof(out->name), "%" PRIu64, machine.boxes);
 	return 0;
+}
+
+int spawn_order(const struct blank *blank, const struct identity *identity, const struct spec *spec,
+		int door_fd, struct sbx_error *err)
+{
+	return 0;
+}
+
+void spawn_discard(const struct site *site, struct blank *blank)
+{
+	if (!blank->pid)
+		return;
+	close_fd(&blank->pidfd);
+	close_fd(&blank->control_fd);
 }
 
 static void say_mounted(const struct worker *worker)

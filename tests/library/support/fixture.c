@@ -188,17 +188,11 @@ char *read_file(const char *path)
 size_t count_descriptors(pid_t pid)
 {
 	auto_closedir DIR *dir = file_list(AT_FDCWD, text_of("/proc/%d/fd", pid));
-	size_t count = 0, networks = 0;
-	const struct dirent *entry;
+	size_t count = 0;
 
 	assert_non_null(dir);
-	/* An agent's one spare network comes and goes. */
-	while ((entry = file_list_next(dir))) {
-		char kind[4] = "";
-
-		count += readlinkat(dirfd(dir), entry->d_name, kind, sizeof(kind)) < 0 ||
-			 memcmp(kind, "net:", sizeof(kind)) != 0 || networks++;
-	}
+	while (file_list_next(dir))
+		count++;
 	return count;
 }
 

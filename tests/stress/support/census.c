@@ -11,6 +11,7 @@
 
 #define FILE_MAX (1U << 20)
 #define CHILDREN_MAX 4096
+#define RESERVE_DESCRIPTORS 2 /* and one for its cgroup */
 
 static char cgroup[PATH_MAX];
 
@@ -118,20 +119,18 @@ static size_t count_mounts(void)
 	return count;
 }
 
-/* But for the log's files, which are opened when needed, and one spare network, which comes and
- * goes. */
+/* But for the log's files, which are opened when needed. */
 static size_t count_descriptors(void)
 {
 	auto_closedir DIR *dir = file_list(AT_FDCWD, text("/proc/%d/fd", rig.agent));
 	const struct dirent *entry;
-	size_t count = 0, networks = 0;
+	size_t count = 0;
 
 	while (dir && (entry = file_list_next(dir))) {
 		char target[PATH_MAX] = "";
 
 		count += readlinkat(dirfd(dir), entry->d_name, target, sizeof(target) - 1) > 0 &&
-			 !strstr(target, ".jsonl") &&
-			 (strncmp(target, "net:", 4) != 0 || networks++);
+			 !strstr(target, ".jsonl");
 	}
 	return count;
 }
@@ -144,6 +143,15 @@ static bool pool_is_empty(struct sbx_client *client)
 	need(sbx_pool_drain(client, NULL, &err) ?: sbx_pool_status(client, &json, &err));
 	status = json_tokener_parse(json);
 	return !field_number(status, "workers");
+}
+
+/* It has the agent's name for a moment, and is missing after a start that found no room. */
+static bool has_reserve(void)
+{
+	pid_t pid;
+
+	return list_children(rig.agent, "sbxd", &pid, 1) ||
+	       list_children(rig.agent, "sbx-blank", &pid, 1);
 }
 
 struct census census_take(void)
@@ -165,6 +173,11 @@ struct census census_take(void)
 		.descriptors = count_descriptors(),
 		.roster_files = count_matches(in_scratch("state/workers.*/*/*")),
 	};
+	if (has_reserve()) {
+		census.processes--;
+		census.cgroups -= !!agent_cgroup();
+		census.descriptors -= RESERVE_DESCRIPTORS + !!agent_cgroup();
+	}
 	if (rig.bpf)
 		census.map_entries =
 			count_keys("bindings") + count_keys("losses") + count_keys("declared");
