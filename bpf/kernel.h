@@ -51,6 +51,7 @@ struct backing_file___sbx {
 	struct path user_path;
 } __attribute__((preserve_access_index));
 
+#define READ_ONCE(field) (*(const volatile typeof(field) *)&(field))
 #define field_offset(type, field) bpf_core_field_offset(((type *)0)->field)
 
 /* Kernel addresses are kept as numbers where they have to outlive a helper call or a loop. */

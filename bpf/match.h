@@ -11,11 +11,20 @@
 /* Returns NULL if there is no arena. The verifier sees room for the largest table behind it. */
 static __always_inline const __u32 *match_table(__u32 offset)
 {
-	const struct arena *arena = arena_get();
+	const __u32 *table = (const __u32 *)arena_get();
 	__u64 index = offset;
 
-	barrier_var(index);
-	return arena && index <= SBX_TABLE_OFFSET_MAX ? arena->words + index : NULL;
+	if (!table)
+		return NULL;
+	/* The compiler would test one copy of the index, and add another. */
+	asm volatile("if %[index] <= %[most] goto +2\n"
+		     "%[table] = 0\n"
+		     "goto +2\n"
+		     "%[index] <<= 2\n"
+		     "%[table] += %[index]\n"
+		     : [table] "+r"(table), [index] "+r"(index)
+		     : [most] "i"(SBX_TABLE_OFFSET_MAX));
+	return table;
 }
 
 static __always_inline const struct sbx_table_header *match_header(const __u32 *table)

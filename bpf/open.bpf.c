@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* Opening a file: the one hook that is hot enough for a short cut. */
-#include "match.h"
+#include "trail.h"
 
 #define SHORT_PATH 256
 #define CHUNK 8
@@ -22,23 +22,6 @@ static __always_inline __u64 mount_namespace(const struct vfsmount *mnt)
 			      (const char *)mnt + (field_offset(struct mount, mnt_ns) -
 						   field_offset(struct mount, mnt)));
 	return namespace;
-}
-
-/* Whether the table alone decides, and bpf_d_path() tells the truth about the mount. */
-static __always_inline bool is_plain(const struct file *file, __u32 wanted, __u32 *device)
-{
-	const struct inode *inode = file->f_inode;
-	const struct super_block *sb = inode->i_sb;
-	__u32 type = inode->i_mode & S_IFMT;
-	__u32 magic = sb->s_magic;
-
-	*device = sb->s_dev;
-	if ((type != S_IFREG && type != S_IFDIR) || magic == PROC_SUPER_MAGIC)
-		return false;
-	if (wanted & SBX_RIGHT_WRITE && floor_is_kernel_fs(magic))
-		return false;
-	return mount_namespace(file->f_path.mnt) ==
-	       (__u64)bpf_get_current_task_btf()->nsproxy->mnt_ns;
 }
 
 /* Whole chunks need no test for the path's end. */
@@ -64,31 +47,61 @@ static __always_inline const struct sbx_verdict *match_short(const __u32 *table,
 	return match_verdict(table, state - table);
 }
 
-/* Allows the usual open with a path on the stack. It never denies: the full check does that. */
-static __noinline bool is_plainly_allowed(struct file *file)
+/* The way of kernels that cannot follow a trail. */
+static __always_inline const struct sbx_verdict *match_copy(__u32 table_offset,
+							    const struct file *file)
 {
-	__u32 wanted = open_rights(file);
-	__u64 sandbox = current_sandbox();
-	const struct sbx_binding *binding = bpf_map_lookup_elem(&bindings, &sandbox);
 	__u8 path[SHORT_PATH] __attribute__((aligned(8))) = { 0 };
-	const struct sbx_verdict *verdict;
 	const __u32 *table;
-	__u32 device;
 	__u64 last;
 
-	if (!binding || binding->flags & SBX_BINDING_WORKER || !is_plain(file, wanted, &device))
-		return false;
+	/* Elsewhere, bpf_d_path() would not tell the truth. */
+	if (mount_namespace(file->f_path.mnt) != (__u64)bpf_get_current_task_btf()->nsproxy->mnt_ns)
+		return NULL;
 	last = bpf_d_path((struct path *)&file->f_path, (char *)path, sizeof(path)) - 2;
 	barrier_var(last);
 	/* A file that was moved out from under its bind mount reads as "/", an unlinked one ends in
 	 * " (deleted)". */
 	if (!last || last >= SHORT_PATH - 1 || path[last] == ')')
+		return NULL;
+	table = match_table(table_offset);
+	return table ? match_short(table, path, last + 1) : NULL;
+}
+
+/* Allows the usual open. It never denies: the full check does that. */
+static __always_inline bool is_plainly_allowed(const struct file *file, bool by_trail)
+{
+	__u64 sandbox = current_sandbox();
+	const struct sbx_binding *binding = bpf_map_lookup_elem(&bindings, &sandbox);
+	const struct inode *inode = file->f_inode;
+	const struct super_block *sb = inode->i_sb;
+	__u32 type = inode->i_mode & S_IFMT;
+	const struct sbx_verdict *verdict;
+	__u32 magic = sb->s_magic;
+	__u32 table, wanted;
+
+	if (!binding || binding->flags & SBX_BINDING_WORKER ||
+	    (type != S_IFREG && type != S_IFDIR) || magic == PROC_SUPER_MAGIC)
 		return false;
-	table = match_table(binding->table);
-	verdict = table ? match_short(table, path, last + 1) : NULL;
-	if (!verdict || wanted & verdict->denied)
+	table = READ_ONCE(binding->table);
+	verdict = by_trail ? trail_match(table, &file->f_path) : match_copy(table, file);
+	/* Only now, or the verifier would follow the match once for each kind of open. */
+	wanted = open_rights(file);
+	if (!verdict || wanted & verdict->denied ||
+	    (wanted & SBX_RIGHT_WRITE && floor_is_kernel_fs(magic)))
 		return false;
-	return !(wanted & ~verdict->granted) || floor_grant(binding, device);
+	return !(wanted & ~verdict->granted) || floor_grant(binding, sb->s_dev);
+}
+
+/* Functions of their own, so that their stack is free again for the full check. */
+static __noinline bool is_allowed_by_trail(const struct file *file)
+{
+	return is_plainly_allowed(file, true);
+}
+
+static __noinline bool is_allowed_by_copy(const struct file *file)
+{
+	return is_plainly_allowed(file, false);
 }
 
 static __always_inline int judge_open(struct check *check, const struct file *file)
@@ -105,12 +118,19 @@ static __noinline int check_open(const struct file *file)
 	return checked(0, judge_open(check, file));
 }
 
+/* The agent loads one of these two. */
 SEC("lsm/file_open")
 int BPF_PROG(sbx_file_open, struct file *file, int ret)
 {
-	if (ret)
+	if (ret || task_is_outside() || is_allowed_by_trail(file))
 		return hook_result(ret);
-	if (task_is_outside() || is_plainly_allowed(file))
-		return 0;
+	return hook_result(check_open(file));
+}
+
+SEC("lsm/file_open")
+int BPF_PROG(sbx_file_open_copy, struct file *file, int ret)
+{
+	if (ret || task_is_outside() || is_allowed_by_copy(file))
+		return hook_result(ret);
 	return hook_result(check_open(file));
 }

@@ -13,7 +13,7 @@
 #define UNREACHABLE "path: outside the sandbox's root"
 
 static const char policy[] = "{'fs': {'read': [" PROBE_READS "], 'write': ['$WORKSPACE'],"
-			     "'deny_read': ['**/.env']}}";
+			     "'deny_read': ['**/.env', '**/*.k']}}";
 
 /* Goes to the folder of PATH one name at a time, so that any length works. Returns the last name.
  */
@@ -101,6 +101,12 @@ static void try_lengths(struct probe *probe)
 		{ 256, 50 },
 		{ 257, 50 },
 		{ sizeof(WORKSPACE "/.env") - 1 + 40 * 3, 2 },
+		/* Around the most steps that an open's short cut takes, and the longest name. */
+		{ sizeof(WORKSPACE "/.env") - 1 + 12 * 3, 2 },
+		{ sizeof(WORKSPACE "/.env") - 1 + 13 * 3, 2 },
+		{ sizeof(WORKSPACE "/.env") - 1 + 14 * 3, 2 },
+		{ sizeof(WORKSPACE "/.env") - 1 + 15 * 3, 2 },
+		{ 1300, 95 },
 		{ 3000, 200 },
 		{ PATH_MAX - 1, NAME_MAX },
 		{ PATH_MAX - 1, 1 },
@@ -112,6 +118,46 @@ static void try_lengths(struct probe *probe)
 		try_path(probe, shapes[i].size, shapes[i].name_size, ".env");
 		try_path(probe, shapes[i].size, shapes[i].name_size, "okay");
 	}
+}
+
+/* Names are read by the word, and only the last byte tells these two apart. */
+static void try_name_sizes(struct probe *probe)
+{
+	static const int sizes[] = { 7, 8, 9, 16, 31, 32, 40, 95, 96, 97, NAME_MAX };
+
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
+		auto_free char *denied = format_text("./%0*d.k", sizes[i] - 2, 0);
+		auto_free char *allowed = format_text("./%0*d.o", sizes[i] - 2, 0);
+		const struct trial trials[] = {
+			{ "read a denied one",
+			  { call_open, denied, O_RDONLY },
+			  DENIED("read", "fs.deny_read: **/*.k") },
+			{ "read another", { call_open, allowed, O_RDONLY }, ALLOWED },
+		};
+
+		fixture_tree(denied, allowed);
+		tap_group("paths, names of %d bytes", sizes[i]);
+		trials_run(probe, trials);
+	}
+}
+
+/* No glob applies here, so a match has its verdict before the long names. */
+static void try_length_below_a_grant(void)
+{
+	struct probe probe = { "{'fs': {'read': [" PROBE_READS "], 'write': ['$WORKSPACE']}}" };
+	auto_free char *longest = make_path(PATH_MAX - 1, NAME_MAX, "fine");
+	auto_free char *too_long = make_path(PATH_MAX, NAME_MAX, "fine");
+	const struct trial trials[] = {
+		{ "read the longest", { deep_open, longest, O_RDONLY }, ALLOWED },
+		{ "read a longer one",
+		  { deep_open, too_long, O_RDONLY },
+		  DENIED("read", TOO_LONG, "...*") },
+	};
+
+	tap_group("paths, long below a plain grant");
+	probe_start(&probe);
+	trials_run(&probe, trials);
+	trials_finish(&probe);
 }
 
 /* Both this process and the probe hold the file, for the trial and for its control. */
@@ -250,10 +296,12 @@ void area_paths(void)
 	close(stdio[0]);
 	close(stdio[1]);
 	try_lengths(&probe);
+	try_name_sizes(&probe);
 	try_unlinked(&probe);
 	try_detached(&probe);
 	tap_group("paths, files as stdio");
 	trials_run(&probe, stdio_files);
 	trials_finish(&probe);
+	try_length_below_a_grant();
 	try_stdio_pipes();
 }

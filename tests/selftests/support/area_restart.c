@@ -52,14 +52,27 @@ static bool becomes_empty(const char *cgroup)
 	return false;
 }
 
-/* No descriptor announces it. The links are the folder's own two, and one for each child. */
-static bool loses_its_children(const char *cgroup)
+/* No descriptor announces it. */
+static bool disappears(const char *path)
 {
-	struct stat st = { 0 };
-
-	for (int ms = 0; ms < PATIENCE_MS && !stat(cgroup, &st) && st.st_nlink > 2; ms += 10)
+	for (int ms = 0; ms < PATIENCE_MS && !access(path, F_OK); ms += 10)
 		poll(NULL, 0, 10);
-	return st.st_nlink == 2;
+	return access(path, F_OK);
+}
+
+static bool a_new_agent_removes_children(const char *cgroup)
+{
+	auto_free char *pattern = format_text("%s/*/", cgroup);
+	bool all = true;
+	glob_t old;
+
+	if (glob(pattern, 0, NULL, &old))
+		tap_bail("the sandbox has left no cgroup");
+	agent_start();
+	for (size_t i = 0; i < old.gl_pathc; i++)
+		all &= disappears(old.gl_pathv[i]);
+	globfree(&old);
+	return all;
 }
 
 void area_restart(void)
@@ -91,6 +104,5 @@ void area_restart(void)
 	tap_group("restart, the sandbox has ended");
 	probe_free(&probe);
 	tap_result(becomes_empty(cgroup), "no process is left");
-	agent_start();
-	tap_result(loses_its_children(cgroup), "the next agent removes its cgroups");
+	tap_result(a_new_agent_removes_children(cgroup), "the next agent removes its cgroups");
 }

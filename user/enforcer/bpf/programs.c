@@ -65,6 +65,7 @@ static int choose_programs(struct sbx_bpf *skeleton, struct sbx_error *err)
 	auto_cleanup(btf__free_ptr) struct btf *btf = btf__load_vmlinux_btf();
 	struct bpf_program *program;
 	int setattr_arguments;
+	bool can_cast;
 
 	if (!btf)
 		return error_system(err, errno, "cannot read the kernel's BTF");
@@ -74,6 +75,9 @@ static int choose_programs(struct sbx_bpf *skeleton, struct sbx_error *err)
 				 "the kernel lacks CONFIG_BPF_LSM or CONFIG_SECURITY_PATH");
 	bpf_program__set_autoload(skeleton->progs.sbx_inode_setattr_2, setattr_arguments == 2);
 	bpf_program__set_autoload(skeleton->progs.sbx_inode_setattr_3, setattr_arguments != 2);
+	can_cast = btf__find_by_name_kind(btf, "bpf_rdonly_cast", BTF_KIND_FUNC) > 0;
+	bpf_program__set_autoload(skeleton->progs.sbx_file_open, can_cast);
+	bpf_program__set_autoload(skeleton->progs.sbx_file_open_copy, !can_cast);
 	bpf_object__for_each_program(program, skeleton->obj) {
 		const char *hook = bpf_program__section_name(program) + strlen("lsm/");
 
