@@ -11,8 +11,7 @@
 
 #define TRAIL_STEPS 20 /* names and mounts; the stack holds no more */
 #define TRAIL_NAME 96  /* with its NUL; each byte costs the verifier */
-/* Later steps must have short names, so that no trail is a path that the full check finds too long.
- */
+/* Later steps must have short names, so that names of up to NAME_MAX never exceed PATH_MAX. */
 #define TRAIL_FREE_STEPS ((SBX_PATH_MAX - 1 - TRAIL_STEPS * TRAIL_NAME) / (256 - TRAIL_NAME))
 #define TRAIL_MOUNT 1 /* in an address, which is even */
 

@@ -401,8 +401,11 @@ static int protect_agent(struct build *build, struct sbx_error *err)
 	return ret ? error_system(err, ret, "cannot protect the agent's files") : 0;
 }
 
-/* They then stay read-only inside a tree that a step makes writable. */
-static int seal_kernel_fs(const struct mount_line *line, void *context)
+/*
+ * They then stay read-only inside a tree that a step makes writable. Root may be refused where the
+ * caller is not, so before the order, with STOCK, any failure leaves the matter to the caller.
+ */
+static int seal_kernel_fs(const struct mount_line *line, void *stock)
 {
 	auto_close int fd = -1;
 	struct statx found;
@@ -411,7 +414,7 @@ static int seal_kernel_fs(const struct mount_line *line, void *context)
 		return 0;
 	fd = open_exact(AT_FDCWD, line->point);
 	if (fd < 0)
-		return unless_unreachable(fd);
+		return stock ? fd : unless_unreachable(fd);
 	if (statx(fd, "", AT_EMPTY_PATH, STATX_MNT_ID, &found) < 0)
 		return -errno;
 	return found.stx_mnt_id == line->id ? set_attributes(fd, MOUNT_ATTR_RDONLY, false) : 0;
@@ -445,14 +448,14 @@ static int finish(struct build *build, struct sbx_error *err)
 	if (!ret && (unlinkat(build->mask_home, MASK_FILE, 0) < 0 ||
 		     unlinkat(build->mask_home, MASK_FOLDER, AT_REMOVEDIR) < 0))
 		ret = -errno;
+	if (!ret && build->stock->unsealed)
+		ret = mountinfo_visit(seal_kernel_fs, NULL);
 	return ret ? error_system(err, ret, "cannot seal the sandbox's mounts") : 0;
 }
 
 int mounts_prepare(const struct mounts_setting *setting, struct mounts_stock *stock,
 		   struct sbx_error *err)
 {
-	int ret;
-
 	/* From here on, the host's mounts still arrive, but none made here reaches the host. */
 	if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
 		return error_system(err, errno, "cannot separate the sandbox's mounts");
@@ -462,8 +465,8 @@ int mounts_prepare(const struct mounts_setting *setting, struct mounts_stock *st
 		stock->private[fs] = fs == SBX_FS_PTS ? -ENOENT : make_private_fs(setting, fs);
 	for (size_t i = 0; setting->sealed && i < FLOOR_DEVICE_COUNT; i++)
 		stock->devices[i] = clone_tree(AT_FDCWD, floor_devices[i], MOUNT_ATTR_RDONLY);
-	ret = setting->sealed ? mountinfo_visit(seal_kernel_fs, NULL) : 0;
-	return ret ? error_system(err, ret, "cannot seal the kernel's file systems") : 0;
+	stock->unsealed = setting->sealed && mountinfo_visit(seal_kernel_fs, stock);
+	return 0;
 }
 
 int mounts_build(struct mounts_stock *stock, const struct spec *spec, int overlay_fd,

@@ -23,6 +23,7 @@ struct mounts_setting {
 struct mounts_stock {
 	struct mounts_setting setting;
 	bool separate; /* the process has a mount namespace of its own */
+	bool unsealed; /* one of the kernel's file systems may still be writable */
 	int private[SBX_FS_COUNT];
 	int devices[FLOOR_DEVICE_COUNT];
 };

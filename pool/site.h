@@ -15,6 +15,7 @@ enum program {
 };
 
 struct site {
+	struct event_base *loop;
 	struct cgroup_tree cgroups;
 	bool keeps_reserve;
 	struct blank reserve;

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include "pool/spawn.h"
 
+#include <event2/event.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/pidfd.h>
@@ -12,7 +14,7 @@
 #include "pool/confine.h"
 #include "protocol/wire.h"
 
-#define DISCARD_MS 1000
+#define DISCARD_MS 100
 
 /* The worker has no use for the table, which can be large. */
 static int pack_spec(const struct spec *spec)
@@ -89,14 +91,42 @@ int spawn_order(const struct blank *blank, const struct identity *identity, cons
 	return ret && err->code == SBX_ERR_UNAVAILABLE ? 0 : ret;
 }
 
+static void clear_away(const struct site *site, struct blank *blank)
+{
+	waitpid(blank->pid, NULL, WNOHANG);
+	close(blank->pidfd);
+	cgroup_box_purge(&site->cgroups, &blank->box, DISCARD_MS);
+}
+
+struct straggler {
+	const struct site *site;
+	struct blank blank;
+};
+
+static void on_late_exit(int fd, short what, void *context)
+{
+	auto_free struct straggler *straggler = context;
+
+	clear_away(straggler->site, &straggler->blank);
+}
+
+/* Its exit can wait for a disk or a server, if it is the last to hold one of their mounts. */
 void spawn_discard(const struct site *site, struct blank *blank)
 {
+	struct straggler *straggler = NULL;
+
 	if (!blank->pid)
 		return;
 	pidfd_send_signal(blank->pidfd, SIGKILL, NULL, 0);
-	TEMP_FAILURE_RETRY(waitpid(blank->pid, NULL, 0));
-	close(blank->pidfd);
 	close_fd(&blank->control_fd);
-	cgroup_box_purge(&site->cgroups, &blank->box, DISCARD_MS);
+	if (TEMP_FAILURE_RETRY(poll(&(struct pollfd){ blank->pidfd, POLLIN }, 1, DISCARD_MS)) <= 0)
+		straggler = malloc(sizeof(*straggler));
+	if (straggler)
+		*straggler = (struct straggler){ site, *blank };
+	if (!straggler ||
+	    event_base_once(site->loop, blank->pidfd, EV_READ, on_late_exit, straggler, NULL)) {
+		free(straggler);
+		clear_away(site, blank);
+	}
 	blank->pid = 0;
 }

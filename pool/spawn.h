@@ -31,7 +31,7 @@ int spawn_blank(const struct site *site, unsigned int kind, struct blank *out,
  */
 int spawn_order(const struct blank *blank, const struct identity *identity, const struct spec *spec,
 		int door_fd, struct sbx_error *err);
-/* Kills a blank, if there is one, and waits until nothing is left of it. */
+/* Kills a blank, if there is one, and clears it away: at once, or else from the loop. */
 void spawn_discard(const struct site *site, struct blank *blank);
 
 #endif

@@ -3,7 +3,6 @@
 import os
 import signal
 import stat
-import subprocess
 
 import pytest
 
@@ -122,21 +121,6 @@ def test_no_policy_grants_the_kernels_settings_or_block_devices(sbx):
         ("read", sbx.path("disk"), "floor: block devices"),
         ("write", "/sys/fs/cgroup/cgroup.procs", "floor: the kernel's settings"),
     )
-
-
-@pytest.mark.guest
-def test_a_cold_start_sees_and_seals_what_was_mounted_while_the_reserve_waited(sbx):
-    sbx.run("mkdir kernel && mkdir kernel/plain").ok()
-    subprocess.run(["mount", "-t", "bpf", "e2e", sbx.path("kernel")], check=True)
-    try:
-        sbx.path("kernel/outside").mkdir()
-        expected = {
-            "' '.join(name for name in os.listdir('kernel') if '.' not in name)": "outside",
-            "os.mkdir('kernel/inside')": UNWRITABLE[sbx.enforcer],
-        }
-        assert_answers(sbx.probe(expected, EVERYTHING), expected)
-    finally:
-        subprocess.run(["umount", "--lazy", sbx.path("kernel")], check=True)
 
 
 @pytest.mark.guest

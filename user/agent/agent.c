@@ -183,7 +183,7 @@ int agent_start(struct agent *agent, int client_fd, struct sbx_error *err)
 
 	agent->private = client_fd >= 0;
 	ret = open_site(agent, err);
-	agent->loop = event_base_new();
+	agent->site.loop = agent->loop = event_base_new();
 	if (!ret && !agent->loop)
 		return error_memory(err);
 	ret = ret ?: open_history(agent, err);
