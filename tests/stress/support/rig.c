@@ -266,6 +266,8 @@ void rig_init(unsigned int seed)
 	file_make_dirs(parent, 0755);
 	snprintf(rig.scratch, sizeof(rig.scratch), "%s/sbx-stress-XXXXXX", parent);
 	must(mkdtemp(rig.scratch) ? chmod(rig.scratch, 0755) : -1);
+	must(mkdir(in_scratch("home"), 0700));
+	setenv("HOME", in_scratch("home"), 1);
 	start_greeter(&rig.open_port);
 	start_greeter(&rig.closed_port);
 	copy_programs();
