@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 
 #include "base/file.h"
+#include "policy/storage.h"
 
 #define START_PATIENCE_S 120
 
@@ -96,6 +97,19 @@ const char *scratch_folder(void)
 		bail(scratch, strerror(errno));
 	atexit(clean_up);
 	return scratch;
+}
+
+/* The store is masked once it exists, so its first use would move every policy to a new bucket. */
+void make_home(void)
+{
+	char path[PATH_MAX];
+	struct sbx_error err;
+
+	snprintf(path, sizeof(path), "%s/home", scratch_folder());
+	if (mkdir(path, 0700) < 0 || setenv("HOME", path, 1) < 0)
+		bail(path, strerror(errno));
+	if (storage_make(NULL, &err))
+		bail(path, err.message);
 }
 
 const char *agent_socket(void)

@@ -12,6 +12,8 @@ bool in_guest(void);
 const char *enforcer_under_test(void);
 /* Not below /tmp, which sandboxes do not share. It is removed at exit. */
 const char *scratch_folder(void);
+/* Points HOME at a new folder in it. */
+void make_home(void);
 void remove_tree(const char *path);
 
 const char *agent_socket(void);

@@ -10,7 +10,6 @@
 #include <sys/wait.h>
 
 #include "base/file.h"
-#include "policy/storage.h"
 #include "status.h"
 
 #define LOOK_INTERVAL_MS 2
@@ -58,20 +57,6 @@ void dispose_all(void)
 }
 
 static const char *filter = "*";
-
-/* The store is masked once it exists, so its first use would move every policy to a new bucket. */
-static void make_home(void)
-{
-	char path[PATH_MAX];
-
-	snprintf(path, sizeof(path), "%s/home", scratch_folder());
-	setenv("HOME", path, 1);
-	snprintf(path, sizeof(path), "%s/home/.local/state/" STORAGE_NAME, scratch_folder());
-	if (file_make_dirs(path, 0700)) {
-		printf("Bail out! cannot make %s\n", path);
-		exit(1);
-	}
-}
 
 void fixture_init(char **argv)
 {
