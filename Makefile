@@ -42,14 +42,15 @@ endef
 # Parts. Each program links only those that it needs.
 BASE := user/base/*.c user/protocol/message.c user/protocol/wire.c user/protocol/spec.c
 LIBRARY := $(BASE) user/lib/*.c user/policy/*.c user/audit/denial.c pool/workspace/*.c \
-	$(addprefix user/enforcer/,explain.c floor.c host.c plan.c */plan.c landlock/points.c)
+	$(addprefix user/enforcer/,explain.c floor.c host.c plan.c */plan.c landlock/points.c \
+		landlock/grants.c)
 AGENT := $(BASE) user/protocol/channel.c user/agent/*.c user/audit/*.c \
 	$(filter-out pool/filter-gen.c,$(wildcard pool/*.c)) \
 	$(addprefix user/policy/,name.c path.c table.c) \
 	$(addprefix user/enforcer/,enforcer.c floor.c host.c landlock/enforcer.c) \
 	$(filter-out %/plan.c,$(wildcard user/enforcer/bpf/*.c))
 WORKER := $(BASE) user/protocol/channel.c pool/worker/*.c pool/worker/*/*.c \
-	user/enforcer/floor.c user/policy/path.c
+	user/audit/denial.c user/enforcer/floor.c user/policy/path.c user/policy/table.c
 OUTBOUND := $(BASE) user/proxy/*.c user/policy/net.c user/policy/reach.c
 PROXY := $(OUTBOUND) user/protocol/channel.c user/proxy/parse/*.c user/proxy/relay/*.c
 FETCH := $(OUTBOUND) user/policy/route.c user/proxy/fetch/*.c
@@ -188,7 +189,8 @@ FUZZED_agent := $(filter-out user/enforcer/bpf/% user/enforcer/enforcer.c \
 		sidecar spawn), \
 	$(wildcard $(AGENT)))
 FUZZED_worker := pool/worker/files/serve.c $(filter-out pool/worker/files/% \
-	$(patsubst %,pool/worker/%.c,filter landlock launch leaf main reset scratch), \
+	pool/worker/supervisor/% $(patsubst %,pool/worker/%.c,filter landlock launch leaf main \
+		readable reset ruleset scratch supervision thread), \
 	$(wildcard $(WORKER)))
 define fuzzed_server
 $(O)/$(3)/$(1)/parts.a: $(call objects,$(FUZZED_$(1)),$(3))

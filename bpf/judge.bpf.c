@@ -2,8 +2,6 @@
 /* The verdict on one use of one file: the floor first, then the table. */
 #include "match.h"
 
-/* Further than any shell moves its descriptors. */
-#define HELD_FDS 1024
 #define PIPEFS_MAGIC 0x50495045
 
 struct held_search {
@@ -39,24 +37,13 @@ static __always_inline bool is_held_open(const struct check *check, __u32 wanted
 
 	if (wanted & ~(SBX_RIGHT_READ | SBX_RIGHT_WRITE))
 		return false;
-	bpf_loop(HELD_FDS, held_step, &search, 0);
+	bpf_loop(SBX_HELD_FDS, held_step, &search, 0);
 	return search.found;
 }
 
 static __always_inline bool is_ordinary_device(__u32 device)
 {
-	switch (device) {
-	case DEVICE(1, 3): /* null */
-	case DEVICE(1, 5): /* zero */
-	case DEVICE(1, 7): /* full */
-	case DEVICE(1, 8): /* random */
-	case DEVICE(1, 9): /* urandom */
-	case DEVICE(5, 0): /* tty */
-	case DEVICE(5, 2): /* ptmx */
-		return true;
-	default:
-		return false;
-	}
+	return sbx_is_ordinary_device(device >> MINOR_BITS, device & ((1U << MINOR_BITS) - 1));
 }
 
 static __always_inline bool is_below_proc_pid(__u64 inode)
@@ -80,7 +67,7 @@ static __always_inline __u32 floor_reason(const struct check *check, __u32 wante
 		if (wanted & SBX_RIGHT_WRITE && !is_below_proc_pid((__u64)peek(dentry, d_inode)))
 			return SBX_REASON_KERNEL_FS;
 	}
-	if (wanted & SBX_RIGHT_WRITE && floor_is_kernel_fs(magic))
+	if (wanted & SBX_RIGHT_WRITE && sbx_is_kernel_fs(magic))
 		return SBX_REASON_KERNEL_FS;
 	return SBX_REASON_NONE;
 }

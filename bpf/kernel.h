@@ -36,7 +36,7 @@
 #define MOUNT_NS_PRIVATE ((__u64)-EINVAL) /* MNT_NS_INTERNAL */
 #define SB_KERNMOUNT (1U << 22)
 #define PROC_SUPER_MAGIC 0x9fa0
-#define DEVICE(major, minor) ((major) << 20 | (minor))
+#define MINOR_BITS 20
 
 #define AF_UNSPEC 0
 #define AF_UNIX 1

@@ -5,6 +5,8 @@
 
 #include "check.h"
 
+#include <sbx_floor.h>
+
 #define ALL_RIGHTS 0xffffU
 #define STATE_MASK (SBX_TABLE_WORDS_MAX - 1)
 
@@ -77,32 +79,6 @@ static __always_inline __u32 floor_grant(const struct sbx_binding *binding, __u3
 		if (binding->devices[fs] == device)
 			return SBX_RIGHT_READ | SBX_RIGHT_WRITE;
 	return 0;
-}
-
-/* File systems through which a write would steer the kernel. */
-static __always_inline bool floor_is_kernel_fs(__u32 magic)
-{
-	switch (magic) {
-	case 0x0027e0eb: /* cgroup */
-	case 0x63677270: /* cgroup2 */
-	case 0xcafe4a11: /* bpf */
-	case 0x62656572: /* sysfs */
-	case 0x73636673: /* securityfs */
-	case 0x64626720: /* debugfs */
-	case 0x74726163: /* tracefs */
-	case 0x62656570: /* configfs */
-	case 0xde5e81e4: /* efivarfs */
-	case 0x6165676c: /* pstore */
-	case 0x42494e4d: /* binfmt_misc */
-	case 0x65735543: /* fusectl */
-	case 0xf97cff8c: /* selinuxfs */
-	case 0x43415d53: /* smackfs */
-	case 0x07655821: /* resctrl */
-	case 0x6e667364: /* nfsd */
-		return true;
-	default:
-		return false;
-	}
 }
 
 #endif

@@ -2,9 +2,6 @@
 /* Making, removing and moving names. */
 #include "check.h"
 
-/* The rights that a file takes along to a new name. SYMLINK belongs to the name itself. */
-#define MOVING_RIGHTS (0xffffU & ~SBX_RIGHT_SYMLINK)
-
 static __always_inline __u32 type_of(const struct dentry *dentry)
 {
 	/* A name that does not exist has no inode, and reads as 0. */
@@ -66,7 +63,8 @@ struct standing {
 
 static __always_inline struct standing standing_of(const struct check *check)
 {
-	return (struct standing){ check->granted & ~check->denied & MOVING_RIGHTS, check->subtree };
+	return (struct standing){ check->granted & ~check->denied & SBX_MOVING_RIGHTS,
+				  check->subtree };
 }
 
 static __always_inline bool may_move(__u32 type, struct standing from, struct standing to)

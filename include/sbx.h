@@ -121,6 +121,10 @@ struct sbx_policy;
 #define SBX_POLICY_BEST_EFFORT (1U << 0)
 /* Resolve at the first use, which then gives the errors. Quicker for a handle that serves once. */
 #define SBX_POLICY_DEFER (1U << 1)
+/* Under "landlock": report denied reads too, which makes each open slower. */
+#define SBX_POLICY_EXPLAIN (1U << 2)
+/* Under "landlock": do without the supervisor, and so without what only that can keep. */
+#define SBX_POLICY_NO_SUPERVISOR (1U << 3)
 
 struct sbx_policy_opts {
 	size_t size;

@@ -21,6 +21,9 @@
 /* Running commands, and ended ones whose children live on. */
 #define LEAVES_MAX "1024"
 #define PIDS_DEFAULT 16384
+/* What a worker and its proxy may use on top of a limit. */
+#define WORKER_MEMORY (512U << 20)
+#define WORKER_CPU_MILLIS 500
 #define CPU_PERIOD_US 100000
 
 static const struct {
@@ -329,9 +332,22 @@ int cgroup_box_make(const struct cgroup_tree *tree, const char *name, bool limit
 	return ret ? error_system(err, ret, "cannot make the sandbox's cgroup") : 0;
 }
 
-int cgroup_box_assign(const struct cgroup_box *box, const struct spec_limits *limits, uid_t uid,
+/* A supervisor spends time and the kernel's memory for the commands, in the worker's cgroup. */
+static int limit_supervisor(int jobs_fd, const struct spec_limits *limits)
+{
+	auto_close int fd = openat(jobs_fd, "../worker", FOLDER_FLAGS);
+	const struct spec_limits own = {
+		.memory = limits->memory ? limits->memory + WORKER_MEMORY : 0,
+		.cpu_millis = limits->cpu_millis ? limits->cpu_millis + WORKER_CPU_MILLIS : 0,
+	};
+
+	return fd < 0 ? -errno : set_limits(fd, &own, 0);
+}
+
+int cgroup_box_assign(const struct cgroup_box *box, const struct spec_header *spec, uid_t uid,
 		      struct sbx_error *err)
 {
+	const struct spec_limits *limits = &spec->limits;
 	int fd = box->jobs_fd, ret;
 
 	if (fd < 0 && (limits->memory || limits->cpu_millis))
@@ -344,6 +360,8 @@ int cgroup_box_assign(const struct cgroup_box *box, const struct spec_limits *li
 		ret = -errno;
 	else
 		ret = set_limits(fd, limits, box->controllers);
+	if (!ret && spec->flags & SPEC_SUPERVISED && (limits->memory || limits->cpu_millis))
+		ret = limit_supervisor(fd, limits);
 	return ret ? error_system(err, ret, "cannot set up the sandbox's cgroup and limits") : 0;
 }
 

@@ -57,7 +57,7 @@ struct cgroup_box {
 int cgroup_box_make(const struct cgroup_tree *tree, const char *name, bool limit_cpu,
 		    struct cgroup_box *box, struct sbx_error *err);
 /* Sets its limits, and lets UID start, freeze, kill and remove leaves below `jobs`. */
-int cgroup_box_assign(const struct cgroup_box *box, const struct spec_limits *limits, uid_t uid,
+int cgroup_box_assign(const struct cgroup_box *box, const struct spec_header *spec, uid_t uid,
 		      struct sbx_error *err);
 /* Finds a sandbox of an earlier agent. BOX stays empty if it is gone. */
 void cgroup_box_find(const struct cgroup_tree *tree, const char *name, struct cgroup_box *box);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-/* All privileged steps of a sandbox's start. sbx-worker itself never has a capability. */
+/* All privileged steps of a sandbox's start. sbx-worker gets no capability but its
+ * supervisor's. */
 #include "pool/confine.h"
 
 #include <fcntl.h>
@@ -19,6 +20,9 @@
 #include "protocol/wire.h"
 
 _Static_assert(CONFINE_FD_PROGRAM < SHED_FDS_MAX, "they must all be placed");
+
+/* What the supervisor needs to read the calls of a process that is not dumpable. */
+static const cap_value_t tracing = CAP_SYS_PTRACE;
 
 struct child {
 	const struct site *site;
@@ -113,8 +117,10 @@ static int open_queues(struct child *child, struct sbx_error *err)
 /* Neither takes a capability that the later steps use. */
 static int leave_inheritance(struct child *child, struct sbx_error *err)
 {
-	int ret = shed_bounding_set(NULL, 0) ?: child->site->user_namespace ? 0 : shed_keyring();
+	int ret = shed_bounding_set(&tracing, child->site->host.supervises);
 
+	if (!ret && !child->site->user_namespace)
+		ret = shed_keyring();
 	return ret ? error_system(err, ret, "cannot drop privileges") : 0;
 }
 
@@ -148,6 +154,25 @@ static int await_order(struct child *child, struct sbx_error *err)
 	return 0;
 }
 
+static bool is_supervised(const struct child *child)
+{
+	return child->spec.header->flags & SPEC_SUPERVISED;
+}
+
+static int open_host_proc(struct child *child, struct sbx_error *err)
+{
+	auto_close int fd = -1;
+
+	if (!is_supervised(child))
+		return 0;
+	if (!child->site->host.supervises)
+		return error_set(err, SBX_ERR_UNENFORCEABLE, "no supervisor can run on this host");
+	fd = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (fd < 0 || dup2(fd, WORKER_FD_HOST_PROC) < 0)
+		return error_system(err, errno, "cannot open /proc");
+	return 0;
+}
+
 static int make_overlay(struct child *child, struct sbx_error *err)
 {
 	if (!(child->spec.header->flags & SPEC_OVERLAY))
@@ -162,13 +187,13 @@ static int make_overlay(struct child *child, struct sbx_error *err)
 static int become_caller(struct child *child, struct sbx_error *err)
 {
 	static const cap_value_t kept[] = { CAP_SYS_ADMIN, CAP_NET_ADMIN, CAP_SETPCAP,
-					    CAP_NET_BIND_SERVICE };
+					    CAP_NET_BIND_SERVICE, CAP_SYS_PTRACE };
 	int ret = child->site->user_namespace ? 0 : shed_identity(&child->identity);
 
 	/* Until the exec, this process holds a copy of the agent's memory. */
 	if (!ret && prctl(PR_SET_DUMPABLE, 0))
 		ret = -errno;
-	ret = ret ?: shed_capabilities(kept, ARRAY_SIZE(kept));
+	ret = ret ?: shed_capabilities(kept, ARRAY_SIZE(kept) - !is_supervised(child));
 	return ret ? error_system(err, ret, "cannot take the caller's identity") : 0;
 }
 
@@ -202,7 +227,10 @@ static int drop_privileges(struct child *child, struct sbx_error *err)
 	if (prctl(PR_SET_SECUREBITS, SECBIT_NOROOT | SECBIT_NOROOT_LOCKED) ||
 	    setrlimit(RLIMIT_NOFILE, &child->site->open_files))
 		ret = -errno;
-	ret = ret ?: shed_capabilities(NULL, 0);
+	if (!ret && is_supervised(child))
+		ret = shed_all_but(tracing);
+	else if (!ret)
+		ret = shed_bounding_set(NULL, 0) ?: shed_capabilities(NULL, 0);
 	if (!ret && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
 		ret = -errno;
 	return ret ? error_system(err, ret, "cannot drop privileges") : 0;
@@ -222,14 +250,15 @@ static int report_mounts(struct child *child, struct sbx_error *err)
 
 static int exec_worker(struct child *child, struct sbx_error *err)
 {
-	char abi[16], temporary[3][24];
-	char *argv[] = { "sbx-worker", abi, temporary[0], temporary[1], temporary[2], NULL };
+	char abi[16], devices[SBX_FS_COUNT][24];
+	char *argv[2 + SBX_FS_COUNT + 1] = { "sbx-worker", abi };
 	char *env[] = { NULL };
 
 	snprintf(abi, sizeof(abi), "%u", child->site->host.landlock_abi);
-	for (int fs = SBX_FS_TMP; fs <= SBX_FS_SHM; fs++)
-		snprintf(temporary[fs], sizeof(temporary[fs]), "%ju",
-			 (uintmax_t)child->devices[fs]);
+	for (int fs = 0; fs < SBX_FS_COUNT; fs++) {
+		snprintf(devices[fs], sizeof(devices[fs]), "%ju", (uintmax_t)child->devices[fs]);
+		argv[2 + fs] = devices[fs];
+	}
 	execveat(CONFINE_FD_PROGRAM, "", argv, env, AT_EMPTY_PATH);
 	return error_system(err, errno, "cannot run sbx-worker");
 }
@@ -237,9 +266,9 @@ static int exec_worker(struct child *child, struct sbx_error *err)
 void confine(const struct site *site, unsigned int kind, const struct identity *agent, int *fds)
 {
 	static int (*const steps[])(struct child *, struct sbx_error *) = {
-		keep_own_descriptors, map_identity,    make_network,  prepare_mounts, open_queues,
-		leave_inheritance,    await_order,     make_overlay,  become_caller,  build_mounts,
-		open_gateway,	      drop_privileges, report_mounts, exec_worker,
+		keep_own_descriptors, map_identity, make_network,    prepare_mounts, open_queues,
+		leave_inheritance,    await_order,  open_host_proc,  make_overlay,   become_caller,
+		build_mounts,	      open_gateway, drop_privileges, report_mounts,  exec_worker,
 	};
 	struct child child = { site, kind, fds, *agent, .overlay_fd = -EINVAL };
 	struct sbx_error err;

@@ -197,7 +197,7 @@ static int launch(struct member *member, struct blank *blank, struct sbx_error *
 	struct enforcer *enforcer = member->context->enforcer;
 	int roster_fd = member->context->site->roster_fd;
 	auto_close int door = roster_fd < 0 ? -ENOENT : roster_make_door(roster_fd, member->name);
-	int ret = cgroup_box_assign(&blank->box, &member->spec->header->limits, identity->uid, err);
+	int ret = cgroup_box_assign(&blank->box, member->spec->header, identity->uid, err);
 
 	member->confinement.worker_id = blank->box.worker_id;
 	member->confinement.jobs_id = blank->box.jobs_id;
@@ -305,17 +305,23 @@ int member_revise(struct member *member, const struct spec *spec, struct sbx_err
 {
 	auto_cleanup(spec_done) struct spec revised = { 0 };
 	struct enforcer *enforcer = member->context->enforcer;
+	bool supervised = member->spec->header->flags & spec->header->flags & SPEC_SUPERVISED;
 	auto_close int rules_fd = spec_pack_network(spec);
+	auto_close int table_fd = supervised ? spec_pack_table(spec) : -1;
 	int ret;
 
-	if (rules_fd < 0 || channel_is_busy(member->control))
-		return error_system(err, rules_fd < 0 ? rules_fd : EAGAIN,
-				    "cannot reach the worker");
+	if (rules_fd < 0 || (supervised && table_fd < 0))
+		return error_system(err, rules_fd < 0 ? rules_fd : table_fd,
+				    "cannot pass the rules");
+	if (channel_is_busy(member->control))
+		return error_system(err, EAGAIN, "cannot reach the worker");
 	spec_encode_without_table(&revised.bytes, member->spec, spec);
 	ret = revised.bytes.failed ? error_memory(err) : spec_parse(&revised, err);
 	ret = ret ?: enforcer->ops->rebind(enforcer, &member->confinement, spec, err);
 	if (ret)
 		return ret;
+	if (supervised)
+		channel_send_fd(member->control, message_new("table"), table_fd);
 	if (revised.header->flags & SPEC_PROXY)
 		channel_send_fd(member->control, message_new("rules"), rules_fd);
 	spec_done(&member->revised);

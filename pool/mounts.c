@@ -110,6 +110,11 @@ static uint64_t show_attributes(const struct build *build, const struct step *st
 	return attributes | (step->flags & SHOW_NOEXEC ? MOUNT_ATTR_NOEXEC : 0);
 }
 
+static bool has_landlock_alone(const struct build *build)
+{
+	return build->setting->sealed && !(build->spec->header->flags & SPEC_SUPERVISED);
+}
+
 static bool is_root_step(const struct step *step)
 {
 	return step->kind == STEP_SHOW && !step->path[1];
@@ -178,8 +183,7 @@ static int make_private_fs(const struct mounts_setting *setting, enum sbx_privat
 
 	switch (fs) {
 	case SBX_FS_PROC:
-		/* Landlock cannot tell /proc/PID from /proc/sys. */
-		return make_fs("proc", none, inert | (setting->sealed ? MOUNT_ATTR_RDONLY : 0));
+		return make_fs("proc", none, inert);
 	case SBX_FS_PTS:
 		return make_fs("devpts", terminals, MOUNT_ATTR_NOEXEC);
 	case SBX_FS_MQUEUE:
@@ -244,7 +248,11 @@ static int mount_private(struct build *build, enum sbx_private_fs fs, struct sbx
 		return 0;
 	tree = build->stock->private[fs] < 0 ? make_private_fs(build->setting, fs)
 					     : take_fd(&build->stock->private[fs]);
-	ret = attach(tree, target);
+	/* Landlock cannot tell /proc/PID from /proc/sys. */
+	ret = fs == SBX_FS_PROC && tree >= 0 && has_landlock_alone(build)
+		      ? set_attributes(tree, MOUNT_ATTR_RDONLY, false)
+		      : 0;
+	ret = ret ?: attach(tree, target);
 	if (ret)
 		return error_system(err, ret, "cannot mount a private %s", floor_folders[fs]);
 	build->devices[fs] = device_of(tree);
@@ -392,7 +400,7 @@ static int pin_agent(struct build *build, struct sbx_error *err)
 static int protect_agent(struct build *build, struct sbx_error *err)
 {
 	const struct mounts_setting *setting = build->setting;
-	int ret = setting->sealed ? 0 : hold("/proc/1");
+	int ret = has_landlock_alone(build) ? 0 : hold("/proc/1");
 
 	if (!ret && setting->agent_socket)
 		ret = unless_unreachable(hold(setting->agent_socket));

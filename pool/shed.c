@@ -78,3 +78,21 @@ int shed_bounding_set(const cap_value_t *kept, int count)
 			return -errno;
 	return 0;
 }
+
+int shed_all_but(cap_value_t passed_on)
+{
+	cap_t set = cap_get_proc();
+	int ret;
+
+	if (!set)
+		return -ENOMEM;
+	/* The bounding set limits what can become inheritable, but not what is inherited. */
+	if (cap_set_flag(set, CAP_INHERITABLE, 1, &passed_on, CAP_SET) || cap_set_proc(set) ||
+	    cap_drop_bound(passed_on) || cap_clear_flag(set, CAP_EFFECTIVE) ||
+	    cap_fill(set, CAP_PERMITTED, CAP_INHERITABLE) || cap_set_proc(set))
+		ret = -errno;
+	else
+		ret = cap_set_ambient(passed_on, CAP_SET) ? -errno : 0;
+	cap_free(set);
+	return ret;
+}

@@ -21,4 +21,7 @@ int shed_capabilities(const cap_value_t *kept, int count);
 /* Takes all but KEPT from the bounding set, so that no program gets them back. */
 int shed_bounding_set(const cap_value_t *kept, int count);
 
+/* Leaves only that one, which the next program gets as well. It must be in the bounding set. */
+int shed_all_but(cap_value_t passed_on);
+
 #endif

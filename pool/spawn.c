@@ -16,11 +16,13 @@
 
 #define DISCARD_MS 100
 
-/* The worker has no use for the table, which can be large. */
+/* Only a supervisor has a use for the table, which can be large. */
 static int pack_spec(const struct spec *spec)
 {
 	auto_buffer struct buffer bytes = { 0 };
 
+	if (spec->header->flags & SPEC_SUPERVISED)
+		return memfd_from(spec->bytes.data, spec->bytes.size);
 	spec_encode_without_table(&bytes, spec, spec);
 	return bytes.failed ? -ENOMEM : memfd_from(bytes.data, bytes.size);
 }

@@ -12,6 +12,7 @@
 #include "pool/worker/freeze.h"
 #include "pool/worker/kit.h"
 #include "pool/worker/news.h"
+#include "pool/worker/supervision.h"
 
 #define COMMANDS_MAX 256
 #define ANNOUNCED_BYTES_MAX 4096
@@ -98,6 +99,8 @@ static struct json_object *make_result(struct command *command)
 	field_set_number(result, "leaf", command->leaf.id);
 	if (command->refused)
 		field_set_flag(result, "refused", true);
+	if (command->refused && news_is_behind(command->worker))
+		field_set_flag(result, "audit_gap", true);
 	set_limits_hit(result, command, &figures, signal);
 	field_set_text(result, "error", command->notes.error[0] ? command->notes.error : NULL);
 	return result;
@@ -159,6 +162,20 @@ static bool remains_are_gone(struct command *command)
 	return false;
 }
 
+/* A call of a killed process may still take effect, and the result should find all its denials. */
+static bool is_settled(struct command *command)
+{
+	struct worker *worker = command->worker;
+	bool busy = command->last && supervision_is_busy(worker);
+
+	supervision_report(worker);
+	if (!command->ended || worker->resetting ||
+	    !(busy || (command->refused && news_is_behind(worker))))
+		return true;
+	command->report_by_us = command->report_by_us ?: clock_now_us() + KILL_PATIENCE_US;
+	return clock_now_us() >= command->report_by_us;
+}
+
 static void advance(struct command *command)
 {
 	struct timeval recheck = clock_interval(RECHECK_MS);
@@ -172,6 +189,10 @@ static void advance(struct command *command)
 	if (!command->ended_us) {
 		command->ended_us = clock_now_us();
 		command->status = SIGKILL;
+	}
+	if (!is_settled(command)) {
+		evtimer_add(command->timer, &recheck);
+		return;
 	}
 	kit_free(take_ptr(&command->kit));
 	DL_DELETE(command->worker->commands, command);
@@ -195,9 +216,10 @@ static void on_timer(int fd, short what, void *context)
 {
 	struct command *command = context;
 
-	if (!command->give_up_us)
+	if (!command->give_up_us && !command->report_by_us) {
 		command->timed_out = command->worker->tainted = true;
-	begin_killing(command);
+		begin_killing(command);
+	}
 	advance(command);
 }
 

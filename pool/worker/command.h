@@ -25,9 +25,10 @@ struct command {
 	uint64_t started_us;
 	uint64_t ended_us;
 	uint64_t refused_forks;
-	uint64_t give_up_us; /* set once its tree is being killed */
+	uint64_t give_up_us;   /* set once its tree is being killed */
+	uint64_t report_by_us; /* set once only the supervisor or the agent holds its result up */
 	bool timed_out;
-	bool refused; /* a call of a host tool, which the agent has been told of */
+	bool refused; /* a file call or one of a host tool, which the agent has been told of */
 	int status;
 	struct rusage usage;
 	struct command *prev, *next;

@@ -13,6 +13,7 @@
 #include "base/file.h"
 #include "base/system.h"
 #include "enforcer/floor.h"
+#include "pool/worker/supervision.h"
 
 #define RECHECK_MS 1
 #define PATIENCE_US 10000000
@@ -20,11 +21,19 @@
 
 static int set_frozen(const struct worker *worker, bool frozen)
 {
+	int ret = 0;
+
+	/* A call may be given up only while the kernel has a reason to make it again. */
+	if (!frozen)
+		supervision_set_frozen(worker, false);
 	if (worker->leaves.jobs_fd >= 0)
-		return file_write_control(worker->leaves.jobs_fd, "cgroup.freeze",
-					  frozen ? "1" : "0");
-	kill(-1, frozen ? SIGSTOP : SIGCONT);
-	return 0;
+		ret = file_write_control(worker->leaves.jobs_fd, "cgroup.freeze",
+					 frozen ? "1" : "0");
+	else
+		kill(-1, frozen ? SIGSTOP : SIGCONT);
+	if (frozen && !ret)
+		supervision_set_frozen(worker, true);
+	return ret;
 }
 
 static bool all_are_stopped(void)

@@ -9,63 +9,14 @@
 
 #include <sbx_table.h>
 
-#include "base/system.h"
 #include "enforcer/floor.h"
-#include "enforcer/landlock/abi.h"
+#include "pool/worker/start.h"
 
-#define FS_READ (FS_READ_FILE | FS_READ_DIR)
-#define FS_WRITE                                                                      \
-	(FS_WRITE_FILE | FS_REMOVE_DIR | FS_REMOVE_FILE | FS_MAKE_DIR | FS_MAKE_REG | \
-	 FS_MAKE_SOCK | FS_MAKE_FIFO | FS_MAKE_SYM | FS_REFER | FS_TRUNCATE)
-#define FS_ON_FILES \
-	(FS_EXECUTE | FS_WRITE_FILE | FS_READ_FILE | FS_TRUNCATE | FS_IOCTL_DEV | FS_RESOLVE_UNIX)
+#define FS_DEVICE (FS_READ_FILE | FS_WRITE_FILE | FS_IOCTL_DEV)
 
-struct ruleset {
-	struct ruleset_attributes handled;
-	int fd;
-};
-
-static int ruleset_open(struct ruleset *ruleset)
+static bool is_supervised(const struct landlock *landlock)
 {
-	/* An older kernel accepts a longer struct as long as the rest is zero. */
-	ruleset->fd = (int)syscall(SYS_landlock_create_ruleset, &ruleset->handled,
-				   sizeof(ruleset->handled), 0);
-	return ruleset->fd < 0 ? -errno : 0;
-}
-
-static int grant(const struct ruleset *ruleset, int fd, uint64_t access)
-{
-	struct path_rule rule = { access & ruleset->handled.fs, fd };
-	struct stat st;
-
-	if (fstat(fd, &st) < 0)
-		return -errno;
-	if (!S_ISDIR(st.st_mode))
-		rule.access &= FS_ON_FILES;
-	if (rule.access && syscall(SYS_landlock_add_rule, ruleset->fd, RULE_PATH, &rule, 0) < 0)
-		return -errno;
-	return 0;
-}
-
-/* What is absent needs no grant, and a symlink leads to a path that the policy decides. */
-static int grant_path(const struct ruleset *ruleset, const char *path, uint64_t access)
-{
-	auto_close int fd = open_exact(AT_FDCWD, path);
-
-	return fd < 0 ? 0 : grant(ruleset, fd, access);
-}
-
-static int grant_ports(const struct ruleset *ruleset, unsigned int flags, uint64_t first,
-		       uint64_t last)
-{
-	uint64_t access = (flags & PORT_CONNECT ? NET_CONNECT_TCP | NET_CONNECT_UDP : 0) |
-			  (flags & PORT_BIND ? NET_BIND_TCP | NET_BIND_UDP : 0);
-	struct port_rule rule = { access & ruleset->handled.net, first };
-
-	for (; rule.access && rule.port <= last && rule.port <= UINT16_MAX; rule.port++)
-		if (syscall(SYS_landlock_add_rule, ruleset->fd, RULE_PORT, &rule, 0) < 0)
-			return -errno;
-	return 0;
+	return landlock->spec->header->flags & SPEC_SUPERVISED;
 }
 
 static uint64_t access_for(unsigned int rights)
@@ -76,57 +27,95 @@ static uint64_t access_for(unsigned int rights)
 	       (rights & SBX_RIGHT_DEV_READ ? FS_IOCTL_DEV : 0);
 }
 
-/* Without ERR, a path that is no longer what it was at the start is left out. */
-static int grant_steps(const struct ruleset *ruleset, const struct spec *spec,
-		       struct sbx_error *err)
+/* For the file that the client saw. Without ERR, one that has been replaced is left out. */
+static int grant_file(struct ruleset *ruleset, const struct step *step, struct sbx_error *err)
 {
-	for (const struct step *step = NULL; (step = spec_next_step(spec, step));) {
-		auto_close int fd = -1;
-		int ret = 0;
+	auto_close int fd = -1;
+	int ret;
 
-		if (step->kind == STEP_PORT) {
-			ret = grant_ports(ruleset, step->flags, step->device, step->inode);
-		} else if (step->kind == STEP_GRANT &&
-			   access_for(step->flags) & ruleset->handled.fs) {
-			fd = step_open(step, err);
-			if (fd < 0 && err)
-				return fd;
-			ret = fd < 0 ? 0 : grant(ruleset, fd, access_for(step->flags));
-		}
-		if (ret)
-			return error_system(err, ret, "cannot add a Landlock rule for %s",
-					    step->path);
-	}
-	return 0;
+	if (!(access_for(step->flags) & ruleset->handled.fs))
+		return 0;
+	fd = step_open(step, err);
+	if (fd < 0)
+		return err ? fd : 0;
+	ret = ruleset_grant(ruleset, fd, access_for(step->flags));
+	return ret ? error_system(err, ret, "cannot add a Landlock rule for %s", step->path) : 0;
 }
 
-static int grant_floor(const struct ruleset *ruleset)
+/* For whatever has the name now, as the table would. */
+static int grant_name(struct ruleset *ruleset, const struct spec *spec, const struct step *step,
+		      struct sources *sources, struct sbx_error *err)
 {
-	const uint64_t device = FS_READ_FILE | FS_WRITE_FILE | FS_IOCTL_DEV;
+	int ret;
+
+	sources_add_file(sources, step->path);
+	ret = ruleset_grant_path(ruleset, step->path, access_for(step->flags & ~SBX_RIGHT_READ));
+	if (!ret && step->flags & SBX_RIGHT_READ)
+		ret = readable_grant(ruleset, spec, step->path, sources);
+	return ret ? error_system(err, ret, "cannot add a Landlock rule for %s", step->path) : 0;
+}
+
+static int grant_steps(const struct landlock *landlock, struct ruleset *ruleset,
+		       enum step_kind kind, struct sources *sources, struct sbx_error *err)
+{
+	const struct spec *spec = landlock->spec;
+	int ret = 0;
+
+	for (const struct step *step = NULL; !ret && (step = spec_next_step(spec, step));) {
+		if (step->kind == STEP_PORT) {
+			ret = ruleset_grant_ports(ruleset, step->flags, step->device, step->inode);
+			if (ret)
+				error_system(err, ret, "cannot add a Landlock rule for a port");
+		} else if (step->kind == kind) {
+			ret = is_supervised(landlock)
+				      ? grant_name(ruleset, spec, step, sources, err)
+				      : grant_file(ruleset, step, err);
+		}
+	}
+	return ret;
+}
+
+/* FOLDERS and PROC are the rights in the temporary folders and in /proc. */
+static int grant_floor(struct ruleset *ruleset, uint64_t folders, uint64_t proc)
+{
+	const uint64_t access[SBX_FS_COUNT] = {
+		[SBX_FS_TMP] = folders,
+		[SBX_FS_VAR_TMP] = folders,
+		[SBX_FS_SHM] = folders,
+		/* mq_open() has no path to judge. */
+		[SBX_FS_MQUEUE] = folders | FS_WRITE_FILE,
+		[SBX_FS_PTS] = FS_READ | FS_DEVICE,
+		[SBX_FS_PROC] = proc,
+	};
 	/* Clients bind to port 0. */
-	int ret = grant_ports(ruleset, PORT_BIND, 0, 0);
+	int ret = ruleset_grant_ports(ruleset, PORT_BIND, 0, 0);
 
 	for (int fs = 0; !ret && fs < SBX_FS_COUNT; fs++)
-		ret = grant_path(ruleset, floor_folders[fs],
-				 fs == SBX_FS_PROC  ? FS_READ
-				 : fs == SBX_FS_PTS ? FS_READ | device
-						    : FS_READ | FS_WRITE);
+		ret = ruleset_grant_path(ruleset, floor_folders[fs], access[fs]);
 	for (size_t i = 0; !ret && i < FLOOR_DEVICE_COUNT; i++)
-		ret = grant_path(ruleset, floor_devices[i], device);
-	return ret;
+		ret = ruleset_grant_path(ruleset, floor_devices[i], FS_DEVICE);
+	/* The host may have no folder to show the queues in. */
+	return ret ?: ruleset_grant(ruleset, WORKER_FD_QUEUES, access[SBX_FS_MQUEUE]);
+}
+
+static uint64_t handled_writes(const struct landlock *landlock)
+{
+	return FS_WRITE & ~(landlock->abi < LANDLOCK_ABI_TRUNCATE ? FS_TRUNCATE : 0);
 }
 
 static struct ruleset_attributes command_attributes(const struct landlock *landlock)
 {
 	uint32_t flags = landlock->spec->header->flags;
-	struct ruleset_attributes handled = { FS_READ | FS_WRITE | FS_MAKE_CHAR | FS_MAKE_BLOCK };
+	struct ruleset_attributes handled = { FS_READ | handled_writes(landlock) | FS_MAKE_CHAR |
+					      FS_MAKE_BLOCK };
 
-	if (landlock->abi < LANDLOCK_ABI_TRUNCATE)
-		handled.fs &= ~FS_TRUNCATE;
-	if (landlock->abi >= LANDLOCK_ABI_IOCTL)
+	/* The right is fixed when a device is opened, which a supervisor does in its own domain. */
+	if (landlock->abi >= LANDLOCK_ABI_IOCTL && !is_supervised(landlock))
 		handled.fs |= FS_IOCTL_DEV;
 	if (flags & SPEC_EXEC_ALLOW)
 		handled.fs |= FS_EXECUTE;
+	if (flags & SPEC_SOCKET_RULES && landlock->abi >= LANDLOCK_ABI_UNIX)
+		handled.fs |= FS_RESOLVE_UNIX;
 	if (flags & SPEC_HOST_NET && landlock->abi >= LANDLOCK_ABI_TCP)
 		handled.net |= NET_BIND_TCP | NET_CONNECT_TCP;
 	if (flags & SPEC_HOST_NET && landlock->abi >= LANDLOCK_ABI_UDP)
@@ -136,54 +125,95 @@ static struct ruleset_attributes command_attributes(const struct landlock *landl
 	return handled;
 }
 
+/* The caller closes the ruleset, even after a failure. */
 static int build_command_layer(const struct landlock *landlock, struct ruleset *ruleset,
-			       struct sbx_error *err)
+			       struct sources *sources, struct sbx_error *err)
 {
 	int ret;
 
-	ruleset->handled = command_attributes(landlock);
-	ret = ruleset_open(ruleset) ?: grant_floor(ruleset);
+	*ruleset = (struct ruleset){ command_attributes(landlock) };
+	ret = ruleset_open(ruleset);
+	if (!ret)
+		ret = grant_floor(ruleset, FS_READ | (is_supervised(landlock) ? 0 : FS_WRITE),
+				  FS_READ);
 	if (ret)
 		return error_system(err, ret, "cannot make a Landlock ruleset");
-	return grant_steps(ruleset, landlock->spec, err);
+	return grant_steps(landlock, ruleset, STEP_GRANT, sources, err);
 }
 
-static int enter(int ruleset_fd)
+int landlock_restrict(int ruleset_fd)
 {
 	return syscall(SYS_landlock_restrict_self, ruleset_fd, 0) < 0 ? -errno : 0;
 }
 
+static int open_shared_layer(const struct landlock *landlock, struct ruleset *ruleset)
+{
+	int ret;
+
+	if (landlock->abi >= LANDLOCK_ABI_SCOPES)
+		ruleset->handled.scoped = SCOPE_ABSTRACT_SOCKET | SCOPE_SIGNAL;
+	/* A layer with any rule for files refuses moves between folders unless it grants them. */
+	if (landlock->abi >= LANDLOCK_ABI_UNIX)
+		ruleset->handled.fs = FS_RESOLVE_UNIX | FS_REFER;
+	if (is_supervised(landlock))
+		ruleset->handled.fs |= handled_writes(landlock);
+	ret = ruleset_open(ruleset) ?: ruleset_grant_path(ruleset, "/", FS_REFER);
+	if (ret || !is_supervised(landlock))
+		return ret;
+	return grant_floor(ruleset, FS_WRITE, FS_WRITE_FILE | FS_TRUNCATE)
+		       ?: ruleset_grant(ruleset, WORKER_FD_JOBS, FS_WRITE);
+}
+
 static int enter_shared_layer(const struct landlock *landlock, struct sbx_error *err)
 {
-	struct ruleset ruleset = { .handled.scoped = SCOPE_ABSTRACT_SOCKET | SCOPE_SIGNAL };
+	struct ruleset ruleset = { .fd = -1 };
 	auto_close int fd = -1;
 	int ret;
 
-	if (landlock->abi < LANDLOCK_ABI_SCOPES)
+	if (landlock->abi < LANDLOCK_ABI_SCOPES && !is_supervised(landlock))
 		return 0;
-	/* A layer with any rule for files refuses moves between folders unless it grants them. */
-	if (landlock->abi >= LANDLOCK_ABI_UNIX)
-		ruleset.handled.fs = FS_RESOLVE_UNIX | FS_REFER;
-	ret = ruleset_open(&ruleset) ?: grant_path(&ruleset, "/", FS_REFER);
+	ret = open_shared_layer(landlock, &ruleset);
 	fd = ruleset.fd;
-	if (!ret && grant_steps(&ruleset, landlock->spec, err))
+	if (!ret && grant_steps(landlock, &ruleset,
+				is_supervised(landlock) ? STEP_BOUND : STEP_GRANT, NULL, err))
 		return -EIO;
-	ret = ret ?: enter(fd);
+	ret = ret ?: landlock_restrict(fd);
 	return ret ? error_system(err, ret, "cannot enter a Landlock domain") : 0;
 }
 
 int landlock_init(struct landlock *landlock, unsigned int abi, const struct spec *spec,
 		  struct sbx_error *err)
 {
-	struct ruleset ruleset = { .fd = -1 };
+	struct ruleset ruleset;
 	int ret;
 
 	*landlock = (struct landlock){ abi, spec, -1 };
 	if (!abi)
 		return 0;
-	ret = build_command_layer(landlock, &ruleset, err);
+	ret = build_command_layer(landlock, &ruleset, &landlock->sources, err);
 	landlock->ruleset_fd = ruleset.fd;
+	landlock->digest = ruleset.digest;
 	return ret ?: enter_shared_layer(landlock, err);
+}
+
+int landlock_refresh(struct landlock *landlock)
+{
+	auto_close int fd = -1;
+	struct ruleset ruleset;
+	int ret;
+
+	if (sources_are_current(&landlock->sources))
+		return 0;
+	sources_done(&landlock->sources);
+	ret = build_command_layer(landlock, &ruleset, &landlock->sources, NULL);
+	fd = ruleset.fd;
+	landlock->sources.too_recent |= ret != 0;
+	if (ret || ruleset.digest == landlock->digest)
+		return ret;
+	close(landlock->ruleset_fd);
+	landlock->ruleset_fd = take_fd(&fd);
+	landlock->digest = ruleset.digest;
+	return 1;
 }
 
 /* The access that reopening FD needs a rule for, or 0. */
@@ -204,6 +234,22 @@ static uint64_t reopen_access(int fd)
 	       (mode == O_WRONLY || mode == O_RDWR ? FS_WRITE_FILE | FS_TRUNCATE : 0);
 }
 
+int landlock_rules_for_input(const struct landlock *landlock, int input, int *ruleset_fd)
+{
+	struct ruleset ruleset;
+	int ret;
+
+	if (landlock->spec->header->flags & SPEC_SUPERVISE_READS ||
+	    !(reopen_access(input) & FS_READ_FILE))
+		return 0;
+	ret = build_command_layer(landlock, &ruleset, NULL, NULL);
+	*ruleset_fd = ruleset.fd;
+	/* It fails for a memfd, which needs no rule. */
+	if (!ret && ruleset_grant(&ruleset, input, FS_READ_FILE))
+		close_fd(ruleset_fd);
+	return ret;
+}
+
 int landlock_enter(const struct landlock *landlock, const int stdio[3])
 {
 	struct ruleset ruleset = { .fd = -1 };
@@ -216,12 +262,12 @@ int landlock_enter(const struct landlock *landlock, const int stdio[3])
 
 		/* A rule cannot be taken out again, so this command gets a ruleset of its own. */
 		if (access && ruleset.fd < 0)
-			ret = build_command_layer(landlock, &ruleset, NULL);
+			ret = build_command_layer(landlock, &ruleset, NULL, NULL);
 		if (ret)
 			return ret;
 		/* It fails for a memfd, which needs no rule. */
 		if (access)
-			grant(&ruleset, stdio[i], access);
+			ruleset_grant(&ruleset, stdio[i], access);
 	}
-	return enter(ruleset.fd < 0 ? landlock->ruleset_fd : ruleset.fd);
+	return landlock_restrict(ruleset.fd < 0 ? landlock->ruleset_fd : ruleset.fd);
 }

@@ -1,23 +1,34 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Landlock in two layers. The worker enters the first, which scopes signals and unix sockets, so
- * that all commands share it and can reach each other. Each command enters the second, with the
- * rules for files and ports, which would keep the worker from its cgroups.
+ * that all commands share it and can reach each other. Commands enter the second, with the rules
+ * for files and ports.
+ *
+ * With a supervisor, the first also bounds what that can write, and the second grants no writing.
  */
 #ifndef SBX_WORKER_LANDLOCK_H
 #define SBX_WORKER_LANDLOCK_H
 
-#include "protocol/spec.h"
+#include "pool/worker/readable.h"
 
 struct landlock {
 	unsigned int abi; /* 0: not in use, and the functions do nothing */
 	const struct spec *spec;
-	int ruleset_fd;
+	int ruleset_fd; /* of the second layer */
+	uint64_t digest;
+	struct sources sources;
 };
 
 int landlock_init(struct landlock *landlock, unsigned int abi, const struct spec *spec,
 		  struct sbx_error *err);
-/* In a command's process. It may reopen the files that are its stdio, as it has them. */
+int landlock_restrict(int ruleset_fd);
+
+/* Without a supervisor, in a command's process. It may reopen its stdio, as it has that. */
 int landlock_enter(const struct landlock *landlock, const int stdio[3]);
+
+/* With one. Returns 1 if the files under the granted names have changed, and so the ruleset. */
+int landlock_refresh(struct landlock *landlock);
+/* Sets *RULESET_FD to a new ruleset if a command needs one to reopen INPUT, its stdin. */
+int landlock_rules_for_input(const struct landlock *landlock, int input, int *ruleset_fd);
 
 #endif

@@ -14,6 +14,7 @@
 #include "base/system.h"
 #include "pool/worker/inherit.h"
 #include "pool/worker/kit.h"
+#include "pool/worker/supervision.h"
 
 #define FD_NOTES 3
 #define EXIT_OWN_FAILURE 125
@@ -27,6 +28,7 @@ struct child {
 	const struct launch *launch;
 	int notes_fd;
 	int stdio[3];
+	int ruleset_fd; /* under a supervisor: rules of its own to enter, or -1 */
 	struct launch_notes notes;
 };
 
@@ -60,6 +62,8 @@ static int enter_landlock(struct child *child)
 {
 	const struct landlock *landlock = &child->worker->landlock;
 
+	if (worker_is_supervised(child->worker))
+		return child->ruleset_fd < 0 ? 0 : landlock_restrict(child->ruleset_fd);
 	for (int i = 0; landlock->abi && i < 3; i++) {
 		if (child->stdio[i] < 0 || child->stdio[i] == child->worker->null_fd ||
 		    child->launch->body)
@@ -106,8 +110,9 @@ static int set_limits(struct child *child)
 	const struct spec_limits *limits = &child->worker->spec.header->limits;
 	uint64_t seconds = (limits->cpu_time_ms + 999) / 1000;
 	/* Without the controller, the user namespace's count serves, which includes the worker. */
-	uint64_t pids =
-		limits->pids && child->worker->leaves.pids_events_fd < 0 ? limits->pids + 1 : 0;
+	uint64_t pids = limits->pids && child->worker->leaves.pids_events_fd < 0
+				? limits->pids + supervision_threads(child->worker)
+				: 0;
 
 	return lower_limit(RLIMIT_CPU, seconds, seconds + 1) ?:
 	       lower_limit(RLIMIT_NOFILE, limits->open_files, limits->open_files) ?:
@@ -248,23 +253,32 @@ static __attribute__((noreturn)) void run_child(void *context)
 	    launch->argv[0], ret);
 }
 
-pid_t launch_start(const struct worker *worker, const struct leaf *leaf,
-		   const struct launch *launch, int notes_fd, struct launch_notes *notes)
+static pid_t fork_child(void *context)
 {
-	struct child child = { worker,
-			       leaf,
-			       launch,
-			       notes_fd,
-			       { launch->stdio[0], launch->stdio[1], launch->stdio[2] } };
+	struct child *child = context;
 	pid_t pid;
 
-	if (notes_fd < 0) {
-		pid = vfork_into(leaf->fd, worker->key, run_child, &child);
-		*notes = child.notes;
-		return pid;
-	}
-	pid = fork_into(0, leaf->fd, NULL, worker->key);
+	if (child->notes_fd < 0)
+		return vfork_into(child->leaf->fd, child->worker->key, run_child, child);
+	pid = fork_into(0, child->leaf->fd, NULL, child->worker->key);
 	if (!pid)
-		run_child(&child);
+		run_child(child);
+	return pid;
+}
+
+pid_t launch_start(struct worker *worker, const struct leaf *leaf, const struct launch *launch,
+		   int notes_fd, struct launch_notes *notes)
+{
+	const int *stdio = launch->stdio;
+	struct child child = {
+		worker, leaf, launch, notes_fd, { stdio[0], stdio[1], stdio[2] }, -1
+	};
+	pid_t pid = worker_is_supervised(worker)
+			    ? supervision_fork(worker, stdio[0], &child.ruleset_fd, notes_fd >= 0,
+					       fork_child, &child)
+			    : fork_child(&child);
+
+	close_fd(&child.ruleset_fd);
+	*notes = child.notes;
 	return pid;
 }

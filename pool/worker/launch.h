@@ -33,7 +33,7 @@ struct launch_notes {
  * NOTES_FD. With -1 instead, which is quicker, this blocks until the exec and the child writes
  * NOTES itself. That takes VFORK_SHARES_MEMORY, and a launch with no body and no terminal.
  */
-pid_t launch_start(const struct worker *worker, const struct leaf *leaf,
-		   const struct launch *launch, int notes_fd, struct launch_notes *notes);
+pid_t launch_start(struct worker *worker, const struct leaf *leaf, const struct launch *launch,
+		   int notes_fd, struct launch_notes *notes);
 
 #endif

@@ -116,8 +116,7 @@ int leaf_take(struct leaves *leaves, struct leaf *leaf)
 
 uint64_t leaf_id_of(const struct leaves *leaves, pid_t pid)
 {
-	auto_buffer struct buffer cgroups = { 0 };
-	char path[LEAF_PATH_SIZE];
+	char path[LEAF_PATH_SIZE], cgroups[CGROUP_LIST_MAX];
 	struct rlimit mark;
 	struct stat st;
 
@@ -125,9 +124,9 @@ uint64_t leaf_id_of(const struct leaves *leaves, pid_t pid)
 		return prlimit(pid, RLIMIT_LOCKS, NULL, &mark) ? 0 : mark.rlim_max;
 	/* The line for cgroup v2 is the last. */
 	snprintf(path, sizeof(path), "/proc/%d/cgroup", pid);
-	if (file_read(AT_FDCWD, path, CGROUP_LIST_MAX, &cgroups) || !strchr(cgroups.data, '/'))
+	if (file_read_into(AT_FDCWD, path, cgroups, sizeof(cgroups)) < 0 || !strchr(cgroups, '/'))
 		return 0;
-	leaf_path(path, strtoull(strrchr(cgroups.data, '/') + 1, NULL, 10), "");
+	leaf_path(path, strtoull(strrchr(cgroups, '/') + 1, NULL, 10), "");
 	return fstatat(leaves->jobs_fd, path, &st, 0) ? 0 : st.st_ino;
 }
 

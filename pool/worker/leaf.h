@@ -48,7 +48,7 @@ uint64_t leaves_refused_forks(const struct leaves *leaves);
 int leaf_take(struct leaves *leaves, struct leaf *leaf);
 /* In the command's process. */
 int leaf_mark(const struct leaves *leaves, const struct leaf *leaf, const uint64_t key[2]);
-/* The ID of the leaf that a process is in, or 0. */
+/* The ID of the leaf that a process is in, or 0. Any thread may ask. */
 uint64_t leaf_id_of(const struct leaves *leaves, pid_t pid);
 /* Kills what is left of a command, also after leaf_put(). Returns whether it found nothing. */
 bool leaf_kill(const struct leaves *leaves, uint64_t number);

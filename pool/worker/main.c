@@ -13,6 +13,7 @@
 #include "pool/worker/job.h"
 #include "pool/worker/news.h"
 #include "pool/worker/start.h"
+#include "pool/worker/supervision.h"
 #include "pool/worker/usage.h"
 
 /* How long a check stands while no client asks for anything. Only outsiders could change it. */
@@ -44,6 +45,10 @@ static void finish_reset(struct worker *worker)
 	worker->cpu_us_before = usage_of_children_us();
 	if (worker->tainted)
 		error_set(&err, SBX_ERR_TIMEOUT, "a command timed out");
+	if (!supervision_reset(worker)) {
+		error_set(&err, SBX_ERR_INTERNAL, "the last job left the supervisor busy");
+		worker->tainted = true;
+	}
 	if (worker->proxy.channel)
 		channel_catch_up(worker->proxy.channel);
 	if (worker->tainted ||
@@ -103,6 +108,7 @@ static void part(struct worker *worker)
 	if (worker->parting)
 		return;
 	proxy_dismiss(&worker->proxy);
+	supervision_report(worker);
 	if (!worker->door || !news_owes_refusals(worker) ||
 	    event_base_once(worker->loop, -1, EV_TIMEOUT, give_up, NULL, &patience))
 		_exit(0);
@@ -171,6 +177,7 @@ static const struct route routes[] = {
 	{ "ping", "", serve_ping },
 	{ "proxy", "", proxy_serve_new },
 	{ "rules", "", proxy_serve_rules },
+	{ "table", "", supervision_serve_table },
 	{ NULL },
 };
 
@@ -179,9 +186,10 @@ static int confine(struct worker *worker, unsigned int abi, struct sbx_error *er
 	uint32_t flags = worker->spec.header->flags;
 	unsigned int variant = FILTER_SOCKETS | (flags & SPEC_NO_INET ? FILTER_NO_INET : 0) |
 			       (flags & SPEC_EXEC_ALLOW ? FILTER_NO_MEMFD : 0);
+	int ret = landlock_init(&worker->landlock, abi, &worker->spec, err);
 
-	return landlock_init(&worker->landlock, abi, &worker->spec, err)
-		       ?: filter_install(abi ? variant : 0, worker->key, err);
+	ret = ret ?: supervision_prepare(worker, err);
+	return ret ?: filter_install(abi ? variant : 0, worker->key, err);
 }
 
 static int start_loop(struct worker *worker, struct sbx_error *err)
@@ -200,6 +208,9 @@ static int start_loop(struct worker *worker, struct sbx_error *err)
 			event_new(worker->loop, signal_fd, EV_READ | EV_PERSIST, on_child, worker);
 	if (!children || event_add(children, NULL) || agent_listen(worker, routes, err))
 		return error_system(err, errno, "cannot start the worker's loop");
+	/* Its threads must have SIGCHLD blocked too. */
+	if (supervision_start(worker, err))
+		return -EIO;
 	if (worker->spec.header->flags & SPEC_PROXY)
 		return proxy_init(worker, err);
 	worker_ready(worker);
@@ -208,7 +219,6 @@ static int start_loop(struct worker *worker, struct sbx_error *err)
 
 static int start(struct worker *worker, char **argv, struct sbx_error *err)
 {
-	dev_t devices[WORKER_TEMPORARY_COUNT];
 	int ret = spec_read(&worker->spec, WORKER_FD_SPEC, err);
 
 	close(WORKER_FD_SPEC);
@@ -217,10 +227,10 @@ static int start(struct worker *worker, char **argv, struct sbx_error *err)
 	worker->null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
 	if (worker->null_fd < 0)
 		return error_system(err, errno, "cannot open /dev/null");
-	for (int i = 0; i < WORKER_TEMPORARY_COUNT; i++)
-		devices[i] = strtoull(argv[2 + i], NULL, 10);
+	for (int i = 0; i < SBX_FS_COUNT; i++)
+		worker->devices[i] = strtoull(argv[2 + i], NULL, 10);
 	leaves_init(&worker->leaves, WORKER_FD_JOBS);
-	ret = baseline_take(&worker->baseline, devices, worker->spec.header->flags, err);
+	ret = baseline_take(&worker->baseline, worker->devices, worker->spec.header->flags, err);
 	ret = ret ?: confine(worker, strtoul(argv[1], NULL, 10), err);
 	ret = ret ?: start_loop(worker, err);
 	/* While the news of its start goes round. */
@@ -243,7 +253,7 @@ int main(int argc, char **argv)
 	struct sbx_error err;
 
 	/* It kills every process that it can see, and empties /tmp. */
-	if (prctl(PR_SET_DUMPABLE, 0) || getpid() != 1 || argc != 2 + WORKER_TEMPORARY_COUNT) {
+	if (prctl(PR_SET_DUMPABLE, 0) || getpid() != 1 || argc != 2 + SBX_FS_COUNT) {
 		fputs("sbx-worker: only sbxd starts this program, inside a sandbox\n", stderr);
 		return 2;
 	}

@@ -4,6 +4,8 @@
 #include <string.h>
 
 #define BACKLOG_MAX 1024
+/* So that a flood leaves room for the starts and ends of commands. */
+#define BACKLOG_REFUSALS_MAX 768
 
 static bool can_send(const struct worker *worker)
 {
@@ -25,7 +27,12 @@ bool news_owes_refusals(const struct worker *worker)
 	for (size_t i = 0; i < backlog_size(worker); i++)
 		if (is_refusal(json_object_array_get_idx(worker->backlog, i)))
 			return true;
-	return worker->lost || (worker->heard && channel_is_busy(worker->control));
+	return worker->lost || news_is_behind(worker);
+}
+
+bool news_is_behind(const struct worker *worker)
+{
+	return worker->heard && channel_is_busy(worker->control);
 }
 
 void news_flush(struct worker *worker)
@@ -57,9 +64,11 @@ void news_send(struct worker *worker, struct json_object *message, int fd)
 		return;
 	}
 	worker->backlog = worker->backlog ?: json_object_new_array();
-	if (worker->backlog && backlog_size(worker) < BACKLOG_MAX &&
+	if (worker->backlog &&
+	    backlog_size(worker) < (is_refusal(message) ? BACKLOG_REFUSALS_MAX : BACKLOG_MAX) &&
 	    !json_object_array_add(worker->backlog, message))
 		return;
-	worker->lost += is_refusal(message);
+	if (is_refusal(message))
+		worker->lost += field_number(message, "count") ?: 1;
 	json_object_put(message);
 }

@@ -11,6 +11,8 @@ void news_send(struct worker *worker, struct json_object *message, int fd);
 void news_count_lost(struct worker *worker, uint64_t count);
 /* For when the agent can take more. */
 void news_flush(struct worker *worker);
+/* Whether an agent listens, and some of what was sent has yet to reach it. */
+bool news_is_behind(const struct worker *worker);
 /* Whether a refusal, or a count of them, may have yet to leave. */
 bool news_owes_refusals(const struct worker *worker);
 

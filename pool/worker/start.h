@@ -2,9 +2,10 @@
 /*
  * How the agent starts a worker:
  *
- *   sbx-worker LANDLOCK_ABI TMP_DEVICE VAR_TMP_DEVICE SHM_DEVICE
+ *   sbx-worker LANDLOCK_ABI DEVICE...
  *
- * An ABI of 0 means that Landlock is not used, and a device of 0 that the folder is not private.
+ * An ABI of 0 means that Landlock is not used. There is a device for each enum sbx_private_fs,
+ * where 0 means that the folder is not private. A worker with a supervisor gets CAP_SYS_PTRACE.
  */
 #ifndef SBX_WORKER_START_H
 #define SBX_WORKER_START_H
@@ -23,6 +24,7 @@ enum {
 	WORKER_FD_DOOR,	    /* a listener, where the next agent connects once this one has gone */
 	WORKER_FD_LISTENER, /* the sockets that the proxy serves */
 	WORKER_FD_RESOLVER,
+	WORKER_FD_HOST_PROC, /* the agent's /proc, for a supervisor */
 	WORKER_FD_END,
 };
 

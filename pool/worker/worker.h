@@ -3,6 +3,8 @@
 #ifndef SBX_WORKER_WORKER_H
 #define SBX_WORKER_WORKER_H
 
+#include <sbx_bpf.h>
+
 #include "pool/worker/landlock.h"
 #include "pool/worker/leaf.h"
 #include "pool/worker/proxy.h"
@@ -14,7 +16,9 @@ struct worker {
 	struct spec spec;
 	uint64_t key[2]; /* see filter.h */
 	int null_fd;
+	dev_t devices[SBX_FS_COUNT];
 	struct landlock landlock;
+	struct runner *supervised, *confined; /* of supervision.h */
 	struct leaves leaves;
 	struct baseline baseline;
 	struct channel *control; /* NULL while there is no agent */

@@ -166,6 +166,8 @@ int snapshot_fill(struct snapshot *snapshot, const struct slot *workspace,
 	field_set_text(record, "origin", field_text(workspace->record, "origin"));
 	field_set_text(record, "policy", field_text(workspace->record, "policy"));
 	field_set_flag(record, "best_effort", field_flag(workspace->record, "best_effort"));
+	field_set_flag(record, "explain", field_flag(workspace->record, "explain"));
+	field_set_flag(record, "no_supervisor", field_flag(workspace->record, "no_supervisor"));
 	field_set_number(record, "time_us", clock_wall_us());
 	field_set_number(record, "bytes", size.bytes);
 	field_set_number(record, "entries", size.entries);

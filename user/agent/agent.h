@@ -14,8 +14,9 @@ struct agent {
 	struct event_base *loop;
 	struct site site;
 	struct enforcer *enforcer;
-	struct sbx_error no_cgroups;  /* why it has none */
-	struct sbx_error passed_over; /* why "auto" did not take the first enforcer */
+	struct sbx_error no_cgroups;	/* why it has none */
+	struct sbx_error passed_over;	/* why "auto" did not take the first enforcer */
+	struct sbx_error no_supervisor; /* why Landlock has to do without */
 	struct pool pool;
 	struct store store;
 	struct listener listener;

@@ -80,6 +80,7 @@ static void announce(const struct agent *agent)
 {
 	say("not using bpf: ", agent->passed_over.message);
 	say("hint: ", agent->passed_over.hint);
+	say("no supervisor: ", agent->no_supervisor.message);
 	fprintf(stderr, "sbxd: serving %s with the %s enforcer\n", agent->config.socket,
 		agent->site.host.enforcer);
 }

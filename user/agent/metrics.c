@@ -112,7 +112,7 @@ static void add_audit(struct page *page)
 		for (int allowed = 0; allowed < 2; allowed++)
 			buffer_printf(&page->text,
 				      "sbx_denials_total{op=\"%s\",verdict=\"%s\"} %" PRIu64 "\n",
-				      journal_ops[op], allowed ? "would_deny" : "deny",
+				      denial_op_name(op), allowed ? "would_deny" : "deny",
 				      counts.denials[op][allowed]);
 	begin(page, "audit_lost_total", "Events that the audit log has only as a count.");
 	sample(page, "cause", "unreported", counts.lost_unreported);

@@ -12,7 +12,7 @@
 
 #define COMM_MAX 16
 #define TEXT_MAX 1024
-#define LOST_MAX UINT32_MAX
+#define COUNT_MAX UINT32_MAX
 #define RUNNING_MAX 256
 
 /* The ID that the process has on the host, or 0. */
@@ -24,7 +24,7 @@ static uint32_t host_pid(const struct message *message)
 	long pid;
 
 	snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", message->fds[0]);
-	if (message->fd_count && !file_read(AT_FDCWD, path, TEXT_MAX, &info))
+	if (!file_read(AT_FDCWD, path, TEXT_MAX, &info))
 		line = strstr(info.data, "\nPid:");
 	pid = line ? strtol(line + strlen("\nPid:"), NULL, 10) : 0;
 	return pid > 0 ? pid : 0;
@@ -52,19 +52,30 @@ static size_t add_escaped(struct buffer *texts, const struct message *message, c
 	return at;
 }
 
+static uint64_t count_of(const struct message *message)
+{
+	uint64_t count = field_number(message->json, "count");
+
+	return count < COUNT_MAX ? count : COUNT_MAX;
+}
+
 static void note_refusal(struct lease *lease, const struct message *message)
 {
 	auto_buffer struct buffer texts = { 0 };
 	size_t comm = add_escaped(&texts, message, "comm", COMM_MAX);
-	size_t target = add_escaped(&texts, message, "target", TEXT_MAX);
-	size_t rule = add_escaped(&texts, message, "rule", TEXT_MAX);
-	struct denial denial = { .time_us = time_of(lease, message), .count = 1 };
+	size_t target = add_escaped(&texts, message, "target", PATH_MAX);
+	size_t rule = add_escaped(&texts, message, "rule", DENIAL_RULE_MAX);
+	struct denial denial = { .time_us = time_of(lease, message),
+				 .count = count_of(message) ?: 1 };
+	const char *op =
+		field_flag(message->json, "tool") ? "other" : field_text(message->json, "op");
 	uint64_t leaf = field_number(message->json, "leaf");
 
 	if (!texts.failed) {
-		denial.pid = host_pid(message);
+		denial.pid =
+			message->fd_count ? host_pid(message) : field_number(message->json, "pid");
 		denial.allowed = field_flag(message->json, "allowed");
-		denial.op = field_flag(message->json, "tool") ? "other" : "connect";
+		denial.op = denial_op_name(op ? denial_op_parse(op) : SBX_OP_CONNECT);
 		denial.comm = texts.data + comm;
 		denial.target = texts.data + target;
 		denial.rule = texts.data + rule;
@@ -76,9 +87,7 @@ static void note_refusal(struct lease *lease, const struct message *message)
 
 static void note_loss(struct lease *lease, const struct message *message)
 {
-	uint64_t count = field_number(message->json, "count");
-	struct denial loss = { .time_us = clock_wall_us(),
-			       .count = count < LOST_MAX ? count : LOST_MAX };
+	struct denial loss = { .time_us = clock_wall_us(), .count = count_of(message) };
 
 	lease_report(lease, &(uint64_t){ 0 }, &loss);
 }

@@ -131,9 +131,11 @@ static void greet(struct peer *peer)
 	field_set_text(hello, "enforcer", host->enforcer);
 	field_set_number(hello, "landlock_abi", host->landlock_abi);
 	field_set_number(hello, "limits", host->limits);
-	field_set_flag(hello, "reports", agent->enforcer->denials_fd >= 0);
+	field_set_flag(hello, "reports", agent->enforcer->denials_fd >= 0 || host->supervises);
+	field_set_flag(hello, "supervisor", host->supervises);
 	field_set_flag(hello, "user_namespace", agent->site.user_namespace);
 	set_reason(hello, "passed_over", &agent->passed_over);
+	set_reason(hello, "no_supervisor", &agent->no_supervisor);
 	set_reason(hello, "no_cgroups", &agent->no_cgroups);
 	channel_send(peer->channel, hello);
 }

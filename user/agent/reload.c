@@ -3,11 +3,15 @@
 
 #include <string.h>
 
+#include <sbx_table.h>
+
 #include "agent/lease.h"
 #include "base/system.h"
+#include "policy/path.h"
 #include "pool/share.h"
 
 #define PLAIN_FLAGS (SPEC_HOST_NET | SPEC_PROXY | SPEC_LISTENS | SPEC_OVERLAY)
+#define COMPARISONS_MAX 1000000
 #define KIND(kind) (1U << (kind))
 
 /* Even root changes only its own. A null WORKSPACE stands for any. */
@@ -63,13 +67,105 @@ static bool steps_differ(const struct spec *old, const struct spec *new, unsigne
 	return a || b;
 }
 
+static bool is_mask(const struct step *step)
+{
+	return step->kind == STEP_HIDE || (step->kind == STEP_SHOW && step->flags & SHOW_NOEXEC);
+}
+
+/* Whether each step that FROM has of those KINDS, and that SELECT takes, is in TO. Both are in the
+ * order of their paths. */
+static bool keeps_steps(const struct spec *from, const struct spec *to, unsigned int kinds,
+			bool (*select)(const struct step *step))
+{
+	const struct step *found = next_of(to, NULL, kinds);
+
+	for (const struct step *step = NULL; (step = next_of(from, step, kinds));) {
+		while (select(step) && found &&
+		       !(select(found) && !strcmp(found->path, step->path)))
+			found = next_of(to, found, kinds);
+		if (select(step) && !found)
+			return false;
+	}
+	return true;
+}
+
+static bool is_shown(const struct step *step)
+{
+	return !is_mask(step);
+}
+
+static bool grants_exec(const struct step *step)
+{
+	return step->flags & SBX_RIGHT_EXEC;
+}
+
+static bool grants_reading(const struct step *step)
+{
+	return step->kind == STEP_OMIT || step->flags & SBX_RIGHT_READ;
+}
+
+static bool same_steps(const struct spec *old, const struct spec *new, unsigned int kinds,
+		       bool (*select)(const struct step *step))
+{
+	return keeps_steps(old, new, kinds, select) && keeps_steps(new, old, kinds, select);
+}
+
+static bool is_bounded_by(const struct step *step, const struct step *bound)
+{
+	return bound && bound->kind == STEP_BOUND && bound->flags == step->flags &&
+	       path_is_within(step->path, bound->path);
+}
+
+/* Each search starts where the last one ended, and all together have a limit. */
+static bool stays_in_bounds(const struct spec *old, const struct spec *new)
+{
+	const struct step *bound = NULL;
+	size_t budget = COMPARISONS_MAX;
+
+	for (const struct step *step = NULL; (step = next_of(new, step, KIND(STEP_BOUND)));) {
+		const struct step *first = bound;
+
+		while (!is_bounded_by(step, bound)) {
+			bound = spec_next_step(old, bound);
+			if (bound == first || !budget--)
+				return false;
+		}
+	}
+	return true;
+}
+
+/* A supervisor has the new table. Returns the end of FIXED, with what Landlock and mounts keep. */
+static const char **find_unsupervised(const struct spec *old, const struct spec *new,
+				      const char **fixed)
+{
+	const unsigned int mounts = KIND(STEP_SHOW) | KIND(STEP_HIDE);
+	uint32_t flags = old->header->flags ^ new->header->flags;
+
+	if (!(old->header->flags & SPEC_SUPERVISE_READS) &&
+	    (flags & SPEC_SUPERVISE_READS ||
+	     !same_steps(old, new, KIND(STEP_GRANT) | KIND(STEP_OMIT), grants_reading)))
+		*fixed++ =
+			"the rules for reading, which are Landlock's unless it starts with --explain";
+	if (!stays_in_bounds(old, new))
+		*fixed++ = "grants to write or connect outside the folders that it started with";
+	if (flags & (SPEC_EXEC_ALLOW | SPEC_NO_INET | SPEC_ANY_PORT) ||
+	    !same_steps(old, new, KIND(STEP_GRANT), grants_exec) ||
+	    steps_differ(old, new, KIND(STEP_PORT)))
+		*fixed++ =
+			"exec.allow and the host network's rules, which Landlock fixes at the start";
+	if (!keeps_steps(old, new, mounts, is_mask))
+		*fixed++ = "the mounts that cover denied folders and programs";
+	return fixed;
+}
+
 /* Fills FIXED with what stays as it is, and returns whether all rules hold nonetheless. */
 static bool find_fixed(const struct spec *old, const struct spec *new, const char **fixed)
 {
 	uint32_t flags = old->header->flags ^ new->header->flags;
 	bool steps = steps_differ(old, new,
 				  ~(KIND(STEP_FORWARD) | KIND(STEP_OVERLAY) | KIND(STEP_LAYER)));
-	bool has_table = new->header->table_size;
+	bool supervised = old->header->flags & new->header->flags &SPEC_SUPERVISED;
+	bool by_bpf = new->header->table_size && !(new->header->flags &SPEC_SUPERVISED);
 
 	if (memcmp(&old->header->limits, &new->header->limits, sizeof(struct spec_limits)) != 0)
 		*fixed++ = "limits";
@@ -77,9 +173,11 @@ static bool find_fixed(const struct spec *old, const struct spec *new, const cha
 		*fixed++ = "net.allow and net.listen, since it started with a closed network";
 	else if (steps_differ(old, new, KIND(STEP_FORWARD)))
 		*fixed++ = "net.listen, and which localhost ports can lead to the host";
-	if (has_table && steps)
+	if ((by_bpf && steps) || (supervised && !keeps_steps(new, old, KIND(STEP_SHOW), is_shown)))
 		*fixed++ = "which paths show inside the private folders";
-	if (has_table || !(steps || flags & ~PLAIN_FLAGS))
+	if (supervised)
+		return find_unsupervised(old, new, fixed) == fixed;
+	if (by_bpf || !(steps || flags & ~PLAIN_FLAGS))
 		return true;
 	*fixed = "the file, exec and host-network rules, which Landlock fixes at the start";
 	return false;
@@ -88,7 +186,7 @@ static bool find_fixed(const struct spec *old, const struct spec *new, const cha
 static struct json_object *reload(struct lease *lease, const struct spec *spec)
 {
 	struct json_object *outcome = json_object_new_object();
-	const char *fixed[5] = { NULL };
+	const char *fixed[8] = { NULL };
 	bool whole = false;
 	struct sbx_error err;
 
@@ -101,6 +199,7 @@ static struct json_object *reload(struct lease *lease, const struct spec *spec)
 	field_set_text(outcome, "sandbox", lease->subject.sandbox);
 	field_set_flag(outcome, "changed", whole);
 	field_set_flag(outcome, "proxy", lease->member->spec->header->flags & SPEC_PROXY);
+	field_set_flag(outcome, "supervisor", lease->member->spec->header->flags & SPEC_SUPERVISED);
 	field_set_texts(outcome, "fixed", fixed);
 	return outcome;
 }

@@ -6,6 +6,7 @@
 
 #include <sbx_table.h>
 
+#include "enforcer/floor.h"
 #include "protocol/message.h"
 
 size_t denial_size(const struct denial *denial)
@@ -24,20 +25,22 @@ static const char *append(char **end, const char *text)
 	return start;
 }
 
+void denial_copy_to(struct denial *copy, char *texts, const struct denial *denial)
+{
+	*copy = *denial;
+	if (denial->op) {
+		copy->comm = append(&texts, denial->comm);
+		copy->target = append(&texts, denial->target);
+		copy->rule = append(&texts, denial->rule);
+	}
+}
+
 struct denial *denial_copy(const struct denial *denial)
 {
 	struct denial *copy = malloc(denial_size(denial));
-	char *end;
 
-	if (!copy)
-		return NULL;
-	*copy = *denial;
-	end = (char *)(copy + 1);
-	if (denial->op) {
-		copy->comm = append(&end, denial->comm);
-		copy->target = append(&end, denial->target);
-		copy->rule = append(&end, denial->rule);
-	}
+	if (copy)
+		denial_copy_to(copy, (char *)(copy + 1), denial);
 	return copy;
 }
 
@@ -90,4 +93,44 @@ const char *denial_missing_grant(unsigned int rights)
 	if (rights & SBX_RIGHT_READ)
 		return "no grant: fs.read";
 	return rights & SBX_RIGHT_UNIX ? "no grant: net.unix" : "no grant: exec.allow";
+}
+
+static const char *const fixed_rules[SBX_REASON_COUNT] = {
+	[SBX_REASON_MOVE] = "link or rename: the rules differ at the new name",
+	[SBX_REASON_MEMFD] = "no grant: exec.allow",
+	[SBX_REASON_BLOCK_DEVICE] = FLOOR_RULE_BLOCK_DEVICE,
+	[SBX_REASON_DEVICE] = FLOOR_RULE_DEVICE,
+	[SBX_REASON_KERNEL_FS] = FLOOR_RULE_KERNEL_FS,
+	[SBX_REASON_FOREIGN_PROC] = "floor: another /proc",
+	[SBX_REASON_PIPE] = "floor: a pipe reopens only as it is held",
+	[SBX_REASON_SOCKET_KIND] = "floor: only TCP, UDP and unix sockets",
+	[SBX_REASON_AGENT_SOCKET] = "floor: the agent's socket",
+	[SBX_REASON_SIGNAL] = "floor: signals to processes outside",
+	[SBX_REASON_TRACE] = "floor: tracing processes outside",
+	[SBX_REASON_UNREACHABLE] = "path: outside the sandbox's root",
+	[SBX_REASON_TOO_LONG] = "path: longer than PATH_MAX",
+	[SBX_REASON_UNSTABLE] = "path: kept changing while it was checked",
+};
+
+const char *denial_fixed_rule(unsigned int reason)
+{
+	return (reason < SBX_REASON_COUNT ? fixed_rules[reason] : NULL) ?: DENIAL_UNKNOWN_RULE;
+}
+
+const char *denial_op_name(unsigned int op)
+{
+	static const char *const names[] = {
+		"read", "write", "exec", "connect", "listen", "other"
+	};
+
+	return names[op < SBX_OP_OTHER ? op : SBX_OP_OTHER];
+}
+
+enum sbx_op denial_op_parse(const char *name)
+{
+	enum sbx_op op = SBX_OP_READ;
+
+	while (op < SBX_OP_OTHER && strcmp(name, denial_op_name(op)) != 0)
+		op++;
+	return op;
 }

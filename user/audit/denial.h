@@ -7,10 +7,13 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include <sbx_bpf.h>
+
 #include "policy/name.h"
 
 #define SANDBOX_ID_SIZE 12
 #define DENIAL_RULE_MAX 4200
+#define DENIAL_UNKNOWN_RULE "an unknown rule"
 
 /* Whose denial it is. */
 struct subject {
@@ -36,10 +39,17 @@ struct denial {
 size_t denial_size(const struct denial *denial);
 /* One allocation, which the caller frees, or NULL. */
 struct denial *denial_copy(const struct denial *denial);
+/* The same into COPY, with the texts at TEXTS. */
+void denial_copy_to(struct denial *copy, char *texts, const struct denial *denial);
 /* Whether the two differ in nothing but their time, count and process ID. */
 bool denial_repeats(const struct denial *a, const struct denial *b);
 struct json_object *denial_json(const struct denial *denial, const struct subject *subject);
 /* The `rule` of a denial for want of a grant of RIGHTS. */
 const char *denial_missing_grant(unsigned int rights);
+/* The `rule` for an enum sbx_reason that needs no table. */
+const char *denial_fixed_rule(unsigned int reason);
+/* The `op` for an enum sbx_op, and back. What is unknown is "other". */
+const char *denial_op_name(unsigned int op);
+enum sbx_op denial_op_parse(const char *name);
 
 #endif

@@ -130,15 +130,10 @@ static bool end_line(struct history *history, struct outbox *box, uint64_t count
 
 static void count_denial(struct audit_counts *counts, const struct denial *denial)
 {
-	size_t op = 0;
-
-	if (!denial->op) {
+	if (denial->op)
+		counts->denials[denial_op_parse(denial->op)][denial->allowed] += denial->count;
+	else
 		counts->lost_unreported += denial->count;
-		return;
-	}
-	while (op < JOURNAL_OPS - 1 && strcmp(journal_ops[op], denial->op) != 0)
-		op++;
-	counts->denials[op][denial->allowed] += denial->count;
 }
 
 void history_add(struct history *history, const struct subject *subject, struct denial *denial)

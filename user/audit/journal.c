@@ -16,10 +16,6 @@
 
 _Static_assert(JOURNAL_SHARES > SHARES_PER_FILE, "the smallest share is never a full one");
 
-const char *const journal_ops[JOURNAL_OPS] = {
-	"read", "write", "exec", "connect", "listen", "other"
-};
-
 struct journal *journal_new(const struct series_home *home, uid_t uid)
 {
 	struct journal *journal = calloc(1, sizeof(*journal));

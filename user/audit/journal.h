@@ -7,9 +7,7 @@
 
 #define JOURNAL_SHARES 64
 
-/* The last stands for any other. */
-#define JOURNAL_OPS 6
-extern const char *const journal_ops[JOURNAL_OPS];
+#define JOURNAL_OPS (SBX_OP_OTHER + 1)
 
 /* Since the agent started. All are uint64_t. */
 struct audit_counts {

@@ -34,6 +34,15 @@ int file_read(int dir_fd, const char *path, size_t limit, struct buffer *out)
 	return fd < 0 ? -errno : file_read_fd(fd, limit, out);
 }
 
+ssize_t file_read_into(int dir_fd, const char *path, char *text, size_t size)
+{
+	auto_close int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	ssize_t got = fd < 0 ? -1 : TEMP_FAILURE_RETRY(read(fd, text, size - 1));
+
+	text[got < 0 ? 0 : got] = '\0';
+	return got < 0 ? -errno : got;
+}
+
 int file_write_fd(int fd, const void *data, size_t size)
 {
 	for (size_t done = 0; done < size;) {

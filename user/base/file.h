@@ -8,6 +8,8 @@
 /* Adds what is left of FD to OUT. More than LIMIT bytes is -EFBIG. */
 int file_read_fd(int fd, size_t limit, struct buffer *out);
 int file_read(int dir_fd, const char *path, size_t limit, struct buffer *out);
+/* One read, with a NUL after it and no use of the heap. Returns its size. */
+ssize_t file_read_into(int dir_fd, const char *path, char *text, size_t size);
 int file_write_fd(int fd, const void *data, size_t size);
 /* Writes TEXT to a file that exists, such as a control file of /proc or of a cgroup. */
 int file_write_control(int dir_fd, const char *path, const char *text);

@@ -2,6 +2,7 @@
 #include "base/system.h"
 
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <linux/openat2.h>
 #include <linux/sched.h>
 #include <signal.h>
@@ -132,6 +133,14 @@ unsigned int fd_fill_stdio(void)
 		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) == fd)
 			closed |= 1U << fd;
 	return closed;
+}
+
+int thread_set_capabilities(uint32_t effective, uint32_t permitted)
+{
+	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { { effective, permitted } };
+
+	return syscall(SYS_capset, &header, sets) < 0 ? -errno : 0;
 }
 
 void signals_reset(void)

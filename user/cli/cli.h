@@ -17,6 +17,8 @@ enum option_id {
 	OPTION_TIMEOUT,
 	OPTION_LIFETIME,
 	OPTION_BEST_EFFORT,
+	OPTION_EXPLAIN,
+	OPTION_NO_SUPERVISOR,
 	OPTION_REPORT,
 	OPTION_JSON,
 	OPTION_FOLLOW,
@@ -41,6 +43,8 @@ enum option_id {
 	OPTION_IDS,
 };
 #define TAKES(name) (UINT64_C(1) << OPTION_##name)
+/* Those that become the SBX_POLICY_* flags. */
+#define TAKES_POLICY_FLAGS (TAKES(BEST_EFFORT) | TAKES(EXPLAIN) | TAKES(NO_SUPERVISOR))
 _Static_assert(OPTION_IDS <= 64, "a command's options are a mask");
 
 struct cli {
@@ -107,6 +111,7 @@ int cli_parse_number(struct cli *cli, const char *what, const char *text, uint64
 /* connect.c */
 /* With SHARED, a private agent will not do: the command is about what outlasts it. */
 int cli_connect(struct cli *cli, bool shared);
+uint64_t cli_policy_flags(const struct cli *cli);
 int cli_open_policy(struct cli *cli, bool shared);
 /* The same for one direct sbx_acquire(), which must come next and gives most errors. */
 int cli_defer_policy(struct cli *cli);

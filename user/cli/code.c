@@ -36,11 +36,11 @@ static int code(struct cli *cli)
 
 	if (!ret && sandbox &&
 	    (cli->options[OPTION_POLICY] || cli->options[OPTION_WORKSPACE] ||
-	     cli->options[OPTION_PROVIDER] || cli->options[OPTION_FROM] ||
-	     cli->options[OPTION_BEST_EFFORT]))
+	     cli->options[OPTION_PROVIDER] || cli->options[OPTION_FROM] || cli_policy_flags(cli)))
 		return error_set(cli->err, SBX_ERR_INVALID,
 				 "a created sandbox keeps its policy and workspace, so --sandbox "
-				 "takes no -p, -C, --workspace, --from or --best-effort");
+				 "takes no -p, -C, --workspace, --from, --best-effort, "
+				 "--explain or --no-supervisor");
 	ret = ret ?: read_snippet(cli->operands[1], &text, cli->err);
 	if (ret)
 		return ret;
@@ -56,7 +56,7 @@ const struct command code_commands[] = {
 	  code,
 	  TAKES(ENV) | TAKES(CWD) | TAKES(TIMEOUT) | TAKES(REPORT) | TAKES(JSON) | TAKES(TOOLS) |
 		  TAKES(POLICY) | TAKES(WORKSPACE) | TAKES(PROVIDER) | TAKES(FROM) |
-		  TAKES(BEST_EFFORT) | TAKES(SANDBOX),
+		  TAKES_POLICY_FLAGS | TAKES(SANDBOX),
 	  1, SIZE_MAX, false, EXIT_OWN_FAILURE,
 	  "Without CODE, the snippet is read from stdin. It runs in a sandbox of its own, or with\n"
 	  "--sandbox in a created one. The exit status is as for `run`." },

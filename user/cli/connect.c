@@ -30,11 +30,18 @@ int cli_connect(struct cli *cli, bool shared)
 	return ret;
 }
 
+uint64_t cli_policy_flags(const struct cli *cli)
+{
+	return (cli->options[OPTION_BEST_EFFORT] ? SBX_POLICY_BEST_EFFORT : 0) |
+	       (cli->options[OPTION_EXPLAIN] ? SBX_POLICY_EXPLAIN : 0) |
+	       (cli->options[OPTION_NO_SUPERVISOR] ? SBX_POLICY_NO_SUPERVISOR : 0);
+}
+
 static int open_policy(struct cli *cli, bool shared, uint64_t flags)
 {
 	const struct sbx_policy_opts opts = {
 		.size = sizeof(opts),
-		.flags = flags | (cli->options[OPTION_BEST_EFFORT] ? SBX_POLICY_BEST_EFFORT : 0),
+		.flags = flags | cli_policy_flags(cli),
 		.policy = cli->options[OPTION_POLICY],
 		.workspace = cli->options[OPTION_WORKSPACE],
 		.tools = cli->tools,

@@ -85,7 +85,7 @@ static int check(struct cli *cli)
 	ret = ret ?: cli_connect(cli, false);
 	if (ret)
 		return ret;
-	plan = (struct plan){ &cli->client->host, policy, cli->options[OPTION_BEST_EFFORT] };
+	plan = (struct plan){ &cli->client->host, policy, cli_policy_flags(cli) };
 	ret = plan_make(&plan, cli->err);
 	if (ret)
 		return ret;
@@ -122,7 +122,7 @@ static int explain(struct cli *cli)
 
 const struct command inspect_commands[] = {
 	{ "policy check", "NAME|FILE", "Show rule by rule what this host holds of a policy", check,
-	  TAKES(WORKSPACE) | TAKES(BEST_EFFORT) | TAKES(JSON), 1, 1,
+	  TAKES(WORKSPACE) | TAKES_POLICY_FLAGS | TAKES(JSON), 1, 1,
 	  .notes = "Exits with 1 if a command would not start." },
 	{ "policy explain", "NAME|FILE read|write|exec|connect TARGET",
 	  "Say whether a policy allows one access, and by which rule", explain,

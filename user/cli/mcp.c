@@ -35,7 +35,7 @@ static int serve(struct cli *cli)
 
 const struct command mcp_commands[] = {
 	{ "mcp", "", "Serve sandboxes to a model, by MCP on stdio", serve,
-	  TAKES(POLICY) | TAKES(WORKSPACE) | TAKES(PROVIDER) | TAKES(TOOLS) | TAKES(BEST_EFFORT),
+	  TAKES(POLICY) | TAKES(WORKSPACE) | TAKES(PROVIDER) | TAKES(TOOLS) | TAKES_POLICY_FLAGS,
 	  .notes =
 		  "The model can choose no other policy or folder. Its sandboxes end with the server." },
 	{ NULL },

@@ -227,7 +227,7 @@ static int exec(struct cli *cli)
 const struct command run_commands[] = {
 	{ "run", "-- COMMAND [ARG...]", "Run a command in a sandbox of its own", run,
 	  COMMAND_OPTIONS | TAKES(POLICY) | TAKES(WORKSPACE) | TAKES(PROVIDER) | TAKES(FROM) |
-		  TAKES(BEST_EFFORT),
+		  TAKES_POLICY_FLAGS,
 	  1, 1, true, EXIT_OWN_FAILURE,
 	  "The default policy is `workspace`. With `--workspace overlay` this is a dry run, which keeps its\n"
 	  "changes for `diff`, `apply` and `discard`. --from names a snapshot to start from.\n" RUN_NOTES },

@@ -2,10 +2,17 @@
 #include "enforcer/host.h"
 
 #include <fcntl.h>
+#include <linux/capability.h>
+#include <linux/filter.h>
 #include <linux/landlock.h>
+#include <linux/seccomp.h>
 #include <string.h>
+#include <sys/pidfd.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/utsname.h>
+#include <sys/wait.h>
 
 #include "base/file.h"
 #include "base/mountinfo.h"
@@ -122,6 +129,67 @@ int host_landlock_abi(struct sbx_error *err)
 		   "use Linux 6.1 or later with CONFIG_SECURITY_LANDLOCK, and in a container a "
 		   "seccomp profile that allows it");
 	return ret;
+}
+
+/* In a child. Returns the errno of what an outer filter refuses, which is EBUSY for a listener. */
+static int try_supervising(void)
+{
+	struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+	char byte = 0;
+	const struct iovec one = { &byte, 1 };
+	int listener = -1;
+
+	if (!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+		listener = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+					SECCOMP_FILTER_FLAG_NEW_LISTENER |
+						SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV,
+					&(struct sock_fprog){ 1, &allow });
+	if (listener < 0 || process_vm_readv(getpid(), &one, 1, &one, 1, 0) < 0 ||
+	    pidfd_getfd(pidfd_open(getpid(), 0), listener, 0) < 0)
+		return errno;
+	return 0;
+}
+
+static int check_outer_filter(struct sbx_error *err)
+{
+	int status = 0, ret;
+	pid_t pid = fork();
+
+	if (!pid)
+		_exit(try_supervising());
+	if (pid < 0 || TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
+		return error_system(err, errno, "cannot try a supervisor");
+	if (!status)
+		return 0;
+	if (WIFEXITED(status) && WEXITSTATUS(status) == EBUSY) {
+		ret = error_set(err, SBX_ERR_UNENFORCEABLE,
+				"the seccomp listener is taken: a process can have only one");
+		error_hint(err, "start sbx outside the program or container that holds it");
+		return ret;
+	}
+	ret = error_set(err, SBX_ERR_UNENFORCEABLE,
+			"a seccomp filter refuses the calls that a supervisor makes");
+	error_hint(err, "allow seccomp, process_vm_readv, process_vm_writev and pidfd_getfd");
+	return ret;
+}
+
+int host_check_supervisor(bool user_namespace, struct sbx_error *err)
+{
+	auto_free char *scope = read_setting("/proc/sys/kernel/yama/ptrace_scope");
+	int ret;
+
+	if (scope && !strcmp(scope, "3")) {
+		ret = error_set(err, SBX_ERR_UNENFORCEABLE,
+				"Yama's ptrace_scope is 3, so no process may read another's calls");
+		error_hint(err, "set kernel.yama.ptrace_scope to 2 or less, and reboot");
+		return ret;
+	}
+	if (!user_namespace && prctl(PR_CAPBSET_READ, CAP_SYS_PTRACE) != 1) {
+		ret = error_set(err, SBX_ERR_UNENFORCEABLE, "the agent lacks CAP_SYS_PTRACE");
+		error_hint(err, "give it that capability");
+		return ret;
+	}
+	return prctl(PR_GET_SECCOMP) ? check_outer_filter(err) : 0;
 }
 
 void host_user_namespace_hint(struct sbx_error *err)

@@ -17,6 +17,7 @@ struct host {
 	char enforcer[16];
 	unsigned int landlock_abi; /* 0 unless the enforcer uses Landlock */
 	unsigned int limits;	   /* HOST_LIMIT_* that can be kept */
+	unsigned int supervises;   /* 1 if the enforcer uses Landlock, and a supervisor can run */
 };
 
 /* Fails for a name other than "auto" and those of the enforcers. */
@@ -29,6 +30,8 @@ int host_check_bpf(struct sbx_error *err);
 int host_lsm_error(const char *name, struct sbx_error *err);
 /* Returns Landlock's ABI version. */
 int host_landlock_abi(struct sbx_error *err);
+/* Fails with the reason why no supervisor can run in what this process starts. */
+int host_check_supervisor(bool user_namespace, struct sbx_error *err);
 int host_user_namespace_error(int errnum, struct sbx_error *err);
 void host_user_namespace_hint(struct sbx_error *err);
 

@@ -35,10 +35,9 @@ const char *plan_limit_name(enum limit_kind kind)
 
 const struct shortfall *plan_find_shortfall(const struct plan *plan, const char *rule)
 {
-	for (size_t i = plan->shortfall_count; i--;)
-		if (!strcmp(plan->shortfalls[i].rule, rule))
-			return &plan->shortfalls[i];
-	return NULL;
+	struct json_object *number = json_object_object_get(plan->shortfall_numbers, rule);
+
+	return number ? &plan->shortfalls[json_object_get_uint64(number)] : NULL;
 }
 
 void plan_fall_short(struct plan *plan, const char *rule, bool fatal, const char *why)
@@ -50,14 +49,15 @@ void plan_fall_short(struct plan *plan, const char *rule, bool fatal, const char
 		known->fatal |= fatal;
 		return;
 	}
+	plan->shortfall_numbers = plan->shortfall_numbers ?: json_object_new_object();
 	grown = reallocarray(plan->shortfalls, plan->shortfall_count + 1, sizeof(*grown));
 	if (grown) {
 		plan->shortfalls = grown;
 		grown[plan->shortfall_count] = (struct shortfall){ strdup(rule), why, fatal };
 	}
-	if (grown && grown[plan->shortfall_count].rule)
-		plan->shortfall_count++;
-	else
+	if (!grown || !grown[plan->shortfall_count].rule || !plan->shortfall_numbers ||
+	    json_object_object_add(plan->shortfall_numbers, rule,
+				   json_object_new_uint64(plan->shortfall_count++)))
 		plan->failed = true;
 }
 
@@ -209,12 +209,15 @@ int plan_make(struct plan *plan, struct sbx_error *err)
 	ret = ret ?: view_check(policy->view, err);
 	if (!ret && policy->flags & SBX_TABLE_PROXY)
 		ret = plan_forwards(plan, err);
-	return !ret && (plan->failed || plan->steps.failed) ? error_memory(err) : ret;
+	return !ret && (plan->failed || plan->steps.failed || plan->unguarded.failed)
+		       ? error_memory(err)
+		       : ret;
 }
 
 int plan_check(const struct plan *plan, struct sbx_error *err)
 {
-	for (size_t i = 0; !plan->best_effort && i < plan->shortfall_count; i++) {
+	for (size_t i = 0; !(plan->flags & SBX_POLICY_BEST_EFFORT) && i < plan->shortfall_count;
+	     i++) {
 		const struct shortfall *shortfall = &plan->shortfalls[i];
 		int ret;
 
@@ -281,6 +284,9 @@ void plan_done(struct plan *plan)
 	for (size_t i = 0; i < plan->shortfall_count; i++)
 		free(plan->shortfalls[i].rule);
 	free(plan->shortfalls);
+	json_object_put(plan->shortfall_numbers);
+	buffer_done(&plan->unguarded);
+	index_done(&plan->index);
 	buffer_done(&plan->steps);
 	*plan = (struct plan){ 0 };
 }

@@ -4,7 +4,7 @@
 #define SBX_ENFORCER_PLAN_H
 
 #include "enforcer/host.h"
-#include "policy/policy.h"
+#include "policy/index.h"
 #include "protocol/spec.h"
 
 struct shortfall {
@@ -17,12 +17,16 @@ struct plan {
 	/* Set by the caller. */
 	const struct host *host;
 	const struct policy *policy;
-	bool best_effort;
+	uint64_t flags; /* SBX_POLICY_* */
 
 	struct spec_header header;
 	struct buffer steps;
 	struct shortfall *shortfalls;
 	size_t shortfall_count;
+	struct json_object *shortfall_numbers; /* by rule */
+	/* Denied names that nothing keeps from being made: a path and its rule, each with a NUL. */
+	struct buffer unguarded;
+	struct rule_index index; /* only for Landlock */
 	bool needs_table;
 	bool scanned; /* it rests on more than policy_is_current() rechecks */
 	bool failed;  /* for want of memory */
@@ -37,6 +41,10 @@ int plan_encode(const struct plan *plan, const char *profile, const char *layer,
 		struct buffer *spec, struct sbx_error *err);
 void plan_done(struct plan *plan);
 const struct shortfall *plan_find_shortfall(const struct plan *plan, const char *rule);
+static inline bool plan_is_supervised(const struct plan *plan)
+{
+	return plan->header.flags & SPEC_SUPERVISED;
+}
 /* A limit as a shortfall names it, such as "limits.memory". */
 const char *plan_limit_name(enum limit_kind kind);
 

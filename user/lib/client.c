@@ -176,7 +176,7 @@ int client_await(struct sbx_client *client, struct sbx_error *err)
 	snprintf(host->enforcer, sizeof(host->enforcer), "%s", field_text(hello, "enforcer") ?: "");
 	host->landlock_abi = field_number(hello, "landlock_abi");
 	host->limits = field_number(hello, "limits");
-	client->reports = field_flag(hello, "reports");
+	host->supervises = field_flag(hello, "supervisor");
 	return host->enforcer[0] ? 0
 				 : error_set(err, SBX_ERR_PROTOCOL, "the agent names no enforcer");
 }

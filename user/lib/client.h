@@ -12,7 +12,6 @@ struct sbx_client {
 	char *socket;	   /* of a shared agent, as an absolute path */
 	struct message hello;
 	struct host host;
-	bool reports;  /* whether results can have denials */
 	pid_t private; /* the private agent, or 0 */
 	mode_t umask;  /* the process's, when it connected */
 };

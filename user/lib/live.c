@@ -34,7 +34,7 @@ static int make_spec(struct sbx_client *client, const char *name, const char *wo
 	if (strcmp(policy->workspace, workspace) != 0)
 		return error_set(err, SBX_ERR_INVALID, "it is now a symlink to %s",
 				 policy->workspace);
-	plan = (struct plan){ &client->host, policy, flags & SBX_POLICY_BEST_EFFORT };
+	plan = (struct plan){ &client->host, policy, flags };
 	ret = plan_make(&plan, err) ?: plan_check(&plan, err);
 	ret = ret ?: profile_from_plan(&plan, &profile, err);
 	ret = ret ?: plan_encode(&plan, profile->text, NULL, &spec, err);
@@ -70,8 +70,8 @@ static struct json_object *about(const char *kind, const char *name, const char 
 	return request;
 }
 
-/* A worker hands the rules to its proxy before it answers a connection that came after them. */
-static void await_proxy(struct sbx_client *client, struct json_object *outcome)
+/* A worker hands the rules on before it answers a connection that came after them. */
+static void await_worker(struct sbx_client *client, struct json_object *outcome)
 {
 	auto_message struct message reply = { 0 };
 	struct sbx_sandbox *sandbox = NULL;
@@ -84,7 +84,7 @@ static void await_proxy(struct sbx_client *client, struct json_object *outcome)
 	/* One that has ended meanwhile has no rules to keep. */
 	if (!ret || err.code == SBX_ERR_NOT_FOUND || (sandbox && err.code == SBX_ERR_UNAVAILABLE))
 		return;
-	error_prefix(&err, "its proxy has not got the new ones yet");
+	error_prefix(&err, "its worker has not got the new ones yet");
 	field_set_flag(outcome, "changed", false);
 	field_set_escaped(outcome, "error", err.message);
 }
@@ -116,8 +116,9 @@ static void reload_in(struct sbx_client *client, const char *name, const char *w
 		struct json_object *outcome = json_object_array_get_idx(all, i);
 
 		field_set_escaped(outcome, "workspace", workspace);
-		if (field_flag(outcome, "proxy") && !field_text(outcome, "error"))
-			await_proxy(client, outcome);
+		if ((field_flag(outcome, "proxy") || field_flag(outcome, "supervisor")) &&
+		    !field_text(outcome, "error"))
+			await_worker(client, outcome);
 	}
 }
 

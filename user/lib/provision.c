@@ -26,7 +26,7 @@ static void note_start(struct json_object *record, const struct sbx_policy *poli
 	uint64_t lifetime_ms = order->opts.lifetime_ms;
 
 	field_set_text(record, "policy", policy->reference);
-	field_set_flag(record, "best_effort", policy->best_effort);
+	resolution_note_flags(record, policy->flags);
 	field_set_text(record, "socket", policy->client->socket);
 	field_set_flag(record, "created", order->keep);
 	field_set_number(record, "ends_ms", lifetime_ms ? clock_wall_us() / 1000 + lifetime_ms : 0);

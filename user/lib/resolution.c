@@ -16,6 +16,7 @@
 
 /* The cache folders, and then what belongs in them. */
 #define CACHE_ROUNDS 2
+#define LASTING_FLAGS (SBX_POLICY_BEST_EFFORT | SBX_POLICY_EXPLAIN | SBX_POLICY_NO_SUPERVISOR)
 
 void resolution_put(struct resolution *resolution)
 {
@@ -77,7 +78,7 @@ static int resolve(const struct sbx_policy *policy, struct resolution **out, str
 	ret = ret ?: client_await(policy->client, err);
 	if (ret)
 		return ret;
-	fresh->plan = (struct plan){ &policy->client->host, fresh->policy, policy->best_effort };
+	fresh->plan = (struct plan){ &policy->client->host, fresh->policy, policy->flags };
 	ret = plan_make(&fresh->plan, err) ?: plan_check(&fresh->plan, err);
 	ret = ret ?: profile_from_plan(&fresh->plan, &fresh->profile, err);
 	if (ret)
@@ -157,7 +158,7 @@ int resolution_vary(const struct sbx_policy *policy, const char *workspace, cons
 		.reference = strdup(policy->reference),
 		.workspace = strdup(workspace),
 		.origin = strdup(origin),
-		.best_effort = policy->best_effort,
+		.flags = policy->flags,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	if (!copy->reference || !copy->workspace || !copy->origin)
@@ -170,14 +171,28 @@ int resolution_vary(const struct sbx_policy *policy, const char *workspace, cons
 	return ret;
 }
 
+void resolution_note_flags(struct json_object *record, uint64_t flags)
+{
+	field_set_flag(record, "best_effort", flags & SBX_POLICY_BEST_EFFORT);
+	field_set_flag(record, "explain", flags & SBX_POLICY_EXPLAIN);
+	field_set_flag(record, "no_supervisor", flags & SBX_POLICY_NO_SUPERVISOR);
+}
+
+uint64_t resolution_noted_flags(struct json_object *record)
+{
+	return (field_flag(record, "best_effort") ? SBX_POLICY_BEST_EFFORT : 0) |
+	       (field_flag(record, "explain") ? SBX_POLICY_EXPLAIN : 0) |
+	       (field_flag(record, "no_supervisor") ? SBX_POLICY_NO_SUPERVISOR : 0);
+}
+
 /* RECORD gets the strings that OPTS then points to. */
 static int default_to_snapshot(struct sbx_policy_opts *opts, struct json_object **record,
 			       struct sbx_error *err)
 {
 	int ret = opts->snapshot ? snapshot_describe(opts->snapshot, record, err) : 0;
 
-	if (!opts->policy && field_flag(*record, "best_effort"))
-		opts->flags |= SBX_POLICY_BEST_EFFORT;
+	if (!opts->policy)
+		opts->flags |= resolution_noted_flags(*record);
 	opts->policy = opts->policy ?: field_text(*record, "policy");
 	opts->workspace = opts->workspace ?: field_text(*record, "origin");
 	return ret;
@@ -190,7 +205,7 @@ int sbx_policy_open(struct sbx_client *client, const struct sbx_policy_opts *giv
 	struct sbx_policy_opts opts = { 0 };
 	struct sbx_policy *policy;
 	const char *reference;
-	int ret = options_take(&opts, given, SBX_POLICY_BEST_EFFORT | SBX_POLICY_DEFER, err);
+	int ret = options_take(&opts, given, LASTING_FLAGS | SBX_POLICY_DEFER, err);
 
 	ret = ret ?: default_to_snapshot(&opts, &snapshot, err);
 	if (ret)
@@ -205,7 +220,7 @@ int sbx_policy_open(struct sbx_client *client, const struct sbx_policy_opts *giv
 		.reference =
 			policy_is_file(reference) ? path_absolute(reference) : strdup(reference),
 		.workspace = path_absolute(opts.workspace ?: "."),
-		.best_effort = opts.flags & SBX_POLICY_BEST_EFFORT,
+		.flags = opts.flags & LASTING_FLAGS,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	if (!policy->reference || !policy->workspace)

@@ -12,7 +12,7 @@ struct sbx_policy {
 	char *workspace;       /* absolute, but not resolved */
 	char *origin;	       /* the project's folder, if the workspace is a worktree of it */
 	struct buffer protect; /* for the policy_request */
-	bool best_effort;
+	uint64_t flags;	       /* SBX_POLICY_*, but for SBX_POLICY_DEFER */
 	pthread_mutex_t lock;
 	struct resolution *current;
 };
@@ -39,6 +39,10 @@ int resolution_take(struct sbx_policy *policy, bool anew, struct resolution **ou
 void resolution_put(struct resolution *resolution);
 DEFINE_CLEANUP(struct resolution *, resolution_put)
 #define auto_resolution auto_cleanup(resolution_put_ptr)
+
+/* Keeps a policy's flags in the RECORD of a workspace or a snapshot, and reads them from it. */
+void resolution_note_flags(struct json_object *record, uint64_t flags);
+uint64_t resolution_noted_flags(struct json_object *record);
 
 /* Opens the same policy for WORKSPACE, which is a worktree of ORIGIN. */
 int resolution_vary(const struct sbx_policy *policy, const char *workspace, const char *origin,

@@ -40,14 +40,16 @@ static void collect(struct result *result, struct sbx_sandbox *sandbox)
 {
 	struct json_object *request;
 
-	if (!sandbox->client->reports && !sandbox->profile->proxied &&
+	/* Under Landlock, the worker knows of all denials but the proxy's. */
+	if (sandbox->client->host.landlock_abi && !sandbox->profile->proxied &&
 	    !field_flag(result->exit, "refused"))
 		return;
 	request = sandbox_request("collect", sandbox->id);
 	field_set_number(request, "leaf", field_number(result->exit, "leaf"));
 	result->public.audit_gap = link_call(&sandbox->client->agent, request, -1, "denials",
 					     &result->collected, NULL) ||
-				   field_flag(result->collected.json, "audit_gap");
+				   field_flag(result->collected.json, "audit_gap") ||
+				   field_flag(result->exit, "audit_gap");
 	result->public.denials_lost = field_number(result->collected.json, "denials_lost");
 }
 

@@ -93,7 +93,7 @@ static int reopen_policy(struct sbx_client *client, struct json_object *record,
 {
 	const struct sbx_policy_opts opts = {
 		.size = sizeof(opts),
-		.flags = field_flag(record, "best_effort") ? SBX_POLICY_BEST_EFFORT : 0,
+		.flags = resolution_noted_flags(record),
 		.policy = field_text(record, "policy") ?: "",
 		.workspace = field_text(record, "origin") ?: "",
 	};

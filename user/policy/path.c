@@ -53,6 +53,16 @@ void path_normalise(char *path)
 	*end = '\0';
 }
 
+bool path_ascend(char *path)
+{
+	char *slash = strrchr(path, '/');
+
+	if (!path[1])
+		return false;
+	slash[slash == path] = '\0';
+	return true;
+}
+
 bool path_is_within(const char *path, const char *folder)
 {
 	if (folder[0] && !folder[1])

@@ -13,6 +13,8 @@ char *path_absolute(const char *path);
 
 /* Removes ".", "..", doubled and trailing slashes, in place. */
 void path_normalise(char *path);
+/* Cuts a normalised PATH down to its parent. Returns false at the root. */
+bool path_ascend(char *path);
 /* Whether PATH is FOLDER or lies beneath it. Both are normalised. */
 bool path_is_within(const char *path, const char *folder);
 

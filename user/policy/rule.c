@@ -128,18 +128,21 @@ static unsigned int rights_at(const struct rule *rule, const char *path)
 	return rights && patterns_cover(rule->excepts, rule->except_count, path) ? 0 : rights;
 }
 
+void decision_add(struct decision *decision, const struct rule *rule, const char *path)
+{
+	bool denies = rule_infos[rule->kind].denies;
+	const struct rule **by = denies ? decision->denied_by : decision->granted_by;
+	unsigned int rights = rights_at(rule, path);
+
+	*(denies ? &decision->denied : &decision->granted) |= rights;
+	for (size_t bit = 0; rights && bit < ARRAY_SIZE(decision->denied_by); bit++)
+		if (rights >> bit & 1 && (!by[bit] || rule < by[bit]))
+			by[bit] = rule;
+}
+
 void policy_decide(const struct policy *policy, const char *path, struct decision *out)
 {
 	*out = (struct decision){ .granted = policy_default_rights(policy) };
-	for (size_t i = 0; i < policy->rule_count; i++) {
-		const struct rule *rule = &policy->rules[i];
-		bool denies = rule_infos[rule->kind].denies;
-		const struct rule **by = denies ? out->denied_by : out->granted_by;
-		unsigned int rights = rights_at(rule, path);
-
-		*(denies ? &out->denied : &out->granted) |= rights;
-		for (size_t bit = 0; rights && bit < ARRAY_SIZE(out->denied_by); bit++)
-			if (rights >> bit & 1 && !by[bit])
-				by[bit] = rule;
-	}
+	for (size_t i = 0; i < policy->rule_count; i++)
+		decision_add(out, &policy->rules[i], path);
 }

@@ -23,6 +23,9 @@ unsigned int rule_rights(const struct rule *rule, const struct pattern *pattern)
 /* The rights that every path is granted without a rule. */
 unsigned int policy_default_rights(const struct policy *policy);
 
+/* Adds what RULE says of PATH. Of several rules for a right, the first of the policy is named. */
+void decision_add(struct decision *decision, const struct rule *rule, const char *path);
+
 /* For the newest rule, of net.allow, net.deny or net.listen: checks and takes its entry. */
 int policy_set_destination(struct policy *policy, struct rule *rule, const char *text,
 			   struct sbx_error *err);

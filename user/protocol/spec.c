@@ -53,6 +53,11 @@ int spec_pack_network(const struct spec *spec)
 	return memfd_from(spec->network, spec->header->network_size);
 }
 
+int spec_pack_table(const struct spec *spec)
+{
+	return memfd_from(spec->table, spec->header->table_size);
+}
+
 /* Absolute, with no empty, "." or ".." name. */
 static bool is_canonical(const char *path)
 {

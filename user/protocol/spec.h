@@ -25,7 +25,13 @@
 #define SPEC_PROXY (1U << 4)	  /* the private network leads to a proxy */
 #define SPEC_LISTENS (1U << 5)	  /* the proxy holds ports of the host */
 #define SPEC_OVERLAY (1U << 6)	  /* so it can have only one worker, which serves once */
-#define SPEC_FLAGS 0x7fU
+#define SPEC_SUPERVISED (1U << 7) /* the worker's supervisor judges by the table */
+/* The rest come only with that. */
+#define SPEC_SUPERVISE_READS (1U << 8) /* it gets every open, not only those that write */
+#define SPEC_EXEC_DENY (1U << 9)       /* and every mapping of code */
+#define SPEC_SOCKET_RULES (1U << 10)   /* it connects to the sockets that net.unix lists */
+#define SPEC_DEVICES (1U << 11)	       /* a rule names a device, whose ioctls have to pass */
+#define SPEC_FLAGS 0xfffU
 
 /* Zero means no limit. */
 struct spec_limits {
@@ -56,6 +62,8 @@ enum step_kind {
 	STEP_FORWARD, /* the same ports of the loopback lead to the proxy, unless FORWARD_NEVER */
 	STEP_OVERLAY, /* before all others, covers the folder with a copy-on-write view */
 	STEP_LAYER,   /* names the folder that holds its LAYER_UPPER, and an empty LAYER_WORK */
+	STEP_BOUND,   /* a Landlock rule for the supervisor; flags are SBX_RIGHT_* */
+	STEP_OMIT,    /* no STEP_GRANT lets this be read. These steps follow each other */
 	STEP_KINDS,
 };
 
@@ -97,8 +105,9 @@ void spec_encode(struct buffer *out, struct spec_header header, const struct buf
 /* Adds the header and steps of BASE, with the network and profile of RULES. */
 void spec_encode_without_table(struct buffer *out, const struct spec *base,
 			       const struct spec *rules);
-/* Returns a memfd with the network. */
+/* Each returns a memfd with that part. */
 int spec_pack_network(const struct spec *spec);
+int spec_pack_table(const struct spec *spec);
 
 /* Checks the layout of spec->bytes, but not the table's content, and sets the other fields. */
 int spec_parse(struct spec *spec, struct sbx_error *err);

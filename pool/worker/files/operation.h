@@ -11,7 +11,8 @@ struct operation {
 	struct json_object *request;
 	struct json_object *reply;
 	struct sbx_error *err;
-	bool landlock;
+	bool masked;		    /* mounts cover denied paths */
+	bool sealed;		    /* and keep the others read-only, and in their place */
 	_Atomic uint64_t *moved_us; /* when data last moved; the worker reads it */
 };
 

@@ -59,11 +59,11 @@ bool refusal_is_policy(const struct operation *op, int errnum, enum use use, con
 {
 	switch (abs(errnum)) {
 	case EACCES:
-		return modes_allow(use, path) || (op->landlock && ends_at_cover(path));
+		return modes_allow(use, path) || (op->masked && ends_at_cover(path));
 	case EROFS:
-		return op->landlock;
+		return op->sealed;
 	case EBUSY:
-		return op->landlock && use == USE_NAME;
+		return op->sealed && use == USE_NAME;
 	default:
 		return false;
 	}

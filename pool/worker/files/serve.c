@@ -9,6 +9,7 @@
 #include "base/system.h"
 #include "pool/worker/command.h"
 #include "pool/worker/files/operation.h"
+#include "pool/worker/supervision.h"
 
 /* Shared with the child. It is no memfd, since Landlock's exec allow list has to refuse those. */
 struct mailbox {
@@ -48,7 +49,9 @@ static int run_in_child(void *context)
 		.request = call->session->waiting,
 		.reply = message_new("done"),
 		.err = &err,
-		.landlock = call->session->worker->landlock.abi,
+		.masked = call->session->worker->landlock.abi,
+		.sealed = call->session->worker->landlock.abi &&
+			  !worker_is_supervised(call->session->worker),
 		.moved_us = &call->mailbox->moved_us,
 	};
 	const char *text;

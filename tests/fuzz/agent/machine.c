@@ -73,7 +73,7 @@ void cgroup_tree_close(struct cgroup_tree *tree)
 {
 }
 
-int cgroup_box_assign(const struct cgroup_box *box, const struct spec_limits *limits, uid_t uid,
+int cgroup_box_assign(const struct cgroup_box *box, const struct spec_header *spec, uid_t uid,
 		      struct sbx_error *err)
 {
 	return 0;

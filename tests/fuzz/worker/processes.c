@@ -8,6 +8,7 @@
 #include "base/system.h"
 #include "pool/worker/files/operation.h"
 #include "pool/worker/launch.h"
+#include "pool/worker/supervision.h"
 
 /* Past this many, a start fails as at the limit of processes. */
 #define PROCESSES_MAX 80
@@ -41,8 +42,8 @@ static void check_launch(const struct launch *launch)
 		require(launch->stdio[i] == -1 || fcntl(launch->stdio[i], F_GETFD) >= 0);
 }
 
-pid_t launch_start(const struct worker *worker, const struct leaf *leaf,
-		   const struct launch *launch, int notes_fd, struct launch_notes *notes)
+pid_t launch_start(struct worker *worker, const struct leaf *leaf, const struct launch *launch,
+		   int notes_fd, struct launch_notes *notes)
 {
 	check_launch(launch);
 	if (count == PROCESSES_MAX)
@@ -207,4 +208,17 @@ void leaves_tidy(struct leaves *leaves)
 uint64_t leaves_refused_forks(const struct leaves *leaves)
 {
 	return 0;
+}
+
+void supervision_report(struct worker *worker)
+{
+}
+
+bool supervision_is_busy(const struct worker *worker)
+{
+	return false;
+}
+
+void supervision_set_frozen(const struct worker *worker, bool frozen)
+{
 }

@@ -10,7 +10,6 @@
 
 #include "base/system.h"
 #include "base/text.h"
-#include "enforcer/floor.h"
 #include "policy/table.h"
 
 /* After this many the loop gets a turn, so that a flood cannot hold the agent. */
@@ -29,28 +28,11 @@ struct reports {
 	const struct denial_sink *sink;
 };
 
-static const char *const fixed_rules[SBX_REASON_COUNT] = {
-	[SBX_REASON_MOVE] = "link or rename: the rules differ at the new name",
-	[SBX_REASON_MEMFD] = "no grant: exec.allow",
-	[SBX_REASON_BLOCK_DEVICE] = FLOOR_RULE_BLOCK_DEVICE,
-	[SBX_REASON_DEVICE] = FLOOR_RULE_DEVICE,
-	[SBX_REASON_KERNEL_FS] = FLOOR_RULE_KERNEL_FS,
-	[SBX_REASON_FOREIGN_PROC] = "floor: another /proc",
-	[SBX_REASON_PIPE] = "floor: a pipe reopens only as it is held",
-	[SBX_REASON_SOCKET_KIND] = "floor: only TCP, UDP and unix sockets",
-	[SBX_REASON_AGENT_SOCKET] = "floor: the agent's socket",
-	[SBX_REASON_SIGNAL] = "floor: signals to processes outside",
-	[SBX_REASON_TRACE] = "floor: tracing processes outside",
-	[SBX_REASON_UNREACHABLE] = "path: outside the sandbox's root",
-	[SBX_REASON_TOO_LONG] = "path: longer than PATH_MAX",
-	[SBX_REASON_UNSTABLE] = "path: kept changing while it was checked",
-};
-
 static const char *rule_text(const struct loaded_table *table, unsigned int number)
 {
 	if (!table || !number ||
 	    number > ((const struct sbx_table_header *)table->data)->text_count)
-		return "an unknown rule";
+		return DENIAL_UNKNOWN_RULE;
 	return table->texts[number];
 }
 
@@ -71,8 +53,7 @@ static const char *rule_of(const struct reports *reports, const struct sbx_repor
 	case SBX_REASON_NET_NO_GRANT:
 		return report->op == SBX_OP_LISTEN ? "no grant: net.listen" : "no grant: net.allow";
 	default:
-		return (report->reason < SBX_REASON_COUNT ? fixed_rules[report->reason] : NULL)
-			       ?: rule_text(NULL, 0);
+		return denial_fixed_rule(report->reason);
 	}
 }
 
@@ -120,7 +101,6 @@ static void describe_target(struct buffer *out, const struct sbx_report *report,
 static void deliver(const struct reports *reports, const struct sbx_report *report,
 		    const char *path)
 {
-	static const char *const ops[] = { "read", "write", "exec", "connect", "listen", "other" };
 	const struct denial_sink *sink = reports->sink;
 	const char *rule = rule_of(reports, report, path);
 	auto_buffer struct buffer texts = { 0 };
@@ -143,7 +123,7 @@ static void deliver(const struct reports *reports, const struct sbx_report *repo
 			     .count = 1,
 			     .pid = report->pid,
 			     .allowed = report->allowed,
-			     .op = ops[report->op < SBX_OP_OTHER ? report->op : SBX_OP_OTHER],
+			     .op = denial_op_name(report->op),
 			     .comm = texts.data,
 			     .target = texts.data + target_at,
 			     .rule = texts.data + rule_at,

@@ -3,6 +3,8 @@
  */
 #include "enforcer/enforcer.h"
 
+#include "policy/table.h"
+
 static int landlock_open(const struct enforcer_home *home, struct enforcer **out,
 			 struct sbx_error *err)
 {
@@ -26,9 +28,11 @@ static void landlock_close(struct enforcer *enforcer)
 
 static int landlock_accept(const struct spec *spec, struct sbx_error *err)
 {
-	if (spec->header->table_size)
+	bool supervised = spec->header->flags & SPEC_SUPERVISED;
+
+	if (supervised != !!spec->header->table_size)
 		return error_set(err, SBX_ERR_PROTOCOL, "the spec was made for another enforcer");
-	return 0;
+	return supervised ? table_validate(spec->table, spec->header->table_size, err) : 0;
 }
 
 static int landlock_prepare(struct enforcer *enforcer, struct confinement *confinement,

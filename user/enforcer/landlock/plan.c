@@ -2,6 +2,7 @@
 /*
  * Landlock can only grant, and says nothing of modes, owners, times or attributes. So grants become
  * Landlock rules, and the rest becomes mounts: read-only, noexec, or a mask over a denied path.
+ * With a supervisor, which judges by the table, mounts are left with programs, devices and sockets.
  */
 #include "enforcer/plan.h"
 
@@ -9,6 +10,7 @@
 
 #include "enforcer/floor.h"
 #include "enforcer/landlock/abi.h"
+#include "enforcer/landlock/grants.h"
 #include "enforcer/landlock/points.h"
 #include "policy/path.h"
 #include "policy/reach.h"
@@ -70,14 +72,16 @@ static void show(struct plan *plan, struct region *region, const struct point *p
 	add_step(plan, STEP_SHOW, flags, point, true);
 }
 
-static unsigned int show_flags(const struct point *point, const struct decision *decision)
+static unsigned int show_flags(const struct plan *plan, const struct point *point,
+			       const struct decision *decision)
 {
 	unsigned int rights = decision->granted & ~decision->denied;
+	bool writable = rights & SBX_RIGHT_WRITE && !(point->flags & POINT_CLOSED);
 
 	/* A device is written through a read-only mount too, but its mode is not. */
 	if (point->st.type == S_IFCHR)
 		return rights & SBX_RIGHT_DEV_READ ? SHOW_DEVICES : 0;
-	return (rights & SBX_RIGHT_WRITE && !(point->flags & POINT_CLOSED) ? SHOW_WRITABLE : 0) |
+	return (writable || plan_is_supervised(plan) ? SHOW_WRITABLE : 0) |
 	       (decision->denied & SBX_RIGHT_MAP ? SHOW_NOEXEC : 0);
 }
 
@@ -85,12 +89,13 @@ static void mount_on_host(struct plan *plan, struct region *region, const struct
 			  const struct decision *decision)
 {
 	bool pinned = point->flags & POINT_PINNED && region->show & SHOW_WRITABLE;
-	unsigned int flags = show_flags(point, decision);
+	unsigned int flags = show_flags(plan, point, decision);
+	bool maskable = !plan_is_supervised(plan) || point->flags & POINT_MASKED;
 
 	if (point->st.type == S_IFLNK) {
 		if (pinned)
 			show(plan, region, point, 0);
-	} else if (decision->denied & SBX_RIGHT_READ && point->path[1] &&
+	} else if (maskable && decision->denied & SBX_RIGHT_READ && point->path[1] &&
 		   strcmp(point->path, "/dev") != 0) {
 		mask(plan, region, point);
 	} else if (flags != region->show || (pinned && point->path[1])) {
@@ -104,11 +109,15 @@ static bool plan_mount(struct plan *plan, struct region *region, const struct po
 {
 	unsigned int rights = decision->granted & ~decision->denied;
 	bool wanted = point->flags & POINT_SHOWN || region->ground == GROUND_MASKED;
+	/* A glob may grant something below it. */
+	bool usable =
+		rights & (SBX_RIGHT_READ | SBX_RIGHT_UNIX) ||
+		(plan->header.flags & SPEC_SUPERVISE_READS && region->ground == GROUND_PRIVATE);
 
 	if (region->ground == GROUND_HOST)
 		mount_on_host(plan, region, point, decision);
-	else if (wanted && point->st.type != S_IFLNK && rights & (SBX_RIGHT_READ | SBX_RIGHT_UNIX))
-		show(plan, region, point, show_flags(point, decision));
+	else if (wanted && point->st.type != S_IFLNK && usable)
+		show(plan, region, point, show_flags(plan, point, decision));
 	else if (!strcmp(point->path, plan->policy->workspace))
 		mask(plan, region, point);
 	return region->ground == GROUND_HOST;
@@ -118,13 +127,14 @@ static void plan_point(struct plan *plan, struct region *region, const struct po
 {
 	int folder = floor_folder_of(point->path);
 	bool is_private = folder >= 0 && !strcmp(point->path, floor_folders[folder]);
-	struct decision decision;
+	struct decision decision = index_decide(&plan->index, point->path);
 	unsigned int rights;
 	bool visible = false;
 
-	policy_decide(plan->policy, point->path, &decision);
+	if (plan->needs_table && plan->policy->flags & SBX_TABLE_AUDIT)
+		decision = (struct decision){ .granted = decision.granted | SBX_RIGHT_UNIX };
 	rights = decision.granted & ~decision.denied & GRANTABLE;
-	if (point->flags & POINT_LOADER && !(decision.denied & SBX_RIGHT_MAP))
+	if (point->flags & POINT_RUNS && !(decision.denied & SBX_RIGHT_MAP))
 		rights |= SBX_RIGHT_EXEC;
 	if (!(plan->header.flags & SPEC_EXEC_ALLOW))
 		rights &= ~SBX_RIGHT_EXEC;
@@ -146,6 +156,8 @@ static void plan_point(struct plan *plan, struct region *region, const struct po
 	} else {
 		visible = plan_mount(plan, region, point, &decision);
 	}
+	if (plan_is_supervised(plan))
+		rights &= SBX_RIGHT_EXEC;
 	if ((visible || is_private) && point->st.type != S_IFLNK && rights & ~region->granted) {
 		add_step(plan, STEP_GRANT, rights, point, visible);
 		region->granted |= rights;
@@ -229,11 +241,22 @@ static void plan_host_network(struct plan *plan)
 
 int plan_for_landlock(struct plan *plan, struct sbx_error *err)
 {
-	int ret = plan_paths(plan, err);
+	int ret = index_init(&plan->index, plan->policy) ? error_memory(err) : 0;
 
-	if (plan->policy->flags & SBX_TABLE_AUDIT)
+	plan->needs_table = plan->host->supervises && !(plan->flags & SBX_POLICY_NO_SUPERVISOR);
+	if (!ret && plan->needs_table)
+		grants_choose_level(plan);
+	ret = ret ?: plan_paths(plan, err);
+	if (!ret && plan->needs_table)
+		grants_add_steps(plan);
+	if (plan->policy->flags & SBX_TABLE_AUDIT && !plan->needs_table)
 		plan_fall_short(plan, "mode: audit", true,
-				"Landlock reports nothing, so the rules can only be enforced");
+				"Landlock reports nothing and has no supervisor, so the rules can "
+				"only be enforced");
+	else if (plan->policy->flags & SBX_TABLE_AUDIT && plan->policy->flags & SBX_TABLE_HOST_NET)
+		plan_fall_short(
+			plan, "mode: audit", true,
+			"on the host's network, Landlock can only enforce the network's rules");
 	if (plan->policy->flags & SBX_TABLE_HOST_NET)
 		plan_host_network(plan);
 	if (plan->host->landlock_abi < LANDLOCK_ABI_UNIX)

@@ -11,6 +11,7 @@
 #include "policy/path.h"
 #include "policy/pattern.h"
 #include "policy/rule.h"
+#include "policy/storage.h"
 
 #define SCAN_ENTRIES_MAX 2000000
 /* A point can take a mount and a grant. */
@@ -22,7 +23,7 @@ struct collector {
 	const struct rule *rule;
 	size_t scanned;
 	char last_folder[PATH_MAX];
-	bool last_writable;
+	bool user_protects; /* the user has a deny_write rule */
 	bool last_closed;
 };
 
@@ -55,40 +56,31 @@ static void add(struct collector *collector, const char *path, unsigned int flag
 		collector->plan->failed = true;
 }
 
-/* Cuts PATH down to its parent. Returns false at the root. */
-static bool ascend(char *path)
+static bool is_writable(const struct collector *collector, const char *path)
 {
-	char *slash = strrchr(path, '/');
+	struct decision decision = index_decide(&collector->plan->index, path);
 
-	if (!path[1])
-		return false;
-	slash[slash == path] = '\0';
-	return true;
+	return decision.granted & ~decision.denied & SBX_RIGHT_WRITE;
 }
 
-static bool has_write_grant(const struct policy *policy, const char *path)
+/* Most absent names share their folder with the rule before. */
+static bool is_closed(struct collector *collector, const char *folder)
 {
-	for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
-	     rule++)
-		if (rule->kind == RULE_WRITE &&
-		    patterns_cover(rule->patterns, rule->pattern_count, path))
-			return true;
-	return false;
-}
-
-/* Most absent names share their folder with the rule before, and asking means trying every rule. */
-static bool is_writable(struct collector *collector, const char *folder)
-{
-	struct decision decision = { 0 };
-
 	if (strcmp(folder, collector->last_folder) != 0) {
-		if (has_write_grant(collector->plan->policy, folder))
-			policy_decide(collector->plan->policy, folder, &decision);
-		collector->last_writable = decision.granted & ~decision.denied & SBX_RIGHT_WRITE;
-		collector->last_closed = collector->last_writable && access(folder, X_OK);
+		collector->last_closed = access(folder, X_OK);
 		memcpy(collector->last_folder, folder, strlen(folder) + 1);
 	}
-	return collector->last_writable;
+	return collector->last_closed;
+}
+
+void points_find_holder(const struct policy *policy, const struct pattern *pattern,
+			char folder[PATH_MAX])
+{
+	snprintf(folder, PATH_MAX, "%s", pattern->prefix);
+	if (!pattern->glob)
+		path_ascend(folder);
+	while (view_type(policy->view, folder) != S_IFDIR && path_ascend(folder))
+		;
 }
 
 static void fall_short(const struct collector *collector, const char *why)
@@ -100,7 +92,7 @@ static void add_pinned(struct collector *collector, char *path)
 {
 	do
 		add(collector, path, POINT_PINNED);
-	while (ascend(path));
+	while (path_ascend(path));
 }
 
 static void add_denied(struct collector *collector, const char *denied)
@@ -116,18 +108,20 @@ static void add_denied(struct collector *collector, const char *denied)
 				   "it lies in a private folder, where nothing can be masked");
 		return;
 	}
-	while (!look(collector, path).type && ascend(path))
+	while (!look(collector, path).type && path_ascend(path))
 		;
 	/* Below a file or a symlink that stays in place, nothing can be made. */
 	if (exists || look(collector, path).type != S_IFDIR) {
 		add_pinned(collector, path);
-	} else if (is_writable(collector, path) && collector->last_closed) {
+	} else if (is_writable(collector, path) && is_closed(collector, path)) {
 		/* An earlier command may have closed the folder, for this one to open it again. */
 		add(collector, path, POINT_CLOSED);
 		add_pinned(collector, path);
 		collector->plan->scanned = true;
 	} else if (is_writable(collector, path)) {
 		fall_short(collector, "the name does not exist, and its folder is writable");
+		buffer_add_string(&collector->plan->unguarded, denied);
+		buffer_add_string(&collector->plan->unguarded, collector->rule->text);
 	}
 }
 
@@ -142,7 +136,7 @@ static void add_granted(struct collector *collector, const char *granted)
 	if (exists || rule->kind != RULE_WRITE || rule_is_cache(rule))
 		return;
 	snprintf(path, sizeof(path), "%s", granted);
-	while (!look(collector, path).type && ascend(path))
+	while (!look(collector, path).type && path_ascend(path))
 		;
 	if (!is_writable(collector, path) && !plan_is_private(collector->plan->policy, path))
 		fall_short(collector, "the path does not exist, and its folder is not writable");
@@ -199,14 +193,16 @@ static void scan_below(struct collector *collector, const char *folder,
 static void add_pattern(struct collector *collector, const struct pattern *pattern,
 			void (*found)(struct collector *collector, const char *path))
 {
+	bool best_effort = collector->plan->flags & SBX_POLICY_BEST_EFFORT;
+
 	if (!pattern->glob) {
 		found(collector, pattern->prefix);
 		return;
 	}
-	fall_short(collector, collector->plan->best_effort
+	fall_short(collector, best_effort
 				      ? "a glob covers only the paths that match at the start"
-				      : "Landlock knows paths, not globs");
-	if (collector->plan->best_effort)
+				      : "Landlock knows paths, not globs, and has no supervisor");
+	if (best_effort)
 		scan_below(collector, pattern->prefix, pattern, found);
 }
 
@@ -225,7 +221,14 @@ static void add_loaders(struct collector *collector)
 		   "the loader can also be run as a program, and then runs any readable one");
 	for (size_t i = 0; i < rule->pattern_count; i++)
 		if (!rule->patterns[i].glob)
-			add(collector, rule->patterns[i].prefix, POINT_LOADER);
+			add(collector, rule->patterns[i].prefix, POINT_RUNS);
+}
+
+/* Each device gets a mount of its own, so that none of a folder's is a block device. */
+static void add_devices_in(struct collector *collector, const char *folder)
+{
+	if (floor_folder_of(folder) < 0 && look(collector, folder).type == S_IFDIR)
+		scan_below(collector, folder, NULL, add_plain);
 }
 
 static void add_rule(struct collector *collector)
@@ -241,15 +244,91 @@ static void add_rule(struct collector *collector)
 		const struct pattern *pattern = &rule->patterns[i];
 
 		add_pattern(collector, pattern, denies ? add_denied : add_granted);
-		/* Each device gets a mount of its own, so that none of a folder's is a block
-		 * device. */
-		if (!denies && !pattern->glob && rule_rights(rule, pattern) & SBX_RIGHT_DEV_READ &&
-		    floor_folder_of(pattern->prefix) < 0 &&
-		    look(collector, pattern->prefix).type == S_IFDIR)
-			scan_below(collector, pattern->prefix, NULL, add_plain);
+		if (!denies && !pattern->glob && rule_rights(rule, pattern) & SBX_RIGHT_DEV_READ)
+			add_devices_in(collector, pattern->prefix);
 	}
 	for (size_t i = 0; i < rule->except_count; i++)
 		add_pattern(collector, &rule->excepts[i], add_plain);
+}
+
+static void add_matches(struct collector *collector, const struct pattern *pattern,
+			void (*found)(struct collector *collector, const char *path))
+{
+	if (pattern->glob)
+		scan_below(collector, pattern->prefix, pattern, found);
+	else
+		found(collector, pattern->prefix);
+}
+
+static void add_devices(struct collector *collector, const char *path)
+{
+	add_plain(collector, path);
+	add_devices_in(collector, path);
+}
+
+/* Where commands may write, they can put any program under a listed name anyway. */
+static void add_programs(struct collector *collector, const struct pattern *pattern)
+{
+	char folder[PATH_MAX];
+
+	points_find_holder(collector->plan->policy, pattern, folder);
+	if (!collector->user_protects && is_writable(collector, folder) &&
+	    (pattern->glob || is_writable(collector, pattern->prefix)))
+		add(collector, folder, POINT_RUNS);
+	else
+		add_matches(collector, pattern, add_plain);
+}
+
+/*
+ * The supervisor cannot run a program for a command, so what is denied is made noexec. A mask goes
+ * further where Landlock would let a folder be listed, or a socket be reached.
+ */
+static void add_unreadable(struct collector *collector, const char *path)
+{
+	const struct plan *plan = collector->plan;
+	mode_t type = view_type(plan->policy->view, path);
+	bool open_sockets = plan->host->landlock_abi < LANDLOCK_ABI_UNIX ||
+			    plan->header.flags & SPEC_SOCKET_RULES;
+
+	if (!type || plan_is_private(plan->policy, path))
+		return;
+	if (type == S_IFSOCK || (type == S_IFDIR && !(plan->header.flags & SPEC_SUPERVISE_READS)) ||
+	    (type == S_IFDIR && open_sockets && !path_is_within(path, plan->policy->workspace)))
+		add(collector, path, POINT_MASKED);
+	else if (plan->header.flags & SPEC_SUPERVISE_READS &&
+		 (type == S_IFDIR || (type == S_IFREG && !access(path, X_OK))))
+		add_plain(collector, path);
+}
+
+static void add_supervised_pattern(struct collector *collector, const struct pattern *pattern)
+{
+	const struct rule *rule = collector->rule;
+
+	if (plan_rule_shows(rule))
+		add(collector, pattern->prefix, POINT_SHOWN);
+	if (plan_rule_shows(rule) && rule_rights(rule, pattern) & SBX_RIGHT_DEV_READ)
+		add_matches(collector, pattern, add_devices);
+	if (collector->plan->policy->flags & SBX_TABLE_AUDIT)
+		return;
+	if (rule->kind == RULE_EXEC_ALLOW)
+		add_programs(collector, pattern);
+	else if (rule->kind == RULE_EXEC_DENY)
+		add_matches(collector, pattern, add_plain);
+	else if (rule->kind == RULE_DENY_READ && !pattern->glob &&
+		 (!rule->except_count || rule_is_storage(rule)))
+		add_unreadable(collector, pattern->prefix);
+}
+
+static void add_supervised_rule(struct collector *collector)
+{
+	const struct rule *rule = collector->rule;
+
+	if (rule->kind == RULE_EXEC_LOADER && collector->plan->header.flags & SPEC_EXEC_ALLOW)
+		add_loaders(collector);
+	for (size_t i = 0; i < rule->pattern_count; i++)
+		add_supervised_pattern(collector, &rule->patterns[i]);
+	for (size_t i = 0; rule->kind == RULE_EXEC_DENY && i < rule->except_count; i++)
+		add_matches(collector, &rule->excepts[i], add_plain);
 }
 
 static int compare(const void *a, const void *b)
@@ -290,9 +369,12 @@ int points_collect(struct plan *plan, struct points *points, struct sbx_error *e
 		if (resolver && path_is_within(resolver, SOCKETS_FOLDER))
 			add(&collector, resolver, POINT_SHOWN);
 	}
+	for (size_t i = 0; i < policy->rule_count; i++)
+		collector.user_protects |=
+			policy->rules[i].kind == RULE_DENY_WRITE && !policy->rules[i].preset;
 	for (size_t i = 0; i < policy->rule_count; i++) {
 		collector.rule = &policy->rules[i];
-		add_rule(&collector);
+		(plan_is_supervised(plan) ? add_supervised_rule : add_rule)(&collector);
 	}
 	merge(points);
 	if (collector.scanned > SCAN_ENTRIES_MAX || points->count > POINTS_MAX)

@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: MIT
+#include "pool/worker/supervision.h"
+
+#include <malloc.h>
+#include <sys/stat.h>
+#include <utlist.h>
+
+#include "base/system.h"
+#include "enforcer/floor.h"
+#include "pool/worker/command.h"
+#include "pool/worker/news.h"
+#include "pool/worker/start.h"
+#include "pool/worker/supervisor/supervisor.h"
+#include "pool/worker/thread.h"
+
+/* The main one, and the two runners. */
+#define OWN_THREADS 3
+/* A worker that has grown more is not kept idle. */
+#define IDLE_THREADS_MAX 16
+
+int supervision_prepare(struct worker *worker, struct sbx_error *err)
+{
+	struct supervisor_setting setting = { &worker->spec, &worker->leaves, worker->landlock.abi,
+					      .host_proc_fd = WORKER_FD_HOST_PROC };
+
+	if (!worker_is_supervised(worker))
+		return 0;
+	/* An arena for each thread would only take memory. */
+	mallopt(M_ARENA_MAX, 1);
+	for (int fs = 0; fs < SBX_FS_COUNT; fs++)
+		setting.devices[fs] = worker->devices[fs];
+	return supervisor_init(&setting, err);
+}
+
+static int attach(void *unused)
+{
+	return thread_set_capabilities(0, 0) ?: supervisor_attach();
+}
+
+static int enter_domain(void *ruleset_fd)
+{
+	return landlock_restrict(*(int *)ruleset_fd);
+}
+
+/* Commands that started before keep the domain that they have. */
+static int renew_domain(struct worker *worker)
+{
+	struct runner *runner = NULL;
+	int ret = runner_start(worker->supervised, &runner);
+
+	ret = ret ?: runner_call(runner, enter_domain, &worker->landlock.ruleset_fd);
+	runner_stop(take_ptr(&worker->confined));
+	if (ret)
+		runner_stop(runner);
+	else
+		worker->confined = runner;
+	return ret;
+}
+
+static void on_reports(int fd, short what, void *worker)
+{
+	supervision_report(worker);
+}
+
+int supervision_start(struct worker *worker, struct sbx_error *err)
+{
+	struct event *reports;
+	int ret;
+
+	if (!worker_is_supervised(worker))
+		return 0;
+	ret = runner_start(NULL, &worker->supervised);
+	ret = ret ?: runner_call(worker->supervised, attach, NULL);
+	if (ret)
+		return error_system(err, ret, "cannot install the supervisor's seccomp filter");
+	ret = supervisor_start(err);
+	if (ret)
+		return ret;
+	ret = thread_set_capabilities(0, 0) ?: renew_domain(worker);
+	if (ret)
+		return error_system(err, ret, "cannot enter the commands' Landlock domain");
+	reports = event_new(worker->loop, supervisor_reports_fd(), EV_READ | EV_PERSIST, on_reports,
+			    worker);
+	return reports && !event_add(reports, NULL) ? 0 : error_memory(err);
+}
+
+static void pass_on(void *context, uint64_t leaf, const struct denial *denial)
+{
+	struct worker *worker = context;
+	struct json_object *report;
+	struct command *command;
+
+	DL_FOREACH(worker->commands, command)
+		command->refused |= !leaf || command->leaf.id == leaf;
+	if (!denial->op) {
+		news_count_lost(worker, denial->count);
+		return;
+	}
+	report = message_new("refused");
+	field_set_text(report, "op", denial->op);
+	field_set_text(report, "target", denial->target);
+	field_set_text(report, "rule", denial->rule);
+	field_set_text(report, "comm", denial->comm);
+	field_set_flag(report, "allowed", denial->allowed);
+	field_set_number(report, "pid", denial->pid);
+	field_set_number(report, "count", denial->count);
+	field_set_number(report, "time_us", denial->time_us);
+	field_set_number(report, "leaf", leaf ?: worker->leaves.latest_id);
+	news_send(worker, report, -1);
+}
+
+void supervision_report(struct worker *worker)
+{
+	if (worker_is_supervised(worker))
+		supervisor_take_reports(pass_on, worker);
+}
+
+bool supervision_is_busy(const struct worker *worker)
+{
+	return worker_is_supervised(worker) && supervisor_is_busy();
+}
+
+void supervision_set_frozen(const struct worker *worker, bool frozen)
+{
+	if (worker_is_supervised(worker))
+		supervisor_set_frozen(frozen);
+}
+
+bool supervision_reset(struct worker *worker)
+{
+	bool busy = supervision_is_busy(worker);
+
+	if (!worker_is_supervised(worker))
+		return true;
+	supervision_report(worker);
+	supervisor_reset();
+	return !busy && supervisor_thread_count() <= IDLE_THREADS_MAX;
+}
+
+unsigned int supervision_threads(const struct worker *worker)
+{
+	/* The supervisor adds a second for its first call. */
+	unsigned int serving = supervisor_thread_count() > 2 ? supervisor_thread_count() : 2;
+
+	return worker_is_supervised(worker) ? OWN_THREADS + serving : 1;
+}
+
+int supervision_serve_table(void *worker, struct message *request, struct sbx_error *err)
+{
+	if (!worker_is_supervised(worker) || request->fd_count != 1)
+		return error_set(err, SBX_ERR_PROTOCOL, "there is no supervisor to take a table");
+	return supervisor_replace_table(request->fds[0], err);
+}
+
+pid_t supervision_fork(struct worker *worker, int input, int *ruleset_fd, bool copies,
+		       int (*fork)(void *context), void *context)
+{
+	int ret = landlock_refresh(&worker->landlock);
+
+	if (ret > 0 || (!ret && !worker->confined))
+		ret = renew_domain(worker);
+	ret = ret ?: landlock_rules_for_input(&worker->landlock, input, ruleset_fd);
+	if (ret)
+		return ret;
+	if (copies)
+		supervisor_hold_threads(true);
+	ret = runner_call(*ruleset_fd < 0 ? worker->confined : worker->supervised, fork, context);
+	if (copies)
+		supervisor_hold_threads(false);
+	return ret;
+}

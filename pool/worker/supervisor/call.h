@@ -1,0 +1,120 @@
+/* SPDX-License-Identifier: MIT */
+/* One supervised system call, and what all of the supervisor's threads share. */
+#ifndef SBX_SUPERVISOR_CALL_H
+#define SBX_SUPERVISOR_CALL_H
+
+#include <limits.h>
+#include <linux/seccomp.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "pool/worker/supervisor/caller.h"
+#include "pool/worker/supervisor/mounts.h"
+#include "pool/worker/supervisor/supervisor.h"
+
+#define SUPERVISOR_THREADS_MAX 128
+/* The rest stay free for the calls that would end those waits. */
+#define SUPERVISOR_WAITS_MAX 112
+
+struct supervisor {
+	struct supervisor_setting setting;
+	uint32_t flags; /* the spec's */
+	dev_t memfd_device;
+	int listener;
+
+	pthread_rwlock_t table_lock;
+	const uint32_t *table;
+	const char **rule_texts;
+
+	/*
+	 * Shared by each call that can put a folder or a symlink under a name. A call whose verdict
+	 * depends on what a name holds takes it alone.
+	 */
+	pthread_rwlock_t names_lock;
+	/* Shared while a thread has a copy of a descriptor for writing that it has handed over. */
+	pthread_rwlock_t handover_lock;
+	atomic_bool frozen;
+	atomic_uint waits;
+};
+
+extern struct supervisor supervisor;
+
+struct call;
+
+/* What a handler may return besides a result or -errno. */
+#define CALL_CONTINUE LONG_MIN	     /* the kernel makes it, with arguments that may have changed */
+#define CALL_ANSWERED (LONG_MIN + 1) /* by call_give_fd() */
+
+enum call_when {
+	WHEN_ALWAYS,
+	WHEN_OPEN,    /* unless it only reads, and reads are left to Landlock */
+	WHEN_READS,   /* only if they are not */
+	WHEN_IOCTL,   /* if it could change a file */
+	WHEN_MAP,     /* as code, under an exec.deny rule */
+	WHEN_SIGCHLD, /* on kernels that would interrupt a call for it */
+	WHEN_PID,     /* on another process than the caller */
+	WHEN_ABSENT,  /* never: the call seems to be missing */
+};
+
+/* A system call, and where it has its arguments. Those are counted from 1, so that 0 is none. */
+struct call_shape {
+	int number;
+	long (*serve)(struct call *call);
+	struct {
+		uint8_t dir;
+		uint8_t path;
+	} at[2];
+	uint8_t flags;
+	uint8_t rest; /* the first of its other arguments */
+	int fixed_flags;
+	enum call_when when;
+};
+
+/* A thread has one, and keeps `caller` and `mounts` from call to call. */
+struct call {
+	struct seccomp_notif request;
+	const struct call_shape *shape;
+	struct caller caller;
+	struct mounts mounts;
+	int fds_fd; /* the thread's own folder of descriptors in /proc */
+};
+
+/* They end in one without a `when` or a `serve`. */
+extern const struct call_shape call_shapes[];
+
+static inline uint64_t call_argument(const struct call *call, unsigned int position)
+{
+	return call->request.data.args[position - 1];
+}
+
+static inline uint64_t call_rest(const struct call *call, unsigned int index)
+{
+	return call_argument(call, call->shape->rest + index);
+}
+
+static inline int call_flags(const struct call *call)
+{
+	return call->shape->fixed_flags |
+	       (call->shape->flags ? (int)call_argument(call, call->shape->flags) : 0);
+}
+
+/* Whether the caller still waits. If so, all that was read by its ID so far was its own. */
+bool call_is_pending(const struct call *call);
+/* Answers with a copy of FD, which it closes. FLAGS are those of the open. */
+long call_give_fd(struct call *call, int fd, int flags);
+/* Returns once no thread has a copy of a descriptor that call_give_fd() has handed over. */
+void call_await_handovers(void);
+/*
+ * Repeats ATTEMPT, which may block, until it gives something else than -EINTR, or the caller has a
+ * signal to handle or has gone.
+ */
+long call_wait(struct call *call, long (*attempt)(void *context), void *context);
+/* Once, before any thread is made. */
+int call_prepare_waits(void);
+
+#define FD_NAME_SIZE 48
+/* Paths that lead to the very file that FD is, for calls that take no descriptor. */
+const char *fd_name(char name[FD_NAME_SIZE], int fd); /* relative to call->fds_fd */
+const char *fd_path(char path[FD_NAME_SIZE], int fd);
+
+#endif

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What the supervisor does for each kind of call. A handler may answer CALL_CONTINUE only where
+ * the command's Landlock domain would refuse whatever another thread puts in the arguments' place.
+ */
+#ifndef SBX_SUPERVISOR_HANDLERS_H
+#define SBX_SUPERVISOR_HANDLERS_H
+
+#include "pool/worker/supervisor/judge.h"
+
+typedef long handler_fn(struct call *call);
+
+/* open.c */
+handler_fn serve_open, serve_openat2;
+/* names.c */
+handler_fn serve_mkdir, serve_mknod, serve_symlink, serve_unlink, serve_link, serve_rename;
+/* metadata.c */
+handler_fn serve_chmod, serve_chown, serve_truncate, serve_utimensat, serve_utimes, serve_utime;
+handler_fn serve_watch;
+/* attributes.c */
+handler_fn serve_setxattr, serve_removexattr, serve_getxattr, serve_file_setattr, serve_ioctl;
+/* programs.c */
+handler_fn serve_exec, serve_mmap;
+/* sockets.c */
+handler_fn serve_bind, serve_connect;
+void sockets_forget(void);
+/* processes.c */
+handler_fn serve_sigaction, serve_other_process;
+
+/* arguments.c */
+/* Resolves the call's first or second path. OP names the use, in case a mask is in the way. */
+int find_argument(struct call *call, struct place *place, int index, enum find how, enum sbx_op op);
+/* Resolves the first to a file that exists: by descriptor, or as AT_* flags among FLAGS say. */
+int find_file(struct call *call, struct place *place, int flags, enum sbx_op op);
+/* Does that by the call's own flags, and judges a change to the file. */
+int find_changed_file(struct call *call, struct place *place, enum use use);
+/* Like place_find(), for a path that has been read from the caller. */
+int find_path(struct call *call, struct place *place, int dir, const char *path, enum find how,
+	      enum sbx_op op);
+
+static inline long result_of(long ret)
+{
+	return ret < 0 ? -errno : ret;
+}
+
+#endif

@@ -1,0 +1,313 @@
+// SPDX-License-Identifier: MIT
+#include "pool/worker/supervisor/judge.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+
+#include <sbx_floor.h>
+
+#include "policy/path.h"
+#include "policy/table.h"
+#include "pool/worker/supervisor/proc.h"
+#include "pool/worker/supervisor/reports.h"
+
+/* One use of the table, which cannot be replaced meanwhile. */
+struct trial {
+	struct call *call;
+	enum sbx_op op;
+	const uint32_t *table;
+};
+
+static struct trial trial_begin(struct call *call, enum sbx_op op)
+{
+	pthread_rwlock_rdlock(&supervisor.table_lock);
+	return (struct trial){ call, op, supervisor.table };
+}
+
+static void trial_end(struct trial *trial)
+{
+	pthread_rwlock_unlock(&supervisor.table_lock);
+}
+#define auto_trial auto_cleanup(trial_end)
+
+static uint32_t flags_of(const struct trial *trial)
+{
+	return ((const struct sbx_table_header *)trial->table)->flags;
+}
+
+uint32_t judge_flags(void)
+{
+	auto_trial struct trial trial = trial_begin(NULL, SBX_OP_OTHER);
+
+	return flags_of(&trial);
+}
+
+static const char *rule_for(const struct trial *trial, const struct place *place,
+			    enum sbx_reason reason, unsigned int rights)
+{
+	if (reason == SBX_REASON_PATH_RULE)
+		return supervisor.rule_texts[table_blame(trial->table, place->path, place->size,
+							 rights)]
+			       ?: DENIAL_UNKNOWN_RULE;
+	return reason == SBX_REASON_PATH_NO_GRANT ? denial_missing_grant(rights)
+						  : denial_fixed_rule(reason);
+}
+
+static const char *target_for(const struct place *place, enum sbx_reason reason)
+{
+	switch (reason) {
+	case SBX_REASON_PIPE:
+		return "pipe";
+	case SBX_REASON_MEMFD:
+		return "memfd";
+	case SBX_REASON_TOO_LONG:
+		return "...";
+	default:
+		return place->path;
+	}
+}
+
+static int deny(const struct trial *trial, const struct place *place, enum sbx_reason reason,
+		unsigned int rights)
+{
+	struct denial denial = {
+		.allowed = flags_of(trial) & SBX_TABLE_AUDIT && reason <= SBX_REASON_LAST_AUDITABLE,
+		.op = denial_op_name(trial->op),
+		.target = target_for(place, reason),
+		.rule = rule_for(trial, place, reason, rights),
+	};
+
+	reports_add(trial->call, &denial);
+	if (denial.allowed)
+		return 0;
+	return reason == SBX_REASON_MOVE ? -EXDEV : -EACCES;
+}
+
+static struct sbx_verdict verdict_for(const struct trial *trial, const struct place *place)
+{
+	struct sbx_verdict verdict = table_lookup(trial->table, place->path, place->size);
+
+	for (int fs = 0; fs < SBX_FS_COUNT; fs++)
+		if (supervisor.setting.devices[fs] &&
+		    supervisor.setting.devices[fs] == place->device)
+			verdict.granted |= SBX_RIGHT_READ | SBX_RIGHT_WRITE;
+	return verdict;
+}
+
+static bool is_terminal(const struct place *place)
+{
+	return makedev(place->st.stx_dev_major, place->st.stx_dev_minor) ==
+	       supervisor.setting.devices[SBX_FS_PTS];
+}
+
+bool judge_is_own_device(const struct place *place)
+{
+	return place_type(place) == S_IFCHR &&
+	       (sbx_is_ordinary_device(place->st.stx_rdev_major, place->st.stx_rdev_minor) ||
+		is_terminal(place));
+}
+
+static bool holds(int fd, const struct place *place, unsigned int wanted)
+{
+	int flags = fcntl(fd, F_GETFL), mode = flags & O_ACCMODE;
+	struct stat st;
+
+	if (flags < 0 || flags & O_PATH || fstat(fd, &st) < 0 || st.st_ino != place->st.stx_ino ||
+	    st.st_dev != makedev(place->st.stx_dev_major, place->st.stx_dev_minor))
+		return false;
+	return mode == O_RDWR || (mode == O_RDONLY && wanted == SBX_RIGHT_READ) ||
+	       (mode == O_WRONLY && wanted == SBX_RIGHT_WRITE);
+}
+
+int judge_find_held(struct call *call, const struct place *place, unsigned int wanted)
+{
+	if (wanted & ~(SBX_RIGHT_READ | SBX_RIGHT_WRITE))
+		return -1;
+	for (int number = 0; number < SBX_HELD_FDS; number++) {
+		auto_close int fd = caller_fd(&call->caller, number);
+
+		if (fd >= 0 && holds(fd, place, wanted))
+			return take_fd(&fd);
+	}
+	return -1;
+}
+
+/* Stdio comes from the caller's mounts, so it has no path here. Reopening it gains nothing. */
+static bool is_held_open(struct call *call, const struct place *place, unsigned int wanted)
+{
+	auto_close int fd = judge_find_held(call, place, wanted);
+
+	return fd >= 0;
+}
+
+static enum sbx_reason floor_reason(const struct place *place, unsigned int wanted, mode_t type)
+{
+	if (type == S_IFBLK)
+		return SBX_REASON_BLOCK_DEVICE;
+	if (place->mount.magic == PROC_SUPER_MAGIC) {
+		if (place->device != supervisor.setting.devices[SBX_FS_PROC])
+			return SBX_REASON_FOREIGN_PROC;
+		if (wanted & SBX_RIGHT_WRITE && !proc_owner(place->path))
+			return SBX_REASON_KERNEL_FS;
+	}
+	if (wanted & SBX_RIGHT_WRITE && sbx_is_kernel_fs(place->mount.magic))
+		return SBX_REASON_KERNEL_FS;
+	return SBX_REASON_NONE;
+}
+
+/* Pipes, sockets and memfds have no name that a rule could match. */
+static bool is_nameless(const struct place *place)
+{
+	return !place->mount.attached && place->dir_fd < 0 &&
+	       ((place->size && place->path[0] != '/') || place->device == supervisor.memfd_device);
+}
+
+static int judge_nameless(const struct trial *trial, const struct place *place, unsigned int wanted)
+{
+	/* Others write to the pipe that is a command's stdout, and it must not get to read that. */
+	if (place->mount.magic == PIPEFS_MAGIC && !is_held_open(trial->call, place, wanted))
+		return deny(trial, place, SBX_REASON_PIPE, wanted);
+	if (wanted & SBX_RIGHT_EXEC && flags_of(trial) & SBX_TABLE_EXEC_ALLOW)
+		return deny(trial, place, SBX_REASON_MEMFD, SBX_RIGHT_EXEC);
+	return 0;
+}
+
+static int judge_rights(const struct trial *trial, const struct place *place, unsigned int wanted,
+			bool device)
+{
+	struct sbx_verdict verdict = verdict_for(trial, place);
+	unsigned int named = (wanted & SBX_RIGHT_READ ? SBX_RIGHT_DEV_READ : 0) |
+			     (wanted & SBX_RIGHT_WRITE ? SBX_RIGHT_DEV_WRITE : 0);
+
+	if (device && named & ~verdict.granted)
+		return deny(trial, place, SBX_REASON_DEVICE, wanted);
+	if (wanted & verdict.denied)
+		return deny(trial, place, SBX_REASON_PATH_RULE, wanted & verdict.denied);
+	if (wanted & ~verdict.granted)
+		return deny(trial, place, SBX_REASON_PATH_NO_GRANT, wanted & ~verdict.granted);
+	return 0;
+}
+
+static int judge_located(const struct trial *trial, const struct place *place, unsigned int wanted,
+			 enum use use)
+{
+	mode_t type = use == USE_NAME ? 0 : place_type(place);
+	enum sbx_reason reason;
+
+	if (is_nameless(place))
+		return judge_nameless(trial, place, wanted);
+	reason = floor_reason(place, wanted, type);
+	if (reason)
+		return deny(trial, place, reason, wanted);
+	if (place->failure == SBX_REASON_UNREACHABLE && use == USE_CONTENT &&
+	    is_held_open(trial->call, place, wanted))
+		return 0;
+	if (place->failure)
+		return deny(trial, place, place->failure, wanted);
+	return judge_rights(trial, place, wanted, type == S_IFCHR);
+}
+
+int judge(struct call *call, struct place *place, enum sbx_op op, unsigned int wanted, enum use use)
+{
+	if (use != USE_NAME && judge_is_own_device(place) &&
+	    (use == USE_CONTENT || is_terminal(place)))
+		return 0;
+	place_locate(call, place, use == USE_NAME);
+	if (place->device == supervisor.setting.devices[SBX_FS_PROC] &&
+	    !proc_may_open(call, place->path, wanted & SBX_RIGHT_WRITE))
+		return -EACCES;
+
+	auto_trial struct trial trial = trial_begin(call, op);
+
+	return judge_located(&trial, place, wanted, use);
+}
+
+static unsigned int name_rights(bool symlink)
+{
+	return SBX_RIGHT_WRITE | (symlink ? SBX_RIGHT_SYMLINK : 0);
+}
+
+int judge_name(struct call *call, struct place *place, bool symlink)
+{
+	return judge(call, place, SBX_OP_WRITE, name_rights(symlink), USE_NAME);
+}
+
+static unsigned int moving_rights(struct sbx_verdict verdict)
+{
+	return verdict.granted & ~verdict.denied & SBX_MOVING_RIGHTS;
+}
+
+static bool may_move(mode_t type, struct sbx_verdict from, struct sbx_verdict to)
+{
+	return !(moving_rights(to) & ~moving_rights(from)) &&
+	       (type != S_IFDIR || from.subtree == to.subtree);
+}
+
+int judge_link(struct call *call, struct place *old, struct place *new)
+{
+	place_locate(call, old, false);
+	place_locate(call, new, true);
+	if (old->mount.id != new->mount.id)
+		return -EXDEV;
+
+	auto_trial struct trial trial = trial_begin(call, SBX_OP_WRITE);
+	int ret = judge_located(&trial, new, name_rights(place_type(old) == S_IFLNK), USE_NAME);
+
+	if (ret)
+		return ret;
+	if (old->failure)
+		return deny(&trial, old, old->failure, SBX_RIGHT_WRITE);
+	if (!may_move(S_IFREG, verdict_for(&trial, old), verdict_for(&trial, new)))
+		return deny(&trial, old, SBX_REASON_MOVE, 0);
+	return 0;
+}
+
+bool judge_needs_types(struct call *call, struct place *old, struct place *new)
+{
+	place_locate(call, old, true);
+	place_locate(call, new, true);
+
+	auto_trial struct trial trial = trial_begin(call, SBX_OP_WRITE);
+	struct sbx_verdict from = verdict_for(&trial, old), to = verdict_for(&trial, new);
+
+	return from.subtree != to.subtree || (from.denied | to.denied) & SBX_RIGHT_SYMLINK;
+}
+
+int judge_rename(struct call *call, struct place *old, struct place *new, bool exchange)
+{
+	auto_trial struct trial trial = trial_begin(call, SBX_OP_WRITE);
+	bool old_link = place_type(old) == S_IFLNK, new_link = place_type(new) == S_IFLNK;
+	struct sbx_verdict from = verdict_for(&trial, old), to = verdict_for(&trial, new);
+	int ret = judge_located(&trial, new, name_rights(old_link || new_link), USE_NAME);
+
+	if (!ret)
+		ret = judge_located(&trial, old, name_rights(old_link || (exchange && new_link)),
+				    USE_NAME);
+	if (ret)
+		return ret;
+	if (!may_move(place_type(old), from, to) ||
+	    (exchange && !may_move(place_type(new), to, from)))
+		return deny(&trial, old, SBX_REASON_MOVE, 0);
+	return 0;
+}
+
+void judge_blocked(struct call *call, struct place *place, enum sbx_op op, unsigned int wanted)
+{
+	struct statx st;
+
+	if (place->dir_fd < 0 || statx(place->dir_fd, "", AT_EMPTY_PATH, STATX_MODE, &st) < 0 ||
+	    !(st.stx_attributes & STATX_ATTR_MOUNT_ROOT) || st.stx_mode & 0777)
+		return;
+	close_fd(&place->fd);
+	place_locate(call, place, true);
+	path_normalise(place->path);
+	place->size = strlen(place->path);
+
+	auto_trial struct trial trial = trial_begin(call, op);
+
+	if (!place->failure && !(flags_of(&trial) & SBX_TABLE_AUDIT) &&
+	    verdict_for(&trial, place).denied & wanted)
+		deny(&trial, place, SBX_REASON_PATH_RULE, wanted);
+}

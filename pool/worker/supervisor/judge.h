@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Verdicts, as bpf/judge.bpf.c and bpf/tree.bpf.c give them: the floor first, then the table. Each
+ * function that refuses has reported why, and returns the error for the caller.
+ */
+#ifndef SBX_SUPERVISOR_JUDGE_H
+#define SBX_SUPERVISOR_JUDGE_H
+
+#include <sbx_table.h>
+
+#include "pool/worker/supervisor/place.h"
+
+/* What is done to the file. */
+enum use {
+	USE_NAME,     /* its name is made or removed */
+	USE_CONTENT,  /* it is opened, run or touched */
+	USE_METADATA, /* its owner, mode, times or attributes change */
+};
+
+int judge(struct call *call, struct place *place, enum sbx_op op, unsigned int wanted,
+	  enum use use);
+int judge_name(struct call *call, struct place *place, bool symlink);
+int judge_link(struct call *call, struct place *old, struct place *new);
+/* Locates both. Returns whether a move between them is judged by the types of their files. */
+bool judge_needs_types(struct call *call, struct place *old, struct place *new);
+/* After that. */
+int judge_rename(struct call *call, struct place *old, struct place *new, bool exchange);
+/* For a look-up that failed with -EACCES: reports the rule if a mask was in its way. */
+void judge_blocked(struct call *call, struct place *place, enum sbx_op op, unsigned int wanted);
+
+/* The table's SBX_TABLE_* flags. */
+uint32_t judge_flags(void);
+/* Whether it is one of the devices or terminals that every sandbox has. */
+bool judge_is_own_device(const struct place *place);
+/* Returns a copy of a descriptor by which the caller has the file with those rights, or -1. */
+int judge_find_held(struct call *call, const struct place *place, unsigned int wanted);
+
+#endif

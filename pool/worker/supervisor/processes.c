@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: MIT
+/* The calls that are supervised only so that the supervisor does not show. */
+#include <signal.h>
+
+#include "pool/worker/supervisor/handlers.h"
+#include "pool/worker/supervisor/proc.h"
+
+/* The start of the kernel's struct sigaction. */
+struct action_head {
+	uint64_t handler;
+	uint64_t flags;
+};
+
+/*
+ * A signal that comes before the supervisor has received a call interrupts that call, even one that
+ * cannot block. Shells handle SIGCHLD without SA_RESTART, and would lose redirections to EINTR.
+ */
+long serve_sigaction(struct call *call)
+{
+	uint64_t address = call_rest(call, 1);
+	struct action_head action;
+
+	if (!address || caller_read(&call->caller, address, &action, sizeof(action)) ||
+	    action.handler == (uintptr_t)SIG_DFL || action.handler == (uintptr_t)SIG_IGN ||
+	    action.flags & SA_RESTART || !call_is_pending(call))
+		return CALL_CONTINUE;
+	action.flags |= SA_RESTART;
+	caller_write(&call->caller, address, &action, sizeof(action));
+	return CALL_CONTINUE;
+}
+
+/* The worker's own filter guards its limits and scheduling by ID 1, but its threads have others. */
+long serve_other_process(struct call *call)
+{
+	return proc_is_worker((pid_t)call_rest(call, 0)) ? -EPERM : CALL_CONTINUE;
+}
