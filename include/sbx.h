@@ -284,6 +284,9 @@ struct sbx_result {
 	/* Set by sbx_finish(), or NULL. */
 	const char *workspace; /* JSON, as from sbx_workspace_release() */
 	const char *branch;    /* that holds a worktree's work */
+	/* With no supervisor: JSON on the protected names that were made and moved away, or NULL.
+	 */
+	const char *quarantined;
 };
 
 /* As `sbxctl run --json` prints it, with or without the output. The caller frees it. */

@@ -97,6 +97,8 @@ static struct json_object *make_result(struct command *command)
 	field_set_number(result, "cpu_us", figures.cpu_us);
 	field_set_number(result, "memory_peak", figures.memory_peak);
 	field_set_number(result, "leaf", command->leaf.id);
+	if (command->worker->spec.header->flags & SPEC_OVERLAY)
+		field_set_flag(result, "overlay", true);
 	if (command->refused)
 		field_set_flag(result, "refused", true);
 	if (command->refused && news_is_behind(command->worker))

@@ -202,14 +202,15 @@ static void filters_select_across_users_and_kinds(void **state)
 		expect((struct query){ { "aaaaaaaaaaaa", "", 1001 }, EVERY, .all = true }, "");
 		expect((struct query){ ann, 2, .all = true }, "start end");
 	}
-	assert_int_equal(deny(&bob, "d"), 7);
+	deny(&bob, "d");
+	expect((struct query){ root, 2 }, "c d");
 }
 
 static void denials_are_written_in_their_turn_and_commands_soon(void **state)
 {
 	deny(&ann, "a");
 	event_base_loop(loop, EVLOOP_NONBLOCK);
-	shell("grep -q '^{\"v\":1,\"seq\":1,' " FIRST_FILE);
+	shell("grep -q '^{\"v\":1,\"seq\":[1-9][0-9]*,' " FIRST_FILE);
 	shell("[ \"$(stat -c %a audit " FIRST_FILE " | xargs)\" = '700 600' ]");
 	history_add_end(&history, &ann, &(struct command_end){ 0, 3, 1050, 137, 9 });
 	event_base_dispatch(loop);
@@ -219,8 +220,10 @@ static void denials_are_written_in_their_turn_and_commands_soon(void **state)
 
 static void repeats_merge_until_they_are_written(void **state)
 {
-	for (int i = 0; i < 1000; i++)
-		assert_int_equal(deny(&ann, "a"), 1);
+	uint64_t first = deny(&ann, "a");
+
+	for (int i = 1; i < 1000; i++)
+		assert_int_equal(deny(&ann, "a"), first);
 	deny(&ann_too, "a");
 	history_commit(&history);
 	deny(&ann_too, "a");
@@ -253,17 +256,27 @@ static void texts_cannot_forge_or_break_a_record(void **state)
 	assert_null(words[3]);
 }
 
+/* Of a record that deny_many() made. */
+static long number_of(const struct seen *seen, size_t index)
+{
+	return strtol(field_text(jsonc_item(seen->records, index), "target") + 1, NULL, 10);
+}
+
 static void rotation_keeps_the_newest_within_the_bound(void **state)
 {
 	auto_seen struct seen seen = { 0 };
+	uint64_t last = 0;
 
-	for (int run = 0; run < 4; run++, restart())
+	for (int run = 0; run < 4; run++, restart()) {
 		deny_many(ann, 500, true);
+		last = history.end;
+	}
 	shell("[ $(ls audit | wc -l) = 3 ] && [ -z \"$(find audit -type f -size +64k)\" ]");
 	seen = ask((struct query){ root, EVERY });
-	assert_in_range(seen.delivered, 2 * FILE_SIZE / 220, 3 * FILE_SIZE / 180);
-	assert_int_equal(seen.last_seq, 2000);
-	assert_int_equal(field_number(jsonc_item(seen.records, 0), "seq"), 2001 - seen.delivered);
+	assert_in_range(seen.delivered, 2 * FILE_SIZE / 235, 3 * FILE_SIZE / 195);
+	assert_int_equal(seen.last_seq, last);
+	assert_int_equal(number_of(&seen, seen.delivered - 1) - number_of(&seen, 0),
+			 seen.delivered - 1);
 	assert_in_range(seen.slices, 8, 16);
 }
 
@@ -286,7 +299,7 @@ static void damage_and_strangers_are_passed_over(void **state)
 	shell("{ head -c 150000 /dev/zero; echo; echo '{\"v\":1,\"seq\":9}'; echo; } >>" FIRST_FILE);
 	shell("cd audit && mkfifo 1000.floods.00000001.v1.jsonl && echo >1000.denials.1.v2.jsonl");
 	start(&history, true);
-	assert_int_equal(deny(&ann, "b"), 2);
+	deny(&ann, "b");
 	expect((struct query){ root, EVERY }, "a b");
 	shell("[ -s audit/1000.denials.1.v2.jsonl ]");
 }
@@ -395,7 +408,7 @@ static void write_errors_are_counted_and_logging_resumes(void **state)
 
 	deny(&ann, "a");
 	history_commit(&history);
-	limit_files(250);
+	limit_files(265);
 	deny(&ann, "b");
 	deny(&ann, "c");
 	deny_many(ann, 100, true);
@@ -415,19 +428,74 @@ static void write_errors_are_counted_and_logging_resumes(void **state)
 	assert_true(seen.delivered == 2 && seen.lost == 102);
 }
 
-static void private_and_second_agents_write_no_file(void **state)
+static void an_agent_without_a_folder_writes_no_file(void **state)
 {
-	struct history first;
-
-	for (int second = 0; second < 2; second++) {
-		history_done(&history);
-		start(&first, true);
-		start(&history, second);
-		deny(&ann, "a");
-		expect((struct query){ root, EVERY }, "a");
-		history_done(&first);
-	}
+	history_done(&history);
+	start(&history, false);
+	deny(&ann, "a");
+	expect((struct query){ root, EVERY }, "a");
 	shell("rmdir audit");
+}
+
+static void deny_by(struct history *other, const char *target)
+{
+	struct denial denial = { 0, clock_wall_us(), 1, 7, false, "read", "cat", target, "a rule" };
+	struct subject subject = ann;
+
+	snprintf(subject.sandbox, sizeof(subject.sandbox), "%s", target);
+	history_add(other, &subject, &denial);
+	history_commit(other);
+}
+
+static void agents_share_a_folder(void **state)
+{
+	struct history other;
+
+	start(&other, true);
+	deny_by(&history, "a");
+	deny_by(&other, "b");
+	deny_by(&history, "c");
+	deny_by(&other, "d");
+	expect((struct query){ root, EVERY }, "a b c d");
+	history_done(&other);
+	shell("[ $(ls audit | wc -l) = 1 ]");
+}
+
+static void a_follower_misses_nothing_that_other_agents_write(void **state)
+{
+	auto_seen struct seen seen = { 0 };
+	struct history others[2];
+	struct reader reader;
+	uint64_t seed = 3;
+	char target[13];
+
+	open_reader(&reader, (struct query){ root, .follow = true });
+	start(&others[0], true);
+	start(&others[1], true);
+	for (int i = 0; i < 2000; i++) {
+		snprintf(target, sizeof(target), "/%d", i);
+		deny_by(&others[random_below(&seed, 2)], target);
+		if (i % 100 != 99)
+			continue;
+		history_catch_up(&history);
+		while (read_slice(&reader, &seen))
+			;
+	}
+	finish(&reader, &seen);
+	history_done(&others[0]);
+	history_done(&others[1]);
+	assert_true(seen.delivered == 2000 && !seen.lost);
+	shell("[ $(ls audit | wc -l) = 3 ] && [ -z \"$(find audit -type f -size +64k)\" ]");
+}
+
+static void numbers_rise_though_the_clock_was_set_back(void **state)
+{
+	deny(&ann, "a");
+	history_done(&history);
+	shell("sed -i 's/\"seq\":[0-9]*/\"seq\":8000000000000000/' " FIRST_FILE);
+	start(&history, true);
+	assert_true(deny(&ann, "b") > 8000000000000000);
+	expect((struct query){ root, EVERY }, "a b");
 }
 
 static void readers_have_a_limit_per_user(void **state)
@@ -464,7 +532,10 @@ int main(void)
 		audit_test(followers_add_up_however_slowly_they_read),
 		audit_test(a_reader_of_the_past_counts_what_rotates_away),
 		audit_test(write_errors_are_counted_and_logging_resumes),
-		audit_test(private_and_second_agents_write_no_file),
+		audit_test(an_agent_without_a_folder_writes_no_file),
+		audit_test(agents_share_a_folder),
+		audit_test(a_follower_misses_nothing_that_other_agents_write),
+		audit_test(numbers_rise_though_the_clock_was_set_back),
 		audit_test(readers_have_a_limit_per_user),
 	};
 

@@ -85,7 +85,8 @@ static int open_site(struct agent *agent, struct sbx_error *err)
 static int open_history(struct agent *agent, struct sbx_error *err)
 {
 	auto_close int state_fd =
-		agent->private ? -1 : open(agent->store.path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+		agent->store.path ? open(agent->store.path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+				  : -1;
 
 	if (state_fd < 0 && !agent->private)
 		return error_system(err, errno, "cannot open %s", agent->store.path);

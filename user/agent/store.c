@@ -16,18 +16,22 @@
 
 int store_open(struct store *store, const char *path, bool use, struct sbx_error *err)
 {
+	const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME") ?: "";
 	auto_buffer struct buffer chosen = { 0 };
+	bool has_place = true;
 	int ret = 0;
 
-	if (path || !geteuid())
+	if (path || !geteuid()) {
 		buffer_add_text(&chosen, path ?: SYSTEM_STATE);
-	else if (getenv("XDG_STATE_HOME"))
-		buffer_printf(&chosen, "%s/sbx", getenv("XDG_STATE_HOME"));
-	else
-		buffer_printf(&chosen, "%s/.local/state/sbx", getenv("HOME") ?: "");
+	} else if (state && *state == '/') {
+		buffer_printf(&chosen, "%s/sbx", state);
+	} else {
+		buffer_printf(&chosen, "%s/.local/state/sbx", home);
+		has_place = *home == '/' && !access(home, F_OK);
+	}
 	if (chosen.failed)
 		return error_memory(err);
-	if (use)
+	if (use || has_place)
 		ret = file_make_dirs(chosen.data, 0700);
 	*store = (struct store){ .usable = use, .opened_us = clock_wall_us() };
 	store->path = ret ? NULL : realpath(chosen.data, NULL);

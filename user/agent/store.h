@@ -18,7 +18,7 @@ struct store {
 	uint64_t changes[STORE_COUNTERS];
 };
 
-/* PATH may be NULL for the default. Without USE, the folder is only looked for. */
+/* PATH may be NULL for the default. Without USE, it keeps no policies, and may have no folder. */
 int store_open(struct store *store, const char *path, bool use, struct sbx_error *err);
 void store_done(struct store *store);
 

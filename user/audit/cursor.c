@@ -140,3 +140,18 @@ void cursors_update(struct series *series, const struct buffer *lines)
 	for (size_t at = 0; series->cursors && lines && record_next(lines, &at, &record);)
 		announce(series, &record);
 }
+
+void cursors_catch_up(struct series *series, uint64_t at)
+{
+	uint64_t index = series->end - 1;
+	struct record record;
+	int ret = 0;
+
+	cursors_update(series, NULL);
+	for (; series->cursors && ret >= 0 && at < series_segment(series, index)->size;
+	     at += record.size) {
+		ret = series_read(series, index, at, false, &record);
+		if (ret > 0)
+			announce(series, &record);
+	}
+}

@@ -42,6 +42,8 @@ void cursor_step(struct cursor *cursor, bool back, const struct record *record);
 
 /* After each series_append(). LINES is NULL if that failed. */
 void cursors_update(struct series *series, const struct buffer *lines);
+/* After each series_advance(). */
+void cursors_catch_up(struct series *series, uint64_t at);
 void interest_wake(const struct interest *interest);
 
 #endif

@@ -13,6 +13,7 @@
 
 #define SANDBOX_ID_SIZE 12
 #define DENIAL_RULE_MAX 4200
+#define DENIAL_NO_GRANT "no grant: " /* and the list that lacks one */
 #define DENIAL_UNKNOWN_RULE "an unknown rule"
 
 /* Whose denial it is. */

@@ -4,10 +4,10 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <utlist.h>
 
+#include "base/file.h"
 #include "base/system.h"
 #include "base/units.h"
 #include "protocol/message.h"
@@ -57,7 +57,7 @@ struct journal *history_journal(struct history *history, uid_t uid)
 	return journal;
 }
 
-static void flush_soon(struct history *history)
+void history_flush_soon(struct history *history)
 {
 	if (!evtimer_pending(history->timer, NULL))
 		evtimer_add(history->timer, &(struct timeval){ .tv_usec = FLUSH_US });
@@ -82,14 +82,25 @@ static void say_changes(struct history *history)
 	}
 }
 
+/* Numbers keep up with the clock, so that those of agents which share a folder fit together. */
+static uint64_t next_number(struct history *history)
+{
+	uint64_t now_us = clock_wall_us();
+
+	history->end = now_us > history->end ? now_us : history->end + 1;
+	return history->end;
+}
+
 void history_flush(struct history *history, bool arrears)
 {
 	struct journal *journal;
 
+	if (arrears)
+		next_number(history);
 	LL_FOREACH(history->journals, journal) {
 		journal_flush(journal);
 		if (arrears && journal_settle(journal, &history->end))
-			flush_soon(history);
+			history_flush_soon(history);
 	}
 	history->has_denials = false;
 	say_changes(history);
@@ -106,16 +117,28 @@ static void on_commit(int fd, short what, void *history)
 	history_commit(history);
 }
 
+static bool has_follower(const struct history *history)
+{
+	const struct reader *reader;
+
+	DL_FOREACH(history->readers, reader)
+		if (reader->query.follow)
+			return history->home.state_fd >= 0;
+	return false;
+}
+
 static void on_timer(int fd, short what, void *history)
 {
 	history_flush(history, true);
+	if (has_follower(history))
+		history_catch_up(history);
 }
 
 static struct buffer *begin_line(struct history *history)
 {
 	history->line.failed = false;
 	buffer_resize(&history->line, 0);
-	flush_soon(history);
+	history_flush_soon(history);
 	return &history->line;
 }
 
@@ -141,7 +164,7 @@ void history_add(struct history *history, const struct subject *subject, struct 
 	struct journal *journal = history_journal(history, subject->uid);
 	struct record record;
 
-	denial->seq = ++history->end;
+	denial->seq = next_number(history);
 	if (!journal)
 		return;
 	count_denial(&journal->counts, denial);
@@ -169,7 +192,7 @@ void history_add_start(struct history *history, const struct subject *subject,
 {
 	struct journal *journal;
 
-	record_start(begin_line(history), ++history->end, subject, start);
+	record_start(begin_line(history), next_number(history), subject, start);
 	journal = keep_line(history, subject->uid, SERIES_COMMANDS);
 	if (journal)
 		journal->counts.started++;
@@ -180,7 +203,7 @@ void history_add_end(struct history *history, const struct subject *subject,
 {
 	struct journal *journal;
 
-	record_end(begin_line(history), ++history->end, subject, end);
+	record_end(begin_line(history), next_number(history), subject, end);
 	journal = keep_line(history, subject->uid, SERIES_COMMANDS);
 	if (journal)
 		journal->counts.ended++;
@@ -188,7 +211,7 @@ void history_add_end(struct history *history, const struct subject *subject,
 
 void history_add_policy(struct history *history, const struct policy_change *change)
 {
-	record_policy(begin_line(history), ++history->end, change);
+	record_policy(begin_line(history), next_number(history), change);
 	keep_line(history, change->uid, SERIES_POLICIES);
 	history_flush(history, false);
 }
@@ -217,69 +240,50 @@ struct audit_counts history_counts(const struct history *history, uid_t uid)
 	return sum;
 }
 
-static int adopt_file(struct history *history, const char *name)
+void history_catch_up(struct history *history)
 {
-	struct journal *journal;
-	enum series_kind kind;
-	uint64_t number;
-	uid_t uid;
+	int state_fd = history->home.state_fd;
+	auto_closedir DIR *dir = state_fd < 0 ? NULL : file_list(state_fd, SERIES_FOLDER);
+	const struct dirent *entry;
 
-	if (!series_parse_name(name, &uid, &kind, &number))
-		return 0;
-	journal = history_journal(history, uid);
-	if (!journal)
-		return -ENOMEM;
-	series_adopt(&journal->boxes[kind].series, number);
-	return 0;
-}
+	if (has_follower(history))
+		history_flush_soon(history);
+	if (!dir || series_lock(&history->home))
+		return;
+	while ((entry = file_list_next(dir))) {
+		struct journal *journal;
+		enum series_kind kind;
+		uint64_t number;
+		uid_t uid;
 
-static int by_name(const struct dirent **a, const struct dirent **b)
-{
-	size_t a_size = strlen((*a)->d_name), b_size = strlen((*b)->d_name);
-
-	return a_size == b_size ? strcmp((*a)->d_name, (*b)->d_name) : a_size < b_size ? -1 : 1;
-}
-
-static int adopt_files(struct history *history)
-{
-	auto_free struct dirent **entries = NULL;
-	int count = scandirat(history->lock_fd, ".", &entries, NULL, by_name);
-	int ret = count < 0 ? -errno : 0;
-	struct journal *journal;
-
-	for (int i = 0; i < count; i++) {
-		ret = ret ?: adopt_file(history, entries[i]->d_name);
-		free(entries[i]);
+		if (series_parse_name(entry->d_name, &uid, &kind, &number) &&
+		    (journal = history_journal(history, uid)))
+			outbox_catch_up(&journal->boxes[kind], number);
 	}
-	LL_FOREACH(history->journals, journal)
-		for (struct outbox *box = journal->boxes; box < journal->boxes + SERIES_KINDS;
-		     box++)
-			box->other_losses += series_recover(&box->series, &history->end);
-	history_flush(history, true);
-	return ret;
+	series_unlock(&history->home);
 }
 
 static int open_folder(struct history *history, int state_fd, struct json_object *settings)
 {
 	struct series_home home = on_disk;
+	struct journal *journal;
 
 	/* If there is no room for it now, each write tries again. */
 	mkdirat(state_fd, SERIES_FOLDER, 0700);
-	history->lock_fd = openat(state_fd, SERIES_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (flock(history->lock_fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
-		fputs("sbxd: another agent has this state_dir, so the audit log stays in memory\n",
-		      stderr);
-		return 0;
-	}
 	if (jsonc_get(settings, "max_size"))
 		units_parse_size(json_object_get_string(jsonc_get(settings, "max_size")),
 				 &home.max_size, NULL);
 	home.keep = field_number(settings, "keep") ?: home.keep;
-	home.state_fd = fcntl(state_fd, F_DUPFD_CLOEXEC, 3);
+	home.state_fd = openat(state_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (home.state_fd < 0)
 		return -errno;
 	history->home = home;
-	return history->lock_fd < 0 ? 0 : adopt_files(history);
+	history_catch_up(history);
+	LL_FOREACH(history->journals, journal)
+		for (int kind = 0; kind < SERIES_KINDS; kind++)
+			series_find_end(&journal->boxes[kind].series, &history->end);
+	history_flush(history, true);
+	return 0;
 }
 
 int history_open(struct history *history, int state_fd, struct event_base *loop,
@@ -289,7 +293,6 @@ int history_open(struct history *history, int state_fd, struct event_base *loop,
 
 	*history = (struct history){
 		.home = in_memory,
-		.lock_fd = -1,
 		.commit = event_new(loop, -1, 0, on_commit, history),
 		.timer = evtimer_new(loop, on_timer, history),
 	};
@@ -316,6 +319,5 @@ void history_done(struct history *history)
 		event_free(history->timer);
 	buffer_done(&history->line);
 	close_fd(&history->home.state_fd);
-	close_fd(&history->lock_fd);
 	*history = (struct history){ 0 };
 }

@@ -9,7 +9,6 @@
 
 struct history {
 	struct series_home home;
-	int lock_fd;
 	uint64_t end; /* the last sequence number */
 	struct journal *journals;
 	struct reader *readers;
@@ -47,6 +46,10 @@ void history_add_policy(struct history *history, const struct policy_change *cha
 
 /* Writes all records that wait. With ARREARS, also those that stand for floods and losses. */
 void history_flush(struct history *history, bool arrears);
+/* Has that done within a tenth of a second. While a reader follows, it also catches up then. */
+void history_flush_soon(struct history *history);
+/* Takes in what other agents have written to the folder. */
+void history_catch_up(struct history *history);
 /* Makes it if need be. Returns NULL if memory is short. */
 struct journal *history_journal(struct history *history, uid_t uid);
 /* A user's counts or, for root, the sum of everyone's. */

@@ -75,6 +75,28 @@ static void lose(struct outbox *box, const struct record *record, uint64_t *coun
 		box->other_losses += record->count;
 }
 
+void outbox_catch_up(struct outbox *box, uint64_t known)
+{
+	bool grew = false;
+
+	for (uint64_t at; series_advance(&box->series, known, &at); grew = true)
+		cursors_catch_up(&box->series, at);
+	if (grew)
+		box->other_losses += series_mend(&box->series);
+}
+
+static int append(struct outbox *box)
+{
+	int ret = series_lock(box->series.home);
+
+	if (ret)
+		return ret;
+	outbox_catch_up(box, 0);
+	ret = series_append(&box->series, &box->lines);
+	series_unlock(box->series.home);
+	return ret;
+}
+
 static void flush(struct journal *journal, struct outbox *box)
 {
 	uint64_t end = box->series.end;
@@ -82,7 +104,7 @@ static void flush(struct journal *journal, struct outbox *box)
 
 	if (!box->lines.size)
 		return;
-	box->error = series_append(&box->series, &box->lines);
+	box->error = append(box);
 	cursors_update(&box->series, box->error ? NULL : &box->lines);
 	journal->counts.write_errors += box->error != 0;
 	for (size_t at = 0; box->error && record_next(&box->lines, &at, &record);)

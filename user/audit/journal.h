@@ -56,6 +56,8 @@ void journal_free(struct journal *journal);
 uint64_t journal_add(struct journal *journal, enum series_kind kind, const struct record *record);
 uint64_t journal_add_denial(struct journal *journal, const char *sandbox,
 			    const struct record *record);
+/* Takes in what other agents have written. Needs series_lock(); KNOWN is for series_advance(). */
+void outbox_catch_up(struct outbox *box, uint64_t known);
 void journal_flush(struct journal *journal);
 /* Writes the arrears, numbered after *SEQ. Returns whether any are left for a later try. */
 bool journal_settle(struct journal *journal, uint64_t *seq);

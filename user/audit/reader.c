@@ -47,9 +47,12 @@ int reader_open(struct reader *reader, struct history *history, const struct que
 		reader_close(reader);
 		return error_memory(err);
 	}
+	history_catch_up(history);
 	history_flush(history, true);
 	reader->history = history;
 	DL_APPEND(history->readers, reader);
+	if (query->follow)
+		history_flush_soon(history);
 	LL_FOREACH(history->journals, journal)
 		reader_attach(reader, journal);
 	interest_wake(&reader->interest);

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -12,6 +13,8 @@
 
 #define WINDOW_SIZE (64U << 10)
 #define PATH_SIZE 80
+#define LOCK_PATIENCE_US 1000000
+#define LOCK_RETRY_US 200
 #define OPEN_FLAGS (O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)
 
 _Static_assert(WINDOW_SIZE > RECORD_MAX, "a window holds any line");
@@ -91,7 +94,7 @@ static void push(struct series *series, struct segment segment)
 	*series_segment(series, series->end++) = segment;
 }
 
-void series_adopt(struct series *series, uint64_t number)
+static void adopt(struct series *series, uint64_t number)
 {
 	struct segment segment = { number, .fd = open_file(series, number, O_RDWR | O_APPEND) };
 	struct stat st;
@@ -107,7 +110,7 @@ void series_adopt(struct series *series, uint64_t number)
 	push(series, segment);
 }
 
-static bool cut_torn_line(struct series *series)
+bool series_mend(struct series *series)
 {
 	struct segment *segment = newest(series);
 	struct record record;
@@ -126,9 +129,8 @@ static bool cut_torn_line(struct series *series)
 	return torn;
 }
 
-bool series_recover(struct series *series, uint64_t *seq)
+void series_find_end(struct series *series, uint64_t *seq)
 {
-	bool torn = cut_torn_line(series);
 	struct record record;
 	int ret = 0;
 
@@ -141,7 +143,6 @@ bool series_recover(struct series *series, uint64_t *seq)
 	if (ret > 0 && record.seq > *seq)
 		*seq = record.seq;
 	buffer_done(&series->window);
-	return torn;
 }
 
 static int rotate(struct series *series)
@@ -171,6 +172,67 @@ static bool is_intact(const struct series *series, const struct segment *segment
 
 	return !fstat(segment->fd, &st) && (uint64_t)st.st_size == segment->size &&
 	       (st.st_nlink || series->home->state_fd < 0);
+}
+
+int series_lock(const struct series_home *home)
+{
+	uint64_t give_up_us = clock_now_us() + LOCK_PATIENCE_US;
+
+	while (home->state_fd >= 0 && flock(home->state_fd, LOCK_EX | LOCK_NB) < 0 &&
+	       errno == EWOULDBLOCK) {
+		if (clock_now_us() > give_up_us)
+			return -EBUSY;
+		usleep(LOCK_RETRY_US);
+	}
+	return 0;
+}
+
+void series_unlock(const struct series_home *home)
+{
+	if (home->state_fd >= 0)
+		flock(home->state_fd, LOCK_UN);
+}
+
+/* The lowest number above AFTER that a file of the series has, or 0. */
+static uint64_t find_next(const struct series *series, uint64_t after)
+{
+	auto_closedir DIR *dir = file_list(series->home->state_fd, SERIES_FOLDER);
+	const struct dirent *entry;
+	uint64_t next = 0, number;
+	enum series_kind kind;
+	uid_t uid;
+
+	while (dir && (entry = file_list_next(dir)))
+		if (series_parse_name(entry->d_name, &uid, &kind, &number) && uid == series->uid &&
+		    kind == series->kind && number > after && (!next || number < next))
+			next = number;
+	return next;
+}
+
+bool series_advance(struct series *series, uint64_t known, uint64_t *at)
+{
+	struct segment *segment = newest(series);
+	uint64_t last = segment ? segment->number : 0, next = last + 1;
+	char path[PATH_SIZE];
+	struct stat st;
+
+	if (series->home->state_fd < 0)
+		return false;
+	if (segment && !fstat(segment->fd, &st) && (uint64_t)st.st_size > segment->size) {
+		*at = segment->size;
+		segment->size = st.st_size;
+		segment->written_us = clock_wall_us();
+		return true;
+	}
+	if (faccessat(series->home->state_fd, locate(path, series->uid, series->kind, next), F_OK,
+		      AT_SYMLINK_NOFOLLOW))
+		next = known <= last && segment && is_intact(series, segment)
+			       ? 0
+			       : find_next(series, last);
+	if (next)
+		adopt(series, next);
+	*at = 0;
+	return next;
 }
 
 int series_append(struct series *series, const struct buffer *lines)

@@ -17,7 +17,7 @@ enum series_kind {
 };
 
 struct series_home {
-	int state_fd; /* or -1, for files in memory */
+	int state_fd; /* open for reading; or -1, for files in memory */
 	uint64_t max_size;
 	uint64_t keep; /* files, with the one that grows */
 };
@@ -49,13 +49,21 @@ struct segment *series_segment(const struct series *series, uint64_t index);
 
 /* Whether NAME is that of a file in the folder, and of which. */
 bool series_parse_name(const char *name, uid_t *uid, enum series_kind *kind, uint64_t *number);
-/* Takes over a file of an earlier agent's. Numbers must come in rising order. */
-void series_adopt(struct series *series, uint64_t number);
-/* Cuts off a torn last line, and says whether there was one. Raises *SEQ to the last record's. */
-bool series_recover(struct series *series, uint64_t *seq);
-
+/* Agents that share a folder take turns. The three functions after this one need that. */
+int series_lock(const struct series_home *home);
+void series_unlock(const struct series_home *home);
+/*
+ * Takes over one piece that another agent wrote, which starts at *AT in the newest file, or returns
+ * false. KNOWN is the number of a file that has been seen in the folder, or 0.
+ */
+bool series_advance(struct series *series, uint64_t known, uint64_t *at);
+/* Cuts off a torn last line, and says whether there was one. */
+bool series_mend(struct series *series);
 /* Writes all of LINES to one file, or nothing. */
 int series_append(struct series *series, const struct buffer *lines);
+
+/* Raises *SEQ to the last record's. */
+void series_find_end(struct series *series, uint64_t *seq);
 /*
  * Scans the line that starts at AT or, with BACK, that ends there. Returns 1 for a record, and 0
  * for `size` bytes of something else. RECORD is valid until the next call.

@@ -157,7 +157,7 @@ static int open_feed(struct cli *cli, uint64_t last, struct sbx_feed **feed)
 		.sandbox = cli->options[OPTION_SANDBOX],
 		.policy = cli->options[OPTION_POLICY],
 	};
-	int ret = parse_since(cli, &opts.since_us) ?: cli_connect(cli, true);
+	int ret = parse_since(cli, &opts.since_us) ?: cli_connect(cli, false);
 
 	return ret ?: sbx_audit_open(cli->client, &opts, feed, cli->err);
 }

@@ -203,16 +203,15 @@ int author_learn(struct cli *cli)
 	if (!learning)
 		return error_set(cli->err, SBX_ERR_INTERNAL, "this installation lacks " LEARNING);
 	cli->options[OPTION_POLICY] = learning;
-	cli->options[OPTION_ENFORCER] = "bpf";
 	ret = cli_connect(cli, false);
-	if (ret) {
-		error_prefix(cli->err, "learning needs the bpf enforcer");
-		error_hint(
-			cli->err,
-			"`sbxctl doctor` says how to get it, and `sbxctl policy init` does without");
-		return ret;
+	if (!ret && !cli_hears_denials(cli)) {
+		ret = error_set(
+			cli->err, SBX_ERR_UNENFORCEABLE,
+			"learning needs BPF-LSM or a supervisor, and this host has neither");
+		error_hint(cli->err,
+			   "`sbxctl doctor` says why, and `sbxctl policy init` does without");
 	}
-	ret = lesson_init(&lesson, cli->options[OPTION_WORKSPACE], true, cli->err);
+	ret = ret ?: lesson_init(&lesson, cli->options[OPTION_WORKSPACE], true, cli->err);
 	ret = ret ?: cli_open_policy(cli, false);
 	ret = ret ?: sbx_acquire(cli->policy, NULL, &cli->sandbox, cli->err);
 	ret = ret ?: survey(cli, &lesson);
@@ -252,7 +251,7 @@ static int read_log(struct cli *cli, struct lesson *lesson, struct json_object *
 	const struct sbx_audit_opts opts = { sizeof(opts), .last = INT64_MAX,
 					     .sandbox = cli->operands[0] };
 	auto_cleanup(sbx_feed_free_ptr) struct sbx_feed *feed = NULL;
-	int ret = cli_connect(cli, true) ?: sbx_audit_open(cli->client, &opts, &feed, cli->err);
+	int ret = cli_connect(cli, false) ?: sbx_audit_open(cli->client, &opts, &feed, cli->err);
 	const char *text = NULL;
 
 	while (!ret && !(ret = sbx_feed_next(feed, -1, &text, cli->err)) && text) {
@@ -275,7 +274,7 @@ static int read_policy(struct cli *cli, const char *reference, struct json_objec
 		buffer_printf(&text, "{\"extends\": \"%s\"}", reference);
 	else if (policy_is_file(reference))
 		ret = read_input(cli, reference, POLICY_FILE_MAX, &text);
-	else if (cli_connect(cli, true) ||
+	else if (cli_connect(cli, false) ||
 		 sbx_policy_show(cli->client, reference, &loaded, cli->err))
 		ret = -ENOENT;
 	if (ret && !cli->options[OPTION_POLICY])
@@ -291,7 +290,7 @@ static char *find_workspace(struct cli *cli)
 	auto_json struct json_object *list = NULL;
 	auto_free char *text = NULL;
 
-	if (!cli_connect(cli, true) &&
+	if (!cli_connect(cli, false) &&
 	    !link_fetch(&cli->client->agent, message_new("sandboxes"), "list", &text, NULL))
 		list = json_tokener_parse(text);
 	for (size_t i = 0; i < jsonc_count(list); i++)

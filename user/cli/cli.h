@@ -111,6 +111,8 @@ int cli_parse_number(struct cli *cli, const char *what, const char *text, uint64
 /* connect.c */
 /* With SHARED, a private agent will not do: the command is about what outlasts it. */
 int cli_connect(struct cli *cli, bool shared);
+/* Once it is connected: whether denied file calls are reported. */
+bool cli_hears_denials(const struct cli *cli);
 uint64_t cli_policy_flags(const struct cli *cli);
 int cli_open_policy(struct cli *cli, bool shared);
 /* The same for one direct sbx_acquire(), which must come next and gives most errors. */

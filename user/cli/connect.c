@@ -30,6 +30,13 @@ int cli_connect(struct cli *cli, bool shared)
 	return ret;
 }
 
+bool cli_hears_denials(const struct cli *cli)
+{
+	const struct host *host = &cli->client->host;
+
+	return !host->landlock_abi || (host->supervises && !cli->options[OPTION_NO_SUPERVISOR]);
+}
+
 uint64_t cli_policy_flags(const struct cli *cli)
 {
 	return (cli->options[OPTION_BEST_EFFORT] ? SBX_POLICY_BEST_EFFORT : 0) |

@@ -45,7 +45,7 @@ static void check_agent(struct json_object *checks, const struct cli *cli)
 	struct sbx_error err;
 
 	if (sbx_connect(&opts, &shared, &err)) {
-		error_prefix(&err, "runs are not warm, and there is no audit stream");
+		error_prefix(&err, "runs are not warm, and no sandbox outlasts its command");
 		add_failure(checks, "agent", &err);
 	} else {
 		add_check(checks, "agent", true, "sbxd is running", NULL);
@@ -77,6 +77,16 @@ static void check_landlock(struct json_object *checks)
 		add_failure(checks, "landlock", &err);
 	else
 		add_check(checks, "landlock", true, detail, NULL);
+}
+
+/* Only the landlock enforcer has a use for one. */
+static void check_supervisor(struct json_object *checks, const struct sbx_client *client)
+{
+	if (client && client->host.supervises)
+		add_check(checks, "supervisor", true,
+			  "it holds globs and absent names, and reports denials", NULL);
+	else
+		add_agent_reason(checks, "supervisor", client, "no_supervisor");
 }
 
 static void check_user_namespaces(struct json_object *checks)
@@ -157,6 +167,7 @@ static int doctor(struct cli *cli)
 	works = check_sandbox(checks, cli);
 	check_bpf(checks, cli->client);
 	check_landlock(checks);
+	check_supervisor(checks, cli->client);
 	check_user_namespaces(checks);
 	check_cgroups(checks, cli->client);
 	field_set(report, "enforcer",

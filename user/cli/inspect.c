@@ -2,6 +2,7 @@
 /* `policy check` and `policy explain`: what a policy means here, without running anything. */
 #include <string.h>
 
+#include "audit/denial.h"
 #include "cli/cli.h"
 #include "enforcer/explain.h"
 #include "enforcer/plan.h"
@@ -98,6 +99,49 @@ static int check(struct cli *cli)
 	return !runs;
 }
 
+/* A missing grant of "net.unix", say, depends on all that falls short in that list. */
+static const struct shortfall *find_doubt(const struct plan *plan, const struct explanation *answer)
+{
+	const char *list = strncmp(answer->rule, DENIAL_NO_GRANT, strlen(DENIAL_NO_GRANT))
+				   ? NULL
+				   : answer->rule + strlen(DENIAL_NO_GRANT);
+
+	for (size_t i = 0; list && i < plan->shortfall_count; i++)
+		if (!strncmp(plan->shortfalls[i].rule, list, strlen(list)))
+			return &plan->shortfalls[i];
+	return plan_find_shortfall(plan, answer->rule);
+}
+
+/* The answer is the policy's. This adds what becomes of it here, if an agent can be asked. */
+static void add_standing(struct cli *cli, const struct policy *policy,
+			 const struct explanation *answer, struct json_object *report)
+{
+	auto_cleanup(plan_done) struct plan plan = { .policy = policy, cli_policy_flags(cli) };
+	const struct shortfall *doubt;
+	struct sbx_error refusal;
+
+	if (cli_connect(cli, false))
+		return;
+	plan.host = &cli->client->host;
+	if (plan_make(&plan, NULL))
+		return;
+	doubt = find_doubt(&plan, answer);
+	field_set_flag(report, "held", !doubt);
+	field_set_text(report, "why", doubt ? doubt->why : NULL);
+	field_set_text(report, "refused", plan_check(&plan, &refusal) ? refusal.message : NULL);
+}
+
+static void show_explanation(struct json_object *report)
+{
+	cli_print("%s: %s %s (%s)", field_flag(report, "allowed") ? "allowed" : "denied",
+		  field_text(report, "op"), field_text(report, "target"),
+		  field_text(report, "rule"));
+	if (field_text(report, "refused"))
+		cli_say("this policy does not run here: %s", field_text(report, "refused"));
+	else if (field_text(report, "why"))
+		cli_say("this host does not hold that in full: %s", field_text(report, "why"));
+}
+
 static int explain(struct cli *cli)
 {
 	auto_policy struct policy *policy = NULL;
@@ -112,11 +156,8 @@ static int explain(struct cli *cli)
 	field_set_text(report, "op", cli->operands[1]);
 	field_set_escaped(report, "target", answer.target);
 	field_set_text(report, "rule", answer.rule);
-	if (cli->options[OPTION_JSON])
-		cli_print_json(report);
-	else
-		cli_print("%s: %s %s (%s)", answer.allowed ? "allowed" : "denied", cli->operands[1],
-			  answer.target, answer.rule);
+	add_standing(cli, policy, &answer, report);
+	(cli->options[OPTION_JSON] ? cli_print_json : show_explanation)(report);
 	return !answer.allowed;
 }
 
@@ -126,7 +167,7 @@ const struct command inspect_commands[] = {
 	  .notes = "Exits with 1 if a command would not start." },
 	{ "policy explain", "NAME|FILE read|write|exec|connect TARGET",
 	  "Say whether a policy allows one access, and by which rule", explain,
-	  TAKES(WORKSPACE) | TAKES(JSON), 3, 3, false, 2,
+	  TAKES(WORKSPACE) | TAKES_POLICY_FLAGS | TAKES(JSON), 3, 3, false, 2,
 	  "Exits with 0 if it is allowed, 1 if it is denied, and 2 on an error." },
 	{ NULL },
 };

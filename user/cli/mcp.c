@@ -11,8 +11,11 @@ static int serve(struct cli *cli)
 				   .released = cli_tell_workspace };
 	auto_close int stop_fd = -1;
 	sigset_t signals;
-	int ret = cli_load_tools(cli) ?: cli_open_policy(cli, false);
+	int ret;
 
+	/* A model has to be told why a read failed, or it tries again. */
+	cli->options[OPTION_EXPLAIN] = "";
+	ret = cli_load_tools(cli) ?: cli_open_policy(cli, false);
 	if (ret)
 		return ret;
 	sigemptyset(&signals);
@@ -27,6 +30,7 @@ static int serve(struct cli *cli)
 	session.client = cli->client;
 	session.policy = cli->policy;
 	session.tools = cli->tools;
+	session.hears_denials = cli_hears_denials(cli);
 	session_init(&session);
 	ret = mcp_serve(&session, stop_fd, cli->err);
 	session_done(&session);

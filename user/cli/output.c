@@ -4,8 +4,11 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "base/jsonc.h"
 #include "base/text.h"
 #include "cli/cli.h"
+#include "lib/sandbox.h"
+#include "policy/path.h"
 
 #define SUMMARY_LINES 8
 #define COLUMNS_MAX 16
@@ -126,7 +129,7 @@ static void summarise_denials(const struct sbx_result *result)
 		cli_say("denied %s of %s to %s (%s)",
 			strcmp(denial->op, "other") ? denial->op : "use", denial->target,
 			denial->comm, denial->rule);
-		missing_grant |= !strncmp(denial->rule, "no grant: ", strlen("no grant: "));
+		missing_grant |= !strncmp(denial->rule, DENIAL_NO_GRANT, strlen(DENIAL_NO_GRANT));
 		deny_rule |= strstr(denial->rule, ".deny") != NULL;
 	}
 	if (shown && more)
@@ -152,7 +155,45 @@ static void explain_failure(const struct sbx_result *result)
 		for (size_t i = 0; i < ARRAY_SIZE(meanings); i++)
 			if (!strcmp(*hit, meanings[i][0]))
 				cli_say("%s", meanings[i][1]);
-	summarise_denials(result);
+}
+
+/* A command that goes on after such a denial has most likely left out some of its work. */
+static bool wrote_in_vain(const struct sbx_result *result, const char *workspace)
+{
+	auto_buffer struct buffer folder = { 0 };
+
+	text_escape(&folder, workspace, strlen(workspace));
+	for (const struct sbx_denial *const *at = result->denials; folder.data && *at; at++)
+		if (!(*at)->allowed && !strcmp((*at)->op, "write") &&
+		    path_is_within((*at)->target, folder.data))
+			return true;
+	return false;
+}
+
+static void tell_quarantined(const char *text)
+{
+	auto_json struct json_object *list = json_tokener_parse(text ?: "");
+
+	for (size_t i = 0; i < jsonc_count(list); i++) {
+		struct json_object *entry = jsonc_item(list, i);
+		const char *kept = field_text(entry, "kept"), *error = field_text(entry, "error");
+
+		cli_say("the protected name %s has appeared (%s), and %s%s%s%s",
+			field_text(entry, "path"), field_text(entry, "rule"),
+			kept ? "was moved to " : "IS STILL THERE", kept ?: "", error ? ": " : "",
+			error ?: "");
+	}
+}
+
+static void tell_outcome(const struct cli *cli, const struct sbx_result *result)
+{
+	if (result->exit_code)
+		explain_failure(result);
+	if (result->exit_code || cli->options[OPTION_EXPLAIN] ||
+	    wrote_in_vain(result, cli->sandbox->profile->workspace))
+		summarise_denials(result);
+	tell_quarantined(result->quarantined);
+	cli_tell_workspace(result->workspace);
 }
 
 static int write_result(const struct sbx_result *result, bool with_output, FILE *stream)
@@ -169,10 +210,8 @@ int cli_conclude(struct cli *cli, struct sbx_result *result, FILE *report)
 
 	if (!ret && cli->options[OPTION_JSON])
 		ret = write_result(result, true, stdout);
-	else if (status)
-		explain_failure(result);
-	if (!cli->options[OPTION_JSON])
-		cli_tell_workspace(result->workspace);
+	else
+		tell_outcome(cli, result);
 	sbx_result_free(result);
 	return ret ? error_system(cli->err, ret, "cannot write the result") : status;
 }

@@ -137,6 +137,12 @@ static int read_line(struct sbx_process *process, struct sbx_event *event, struc
 		return 0;
 	}
 	process->running = false;
+	if (ret == -ECONNRESET)
+		error_set(
+			err, SBX_ERR_UNAVAILABLE,
+			"the sandbox has ended, and the command with it: it was destroyed, or its "
+			"worker%s was killed",
+			process->sandbox->client->host.supervises ? " and supervisor" : "");
 	ret = ret ?: message_expect(&message, "exit", err);
 	if (!ret) {
 		process->exit = message;

@@ -28,6 +28,7 @@ static int profile_new(struct json_object *json, bool own, struct profile **out,
 		.secrets = field_texts(json, "secrets"),
 		.own = own,
 		.unenforced = field_texts(json, "unenforced"),
+		.unguarded = own ? field_texts(json, "unguarded") : NULL,
 		.timeout_ms = field_number(json, "timeout_ms"),
 		.output_limit = field_number(json, "output") ?: OUTPUT_DEFAULT,
 		.proxied = field_flag(json, "proxy"),
@@ -60,6 +61,16 @@ static struct json_object *list_unenforced(const struct plan *plan)
 	return list;
 }
 
+static struct json_object *list_unguarded(const struct buffer *pairs)
+{
+	struct json_object *list = json_object_new_array();
+
+	for (size_t at = 0; list && at < pairs->size && at <= UNENFORCED_BYTES_MAX;
+	     at += strlen(pairs->data + at) + 1)
+		json_object_array_add(list, json_object_new_string(pairs->data + at));
+	return list;
+}
+
 int profile_from_plan(const struct plan *plan, struct profile **out, struct sbx_error *err)
 {
 	const struct policy *policy = plan->policy;
@@ -71,6 +82,8 @@ int profile_from_plan(const struct plan *plan, struct profile **out, struct sbx_
 	if (policy->secrets)
 		field_set_texts(json, "secrets", policy->secrets);
 	field_set(json, "unenforced", list_unenforced(plan));
+	if (plan->unguarded.size)
+		field_set(json, "unguarded", list_unguarded(&plan->unguarded));
 	field_set_number(json, "timeout_ms", policy->limits[LIMIT_TIMEOUT_MS].value);
 	field_set_number(json, "output", policy->limits[LIMIT_OUTPUT].value);
 	field_set_flag(json, "proxy", policy->flags & SBX_TABLE_PROXY);
@@ -91,8 +104,10 @@ int profile_from_text(const char *text, struct profile **out, struct sbx_error *
 void profile_set_owner(struct profile *profile, uid_t owner)
 {
 	profile->own = owner == geteuid();
-	if (profile->own)
+	if (profile->own) {
+		profile->unguarded = profile->unguarded ?: field_texts(profile->json, "unguarded");
 		return;
+	}
 	profile->env_pass[0] = NULL;
 	profile->tools = NULL;
 }
@@ -112,6 +127,7 @@ void profile_put(struct profile *profile)
 	free((void *)profile->env_set);
 	free((void *)profile->secrets);
 	free((void *)profile->unenforced);
+	free((void *)profile->unguarded);
 	json_object_put(profile->json);
 	free(profile);
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "lib/quarantine.h"
 
 struct result {
 	struct sbx_result public;
@@ -13,6 +14,7 @@ struct result {
 	struct profile *profile;
 	struct json_object *exit;
 	struct json_object *workspace;
+	struct json_object *quarantined;
 	struct message collected;
 	struct sbx_denial *denials;
 	struct capture captures[2];
@@ -119,6 +121,9 @@ int result_make(struct sbx_sandbox *sandbox, struct json_object *exit, struct ca
 		.unenforced = result->profile->unenforced,
 		.limits_hit = field_texts(exit, "limits_hit"),
 	};
+	result->quarantined = quarantine_sweep(sandbox->profile, field_flag(exit, "overlay"));
+	if (result->quarantined)
+		result->public.quarantined = strdup(json_text(result->quarantined) ?: "[]");
 	collect(result, sandbox);
 	if (!list_denials(result) || !result->public.limits_hit) {
 		sbx_result_free(&result->public);
@@ -154,6 +159,8 @@ void sbx_result_free(struct sbx_result *public)
 	message_done(&result->collected);
 	free((void *)public->workspace);
 	json_object_put(result->workspace);
+	free((void *)public->quarantined);
+	json_object_put(result->quarantined);
 	json_object_put(result->exit);
 	profile_put(result->profile);
 	free(result);
@@ -206,6 +213,8 @@ char *sbx_result_json(const struct sbx_result *public, bool with_output)
 		field_set_escaped(json, "error", public->error);
 	if (result->workspace)
 		field_set(json, "workspace", json_object_get(result->workspace));
+	if (result->quarantined)
+		field_set(json, "quarantined", json_object_get(result->quarantined));
 	if (with_output) {
 		set_output(json, (const char *[]){ "stdout", "stdout_total", "stdout_file" },
 			   public->out);

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "audit/denial.h"
 #include "base/system.h"
 #include "mcp/tool.h"
 
@@ -13,7 +14,6 @@
 #define TIMEOUT_MAX_S 86400
 #define WAIT_SLICE_MS 200
 #define DENIALS_SHOWN_MAX 20
-#define NO_GRANT "no grant: "
 
 DEFINE_CLEANUP(struct sbx_process *, sbx_process_free)
 DEFINE_CLEANUP(struct sbx_result *, sbx_result_free)
@@ -30,9 +30,9 @@ static void word_denial(struct buffer *out, const struct sbx_denial *denial)
 {
 	buffer_printf(out, "- %s was denied: %s %s, ", denial->comm[0] ? denial->comm : "a process",
 		      denial->op, denial->target);
-	if (!strncmp(denial->rule, NO_GRANT, strlen(NO_GRANT)))
+	if (!strncmp(denial->rule, DENIAL_NO_GRANT, strlen(DENIAL_NO_GRANT)))
 		buffer_printf(out, "because the policy's %s does not list it.\n",
-			      denial->rule + strlen(NO_GRANT));
+			      denial->rule + strlen(DENIAL_NO_GRANT));
 	else
 		buffer_printf(out, "by the rule \"%s\".\n", denial->rule);
 }
@@ -71,8 +71,7 @@ static void word_denials(const struct call *call, const struct sbx_result *resul
 		buffer_add_text(
 			out,
 			"The sandbox's policy will deny these again, also with sudo. Work in the workspace or /tmp instead, or ask the user to change the policy.\n");
-	else if (sounds_denied(result) &&
-		 strcmp(sbx_client_enforcer(call->session->client), "bpf") != 0)
+	else if (!call->session->hears_denials && sounds_denied(result))
 		buffer_add_text(
 			out,
 			"That error may come from the sandbox's policy, whose file denials this host does not report. If so, work in the workspace or /tmp instead, or ask the user to change the policy.\n");

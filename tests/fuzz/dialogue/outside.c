@@ -32,6 +32,12 @@ STAND_IN(pid_t, fork_into, uint64_t flags, int cgroup_fd, int *pidfd, const uint
 	return -EAGAIN;
 }
 
+STAND_IN(pid_t, fork, void)
+{
+	errno = EAGAIN;
+	return -1;
+}
+
 STAND_IN(int, pidfd_open, pid_t pid, unsigned int flags)
 {
 	errno = ESRCH;
