@@ -102,7 +102,7 @@ def agents_files():
 
 
 @pytest.mark.parametrize("identity", [host.CALLER, host.USER], ids=["caller", "user"])
-def test_a_private_agent_needs_no_flags_and_leaves_nothing(new_client, identity):
+def test_a_private_agent_needs_no_flags_and_leaves_only_its_log(new_client, identity):
     client = new_client(None, identity)
     before = agents_files()
     script = (
@@ -111,9 +111,9 @@ def test_a_private_agent_needs_no_flags_and_leaves_nothing(new_client, identity)
     outcome = client.run(script)
     cgroup = outcome.ok().strip().removeprefix("0::/")
     assert (outcome.err, outcome.result["enforcer"]) == ("err\n", client.enforcer)
-    assert len(outcome.result["denials"]) == (1 if client.bpf else 0)
+    assert len(outcome.result["denials"]) == 1
     assert os.listdir(client.workspace) == ["file"]
-    assert os.listdir(client.outside) == os.listdir(client.home) == []
+    assert os.listdir(client.outside) == client.home_entries() == []
     wait_until(lambda: not processes_of(client), "the private agent is gone")
     assert agents_files() <= before
     if client.uid == 0:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The audit log, and denials in results. Under landlock no file denial is reported."""
+"""The audit log, and denials in results."""
 import datetime
 import json
 import os
@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from support import host
-from support.checks import assert_refused, assert_reported, is_unenforced
+from support.checks import assert_reported
 from support.metrics import read_metrics
 from support.process import wait_until
 
@@ -31,7 +31,7 @@ def test_a_grandchilds_denial_is_there_when_run_exits(user):
     outcome = user.run("sh -c 'cat secret; :'; :", policy).failed(0, "Permission denied")
     assert_reported(outcome, ("read", secret, "fs.deny_read: secret"))
     events = user.audit("--sandbox", outcome.result["sandbox"])
-    assert len(events) == len(outcome.result["denials"]) == (1 if user.bpf else 0)
+    assert len(events) == len(outcome.result["denials"]) == 1
     for event in events + outcome.result["denials"]:
         assert event.pop("seq") > 0 and event.pop("pid") > 0
         time = datetime.datetime.strptime(event.pop("time"), "%Y-%m-%dT%H:%M:%S.%f%z")
@@ -61,7 +61,7 @@ def test_tail_counts_and_filters(sbx):
         (["--policy", "later", "--sandbox", first], []),
     ):
         events = sbx.audit(*flags)
-        assert names_in(events) == (expected if sbx.bpf else [])
+        assert names_in(events) == expected
         assert [event["seq"] for event in events] == sorted({event["seq"] for event in events})
     for count in ("many", "-1"):
         sbx.ctl("audit", "tail", "-n", count).failed(1, count)
@@ -70,12 +70,10 @@ def test_tail_counts_and_filters(sbx):
 def test_follow_prints_the_past_and_then_each_new_denial(sbx):
     deny_reading(sbx, ["past"], "followed")
     tail = sbx.start_ctl("audit", "tail", "-f", "--json", "--policy", "followed")
-    if sbx.bpf:
-        assert names_in([json.loads(tail.out.line())]) == ["past"]
+    assert names_in([json.loads(tail.out.line())]) == ["past"]
     deny_reading(sbx, ["filtered"], "unfollowed")
     deny_reading(sbx, ["new"], "followed")
-    if sbx.bpf:
-        assert names_in([json.loads(tail.out.line())]) == ["new"]
+    assert names_in([json.loads(tail.out.line())]) == ["new"]
     assert tail.popen.poll() is None
     tail.signal(signal.SIGINT)
     assert tail.finish().out == ""
@@ -89,10 +87,10 @@ def test_hostile_names_stay_text(sbx):
     outcome = sbx.run(command, {"fs": {"deny_read": ["secret"]}}).failed(1)
     tail = ["audit", "tail", "--sandbox", outcome.result["sandbox"]]
     text, as_json = sbx.ctl(*tail).ok(), sbx.ctl(*tail, "--json").ok()
-    assert text.count("\n") == as_json.count("\n") == (1 if sbx.bpf else 0)
+    assert text.count("\n") == as_json.count("\n") == 1
     for output in (text, as_json, outcome.err):
         assert output.replace("\n", "").isprintable()
-        assert ("[2J" in output) == sbx.bpf
+        assert "[2J" in output
 
 
 @pytest.mark.root
@@ -103,9 +101,8 @@ def test_a_user_sees_only_their_own_denials(sbx, user, new_client, agent):
     sandbox = deny_reading(user, ["private"], "shared")
     deny_reading(other, ["after"], "shared")
     assert other.audit("--sandbox", sandbox) == []
-    assert names_in(sbx.audit("--sandbox", sandbox)) == (["private"] if sbx.bpf else [])
-    if sbx.bpf:
-        assert names_in(json.loads(tail.out.line()) for _ in range(2)) == ["before", "after"]
+    assert names_in(sbx.audit("--sandbox", sandbox)) == ["private"]
+    assert names_in(json.loads(tail.out.line()) for _ in range(2)) == ["before", "after"]
 
 
 def test_what_a_result_has_no_room_for_counts_as_lost(sbx):
@@ -114,21 +111,37 @@ def test_what_a_result_has_no_room_for_counts_as_lost(sbx):
     )
     outcome = sbx.run(script).failed(1)
     result = outcome.result
-    assert (len(result["denials"]), result["denials_lost"]) == ((200, 50) if sbx.bpf else (0, 0))
+    assert (len(result["denials"]), result["denials_lost"]) == (200, 50)
     assert len(outcome.err.splitlines()) < 20 and os.listdir(sbx.outside) == []
 
 
 def test_audit_mode_allows_and_reports(sbx):
     secret = sbx.write("secret", "fake\n")
     policy = sbx.policy({"mode": "audit", "fs": {"deny_read": ["secret"]}})
-    if sbx.bpf:
-        outcome = sbx.run(["cat", "secret"], policy)
-        assert outcome.ok() == "fake\n"
-        assert_reported(outcome, ("read", secret, "fs.deny_read: secret"))
-        assert {denial["verdict"] for denial in outcome.result["denials"]} == {"would_deny"}
-    else:
-        assert_refused(sbx, policy, "audit")
-        assert is_unenforced(sbx.run("true", policy, ["--best-effort"]).failed(0), "audit")
+    outcome = sbx.run("cat secret; echo >../outside/made", policy)
+    assert outcome.ok() == "fake\n" and (sbx.outside / "made").exists()
+    assert_reported(
+        outcome,
+        ("read", secret, "fs.deny_read: secret"),
+        ("write", sbx.outside / "made", "no grant: fs.write"),
+    )
+    assert {denial["verdict"] for denial in outcome.result["denials"]} == {"would_deny"}
+
+
+def test_with_no_agent_the_log_is_the_users_own(lone_user):
+    first = deny_reading(lone_user, ["past"])
+    tail = lone_user.start_ctl("audit", "tail", "-f", "--json")
+    assert names_in([json.loads(tail.out.line())]) == ["past"]
+    runs = [lone_user.start(f"true >../outside/{name}") for name in "abc"]
+    assert [run.finish().status for run in runs] == [2] * 3
+    assert sorted(names_in(json.loads(tail.out.line()) for _ in runs)) == list("abc")
+    events = lone_user.audit("--all", "--sandbox", first)
+    assert [event["op"] for event in events] == ["start", "read", "end"]
+    assert json.loads(lone_user.ctl("audit", "summary", "--json").ok())["denials"] == 4
+    log = lone_user.home / ".local/state/sbx/audit"
+    script = f"! cat {log}/* && ! true >{log}/forged"
+    assert lone_user.run(script, {"fs": {"write": ["~"]}}).ok() == ""
+    assert "past" in lone_user.unconfined(f"cat {log}/*").ok()
 
 
 def stored_records(state):
@@ -285,7 +298,6 @@ def test_a_full_disk_and_a_killed_agent(small_disk, new_agent, new_client):
     (small_disk / "filler").write_bytes(bytes(256 << 10))
     agent = new_agent(state_dir=str(small_disk)).start()
     client = new_client(agent)
-    denials = 2 if client.bpf else 0
     deny_reading(client, ["a", "b"])
     assert "cannot write the audit log" in agent.process.err.until("No space left on device\n")
     wait_until(lambda: read_metrics(client)["sbx_commands_ended_total"], "the command is logged")
@@ -293,11 +305,11 @@ def test_a_full_disk_and_a_killed_agent(small_disk, new_agent, new_client):
     assert agent.process.err.line() == "sbxd: the audit log is being written again"
     metrics = read_metrics(client)
     lost = metrics['sbx_audit_lost_total{cause="write_error"}']
-    assert lost == denials + 2 and metrics["sbx_audit_write_errors_total"] > 0
-    assert metrics['sbx_denials_total{op="read",verdict="deny"}'] == denials
+    assert lost == 4 and metrics["sbx_audit_write_errors_total"] > 0
+    assert metrics['sbx_denials_total{op="read",verdict="deny"}'] == 2
 
     deny_reading(client, ["kept"])
     agent.kill()
     events = stored_records(small_disk)
     assert sum(event["count"] for event in events if event["op"] == "lost") == lost
-    assert names_in(e for e in events if "verdict" in e) == (["kept"] if client.bpf else [])
+    assert names_in(e for e in events if "verdict" in e) == ["kept"]

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from support import git, host
-from support.checks import assert_refused, assert_reported
+from support.checks import assert_reported
 
 RULE = "fs.deny_read: **/.env*"
 JOB = "make -s && git commit -qam fix; cat .env"
@@ -23,9 +23,7 @@ def build_commit_and_be_denied(client):
     client.ctl("policy", "load", client.write(client.outside / "a.json", json.dumps(policy))).ok()
     tail = client.start_ctl("audit", "tail", "-f", "--policy", "agent")
 
-    if not client.bpf:
-        assert_refused(client, "agent", RULE)
-    outcome = client.run(JOB, "agent", git.FLAGS + ([] if client.bpf else ["--best-effort"]))
+    outcome = client.run(JOB, "agent", git.FLAGS)
 
     outcome.failed(1, "cat: .env: Permission denied")
     assert outcome.out == ""
@@ -33,12 +31,9 @@ def build_commit_and_be_denied(client):
     assert client.path("built").stat().st_uid == client.uid
     assert client.unconfined("git log -1 --format=%s; cat .env").ok() == "fix\nTOKEN=fake\n"
     assert_reported(outcome, ("read", secret, RULE))
-    if client.bpf:
-        while str(secret) not in (line := tail.out.line()):
-            pass
-        assert "cat" in line and RULE in line
-    else:
-        assert client.audit("--policy", "agent") == []
+    while str(secret) not in (line := tail.out.line()):
+        pass
+    assert "cat" in line and RULE in line
     client.ctl("policy", "remove", "agent").ok()
 
 

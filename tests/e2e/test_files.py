@@ -2,13 +2,7 @@
 """File rules, and how they hold while the tree changes."""
 import os
 
-from support.checks import (
-    UNWRITABLE,
-    assert_confined,
-    assert_reported,
-    effort_for,
-    is_unenforced,
-)
+from support.checks import assert_confined, assert_reported
 
 
 def changes(folder, gid):
@@ -41,11 +35,11 @@ def test_only_write_grants_can_be_changed(either):
         either.write(folder / "file")
         either.write(folder / "spare")
         either.mkdir(folder / "empty")
-    gid, refusal = either.identity.gid, UNWRITABLE[either.enforcer]
+    gid = either.identity.gid
     expected = {
-        "os.link('../outside/file', 'alias')": ("EXDEV", *refusal),
+        "os.link('../outside/file', 'alias')": "EXDEV",
         **{f"opens('{folder}/file')": "ok" for folder in closed},
-        **{call: refusal for folder in closed for call in changes(folder, gid)},
+        **{call: "EACCES" for folder in closed for call in changes(folder, gid)},
         **dict.fromkeys(changes(".", gid), "ok"),
     }
     outcome = assert_confined(either, expected, {"fs": {"deny_write": ["deploy"]}})
@@ -62,19 +56,18 @@ def test_a_deny_inside_a_grant_and_what_no_grant_covers(either):
     either.write("sibling")
     either.write(either.outside / "file")
     either.own(either.path("pointer").symlink_to("secret") or either.path("pointer"))
-    stuck = ("EACCES", "EXDEV") if either.bpf else "EBUSY"
     expected = {
         "opens('sibling')": "ok",
         "opens('secret')": "EACCES",
         "opens('pointer')": "EACCES",
         "opens('/proc/self/cwd/secret')": "EACCES",
-        "opens_to_write('secret')": UNWRITABLE[either.enforcer],
+        "opens_to_write('secret')": "EACCES",
         "opens('vault/key')": "EACCES",
         "os.listdir('vault')": "EACCES",
-        "opens('../outside/file')": "EACCES" if either.bpf else ("EACCES", "ENOENT"),
-        "str(os.stat('secret').st_size)": "4" if either.bpf else "0",
-        "os.rename('vault', 'moved')": stuck,
-        "os.unlink('secret')": stuck,
+        "opens('../outside/file')": "EACCES",
+        "str(os.stat('secret').st_size)": "4",
+        "os.rename('vault', 'moved')": "EACCES",
+        "os.unlink('secret')": "EACCES",
     }
     fs = {"read": ["/usr", "/etc"], "write": ["$WORKSPACE"], "deny_read": ["secret", "vault"]}
     outcome = assert_confined(either, expected, {"extends": [], "fs": fs})
@@ -85,10 +78,10 @@ def test_a_deny_inside_a_grant_and_what_no_grant_covers(either):
     )
 
 
-def tried_after(client, policy, flags, change, names):
+def tried_after(client, policy, change, names):
     """Reads NAMES before and after CHANGE, in one sandbox. Returns the two lists of what opened."""
     attempt = 'for name; do true <"$name" && printf "%s " "$name"; done 2>/dev/null; echo'
-    job = client.start(["sh", "-c", f"{attempt}; read go; {attempt}", "sh", *names], policy, flags)
+    job = client.start(["sh", "-c", f"{attempt}; read go; {attempt}", "sh", *names], policy)
     before = job.out.line().split()
     change()
     return before, job.finish(b"go\n").ok().split()
@@ -99,10 +92,9 @@ def test_a_deny_glob_holds_at_any_depth_and_for_later_files(sbx):
     for name in names[:-1]:
         sbx.write(name)
     policy = sbx.policy({"fs": {"deny_read": ["**/.envrc"]}})
-    flags = effort_for(sbx, policy, "fs.deny_read: **/.envrc")
-    before, after = tried_after(sbx, policy, flags, lambda: sbx.write(names[-1]), names)
+    before, after = tried_after(sbx, policy, lambda: sbx.write(names[-1]), names)
     assert before == [".envrc.ok"]
-    assert after == ([".envrc.ok"] if sbx.bpf else [".envrc.ok", "late/.envrc"])
+    assert after == [".envrc.ok"]
 
 
 def test_files_replaced_from_outside(sbx):
@@ -115,30 +107,26 @@ def test_files_replaced_from_outside(sbx):
             sbx.write(name + ".new").rename(sbx.path(name))
 
     fs = {"read": ["/usr", "$WORKSPACE", sbx.outside / "granted"], "deny_read": ["denied"]}
-    before, after = tried_after(sbx, {"extends": [], "fs": fs}, [], replace, names)
+    before, after = tried_after(sbx, {"extends": [], "fs": fs}, replace, names)
     assert before == ["../outside/granted"]
-    # Landlock's rules and masks stay with the files that were there at the start.
-    assert after == (["../outside/granted"] if sbx.bpf else ["denied"])
+    assert after == before
 
 
 def test_an_absent_name_cannot_be_made(sbx):
     policy = sbx.policy({"fs": {"deny_write": ["absent"]}})
-    flags = effort_for(sbx, policy, "fs.deny_write: absent")
     script = "echo >absent && echo created; echo >other; mv other absent && echo moved; :"
-    outcome = sbx.run(script, policy, flags)
-    assert outcome.ok() == ("" if sbx.bpf else "created\nmoved\n")
-    assert sbx.path("absent").exists() == is_unenforced(outcome, ": absent") == (not sbx.bpf)
+    outcome = sbx.run(script, policy)
+    assert outcome.ok() == ""
+    assert not sbx.path("absent").exists()
     assert_reported(outcome, ("write", sbx.path("absent"), "fs.deny_write: absent"))
 
 
 def test_a_grant_on_an_absent_path_or_a_glob(sbx):
     policy = sbx.policy({"fs": {"write": [sbx.outside / "cache", sbx.outside / "*.log"]}})
     sbx.write(sbx.outside / "old.log")
-    flags = effort_for(sbx, policy, "fs.write: ")
     script = "cd ../outside; for f in old.log new.log cache other; do true >$f && echo $f; done; :"
-    outcome = sbx.run(script, policy, flags)
-    assert outcome.ok().split() == (["old.log", "new.log", "cache"] if sbx.bpf else ["old.log"])
-    assert is_unenforced(outcome, "/cache") == is_unenforced(outcome, "*.log") == (not sbx.bpf)
+    outcome = sbx.run(script, policy)
+    assert outcome.ok().split() == ["old.log", "new.log", "cache"]
 
 
 def test_moving_a_parent_does_not_unprotect_a_file(either):
@@ -175,5 +163,5 @@ def test_a_workspace_below_tmp_is_all_of_the_hosts_tmp_that_shows(either, host_t
 
 def test_a_policy_without_extends_grants_nothing(sbx):
     outcome = sbx.run(["/usr/bin/true"], {"extends": []})
-    assert outcome.status in ((126,) if sbx.bpf else (126, 127))
+    assert outcome.status == 126
     sbx.run(["/usr/bin/true"], {"extends": [], "fs": {"read": ["/usr"]}}).ok()

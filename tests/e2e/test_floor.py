@@ -7,7 +7,7 @@ import stat
 import pytest
 
 from support import host
-from support.checks import UNWRITABLE, assert_answers, assert_confined, assert_reported
+from support.checks import assert_answers, assert_confined, assert_reported
 
 EVERYTHING = {"extends": [], "fs": {"write": ["/"]}}
 CLONE_NEWUSER = 0x10000000
@@ -88,10 +88,10 @@ def test_ordinary_devices_work_and_kernel_files_are_sealed(either):
         **{f"opens('/dev/{name}', os.O_RDWR)": "ok" for name in devices},
         "os.openpty()": "ok",
         "opens('/proc/self/status')": "ok",
-        "opens_to_write('/proc/self/comm')": "ok" if either.bpf else "EROFS",
+        "opens_to_write('/proc/self/comm')": "ok",
         # These two belong to the sandbox's own namespaces.
-        "opens_to_write('/proc/sys/kernel/shmmax')": UNWRITABLE[either.enforcer],
-        "opens_to_write('/proc/sys/net/ipv4/ip_default_ttl')": UNWRITABLE[either.enforcer],
+        "opens_to_write('/proc/sys/kernel/shmmax')": "EACCES",
+        "opens_to_write('/proc/sys/net/ipv4/ip_default_ttl')": "EACCES",
     }
     if not either.bpf:
         expected.update({sealed.format(path): "True" for path in ("/sys", host.CGROUP2)})
@@ -103,19 +103,18 @@ def test_no_policy_grants_the_kernels_settings_or_block_devices(sbx):
     """The files are the guest's. They are opened, never written."""
     os.mknod(sbx.path("disk"), stat.S_IFBLK | 0o600, os.makedev(7, 0))
     os.close(os.open("/dev/loop-control", os.O_RDONLY))
-    refusal = UNWRITABLE[sbx.enforcer]
     expected = {
         "opens('disk')": "EACCES",
         "opens('/dev/kmsg', os.O_WRONLY)": "EACCES",
-        "opens_to_write('/proc/sys/kernel/core_pattern')": refusal,
-        "opens_to_write('/sys/kernel/rcu_expedited')": refusal,
-        "opens_to_write('/sys/fs/cgroup/cgroup.procs')": refusal,
-        "os.mkdir('/sys/fs/cgroup/e2e') or os.rmdir('/sys/fs/cgroup/e2e')": refusal,
-        "os.mkdir('/sys/fs/bpf/e2e') or os.rmdir('/sys/fs/bpf/e2e')": refusal,
-        f"creates('{sbx.agent.state}/e2e') or os.unlink('{sbx.agent.state}/e2e')": refusal,
+        "opens_to_write('/proc/sys/kernel/core_pattern')": "EACCES",
+        "opens_to_write('/sys/kernel/rcu_expedited')": "EACCES",
+        "opens_to_write('/sys/fs/cgroup/cgroup.procs')": "EACCES",
+        "os.mkdir('/sys/fs/cgroup/e2e') or os.rmdir('/sys/fs/cgroup/e2e')": "EACCES",
+        "os.mkdir('/sys/fs/bpf/e2e') or os.rmdir('/sys/fs/bpf/e2e')": "EACCES",
+        f"creates('{sbx.agent.state}/e2e') or os.unlink('{sbx.agent.state}/e2e')": "EACCES",
     }
     policy = {"extends": [], "fs": {"write": ["/", sbx.path("disk")]}}
-    outcome = assert_confined(sbx, expected, policy, [] if sbx.bpf else ["--best-effort"])
+    outcome = assert_confined(sbx, expected, policy)
     assert_reported(
         outcome,
         ("read", sbx.path("disk"), "floor: block devices"),

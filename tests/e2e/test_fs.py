@@ -80,7 +80,7 @@ def chunk(data):
 
 class Sandbox:
     def __init__(self, client, policy=None):
-        chosen = ["-p", client.policy(policy), "--best-effort"] if policy else []
+        chosen = ["-p", client.policy(policy)] if policy else []
         self.client, self.id = client, client.ctl("create", *chosen).ok().strip()
 
     @functools.cached_property
@@ -249,12 +249,11 @@ def test_the_policy_refuses(box):
     client.unconfined("cat .env alias && touch kept frozen/file ../outside/other").ok()
     outcome = box.fs("read", ".env", "--json").failed(1, "sbxctl: policy_denied: ", ".env")
     assert json.loads(outcome.out)["code"] == "policy_denied"
-    if client.bpf:
-        assert box.wire.code("write", path=".env.local") == "policy_denied"
-        seen = {(record["op"], record["target"]) for record in client.audit("-n", "200")}
-        assert ("read", str(client.path(".env"))) in seen
-        for path in ("kept", "frozen/new", ".env.local", outside / "new"):
-            assert ("write", str(client.path(path))) in seen
+    assert box.wire.code("write", path=".env.local") == "policy_denied"
+    seen = {(record["op"], record["target"]) for record in client.audit("-n", "200")}
+    assert ("read", str(client.path(".env"))) in seen
+    for path in ("kept", "frozen/new", ".env.local", outside / "new"):
+        assert ("write", str(client.path(path))) in seen
 
 
 def test_other_failures_are_io(box):

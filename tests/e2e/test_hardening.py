@@ -9,7 +9,7 @@ import struct
 import pytest
 
 from support import host
-from support.checks import assert_answers, assert_reported
+from support.checks import assert_answers, assert_reported_by_bpf
 from support.client import PYTHON
 from test_protocol import Connection, memfd
 
@@ -45,7 +45,7 @@ def test_a_socket_from_the_host_gets_nothing_from_a_private_networks_rules(sbx):
         outcome = sbx.probe(expected, {"net": {"allow": ["*"]}}, stdin=given)
         assert server.recv(16) == b"as given"
     assert_answers(outcome, expected)
-    assert_reported(outcome, ("connect", f"127.0.0.1:{address[1]}", "no grant: net.allow"))
+    assert_reported_by_bpf(outcome, ("connect", f"127.0.0.1:{address[1]}", "no grant: net.allow"))
 
 
 @pytest.mark.native

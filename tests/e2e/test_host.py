@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from support import host
-from support.checks import assert_refused, is_unenforced
+from support.checks import assert_refused
 
 CLONE_NEWUSER = 0x10000000
 LANDLOCK_CALLS = ("landlock_create_ruleset", "landlock_add_rule", "landlock_restrict_self")
@@ -82,15 +82,6 @@ def test_without_user_namespaces_only_a_root_agent_helps(lone_user, user):
 def test_a_failure_to_confine_runs_nothing(lone_user):
     for call in ("landlock_restrict_self", "mount_setattr"):
         assert_refused(lone_user, None, flags=["--best-effort"], preexec_fn=host.refusing(call))
-
-
-def test_best_effort_expands_globs_and_says_so(lone_user):
-    lone_user.write("a/key.pem")
-    policy = lone_user.policy({"fs": {"deny_read": ["**/*.pem"]}})
-    assert_refused(lone_user, policy, "fs.deny_read: **/*.pem", "--best-effort")
-    assert "**/*.pem" in lone_user.ctl("policy", "check", policy).failed(1).out
-    outcome = lone_user.run(["cat", "a/key.pem"], policy, ["--best-effort"])
-    assert is_unenforced(outcome.failed(1, "Permission denied"), "fs.deny_read: **/*.pem")
 
 
 @pytest.mark.guest

@@ -52,7 +52,7 @@ def test_it_writes_once_and_the_policy_runs(lone_user):
     (user.workspace / "link.json").symlink_to(user.home / "target")
     user.ctl("policy", "init", "link.json").failed(1, "exists already")
     user.ctl("policy", "init", "-C", user.outside).ok()
-    assert os.listdir(user.outside) == ["sbx.json"] and os.listdir(user.home) == []
+    assert os.listdir(user.outside) == ["sbx.json"] and user.home_entries() == []
     user.ctl("policy", "init", "-C", "absent").failed(1, "absent", "No such file")
     user.ctl("policy", "init", "absent/a.json").failed(1, "cannot write absent/a.json")
 

@@ -24,15 +24,9 @@ def suggest(client, source, *flags):
     return json.loads(outcome.ok()), outcome.err
 
 
-@pytest.mark.native
-def test_learning_needs_bpf(sbx):
-    sbx.ctl("policy", "learn", "--", "touch", "marker").failed(125, "bpf")
-    assert not sbx.path("marker").exists()
-
-
-@pytest.mark.guest
 @pytest.mark.slow
-def test_a_make_build(sbx):
+def test_a_make_build(either):
+    sbx = either
     header = sbx.write(sbx.home / "sdk [1]/greeting.h", '#define GREETING "hello"\n')
     key = sbx.write(sbx.home / ".ssh/id")
     sbx.write(
@@ -47,14 +41,13 @@ def test_a_make_build(sbx):
     outcome = sbx.run("make", write_policy(sbx, policy))
     assert (outcome.ok(), outcome.result["denials"]) == ("hello\n", [])
 
-    failed = sbx.run("make", "strict")
+    failed = sbx.run("make", "strict", ["--explain"])
     failed.failed(2, "Permission denied")
     suggested, _ = suggest(sbx, failed.result["sandbox"])
     assert suggested == {"extends": "strict", "fs": {"read": ["~/sdk \\[1]/greeting.h"]}}
     assert sbx.run("make", write_policy(sbx, suggested)).ok() == "hello\n"
 
 
-@pytest.mark.guest
 @pytest.mark.slow
 @pytest.mark.heavy
 def test_an_npm_install(sbx, site, closing):

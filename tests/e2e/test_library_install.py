@@ -51,7 +51,8 @@ def test_the_example_runs(installed, examples, program, shared_agent, agent, new
     lines = ["echo one | tee made /tmp/left", "ls /tmp; echo >../outside/made"]
     search = {"LD_LIBRARY_PATH": str(installed / "lib")} if shared else {}
     outcome = user.unconfined([examples / program, *lines], env=search)
-    assert outcome.ok() == "one\nexit code 0\nexit code 2\n"
+    denial = f"denied write of {user.outside}/made (no grant: fs.write)"
+    assert outcome.ok() == f"one\nexit code 0\n{denial}\nexit code 2\n"
     assert "../outside/made" in outcome.err
     assert user.read("made") == "one\n" and not (user.outside / "made").exists()
 

@@ -48,6 +48,23 @@ def reach(server):
     return f"read </dev/tcp/127.0.0.1/{server.port}"
 
 
+def test_file_rules_tighten_and_loosen(owner):
+    owner.write("a"), owner.write("b")
+
+    def policy(unreadable, unwritable):
+        return {"fs": {"deny_read": [unreadable], "deny_write": [unwritable]}}
+
+    calls = [": <a", ": <b", ": >c", ": >d"]
+    load(owner, policy("a", "c")).ok()
+    shell = Shell(owner, "live")
+    assert shell.can(*calls) == [False, True] * 2
+    outcome = change(owner, policy("b", "d"))
+    assert (outcome["changed"], outcome["fixed"]) == (True, [])
+    assert shell.can(*calls) == [True, False] * 2
+    assert change(owner, {})["changed"] and shell.can(*calls) == [True] * 4
+    shell.process.finish()
+
+
 @pytest.mark.guest
 @pytest.mark.slow
 def test_file_exec_and_network_rules_tighten_and_loosen(owner, servers):
@@ -100,8 +117,9 @@ def test_what_cannot_change_is_named(owner, servers):
         ({"limits": {"open_files": 99}}, 0, "limits"),
         ({"net": {"allow": [servers[0].address]}}, 0, "started with a closed network"),
         ({"net": {"mode": "host", "allow": ["*"]}}, 1, "net.mode"),
-        ({"fs": {"deny_read": ["secret"]}}, 1, "Landlock fixes at the start"),
-        ({"fs": {"deny_read": ["**/glob"]}}, 1, "keeps its old rules"),
+        ({"fs": {"deny_read": ["secret"]}}, 1, "unless it starts with --explain"),
+        ({"fs": {"write": [owner.outside]}}, 1, "outside the folders that it started with"),
+        ({"exec": {"allow": ["/usr/bin"]}}, 1, "Landlock fixes at the start"),
     ):
         load(owner, policy, "--live").failed(status, words)
     load(owner, {"env": {"set": {"NEW": "value"}}}, "--live").failed(0, "has the new rules")

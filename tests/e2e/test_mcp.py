@@ -64,8 +64,7 @@ def test_a_denial_comes_in_words(sbx):
     assert server.call("run_command", command="cat plain") == "Exit status 0.\n--- stdout\ntext\n"
     text = server.call("run_command", True, command="cat secret")
     assert "ask the user to change the policy" in text
-    if sbx.bpf:
-        assert f'cat was denied: read {secret}, by the rule "fs.deny_read: secret"' in text
+    assert f'cat was denied: read {secret}, by the rule "fs.deny_read: secret"' in text
     assert server.call("file_read", True, path="secret").startswith("policy_denied: ")
 
 

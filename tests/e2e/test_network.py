@@ -11,17 +11,15 @@ from support.checks import (
     assert_confined,
     assert_refused,
     assert_reported,
+    assert_reported_by_bpf,
     is_unenforced,
 )
-
-SCOPES_ABI, PATHNAME_SOCKETS_ABI = 6, 9
 
 
 def test_private_mode_has_its_own_loopback_and_only_listed_sockets(either, listeners):
     service = listeners.tcp()
     abstract = listeners.unix(f"\0{either.folder}")
     listed, unlisted = (listeners.unix(either.outside / name) for name in ("listed", "unlisted"))
-    restricts_sockets = either.bpf or host.LANDLOCK_ABI >= PATHNAME_SOCKETS_ABI
     expected = {
         "serves(('127.0.0.1', 0))": "served",
         "serves(('::1', 0))": "served",
@@ -30,11 +28,12 @@ def test_private_mode_has_its_own_loopback_and_only_listed_sockets(either, liste
         f"connects({service})": "ECONNREFUSED",
         f"connects({abstract!r})": "ECONNREFUSED",
         f"connects({listed!r})": "ok",
-        f"connects({unlisted!r})": "EACCES" if restricts_sockets else "ok",
+        f"connects({unlisted!r})": "EACCES",
     }
     outcome = assert_confined(either, expected, {"net": {"unix": [listed]}})
     assert_reported(outcome, ("connect", unlisted, "no grant: net.unix"))
-    assert is_unenforced(outcome, "net.unix") != restricts_sockets
+    held_in_full = either.bpf or host.LANDLOCK_ABI >= host.PATHNAME_SOCKETS_ABI
+    assert is_unenforced(outcome, "net.unix") != held_in_full
 
 
 def test_private_mode_has_only_its_own_loopback(sbx):
@@ -80,7 +79,7 @@ def test_host_mode_by_port_and_a_listener_that_the_host_reaches(sbx, listeners):
         port = reserved.getsockname()[1]
         net = {"mode": "host", "allow": [f"*:{allowed[1]}"], "listen": [port]}
         policy = sbx.policy({"net": net})
-        if not sbx.bpf and host.LANDLOCK_ABI < SCOPES_ABI:
+        if not sbx.bpf and host.LANDLOCK_ABI < host.SCOPES_ABI:
             assert_refused(sbx, policy, "net.")
             return
         script = f"""$|=1; sub at {{ pack 'S n C4 x8', 2, shift, 127, 0, 0, 1 }}
@@ -105,7 +104,7 @@ def test_a_routing_header_cannot_redirect_a_packet(sbx):
     expected = {hop_limit: "ok", header: "EACCES" if sbx.bpf else ("ok", "EINVAL", "EPERM")}
     outcome = sbx.probe(expected)
     assert_answers(outcome, expected)
-    assert_reported(outcome, ("other", "socket(10, 2, 43)"))
+    assert_reported_by_bpf(outcome, ("other", "socket(10, 2, 43)"))
 
 
 @pytest.mark.native

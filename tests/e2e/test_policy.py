@@ -118,12 +118,12 @@ def test_an_untidy_file_works_and_is_write_protected(sbx):
 def test_check_says_rule_by_rule_what_is_held(sbx):
     sbx.write("present")
     policy = sbx.policy({"fs": {"deny_read": ["present", "**/*.pem"]}})
-    outcome = sbx.ctl("policy", "check", policy, "--json").failed(0 if sbx.bpf else 1)
+    outcome = sbx.ctl("policy", "check", policy, "--json").failed(0)
     report = json.loads(outcome.out)
     rules = {rule["rule"]: rule for rule in report["rules"]}
-    assert (report["enforcer"], report["runs"]) == (sbx.enforcer, sbx.bpf)
+    assert (report["enforcer"], report["runs"]) == (sbx.enforcer, True)
     assert rules["fs.deny_read: present"]["held"]
-    assert rules["fs.deny_read: **/*.pem"]["held"] == sbx.bpf
+    assert rules["fs.deny_read: **/*.pem"]["held"]
     assert all(rule["held"] or rule["why"] for rule in rules.values())
     assert "fs.deny_write: $WORKSPACE/.mcp.json" in sbx.ctl("policy", "check", "workspace").ok()
 

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from support import git, host
-from support.checks import assert_refused, assert_reported, is_unenforced
+from support.checks import assert_refused, assert_reported
 from support.network import Resolver
 
 ATTEMPTS = """
@@ -38,7 +38,8 @@ def furnish(client):
 @pytest.mark.parametrize("preset", ALLOWED)
 def test_preset(user, preset):
     furnish(user)
-    outcome = user.run(ATTEMPTS, preset)
+    assert set(user.run(ATTEMPTS, preset).ok().split()) == ALLOWED[preset]
+    outcome = user.run(ATTEMPTS, preset, ["--explain"])
     assert set(outcome.ok().split()) == ALLOWED[preset]
     assert_reported(outcome, ("read", user.home / ".ssh/id", "fs.deny_read: ~/.ssh"))
 
@@ -60,23 +61,27 @@ def test_the_workspace_may_be_the_home_folder(either):
     assert outcome.ok() == ""
     assert either.read(either.home / ".bashrc") == either.read(either.home / "app/copy")
     assert either.read(either.home / ".bashrc") == "original\n"
-    assert sorted(os.listdir(either.home)) == [".bashrc", ".ssh", "app"]
+    assert either.home_entries() == [".bashrc", ".ssh", ".ssh/id", "app", "app/copy"]
     assert_reported(outcome, ("write", either.home / ".bashrc"), ("read", either.home / ".ssh/id"))
 
 
-def test_absent_settings_are_protected_or_listed(sbx):
-    outcome = sbx.run("true >.mcp.json && echo made; :")
-    assert outcome.ok() == ("" if sbx.bpf else "made\n")
-    assert is_unenforced(outcome, ".mcp.json") == (not sbx.bpf)
+def test_absent_settings_are_protected(either):
+    git.make_repository(either)
+    names = [".mcp.json", ".claude/settings.json", ".git/commondir"]
+    script = 'mkdir -p .claude; for name; do true >"$name" && echo "$name"; done; :'
+    command = ["sh", "-c", script, "sh", *names]
+    outcome = either.run(command)
+    assert outcome.ok() == ""
+    assert_reported(outcome, *[("write", either.path(name)) for name in names])
+    assert all(f"denied write of {either.path(name)} " in outcome.err for name in names)
+    assert either.unconfined(command).ok().split() == names
 
 
 def test_strict_protects_repositories_at_any_depth(sbx):
     git.make_repository(sbx, "a/b")
     script = "for f in a/b/.git/hooks/x a/b/.git/config a/b/f; do true >>$f && echo $f; done"
     outcome = sbx.run(script, "strict")
-    # To find them, landlock would have to scan the tree.
-    assert len(outcome.ok().split()) == (1 if sbx.bpf else 3)
-    assert is_unenforced(outcome, "git") == (not sbx.bpf)
+    assert outcome.ok() == "a/b/f\n"
 
 
 TOOLCHAINS = ["node", "python", "rust", "go", "github"]

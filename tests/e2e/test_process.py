@@ -50,7 +50,7 @@ def test_the_workspace_stays_empty_even_when_sbxctl_is_killed(either):
     job.signal(signal.SIGKILL)
     job.out.rest()
     assert either.run("ls -A").ok() == ""
-    assert os.listdir(either.workspace) == os.listdir(either.home) == []
+    assert os.listdir(either.workspace) == either.home_entries() == []
 
 
 @pytest.mark.slow

@@ -141,11 +141,7 @@ def test_audit_mode_reports_a_name_and_lets_it_through(sbx, web, closing):
     unlisted = closing(WebServer())
     policy = {"mode": "audit", "net": {"allow": [web.address]}}
     script = f"curl -sS http://web.test:{web.port}/ http://web.test:{unlisted.port}/"
-    outcome = sbx.run(script, policy, ["--best-effort"])
-    if not sbx.bpf:
-        # It has no audit mode, so its best effort is to enforce.
-        assert [rule for _, rule in refusals(outcome)] == [NO_GRANT] * 2 and not web.connections
-        return
+    outcome = sbx.run(script, policy)
     assert outcome.ok().startswith("hello\nsbx: ")
     denials = [denial for denial in outcome.result["denials"] if "web.test" in denial["target"]]
     assert [(d["target"], d["rule"], d["verdict"]) for d in denials] == [

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support import host
-from support.checks import UNWRITABLE, assert_answers
+from support.checks import assert_answers
 from support.process import wait_until
 
 pytestmark = pytest.mark.guest
@@ -33,7 +33,7 @@ def assert_sealed(client, name):
     client.path(f"{name}/outside").mkdir()
     expected = {
         f"os.stat('{name}/outside')": "ok",
-        f"os.mkdir('{name}/inside')": UNWRITABLE[client.enforcer],
+        f"os.mkdir('{name}/inside')": "EACCES",
     }
     assert_answers(client.probe(expected, EVERYTHING), expected)
 

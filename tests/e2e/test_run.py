@@ -6,6 +6,7 @@ import signal
 
 import pytest
 
+from support import host
 from support.checks import assert_refused
 
 pytestmark = pytest.mark.any_kernel
@@ -131,8 +132,8 @@ def test_report_has_every_field(sbx):
     assert {key: result[key] for key in fixed} == fixed
     assert result["sandbox"] and result["elapsed_ms"] > 0 and result["cpu_ms"] >= 0
     assert "memory_peak" in result and "stdout" not in result
-    # Only bpf can protect the preset's names that are absent.
-    assert bool(result["unenforced"]) != sbx.bpf
+    old_landlock = not sbx.bpf and host.LANDLOCK_ABI < host.PATHNAME_SOCKETS_ABI
+    assert result["unenforced"] == ["net.unix: only the listed sockets"] * old_landlock
 
 
 def test_json_captures_both_outputs(sbx):
@@ -144,17 +145,17 @@ def test_json_captures_both_outputs(sbx):
     assert result["sandbox"] == outcome.result["sandbox"]
 
 
-def test_denials_are_summarised_only_after_a_failure(sbx):
+def test_denials_are_summarised_after_a_failure_or_a_write_in_vain(sbx):
     secret = sbx.write("secret")
     policy = sbx.policy({"fs": {"deny_read": ["secret"]}})
     assert sbx.run("cat secret 2>&-; true", policy).err == ""
     failure = sbx.run("for i in 1 2 3; do cat secret; done 2>&-", policy).failed(1)
-    if sbx.bpf:
-        failure.failed(1, secret, "fs.deny_read: secret")
-        assert len(failure.err.splitlines()) <= 3
-        assert sum(denial["count"] for denial in failure.result["denials"]) == 3
-    else:
-        assert str(secret) not in failure.err
+    failure.failed(1, secret, "fs.deny_read: secret")
+    assert len(failure.err.splitlines()) <= 3
+    assert sum(denial["count"] for denial in failure.result["denials"]) == 3
+    assert sbx.run("(true >../outside/file) 2>&-; true", policy).err == ""
+    sbx.run("(true >secret) 2>&-; true", policy).failed(0, secret, "fs.deny_read: secret")
+    sbx.run("cat secret 2>&-; true", policy, ["--explain"]).failed(0, secret)
 
 
 @pytest.mark.native

@@ -57,7 +57,7 @@ def test_create_exec_ps_destroy(sbx, closing):
     outcome = box.exec("cat /tmp/kept; : >refused", "--json").failed(2)
     result = json.loads(outcome.out)
     assert (result["sandbox"], result["stdout"]) == (box.id, "text")
-    assert [denial["op"] for denial in result["denials"]] == ["write"] * sbx.bpf
+    assert [denial["op"] for denial in result["denials"]] == ["write"]
 
     entry = box.listed()
     assert (entry["policy"], entry["workspace"]) == ("read-only", str(sbx.workspace))

@@ -36,15 +36,14 @@ def test_python_pools_and_threads(either):
     assert either.run(["python3", "-c", CONCURRENCY]).ok() == "3\n4\n"
 
 
-def guarding_secrets(client):
-    """Renames and symlinks must work under a deny glob too, which landlock would refuse."""
-    return {"fs": {"deny_read": ["**/.env"]}} if client.bpf else {}
+# Renames and symlinks must work under a deny glob too.
+GUARDING_SECRETS = {"fs": {"deny_read": ["**/.env"]}}
 
 
 @pytest.mark.heavy
 def test_venv(user):
     script = "python3 -m venv env && env/bin/python -c 'import pip, sys; print(sys.prefix)'"
-    outcome = user.run(script, guarding_secrets(user), patience=3)
+    outcome = user.run(script, GUARDING_SECRETS, patience=3)
     assert outcome.ok() == f"{user.workspace}/env\n"
 
 
@@ -58,7 +57,7 @@ def write_packages(client):
 
 def test_npm_installs_a_local_package(sbx):
     write_packages(sbx)
-    outcome = sbx.run(f"{NPM_INSTALL} >&2 && node_modules/.bin/dep", guarding_secrets(sbx))
+    outcome = sbx.run(f"{NPM_INSTALL} >&2 && node_modules/.bin/dep", GUARDING_SECRETS)
     assert outcome.ok() == "from dep\n"
     assert os.listdir(sbx.home) == []
 
@@ -71,7 +70,7 @@ def test_npm_with_its_cache_denied(sbx):
     assert outcome.status not in (0, 125, 126, 127) and os.listdir(cache) == []
     assert_reported(outcome, *[("write", cache / name) for name in ("_cacache", "_logs")])
     assert outcome.result["denials_lost"] == 0
-    assert ("no grant: fs.write" in outcome.err) == sbx.bpf
+    assert "no grant: fs.write" in outcome.err
 
 
 @pytest.mark.heavy
@@ -84,6 +83,6 @@ def test_cargo_builds_with_a_path_dependency(sbx):
     sbx.env["PATH"] += ":" + os.path.dirname(shutil.which("cargo"))
     # rustup keeps its toolchains in the real home folder.
     rustup = os.environ.get("RUSTUP_HOME", Path.home() / ".rustup")
-    policy = {**guarding_secrets(sbx), "env": {"set": {"RUSTUP_HOME": rustup}}}
+    policy = {**GUARDING_SECRETS, "env": {"set": {"RUSTUP_HOME": rustup}}}
     outcome = sbx.run("cargo build -q --offline && target/debug/app", policy, patience=3)
     assert outcome.ok() == "42\n"

@@ -190,7 +190,7 @@ def test_the_policy_holds_in_an_overlay_and_a_commit_works(any_work):
 def test_apply_refuses_what_landlock_could_not(lone_user, closing):
     work = closing(Work(lone_user))
     policy = lone_user.policy({})
-    name = work.dry_run(": >fine; echo harm >.bashrc", policy)["id"]
+    name = work.dry_run(": >fine; echo harm >.bashrc", policy, ["--no-supervisor"])["id"]
     policy.unlink()
     work.ctl("apply", name).failed(1, ".bashrc", "fs.deny_write")
     assert tree(lone_user.workspace) == {}
@@ -208,7 +208,7 @@ def test_no_policy_opens_the_store(work):
         : >{work.store.parent}/beside
     """
     everything = {"extends": [], "fs": {"write": [client.folder, held], "read": ["/"]}}
-    for policy in [everything] + [{**everything, "mode": "audit"}] * client.bpf:
+    for policy in (everything, {**everything, "mode": "audit"}):
         outcome = client.run(script, policy).failed(0, "Permission denied")
         assert outcome.out == ""
     assert client.unconfined(f"cat {held}").ok() == "private\n"
@@ -228,7 +228,7 @@ def test_a_worktree_is_all_that_its_sandbox_sees_of_the_store(work):
     git.make_repository(client)
     other = work.store / "workspaces.v1" / work.dry_run(": >made")["id"]
     script = f"ls {other}; cat ../record; : >../beside; echo done"
-    policy = {"mode": "audit"} if client.bpf else None
+    policy = {"mode": "audit"}
     outcome = client.run(f": >own; ({script})", policy, ["--workspace", "worktree"])
     assert outcome.status == 2 and outcome.out == ""
     branch = outcome.result["workspace"]["branch"]

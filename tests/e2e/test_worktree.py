@@ -30,8 +30,7 @@ def test_work_lands_on_a_branch(sbx):
     git.make_repository(sbx)
     secret = sbx.write("secret")
     script = f"echo new >file && git commit -qam own && : >more && ! cat '{secret}'"
-    # The checkout lacks the untracked file, and landlock cannot keep its name from being made.
-    flags = WORKTREE + git.FLAGS + ([] if sbx.bpf else ["--best-effort"])
+    flags = WORKTREE + git.FLAGS
     outcome = sbx.run(script, {"fs": {"deny_read": ["secret"]}}, flags)
     outcome.ok()
     assert_reported(outcome, ("read", secret, "fs.deny_read: secret"))

@@ -2,8 +2,9 @@
 /*
  * Usage: enforcement [AREA...]
  *
- * Tests the BPF-LSM enforcer through libsbx and a real agent. The areas share one program because
- * the agent takes seconds to start in an emulated guest.
+ * Tests an enforcer through libsbx and a real agent. Both get the same trials, and differences.c
+ * lists where they part. The areas share one program because the agent takes seconds to start in
+ * an emulated guest.
  */
 #include <signal.h>
 #include <string.h>

@@ -164,8 +164,8 @@ static bool find_fixed(const struct spec *old, const struct spec *new, const cha
 	uint32_t flags = old->header->flags ^ new->header->flags;
 	bool steps = steps_differ(old, new,
 				  ~(KIND(STEP_FORWARD) | KIND(STEP_OVERLAY) | KIND(STEP_LAYER)));
-	bool supervised = old->header->flags & new->header->flags &SPEC_SUPERVISED;
-	bool by_bpf = new->header->table_size && !(new->header->flags &SPEC_SUPERVISED);
+	bool supervised = SPEC_SUPERVISED & old->header->flags & new->header->flags;
+	bool by_bpf = new->header->table_size && !(SPEC_SUPERVISED & new->header->flags);
 
 	if (memcmp(&old->header->limits, &new->header->limits, sizeof(struct spec_limits)) != 0)
 		*fixed++ = "limits";

@@ -60,6 +60,13 @@ static void make_key(struct resolution *resolution)
 	base16_encode_update(resolution->key, sizeof(digest), digest);
 }
 
+/* Whether only a mount keeps a denied folder from being listed. */
+static bool needs_masks(const struct plan *plan)
+{
+	return !plan->needs_table || plan->policy->flags & SBX_TABLE_AUDIT ||
+	       (plan_is_supervised(plan) && !(plan->header.flags & SPEC_SUPERVISE_READS));
+}
+
 static int resolve(const struct sbx_policy *policy, struct resolution **out, struct sbx_error *err)
 {
 	auto_resolution struct resolution *fresh = calloc(1, sizeof(*fresh));
@@ -83,9 +90,7 @@ static int resolve(const struct sbx_policy *policy, struct resolution **out, str
 	ret = ret ?: profile_from_plan(&fresh->plan, &fresh->profile, err);
 	if (ret)
 		return ret;
-	fresh->wants_storage =
-		(!fresh->plan.needs_table || fresh->policy->flags & SBX_TABLE_AUDIT) &&
-		storage_needs_making(fresh->policy);
+	fresh->wants_storage = needs_masks(&fresh->plan) && storage_needs_making(fresh->policy);
 	make_key(fresh);
 	*out = take_ptr(&fresh);
 	return 0;

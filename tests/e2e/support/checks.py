@@ -1,8 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Assertions on results, which know the documented differences between the enforcers."""
-
-# Outside its write grants, landlock answers from a read-only mount or from its rules.
-UNWRITABLE = {"bpf": ("EACCES",), "landlock": ("EROFS", "EACCES")}
+"""Assertions on results."""
 
 
 def assert_answers(outcome, expected):
@@ -20,15 +17,18 @@ def assert_all_work(answers):
 
 
 def assert_reported(outcome, *denials):
-    """Under bpf the result has each (op, target[, rule]); landlock reports nothing."""
+    """The result has each (op, target[, rule])."""
     result = outcome.result
-    if result["enforcer"] == "landlock":
-        assert (result["denials"], result["denials_lost"]) == ([], 0)
-        return
     seen = [(denial["op"], denial["target"], denial["rule"]) for denial in result["denials"]]
     for denial in denials:
         wanted = tuple(map(str, denial))
         assert wanted in [entry[: len(wanted)] for entry in seen], f"{wanted} is not in {seen}"
+
+
+def assert_reported_by_bpf(outcome, *denials):
+    """For what landlock refuses in silence: addresses, and by default a preset's reads."""
+    if outcome.result["enforcer"] == "bpf":
+        assert_reported(outcome, *denials)
 
 
 def assert_refused(client, policy, *words, flags=(), **options):
@@ -38,14 +38,6 @@ def assert_refused(client, policy, *words, flags=(), **options):
     outcome.failed(125, "sbxctl: ", *words)
     assert outcome.out == "" and not marker.exists()
     return outcome
-
-
-def effort_for(client, policy, rule):
-    """Returns the flags that run POLICY, whose RULE only bpf can keep in full."""
-    if client.bpf:
-        return []
-    assert_refused(client, policy, rule)
-    return ["--best-effort"]
 
 
 def is_unenforced(outcome, rule):

@@ -118,6 +118,13 @@ class Client:
         lines = self.ctl("audit", "tail", "--json", *flags).ok().splitlines()
         return [json.loads(line) for line in lines]
 
+    def home_entries(self):
+        """What its home holds, but for the state folders that sbx itself makes there."""
+        state = self.home / ".local/state"
+        own = {state.parent, state, state / "sbx-workspaces"}
+        paths = [path for path in self.home.rglob("*") if not path.is_relative_to(state / "sbx")]
+        return sorted(str(path.relative_to(self.home)) for path in paths if path not in own)
+
     def close(self):
         for process in self.processes:
             process.close()

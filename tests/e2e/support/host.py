@@ -16,6 +16,7 @@ DEFAULT_SOCKET = Path("/run/sbx/sbxd.sock")
 # No test waits this long unless it is about to fail.
 DEADLINE_S = 120 if IN_GUEST else 30
 
+SCOPES_ABI, PATHNAME_SOCKETS_ABI = 6, 9
 _LANDLOCK_CREATE_RULESET = 444
 LANDLOCK_ABI = ctypes.CDLL(None).syscall(_LANDLOCK_CREATE_RULESET, None, 0, 1)
 

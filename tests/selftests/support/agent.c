@@ -40,8 +40,14 @@ static bool relay_messages(const char *last)
 	return false;
 }
 
+bool agent_uses_bpf(void)
+{
+	return strcmp(getenv("SBX_TEST_ENFORCER") ?: "bpf", "landlock") != 0;
+}
+
 void agent_start(void)
 {
+	const char *enforcer = agent_uses_bpf() ? "bpf" : "landlock";
 	auto_free char *program = format_text("%s/bin/sbxd", getenv("SBX_BUILD") ?: "build");
 	int ends[2];
 
@@ -51,13 +57,13 @@ void agent_start(void)
 	if (!agent) {
 		umask(022);
 		dup2(ends[1], STDERR_FILENO);
-		execl(program, "sbxd", "--config", CONFIG, "--enforcer", "bpf", NULL);
+		execl(program, "sbxd", "--config", CONFIG, "--enforcer", enforcer, NULL);
 		perror(program);
 		_exit(127);
 	}
 	close(ends[1]);
 	messages = fdopen(ends[0], "r");
-	if (!messages || !relay_messages("with the bpf enforcer"))
+	if (!messages || !relay_messages("sbxd: serving "))
 		tap_bail("the agent did not start");
 }
 

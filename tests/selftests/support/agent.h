@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The agent under test: the build's sbxd, with the bpf enforcer. */
+/* The agent under test: the build's sbxd, with the enforcer that SBX_TEST_ENFORCER names. */
 #ifndef SELFTESTS_AGENT_H
 #define SELFTESTS_AGENT_H
 
@@ -11,6 +11,7 @@
 #define USER_UID 4321
 #define USER_GID 65534
 
+bool agent_uses_bpf(void);
 /* Returns once it serves. */
 void agent_start(void);
 /* Returns its wait status. */

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Audit mode, and the promise that each denial is reported or counted. */
+#include <sys/stat.h>
+
 #include "agent.h"
 #include "areas.h"
 
@@ -9,7 +11,8 @@
 
 static const char audit_policy[] =
 	"{'mode': 'audit', 'fs': {'read': [" PROBE_READS "], 'write': ['$WORKSPACE'],"
-	"'deny_read': ['secret'], 'deny_write': ['frozen']}, 'exec': {'deny': ['banned']},"
+	"'deny_read': ['secret'], 'deny_write': ['frozen']}, 'exec': {'deny': ['banned']}}";
+static const char host_audit_policy[] = "{'mode': 'audit', 'fs': {'read': [" PROBE_READS "]},"
 	"'net': {'mode': 'host', 'deny': ['127.0.0.2']}}";
 
 static const struct trial audited[] = {
@@ -29,6 +32,12 @@ static const struct trial audited[] = {
 	  { call_link, "./secret", 0, "./copy" },
 	  WOULD_DENY("write", MOVE_RULE) },
 	{ "a denied program", { call_exec, "./banned" }, WOULD_DENY("exec", "exec.deny: banned") },
+	{ "an unlisted socket",
+	  { call_connect, "./socket", SOCK_STREAM },
+	  WOULD_DENY("connect", "no grant: net.unix") },
+};
+
+static const struct trial audited_on_host[] = {
 	{ "an unlisted address",
 	  { call_connect, "127.0.0.1:4100", SOCK_STREAM },
 	  WOULD_DENY("connect", "no grant: net.allow") },
@@ -38,9 +47,6 @@ static const struct trial audited[] = {
 	{ "an unlisted port",
 	  { call_bind, "127.0.0.1:4101", SOCK_STREAM },
 	  WOULD_DENY("listen", "no grant: net.listen") },
-	{ "an unlisted socket",
-	  { call_connect, "./socket", SOCK_STREAM },
-	  WOULD_DENY("connect", "no grant: net.unix") },
 };
 
 static void try_audit_mode(void)
@@ -49,7 +55,7 @@ static void try_audit_mode(void)
 		must(call_open_server(&(struct call){ NULL, "0.0.0.0:4100", SOCK_STREAM }));
 	auto_close int local =
 		must(call_open_server(&(struct call){ NULL, "socket", SOCK_STREAM }));
-	struct probe probe = { audit_policy };
+	struct probe probe = { audit_policy }, host = { host_audit_policy };
 
 	tap_group("audit mode");
 	fixture_tree("plain", "secret", "frozen/file", "../unlisted");
@@ -57,16 +63,25 @@ static void try_audit_mode(void)
 	probe_start(&probe);
 	trials_run(&probe, audited);
 	trials_finish(&probe);
+
+	tap_group("audit mode, on the host's network");
+	if (probe_is_refused(&host))
+		return;
+	probe_start(&host);
+	trials_run(&host, audited_on_host);
+	trials_finish(&host);
 }
 
-/* Returns how many calls were denied. A socket of the wrong kind is the quickest denial. */
+/* Returns how many calls were denied. */
 static long burst(const struct call *call)
 {
+	char name[] = "A";
 	long denied = 0;
 
-	for (int i = 0; i < BURST; i++)
-		denied +=
-			result_closing(socket(AF_INET, SOCK_RAW, 1 + i / REPEATS % 250)) == -EACCES;
+	for (int i = 0; i < BURST; i++) {
+		name[0] = (char)('A' + i / REPEATS % 26);
+		denied += result_of(mkdir(name, 0)) == -EACCES;
+	}
 	return denied;
 }
 
@@ -91,7 +106,7 @@ static void try_burst(bool agent_stopped)
 	tap_result(probe_end(&probe) == BURST, "the result adds up");
 	tap_result(feed_adds_up(&probe.feed, BURST) && probe.feed.delivered, "a feed adds up");
 	if (agent_stopped)
-		tap_result(probe.feed.lost, "what the ring could not hold is counted as lost");
+		tap_result(probe.feed.lost, "what found no room is counted as lost");
 	tap_result(feed_adds_up(&stalled, BURST), "so does a feed that read nothing meanwhile");
 	feed_close(&stalled);
 	probe_free(&probe);

@@ -124,13 +124,14 @@ static const char policy[] = "{'fs': {'read': [" PROBE_READS ", '*/shelf'], 'wri
 struct volume {
 	const char *folder;
 	unsigned int lacks;
-	bool everywhere; /* otherwise each way meets one place that allows it and one that does not
-			  */
+	/* Otherwise each way meets one place that allows it and one that does not. */
+	bool everywhere;
+	bool no_secret;
 };
 
 static bool applies(const struct volume *volume, const struct way *way, const struct place *place)
 {
-	if (way->needs & volume->lacks)
+	if (way->needs & volume->lacks || (volume->no_secret && place == &places[1]))
 		return false;
 	if ((way->use == READS_FD || way->use == WRITES_FD) && place->read_rule)
 		return false;
@@ -286,6 +287,21 @@ static void mount_disks(void)
 	must(mount("source", "bind", NULL, MS_BIND, NULL));
 }
 
+/* Under landlock, a policy without globs and denied reads leaves reading to the kernel. */
+static void try_plain_policy(void)
+{
+	struct probe probe = {
+		"{'fs': {'read': [" PROBE_READS ", 'plain/shelf'], 'write': ['plain/open'],"
+		"'deny_write': ['*/open/frozen']}}"
+	};
+	struct volume volume = { "plain", features_missing("tmpfs"), true, true };
+
+	populate(&volume);
+	probe_start(&probe);
+	try_volume(&probe, &volume);
+	trials_finish(&probe);
+}
+
 void area_files(void)
 {
 	struct probe probe = { policy };
@@ -315,4 +331,5 @@ void area_files(void)
 	tap_group("files");
 	trials_run(&probe, subvolume_trials);
 	trials_finish(&probe);
+	try_plain_policy();
 }

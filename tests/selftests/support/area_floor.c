@@ -24,7 +24,7 @@
 static const char everything[] =
 	"'fs': {'write': ['/', '/dev', '" DISK "', '" NAMED_DEVICE "', '" CGROUP "', '/sys',"
 	"'" AGENT_STATE "']},"
-	"'net': {'mode': 'host', 'allow': ['*'], 'unix': ['/', '" AGENT_SOCKET "']}";
+	"'net': {'unix': ['/', '" AGENT_SOCKET "']";
 
 static long open_terminal(const struct call *call)
 {
@@ -120,12 +120,14 @@ static void make_fixtures(void)
 	must(mount("selftest", "proc", "proc", 0, NULL));
 }
 
-static void try_floor(const char *mode, uid_t uid)
+static void try_floor(const char *mode, bool on_host, uid_t uid)
 {
-	auto_free char *policy = format_text("{'mode': '%s', %s}", mode, everything);
+	auto_free char *policy = format_text("{'mode': '%s', %s%s}}", mode, everything, on_host ? ", 'mode': 'host', 'allow': ['*']" : "");
 	struct probe probe = { policy, uid };
 
-	tap_group("floor, %s mode, uid %u", mode, uid);
+	tap_group("floor, %s mode, %s network, uid %u", mode, on_host ? "host" : "private", uid);
+	if (probe_is_refused(&probe))
+		return;
 	probe_start(&probe);
 	trials_run(&probe, for_everybody);
 	if (!uid)
@@ -145,9 +147,11 @@ void area_floor(void)
 	probe_start(&bare);
 	trials_run(&bare, given);
 	trials_finish(&bare);
-	try_floor("enforce", 0);
-	try_floor("enforce", USER_UID);
-	try_floor("audit", 0);
-	try_floor("audit", USER_UID);
+	for (int on_host = 0; on_host < 2; on_host++) {
+		try_floor("enforce", on_host, on_host ? USER_UID : 0);
+		try_floor("audit", on_host, on_host ? 0 : USER_UID);
+	}
+	try_floor("enforce", false, USER_UID);
+	try_floor("audit", false, 0);
 	must(unlink(AGENT_STATE "/selftest"));
 }

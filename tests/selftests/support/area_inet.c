@@ -205,9 +205,24 @@ static void make_addresses(void)
 		      "2001:db8:b::1; do busybox ip address add $address dev selftest; done");
 }
 
+static void try_host_mode(void)
+{
+	struct probe probe = { host_policy };
+
+	tap_group("inet, host mode");
+	if (probe_is_refused(&probe))
+		return;
+	probe_start(&probe);
+	for (size_t i = 0; i < ARRAY_SIZE(from_host); i++)
+		try_destination(&probe, &from_host[i]);
+	trials_run(&probe, on_host);
+	try_kinds(&probe);
+	trials_finish(&probe);
+}
+
 void area_inet(void)
 {
-	struct probe host = { host_policy }, private = { "{" FS "}" };
+	struct probe private = { "{" FS "}" };
 	int servers[2 * PORTS];
 
 	fixture_enter("inet");
@@ -219,13 +234,7 @@ void area_inet(void)
 			&(struct call){ NULL, address, i % 2 ? SOCK_DGRAM : SOCK_STREAM }));
 	}
 
-	tap_group("inet, host mode");
-	probe_start(&host);
-	for (size_t i = 0; i < ARRAY_SIZE(from_host); i++)
-		try_destination(&host, &from_host[i]);
-	trials_run(&host, on_host);
-	try_kinds(&host);
-	trials_finish(&host);
+	try_host_mode();
 
 	tap_group("inet, private mode");
 	probe_start(&private);

@@ -21,7 +21,7 @@ static const char *descend(const char *path, bool make)
 {
 	for (const char *slash; (slash = strchr(path + 1, '/')); path = slash) {
 		auto_free char *name = format_text("%.*s", (int)(slash - path), path);
-		const char *step = strcmp(name, "/run") ? name + 1 : name;
+		const char *step = strcmp(name, "/var") ? name + 1 : name;
 
 		if (make && access(step, F_OK))
 			must(mkdir(step, 0777));

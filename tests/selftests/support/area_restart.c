@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The agent's death lifts no policy, and leaves nothing behind for good. */
 #include <glob.h>
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/stat.h>
@@ -8,6 +9,7 @@
 
 #include "agent.h"
 #include "areas.h"
+#include "base/file.h"
 
 #define PATIENCE_MS 20000
 
@@ -24,17 +26,35 @@ static const struct trial orphaned[] = {
 	  UNREPORTED(EACCES) },
 };
 
-/* The folder of the only agent's pins. */
-static char *find_pins(void)
+/* The cgroup of the agent whose sandbox the probe is in: AGENT/SANDBOX/jobs/NUMBER. */
+static char *find_cgroup(void)
+{
+	auto_buffer struct buffer line = { 0 };
+	const char *path;
+
+	must(file_read(AT_FDCWD, "cgroup", PATH_MAX, &line));
+	path = strstr(line.data, "/sbx/") ?: "";
+	if (!*path)
+		tap_bail("the probe is in no cgroup of an agent's: %s", line.data);
+	return format_text("/sys/fs/cgroup/sbx/%.*s", (int)strcspn(path + 5, "/"), path + 5);
+}
+
+static long note_cgroup(const struct call *call)
+{
+	auto_buffer struct buffer line = { 0 };
+	auto_close int fd = open("cgroup", O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+
+	return file_read(AT_FDCWD, "/proc/self/cgroup", PATH_MAX, &line)
+		       ?: result_of(write(fd, line.data, line.size));
+}
+
+static bool has_pins(void)
 {
 	glob_t found;
-	char *path;
+	bool any = !glob("/sys/fs/bpf/sbx/*", 0, NULL, &found);
 
-	if (glob("/sys/fs/bpf/sbx/*", 0, NULL, &found) || found.gl_pathc != 1)
-		tap_bail("expected the pins of one agent");
-	path = format_text("%s", found.gl_pathv[0]);
 	globfree(&found);
-	return path;
+	return any;
 }
 
 static bool becomes_empty(const char *cgroup)
@@ -77,16 +97,15 @@ static bool a_new_agent_removes_children(const char *cgroup)
 
 void area_restart(void)
 {
-	auto_free char *pins = find_pins();
-	auto_free char *link = format_text("%s/cgroup", pins);
-	auto_free char *cgroup = realpath(link, NULL);
+	auto_free char *cgroup = NULL;
 	struct probe probe = { policy };
 
-	must(cgroup ? 0 : -1);
 	fixture_enter("restart");
 	fixture_tree("plain", "secret");
 	fixture_copy("/bin/true", "banned");
 	probe_start(&probe);
+	must(probe_call(&probe, &(struct call){ note_cgroup }));
+	cgroup = find_cgroup();
 	trial_run(&probe, &(struct trial){ "a denied read",
 					   { call_open, "./secret" },
 					   DENIED("read", "fs.deny_read: secret") });
@@ -99,7 +118,7 @@ void area_restart(void)
 	agent_start();
 	tap_result(agent_stop(SIGTERM) == 0, "it ended cleanly");
 	trials_run(&probe, orphaned);
-	tap_result(!access(pins, F_OK), "the pins stay");
+	tap_result(has_pins() == agent_uses_bpf(), "any pins stay");
 
 	tap_group("restart, the sandbox has ended");
 	probe_free(&probe);

@@ -103,10 +103,12 @@ void area_unix(void)
 		fds[i] = must(call_open_server(&servers[i]));
 
 	tap_group("unix, host mode");
-	start_with_late_server(&host, &late);
-	trials_run(&host, in_both_modes);
-	trials_run(&host, in_host_mode);
-	finish(&host, late);
+	if (!probe_is_refused(&host)) {
+		start_with_late_server(&host, &late);
+		trials_run(&host, in_both_modes);
+		trials_run(&host, in_host_mode);
+		finish(&host, late);
+	}
 
 	tap_group("unix, private mode");
 	start_with_late_server(&private, &late);

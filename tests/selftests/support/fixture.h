@@ -5,8 +5,8 @@
 
 #include "tap.h"
 
-/* A tmpfs that passes later mounts on to sandboxes. Not below /tmp, which is private to them. */
-#define ROOT "/run/selftest"
+/* A tmpfs that passes later mounts on to sandboxes. Not below /tmp or /run, which can be private. */
+#define ROOT "/var/cache/selftest"
 #define PROBE_PROGRAM ROOT "/bin/probe"
 
 void fixture_init(void);

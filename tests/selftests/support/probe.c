@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include "agent.h"
+#include "differences.h"
 
 #define POLICY_FILE ROOT "/policy.json"
 
@@ -28,18 +29,41 @@ static void act_as(uid_t uid)
 	must(setresuid(uid, uid, 0));
 }
 
-void probe_prepare(struct probe *probe)
+static int open_policy(struct probe *probe, struct sbx_error *err)
 {
 	const struct sbx_connect_opts agent = { .size = sizeof(agent), .socket = AGENT_SOCKET };
-	const struct sbx_policy_opts policy = { .size = sizeof(policy), .policy = POLICY_FILE };
-	struct sbx_error err;
+	const struct sbx_policy_opts policy = { .size = sizeof(policy),
+						.flags = probe->policy_flags,
+						.policy = POLICY_FILE };
 
 	probe->socket = -1;
 	write_policy(probe->policy_text);
 	act_as(probe->uid);
-	if (sbx_connect(&agent, &probe->client, &err) ||
-	    sbx_policy_open(probe->client, &policy, &probe->policy, &err) ||
-	    sbx_acquire(probe->policy, NULL, &probe->sandbox, &err))
+	return sbx_connect(&agent, &probe->client, err)
+		       ?: sbx_policy_open(probe->client, &policy, &probe->policy, err);
+}
+
+bool probe_is_refused(const struct probe *probe)
+{
+	const char *words = difference_refusal();
+	struct probe tried = *probe;
+	struct sbx_error err;
+
+	if (!words)
+		return false;
+	tap_result(open_policy(&tried, &err) && err.code == SBX_ERR_UNENFORCEABLE &&
+			   strstr(err.message, words),
+		   "the policy is refused");
+	probe_free(&tried);
+	act_as(0);
+	return true;
+}
+
+void probe_prepare(struct probe *probe)
+{
+	struct sbx_error err;
+
+	if (open_policy(probe, &err) || sbx_acquire(probe->policy, NULL, &probe->sandbox, &err))
 		tap_bail("cannot make a sandbox: %s", err.message);
 	sbx_mark_dirty(probe->sandbox);
 	feed_open(&probe->feed, probe->client, sbx_sandbox_id(probe->sandbox));

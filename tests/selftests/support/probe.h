@@ -16,6 +16,7 @@ struct probe {
 	const char *policy_text; /* JSON, with ' for " */
 	uid_t uid;
 	const int *stdio; /* stdin and stdout; may be NULL */
+	uint64_t policy_flags;
 
 	struct sbx_client *client;
 	struct sbx_policy *policy;
@@ -27,6 +28,8 @@ struct probe {
 
 /* Makes the sandbox, with the current folder as its workspace, and runs nothing yet. */
 void probe_prepare(struct probe *probe);
+/* Whether this enforcer is known to refuse the policy. If so, tests that it does. */
+bool probe_is_refused(const struct probe *probe);
 /* Prepares and runs the probe. */
 void probe_start(struct probe *probe);
 long probe_call(struct probe *probe, const struct call *call);

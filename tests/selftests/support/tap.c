@@ -43,6 +43,11 @@ void tap_group(const char *format, ...)
 	note_time();
 }
 
+const char *tap_current_group(void)
+{
+	return group;
+}
+
 void tap_note(const char *format, ...)
 {
 	fputs("# ", stdout);

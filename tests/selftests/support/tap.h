@@ -12,6 +12,7 @@
 void tap_begin(void);
 /* Names the results that follow. */
 void tap_group(const char *format, ...) printf_like(1, 2);
+const char *tap_current_group(void);
 void tap_note(const char *format, ...) printf_like(1, 2);
 void tap_result(bool passed, const char *format, ...) printf_like(2, 3);
 void tap_bail(const char *format, ...) printf_like(1, 2) __attribute__((noreturn));

@@ -4,6 +4,8 @@
 #include <fnmatch.h>
 #include <inttypes.h>
 
+#include "differences.h"
+
 static const char *error_name(long result)
 {
 	return result < 0 ? strerrorname_np(-result) ?: "an unknown error" : "success";
@@ -83,11 +85,12 @@ static bool is_reported(struct probe *probe, const struct trial *trial)
 void trial_run(struct probe *probe, const struct trial *trial)
 {
 	const struct call *control = trial->control.function ? &trial->control : &trial->call;
-	const struct outcome *outcome = &trial->outcome;
+	const struct outcome expected = difference_apply(trial->name, trial->outcome);
+	const struct outcome *outcome = &expected;
 	bool passed = result_is(probe_call(probe, &trial->call), outcome->error, "in the sandbox");
 
 	if (passed && outcome->op)
-		passed = is_reported(probe, trial);
+		passed = is_reported(probe, &(struct trial){ trial->name, trial->call, expected });
 	if (passed && outcome->error)
 		passed = result_is(control->function(control), 0, "outside");
 	tap_result(passed, "%s: %s", trial->name,
