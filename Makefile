@@ -64,7 +64,8 @@ LIBRARIES := $(O)/lib/libsbx.a $(O)/lib/$(SONAME) $(O)/lib/libsbx.so
 MANUALS := $(patsubst docs/man/%.md,$(O)/man/%,$(wildcard docs/man/*.md))
 UNITS := sbxd.service sbx-sandboxes.service
 programs_in = $(patsubst %.c,$(O)/%,$(wildcard $(1)/*.c))
-TESTS := $(foreach suite,unit selftests library fuzz stress,$(call programs_in,tests/$(suite)))
+TESTS := $(foreach suite,unit selftests library fuzz stress e2e/programs, \
+	$(call programs_in,tests/$(suite)))
 FUZZERS := $(patsubst tests/%.c,$(O)/%,$(wildcard tests/fuzz/*.c))
 BENCHMARKS := $(call programs_in,tests/bench)
 
@@ -199,6 +200,11 @@ $(O)/$(2)/$(1): $(call objects,tests/fuzz/$(1)/*.c tests/fuzz/dialogue/*.c,$(3))
 endef
 $(foreach name,agent worker,$(eval $(call fuzzed_server,$(name),fuzz,fuzz-obj)) \
 	$(eval $(call fuzzed_server,$(name),tests/fuzz,asan)))
+RESOLVER := $(patsubst %,pool/worker/supervisor/%.c,caller mounts place)
+$(O)/fuzz/resolver: $(call objects,$(RESOLVER),fuzz-obj)
+$(O)/tests/fuzz/resolver: $(call objects,$(RESOLVER),asan)
+$(O)/tests/e2e/programs/%: $(O)/obj/tests/e2e/programs/%.o
+	$(call link)
 $(O)/tests/selftests/%: $(O)/obj/tests/selftests/%.o \
 		$(call objects,tests/selftests/*/*.c $(LIBRARY))
 	$(call link,$(LIBRARY_LIBS))

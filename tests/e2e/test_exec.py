@@ -20,7 +20,7 @@ def test_allow_list(either):
         "runs('./copy')": "EACCES",
         "runs('bin/shell-script')": "EACCES",
         "runs_from_memory('/usr/bin/true')": "EACCES" if either.bpf else "ENOSYS",
-        f"runs('{LOADER}', '/usr/bin/true')": "EACCES" if either.bpf else "ok",
+        f"runs('{LOADER}', '/usr/bin/true')": "EACCES",
     }
     policy = {"exec": {"allow": ["/usr/bin/python3", "/usr/bin/true", "bin"]}}
     outcome = assert_confined(either, expected, policy)

@@ -68,7 +68,8 @@ def test_the_workspace_may_be_the_home_folder(either):
 def test_absent_settings_are_protected(either):
     git.make_repository(either)
     names = [".mcp.json", ".claude/settings.json", ".git/commondir"]
-    script = 'mkdir -p .claude; for name; do true >"$name" && echo "$name"; done; :'
+    either.mkdir(".claude")
+    script = 'for name; do true >"$name" && echo "$name"; done; :'
     command = ["sh", "-c", script, "sh", *names]
     outcome = either.run(command)
     assert outcome.ok() == ""

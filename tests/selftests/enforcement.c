@@ -15,6 +15,7 @@
 static const struct {
 	const char *name;
 	void (*run)(void);
+	bool needs_bpf; /* to compare the other with */
 } areas[] = {
 	{ "files", area_files },
 	{ "rules", area_rules },
@@ -25,6 +26,7 @@ static const struct {
 	{ "unix", area_unix },
 	{ "floor", area_floor },
 	{ "audit", area_audit },
+	{ "differential", area_differential, .needs_bpf = true },
 	/* Last, because it kills the agent. */
 	{ "restart", area_restart },
 };
@@ -69,7 +71,7 @@ int main(int argc, char **argv)
 	fixture_init();
 	agent_start();
 	for (size_t i = 0; i < ARRAY_SIZE(areas); i++) {
-		if (selected & 1U << i) {
+		if (selected & 1U << i && (agent_uses_bpf() || !areas[i].needs_bpf)) {
 			tap_group("%s", areas[i].name);
 			areas[i].run();
 		}

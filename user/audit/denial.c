@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "audit/denial.h"
 
+#include <arpa/inet.h>
 #include <string.h>
 #include <time.h>
 
@@ -115,6 +116,26 @@ static const char *const fixed_rules[SBX_REASON_COUNT] = {
 const char *denial_fixed_rule(unsigned int reason)
 {
 	return (reason < SBX_REASON_COUNT ? fixed_rules[reason] : NULL) ?: DENIAL_UNKNOWN_RULE;
+}
+
+const char *denial_missing_address(unsigned int op)
+{
+	return op == SBX_OP_LISTEN ? DENIAL_NO_GRANT "net.listen" : DENIAL_NO_GRANT "net.allow";
+}
+
+const char *denial_address(char out[DENIAL_ADDRESS_SIZE], const void *address, uint16_t port)
+{
+	char text[INET6_ADDRSTRLEN];
+	struct in6_addr copy;
+
+	memcpy(&copy, address, sizeof(copy));
+	if (IN6_IS_ADDR_V4MAPPED(&copy))
+		snprintf(out, DENIAL_ADDRESS_SIZE, "%s:%u",
+			 inet_ntop(AF_INET, &copy.s6_addr32[3], text, sizeof(text)), port);
+	else
+		snprintf(out, DENIAL_ADDRESS_SIZE, "[%s]:%u",
+			 inet_ntop(AF_INET6, &copy, text, sizeof(text)), port);
+	return out;
 }
 
 const char *denial_op_name(unsigned int op)

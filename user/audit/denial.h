@@ -50,6 +50,10 @@ const char *denial_missing_grant(unsigned int rights);
 /* The `rule` for an enum sbx_reason that needs no table. */
 const char *denial_fixed_rule(unsigned int reason);
 /* The `op` for an enum sbx_op, and back. What is unknown is "other". */
+const char *denial_missing_address(unsigned int op);
+#define DENIAL_ADDRESS_SIZE 56
+/* Writes the target for an IPv6 ADDRESS, which may hold an IPv4 one, and returns OUT. */
+const char *denial_address(char out[DENIAL_ADDRESS_SIZE], const void *address, uint16_t port);
 const char *denial_op_name(unsigned int op);
 enum sbx_op denial_op_parse(const char *name);
 

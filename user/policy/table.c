@@ -211,3 +211,25 @@ const char **table_texts(const uint32_t *table)
 	}
 	return texts;
 }
+
+const struct sbx_net_rule *table_find_net_rule(const uint32_t *table, bool listens,
+					       const struct in6_addr *address, uint16_t port)
+{
+	const struct sbx_table_header *header = (const struct sbx_table_header *)table;
+	const struct sbx_net_rule *rules = (const struct sbx_net_rule *)(table + header->net_rules);
+	const struct sbx_net_rule *allowing = NULL;
+
+	for (const struct sbx_net_rule *rule = rules; rule < rules + header->net_rule_count; rule++) {
+		uint32_t differs = 0;
+
+		for (int i = 0; !listens && i < 4; i++)
+			differs |= (address->s6_addr32[i] ^ rule->address[i]) & rule->mask[i];
+		if (differs || port < rule->port_min || port > rule->port_max ||
+		    (rule->kind == SBX_NET_LISTEN) != listens)
+			continue;
+		if (rule->kind == SBX_NET_DENY)
+			return rule;
+		allowing = rule;
+	}
+	return allowing;
+}

@@ -8,7 +8,7 @@
 
 /* A command can send it to these threads too, so they take it only while they wait. */
 #define TICK_SIGNAL SIGURG
-#define TICK_NS 20000000
+#define TICK_NS 5000000
 /* The kernel turns this into a restart or EINTR, but only if the caller has a signal pending. */
 #define ERESTARTSYS 512
 
@@ -17,29 +17,19 @@ bool call_is_pending(const struct call *call)
 	return !ioctl(supervisor.listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->request.id);
 }
 
+/*
+ * The answer comes only once our copy is closed. That would keep the file's locks, and keep a new
+ * program busy, after the caller has closed its own.
+ */
 long call_give_fd(struct call *call, int fd, int flags)
 {
+	auto_close int copy = fd;
 	struct seccomp_notif_addfd gift = { .id = call->request.id,
-					    .flags = SECCOMP_ADDFD_FLAG_SEND,
-					    .srcfd = fd,
+					    .srcfd = copy,
 					    .newfd_flags = flags & O_CLOEXEC };
-	bool writes = flags & O_ACCMODE;
-	long ret;
+	int number = TEMP_FAILURE_RETRY(ioctl(supervisor.listener, SECCOMP_IOCTL_NOTIF_ADDFD, &gift));
 
-	if (writes)
-		pthread_rwlock_rdlock(&supervisor.handover_lock);
-	ret = ioctl(supervisor.listener, SECCOMP_IOCTL_NOTIF_ADDFD, &gift) < 0 ? -errno
-									       : CALL_ANSWERED;
-	close(fd);
-	if (writes)
-		pthread_rwlock_unlock(&supervisor.handover_lock);
-	return ret;
-}
-
-void call_await_handovers(void)
-{
-	pthread_rwlock_wrlock(&supervisor.handover_lock);
-	pthread_rwlock_unlock(&supervisor.handover_lock);
+	return number < 0 ? -errno : number;
 }
 
 static void on_tick(int number)
@@ -94,7 +84,7 @@ static long repeat(struct call *call, long (*attempt)(void *context), void *cont
 
 long call_wait(struct call *call, long (*attempt)(void *context), void *context)
 {
-	int timer = ++supervisor.waits <= SUPERVISOR_WAITS_MAX ? start_ticks() : -ENFILE;
+	int timer = supervisor_can_spare(++supervisor.waits) ? start_ticks() : -ENFILE;
 	long ret = timer < 0 ? timer : repeat(call, attempt, context);
 
 	if (timer >= 0)

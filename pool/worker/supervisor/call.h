@@ -31,19 +31,19 @@ struct supervisor {
 	 * depends on what a name holds takes it alone.
 	 */
 	pthread_rwlock_t names_lock;
-	/* Shared while a thread has a copy of a descriptor for writing that it has handed over. */
-	pthread_rwlock_t handover_lock;
 	atomic_bool frozen;
 	atomic_uint waits;
 };
 
 extern struct supervisor supervisor;
 
+/* Whether that many threads can wait and leave one for other calls. Starts one if need be. */
+bool supervisor_can_spare(unsigned int waits);
+
 struct call;
 
-/* What a handler may return besides a result or -errno. */
-#define CALL_CONTINUE LONG_MIN	     /* the kernel makes it, with arguments that may have changed */
-#define CALL_ANSWERED (LONG_MIN + 1) /* by call_give_fd() */
+/* A handler's result that has the kernel make the call, with arguments that may have changed. */
+#define CALL_CONTINUE LONG_MIN
 
 enum call_when {
 	WHEN_ALWAYS,
@@ -100,10 +100,8 @@ static inline int call_flags(const struct call *call)
 
 /* Whether the caller still waits. If so, all that was read by its ID so far was its own. */
 bool call_is_pending(const struct call *call);
-/* Answers with a copy of FD, which it closes. FLAGS are those of the open. */
+/* Gives the caller a copy of FD, which it closes, and returns its number. FLAGS are the open's. */
 long call_give_fd(struct call *call, int fd, int flags);
-/* Returns once no thread has a copy of a descriptor that call_give_fd() has handed over. */
-void call_await_handovers(void);
 /*
  * Repeats ATTEMPT, which may block, until it gives something else than -EINTR, or the caller has a
  * signal to handle or has gone.

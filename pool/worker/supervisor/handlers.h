@@ -24,6 +24,8 @@ handler_fn serve_exec, serve_mmap;
 /* sockets.c */
 handler_fn serve_bind, serve_connect;
 void sockets_forget(void);
+/* addresses.c */
+handler_fn serve_inet_bind, serve_inet_connect;
 /* processes.c */
 handler_fn serve_sigaction, serve_other_process;
 
@@ -37,6 +39,12 @@ int find_changed_file(struct call *call, struct place *place, enum use use);
 /* Like place_find(), for a path that has been read from the caller. */
 int find_path(struct call *call, struct place *place, int dir, const char *path, enum find how,
 	      enum sbx_op op);
+
+/* Whether the kernel's own look-up would end with that error too, rather than find a file. */
+static inline bool leads_nowhere(long error)
+{
+	return error == -ENOENT || error == -ENOTDIR || error == -EACCES;
+}
 
 static inline long result_of(long ret)
 {

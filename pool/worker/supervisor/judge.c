@@ -311,3 +311,22 @@ void judge_blocked(struct call *call, struct place *place, enum sbx_op op, unsig
 	    verdict_for(&trial, place).denied & wanted)
 		deny(&trial, place, SBX_REASON_PATH_RULE, wanted);
 }
+
+int judge_address(struct call *call, enum sbx_op op, const struct in6_addr *address, uint16_t port)
+{
+	auto_trial struct trial trial = trial_begin(call, op);
+	const struct sbx_net_rule *rule =
+		table_find_net_rule(trial.table, op == SBX_OP_LISTEN, address, port);
+	char target[DENIAL_ADDRESS_SIZE];
+	struct denial denial = { .allowed = flags_of(&trial) & SBX_TABLE_AUDIT,
+				 .op = denial_op_name(op),
+				 .target = target };
+
+	if (rule && rule->kind != SBX_NET_DENY)
+		return 0;
+	denial_address(target, address, port);
+	denial.rule = rule ? supervisor.rule_texts[rule->rule] ?: DENIAL_UNKNOWN_RULE
+			   : denial_missing_address(op);
+	reports_add(call, &denial);
+	return denial.allowed ? 0 : -EACCES;
+}

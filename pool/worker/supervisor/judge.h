@@ -6,6 +6,8 @@
 #ifndef SBX_SUPERVISOR_JUDGE_H
 #define SBX_SUPERVISOR_JUDGE_H
 
+#include <netinet/in.h>
+
 #include <sbx_table.h>
 
 #include "pool/worker/supervisor/place.h"
@@ -27,6 +29,8 @@ bool judge_needs_types(struct call *call, struct place *old, struct place *new);
 int judge_rename(struct call *call, struct place *old, struct place *new, bool exchange);
 /* For a look-up that failed with -EACCES: reports the rule if a mask was in its way. */
 void judge_blocked(struct call *call, struct place *place, enum sbx_op op, unsigned int wanted);
+
+int judge_address(struct call *call, enum sbx_op op, const struct in6_addr *address, uint16_t port);
 
 /* The table's SBX_TABLE_* flags. */
 uint32_t judge_flags(void);

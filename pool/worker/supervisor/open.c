@@ -13,6 +13,8 @@
 /* How often a name may appear between the look for it and its creation. */
 #define ATTEMPTS_MAX 64
 #define HOW_SIZE_MAX 4096
+/* All up to O_TMPFILE. */
+#define KNOWN_FLAGS ((__O_TMPFILE & ~O_DIRECTORY) * 2 - 1)
 #define CONTROLLING_TERMINAL makedev(5, 0)
 #define PTS_MAJOR 136
 
@@ -128,6 +130,8 @@ static int check_type(const struct place *place, int flags)
 	if (type == S_IFDIR && !is_tmpfile(flags) &&
 	    (flags & O_CREAT || rights_for(flags) & SBX_RIGHT_WRITE))
 		return -EISDIR;
+	if (flags & O_CREAT && (type == S_IFREG || type == S_IFIFO) && place_is_planted(place))
+		return -EACCES;
 	return 0;
 }
 
@@ -230,7 +234,9 @@ long serve_openat2(struct call *call)
 	ret = caller_read(&call->caller, call_rest(call, 0), &given, size);
 	if (ret)
 		return ret;
-	/* The kernel checks the flags before it looks at the path. */
+	/* Newer flags look unknown. The kernel checks the rest before it looks at the path. */
+	if (given.how.flags & ~(uint64_t)KNOWN_FLAGS)
+		return -EINVAL;
 	if (syscall(SYS_openat2, AT_FDCWD, "", &given, size) < 0 && errno != ENOENT)
 		return -errno;
 	opening.flags = (int)given.how.flags;

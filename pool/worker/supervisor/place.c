@@ -11,6 +11,8 @@
 #include "pool/worker/supervisor/proc.h"
 
 #define LINKS_MAX 40
+/* What every other user is in a user namespace. */
+#define OVERFLOW_UID 65534
 #define DELETED " (deleted)"
 #define RESOLVE_SCOPED (RESOLVE_BENEATH | RESOLVE_IN_ROOT)
 
@@ -34,7 +36,7 @@ static int look(int dir_fd, const char *name, struct statx *st)
 	const int flags =
 		AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_STATX_DONT_SYNC;
 
-	if (!statx(dir_fd, name, flags, STATX_BASIC_STATS | STATX_MNT_ID, st))
+	if (!statx(dir_fd, name, flags, STATX_BASIC_STATS | STATX_BTIME | STATX_MNT_ID, st))
 		return 0;
 	st->stx_mode = 0;
 	return -errno;
@@ -185,14 +187,14 @@ static int splice_text(char path[PATH_MAX], size_t at, size_t size, const char *
 	return 0;
 }
 
-/* As fs.protected_symlinks, which the kernel applies only when it follows a link itself. */
-static bool is_planted(int dir_fd, const struct statx *link)
+bool place_is_planted(const struct place *place)
 {
 	const mode_t shared = S_ISVTX | S_IWOTH;
+	uid_t owner = place->st.stx_uid;
 	struct statx dir;
 
-	return link->stx_uid != geteuid() && !look(dir_fd, "", &dir) &&
-	       (dir.stx_mode & shared) == shared && dir.stx_uid != link->stx_uid;
+	return owner != geteuid() && place->dir_fd >= 0 && !look(place->dir_fd, "", &dir) &&
+	       (dir.stx_mode & shared) == shared && (dir.stx_uid != owner || owner == OVERFLOW_UID);
 }
 
 static int read_link(int fd, char target[PATH_MAX])
@@ -214,7 +216,7 @@ static int follow(struct walk *walk, const char *name, bool *jumped)
 
 	if (++walk->links > LINKS_MAX)
 		return -ELOOP;
-	if (is_planted(place->dir_fd, &place->st))
+	if (place_is_planted(place))
 		return -EACCES;
 	if (device_of(&place->st) == supervisor.setting.devices[SBX_FS_PROC]) {
 		place->through_proc = true;

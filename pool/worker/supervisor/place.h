@@ -60,6 +60,8 @@ static inline mode_t place_type(const struct place *place)
 }
 
 dev_t place_device_number(const struct place *place); /* of a device file */
+/* Another user's, in a shared folder. The kernel's fs.protected_* settings do not see our calls. */
+bool place_is_planted(const struct place *place);
 bool place_has_slash(const struct place *place);
 /* Whether the name is ".", ".." or "/", which no call can make, move or remove. */
 bool place_is_dots(const struct place *place);

@@ -32,5 +32,10 @@ long serve_sigaction(struct call *call)
 /* The worker's own filter guards its limits and scheduling by ID 1, but its threads have others. */
 long serve_other_process(struct call *call)
 {
-	return proc_is_worker((pid_t)call_rest(call, 0)) ? -EPERM : CALL_CONTINUE;
+	pid_t id = (pid_t)call_rest(call, 0);
+
+	/* A free ID could go to a new thread of the worker's before the kernel makes the call. */
+	if (id > 0 && getpgid(id) < 0 && kill(-id, 0) < 0 && errno == ESRCH)
+		return -ESRCH;
+	return proc_is_worker(id) ? -EPERM : CALL_CONTINUE;
 }

@@ -50,8 +50,9 @@ static int judge_program(struct call *call, struct place *place)
 		if (!interpreter)
 			return ret;
 		place_done(place);
-		if (find_path(call, place, AT_FDCWD, interpreter, FIND_FOLLOW, SBX_OP_EXEC))
-			break;
+		ret = find_path(call, place, AT_FDCWD, interpreter, FIND_FOLLOW, SBX_OP_EXEC);
+		if (ret)
+			return leads_nowhere(ret) ? 0 : ret;
 	}
 	return 0;
 }
@@ -62,12 +63,8 @@ long serve_exec(struct call *call)
 	int ret = find_file(call, &place, call_flags(call), SBX_OP_EXEC);
 
 	if (ret)
-		return CALL_CONTINUE;
-	ret = judge_program(call, &place);
-	/* A program that has just been written would be busy. */
-	if (!ret)
-		call_await_handovers();
-	return ret ?: CALL_CONTINUE;
+		return leads_nowhere(ret) ? CALL_CONTINUE : ret;
+	return judge_program(call, &place) ?: CALL_CONTINUE;
 }
 
 long serve_mmap(struct call *call)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Unix sockets that have a path. All others are left to the kernel. */
+/* Unix sockets that have a path. */
 #include <fcntl.h>
 #include <stddef.h>
 #include <string.h>
@@ -9,13 +9,14 @@
 #include "pool/worker/supervisor/handlers.h"
 
 #define OWN_SOCKETS_MAX 4096
-/* Of a socket that there was no room to remember. */
+/* For a maker whose command cannot be told. */
 #define LEAF_UNKNOWN UINT64_MAX
 
-/* Those that were made in the sandbox, which any of its commands may use. */
+/* The latest that were made in the sandbox, which any of its commands may use. */
 static struct own_socket {
 	uint64_t device;
 	uint64_t inode;
+	uint64_t born_ns; /* since a removed file's number goes to another */
 	uint64_t leaf;
 } own_sockets[OWN_SOCKETS_MAX];
 static size_t own_count;
@@ -23,47 +24,42 @@ static pthread_mutex_t own_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static struct own_socket identify(const struct place *place)
 {
-	return (struct own_socket){
-		(uint64_t)place->st.stx_dev_major << 32 | place->st.stx_dev_minor, place->st.stx_ino
-	};
+	const struct statx *st = &place->st;
+
+	return (struct own_socket){ (uint64_t)st->stx_dev_major << 32 | st->stx_dev_minor,
+				    st->stx_ino,
+				    st->stx_btime.tv_sec * 1000000000ULL + st->stx_btime.tv_nsec };
 }
 
-static size_t index_of(struct own_socket socket)
+/* Needs the lock. */
+static struct own_socket *find_own(struct own_socket wanted)
 {
-	size_t i = 0;
-
-	while (i < own_count &&
-	       (own_sockets[i].device != socket.device || own_sockets[i].inode != socket.inode))
-		i++;
-	return i;
+	for (size_t i = 0; i < own_count && i < OWN_SOCKETS_MAX; i++)
+		if (own_sockets[i].device == wanted.device && own_sockets[i].inode == wanted.inode)
+			return &own_sockets[i];
+	return NULL;
 }
 
 static void remember(struct call *call, const struct place *place)
 {
 	struct own_socket socket = identify(place);
-	size_t i;
 
 	socket.leaf = leaf_id_of(supervisor.setting.leaves, call->caller.tid) ?: LEAF_UNKNOWN;
 	pthread_mutex_lock(&own_lock);
-	i = index_of(socket);
-	if (i < OWN_SOCKETS_MAX)
-		own_sockets[i] = socket;
-	own_count += i == own_count && i < OWN_SOCKETS_MAX;
+	*(find_own(socket) ?: &own_sockets[own_count++ % OWN_SOCKETS_MAX]) = socket;
 	pthread_mutex_unlock(&own_lock);
 }
 
 /* The leaf of the command that made the socket, or 0 for one from outside. */
 static uint64_t maker_of(const struct place *place)
 {
-	uint64_t leaf = 0;
-	size_t i;
+	struct own_socket wanted = identify(place);
+	const struct own_socket *found;
+	uint64_t leaf;
 
 	pthread_mutex_lock(&own_lock);
-	i = index_of(identify(place));
-	if (i < own_count)
-		leaf = own_sockets[i].leaf;
-	else if (own_count == OWN_SOCKETS_MAX)
-		leaf = LEAF_UNKNOWN;
+	found = find_own(wanted);
+	leaf = found && found->born_ns == wanted.born_ns ? found->leaf : 0;
 	pthread_mutex_unlock(&own_lock);
 	return leaf;
 }
@@ -140,7 +136,7 @@ long serve_bind(struct call *call)
 	int ret;
 
 	if (!read_address(call, &address))
-		return CALL_CONTINUE;
+		return serve_inet_bind(call);
 	address.fd = fd = caller_fd(&call->caller, (int)call_rest(call, 0));
 	if (fd < 0)
 		return fd;
@@ -184,10 +180,11 @@ long serve_connect(struct call *call)
 	uint64_t maker;
 	int ret;
 
-	if (!read_address(call, &address) ||
-	    find_path(call, &place, AT_FDCWD, path_of(&address), FIND_FOLLOW, SBX_OP_CONNECT) ||
-	    place_type(&place) != S_IFSOCK)
-		return CALL_CONTINUE;
+	if (!read_address(call, &address))
+		return serve_inet_connect(call);
+	ret = find_path(call, &place, AT_FDCWD, path_of(&address), FIND_FOLLOW, SBX_OP_CONNECT);
+	if (ret || place_type(&place) != S_IFSOCK)
+		return ret ?: place_type(&place) ? -ECONNREFUSED : -ENOENT;
 	pin_address(&address, place.fd, NULL);
 	/* A server that is being bound is remembered before this lock is free. */
 	pthread_rwlock_rdlock(&supervisor.names_lock);

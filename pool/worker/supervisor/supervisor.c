@@ -21,7 +21,6 @@ struct supervisor supervisor = {
 	.listener = -1,
 	.table_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
 	.names_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
-	.handover_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
 };
 
 static pthread_mutex_t threads_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -42,6 +41,13 @@ static int add_thread(void)
 	}
 	pthread_mutex_unlock(&threads_lock);
 	return ret;
+}
+
+bool supervisor_can_spare(unsigned int waits)
+{
+	if (waits >= thread_count)
+		add_thread();
+	return waits <= SUPERVISOR_WAITS_MAX && waits < thread_count;
 }
 
 static bool is_needed(int fd)
@@ -88,8 +94,7 @@ static void answer(const struct call *call, long result)
 	else
 		response.val = result;
 	/* It fails only if the caller has been killed. */
-	if (result != CALL_ANSWERED)
-		TEMP_FAILURE_RETRY(ioctl(supervisor.listener, SECCOMP_IOCTL_NOTIF_SEND, &response));
+	TEMP_FAILURE_RETRY(ioctl(supervisor.listener, SECCOMP_IOCTL_NOTIF_SEND, &response));
 }
 
 /* A thread that cannot go on ends the sandbox, rather than leave calls waiting for ever. */

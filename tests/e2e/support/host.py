@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: MIT
 """Where the suite runs, and what that machine offers."""
+import contextlib
 import ctypes
 import errno
 import grp
 import os
+import subprocess
 from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[3]
@@ -19,6 +21,8 @@ DEADLINE_S = 120 if IN_GUEST else 30
 SCOPES_ABI, PATHNAME_SOCKETS_ABI = 6, 9
 _LANDLOCK_CREATE_RULESET = 444
 LANDLOCK_ABI = ctypes.CDLL(None).syscall(_LANDLOCK_CREATE_RULESET, None, 0, 1)
+_YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
+YAMA_SCOPE = int(_YAMA.read_text()) if _YAMA.exists() else 0
 
 
 class Identity:
@@ -87,3 +91,25 @@ def refusing(*calls, error=errno.EPERM):
         assert not seccomp.seccomp_load(context)
 
     return install
+
+
+def take_listener():
+    """A preexec_fn that holds the one seccomp listener. The child must keep its descriptors."""
+    allow, notify = 0x7FFF0000, 0x7FC00000
+    seccomp = ctypes.CDLL("libseccomp.so.2")
+    seccomp.seccomp_init.restype = ctypes.c_void_p
+    context = ctypes.c_void_p(seccomp.seccomp_init(allow))
+    unused_call = seccomp.seccomp_syscall_resolve_name(b"acct")
+    assert not seccomp.seccomp_rule_add_array(context, notify, unused_call, 0, None)
+    assert not seccomp.seccomp_load(context)
+    os.set_inheritable(seccomp.seccomp_notify_fd(context), True)
+
+
+@contextlib.contextmanager
+def covered(path, by):
+    assert IN_GUEST
+    subprocess.run(["mount", "--bind", by, path], check=True)
+    try:
+        yield
+    finally:
+        subprocess.run(["umount", path], check=True)

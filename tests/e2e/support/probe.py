@@ -85,9 +85,13 @@ def calls(name, *args):
         raise OSError(ctypes.get_errno(), name)
 
 
-for call in sys.argv[1:]:
+def tried(function):
     try:
-        value = eval(call)
-        print(value if isinstance(value, str) else "ok", flush=True)
+        value = function()
     except OSError as error:
-        print(errno.errorcode[error.errno].replace("ENOTSUP", "EOPNOTSUPP"), flush=True)
+        return errno.errorcode[error.errno].replace("ENOTSUP", "EOPNOTSUPP")
+    return value if isinstance(value, str) else "ok"
+
+
+for call in sys.argv[1:]:
+    print(tried(lambda: eval(call, globals())), flush=True)

@@ -7,37 +7,73 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#define CONFIG ROOT "/agent/config.json"
+static struct agent {
+	const char *folder;
+	pid_t pid;
+	FILE *messages;
+} tested = { AGENT_FOLDER }, twin = { TWIN_FOLDER };
 
-static pid_t agent;
-static FILE *messages;
-
-static void write_config(void)
+static char *write_config(const char *folder)
 {
 	const struct group *group = getgrgid(USER_GID);
+	char *path = format_text("%s/config.json", folder);
 	auto_free char *config = NULL;
 
 	if (!group)
 		tap_bail("there is no group %d", USER_GID);
-	config = format_text("{\"socket\": \"" AGENT_SOCKET "\", \"state_dir\": \"" AGENT_STATE
-			     "\", \"group\": \"%s\", \"pool\": {\"min_warm\": 0}}",
-			     group->gr_name);
-	fixture_write(CONFIG, config);
-	must(chmod(ROOT "/agent", 0755));
-	must(chmod(CONFIG, 0644));
+	config = format_text("{\"socket\": \"%1$s/sbxd.sock\", \"state_dir\": \"%1$s/state\", "
+			     "\"group\": \"%2$s\", \"pool\": {\"min_warm\": 0}}",
+			     folder, group->gr_name);
+	fixture_write(path, config);
+	must(chmod(folder, 0755));
+	must(chmod(path, 0644));
+	return path;
 }
 
 /* Shows the agent's messages up to the one that contains LAST, and says whether that came. */
-static bool relay_messages(const char *last)
+static bool relay_messages(const struct agent *agent, const char *last)
 {
 	char line[2048];
 
-	while (fgets(line, sizeof(line), messages)) {
+	while (fgets(line, sizeof(line), agent->messages)) {
 		tap_note("%.*s", (int)strcspn(line, "\n"), line);
 		if (last && strstr(line, last))
 			return true;
 	}
 	return false;
+}
+
+static void start(struct agent *agent, const char *enforcer)
+{
+	auto_free char *program = format_text("%s/bin/sbxd", getenv("SBX_BUILD") ?: "build");
+	auto_free char *config = write_config(agent->folder);
+	int ends[2];
+
+	must(pipe2(ends, O_CLOEXEC));
+	agent->pid = must(fork());
+	if (!agent->pid) {
+		umask(022);
+		dup2(ends[1], STDERR_FILENO);
+		execl(program, "sbxd", "--config", config, "--enforcer", enforcer, NULL);
+		perror(program);
+		_exit(127);
+	}
+	close(ends[1]);
+	agent->messages = fdopen(ends[0], "r");
+	if (!agent->messages || !relay_messages(agent, "sbxd: serving "))
+		tap_bail("the agent did not start");
+}
+
+static int stop(struct agent *agent, int signal)
+{
+	int status;
+
+	must(kill(agent->pid, signal));
+	must(waitpid(agent->pid, &status, 0));
+	must(fcntl(fileno(agent->messages), F_SETFL, O_NONBLOCK));
+	relay_messages(agent, NULL);
+	fclose(agent->messages);
+	return status;
 }
 
 bool agent_uses_bpf(void)
@@ -47,45 +83,31 @@ bool agent_uses_bpf(void)
 
 void agent_start(void)
 {
-	const char *enforcer = agent_uses_bpf() ? "bpf" : "landlock";
-	auto_free char *program = format_text("%s/bin/sbxd", getenv("SBX_BUILD") ?: "build");
-	int ends[2];
-
-	write_config();
-	must(pipe2(ends, O_CLOEXEC));
-	agent = must(fork());
-	if (!agent) {
-		umask(022);
-		dup2(ends[1], STDERR_FILENO);
-		execl(program, "sbxd", "--config", CONFIG, "--enforcer", enforcer, NULL);
-		perror(program);
-		_exit(127);
-	}
-	close(ends[1]);
-	messages = fdopen(ends[0], "r");
-	if (!messages || !relay_messages("sbxd: serving "))
-		tap_bail("the agent did not start");
+	start(&tested, agent_uses_bpf() ? "bpf" : "landlock");
 }
 
 int agent_stop(int signal)
 {
-	int status;
-
-	must(kill(agent, signal));
-	must(waitpid(agent, &status, 0));
-	must(fcntl(fileno(messages), F_SETFL, O_NONBLOCK));
-	relay_messages(NULL);
-	fclose(messages);
-	return status;
+	return stop(&tested, signal);
 }
 
 void agent_pause(void)
 {
-	must(kill(agent, SIGSTOP));
-	must(waitpid(agent, NULL, WUNTRACED));
+	must(kill(tested.pid, SIGSTOP));
+	must(waitpid(tested.pid, NULL, WUNTRACED));
 }
 
 void agent_resume(void)
 {
-	must(kill(agent, SIGCONT));
+	must(kill(tested.pid, SIGCONT));
+}
+
+void twin_start(void)
+{
+	start(&twin, "landlock");
+}
+
+void twin_stop(void)
+{
+	stop(&twin, SIGTERM);
 }

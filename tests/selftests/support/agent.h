@@ -5,8 +5,9 @@
 
 #include "fixture.h"
 
-#define AGENT_SOCKET ROOT "/agent/sbxd.sock"
-#define AGENT_STATE ROOT "/agent/state"
+#define AGENT_FOLDER ROOT "/agent"
+#define AGENT_SOCKET AGENT_FOLDER "/sbxd.sock"
+#define AGENT_STATE AGENT_FOLDER "/state"
 /* An ordinary user, and the group that the agent serves. */
 #define USER_UID 4321
 #define USER_GID 65534
@@ -19,5 +20,11 @@ int agent_stop(int signal);
 /* Returns once it has stopped. */
 void agent_pause(void);
 void agent_resume(void);
+
+/* A second agent, with the landlock enforcer. */
+#define TWIN_FOLDER ROOT "/twin"
+#define TWIN_SOCKET TWIN_FOLDER "/sbxd.sock"
+void twin_start(void);
+void twin_stop(void);
 
 #endif

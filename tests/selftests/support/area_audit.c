@@ -5,7 +5,8 @@
 #include "agent.h"
 #include "areas.h"
 
-#define BURST 100000
+/* A supervised call takes long in an emulated guest. */
+#define BURST (agent_uses_bpf() ? 100000 : 5000)
 /* The agent merges equal denials. This many in a row leave far more than a feed's socket holds. */
 #define REPEATS 25
 
@@ -78,7 +79,7 @@ static long burst(const struct call *call)
 	char name[] = "A";
 	long denied = 0;
 
-	for (int i = 0; i < BURST; i++) {
+	for (int i = 0; i < call->number; i++) {
 		name[0] = (char)('A' + i / REPEATS % 26);
 		denied += result_of(mkdir(name, 0)) == -EACCES;
 	}
@@ -97,7 +98,7 @@ static void try_burst(bool agent_stopped)
 	must(probe_call(&probe, &(struct call){ call_stat, "." }));
 	if (agent_stopped)
 		agent_pause();
-	call_send(probe.socket, &(struct call){ burst });
+	call_send(probe.socket, &(struct call){ burst, .number = BURST });
 	if (!agent_stopped)
 		feed_adds_up(&probe.feed, BURST);
 	tap_result(call_receive(probe.socket) == BURST, "each call is denied");

@@ -27,7 +27,7 @@ static long run_memfd(const struct call *call)
 	auto_close int source = open(call->path, O_RDONLY | O_CLOEXEC);
 	auto_close int fd = memfd_create("copy", MFD_CLOEXEC);
 
-	return sendfile(fd, source, NULL, 1 << 30) < 0 ? -errno : run_from_fd(fd);
+	return fd < 0 || sendfile(fd, source, NULL, 1 << 30) < 0 ? -errno : run_from_fd(fd);
 }
 
 static long run_descriptor(const struct call *call)

@@ -26,17 +26,19 @@ static const struct trial orphaned[] = {
 	  UNREPORTED(EACCES) },
 };
 
-/* The cgroup of the agent whose sandbox the probe is in: AGENT/SANDBOX/jobs/NUMBER. */
-static char *find_cgroup(void)
+/* The first DEPTH names of the probe's cgroup, which is sbx/AGENT/SANDBOX/jobs/NUMBER. */
+static char *find_cgroup(int depth)
 {
 	auto_buffer struct buffer line = { 0 };
-	const char *path;
+	const char *start, *end;
 
 	must(file_read(AT_FDCWD, "cgroup", PATH_MAX, &line));
-	path = strstr(line.data, "/sbx/") ?: "";
-	if (!*path)
+	start = end = strstr(line.data, "/sbx/");
+	while (end && depth--)
+		end = strchr(end + 1, '/');
+	if (!end)
 		tap_bail("the probe is in no cgroup of an agent's: %s", line.data);
-	return format_text("/sys/fs/cgroup/sbx/%.*s", (int)strcspn(path + 5, "/"), path + 5);
+	return format_text("/sys/fs/cgroup%.*s", (int)(end - start), start);
 }
 
 static long note_cgroup(const struct call *call)
@@ -98,6 +100,7 @@ static bool a_new_agent_removes_children(const char *cgroup)
 void area_restart(void)
 {
 	auto_free char *cgroup = NULL;
+	auto_free char *jobs = NULL;
 	struct probe probe = { policy };
 
 	fixture_enter("restart");
@@ -105,7 +108,8 @@ void area_restart(void)
 	fixture_copy("/bin/true", "banned");
 	probe_start(&probe);
 	must(probe_call(&probe, &(struct call){ note_cgroup }));
-	cgroup = find_cgroup();
+	cgroup = find_cgroup(2);
+	jobs = find_cgroup(4);
 	trial_run(&probe, &(struct trial){ "a denied read",
 					   { call_open, "./secret" },
 					   DENIED("read", "fs.deny_read: secret") });
@@ -122,6 +126,7 @@ void area_restart(void)
 
 	tap_group("restart, the sandbox has ended");
 	probe_free(&probe);
-	tap_result(becomes_empty(cgroup), "no process is left");
+	/* A supervisor's worker waits a while, to give its reports to the next agent. */
+	tap_result(becomes_empty(agent_uses_bpf() ? cgroup : jobs), "no process is left");
 	tap_result(a_new_agent_removes_children(cgroup), "the next agent removes its cgroups");
 }

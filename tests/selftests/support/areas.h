@@ -18,6 +18,7 @@ void area_inet(void);
 void area_unix(void);
 void area_floor(void);
 void area_audit(void);
+void area_differential(void);
 void area_restart(void);
 
 /* Parts of the floor, which area_floor() tries in each of its sandboxes. */

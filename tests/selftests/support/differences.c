@@ -19,8 +19,31 @@ static const struct difference {
 	const char *rule; /* that bpf reports */
 	int error;	  /* which goes unreported */
 	long before_abi;
+	const char *rule_instead; /* reported with bpf's error */
 } differences[] = {
-	{ "x", .error = SILENT },
+	/* At the level "writes", reading is Landlock's alone. */
+	{ "files, plain", "getxattr*", .error = 0 },
+	{ "files, plain", "!(inotify*)", "no grant: fs.read", SILENT },
+	{ "paths, long below a plain grant", .error = 0 },
+	{ "floor, enforce*4321", "the host's /proc", .error = 0 },
+	{ "floor, enforce*4321", "@(read *|a device in *)", .error = SILENT },
+	/* A folder under exec.deny is a mount of its own. */
+	{ "rules", "@(rename|link|an exchange) *@(fewer rights|more rights|more)", .error = EXDEV },
+	{ "exec*", "mprotect*", .error = SILENT },
+	{ "exec, an allow*", "a memfd", .error = ENOSYS },
+	{ "paths, files as stdio", "set the times*", .rule_instead = "path: outside the sandbox's root" },
+	/* Sending and making sockets are not supervised. */
+	{ "inet*", "TCP Fast Open*", .error = EOPNOTSUPP },
+	{ "inet*", "UDP sendto*", "no grant: net.allow", ENETUNREACH },
+	{ .rule = "floor: only TCP, UDP and unix sockets", .error = SILENT },
+	{ "unix*", "send to an unlisted socket", .error = 0, LANDLOCK_ABI_UNIX },
+	{ "unix*", "send to an unlisted socket", .error = SILENT },
+	{ "unix, host mode", "an abstract * outside", .error = EPERM },
+	/* The agent closes such a connection at once, and the worker ignores such signals. */
+	{ .rule = "floor: the agent's socket", .error = 0 },
+	{ .name = "kill, on the worker", .error = SILENT },
+	{ .rule = "floor: signals to processes outside", .error = 0 },
+	{ .name = "write the worker's oom_score_adj", .error = EACCES },
 };
 
 static const struct refusal {
@@ -52,10 +75,15 @@ static bool applies(const char *group, long before_abi)
 struct outcome difference_apply(const char *name, struct outcome outcome)
 {
 	for (const struct difference *it = differences; it < differences + ARRAY_SIZE(differences);
-	     it++)
-		if (applies(it->group, it->before_abi) && fits(it->name, name) &&
-		    fits(it->rule, outcome.rule))
+	     it++) {
+		if (!applies(it->group, it->before_abi) || !fits(it->name, name) ||
+		    !fits(it->rule, outcome.rule))
+			continue;
+		if (!it->rule_instead)
 			return (struct outcome){ it->error == SILENT ? outcome.error : it->error };
+		outcome.rule = it->rule_instead;
+		break;
+	}
 	return outcome;
 }
 

@@ -31,7 +31,7 @@ static void act_as(uid_t uid)
 
 static int open_policy(struct probe *probe, struct sbx_error *err)
 {
-	const struct sbx_connect_opts agent = { .size = sizeof(agent), .socket = AGENT_SOCKET };
+	const struct sbx_connect_opts agent = { .size = sizeof(agent), .socket = probe->agent_socket ?: AGENT_SOCKET };
 	const struct sbx_policy_opts policy = { .size = sizeof(policy),
 						.flags = probe->policy_flags,
 						.policy = POLICY_FILE };
@@ -100,18 +100,24 @@ long probe_call(struct probe *probe, const struct call *call)
 	return call_receive(probe->socket);
 }
 
-uint64_t probe_end(struct probe *probe)
+struct sbx_result *probe_result(struct probe *probe)
 {
 	struct sbx_result *result;
 	struct sbx_error err;
-	uint64_t total;
 
 	must(shutdown(probe->socket, SHUT_WR));
 	if (sbx_process_wait(probe->process, &result, &err))
 		tap_bail("cannot wait for the probe: %s", err.message);
 	if (result->exit_code || result->audit_gap)
 		tap_bail("the probe ended badly: %s", sbx_result_json(result, true));
-	total = result->denials_lost;
+	return result;
+}
+
+uint64_t probe_end(struct probe *probe)
+{
+	struct sbx_result *result = probe_result(probe);
+	uint64_t total = result->denials_lost;
+
 	for (const struct sbx_denial *const *denial = result->denials; *denial; denial++)
 		total += (*denial)->count;
 	sbx_result_free(result);

@@ -17,6 +17,7 @@ struct probe {
 	uid_t uid;
 	const int *stdio; /* stdin and stdout; may be NULL */
 	uint64_t policy_flags;
+	const char *agent_socket; /* by default that of the agent under test */
 
 	struct sbx_client *client;
 	struct sbx_policy *policy;
@@ -33,6 +34,8 @@ bool probe_is_refused(const struct probe *probe);
 /* Prepares and runs the probe. */
 void probe_start(struct probe *probe);
 long probe_call(struct probe *probe, const struct call *call);
+/* Ends the probe, and returns its result for the caller to free. */
+struct sbx_result *probe_result(struct probe *probe);
 /* Ends the probe. Returns how many denials its result lists or counts as lost. */
 uint64_t probe_end(struct probe *probe);
 void probe_free(struct probe *probe);

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "enforcer/bpf/reports.h"
 
-#include <arpa/inet.h>
 #include <bpf/bpf.h>
 #include <poll.h>
 #include <stdatomic.h>
@@ -51,33 +50,20 @@ static const char *rule_of(const struct reports *reports, const struct sbx_repor
 	case SBX_REASON_NET_RULE:
 		return rule_text(table, report->rule);
 	case SBX_REASON_NET_NO_GRANT:
-		return report->op == SBX_OP_LISTEN ? "no grant: net.listen" : "no grant: net.allow";
+		return denial_missing_address(report->op);
 	default:
 		return denial_fixed_rule(report->reason);
 	}
 }
 
-static void describe_address(struct buffer *out, const struct sbx_report *report)
-{
-	char text[INET6_ADDRSTRLEN];
-	struct in6_addr address;
-
-	memcpy(&address, report->object, sizeof(address));
-	if (IN6_IS_ADDR_V4MAPPED(&address))
-		buffer_printf(out, "%s:%u",
-			      inet_ntop(AF_INET, &report->object[3], text, sizeof(text)),
-			      report->port);
-	else
-		buffer_printf(out, "[%s]:%u", inet_ntop(AF_INET6, &address, text, sizeof(text)),
-			      report->port);
-}
-
 static void describe_target(struct buffer *out, const struct sbx_report *report, const char *path)
 {
+	char address[DENIAL_ADDRESS_SIZE];
+
 	switch (report->reason) {
 	case SBX_REASON_NET_RULE:
 	case SBX_REASON_NET_NO_GRANT:
-		describe_address(out, report);
+		buffer_add_text(out, denial_address(address, report->object, report->port));
 		break;
 	case SBX_REASON_SOCKET_KIND:
 		buffer_printf(out, "socket(%u, %u, %u)", report->object[0], report->object[1],

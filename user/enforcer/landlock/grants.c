@@ -215,8 +215,12 @@ static void bound_writing(struct granter *granter, const struct rule *rule,
 	points_find_holder(plan->policy, pattern, folder);
 	stays = rule->preset || !strcmp(pattern->prefix, plan->policy->workspace) ||
 		!(granter->reads_supervised || reads_all_in(plan, &granter->omitted, folder));
-	add_step(granter, STEP_BOUND, SBX_RIGHT_WRITE,
-		 stays && is_plain_folder(plan, pattern) ? pattern->prefix : folder);
+	if (stays && is_plain_folder(plan, pattern))
+		snprintf(folder, sizeof(folder), "%s", pattern->prefix);
+	add_step(granter, STEP_BOUND, SBX_RIGHT_WRITE, folder);
+	/* Landlock refuses a move into a folder that has more rights, as a socket's would. */
+	if (plan->header.flags & SPEC_SOCKET_RULES)
+		add_step(granter, STEP_BOUND, SBX_RIGHT_UNIX, folder);
 }
 
 /* A command's own right serves a datagram that is sent without connect(). */

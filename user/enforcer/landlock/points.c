@@ -279,6 +279,18 @@ static void add_programs(struct collector *collector, const struct pattern *patt
 		add_matches(collector, pattern, add_plain);
 }
 
+static void add_denied_programs(struct collector *collector, const struct pattern *pattern)
+{
+	char folder[PATH_MAX];
+
+	add_matches(collector, pattern, add_plain);
+	points_find_holder(collector->plan->policy, pattern, folder);
+	if (is_writable(collector, folder) && (pattern->glob || !look(collector, pattern->prefix).type))
+		plan_fall_short(collector->plan, collector->rule->text, false,
+				"a program that appears later is refused by its path, which a second "
+				"thread can swap");
+}
+
 /*
  * The supervisor cannot run a program for a command, so what is denied is made noexec. A mask goes
  * further where Landlock would let a folder be listed, or a socket be reached.
@@ -313,7 +325,7 @@ static void add_supervised_pattern(struct collector *collector, const struct pat
 	if (rule->kind == RULE_EXEC_ALLOW)
 		add_programs(collector, pattern);
 	else if (rule->kind == RULE_EXEC_DENY)
-		add_matches(collector, pattern, add_plain);
+		add_denied_programs(collector, pattern);
 	else if (rule->kind == RULE_DENY_READ && !pattern->glob &&
 		 (!rule->except_count || rule_is_storage(rule)))
 		add_unreadable(collector, pattern->prefix);
