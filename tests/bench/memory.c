@@ -72,7 +72,7 @@ static void report(const char *name, struct usage before, struct usage after)
 }
 
 /* Each has run a command, so that it has touched what a used one has. */
-static void measure_sandboxes(void)
+static void measure_sandboxes(const char *name, struct sbx_policy *policy)
 {
 	const struct sbx_exec_opts opts = { sizeof(opts),
 					    .argv = (const char *[]){ "true", NULL } };
@@ -83,15 +83,17 @@ static void measure_sandboxes(void)
 		struct sbx_sandbox *sandbox;
 		struct sbx_result *result;
 
-		check(sbx_create(rig.policy, NULL, &sandbox, &rig.error));
+		check(sbx_create(policy, NULL, &sandbox, &rig.error));
 		check(sbx_run(sandbox, &opts, &result, &rig.error));
 		snprintf(ids[i], sizeof(ids[i]), "%s", sbx_sandbox_id(sandbox));
 		sbx_result_free(result);
 		sbx_release(sandbox);
 	}
-	report("sbx", before, measure(rig_find_agent()));
+	report(name, before, measure(rig_find_agent()));
 	for (int i = 0; i < SANDBOXES; i++)
 		check(sbx_destroy(rig.client, ids[i], &rig.error));
+	/* The kernel takes long to free a thousand networks. */
+	sleep(3 * SETTLE_S);
 }
 
 static void measure_bubblewrap(void)
@@ -118,9 +120,8 @@ static void measure_bubblewrap(void)
 int main(int argc, char **argv)
 {
 	rig_open(argv);
-	measure_sandboxes();
-	/* The kernel takes long to free a thousand networks. */
-	sleep(3 * SETTLE_S);
+	measure_sandboxes("sbx", rig.policy);
+	measure_sandboxes("alone", rig.alone);
 	measure_bubblewrap();
 	return 0;
 }

@@ -32,19 +32,29 @@ static void sandbox_runtime(void)
 	run(WORDS("srt", "/bin/true"));
 }
 
-static void job(void)
+static void job_under(struct sbx_policy *policy)
 {
 	const struct sbx_exec_opts opts = { sizeof(opts), SBX_EXEC_LAST,
 					    (const char *[]){ "/bin/true", NULL } };
 	struct sbx_sandbox *sandbox;
 	struct sbx_result *result;
 
-	check(sbx_acquire(rig.policy, NULL, &sandbox, &rig.error));
+	check(sbx_acquire(policy, NULL, &sandbox, &rig.error));
 	check(sbx_run(sandbox, &opts, &result, &rig.error));
 	if (result->exit_code)
 		errx(1, "a job failed with status %d", result->exit_code);
 	sbx_result_free(result);
 	sbx_release(sandbox);
+}
+
+static void job(void)
+{
+	job_under(rig.policy);
+}
+
+static void job_alone(void)
+{
+	job_under(rig.alone);
 }
 
 static void command_line(void)
@@ -74,6 +84,7 @@ static struct way {
 } ways[] = {
 	{ "bare", bare },
 	{ "job", job },
+	{ "alone", job_alone },
 	{ "bubblewrap", bubblewrap },
 	{ "warm", command_line },
 	{ "cold", command_line, rig_empty_pool },
@@ -143,14 +154,6 @@ static void time_crowds(void)
 	figure(median(spawns, CROWD_TURNS), "crowd.bare");
 	figure(median(peers, CROWD_TURNS), "crowd.bubblewrap");
 	figure(median(jobs, CROWD_TURNS), "crowd.job");
-}
-
-static bool is_chosen(char **chosen, const char *name)
-{
-	for (char **word = chosen; *word; word++)
-		if (!strcmp(*word, name))
-			return true;
-	return !*chosen;
 }
 
 int main(int argc, char **argv)

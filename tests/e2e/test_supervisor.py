@@ -179,7 +179,7 @@ def test_commands_of_one_sandbox_see_each_other(user):
     box = user.ctl("create").ok().strip()
     first = user.start_ctl("exec", box, "--", "sh", "-c", "echo $$; read go")
     pid = first.out.line()
-    traces = f"import ctypes; exit(ctypes.CDLL(None).ptrace(0x4206, {pid}, 0, 0))"
+    traces = f"import ctypes, sys; sys.exit(ctypes.CDLL(None).ptrace(0x4206, {pid}, 0, 0))"
     script = f"readlink /proc/{pid}/cwd && head -c0 /proc/{pid}/environ"
     if host.YAMA_SCOPE == 0:
         script += f" && {' '.join(PYTHON)} -c '{traces}'"

@@ -92,15 +92,3 @@ long call_wait(struct call *call, long (*attempt)(void *context), void *context)
 	supervisor.waits--;
 	return ret;
 }
-
-const char *fd_name(char name[FD_NAME_SIZE], int fd)
-{
-	snprintf(name, FD_NAME_SIZE, "%d", fd);
-	return name;
-}
-
-const char *fd_path(char path[FD_NAME_SIZE], int fd)
-{
-	snprintf(path, FD_NAME_SIZE, "/proc/thread-self/fd/%d", fd);
-	return path;
-}

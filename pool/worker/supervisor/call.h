@@ -112,7 +112,16 @@ int call_prepare_waits(void);
 
 #define FD_NAME_SIZE 48
 /* Paths that lead to the very file that FD is, for calls that take no descriptor. */
-const char *fd_name(char name[FD_NAME_SIZE], int fd); /* relative to call->fds_fd */
-const char *fd_path(char path[FD_NAME_SIZE], int fd);
+static inline const char *fd_name(char name[FD_NAME_SIZE], int fd) /* relative to call->fds_fd */
+{
+	snprintf(name, FD_NAME_SIZE, "%d", fd);
+	return name;
+}
+
+static inline const char *fd_path(char path[FD_NAME_SIZE], int fd)
+{
+	snprintf(path, FD_NAME_SIZE, "/proc/thread-self/fd/%d", fd);
+	return path;
+}
 
 #endif

@@ -249,7 +249,7 @@ int judge_link(struct call *call, struct place *old, struct place *new)
 {
 	place_locate(call, old, false);
 	place_locate(call, new, true);
-	if (old->mount.id != new->mount.id)
+	if (places_are_apart(old, new))
 		return -EXDEV;
 
 	auto_trial struct trial trial = trial_begin(call, SBX_OP_WRITE);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "policy/path.h"
 #include "pool/worker/supervisor/handlers.h"
 
 static pthread_rwlock_t *lock_names(bool alone)
@@ -16,22 +17,24 @@ static pthread_rwlock_t *lock_names(bool alone)
 DEFINE_CLEANUP(pthread_rwlock_t *, pthread_rwlock_unlock)
 #define auto_unlock auto_cleanup(pthread_rwlock_unlock_ptr)
 
-static int find_new_name(struct call *call, struct place *place, int index)
+static int find_new_name(struct call *call, struct place *place, int index, mode_t type)
 {
 	int ret = find_argument(call, place, index, FIND_NAME, SBX_OP_WRITE);
 
-	return !ret && (place_type(place) || place_is_dots(place)) ? -EEXIST : ret;
+	if (ret || place_type(place) || place_is_dots(place))
+		return ret ?: -EEXIST;
+	return type != S_IFDIR && place_has_slash(place) ? -ENOENT : 0;
 }
 
-static int prepare_creation(struct call *call, struct place *place, bool symlink)
+static int prepare_creation(struct call *call, struct place *place, mode_t type)
 {
-	return find_new_name(call, place, 0) ?: judge_name(call, place, symlink);
+	return find_new_name(call, place, 0, type) ?: judge_name(call, place, type == S_IFLNK);
 }
 
 long serve_mkdir(struct call *call)
 {
 	PLACE(place);
-	int ret = prepare_creation(call, &place, false) ?: caller_adopt_umask(&call->caller);
+	int ret = prepare_creation(call, &place, S_IFDIR) ?: caller_adopt_umask(&call->caller);
 	auto_unlock pthread_rwlock_t *lock = lock_names(false);
 
 	return ret ?: result_of(mkdirat(place.dir_fd, place.name, (mode_t)call_rest(call, 0)));
@@ -40,7 +43,7 @@ long serve_mkdir(struct call *call)
 long serve_mknod(struct call *call)
 {
 	PLACE(place);
-	int ret = prepare_creation(call, &place, false) ?: caller_adopt_umask(&call->caller);
+	int ret = prepare_creation(call, &place, S_IFREG) ?: caller_adopt_umask(&call->caller);
 
 	return ret
 		       ?: result_of(mknodat(place.dir_fd, place.name, (mode_t)call_rest(call, 0),
@@ -55,7 +58,7 @@ long serve_symlink(struct call *call)
 
 	if (ret || !*target)
 		return ret ?: -ENOENT;
-	ret = prepare_creation(call, &place, true);
+	ret = prepare_creation(call, &place, S_IFLNK);
 
 	auto_unlock pthread_rwlock_t *lock = lock_names(false);
 
@@ -73,6 +76,8 @@ long serve_unlink(struct call *call)
 	if (!ret && !place_is_dots(&place)) {
 		if (!place_type(&place))
 			return -ENOENT;
+		if (!(flags & AT_REMOVEDIR) && place_has_slash(&place))
+			return place_type(&place) == S_IFDIR ? -EISDIR : -ENOTDIR;
 		ret = judge_name(call, &place,
 				 place_type(&place) == S_IFLNK && !(flags & AT_REMOVEDIR));
 	}
@@ -91,7 +96,7 @@ long serve_link(struct call *call)
 		return -EINVAL;
 	ret = find_file(call, &old, flags | (flags & AT_SYMLINK_FOLLOW ? 0 : AT_SYMLINK_NOFOLLOW),
 			SBX_OP_WRITE);
-	ret = ret ?: find_new_name(call, &new, 1);
+	ret = ret ?: find_new_name(call, &new, 1, S_IFREG);
 	ret = ret ?: judge_link(call, &old, &new);
 
 	auto_unlock pthread_rwlock_t *lock = lock_names(false);
@@ -101,18 +106,35 @@ long serve_link(struct call *call)
 					   new.name, AT_SYMLINK_FOLLOW));
 }
 
+static bool lies_below(const struct place *place, const struct place *top)
+{
+	return !place->failure && !top->failure && place->size > top->size &&
+	       path_is_within(place->path, top->path);
+}
+
 /* What the kernel would answer before it asks a security module. */
 static int check_rename(const struct place *old, const struct place *new, unsigned int flags)
 {
-	if (old->mount.id != new->mount.id)
+	bool exchange = flags & RENAME_EXCHANGE;
+
+	if (places_are_apart(old, new))
 		return -EXDEV;
 	if (place_is_dots(old))
 		return -EBUSY;
 	if (place_is_dots(new))
 		return flags & RENAME_NOREPLACE ? -EEXIST : -EBUSY;
-	if (!place_type(old) || (flags & RENAME_EXCHANGE && !place_type(new)))
+	if (!place_type(old) || (exchange && !place_type(new)))
 		return -ENOENT;
-	return flags & RENAME_NOREPLACE && place_type(new) ? -EEXIST : 0;
+	if (flags & RENAME_NOREPLACE && place_type(new))
+		return -EEXIST;
+	if ((place_has_slash(old) && place_type(old) != S_IFDIR) ||
+	    (place_has_slash(new) && place_type(exchange ? new : old) != S_IFDIR))
+		return -ENOTDIR;
+	if (lies_below(new, old))
+		return -EINVAL;
+	if (lies_below(old, new))
+		return exchange ? -EINVAL : -ENOTEMPTY;
+	return 0;
 }
 
 long serve_rename(struct call *call)

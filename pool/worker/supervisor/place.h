@@ -59,6 +59,15 @@ static inline mode_t place_type(const struct place *place)
 	return place->st.stx_mode & S_IFMT;
 }
 
+/*
+ * Whether a move between two located places crosses file systems. Another mount of the same one may
+ * be there for a rule, which is the better answer.
+ */
+static inline bool places_are_apart(const struct place *a, const struct place *b)
+{
+	return a->mount.id != b->mount.id && a->device != b->device;
+}
+
 dev_t place_device_number(const struct place *place); /* of a device file */
 /* Another user's, in a shared folder. The kernel's fs.protected_* settings do not see our calls. */
 bool place_is_planted(const struct place *place);

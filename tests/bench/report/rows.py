@@ -63,6 +63,28 @@ FILES = [
     ]
 ]
 
+SUPERVISOR = [
+    row
+    for name, work, writes, everything in [
+        ("make", "make -j2", 0.99, 1.13),
+        ("imports", "Python imports", 1.02, 1.4),
+        ("status", "git status", 1.07, 1.6),
+        ("rg", "ripgrep", 1.09, 4.5),
+        ("checkout", "git checkout", 1.85, 1.85),
+        ("tar", "tar x", 5.2, 5.2),
+    ]
+    for row in [
+        Row(f"job.{name}.bare", f"{work}, no sandbox", "ms"),
+        Row(f"job.{name}.writes", f"{work}, writes", "ms", f"job.{name}.bare", writes),
+        Row(f"job.{name}.all", f"{work}, all", "ms", f"job.{name}.bare", everything),
+    ]
+] + [
+    Row("start.job", "Added to a warm job", "ms", target=0.3, less="start.alone"),
+    Row("memory.sbx", "Added to an idle sandbox", "KiB", target=300, less="memory.alone"),
+    Row("denies.999", "A warm run with 999 denies", "ms"),
+    Row("denies.9990", "A warm run with 9,990 denies", "ms", "denies.999", 12),
+]
+
 PROXY = [
     Row(f"{kind}.{way}", f"{label}, {how}", unit, f"{kind}.loopback" if way != "loopback" else None)
     for kind, label, unit in [("download", "Download", "MB/s"), ("connection", "Connection", "µs")]
@@ -92,6 +114,7 @@ NATIVE: list[Section] = [
     ("From a policy's file to its table", COMPILING),
     ("Memory for each of 1,000", MEMORY),
     ("File operations", FILES),
+    ("Supervision, on 20,000 files", SUPERVISOR),
     ("Through the proxy", PROXY),
     ("Workspaces of 10,000 files; snapshots and forks against those of 1,000", WORKSPACES),
 ]

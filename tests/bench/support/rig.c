@@ -25,8 +25,11 @@ void check(int ret)
 
 void rig_connect(void)
 {
+	const struct sbx_policy_opts alone = { sizeof(alone), SBX_POLICY_NO_SUPERVISOR };
+
 	check(sbx_connect(NULL, &rig.client, &rig.error));
 	check(sbx_policy_open(rig.client, NULL, &rig.policy, &rig.error));
+	check(sbx_policy_open(rig.client, &alone, &rig.alone, &rig.error));
 }
 
 void rig_open(char **argv)
@@ -69,6 +72,14 @@ pid_t rig_find_agent(void)
 		       &(socklen_t){ sizeof(peer) }))
 		err(1, "cannot identify the agent");
 	return peer.pid;
+}
+
+bool is_chosen(char **chosen, const char *name)
+{
+	for (char **word = chosen; *word; word++)
+		if (!strcmp(*word, name))
+			return true;
+	return !*chosen;
 }
 
 pid_t start_with(char *const *argv, char *const *env, int input, int output)

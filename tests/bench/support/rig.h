@@ -7,6 +7,7 @@
 #define SBX_TESTS_BENCH_RIG_H
 
 #include <err.h>
+#include <stdbool.h>
 #include <sys/types.h>
 
 #include <sbx.h>
@@ -23,6 +24,7 @@ extern struct rig {
 	char *workspace;
 	struct sbx_client *client;
 	struct sbx_policy *policy; /* the default preset */
+	struct sbx_policy *alone;  /* the same with no supervisor */
 	struct sbx_error error;
 } rig;
 
@@ -34,6 +36,9 @@ void check(int ret);
 /* Returns once the pool has no worker, not even one that is ending. */
 void rig_empty_pool(void);
 pid_t rig_find_agent(void);
+
+/* Whether NAME is among the CHOSEN, or there are none. */
+bool is_chosen(char **chosen, const char *name);
 
 /* Stdio is /dev/null, but for INPUT and OUTPUT unless they are -1. */
 pid_t start_with(char *const *argv, char *const *env, int input, int output);
