@@ -3,7 +3,8 @@
  * The supervisor's resolver against the kernel's. Each line of the input is one of
  *   d NAME, f NAME, l NAME TARGET   make a folder, a file or a symlink in the current folder
  *   c NAME                          go into that folder
- *   F PATH, N PATH, B PATH          resolve: following the last link, not so, or RESOLVE_BENEATH
+ *   F PATH, N PATH                  resolve it, and follow the last link or not
+ *   M PATH, B PATH                  resolve it to make it, or with RESOLVE_BENEATH
  */
 #include <fcntl.h>
 #include <linux/openat2.h>
@@ -85,9 +86,11 @@ static void resolve(int dir_fd, const char *path, char way)
 				.resolve = way == 'B' ? RESOLVE_BENEATH : 0 };
 	auto_close int fd = (int)syscall(SYS_openat2, dir_fd, path, &how, sizeof(how));
 	int error = fd < 0 ? -errno : 0;
-	int ret = place_find(&call, &place, dir_fd, path, way == 'N' ? FIND_NOFOLLOW : FIND_FOLLOW,
-			     how.resolve);
+	int ret;
 
+	place.needs_folder = way == 'M';
+	ret = place_find(&call, &place, dir_fd, path, way == 'N' ? FIND_NOFOLLOW : FIND_FOLLOW,
+			 how.resolve);
 	/* It has room for PATH_MAX bytes of path and targets, and counts links in its own way. */
 	if (ret == -ENAMETOOLONG || (error == -ELOOP && ret != -ELOOP))
 		return;
@@ -139,7 +142,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			continue;
 		if (strchr("dfl", *line))
 			make(dir_fd, *line, line + 2);
-		else if (strchr("FNB", *line))
+		else if (strchr("FNMB", *line))
 			resolve(dir_fd, line + 2, *line);
 		if (*line != 'c' || depth == DEPTH_MAX || strpbrk(line + 2, "./"))
 			continue;

@@ -17,19 +17,27 @@ bool call_is_pending(const struct call *call)
 	return !ioctl(supervisor.listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->request.id);
 }
 
-/*
- * The answer comes only once our copy is closed. That would keep the file's locks, and keep a new
- * program busy, after the caller has closed its own.
- */
 long call_give_fd(struct call *call, int fd, int flags)
 {
-	auto_close int copy = fd;
 	struct seccomp_notif_addfd gift = { .id = call->request.id,
-					    .srcfd = copy,
+					    .flags = SECCOMP_ADDFD_FLAG_SEND,
+					    .srcfd = fd,
 					    .newfd_flags = flags & O_CLOEXEC };
-	int number = TEMP_FAILURE_RETRY(ioctl(supervisor.listener, SECCOMP_IOCTL_NOTIF_ADDFD, &gift));
+	long ret;
 
-	return number < 0 ? -errno : number;
+	pthread_rwlock_rdlock(&supervisor.handover_lock);
+	ret = ioctl(supervisor.listener, SECCOMP_IOCTL_NOTIF_ADDFD, &gift) < 0 ? -errno
+									       : CALL_ANSWERED;
+	close(fd);
+	pthread_rwlock_unlock(&supervisor.handover_lock);
+	return ret;
+}
+
+long call_continue_after_handovers(struct call *call)
+{
+	pthread_rwlock_wrlock(&supervisor.handover_lock);
+	pthread_rwlock_unlock(&supervisor.handover_lock);
+	return CALL_CONTINUE;
 }
 
 static void on_tick(int number)

@@ -31,6 +31,8 @@ struct supervisor {
 	 * depends on what a name holds takes it alone.
 	 */
 	pthread_rwlock_t names_lock;
+	/* Shared while a thread has a copy of a descriptor that it has handed over. */
+	pthread_rwlock_t handover_lock;
 	atomic_bool frozen;
 	atomic_uint waits;
 };
@@ -42,8 +44,9 @@ bool supervisor_can_spare(unsigned int waits);
 
 struct call;
 
-/* A handler's result that has the kernel make the call, with arguments that may have changed. */
-#define CALL_CONTINUE LONG_MIN
+/* What a handler may return besides a result or -errno. */
+#define CALL_CONTINUE LONG_MIN	     /* the kernel makes it, with arguments that may have changed */
+#define CALL_ANSWERED (LONG_MIN + 1) /* by call_give_fd() */
 
 enum call_when {
 	WHEN_ALWAYS,
@@ -52,6 +55,8 @@ enum call_when {
 	WHEN_IOCTL,   /* if it could change a file */
 	WHEN_MAP,     /* as code, under an exec.deny rule */
 	WHEN_SIGCHLD, /* on kernels that would interrupt a call for it */
+	WHEN_FLOCK,   /* if it would not wait for the lock anyway */
+	WHEN_LOCK,    /* for a lock or a lease that belongs to an open file */
 	WHEN_PID,     /* on another process than the caller */
 	WHEN_ABSENT,  /* never: the call seems to be missing */
 };
@@ -100,8 +105,13 @@ static inline int call_flags(const struct call *call)
 
 /* Whether the caller still waits. If so, all that was read by its ID so far was its own. */
 bool call_is_pending(const struct call *call);
-/* Gives the caller a copy of FD, which it closes, and returns its number. FLAGS are the open's. */
+/* Answers with a copy of FD, which it closes. FLAGS are those of the open. */
 long call_give_fd(struct call *call, int fd, int flags);
+/*
+ * A caller can close such a file before the supervisor has, whose copy then keeps its locks, or
+ * keeps a new program busy. Calls that would notice wait here for those copies to be closed.
+ */
+long call_continue_after_handovers(struct call *call);
 /*
  * Repeats ATTEMPT, which may block, until it gives something else than -EINTR, or the caller has a
  * signal to handle or has gone.

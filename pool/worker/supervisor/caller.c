@@ -43,20 +43,29 @@ void caller_begin(struct caller *caller, pid_t tid)
 	caller->checked = false;
 }
 
-/* Returns its folder in /proc. All else that is kept is void if that folder's thread has ended. */
+/* Returns its folder in /proc, which may be that of an earlier thread with the same ID. */
 static int folder(struct caller *caller)
 {
 	char path[32];
 
-	if (!caller->checked && caller->dir_fd >= 0 &&
-	    faccessat(caller->dir_fd, "stat", F_OK, AT_EACCESS))
-		forget(caller);
-	caller->checked = true;
 	if (caller->dir_fd >= 0)
 		return caller->dir_fd;
+	caller->checked = true;
 	snprintf(path, sizeof(path), "/proc/%d", caller->tid);
 	caller->dir_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	return caller->dir_fd < 0 ? -errno : caller->dir_fd;
+}
+
+/* Forgets all that is kept, and says so, if its thread has ended. Each use of it fails then. */
+static bool renew(struct caller *caller)
+{
+	bool stale = !caller->checked && caller->dir_fd >= 0 &&
+		     faccessat(caller->dir_fd, "stat", F_OK, AT_EACCESS);
+
+	if (stale)
+		forget(caller);
+	caller->checked = true;
+	return stale;
 }
 
 static int transfer_result(ssize_t done, size_t size)
@@ -109,7 +118,7 @@ static int read_status(struct caller *caller, char *text, size_t size)
 		caller->status_fd = openat(dir_fd, "status", O_RDONLY | O_CLOEXEC);
 	got = caller->status_fd < 0 ? -1 : pread(caller->status_fd, text, size - 1, 0);
 	if (got < 0)
-		return -errno;
+		return renew(caller) ? read_status(caller, text, size) : -ESRCH;
 	text[got] = '\0';
 	return 0;
 }
@@ -126,7 +135,8 @@ pid_t caller_tgid(struct caller *caller)
 {
 	char text[STATUS_HEAD];
 
-	if (folder(caller) >= 0 && !caller->tgid && !read_status(caller, text, sizeof(text)))
+	renew(caller);
+	if (!caller->tgid && !read_status(caller, text, sizeof(text)))
 		caller->tgid = (pid_t)field(text, "\nTgid:", 10);
 	return caller->tgid > 0 ? caller->tgid : -ESRCH;
 }
@@ -185,7 +195,7 @@ static bool pidfd_has_its_files(const struct caller *caller)
 	       !syscall(SYS_kcmp, caller->tid, caller->tgid, KCMP_FILES, 0, 0);
 }
 
-int caller_fd(struct caller *caller, int fd)
+static int copy_fd(struct caller *caller, int fd)
 {
 	char name[32];
 	int ret;
@@ -204,6 +214,17 @@ int caller_fd(struct caller *caller, int fd)
 	return ret == -ENOENT ? -EBADF : ret;
 }
 
+int caller_fd(struct caller *caller, int fd)
+{
+	int ret;
+
+	/* A leader can outlive the thread that had this ID before. */
+	if (caller->pidfd >= 0 && caller->pidfd_is_leaders && caller->tgid != caller->tid)
+		renew(caller);
+	ret = copy_fd(caller, fd);
+	return ret < 0 && renew(caller) ? copy_fd(caller, fd) : ret;
+}
+
 bool caller_fd_is_path(const struct caller *caller, int copy)
 {
 	return fcntl(copy, F_GETFL) & O_PATH && pidfd_has_its_files(caller);
@@ -215,6 +236,7 @@ dev_t caller_terminal(struct caller *caller)
 	const char *at = NULL;
 	unsigned long number;
 
+	renew(caller);
 	if (file_read_into(folder(caller), "stat", text, sizeof(text)) > 0)
 		at = strrchr(text, ')');
 	for (int i = 0; at && i < STAT_TTY_FIELD; i++)
@@ -226,8 +248,10 @@ dev_t caller_terminal(struct caller *caller)
 void caller_comm(struct caller *caller, char comm[CALLER_COMM_SIZE])
 {
 	char text[CALLER_COMM_SIZE + 1];
-	ssize_t size = file_read_into(folder(caller), "comm", text, sizeof(text));
+	ssize_t size;
 
+	renew(caller);
+	size = file_read_into(folder(caller), "comm", text, sizeof(text));
 	memset(comm, 0, CALLER_COMM_SIZE);
 	if (size > 0)
 		memcpy(comm, text, size - 1);

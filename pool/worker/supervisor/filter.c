@@ -110,6 +110,14 @@ static uint32_t emit_tests(struct program *program, const struct call_shape *sha
 		if (!program->restarts)
 			emit_test(program, shape->rest, ALL_BITS, SIGCHLD, NOTIFY);
 		return ALLOW;
+	case WHEN_FLOCK:
+		emit_test(program, shape->rest, LOCK_NB, LOCK_NB, NOTIFY);
+		return ALLOW;
+	case WHEN_LOCK:
+		emit_test(program, shape->rest, ALL_BITS, F_OFD_SETLK, NOTIFY);
+		emit_test(program, shape->rest, ALL_BITS, F_OFD_GETLK, NOTIFY);
+		emit_test(program, shape->rest, ALL_BITS, F_SETLEASE, NOTIFY);
+		return ALLOW;
 	case WHEN_PID:
 		emit_test(program, shape->rest, ALL_BITS, 0, ALLOW);
 		return NOTIFY;

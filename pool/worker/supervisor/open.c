@@ -168,6 +168,7 @@ static long open_once(struct opening *opening, int dir, const char *path)
 	long ret;
 
 	place_done(opening->place);
+	opening->place->needs_folder = flags & O_CREAT;
 	/* The kernel refuses that before it looks the last name up. */
 	if (flags & O_CREAT && *path && path[strlen(path) - 1] == '/' && !opening->resolve)
 		return find_path(opening->call, opening->place, dir, path, FIND_NAME, SBX_OP_WRITE)

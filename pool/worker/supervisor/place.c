@@ -21,7 +21,7 @@ void place_init(struct place *place)
 	place->dir_fd = place->fd = -1;
 	place->st.stx_mode = 0;
 	place->name[0] = '\0';
-	place->through_proc = false;
+	place->needs_folder = place->has_path = place->through_proc = false;
 }
 
 void place_done(struct place *place)
@@ -321,6 +321,30 @@ static int walk_path(struct walk *walk, enum find how)
 	return ret;
 }
 
+static bool is_plain_and_absolute(const char *path)
+{
+	for (const char *at = path; *at; at = strchrnul(at + 1, '/'))
+		if (*at != '/' || is_dots(at + 1))
+			return false;
+	return true;
+}
+
+/* Most paths have no symlink, and so mean the same to everybody. Gives -ELOOP for the rest. */
+static int find_at_once(struct place *place, enum find how)
+{
+	int fd = open_path(place->dir_fd, place->name, how == FIND_FOLLOW ? 0 : O_NOFOLLOW,
+			   RESOLVE_NO_SYMLINKS);
+
+	if (fd < 0)
+		return fd == -EACCES ? -ELOOP : fd;
+	place->has_path = is_plain_and_absolute(place->name);
+	if (place->has_path) {
+		place->size = strlen(place->name);
+		memcpy(place->path, place->name, place->size + 1);
+	}
+	return place_from_fd(place, fd);
+}
+
 /* Only the kernel can keep a walk within bounds while folders move, so it does all of that. */
 static int walk_bounded(struct walk *walk, enum find how)
 {
@@ -369,7 +393,10 @@ int place_find(struct call *call, struct place *place, int dir, const char *path
 			return ret;
 		place->dir_fd = ret;
 	}
-	return walk.resolve ? walk_bounded(&walk, how) : walk_path(&walk, how);
+	if (walk.resolve)
+		return walk_bounded(&walk, how);
+	ret = how == FIND_NAME || place->needs_folder ? -ELOOP : find_at_once(place, how);
+	return ret == -ELOOP ? walk_path(&walk, how) : ret;
 }
 
 int place_find_here(struct call *call, struct place *place, const char *path)
@@ -441,7 +468,9 @@ void place_locate(struct call *call, struct place *place, bool by_name)
 	bool on_folder = named && (place->fd < 0 || (by_name && is_mount));
 	struct statx st = place->st;
 
-	place->failure = read_path(call, place, named ? place->dir_fd : place->fd);
+	place->failure = SBX_REASON_NONE;
+	if (named || !place->has_path)
+		place->failure = read_path(call, place, named ? place->dir_fd : place->fd);
 	if (!place->failure && named)
 		place->failure = add_name(place);
 	if (on_folder && look(place->dir_fd, "", &st))

@@ -16,6 +16,8 @@ struct place {
 	struct statx st; /* with a mode of 0 if it is absent */
 	/* With the trailing slash, if there was one. After -EACCES, the rest of the path. */
 	char name[PATH_MAX];
+	bool needs_folder; /* set by the caller, to make the name if it is absent */
+	bool has_path;	   /* the one that was given is the real one */
 	bool through_proc; /* so the same path would lead the supervisor elsewhere */
 
 	/* Set by place_locate(). */
@@ -41,7 +43,7 @@ enum find {
 
 /*
  * Resolves PATH from the caller's descriptor DIR, with openat2()'s RESOLVE flags. An absent last
- * name is no failure. -ENOSYS means that those flags cannot be kept on this path.
+ * name is no failure with FIND_NAME or `needs_folder`. -ENOSYS means that those flags cannot be kept on this path.
  */
 int place_find(struct call *call, struct place *place, int dir, const char *path, enum find how,
 	       uint64_t resolve);

@@ -64,7 +64,7 @@ long serve_exec(struct call *call)
 
 	if (ret)
 		return leads_nowhere(ret) ? CALL_CONTINUE : ret;
-	return judge_program(call, &place) ?: CALL_CONTINUE;
+	return judge_program(call, &place) ?: call_continue_after_handovers(call);
 }
 
 long serve_mmap(struct call *call)

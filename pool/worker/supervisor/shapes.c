@@ -72,6 +72,8 @@ const struct call_shape call_shapes[] = {
 	{ SYS_futimesat, serve_utimes, AT(1, 2), .rest = 3 },
 	{ SYS_uselib, .when = WHEN_ABSENT },
 #endif
+	{ SYS_flock, call_continue_after_handovers, .rest = 2, .when = WHEN_FLOCK },
+	{ SYS_fcntl, call_continue_after_handovers, .rest = 2, .when = WHEN_LOCK },
 	{ SYS_rt_sigaction, serve_sigaction, .rest = 1, .when = WHEN_SIGCHLD },
 	{ SYS_prlimit64, serve_other_process, .rest = 1, .when = WHEN_PID },
 	{ SYS_setpriority, serve_other_process, .rest = 2, .when = WHEN_PID },

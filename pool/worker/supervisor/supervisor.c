@@ -21,6 +21,7 @@ struct supervisor supervisor = {
 	.listener = -1,
 	.table_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
 	.names_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
+	.handover_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
 };
 
 static pthread_mutex_t threads_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -94,7 +95,8 @@ static void answer(const struct call *call, long result)
 	else
 		response.val = result;
 	/* It fails only if the caller has been killed. */
-	TEMP_FAILURE_RETRY(ioctl(supervisor.listener, SECCOMP_IOCTL_NOTIF_SEND, &response));
+	if (result != CALL_ANSWERED)
+		TEMP_FAILURE_RETRY(ioctl(supervisor.listener, SECCOMP_IOCTL_NOTIF_SEND, &response));
 }
 
 /* A thread that cannot go on ends the sandbox, rather than leave calls waiting for ever. */
