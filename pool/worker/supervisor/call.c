@@ -6,6 +6,8 @@
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
+#include "pool/worker/supervisor/threads.h"
+
 /* A command can send it to these threads too, so they take it only while they wait. */
 #define TICK_SIGNAL SIGURG
 #define TICK_NS 5000000
@@ -92,7 +94,7 @@ static long repeat(struct call *call, long (*attempt)(void *context), void *cont
 
 long call_wait(struct call *call, long (*attempt)(void *context), void *context)
 {
-	int timer = supervisor_can_spare(++supervisor.waits) ? start_ticks() : -ENFILE;
+	int timer = threads_can_spare(++supervisor.waits) ? start_ticks() : -ENFILE;
 	long ret = timer < 0 ? timer : repeat(call, attempt, context);
 
 	if (timer >= 0)

@@ -39,9 +39,6 @@ struct supervisor {
 
 extern struct supervisor supervisor;
 
-/* Whether that many threads can wait and leave one for other calls. Starts one if need be. */
-bool supervisor_can_spare(unsigned int waits);
-
 struct call;
 
 /* What a handler may return besides a result or -errno. */

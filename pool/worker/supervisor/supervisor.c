@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The supervisor's threads. One is always free, since any call can block. */
+/* Receiving calls and answering them, and the table that they are judged by. */
 #include <fcntl.h>
 #include <sched.h>
 #include <string.h>
@@ -11,9 +11,8 @@
 #include "pool/worker/supervisor/filter.h"
 #include "pool/worker/supervisor/handlers.h"
 #include "pool/worker/supervisor/reports.h"
-#include "pool/worker/thread.h"
+#include "pool/worker/supervisor/threads.h"
 
-#define STACK_SIZE (512U << 10)
 #define LISTENER_FLAG_SYNC_WAKE_UP 1UL
 #define LISTENER_SET_FLAGS SECCOMP_IOW(4, __u64)
 
@@ -24,32 +23,8 @@ struct supervisor supervisor = {
 	.handover_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
 };
 
-static pthread_mutex_t threads_lock = PTHREAD_MUTEX_INITIALIZER;
-static atomic_uint thread_count, busy_count;
+static atomic_uint busy_count;
 static struct buffer replaced_table;
-
-static void *serve(void *unused);
-
-static int add_thread(void)
-{
-	struct thread thread;
-	int ret = 0;
-
-	pthread_mutex_lock(&threads_lock);
-	if (busy_count >= thread_count && thread_count < SUPERVISOR_THREADS_MAX) {
-		ret = thread_start(&thread, STACK_SIZE, serve, NULL);
-		thread_count += !ret;
-	}
-	pthread_mutex_unlock(&threads_lock);
-	return ret;
-}
-
-bool supervisor_can_spare(unsigned int waits)
-{
-	if (waits >= thread_count)
-		add_thread();
-	return waits <= SUPERVISOR_WAITS_MAX && waits < thread_count;
-}
 
 static bool is_needed(int fd)
 {
@@ -99,6 +74,16 @@ static void answer(const struct call *call, long result)
 		TEMP_FAILURE_RETRY(ioctl(supervisor.listener, SECCOMP_IOCTL_NOTIF_SEND, &response));
 }
 
+static void receive(struct call *call)
+{
+	do {
+		memset(&call->request, 0, sizeof(call->request));
+		if (!ioctl(supervisor.listener, SECCOMP_IOCTL_NOTIF_RECV, &call->request))
+			return;
+	} while (errno == EINTR || errno == ENOENT);
+	_exit(1);
+}
+
 /* A thread that cannot go on ends the sandbox, rather than leave calls waiting for ever. */
 static void *serve(void *unused)
 {
@@ -107,17 +92,14 @@ static void *serve(void *unused)
 	prctl(PR_SET_NAME, "sbx-supervisor");
 	if (separate(&call))
 		_exit(1);
+	threads_join();
 	for (;;) {
 		long result;
 
-		memset(&call.request, 0, sizeof(call.request));
-		if (ioctl(supervisor.listener, SECCOMP_IOCTL_NOTIF_RECV, &call.request) < 0) {
-			if (errno != EINTR && errno != ENOENT)
-				_exit(1);
-			continue;
-		}
-		if (++busy_count >= thread_count)
-			add_thread();
+		threads_begin_waiting();
+		receive(&call);
+		busy_count++;
+		threads_end_waiting();
 		result = dispatch(&call);
 		busy_count--;
 		answer(&call, result);
@@ -186,7 +168,7 @@ int supervisor_start(struct sbx_error *err)
 
 	/* From Linux 6.6, the two sides can take turns on one CPU. */
 	ioctl(supervisor.listener, LISTENER_SET_FLAGS, LISTENER_FLAG_SYNC_WAKE_UP);
-	ret = add_thread();
+	ret = threads_start(serve);
 	return ret ? error_system(err, ret, "cannot start the supervisor") : 0;
 }
 
@@ -203,17 +185,4 @@ void supervisor_set_frozen(bool frozen)
 void supervisor_reset(void)
 {
 	sockets_forget();
-}
-
-unsigned int supervisor_thread_count(void)
-{
-	return thread_count;
-}
-
-void supervisor_hold_threads(bool hold)
-{
-	if (hold)
-		pthread_mutex_lock(&threads_lock);
-	else
-		pthread_mutex_unlock(&threads_lock);
 }
