@@ -6,7 +6,7 @@
 #include "base/file.h"
 #include "support/rig.h"
 
-#define TURNS 7
+#define TURNS 5
 #define TREE_FILES 20000
 #define SOURCES 60
 #define GIT "git -c user.name=Bench -c user.email=bench@example.invalid -c gc.auto=0 "

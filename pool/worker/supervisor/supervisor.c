@@ -13,9 +13,6 @@
 #include "pool/worker/supervisor/reports.h"
 #include "pool/worker/supervisor/threads.h"
 
-#define LISTENER_FLAG_SYNC_WAKE_UP 1UL
-#define LISTENER_SET_FLAGS SECCOMP_IOW(4, __u64)
-
 struct supervisor supervisor = {
 	.listener = -1,
 	.table_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
@@ -164,11 +161,8 @@ int supervisor_attach(void)
 
 int supervisor_start(struct sbx_error *err)
 {
-	int ret;
+	int ret = threads_start(serve);
 
-	/* From Linux 6.6, the two sides can take turns on one CPU. */
-	ioctl(supervisor.listener, LISTENER_SET_FLAGS, LISTENER_FLAG_SYNC_WAKE_UP);
-	ret = threads_start(serve);
 	return ret ? error_system(err, ret, "cannot start the supervisor") : 0;
 }
 
