@@ -79,6 +79,8 @@ int supervision_start(struct worker *worker, struct sbx_error *err)
 	ret = thread_set_capabilities(0, 0) ?: renew_domain(worker);
 	if (ret)
 		return error_system(err, ret, "cannot enter the commands' Landlock domain");
+	/* Listing folders for the rules has left much of the heap unused. */
+	malloc_trim(0);
 	reports = event_new(worker->loop, supervisor_reports_fd(), EV_READ | EV_PERSIST, on_reports,
 			    worker);
 	return reports && !event_add(reports, NULL) ? 0 : error_memory(err);

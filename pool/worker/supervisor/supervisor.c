@@ -87,9 +87,9 @@ static void *serve(void *unused)
 	struct call call;
 
 	prctl(PR_SET_NAME, "sbx-supervisor");
+	threads_join();
 	if (separate(&call))
 		_exit(1);
-	threads_join();
 	for (;;) {
 		long result;
 

@@ -112,7 +112,7 @@ static void assert_enforces(struct sbx_policy *policy, const char *workspace)
 	assert_return_code(unlink(made), errno);
 	while (result->denials[denials])
 		denials++;
-	assert_int_equal(denials, strcmp(enforcer_under_test(), "bpf") ? 0 : 3);
+	assert_int_equal(denials, 3);
 	dispose(sandbox);
 }
 

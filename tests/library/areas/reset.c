@@ -143,7 +143,7 @@ static void denials(void **state)
 	struct sbx_result *result = run(sandbox, EXEC(.shell = ": >../refused"));
 
 	assert_int_equal(result->exit_code, 2);
-	assert_int_equal(!!result->denials[0], !strcmp(enforcer_under_test(), "bpf"));
+	assert_non_null(result->denials[0]);
 	/* Nobody collects these, and they go on until the release. */
 	start_job(sandbox, EXEC(.shell = "while :; do true >../refused; : >tried; done"));
 	eventually(!access("tried", F_OK));

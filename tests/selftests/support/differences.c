@@ -22,13 +22,14 @@ static const struct difference {
 	const char *rule_instead; /* reported with bpf's error */
 } differences[] = {
 	/* At the level "writes", reading is Landlock's alone. */
+	{ "files, plain", "openat2*", "no grant: fs.read", 0, LANDLOCK_ABI_TRUNCATE, "no grant: fs.read" },
 	{ "files, plain", "getxattr*", .error = 0 },
 	{ "files, plain", "!(inotify*)", "no grant: fs.read", SILENT },
 	{ "paths, long below a plain grant", .error = 0 },
 	{ "floor, enforce*4321", "the host's /proc", .error = 0 },
 	{ "floor, enforce*4321", "@(read *|a device in *)", .error = SILENT },
 	/* A folder under exec.deny is a mount of its own. */
-	{ "rules", "@(rename|link|an exchange) *@(fewer rights|more rights|more)", .error = EXDEV },
+	{ "rules", "* a file to fewer rights", .error = EXDEV },
 	{ "exec*", "mprotect*", .error = SILENT },
 	{ "exec, an allow*", "a memfd", .error = ENOSYS },
 	{ "paths, files as stdio", "set the times*", .rule_instead = "path: outside the sandbox's root" },
