@@ -41,8 +41,8 @@ endef
 
 # Parts. Each program links only those that it needs.
 BASE := user/base/*.c user/protocol/message.c user/protocol/wire.c user/protocol/spec.c
-LIBRARY := $(BASE) user/lib/*.c user/policy/*.c user/audit/denial.c pool/workspace/*.c \
-	$(addprefix user/enforcer/,explain.c floor.c host.c plan.c */plan.c landlock/points.c \
+LIBRARY := $(BASE) user/lib/*.c user/policy/*.c user/git/*.c user/audit/denial.c pool/workspace/*.c \
+	$(addprefix user/enforcer/,explain.c floor.c host.c near.c plan.c */plan.c landlock/points.c \
 		landlock/grants.c)
 AGENT := $(BASE) user/protocol/channel.c user/agent/*.c user/audit/*.c \
 	$(filter-out pool/filter-gen.c,$(wildcard pool/*.c)) \
@@ -50,7 +50,7 @@ AGENT := $(BASE) user/protocol/channel.c user/agent/*.c user/audit/*.c \
 	$(addprefix user/enforcer/,enforcer.c floor.c host.c landlock/enforcer.c) \
 	$(filter-out %/plan.c,$(wildcard user/enforcer/bpf/*.c))
 WORKER := $(BASE) user/protocol/channel.c pool/worker/*.c pool/worker/*/*.c \
-	user/audit/denial.c user/enforcer/floor.c user/policy/path.c user/policy/table.c
+	user/git/*.c user/audit/denial.c user/enforcer/floor.c user/policy/path.c user/policy/table.c
 OUTBOUND := $(BASE) user/proxy/*.c user/policy/net.c user/policy/reach.c
 PROXY := $(OUTBOUND) user/protocol/channel.c user/proxy/parse/*.c user/proxy/relay/*.c
 FETCH := $(OUTBOUND) user/policy/route.c user/proxy/fetch/*.c

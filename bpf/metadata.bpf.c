@@ -25,16 +25,22 @@ static __always_inline int judge_change(struct check *check, const struct path *
 	return path_judge(check, SBX_RIGHT_WRITE, how);
 }
 
+static __always_inline int judge_truncation(struct check *check, const struct path *path)
+{
+	check_object(check, SBX_OP_WRITE, path);
+	return path_judge(check, SBX_RIGHT_WRITE | SBX_RIGHT_FILL, USE_CONTENT);
+}
+
 SEC("lsm/path_truncate")
 int BPF_PROG(sbx_path_truncate, const struct path *path, int ret)
 {
-	return checked(ret, judge_change(check, path, USE_CONTENT));
+	return checked(ret, judge_truncation(check, path));
 }
 
 SEC("lsm/file_truncate")
 int BPF_PROG(sbx_file_truncate, struct file *file, int ret)
 {
-	return checked(ret, judge_change(check, &file->f_path, USE_CONTENT));
+	return checked(ret, judge_truncation(check, &file->f_path));
 }
 
 SEC("lsm/path_chmod")

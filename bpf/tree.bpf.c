@@ -8,11 +8,22 @@ static __always_inline __u32 type_of(const struct dentry *dentry)
 	return peek(dentry, d_inode, i_mode) & S_IFMT;
 }
 
+/* What it takes, besides writing, to remove a file of that type and to give it a name. */
+static __always_inline __u32 removing(__u32 type)
+{
+	return type == S_IFLNK ? SBX_RIGHT_SYMLINK : 0;
+}
+
+static __always_inline __u32 naming(__u32 type)
+{
+	return removing(type) | (type == S_IFDIR ? 0 : SBX_RIGHT_FILL);
+}
+
 static __always_inline int judge_name(struct check *check, const struct path *dir,
-				      const struct dentry *dentry, bool symlink)
+				      const struct dentry *dentry, __u32 rights)
 {
 	check_name(check, SBX_OP_WRITE, dir, dentry);
-	return path_judge(check, SBX_RIGHT_WRITE | (symlink ? SBX_RIGHT_SYMLINK : 0), USE_NAME);
+	return path_judge(check, SBX_RIGHT_WRITE | rights, USE_NAME);
 }
 
 static __always_inline int judge_creation(struct check *check, const struct path *dir,
@@ -21,7 +32,7 @@ static __always_inline int judge_creation(struct check *check, const struct path
 	/* Nothing can be made in /proc, but O_CREAT asks before it looks: "> /dev/stdout". */
 	if (peek(dir, dentry, d_sb, s_magic) == PROC_SUPER_MAGIC)
 		return 0;
-	return judge_name(check, dir, dentry, false);
+	return judge_name(check, dir, dentry, naming(S_IFREG));
 }
 
 SEC("lsm/path_mknod")
@@ -34,26 +45,26 @@ int BPF_PROG(sbx_path_mknod, const struct path *dir, struct dentry *dentry, umod
 SEC("lsm/path_mkdir")
 int BPF_PROG(sbx_path_mkdir, const struct path *dir, struct dentry *dentry, umode_t mode, int ret)
 {
-	return checked(ret, judge_name(check, dir, dentry, false));
+	return checked(ret, judge_name(check, dir, dentry, 0));
 }
 
 SEC("lsm/path_rmdir")
 int BPF_PROG(sbx_path_rmdir, const struct path *dir, struct dentry *dentry, int ret)
 {
-	return checked(ret, judge_name(check, dir, dentry, false));
+	return checked(ret, judge_name(check, dir, dentry, 0));
 }
 
 SEC("lsm/path_unlink")
 int BPF_PROG(sbx_path_unlink, const struct path *dir, struct dentry *dentry, int ret)
 {
-	return checked(ret, judge_name(check, dir, dentry, type_of(dentry) == S_IFLNK));
+	return checked(ret, judge_name(check, dir, dentry, removing(type_of(dentry))));
 }
 
 SEC("lsm/path_symlink")
 int BPF_PROG(sbx_path_symlink, const struct path *dir, struct dentry *dentry, const char *target,
 	     int ret)
 {
-	return checked(ret, judge_name(check, dir, dentry, true));
+	return checked(ret, judge_name(check, dir, dentry, naming(S_IFLNK)));
 }
 
 struct standing {
@@ -75,7 +86,7 @@ static __always_inline bool may_move(__u32 type, struct standing from, struct st
 static __always_inline int judge_link(struct check *check, const struct dentry *old,
 				      const struct path *dir, const struct dentry *new)
 {
-	int ret = judge_name(check, dir, new, type_of(old) == S_IFLNK);
+	int ret = judge_name(check, dir, new, naming(type_of(old)));
 	struct standing to = standing_of(check);
 	__u32 failure;
 
@@ -107,11 +118,11 @@ static __always_inline int judge_rename(struct check *check, const struct path *
 	struct standing from, to;
 	int ret;
 
-	ret = judge_name(check, dir, new, old_type == S_IFLNK || new_type == S_IFLNK);
+	ret = judge_name(check, dir, new, naming(old_type) | removing(new_type));
 	if (ret)
 		return ret;
 	to = standing_of(check);
-	ret = judge_name(check, dir, old, old_type == S_IFLNK || (exchange && new_type == S_IFLNK));
+	ret = judge_name(check, dir, old, removing(old_type) | (exchange ? naming(new_type) : 0));
 	if (ret)
 		return ret;
 	from = standing_of(check);

@@ -129,7 +129,7 @@ struct sbx_policy;
 struct sbx_policy_opts {
 	size_t size;
 	uint64_t flags;
-	const char *policy;	 /* a file, a preset or a loaded policy; default "workspace" */
+	const char *policy;	 /* a file, a name, or JSON from "{" on; default "workspace" */
 	const char *workspace;	 /* default: the current directory */
 	const char *snapshot;	 /* take the defaults of those two from this snapshot */
 	struct sbx_tools *tools; /* write-protect the files that these were loaded from */
@@ -287,6 +287,8 @@ struct sbx_result {
 	/* With no supervisor: JSON on the protected names that were made and moved away, or NULL.
 	 */
 	const char *quarantined;
+	/* Null-terminated sentences that the user should see: a limit that lapses, a planted step. */
+	const char *const *warnings;
 };
 
 /* As `sbxctl run --json` prints it, with or without the output. The caller frees it. */

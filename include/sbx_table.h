@@ -23,6 +23,11 @@
 #define SBX_RIGHT_UNIX (1U << 5)      /* connect to a socket made outside the sandbox */
 #define SBX_RIGHT_DEV_READ (1U << 6)  /* granted by a rule that names something below /dev */
 #define SBX_RIGHT_DEV_WRITE (1U << 7) /* likewise */
+/*
+ * Put a file other than a folder under this name, or write to it. Only its denial counts, and goes
+ * with that of SYMLINK, whose rule is to blame.
+ */
+#define SBX_RIGHT_FILL (1U << 8)
 /* Those that a file takes along to a new name. SYMLINK belongs to the name itself. */
 #define SBX_MOVING_RIGHTS (0xffffU & ~SBX_RIGHT_SYMLINK)
 /* The lowest bits are those that a rule can be blamed for. Others go with READ's rule. */

@@ -283,6 +283,12 @@ static int set_number(int fd, const char *file, uint64_t number, const char *suf
 	return file_write_control(fd, file, text);
 }
 
+/* A command that runs away leaves the host a tenth of its memory. */
+static uint64_t memory_ceiling(void)
+{
+	return (uint64_t)sysconf(_SC_PHYS_PAGES) / 10 * 9 * sysconf(_SC_PAGESIZE);
+}
+
 static int set_limits(int fd, const struct spec_limits *limits, unsigned int available)
 {
 	int ret = 0;
@@ -291,6 +297,8 @@ static int set_limits(int fd, const struct spec_limits *limits, unsigned int ava
 		ret = set_number(fd, "memory.max", limits->memory, "");
 		/* Absent where the kernel does not account swap. */
 		file_write_control(fd, "memory.swap.max", "0");
+	} else if (available & HOST_LIMIT_MEMORY) {
+		ret = set_number(fd, "memory.max", memory_ceiling(), "");
 	}
 	/* Without the controller, the worker keeps this limit with an rlimit. */
 	if (!ret && available & HOST_LIMIT_PIDS)
@@ -347,9 +355,11 @@ static int limit_supervisor(int jobs_fd, const struct spec_limits *limits)
 int cgroup_box_assign(const struct cgroup_box *box, const struct spec_header *spec, uid_t uid,
 		      struct sbx_error *err)
 {
-	const struct spec_limits *limits = &spec->limits;
+	struct spec_limits kept = spec->limits, *limits = &kept;
 	int fd = box->jobs_fd, ret;
 
+	if (spec->flags & SPEC_MEMORY_EACH)
+		kept.memory = 0;
 	if (fd < 0 && (limits->memory || limits->cpu_millis))
 		return error_set(err, SBX_ERR_UNENFORCEABLE, "these limits need a cgroup");
 	if (fd < 0)

@@ -117,7 +117,7 @@ static int open_queues(struct child *child, struct sbx_error *err)
 /* Neither takes a capability that the later steps use. */
 static int leave_inheritance(struct child *child, struct sbx_error *err)
 {
-	int ret = shed_bounding_set(&tracing, child->site->host.supervises);
+	int ret = shed_bounding_set(&tracing, child->site->host.supervises && child->site->host.landlock_abi);
 
 	if (!ret && !child->site->user_namespace)
 		ret = shed_keyring();
@@ -159,6 +159,12 @@ static bool is_supervised(const struct child *child)
 	return child->spec.header->flags & SPEC_SUPERVISED;
 }
 
+/* Only Landlock would keep that capability within the sandbox. */
+static bool may_trace(const struct child *child)
+{
+	return is_supervised(child) && child->site->host.landlock_abi;
+}
+
 static int open_host_proc(struct child *child, struct sbx_error *err)
 {
 	auto_close int fd = -1;
@@ -193,7 +199,7 @@ static int become_caller(struct child *child, struct sbx_error *err)
 	/* Until the exec, this process holds a copy of the agent's memory. */
 	if (!ret && prctl(PR_SET_DUMPABLE, 0))
 		ret = -errno;
-	ret = ret ?: shed_capabilities(kept, ARRAY_SIZE(kept) - !is_supervised(child));
+	ret = ret ?: shed_capabilities(kept, ARRAY_SIZE(kept) - !may_trace(child));
 	return ret ? error_system(err, ret, "cannot take the caller's identity") : 0;
 }
 
@@ -227,7 +233,7 @@ static int drop_privileges(struct child *child, struct sbx_error *err)
 	if (prctl(PR_SET_SECUREBITS, SECBIT_NOROOT | SECBIT_NOROOT_LOCKED) ||
 	    setrlimit(RLIMIT_NOFILE, &child->site->open_files))
 		ret = -errno;
-	if (!ret && is_supervised(child))
+	if (!ret && may_trace(child))
 		ret = shed_all_but(tracing);
 	else if (!ret)
 		ret = shed_bounding_set(NULL, 0) ?: shed_capabilities(NULL, 0);

@@ -305,7 +305,7 @@ int member_revise(struct member *member, const struct spec *spec, struct sbx_err
 {
 	auto_cleanup(spec_done) struct spec revised = { 0 };
 	struct enforcer *enforcer = member->context->enforcer;
-	bool supervised = member->spec->header->flags & spec->header->flags & SPEC_SUPERVISED;
+	bool supervised = member->spec->header->flags & SPEC_SUPERVISED && spec->header->table_size;
 	auto_close int rules_fd = spec_pack_network(spec);
 	auto_close int table_fd = supervised ? spec_pack_table(spec) : -1;
 	int ret;

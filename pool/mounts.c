@@ -8,6 +8,7 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
+#include "base/file.h"
 #include "base/mountinfo.h"
 #include "base/system.h"
 
@@ -16,6 +17,7 @@
 /* Masks are clones of these two, which lose their names before any command runs. */
 #define MASK_FILE ".sbx-mask-file"
 #define MASK_FOLDER ".sbx-mask-folder"
+#define COVER_FILE ".sbx-cover"
 
 /* Nothing here is freed: the process goes on to exec or to exit. */
 struct build {
@@ -144,6 +146,10 @@ static int clone_sources(struct build *build, struct sbx_error *err)
 	for (const struct step *step = NULL; (step = spec_next_step(spec, step)); index++) {
 		auto_close int fd = -1;
 
+		if (step->kind == STEP_COVER && step->flags & COVER_FOLDER) {
+			fd = open_exact(AT_FDCWD, step_text(step));
+			build->sources[index] = fd < 0 ? fd : clone_tree(fd, "", MOUNT_ATTR_NODEV);
+		}
 		if (step->kind != STEP_SHOW || is_root_step(step))
 			continue;
 		fd = step_open(step, err);
@@ -175,7 +181,11 @@ static int seal_host(struct build *build, struct sbx_error *err)
 
 static int make_private_fs(const struct mounts_setting *setting, enum sbx_private_fs fs)
 {
-	static const char *const temporary[] = { "uid", "0", "gid", "0", "mode", "1777", NULL };
+	/* Together, half of the memory. */
+	static const char *const sizes[SBX_FS_COUNT] = {
+		[SBX_FS_TMP] = "30%", [SBX_FS_VAR_TMP] = "5%", [SBX_FS_SHM] = "15%"
+	};
+	const char *const temporary[] = { "uid", "0", "gid", "0", "mode", "1777", "size", sizes[fs], NULL };
 	static const char *const terminals[] = { "ptmxmode", "0666", "mode", "0600",
 						 "max",	     "256",  NULL };
 	static const char *const none[] = { NULL };
@@ -299,6 +309,17 @@ static int hide(const struct build *build, const char *path)
 	return attach(mask, target);
 }
 
+/* The file lies on the private /tmp, so every enforcer's floor lets it be read. */
+static int cover(const struct build *build, const struct step *step)
+{
+	auto_close int fd = openat(build->mask_home, COVER_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400);
+	int ret = fd < 0 ? -errno : file_write_fd(fd, step_text(step), strlen(step_text(step)));
+	auto_close int tree = ret ?: clone_tree(build->mask_home, COVER_FILE, SEALED);
+
+	ret = show(build, tree, step->path);
+	return ret ?: unlinkat(build->mask_home, COVER_FILE, 0) ? -errno : 0;
+}
+
 static int empty(struct build *build, const struct step *step)
 {
 	static const char *const options[] = { "mode", "0755", NULL };
@@ -324,7 +345,9 @@ static int run_steps(struct build *build, struct sbx_error *err)
 
 		if (ret)
 			return ret;
-		if (step->kind == STEP_SHOW && !is_root_step(step)) {
+		if (step->kind == STEP_COVER && !(step->flags & COVER_FOLDER)) {
+			ret = cover(build, step);
+		} else if (step->kind == STEP_COVER || (step->kind == STEP_SHOW && !is_root_step(step))) {
 			ret = show(build, build->sources[index], step->path);
 			close_fd(&build->sources[index]);
 		} else if (step->kind == STEP_HIDE) {

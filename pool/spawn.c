@@ -10,6 +10,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/file.h"
 #include "base/system.h"
 #include "pool/confine.h"
 #include "protocol/wire.h"
@@ -25,6 +26,15 @@ static int pack_spec(const struct spec *spec)
 		return memfd_from(spec->bytes.data, spec->bytes.size);
 	spec_encode_without_table(&bytes, spec, spec);
 	return bytes.failed ? -ENOMEM : memfd_from(bytes.data, bytes.size);
+}
+
+/* Its commands inherit that. If it has ended already, its silence tells. */
+static void offer_to_oom_killer(pid_t pid)
+{
+	char path[48];
+
+	snprintf(path, sizeof(path), "/proc/%d/oom_score_adj", pid);
+	file_write_control(AT_FDCWD, path, "1000");
 }
 
 /* The blank cannot open /dev/null itself: the bpf enforcer knows no rules for it yet. */
@@ -51,6 +61,7 @@ static int fork_blank(const struct site *site, unsigned int kind, struct blank *
 	if (pid < 0)
 		return confine_namespace_error(site, -pid, err);
 	close_fd(&blank->box.worker_fd);
+	offer_to_oom_killer(pid);
 	blank->pid = pid;
 	blank->control_fd = take_fd(&pair[0]);
 	return 0;

@@ -55,6 +55,23 @@ static int grant_name(struct ruleset *ruleset, const struct spec *spec, const st
 	return ret ? error_system(err, ret, "cannot add a Landlock rule for %s", step->path) : 0;
 }
 
+/* Replacing a file from outside takes its cover off, and the real one must get no rule. */
+static int grant_cover(const struct landlock *landlock, struct ruleset *ruleset, const struct step *step,
+		       struct sbx_error *err)
+{
+	auto_close int fd = open_exact(AT_FDCWD, step->path);
+	struct stat own, st;
+	int ret = 0;
+
+	if (fd < 0 || fstat(fd, &st) < 0)
+		return 0;
+	if (step->flags & COVER_FOLDER && !is_supervised(landlock))
+		ret = ruleset_grant(ruleset, fd, FS_READ | FS_WRITE);
+	else if (!stat(floor_folders[SBX_FS_TMP], &own) && own.st_dev == st.st_dev)
+		ret = ruleset_grant(ruleset, fd, FS_READ_FILE);
+	return ret ? error_system(err, ret, "cannot add a Landlock rule for %s", step->path) : 0;
+}
+
 static int grant_steps(const struct landlock *landlock, struct ruleset *ruleset,
 		       enum step_kind kind, struct sources *sources, struct sbx_error *err)
 {
@@ -66,6 +83,8 @@ static int grant_steps(const struct landlock *landlock, struct ruleset *ruleset,
 			ret = ruleset_grant_ports(ruleset, step->flags, step->device, step->inode);
 			if (ret)
 				error_system(err, ret, "cannot add a Landlock rule for a port");
+		} else if (step->kind == STEP_COVER && kind == STEP_GRANT) {
+			ret = grant_cover(landlock, ruleset, step, err);
 		} else if (step->kind == kind) {
 			ret = is_supervised(landlock)
 				      ? grant_name(ruleset, spec, step, sources, err)
@@ -202,7 +221,7 @@ int landlock_refresh(struct landlock *landlock)
 	struct ruleset ruleset;
 	int ret;
 
-	if (sources_are_current(&landlock->sources))
+	if (!landlock->abi || sources_are_current(&landlock->sources))
 		return 0;
 	sources_done(&landlock->sources);
 	ret = build_command_layer(landlock, &ruleset, &landlock->sources, NULL);
@@ -239,7 +258,7 @@ int landlock_rules_for_input(const struct landlock *landlock, int input, int *ru
 	struct ruleset ruleset;
 	int ret;
 
-	if (landlock->spec->header->flags & SPEC_SUPERVISE_READS ||
+	if (!landlock->abi || landlock->spec->header->flags & SPEC_SUPERVISE_READS ||
 	    !(reopen_access(input) & FS_READ_FILE))
 		return 0;
 	ret = build_command_layer(landlock, &ruleset, NULL, NULL);

@@ -113,10 +113,12 @@ static int set_limits(struct child *child)
 	uint64_t pids = limits->pids && child->worker->leaves.pids_events_fd < 0
 				? limits->pids + supervision_threads(child->worker)
 				: 0;
+	uint64_t data = child->worker->spec.header->flags & SPEC_MEMORY_EACH ? limits->memory : 0;
+	int ret = lower_limit(RLIMIT_CPU, seconds, seconds + 1);
 
-	return lower_limit(RLIMIT_CPU, seconds, seconds + 1) ?:
-	       lower_limit(RLIMIT_NOFILE, limits->open_files, limits->open_files) ?:
-								    lower_limit(RLIMIT_NPROC, pids, pids);
+	ret = ret ?: lower_limit(RLIMIT_NOFILE, limits->open_files, limits->open_files);
+	ret = ret ?: lower_limit(RLIMIT_DATA, data, data);
+	return ret ?: lower_limit(RLIMIT_NPROC, pids, pids);
 }
 
 static int start_session(struct child *child)

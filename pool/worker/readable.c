@@ -80,6 +80,7 @@ struct descent {
 enum share {
 	SHARE_ALL,
 	SHARE_SOME,
+	SHARE_ENTRIES, /* and not its own listing, which would reach all below */
 	SHARE_NONE,
 };
 
@@ -91,15 +92,15 @@ static enum share share_of(const struct descent *descent)
 	     step = spec_next_step(descent->spec, step)) {
 		if (!strcmp(step->path, descent->path))
 			return SHARE_NONE;
-		if (path_is_within(step->path, descent->path))
-			share = SHARE_SOME;
+		if (path_is_within(step->path, descent->path) && share != SHARE_ENTRIES)
+			share = step->flags & OMIT_UNLISTED ? SHARE_ENTRIES : SHARE_SOME;
 	}
 	return share;
 }
 
 static int grant_tree(struct descent *descent, int fd);
 
-static int grant_entries(struct descent *descent, int fd)
+static int grant_entries(struct descent *descent, int fd, uint64_t own_access)
 {
 	size_t end = strlen(descent->path);
 	auto_closedir DIR *dir = NULL;
@@ -110,7 +111,7 @@ static int grant_entries(struct descent *descent, int fd)
 	dir = file_list(fd, ".");
 	if (!dir && errno != EACCES && errno != ENOENT)
 		return errno == ENOTDIR ? ruleset_grant(descent->ruleset, fd, FS_READ) : -errno;
-	ret = ruleset_grant(descent->ruleset, fd, FS_READ_DIR);
+	ret = ruleset_grant(descent->ruleset, fd, own_access);
 	while (!ret && dir && (entry = file_list_next(dir))) {
 		auto_close int child = -1;
 
@@ -133,7 +134,9 @@ static int grant_tree(struct descent *descent, int fd)
 	case SHARE_ALL:
 		return ruleset_grant(descent->ruleset, fd, FS_READ);
 	case SHARE_SOME:
-		return grant_entries(descent, fd);
+		return grant_entries(descent, fd, FS_READ_DIR);
+	case SHARE_ENTRIES:
+		return grant_entries(descent, fd, 0);
 	default:
 		return 0;
 	}

@@ -39,7 +39,7 @@ static int attach(void *unused)
 
 static int enter_domain(void *ruleset_fd)
 {
-	return landlock_restrict(*(int *)ruleset_fd);
+	return *(int *)ruleset_fd < 0 ? 0 : landlock_restrict(*(int *)ruleset_fd);
 }
 
 /* Commands that started before keep the domain that they have. */
@@ -113,8 +113,10 @@ static void pass_on(void *context, uint64_t leaf, const struct denial *denial)
 
 void supervision_report(struct worker *worker)
 {
-	if (worker_is_supervised(worker))
-		supervisor_take_reports(pass_on, worker);
+	if (!worker_is_supervised(worker))
+		return;
+	supervisor_finish_reviews();
+	supervisor_take_reports(pass_on, worker);
 }
 
 bool supervision_is_busy(const struct worker *worker)

@@ -13,6 +13,7 @@
 
 #include "base/system.h"
 #include "policy/path.h"
+#include "pool/workspace/apply_policy.h"
 #include "pool/workspace/apply_steps.h"
 #include "pool/workspace/changes_scan.h"
 
@@ -73,51 +74,6 @@ static int recover(const struct overlay_folders *folders, struct sbx_error *err)
 	if (ret <= 0)
 		return ret;
 	return journal_load(folders, &known, err) ?: close_journal(folders->layer_fd, &known, err);
-}
-
-/* Returns 0 if the policy allows it, 1 with *RULE if not, or -errno. */
-static int judge(const struct policy *policy, const struct change *change, const char **rule)
-{
-	bool link = S_ISLNK(change->before.mode) || S_ISLNK(change->after.mode);
-	unsigned int missing = SBX_RIGHT_WRITE | (link ? SBX_RIGHT_SYMLINK : 0);
-	auto_free char *path = strcmp(change->path, ".") != 0
-				       ? path_join(policy->workspace, change->path)
-				       : strdup(policy->workspace);
-	const struct rule *denier;
-	struct decision decision;
-
-	if (!path)
-		return -ENOMEM;
-	policy_decide(policy, path, &decision);
-	missing &= ~decision.granted | decision.denied;
-	if (!missing)
-		return 0;
-	denier = decision.denied_by[__builtin_ctz(missing)];
-	*rule = denier ? denier->text : "no grant: fs.write";
-	return 1;
-}
-
-static int check_policy(const struct policy *policy, const struct changes *changes,
-			struct sbx_error *err)
-{
-	if (policy->flags & SBX_TABLE_AUDIT)
-		return 0;
-	for (size_t i = 0; i < changes->count; i++) {
-		const struct change *change = &changes->items[i];
-		const char *rule = NULL;
-		int ret = judge(policy, change, &rule);
-
-		if (ret < 0)
-			return error_memory(err);
-		if (!ret)
-			continue;
-		ret = error_set(err, SBX_ERR_POLICY_DENIED,
-				"nothing was applied: the policy forbids %s %.600s (%s)",
-				change->after.mode ? "writing" : "deleting", change->path, rule);
-		error_hint(err, "undo that change in the sandbox, and apply again");
-		return ret;
-	}
-	return 0;
 }
 
 static int check_conflicts(const struct apply *apply)
@@ -206,7 +162,7 @@ int apply_changes(const struct overlay_folders *folders, const struct policy *po
 	/* So that no file can change and keep the times that are recorded for it. */
 	journal_pass_time(folders->layer_fd);
 	ret = changes_scan(folders, out, &apply.journal, err)
-		      ?: check_policy(policy, out, err) ?: carry_out(folders, &apply);
+		      ?: apply_check_policy(policy, out, folders->base_fd, upper_fd, err) ?: carry_out(folders, &apply);
 	records_done(&apply.journal);
 	return ret;
 }

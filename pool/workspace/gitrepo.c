@@ -8,8 +8,8 @@
 
 #include "base/file.h"
 #include "base/system.h"
-#include "policy/gitconfig.h"
 #include "policy/limits.h"
+#include "git/config.h"
 #include "policy/path.h"
 #include "pool/workspace/tree.h"
 
@@ -96,17 +96,17 @@ static char *follow(const char *folder, const char *name, const char *label)
 static int read_setting(const char *folder, const char *section, const char *key, char **value)
 {
 	auto_buffer struct buffer text = { 0 };
-	auto_cleanup(gitconfig_done) struct gitconfig config = { 0 };
+	struct git_config config;
 	int ret = read_regular(folder, "config", &text);
 
 	if (ret)
 		return ret == -ENOENT ? 0 : ret;
-	gitconfig_init(&config, &text);
-	while ((ret = gitconfig_next(&config)) > 0) {
-		if (!gitconfig_is(&config, section, key))
+	git_config_init(&config, text.data, text.size);
+	while ((ret = git_config_next(&config)) > GIT_END) {
+		if (ret != GIT_ENTRY || !config.value[0] || !git_config_is(&config, section, key))
 			continue;
 		free(*value);
-		*value = strdup(config.value.data);
+		*value = strdup(config.value);
 		if (!*value)
 			return -ENOMEM;
 	}

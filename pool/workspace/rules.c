@@ -15,7 +15,12 @@
 #define RULES_VERSION 1
 #define RULES_MAX (64U << 20)
 
-static const enum rule_kind kinds[] = { RULE_READ, RULE_WRITE, RULE_DENY_READ, RULE_DENY_WRITE };
+/* Those that judge a change. */
+static const char *const kinds[RULE_KINDS] = {
+	[RULE_READ] = "read",	      [RULE_WRITE] = "write", [RULE_DENY_READ] = "deny_read",
+	[RULE_DENY_WRITE] = "deny_write", [RULE_GUARD] = "guard", [RULE_GUARD_NAMES] = "guard_names",
+	[RULE_NO_LINKS] = "no_links",
+};
 
 static struct json_object *encode_patterns(const struct pattern *patterns, size_t count)
 {
@@ -32,7 +37,7 @@ static struct json_object *encode_rule(const struct rule *rule)
 {
 	struct json_object *json = json_object_new_object();
 
-	field_set_text(json, "kind", rule_infos[rule->kind].key);
+	field_set_text(json, "kind", kinds[rule->kind]);
 	field_set_text(json, "text", rule->text);
 	field_set(json, "patterns", encode_patterns(rule->patterns, rule->pattern_count));
 	if (rule->except_count)
@@ -43,11 +48,7 @@ static struct json_object *encode_rule(const struct rule *rule)
 /* A rule whose path has nothing to do with the workspace cannot matter there. */
 static bool matters(const struct rule *rule, const char *workspace)
 {
-	bool is_file_rule = false;
-
-	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
-		is_file_rule |= rule->kind == kinds[i];
-	for (size_t i = 0; is_file_rule && i < rule->pattern_count; i++)
+	for (size_t i = 0; kinds[rule->kind] && i < rule->pattern_count; i++)
 		if (path_is_within(rule->patterns[i].prefix, workspace) ||
 		    path_is_within(workspace, rule->patterns[i].prefix))
 			return true;
@@ -103,9 +104,9 @@ static bool load_rule(struct policy *policy, struct json_object *json)
 {
 	struct rule *rule = NULL;
 
-	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
-		if (!strcmp(rule_infos[kinds[i]].key, field_text(json, "kind") ?: ""))
-			rule = policy_add_rule(policy, kinds[i], false, "%s",
+	for (enum rule_kind kind = 0; kind < RULE_KINDS; kind++)
+		if (kinds[kind] && !strcmp(kinds[kind], field_text(json, "kind") ?: ""))
+			rule = policy_add_rule(policy, kind, false, "%s",
 					       field_text(json, "text") ?: "");
 	return rule &&
 	       load_patterns(field_get(json, "patterns", json_type_array), &rule->patterns,

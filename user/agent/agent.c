@@ -111,8 +111,7 @@ static int open_enforcer(struct agent *agent, struct sbx_error *err)
 	snprintf(site->host.enforcer, sizeof(site->host.enforcer), "%s",
 		 agent->enforcer->ops->name);
 	site->host.landlock_abi = agent->enforcer->landlock_abi;
-	site->host.supervises = site->host.landlock_abi &&
-				!host_check_supervisor(site->user_namespace, &agent->no_supervisor);
+	site->host.supervises = !host_check_supervisor(site->user_namespace, &agent->no_supervisor);
 	site->host.limits = tree->controllers;
 	/* RLIMIT_NPROC counts within a user namespace, but never for root. */
 	if (site->user_namespace && geteuid())

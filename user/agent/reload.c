@@ -158,14 +158,19 @@ static const char **find_unsupervised(const struct spec *old, const struct spec 
 	return fixed;
 }
 
+static bool is_supervised(const struct spec *spec)
+{
+	return (spec->header->flags & (SPEC_SUPERVISED | SPEC_REVIEWS_ONLY)) == SPEC_SUPERVISED;
+}
+
 /* Fills FIXED with what stays as it is, and returns whether all rules hold nonetheless. */
 static bool find_fixed(const struct spec *old, const struct spec *new, const char **fixed)
 {
 	uint32_t flags = old->header->flags ^ new->header->flags;
 	bool steps = steps_differ(old, new,
 				  ~(KIND(STEP_FORWARD) | KIND(STEP_OVERLAY) | KIND(STEP_LAYER)));
-	bool supervised = SPEC_SUPERVISED & old->header->flags & new->header->flags;
-	bool by_bpf = new->header->table_size && !(SPEC_SUPERVISED & new->header->flags);
+	bool supervised = is_supervised(old) && is_supervised(new);
+	bool by_bpf = new->header->table_size && !is_supervised(new);
 
 	if (memcmp(&old->header->limits, &new->header->limits, sizeof(struct spec_limits)) != 0)
 		*fixed++ = "limits";

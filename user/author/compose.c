@@ -42,19 +42,6 @@ bool compose_append(struct json_object *policy, const char *section, const char 
 	return !json_object_array_add(list, json_object_get(value));
 }
 
-void compose_escape(struct buffer *out, const char *path, bool globs)
-{
-	for (const char *at = path; *at; at++) {
-		/* A policy is UTF-8, and "?" takes a stray byte for a character. */
-		size_t size = utf8_char_size(at, strnlen(at, 4));
-
-		if (strchr(globs ? "\\{}$" : "\\{}$*?[", *at) || (*at == '~' && at == path))
-			buffer_add_text(out, "\\");
-		buffer_add(out, size ? at : "?", size ?: 1);
-		at += size ? size - 1 : 0;
-	}
-}
-
 void compose_print(struct json_object *policy, FILE *stream)
 {
 	const char *text = json_object_to_json_string_ext(

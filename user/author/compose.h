@@ -13,8 +13,6 @@ bool compose_set(struct json_object *policy, const char *section, const char *ke
 bool compose_append(struct json_object *policy, const char *section, const char *key,
 		    struct json_object *value);
 
-/* Adds PATH as a pattern that matches just that. With GLOBS, its wildcards stay wildcards. */
-void compose_escape(struct buffer *out, const char *path, bool globs);
 /* Indented, and with nothing in it that could steer a terminal. */
 void compose_print(struct json_object *policy, FILE *stream);
 

@@ -140,6 +140,8 @@ int import_settings(struct import *import, const char *format_name, const char *
 		return ret;
 	import->policy = json_object_new_object();
 	import_append(import, NULL, "extends", json_object_new_string("read-only"));
+	/* Both sources let a command read the home folder. */
+	import_append(import, "fs", "read", json_object_new_string("~"));
 	import_note(
 		import, FATE_CHANGED, "(defaults)", "%s",
 		"the preset read-only also hides well-known credentials such as ~/.ssh, and passes few variables");

@@ -46,7 +46,7 @@ static int place_read(struct place *place, const struct import *import, const ch
 		buffer_add_text(&place->text, *rest ? "$WORKSPACE/" : "$WORKSPACE");
 	}
 	buffer_add_text(&place->text, at_home ? "~" : "");
-	compose_escape(&place->text, rest, globs);
+	pattern_escape(&place->text, rest, globs);
 	ret = place->text.failed ? error_memory(err)
 				 : pattern_parse(place->text.data, &parsed, err);
 	if (ret)

@@ -9,6 +9,7 @@
 #include "enforcer/floor.h"
 #include "policy/net.h"
 #include "policy/path.h"
+#include "policy/pattern.h"
 #include "policy/reach.h"
 
 /* A folder with this many of its names in use is granted whole. */
@@ -87,7 +88,7 @@ static void grant_path(struct needs *needs, const char *section, const char *key
 		buffer_add_text(&text, "~");
 		path += strlen(home);
 	}
-	compose_escape(&text, path, false);
+	pattern_escape(&text, path, false);
 	grant(needs, section, key, text.failed ? NULL : text.data);
 }
 

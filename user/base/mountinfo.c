@@ -39,8 +39,9 @@ int mountinfo_visit(int (*visit)(const struct mount_line *line, void *context), 
 		struct mount_line line = { .id = strtoull(rest, NULL, 10) };
 		const char *field;
 
-		for (int i = 0; i < 3; i++)
-			next_field(&rest);
+		next_field(&rest);
+		next_field(&rest);
+		line.device = next_field(&rest);
 		line.root = next_field(&rest);
 		line.point = next_field(&rest);
 		field = next_field(&rest);

@@ -16,10 +16,14 @@ static const struct {
 	const char *help;
 } known[OPTION_IDS] = {
 	[OPTION_POLICY] = { "policy", 'p', "NAME|FILE", "a preset, a loaded policy or a file" },
+	[OPTION_ALLOW_READ] = { "allow-read", 0, "PATH", "also read that; these and -p may be repeated" },
+	[OPTION_ALLOW_WRITE] = { "allow-write", 0, "PATH", "also write that" },
+	[OPTION_ALLOW_HOST] = { "allow-host", 0, "HOST", "also reach that name or address" },
+	[OPTION_DENY_READ] = { "deny-read", 0, "PATTERN", "take away every right to what matches" },
 	[OPTION_WORKSPACE] = { "directory", 'C', "DIR", "the workspace (default: this folder)" },
 	[OPTION_PROVIDER] = { "workspace", 0, "KIND", "direct (the default), overlay or worktree" },
 	[OPTION_FROM] = { "from", 0, "SOURCE", "what to start from; see below" },
-	[OPTION_ENV] = { "env", 'e', "KEY=VALUE", "set a variable; may be repeated" },
+	[OPTION_ENV] = { "env", 'e', "KEY[=VALUE]", "set a variable, or pass yours; may be repeated" },
 	[OPTION_CWD] = { "cwd", 0, "DIR", "start there instead of in the workspace" },
 	[OPTION_TIMEOUT] = { "timeout", 0, "TIME", "give up after this long, such as 30s" },
 	[OPTION_LIFETIME] = { "lifetime", 0, "TIME", "destroy the sandbox after this long" },
@@ -42,7 +46,7 @@ static const struct {
 	[OPTION_DATA] = { "data", 'd', "TEXT|@FILE", "send this body; @- is stdin" },
 	[OPTION_LIVE] = { "live", 0, NULL, "change your running sandboxes too" },
 	[OPTION_SINCE] = { "since", 0, "WHEN", "from a time on, or for the last 10m, say" },
-	[OPTION_ALL] = { "all", 0, NULL, "also commands and policy loads" },
+	[OPTION_ALL] = { "all", 0, NULL, "all kinds, not only the usual one" },
 	[OPTION_PATCH] = { "patch", 0, NULL, "show the changes themselves" },
 	[OPTION_TOOLS] = { "tools", 0, "FILE", "stdio MCP servers that the sandbox may call" },
 	[OPTION_WIDEN] = { "widen", 0, NULL,
@@ -93,6 +97,29 @@ static int misuse(const struct command *command, struct cli *cli, const char *wh
 	return ret;
 }
 
+static int take_option(const struct command *command, struct cli *cli, int id)
+{
+	bool is_rule = takes(command, OPTION_ALLOW_READ) && TAKES_RULES >> id & 1;
+
+	if (id == OPTION_POLICY && cli->options[id] && !is_rule)
+		return misuse(command, cli, "this command takes one ", "-p");
+	cli->options[id] = optarg ?: "";
+	return is_rule ? cli_add_rule(cli, id, optarg) : 0;
+}
+
+/* KEY=VALUE for what -e was given, or NULL for a name that the caller has not set. */
+static const char *find_variable(const char *given)
+{
+	size_t size = strlen(given);
+
+	if (!size || strchr(given, '='))
+		return given;
+	for (char **entry = environ; entry && *entry; entry++)
+		if (!strncmp(*entry, given, size) && (*entry)[size] == '=')
+			return *entry;
+	return NULL;
+}
+
 int arguments_parse(const struct command *command, char **argv, struct cli *cli)
 {
 	struct grammar grammar = { 0 };
@@ -119,10 +146,10 @@ int arguments_parse(const struct command *command, char **argv, struct cli *cli)
 		if (code == OPERAND && command->has_command && cli->operand_count == command->least)
 			break;
 		for (int id = 0; id < OPTION_IDS; id++)
-			if (code == code_of(id))
-				cli->options[id] = optarg ?: "";
-		if (code == code_of(OPTION_ENV))
-			cli->env[env_count++] = optarg;
+			if (code == code_of(id) && take_option(command, cli, id))
+				return -EINVAL;
+		if (code == code_of(OPTION_ENV) && find_variable(optarg))
+			cli->env[env_count++] = find_variable(optarg);
 		if (code == code_of(OPTION_HEADER))
 			cli->headers[header_count++] = optarg;
 	}
@@ -132,7 +159,7 @@ int arguments_parse(const struct command *command, char **argv, struct cli *cli)
 		return misuse(command, cli, "too few arguments", "");
 	if (!command->has_command && cli->operand_count > command->most)
 		return misuse(command, cli, "unexpected argument ", cli->operands[command->most]);
-	return 0;
+	return cli_finish_rules(cli);
 }
 
 void arguments_print_help(const struct command *command, FILE *stream)

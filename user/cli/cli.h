@@ -9,6 +9,10 @@
 
 enum option_id {
 	OPTION_POLICY,
+	OPTION_ALLOW_READ,
+	OPTION_ALLOW_WRITE,
+	OPTION_ALLOW_HOST,
+	OPTION_DENY_READ,
 	OPTION_WORKSPACE,
 	OPTION_PROVIDER,
 	OPTION_FROM,
@@ -45,12 +49,15 @@ enum option_id {
 #define TAKES(name) (UINT64_C(1) << OPTION_##name)
 /* Those that become the SBX_POLICY_* flags. */
 #define TAKES_POLICY_FLAGS (TAKES(BEST_EFFORT) | TAKES(EXPLAIN) | TAKES(NO_SUPERVISOR))
+/* Those that make up a policy, and may be repeated. */
+#define TAKES_RULES (TAKES(POLICY) | TAKES(ALLOW_READ) | TAKES(ALLOW_WRITE) | TAKES(ALLOW_HOST) | TAKES(DENY_READ))
 _Static_assert(OPTION_IDS <= 64, "a command's options are a mask");
 
 struct cli {
 	const char *options[OPTION_IDS]; /* NULL if absent, and "" for a flag that was given */
 	const char **env;		 /* every -e; null-terminated */
 	const char **headers;		 /* every -H, likewise */
+	struct json_object *rules;	 /* the policy that the options of TAKES_RULES make, or NULL */
 	char **operands;		 /* null-terminated; a command's words come last */
 	size_t operand_count;
 	struct sbx_error *err;
@@ -77,7 +84,7 @@ struct command {
 /* Each table ends in an empty entry. */
 extern const struct command run_commands[], sandbox_commands[], job_commands[], policy_commands[],
 	inspect_commands[], audit_commands[], pool_commands[], doctor_commands[], fs_commands[],
-	http_commands[], workspace_commands[], snapshot_commands[], code_commands[], mcp_commands[];
+	http_commands[], workspace_commands[], snapshot_commands[], code_commands[], mcp_commands[], cache_commands[];
 
 /* fs.c */
 /* WORDS follow "fs". Moves the verb before the ID, and returns its command or NULL. */
@@ -107,6 +114,16 @@ void arguments_print_help(const struct command *command, FILE *stream);
 int cli_duration(struct cli *cli, enum option_id id, uint64_t *ms);
 int cli_number(struct cli *cli, enum option_id id, uint64_t *value);
 int cli_parse_number(struct cli *cli, const char *what, const char *text, uint64_t *value);
+
+/* rules.c */
+/* Adds one of the options of TAKES_RULES to cli->rules. */
+int cli_add_rule(struct cli *cli, enum option_id id, const char *value);
+/* Makes that the value of -p, unless one -p is all that there was. */
+int cli_finish_rules(struct cli *cli);
+
+/* summary.c */
+/* Tells on stderr what was denied, and what would allow it. */
+void cli_summarise_denials(const struct cli *cli, const struct sbx_result *result);
 
 /* connect.c */
 /* With SHARED, a private agent will not do: the command is about what outlasts it. */

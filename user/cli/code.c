@@ -39,8 +39,7 @@ static int code(struct cli *cli)
 	     cli->options[OPTION_PROVIDER] || cli->options[OPTION_FROM] || cli_policy_flags(cli)))
 		return error_set(cli->err, SBX_ERR_INVALID,
 				 "a created sandbox keeps its policy and workspace, so --sandbox "
-				 "takes no -p, -C, --workspace, --from, --best-effort, "
-				 "--explain or --no-supervisor");
+				 "takes no -p, -C or other option that makes one");
 	ret = ret ?: read_snippet(cli->operands[1], &text, cli->err);
 	if (ret)
 		return ret;
@@ -55,7 +54,7 @@ const struct command code_commands[] = {
 	{ "code", "LANGUAGE [CODE|@FILE|-] [ARG...]", "Run a snippet of sh, bash, python or node",
 	  code,
 	  TAKES(ENV) | TAKES(CWD) | TAKES(TIMEOUT) | TAKES(REPORT) | TAKES(JSON) | TAKES(TOOLS) |
-		  TAKES(POLICY) | TAKES(WORKSPACE) | TAKES(PROVIDER) | TAKES(FROM) |
+		  TAKES_RULES | TAKES(WORKSPACE) | TAKES(PROVIDER) | TAKES(FROM) |
 		  TAKES_POLICY_FLAGS | TAKES(SANDBOX),
 	  1, SIZE_MAX, false, EXIT_OWN_FAILURE,
 	  "Without CODE, the snippet is read from stdin. It runs in a sandbox of its own, or with\n"

@@ -26,6 +26,7 @@ static const struct {
 	    "Pipfile" } },
 	{ "rust", survey_rust, { "Cargo.toml" } },
 	{ "go", survey_go, { "go.mod", "go.work" } },
+	{ "java", NULL, { "pom.xml", "build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts" } },
 };
 
 /* `git config` only reads, so it is safe on a repository that nobody has vetted. */
@@ -61,7 +62,8 @@ static int compose(const char *workspace, uint64_t patience_ms, struct buffer *t
 		if (!project_has(&draft, toolchains[i].markers))
 			continue;
 		draft_extend(&draft, toolchains[i].preset);
-		toolchains[i].survey(&draft);
+		if (toolchains[i].survey)
+			toolchains[i].survey(&draft);
 	}
 	if (has_github_remote(&draft))
 		draft_extend(&draft, "github");

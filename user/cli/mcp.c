@@ -10,9 +10,16 @@ static int serve(struct cli *cli)
 	struct session session = { .kind = cli->options[OPTION_PROVIDER],
 				   .released = cli_tell_workspace };
 	auto_close int stop_fd = -1;
+	auto_free char *folder = getcwd(NULL, 0);
 	sigset_t signals;
 	int ret;
 
+	/* Desktop clients start their servers there. */
+	if (!cli->options[OPTION_WORKSPACE] && folder && !strcmp(folder, "/")) {
+		ret = error_set(cli->err, SBX_ERR_INVALID, "the workspace would be /, and all of it writable");
+		error_hint(cli->err, "name the project with -C");
+		return ret;
+	}
 	/* A model has to be told why a read failed, or it tries again. */
 	cli->options[OPTION_EXPLAIN] = "";
 	ret = cli_load_tools(cli) ?: cli_open_policy(cli, false);
@@ -39,7 +46,7 @@ static int serve(struct cli *cli)
 
 const struct command mcp_commands[] = {
 	{ "mcp", "", "Serve sandboxes to a model, by MCP on stdio", serve,
-	  TAKES(POLICY) | TAKES(WORKSPACE) | TAKES(PROVIDER) | TAKES(TOOLS) | TAKES_POLICY_FLAGS,
+	  TAKES_RULES | TAKES(WORKSPACE) | TAKES(PROVIDER) | TAKES(TOOLS) | TAKES_POLICY_FLAGS,
 	  .notes =
 		  "The model can choose no other policy or folder. Its sandboxes end with the server." },
 	{ NULL },

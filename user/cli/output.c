@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 #include <ctype.h>
-#include <inttypes.h>
 #include <stdarg.h>
 #include <string.h>
 
@@ -10,7 +9,6 @@
 #include "lib/sandbox.h"
 #include "policy/path.h"
 
-#define SUMMARY_LINES 8
 #define COLUMNS_MAX 16
 
 static void printf_like(3, 0)
@@ -111,35 +109,6 @@ void cli_table(struct json_object *list, const char *const *columns)
 	}
 }
 
-static void summarise_denials(const struct sbx_result *result)
-{
-	uint64_t more = result->denials_lost;
-	bool missing_grant = false, deny_rule = false;
-	size_t shown = 0;
-
-	for (const struct sbx_denial *const *at = result->denials; *at; at++) {
-		const struct sbx_denial *denial = *at;
-
-		if (denial->allowed)
-			continue;
-		if (shown++ >= SUMMARY_LINES) {
-			more += denial->count;
-			continue;
-		}
-		cli_say("denied %s of %s to %s (%s)",
-			strcmp(denial->op, "other") ? denial->op : "use", denial->target,
-			denial->comm, denial->rule);
-		missing_grant |= !strncmp(denial->rule, DENIAL_NO_GRANT, strlen(DENIAL_NO_GRANT));
-		deny_rule |= strstr(denial->rule, ".deny") != NULL;
-	}
-	if (shown && more)
-		cli_say("and %" PRIu64 " more: see --report or `sbxctl audit tail`", more);
-	if (missing_grant)
-		cli_say("hint: \"no grant\" names the policy's list that would have to cover the target");
-	if (deny_rule)
-		cli_say("hint: remove a deny rule from the policy, or lift an inherited one with \"drop\"");
-}
-
 static void explain_failure(const struct sbx_result *result)
 {
 	static const char *const meanings[][2] = {
@@ -191,7 +160,7 @@ static void tell_outcome(const struct cli *cli, const struct sbx_result *result)
 		explain_failure(result);
 	if (result->exit_code || cli->options[OPTION_EXPLAIN] ||
 	    wrote_in_vain(result, cli->sandbox->profile->workspace))
-		summarise_denials(result);
+		cli_summarise_denials(cli, result);
 	tell_quarantined(result->quarantined);
 	cli_tell_workspace(result->workspace);
 }
@@ -212,6 +181,8 @@ int cli_conclude(struct cli *cli, struct sbx_result *result, FILE *report)
 		ret = write_result(result, true, stdout);
 	else
 		tell_outcome(cli, result);
+	for (const char *const *warning = result->warnings; *warning; warning++)
+		cli_say("%s", *warning);
 	sbx_result_free(result);
 	return ret ? error_system(cli->err, ret, "cannot write the result") : status;
 }

@@ -55,7 +55,7 @@ static int drain(struct cli *cli)
 
 const struct command pool_commands[] = {
 	{ "pool warm", "", "Start workers for a policy and a workspace ahead of time", warm,
-	  TAKES(POLICY) | TAKES(WORKSPACE) | TAKES(FROM) | TAKES_POLICY_FLAGS | TAKES(COUNT) |
+	  TAKES_RULES | TAKES(WORKSPACE) | TAKES(FROM) | TAKES_POLICY_FLAGS | TAKES(COUNT) |
 		  TAKES(JSON),
 	  .notes =
 		  "-n is how many are to be idle, by default 1. --from names a snapshot that they start from." },

@@ -226,7 +226,7 @@ static int exec(struct cli *cli)
 
 const struct command run_commands[] = {
 	{ "run", "-- COMMAND [ARG...]", "Run a command in a sandbox of its own", run,
-	  COMMAND_OPTIONS | TAKES(POLICY) | TAKES(WORKSPACE) | TAKES(PROVIDER) | TAKES(FROM) |
+	  COMMAND_OPTIONS | TAKES_RULES | TAKES(WORKSPACE) | TAKES(PROVIDER) | TAKES(FROM) |
 		  TAKES_POLICY_FLAGS,
 	  1, 1, true, EXIT_OWN_FAILURE,
 	  "The default policy is `workspace`. With `--workspace overlay` this is a dry run, which keeps its\n"

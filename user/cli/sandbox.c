@@ -52,7 +52,7 @@ static int destroy(struct cli *cli)
 
 const struct command sandbox_commands[] = {
 	{ "create", "", "Make a sandbox that lasts, and print its ID", create,
-	  TAKES(POLICY) | TAKES(WORKSPACE) | TAKES(PROVIDER) | TAKES(FROM) | TAKES_POLICY_FLAGS |
+	  TAKES_RULES | TAKES(WORKSPACE) | TAKES(PROVIDER) | TAKES(FROM) | TAKES_POLICY_FLAGS |
 		  TAKES(TIMEOUT) | TAKES(LIFETIME) | TAKES(JSON),
 	  .notes =
 		  "--timeout is how long to wait for it to get ready, by default 30s. --from names a snapshot\n"

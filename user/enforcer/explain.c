@@ -69,12 +69,19 @@ static void explain_path(const struct policy *policy, unsigned int wanted, struc
 	policy_decide(policy, out->target, &decision);
 	if (explain_floor(policy, wanted, decision.granted, out))
 		return;
+	if (policy_find_cover(policy, out->target))
+		by_floor |= SBX_RIGHT_READ;
 	missing = wanted & ~(decision.granted | by_floor);
 	if (wanted & decision.denied) {
 		answer(out, false,
 		       decision.denied_by[__builtin_ctz(wanted & decision.denied)]->text);
 	} else if (missing) {
 		answer(out, false, denial_missing_grant(missing));
+	} else if (wanted & SBX_RIGHT_WRITE && decision.denied & SBX_RIGHT_FILL &&
+		   view_type(policy->view, out->target) != S_IFDIR) {
+		answer(out, false, decision.denied_by[__builtin_ctz(SBX_RIGHT_FILL)]->text);
+	} else if (wanted == SBX_RIGHT_READ && policy_find_cover(policy, out->target)) {
+		answer(out, true, "a copy without secrets");
 	} else {
 		const struct rule *rule = decision.granted_by[31 - __builtin_clz(wanted)]
 						  ?: decision.granted_by[__builtin_ctz(wanted)];

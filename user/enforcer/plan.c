@@ -53,9 +53,9 @@ void plan_fall_short(struct plan *plan, const char *rule, bool fatal, const char
 	grown = reallocarray(plan->shortfalls, plan->shortfall_count + 1, sizeof(*grown));
 	if (grown) {
 		plan->shortfalls = grown;
-		grown[plan->shortfall_count] = (struct shortfall){ strdup(rule), why, fatal };
+		grown[plan->shortfall_count] = (struct shortfall){ strdup(rule), strdup(why), fatal };
 	}
-	if (!grown || !grown[plan->shortfall_count].rule || !plan->shortfall_numbers ||
+	if (!grown || !grown[plan->shortfall_count].rule || !grown[plan->shortfall_count].why || !plan->shortfall_numbers ||
 	    json_object_object_add(plan->shortfall_numbers, rule,
 				   json_object_new_uint64(plan->shortfall_count++)))
 		plan->failed = true;
@@ -95,8 +95,13 @@ static uint64_t keep_limit(struct plan *plan, enum limit_kind kind, unsigned int
 	if (!limit->value || plan->host->limits & needs)
 		return limit->value;
 	plan_fall_short(plan, plan_limit_name(kind), !limit->preset,
-			"the agent has no cgroup v2 controller for it");
-	return 0;
+			kind == LIMIT_MEMORY
+				? "the agent has no cgroup v2 controller for it, so it holds for each process alone"
+				: "the agent has no cgroup v2 controller for it");
+	if (kind != LIMIT_MEMORY)
+		return 0;
+	plan->header.flags |= SPEC_MEMORY_EACH;
+	return limit->value;
 }
 
 static bool reaches_loopback(const struct sbx_net_rule *range)
@@ -206,6 +211,9 @@ int plan_make(struct plan *plan, struct sbx_error *err)
 	ret = planners[i].make(plan, err);
 	if (!ret && plan->needs_table && policy->flags & SBX_TABLE_AUDIT)
 		mask_storage(plan);
+	for (const struct cover *it = policy->covers; it < policy->covers + policy->cover_count; it++)
+		spec_add_cover(&plan->steps, it->is_folder ? COVER_FOLDER : 0, it->path, it->text);
+	plan_find_near_matches(plan);
 	ret = ret ?: view_check(policy->view, err);
 	if (!ret && policy->flags & SBX_TABLE_PROXY)
 		ret = plan_forwards(plan, err);
@@ -247,7 +255,8 @@ static void add_steps_in_overlay(struct buffer *steps, const struct plan *plan, 
 
 		if (step->kind <= STEP_GRANT && path_is_within(step->path, policy->workspace))
 			head.device = head.inode = 0;
-		spec_add_step(steps, &head, step->path);
+		buffer_add(steps, &head, sizeof(head));
+		buffer_add(steps, step->path, step->size - sizeof(head));
 		at += step->size;
 	}
 	view_lstat(policy->view, policy->workspace, &st);
@@ -281,8 +290,10 @@ int plan_encode(const struct plan *plan, const char *profile, const char *layer,
 
 void plan_done(struct plan *plan)
 {
-	for (size_t i = 0; i < plan->shortfall_count; i++)
+	for (size_t i = 0; i < plan->shortfall_count; i++) {
 		free(plan->shortfalls[i].rule);
+		free(plan->shortfalls[i].why);
+	}
 	free(plan->shortfalls);
 	json_object_put(plan->shortfall_numbers);
 	buffer_done(&plan->unguarded);

@@ -9,7 +9,7 @@
 
 struct shortfall {
 	char *rule;
-	const char *why; /* static */
+	char *why; /* static */
 	bool fatal;	 /* the user's own rule, which stops a run unless that is best-effort */
 };
 
@@ -43,7 +43,7 @@ void plan_done(struct plan *plan);
 const struct shortfall *plan_find_shortfall(const struct plan *plan, const char *rule);
 static inline bool plan_is_supervised(const struct plan *plan)
 {
-	return plan->header.flags & SPEC_SUPERVISED;
+	return (plan->header.flags & (SPEC_SUPERVISED | SPEC_REVIEWS_ONLY)) == SPEC_SUPERVISED;
 }
 /* A limit as a shortfall names it, such as "limits.memory". */
 const char *plan_limit_name(enum limit_kind kind);
@@ -56,6 +56,8 @@ bool plan_rule_shows(const struct rule *rule);
 bool plan_is_private(const struct policy *policy, const char *path);
 /* Orders paths so that each is followed at once by all that lies below it. */
 int plan_compare_paths(const char *a, const char *b);
+/* near.c: a user's deny on an absent name falls short if one that is nearly the same is open. */
+void plan_find_near_matches(struct plan *plan);
 int plan_for_bpf(struct plan *plan, struct sbx_error *err);
 int plan_for_landlock(struct plan *plan, struct sbx_error *err);
 

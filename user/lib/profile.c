@@ -29,6 +29,7 @@ static int profile_new(struct json_object *json, bool own, struct profile **out,
 		.own = own,
 		.unenforced = field_texts(json, "unenforced"),
 		.unguarded = own ? field_texts(json, "unguarded") : NULL,
+		.git_folders = own ? field_texts(json, "git_folders") : NULL,
 		.timeout_ms = field_number(json, "timeout_ms"),
 		.output_limit = field_number(json, "output") ?: OUTPUT_DEFAULT,
 		.proxied = field_flag(json, "proxy"),
@@ -61,13 +62,30 @@ static struct json_object *list_unenforced(const struct plan *plan)
 	return list;
 }
 
-static struct json_object *list_unguarded(const struct buffer *pairs)
+static struct json_object *list_strings(const struct buffer *strings)
 {
 	struct json_object *list = json_object_new_array();
 
-	for (size_t at = 0; list && at < pairs->size && at <= UNENFORCED_BYTES_MAX;
-	     at += strlen(pairs->data + at) + 1)
-		json_object_array_add(list, json_object_new_string(pairs->data + at));
+	for (size_t at = 0; list && at < strings->size && at <= UNENFORCED_BYTES_MAX;
+	     at += strlen(strings->data + at) + 1)
+		json_object_array_add(list, json_object_new_string(strings->data + at));
+	return list;
+}
+
+/* Nobody has asked to do without these. */
+static struct json_object *list_lapses(const struct plan *plan)
+{
+	struct json_object *list = json_object_new_array();
+	auto_buffer struct buffer line = { 0 };
+
+	for (enum limit_kind kind = 0; kind < LIMIT_KINDS; kind++) {
+		const struct shortfall *lapse = plan_find_shortfall(plan, plan_limit_name(kind));
+
+		if (lapse && !lapse->fatal)
+			buffer_printf(&line, "%s%s: %s", line.size ? "; " : "the preset's ", lapse->rule, lapse->why);
+	}
+	if (list && line.size)
+		json_object_array_add(list, json_object_new_string(line.data));
 	return list;
 }
 
@@ -83,7 +101,10 @@ int profile_from_plan(const struct plan *plan, struct profile **out, struct sbx_
 		field_set_texts(json, "secrets", policy->secrets);
 	field_set(json, "unenforced", list_unenforced(plan));
 	if (plan->unguarded.size)
-		field_set(json, "unguarded", list_unguarded(&plan->unguarded));
+		field_set(json, "unguarded", list_strings(&plan->unguarded));
+	if (policy->git_folders.size)
+		field_set(json, "git_folders", list_strings(&policy->git_folders));
+	field_set(json, "warnings", list_lapses(plan));
 	field_set_number(json, "timeout_ms", policy->limits[LIMIT_TIMEOUT_MS].value);
 	field_set_number(json, "output", policy->limits[LIMIT_OUTPUT].value);
 	field_set_flag(json, "proxy", policy->flags & SBX_TABLE_PROXY);
@@ -106,6 +127,7 @@ void profile_set_owner(struct profile *profile, uid_t owner)
 	profile->own = owner == geteuid();
 	if (profile->own) {
 		profile->unguarded = profile->unguarded ?: field_texts(profile->json, "unguarded");
+		profile->git_folders = profile->git_folders ?: field_texts(profile->json, "git_folders");
 		return;
 	}
 	profile->env_pass[0] = NULL;
@@ -128,6 +150,7 @@ void profile_put(struct profile *profile)
 	free((void *)profile->secrets);
 	free((void *)profile->unenforced);
 	free((void *)profile->unguarded);
+	free((void *)profile->git_folders);
 	json_object_put(profile->json);
 	free(profile);
 }

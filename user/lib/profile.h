@@ -21,6 +21,7 @@ struct profile {
 	bool own;	      /* this user wrote it, so its secrets may be read */
 	const char **unenforced;
 	const char **unguarded; /* as in the plan; may be NULL */
+	const char **git_folders; /* likewise */
 	uint64_t timeout_ms;
 	uint64_t output_limit;
 	bool proxied;		   /* the sandbox reaches the network through sbx-proxy */

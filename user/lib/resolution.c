@@ -24,7 +24,6 @@ void resolution_put(struct resolution *resolution)
 		return;
 	profile_put(resolution->profile);
 	plan_done(&resolution->plan);
-	buffer_done(&resolution->absent_caches);
 	policy_free(resolution->policy);
 	free(resolution);
 }
@@ -81,7 +80,6 @@ static int resolve(const struct sbx_policy *policy, struct resolution **out, str
 	fresh->users = 1;
 	fresh->client = policy->client;
 	ret = policy_resolve(&request, &fresh->policy, err);
-	ret = ret ?: caches_fit(fresh->policy, &fresh->absent_caches, err);
 	ret = ret ?: client_await(policy->client, err);
 	if (ret)
 		return ret;
@@ -135,7 +133,7 @@ static bool make_folders(const struct resolution *resolution)
 {
 	bool made = resolution->wants_storage && !storage_make(NULL, NULL);
 
-	return caches_make(&resolution->absent_caches) || made;
+	return caches_make(resolution->policy) || made;
 }
 
 int resolution_take(struct sbx_policy *policy, bool anew, struct resolution **out,

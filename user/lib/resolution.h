@@ -25,7 +25,6 @@ struct resolution {
 	atomic_bool used;
 	struct sbx_client *client;
 	struct policy *policy;
-	struct buffer absent_caches;
 	bool wants_storage;
 	struct plan plan;
 	struct profile *profile;

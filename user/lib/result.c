@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "lib/quarantine.h"
+#include "lib/warnings.h"
 
 struct result {
 	struct sbx_result public;
@@ -15,6 +16,7 @@ struct result {
 	struct json_object *exit;
 	struct json_object *workspace;
 	struct json_object *quarantined;
+	struct json_object *warnings;
 	struct message collected;
 	struct sbx_denial *denials;
 	struct capture captures[2];
@@ -124,8 +126,10 @@ int result_make(struct sbx_sandbox *sandbox, struct json_object *exit, struct ca
 	result->quarantined = quarantine_sweep(sandbox->profile, field_flag(exit, "overlay"));
 	if (result->quarantined)
 		result->public.quarantined = strdup(json_text(result->quarantined) ?: "[]");
+	result->warnings = warnings_find(sandbox->profile);
+	result->public.warnings = field_texts(result->warnings, "warnings");
 	collect(result, sandbox);
-	if (!list_denials(result) || !result->public.limits_hit) {
+	if (!list_denials(result) || !result->public.warnings || !result->public.limits_hit) {
 		sbx_result_free(&result->public);
 		return error_memory(err);
 	}
@@ -159,6 +163,8 @@ void sbx_result_free(struct sbx_result *public)
 	message_done(&result->collected);
 	free((void *)public->workspace);
 	json_object_put(result->workspace);
+	free((void *)public->warnings);
+	json_object_put(result->warnings);
 	free((void *)public->quarantined);
 	json_object_put(result->quarantined);
 	json_object_put(result->exit);
@@ -213,6 +219,8 @@ char *sbx_result_json(const struct sbx_result *public, bool with_output)
 		field_set_escaped(json, "error", public->error);
 	if (result->workspace)
 		field_set(json, "workspace", json_object_get(result->workspace));
+	if (*public->warnings)
+		field_set_texts(json, "warnings", public->warnings);
 	if (result->quarantined)
 		field_set(json, "quarantined", json_object_get(result->quarantined));
 	if (with_output) {

@@ -1,19 +1,31 @@
 /* SPDX-License-Identifier: MIT */
-/* The folders in ~/.cache/sbx that the toolchain presets give to sandboxes. */
+/*
+ * Each project's cache. The presets call it ~/.cache/sbx, which stands for
+ * ~/.cache/sbx/projects.v1/TAG/files. Beside that, the symlink `project` names the project.
+ */
 #ifndef SBX_POLICY_CACHES_H
 #define SBX_POLICY_CACHES_H
 
-#include "policy/policy.h"
+#include "policy/resolver.h"
+
+#define CACHES_BELOW_HOME ".cache/sbx"
+#define CACHES_PROJECTS "projects.v1"
+#define CACHE_FILES "files"
+#define CACHE_PROJECT "project"
+#define CACHE_TAG_SIZE 17
+
+/* Another folder that comes to lie at the same path has another tag. Returns -errno or 0. */
+int cache_tag(const char *project, char tag[CACHE_TAG_SIZE]);
 
 bool rule_is_cache(const struct rule *rule);
-
+/* Gives such a rule its pattern, unless the cache cannot be used. */
+int caches_add_pattern(struct resolver *resolver, struct rule *rule);
 /*
- * Fits a resolved POLICY to the caches that exist: the variables for one that is absent or
- * read-only lead into the private /tmp instead. Changes nothing on disk. WANTED gets what
- * caches_make() should try to make.
+ * After narrowing: leads the variables into the cache, or into the private /tmp if that is absent or
+ * not granted. Changes nothing on disk, but notes in the policy what caches_make() should make.
  */
-int caches_fit(struct policy *policy, struct buffer *wanted, struct sbx_error *err);
-/* Returns whether any of WANTED exists now, so that the policy is to be resolved again. */
-bool caches_make(const struct buffer *wanted);
+int caches_fit(struct resolver *resolver);
+/* Returns whether any of that exists now, so that the policy is to be resolved again. */
+bool caches_make(const struct policy *policy);
 
 #endif

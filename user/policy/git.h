@@ -6,7 +6,7 @@
 #include "policy/resolver.h"
 
 struct git_options {
-	bool anywhere;	   /* also at any depth of the workspace, present or not */
+	bool anywhere;	   /* no git folder's hooks or settings change, reviewed or not */
 	bool allow_config; /* leave the settings files writable */
 };
 

@@ -15,6 +15,7 @@
 struct loader {
 	struct layers *layers;
 	struct view *view;
+	const struct policy_request *request;
 	const char *presets;
 	/* The files whose `extends` is being followed, outermost first. */
 	const char *open[POLICY_EXTENDS_DEPTH_MAX + 1];
@@ -32,7 +33,7 @@ static bool has_json_suffix(const char *text)
 
 bool policy_is_file(const char *reference)
 {
-	return strchr(reference, '/') || has_json_suffix(reference);
+	return *reference != '{' && (strchr(reference, '/') || has_json_suffix(reference));
 }
 
 struct json_object *layer_get(const struct layer *layer, const char *section, const char *key)
@@ -115,20 +116,26 @@ char *layer_locate(const struct layer *layer, const char *reference, struct view
 
 	if (home && home[0] == '/')
 		return path_join(home, rest + strspn(rest, "/"));
+	if (!layer->real)
+		return path_absolute(reference);
 	folder = path_parent(layer->real);
 	return folder ? path_join(folder, reference) : NULL;
 }
+
+static int load_named(struct loader *loader, const char *name, uint64_t *ancestors);
 
 static int load_parent(struct loader *loader, struct layer *child, const char *reference)
 {
 	struct layer model = { .preset = child->preset };
 	auto_free char *path = NULL;
 
+	if (child->is_given && !policy_is_file(reference))
+		return load_named(loader, reference, &child->ancestors);
 	if (policy_is_preset(reference))
 		return load_preset(loader, reference, &child->ancestors);
 	if (!policy_is_file(reference))
 		return unknown_name(reference, "preset", loader->err);
-	if (!child->real)
+	if (!child->real && !child->is_given)
 		return error_set(
 			loader->err, SBX_ERR_INVALID,
 			"a loaded policy can extend presets only, as can one within \"within\"");
@@ -148,7 +155,7 @@ static int load_parents(struct loader *loader, struct layer *layer)
 
 		if (!ret)
 			continue;
-		if (!loader->placed)
+		if (!loader->placed && !layer->is_given)
 			error_prefix(loader->err, "%s:%u: extends", layer->label, jsonc_line(item));
 		loader->placed = true;
 		return ret;
@@ -241,21 +248,38 @@ static int load_file(struct loader *loader, const char *path, const struct layer
 	return load_text(loader, model, trace.real, text, ancestors);
 }
 
-static int load_fetched(struct loader *loader, const struct policy_request *request)
+/* A preset, or a loaded policy. One that was loaded before a preset got its name comes first. */
+static int load_named(struct loader *loader, const char *name, uint64_t *ancestors)
 {
-	const struct layer model = { .label = (char *)request->reference };
+	const struct policy_request *request = loader->request;
+	const struct layer model = { .label = (char *)name };
 	auto_buffer struct buffer text = { 0 };
-	uint64_t ancestors = 0;
-	int ret;
+	struct sbx_error failure = { .code = SBX_ERR_NOT_FOUND };
+	bool can_fetch = request->fetch && !policy_name_check(name, NULL);
+	int ret = can_fetch ? request->fetch(request->context, name, &text, &failure) : -ENOENT;
 
-	if (!request->fetch || policy_name_check(request->reference, NULL))
-		return unknown_name(request->reference, "preset or loaded policy", loader->err);
-	ret = request->fetch(request->context, request->reference, &text, loader->err);
+	if (ret && failure.code == SBX_ERR_NOT_FOUND && policy_is_preset(name))
+		return load_preset(loader, name, ancestors);
+	if (!can_fetch)
+		return unknown_name(name, "preset or loaded policy", loader->err);
+	if (ret && loader->err)
+		*loader->err = failure;
 	if (ret)
 		return ret;
 	if (text.failed || text.size > POLICY_FILE_MAX)
 		return unreadable(model.label, text.failed ? -ENOMEM : -EFBIG, loader->err);
-	return load_text(loader, &model, NULL, &text, &ancestors);
+	return load_text(loader, &model, NULL, &text, ancestors);
+}
+
+static int load_given(struct loader *loader, const char *text)
+{
+	const struct layer model = { .label = "policy", .is_given = true };
+	const struct buffer whole = { (char *)text, strlen(text) };
+	uint64_t ancestors = 0;
+
+	if (whole.size > POLICY_FILE_MAX)
+		return unreadable(model.label, -EFBIG, loader->err);
+	return load_text(loader, &model, NULL, &whole, &ancestors);
 }
 
 /* Gives the default base to a policy whose presets are all toolchains. */
@@ -418,7 +442,7 @@ static int finish(struct loader *loader)
 int layers_load_file(struct layers *layers, const struct policy_request *request, struct view *view,
 		     struct sbx_error *err)
 {
-	struct loader loader = { layers, view, request->presets, .err = err };
+	struct loader loader = { layers, view, request, request->presets, .err = err };
 	const struct layer model = { .label = (char *)request->reference };
 	auto_free char *path = path_absolute(request->reference);
 	uint64_t ancestors = 0;
@@ -436,7 +460,7 @@ int layers_load_file(struct layers *layers, const struct policy_request *request
 int layers_load_object(struct layers *layers, const struct policy_request *request,
 		       struct json_object *object, struct view *view, struct sbx_error *err)
 {
-	struct loader loader = { layers, view, request->presets, .err = err };
+	struct loader loader = { layers, view, request, request->presets, .err = err };
 	const struct layer model = { .label = (char *)request->reference };
 	auto_buffer struct buffer text = { 0 };
 	uint64_t ancestors = 0;
@@ -453,17 +477,16 @@ int layers_load_object(struct layers *layers, const struct policy_request *reque
 int layers_load(struct layers *layers, const struct policy_request *request, struct view *view,
 		struct sbx_error *err)
 {
-	struct loader loader = { layers, view, request->presets, .err = err };
+	struct loader loader = { layers, view, request, request->presets, .err = err };
 	const char *name = request->reference;
 	uint64_t ancestors = 0;
 	int ret;
 
 	if (policy_is_file(name))
 		return layers_load_file(layers, request, view, err);
-	ret = policy_is_preset(name) ? load_preset(&loader, name, &ancestors)
-				     : load_fetched(&loader, request);
+	ret = *name == '{' ? load_given(&loader, name) : load_named(&loader, name, &ancestors);
 	if (ret)
 		return ret;
-	layers->name = strdup(name);
+	layers->name = *name == '{' ? file_policy_name(&layers->items[layers->count - 1]) : strdup(name);
 	return finish(&loader);
 }

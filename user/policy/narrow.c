@@ -124,7 +124,55 @@ static enum rule_kind common_kind(enum rule_kind a, enum rule_kind b)
 	return a == b ? a : RULE_KINDS;
 }
 
-static int add_grant(const struct narrowing *narrowing, const struct rule *own, enum rule_kind kind)
+static int copy_patterns(struct pattern **patterns, size_t *count, const struct pattern *from,
+			 size_t from_count)
+{
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < from_count; i++)
+		ret = patterns_add(patterns, count, from[i].prefix, from[i].glob);
+	return ret;
+}
+
+static int add_overlaps(const struct narrowing *narrowing, struct rule *rule, const struct rule *own,
+			const struct rule *other)
+{
+	size_t pairs = common_kind(own->kind, other->kind) == rule->kind
+			       ? own->pattern_count * other->pattern_count
+			       : 0;
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < pairs; i++) {
+		const struct pattern *a = &own->patterns[i % own->pattern_count];
+		const struct pattern *b = &other->patterns[i / own->pattern_count];
+
+		if (!patterns_cover(own->excepts, own->except_count, b->prefix) &&
+		    !patterns_cover(other->excepts, other->except_count, a->prefix))
+			ret = intersect(narrowing, rule, a, b);
+	}
+	return ret;
+}
+
+/* Those of a grant are literal. */
+static int copy_excepts_in(struct rule *rule, const struct rule *from)
+{
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < from->except_count; i++) {
+		const char *path = from->excepts[i].prefix;
+		bool matters = false;
+
+		for (size_t j = 0; j < rule->pattern_count; j++)
+			matters |= path_is_within(path, rule->patterns[j].prefix);
+		if (matters)
+			ret = patterns_add(&rule->excepts, &rule->except_count, path, NULL);
+	}
+	return ret;
+}
+
+/* With the one grant of the parent's that has exceptions, or if that is NULL with all the others. */
+static int add_grant_with(const struct narrowing *narrowing, const struct rule *own,
+			  enum rule_kind kind, const struct rule *only)
 {
 	const struct policy *parent = narrowing->parent;
 	struct policy *result = narrowing->result;
@@ -133,27 +181,26 @@ static int add_grant(const struct narrowing *narrowing, const struct rule *own, 
 	int ret = rule ? 0 : -ENOMEM;
 
 	for (const struct rule *other = parent->rules;
-	     !ret && other < parent->rules + parent->rule_count; other++) {
-		size_t pairs = common_kind(own->kind, other->kind) == kind
-				       ? own->pattern_count * other->pattern_count
-				       : 0;
-
-		for (size_t i = 0; !ret && i < pairs; i++)
-			ret = intersect(narrowing, rule, &own->patterns[i % own->pattern_count],
-					&other->patterns[i / own->pattern_count]);
-	}
+	     !ret && other < parent->rules + parent->rule_count; other++)
+		if (only ? other == only : !other->except_count)
+			ret = add_overlaps(narrowing, rule, own, other);
+	ret = ret ?: copy_excepts_in(rule, own);
+	if (!ret && only)
+		ret = copy_excepts_in(rule, only);
 	if (!ret && !rule->pattern_count)
 		rule_done(&result->rules[--result->rule_count]);
 	return ret;
 }
 
-static int copy_patterns(struct pattern **patterns, size_t *count, const struct pattern *from,
-			 size_t from_count)
+static int add_grant(const struct narrowing *narrowing, const struct rule *own, enum rule_kind kind)
 {
-	int ret = 0;
+	const struct policy *parent = narrowing->parent;
+	int ret = add_grant_with(narrowing, own, kind, NULL);
 
-	for (size_t i = 0; !ret && i < from_count; i++)
-		ret = patterns_add(patterns, count, from[i].prefix, from[i].glob);
+	for (const struct rule *other = parent->rules;
+	     !ret && other < parent->rules + parent->rule_count; other++)
+		if (other->except_count && !rule_infos[other->kind].denies)
+			ret = add_grant_with(narrowing, own, kind, other);
 	return ret;
 }
 
@@ -286,6 +333,24 @@ static int narrow_environment(const struct narrowing *narrowing, struct sbx_erro
 	return list ? 0 : error_memory(err);
 }
 
+/* A cover stays where the other policy shows that file too, whole or covered. */
+static int narrow_covers(const struct narrowing *narrowing, struct sbx_error *err)
+{
+	const struct policy *both[] = { narrowing->own, narrowing->parent };
+
+	for (int side = 0; side < 2; side++) {
+		for (size_t i = 0; i < both[side]->cover_count; i++) {
+			const struct cover *cover = &both[side]->covers[i];
+
+			if ((policy_find_cover(both[!side], cover->path) ||
+			     policy_rights(both[!side], cover->path) & SBX_RIGHT_READ) &&
+			    policy_add_cover(narrowing->result, cover->path, cover->text, false))
+				return error_memory(err);
+		}
+	}
+	return 0;
+}
+
 int policy_narrow(struct policy *policy, uint32_t own_flags, const struct policy *parent,
 		  struct sbx_error *err)
 {
@@ -302,12 +367,15 @@ int policy_narrow(struct policy *policy, uint32_t own_flags, const struct policy
 	own->rule_count = policy->rule_count;
 	own->env_pass = take_ptr(&policy->env_pass);
 	own->secrets = take_ptr(&policy->secrets);
-	policy->rule_count = 0;
+	own->covers = take_ptr(&policy->covers);
+	own->cover_count = policy->cover_count;
+	policy->rule_count = policy->cover_count = 0;
 	for (int kind = 0; kind < LIMIT_KINDS; kind++)
 		if (parent->limits[kind].value &&
 		    parent->limits[kind].value - 1 < policy->limits[kind].value - 1)
 			policy->limits[kind] = parent->limits[kind];
 	ret = narrow_paths(&narrowing, err) ?: narrow_network(&narrowing, err);
+	ret = ret ?: narrow_covers(&narrowing, err);
 	ret = ret ?: narrow_environment(&narrowing, err);
 	return ret ?: tools_narrow(&policy->tools, parent->tools, err);
 }

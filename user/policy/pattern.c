@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "policy/limits.h"
 
 /* Enough to find a repeat among the spellings of one path, without a quadratic search. */
@@ -248,4 +249,17 @@ void patterns_free(struct pattern *patterns, size_t count)
 		free(patterns[i].glob);
 	}
 	free(patterns);
+}
+
+void pattern_escape(struct buffer *out, const char *path, bool globs)
+{
+	for (const char *at = path; *at; at++) {
+		/* A policy is UTF-8, and "?" takes a stray byte for a character. */
+		size_t size = utf8_char_size(at, strnlen(at, 4));
+
+		if (strchr(globs ? "\\{}$" : "\\{}$*?[", *at) || (*at == '~' && at == path))
+			buffer_add_text(out, "\\");
+		buffer_add(out, size ? at : "?", size ?: 1);
+		at += size ? size - 1 : 0;
+	}
 }

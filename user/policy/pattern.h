@@ -25,6 +25,9 @@ int pattern_parse(const char *text, struct parsed_pattern *out, struct sbx_error
 void parsed_pattern_done(struct parsed_pattern *parsed);
 #define auto_parsed auto_cleanup(parsed_pattern_done)
 
+/* Adds the pattern that matches just PATH. With GLOBS, its wildcards stay. */
+void pattern_escape(struct buffer *out, const char *path, bool globs);
+
 /* What a "?" or a "[...]" accepts. */
 struct char_set {
 	uint64_t ascii[2];

@@ -21,6 +21,13 @@ void policy_free(struct policy *policy)
 	for (size_t i = 0; i < policy->rule_count; i++)
 		rule_done(&policy->rules[i]);
 	free(policy->rules);
+	for (size_t i = 0; i < policy->cover_count; i++) {
+		free(policy->covers[i].path);
+		free(policy->covers[i].text);
+	}
+	free(policy->covers);
+	buffer_done(&policy->git_folders);
+	buffer_done(&policy->to_make);
 	free((void *)policy->secrets);
 	free(policy->name);
 	free(policy->workspace);
@@ -30,6 +37,48 @@ void policy_free(struct policy *policy)
 	if (policy->view)
 		view_free(policy->view);
 	free(policy);
+}
+
+const struct cover *policy_find_cover(const struct policy *policy, const char *path)
+{
+	for (size_t i = 0; i < policy->cover_count; i++)
+		if (!strcmp(policy->covers[i].path, path))
+			return &policy->covers[i];
+	return NULL;
+}
+
+int policy_add_cover(struct policy *policy, const char *path, const char *text, bool is_folder)
+{
+	struct cover *covers;
+
+	if (policy_find_cover(policy, path))
+		return 0;
+	covers = reallocarray(policy->covers, policy->cover_count + 1, sizeof(*covers));
+	if (!covers)
+		return -ENOMEM;
+	policy->covers = covers;
+	covers += policy->cover_count++;
+	*covers = (struct cover){ strdup(path), strdup(text), is_folder };
+	return covers->path && covers->text ? 0 : -ENOMEM;
+}
+
+int policy_set_default(struct policy *policy, const char *key, const char *value)
+{
+	size_t count = 0, size = strlen(key);
+	char **list;
+
+	for (; policy->env_set[count]; count++)
+		if (!strncmp(policy->env_set[count], key, size) && policy->env_set[count][size] == '=')
+			return 0;
+	list = reallocarray(policy->env_set, count + 2, sizeof(*list));
+	if (!list)
+		return -ENOMEM;
+	policy->env_set = list;
+	list[count + 1] = NULL;
+	if (asprintf(&list[count], "%s=%s", key, value) >= 0)
+		return 0;
+	list[count] = NULL;
+	return -ENOMEM;
 }
 
 bool policy_is_current(const struct policy *policy)
@@ -85,6 +134,10 @@ void policy_digest(const struct policy *policy, uint8_t digest[POLICY_DIGEST_SIZ
 		hash_patterns(&hash, rule->excepts, rule->except_count);
 		sha256_update(&hash, rule->range_count * sizeof(rule->ranges[0]),
 			      (const uint8_t *)rule->ranges);
+	}
+	for (size_t i = 0; i < policy->cover_count; i++) {
+		hash_string(&hash, policy->covers[i].path);
+		hash_string(&hash, policy->covers[i].text);
 	}
 	hash_strings(&hash, policy->env_pass);
 	hash_strings(&hash, policy->env_set);

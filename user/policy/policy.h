@@ -22,6 +22,10 @@ enum rule_kind {
 	RULE_EXEC_ALLOW,
 	RULE_EXEC_DENY,
 	RULE_EXEC_LOADER, /* implied by an allow list: takes EXEC, but not MAP, from a loader */
+	/* Implied too. They leave folders to be made, and anything to be removed. */
+	RULE_GUARD,	  /* takes FILL */
+	RULE_GUARD_NAMES, /* also from each name on the way, which can then only be a folder's */
+	RULE_NO_LINKS,
 	RULE_NET_UNIX,
 	RULE_NET_ALLOW,
 	RULE_NET_DENY,
@@ -74,6 +78,13 @@ struct limit {
 	bool preset;
 };
 
+/* What a sandbox finds at a path in place of the real thing. */
+struct cover {
+	char *path; /* canonical */
+	char *text; /* a read-only file's content, or the path of a writable folder */
+	bool is_folder;
+};
+
 struct policy {
 	char *name;
 	char *workspace; /* canonical */
@@ -85,11 +96,16 @@ struct policy {
 	const char **secrets; /* null-terminated sources, which the rules own; may be NULL */
 	struct limit limits[LIMIT_KINDS];
 	char *tools;	   /* as tools.h describes it */
+	struct cover *covers;
+	size_t cover_count;
+	struct buffer git_folders; /* of the workspace's own repositories, each with its NUL */
+	struct buffer to_make;	   /* for caches_make() */
 	struct view *view; /* all that resolving saw of the file system */
 };
 
 struct policy_request {
-	const char *reference; /* a file if it has a slash or ends in .json, else a name */
+	/* A policy's text if it starts with {, a file if it has a slash or ends in .json, else a name. */
+	const char *reference;
 	const char *workspace; /* NULL for the current directory */
 	const char *presets;   /* the presets' folder; NULL for that of this installation */
 	/* Fetches a loaded policy's text, or fails with SBX_ERR_NOT_FOUND. May be NULL. */
@@ -107,9 +123,16 @@ void policy_free(struct policy *policy);
 DEFINE_CLEANUP(struct policy *, policy_free)
 #define auto_policy auto_cleanup(policy_free_ptr)
 
+const struct cover *policy_find_cover(const struct policy *policy, const char *path);
+/* Copies both. Returns -ENOMEM or 0. */
+int policy_add_cover(struct policy *policy, const char *path, const char *text, bool is_folder);
+
+/* Adds KEY=VALUE to env_set, unless that has the key. Returns -ENOMEM or 0. */
+int policy_set_default(struct policy *policy, const char *key, const char *value);
+
 /* Whether resolving again would give the same result, judged without parsing anything. */
 bool policy_is_current(const struct policy *policy);
-/* SHA-256 over every field but `view`. */
+/* SHA-256 over all that decides what a sandbox may do. */
 void policy_digest(const struct policy *policy, uint8_t digest[POLICY_DIGEST_SIZE]);
 
 /*
@@ -132,8 +155,8 @@ int policy_environment(const struct policy *policy, char *const *caller,
 struct decision {
 	uint16_t granted;
 	uint16_t denied;
-	const struct rule *granted_by[8]; /* by the right's bit number; NULL if by default */
-	const struct rule *denied_by[8];
+	const struct rule *granted_by[9]; /* by the right's bit number; NULL if by default */
+	const struct rule *denied_by[9];
 };
 void policy_decide(const struct policy *policy, const char *path, struct decision *out);
 

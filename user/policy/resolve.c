@@ -4,7 +4,10 @@
 
 #include <sbx_net.h>
 
+#include "policy/aliases.h"
+#include "policy/caches.h"
 #include "policy/git.h"
+#include "policy/homes.h"
 #include "policy/http.h"
 #include "policy/layers.h"
 #include "policy/loader.h"
@@ -13,6 +16,7 @@
 #include "policy/pattern.h"
 #include "policy/rule.h"
 #include "policy/schema.h"
+#include "policy/settings.h"
 #include "policy/storage.h"
 #include "policy/tools.h"
 
@@ -56,6 +60,19 @@ static bool setting_is(const struct layers *layers, const char *section, const c
 	return value && !strcmp(json_object_get_string(value), text);
 }
 
+static bool reads_system(const struct layers *layers)
+{
+	return setting_is(layers, "fs", "read_system", "true");
+}
+
+static bool has_preset(const struct layers *layers)
+{
+	for (size_t i = 0; i < layers->count; i++)
+		if (layers->items[i].preset)
+			return true;
+	return false;
+}
+
 static bool needs_proxy(const struct layers *layers, uint32_t flags)
 {
 	bool opens = flags & SBX_TABLE_AUDIT;
@@ -95,7 +112,8 @@ static int resolve_settings(struct policy *policy, const struct layers *layers,
 	return 0;
 }
 
-static int set_variable(struct resolver *resolver, const char *key, const char *value)
+static int set_variable(struct resolver *resolver, const char *key, const char *value,
+ bool preset)
 {
 	char **slot = resolver->policy->env_set;
 	const char *rest = value;
@@ -104,7 +122,7 @@ static int set_variable(struct resolver *resolver, const char *key, const char *
 	char *entry;
 
 	if (anchor == ANCHOR_HOME)
-		base = resolver_home(resolver);
+		base = resolver_home(resolver) ?: preset ? "/tmp" : NULL; /* for its caches */
 	if (!base)
 		return error_set(resolver->err, SBX_ERR_INVALID,
 				 "env.set.%s: HOME is not set, and this account has no home", key);
@@ -131,9 +149,9 @@ static int set_proxy_variables(struct resolver *resolver)
 	int ret = 0;
 
 	for (size_t i = 0; !ret && i < ARRAY_SIZE(proxy_variables); i++)
-		ret = set_variable(resolver, proxy_variables[i][0], proxy_variables[i][2])
+		ret = set_variable(resolver, proxy_variables[i][0], proxy_variables[i][2], true)
 			      ?: set_variable(resolver, proxy_variables[i][1],
-					      proxy_variables[i][2]);
+					      proxy_variables[i][2], true);
 	return ret;
 }
 
@@ -162,16 +180,32 @@ static int resolve_environment(struct resolver *resolver, const struct layers *l
 			continue;
 		json_object_object_foreach(set, key, value) {
 			const char *text = json_object_get_string(value);
-			/* A preset's cache can do without a home. */
-			bool homeless =
-				layers->items[i].preset && *text == '~' && !resolver_home(resolver);
-			int ret = homeless ? 0 : set_variable(resolver, key, text);
+			int ret = set_variable(resolver, key, text, layers->items[i].preset);
 
 			if (ret)
 				return ret;
 		}
 	}
 	return 0;
+}
+
+/* The exception lies in the denied folder, so a deny on what that holds comes with a guard on it. */
+static int let_folder_be_made(struct resolver *resolver, struct rule *rule)
+{
+	struct policy *policy = resolver->policy;
+	struct rule *guard = policy_add_rule(policy, RULE_GUARD, true, "%s", rule->text);
+	int ret = guard ? 0 : -ENOMEM;
+
+	for (size_t i = 0; !ret && i < guard[-1].except_count; i++)
+		ret = patterns_add(&guard->excepts, &guard->except_count, guard[-1].excepts[i].prefix, NULL);
+	for (size_t i = 0; !ret && i < guard[-1].pattern_count; i++) {
+		struct pattern *pattern = &guard[-1].patterns[i];
+
+		ret = patterns_add(&guard->patterns, &guard->pattern_count, pattern->prefix, NULL);
+		pattern->glob = strdup("*");
+		ret = pattern->glob ? ret : -ENOMEM;
+	}
+	return ret ? error_memory(resolver->err) : 0;
 }
 
 static int resolve_rule(struct resolver *resolver, const struct written_rule *written)
@@ -188,13 +222,31 @@ static int resolve_rule(struct resolver *resolver, const struct written_rule *wr
 		return error_memory(resolver->err);
 	if (!info->rights)
 		return policy_set_destination(policy, rule, text, resolver->err);
+	if (rule_is_cache(rule))
+		return caches_add_pattern(resolver, rule);
 	if (rule->kind == RULE_EXEC_DENY)
 		policy->flags |= SBX_TABLE_EXEC_DENY;
 	ret = resolver_add_pattern(resolver, rule, text);
 	for (size_t i = 0; !ret && i < jsonc_count(excepts); i++)
 		ret = resolver_add_except(resolver, rule,
 					  json_object_get_string(jsonc_item(excepts, i)));
+	if (!ret && rule->preset && !rule->pattern_count)
+		rule_done(&policy->rules[--policy->rule_count]);
+	else if (!ret && rule->preset && rule->kind == RULE_DENY_WRITE && excepts)
+		ret = let_folder_be_made(resolver, rule);
 	return ret;
+}
+
+/* Whoever drops a preset's deny on something in the closed home folder means to read that. */
+static int grant_dropped(struct resolver *resolver, const struct written_rule *written)
+{
+	const char *text = schema_rule_text(written->item);
+	struct rule *rule;
+
+	if (!written->layer->preset || written->kind != RULE_DENY_READ || *text != '~')
+		return 0;
+	rule = policy_add_rule(resolver->policy, RULE_READ, true, "fs.read: %s (its deny is dropped)", text);
+	return rule ? resolver_add_pattern(resolver, rule, text) : error_memory(resolver->err);
 }
 
 /* The user's rules come first, so that the lowest number is the one to blame. */
@@ -218,6 +270,8 @@ static int resolve_rules(struct resolver *resolver, const struct layers *layers)
 			    !rule->dropped)
 				ret = rule->kind == RULE_NET_HTTP ? http_add_rule(resolver, rule)
 								  : resolve_rule(resolver, rule);
+			if (pass == PRESET_RULES && rule->dropped && reads_system(layers))
+				ret = grant_dropped(resolver, rule);
 			if (ret) {
 				written_rule_blame(rule, resolver->err);
 				return ret;
@@ -232,7 +286,7 @@ static int protect_all(struct resolver *resolver, const struct buffer *paths, co
 	int ret = 0;
 
 	for (size_t at = 0; !ret && paths && at < paths->size; at += strlen(paths->data + at) + 1)
-		ret = resolver_protect(resolver, paths->data + at, reason);
+		ret = resolver_protect(resolver, RULE_DENY_WRITE, paths->data + at, reason);
 	return ret;
 }
 
@@ -245,11 +299,17 @@ static int add_implied_rules(struct resolver *resolver, const struct layers *lay
 	};
 	int ret = protect_all(resolver, &layers->files, "a policy file")
 			  ?: protect_all(resolver, request->protect, "the caller's settings");
+
+	if (!ret && reads_system(layers))
+		ret = homes_add_rules(resolver);
 	if (!ret && (git.anywhere || setting_is(layers, "fs", "protect_git", "true")))
 		ret = git_add_rules(resolver, &git);
 	if (!ret && resolver->policy->flags & SBX_TABLE_EXEC_ALLOW)
 		ret = loader_add_rule(resolver);
-	return ret ?: storage_add_rules(resolver);
+	ret = ret ?: storage_add_rules(resolver);
+	if (!ret && (has_preset(layers) || reads_system(layers)))
+		ret = settings_add_rules(resolver, reads_system(layers));
+	return ret ?: aliases_add(resolver);
 }
 
 static void parents_done(struct parents *parents)
@@ -327,6 +387,7 @@ static int fill(struct policy *policy, const struct policy_request *request,
 	auto_cleanup(resolver_done) struct resolver resolver = { policy, family->view, err };
 	auto_cleanup(parents_done) struct parents parents = { 0 };
 	int ret = resolve_workspace(policy, request->workspace, err);
+	bool outermost = !family->members;
 
 	resolver.origin = request->origin;
 	ret = ret ?: resolve_parents(request, layers, family, &parents, err);
@@ -335,7 +396,8 @@ static int fill(struct policy *policy, const struct policy_request *request,
 	ret = ret ?: resolve_rules(&resolver, layers);
 	ret = ret ?: add_implied_rules(&resolver, layers, request);
 	ret = ret ?: tools_resolve(layers, &policy->tools, err);
-	return ret ?: narrow(policy, layers, &parents, err);
+	ret = ret ?: narrow(policy, layers, &parents, err);
+	return ret || !outermost || !has_preset(layers) ? ret : caches_fit(&resolver);
 }
 
 /* The result has no view. */

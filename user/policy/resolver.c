@@ -21,7 +21,8 @@ struct target {
 	enum use use;
 	struct pattern **patterns;
 	size_t *count;
-	bool optional; /* it may do without a home folder */
+	bool optional; /* a preset's, which may do without a home folder */
+	bool if_present;
 };
 
 void resolver_done(struct resolver *resolver)
@@ -29,9 +30,10 @@ void resolver_done(struct resolver *resolver)
 	free(resolver->account_home);
 	patterns_free(resolver->writable, resolver->writable_count);
 	buffer_done(&resolver->judged_links);
+	buffer_done(&resolver->git_includes);
 }
 
-static const char *account_home(struct resolver *resolver)
+const char *resolver_account_home(struct resolver *resolver)
 {
 	struct passwd entry, *found = NULL;
 	char room[PASSWD_ENTRY_MAX];
@@ -55,7 +57,35 @@ const char *resolver_home(struct resolver *resolver)
 {
 	const char *home = view_getenv(resolver->view, "HOME");
 
-	return home && home[0] == '/' ? home : account_home(resolver);
+	return home && home[0] == '/' ? home : resolver_account_home(resolver);
+}
+
+char *resolver_moved(struct resolver *resolver, const char *path)
+{
+	/* The first that fits and is set counts. */
+	static const char *const movable[][2] = {
+		{ ".config/gh", "GH_CONFIG_DIR" },    { ".config/gcloud", "CLOUDSDK_CONFIG" },
+		{ ".cache/huggingface", "HF_HOME" },  { ".local/share/pnpm", "PNPM_HOME" },
+		{ ".config", "XDG_CONFIG_HOME" },     { ".cache", "XDG_CACHE_HOME" },
+		{ ".local/share", "XDG_DATA_HOME" },  { ".local/state", "XDG_STATE_HOME" },
+		{ ".gnupg", "GNUPGHOME" },	      { ".docker", "DOCKER_CONFIG" },
+		{ ".cargo", "CARGO_HOME" },	      { ".rustup", "RUSTUP_HOME" },
+		{ ".gradle", "GRADLE_USER_HOME" },    { ".pyenv", "PYENV_ROOT" },
+		{ ".nvm", "NVM_DIR" },		      { ".volta", "VOLTA_HOME" },
+		{ ".claude", "CLAUDE_CONFIG_DIR" },   { ".codex", "CODEX_HOME" },
+		{ ".password-store", "PASSWORD_STORE_DIR" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(movable); i++) {
+		const char *folder = path_is_within(path, movable[i][0])
+					     ? view_getenv(resolver->view, movable[i][1])
+					     : NULL;
+		char *moved;
+
+		if (folder && *folder == '/')
+			return asprintf(&moved, "%s%s", folder, path + strlen(movable[i][0])) < 0 ? NULL : moved;
+	}
+	return NULL;
 }
 
 static bool link_is_writable(struct resolver *resolver, const char *path)
@@ -111,6 +141,9 @@ static int add_path(struct resolver *resolver, const struct target *target, cons
 		if (ret || stops)
 			return ret;
 	}
+	/* The presets list the places of many tools, and each costs time. */
+	if (target->use == USE_GRANT && target->if_present && !view_type(resolver->view, trace.real))
+		return 0;
 	/* People switch a file off by linking it to /dev/null, which every program needs. */
 	if (target->use == USE_DENY && trace.link_count && !strcmp(trace.real, "/dev/null"))
 		return 0;
@@ -132,6 +165,7 @@ static int add_anchored(struct resolver *resolver, const struct target *target, 
 {
 	auto_parsed struct parsed_pattern parsed = { 0 };
 	const char *home, *other = NULL;
+	auto_free char *moved = NULL;
 	int ret = pattern_parse(text, &parsed, resolver->err);
 
 	if (ret)
@@ -142,7 +176,7 @@ static int add_anchored(struct resolver *resolver, const struct target *target, 
 				 &parsed);
 	home = resolver_home(resolver);
 	if (target->use == USE_DENY || target->use == USE_EXCEPT)
-		other = account_home(resolver);
+		other = resolver_account_home(resolver);
 	if (resolver->account_error)
 		return error_system(resolver->err, resolver->account_error,
 				    "cannot look up this account's home");
@@ -154,7 +188,9 @@ static int add_anchored(struct resolver *resolver, const struct target *target, 
 	ret = add_below(resolver, target, home, &parsed);
 	if (!ret && other && strcmp(other, home) != 0)
 		ret = add_below(resolver, target, other, &parsed);
-	return ret;
+	if (target->optional && target->use != USE_WRITABLE)
+		moved = resolver_moved(resolver, parsed.literal);
+	return ret || !moved ? ret : add_path(resolver, target, moved, parsed.glob);
 }
 
 /* A copy of a subfolder comes with what is around it, so the two end in the same names. */
@@ -223,7 +259,8 @@ int resolver_note_writable(struct resolver *resolver, const char *text)
 static struct target patterns_of(struct rule *rule)
 {
 	return (struct target){ rule_infos[rule->kind].denies ? USE_DENY : USE_GRANT,
-				&rule->patterns, &rule->pattern_count, rule->preset };
+				&rule->patterns, &rule->pattern_count, rule->preset,
+ rule->preset && rule->kind == RULE_READ };
 }
 
 int resolver_add_pattern(struct resolver *resolver, struct rule *rule, const char *text)
@@ -241,7 +278,7 @@ int resolver_add_except(struct resolver *resolver, struct rule *rule, const char
 	return add_text(resolver, &target, text);
 }
 
-int resolver_protect(struct resolver *resolver, const char *path, const char *reason)
+int resolver_protect(struct resolver *resolver, enum rule_kind kind, const char *path, const char *reason)
 {
 	auto_free char *shown = strdup(path);
 	struct target target;
@@ -250,7 +287,7 @@ int resolver_protect(struct resolver *resolver, const char *path, const char *re
 	if (!shown)
 		return error_memory(resolver->err);
 	path_normalise(shown);
-	rule = policy_add_rule(resolver->policy, RULE_DENY_WRITE, true, "fs.deny_write: %s (%s)",
+	rule = policy_add_rule(resolver->policy, kind, true, "fs.deny_write: %s (%s)",
 			       shown, reason);
 	if (!rule)
 		return error_memory(resolver->err);

@@ -19,17 +19,22 @@ struct resolver {
 	size_t writable_count;
 	struct buffer judged_links; /* for each: 'y' or 'n' for writable, its path and a NUL */
 	size_t pattern_bytes;
+	struct buffer git_includes; /* what the repository's settings include, each with its NUL */
 };
 
 void resolver_done(struct resolver *resolver);
 /* $HOME, or else the account's home. NULL if there is neither. */
 const char *resolver_home(struct resolver *resolver);
+const char *resolver_account_home(struct resolver *resolver);
+/* Where PATH, which starts below ~, lies for a caller whose variables have moved it, or NULL. */
+char *resolver_moved(struct resolver *resolver, const char *path);
 
 /* Every write grant is noted before any pattern is added. */
 int resolver_note_writable(struct resolver *resolver, const char *text);
 int resolver_add_pattern(struct resolver *resolver, struct rule *rule, const char *text);
 int resolver_add_except(struct resolver *resolver, struct rule *rule, const char *text);
-/* Adds an implied rule that denies writing to an absolute PATH, by any of its spellings. */
-int resolver_protect(struct resolver *resolver, const char *path, const char *reason);
+/* Adds an implied rule of a KIND that denies, for an absolute PATH, by any of its spellings. */
+int resolver_protect(struct resolver *resolver, enum rule_kind kind, const char *path,
+		     const char *reason);
 
 #endif

@@ -7,15 +7,19 @@
 #include "policy/net.h"
 #include "policy/pattern.h"
 
+#define GUARDED (SBX_RIGHT_FILL | SBX_RIGHT_SYMLINK)
+
 const struct rule_info rule_infos[RULE_KINDS] = {
 	[RULE_READ] = { "fs", "read", SBX_RIGHT_READ },
 	[RULE_WRITE] = { "fs", "write", SBX_RIGHT_READ | SBX_RIGHT_WRITE },
-	[RULE_DENY_READ] = { "fs", "deny_read", RIGHTS_ALL, true, true },
-	[RULE_DENY_WRITE] = { "fs", "deny_write", SBX_RIGHT_WRITE | SBX_RIGHT_DEV_WRITE, true,
-			      true },
+	[RULE_DENY_READ] = { "fs", "deny_read", RIGHTS_ALL & ~SBX_RIGHT_FILL, true, SBX_RIGHT_SYMLINK },
+	[RULE_DENY_WRITE] = { "fs", "deny_write", SBX_RIGHT_WRITE | SBX_RIGHT_DEV_WRITE, true, SBX_RIGHT_SYMLINK },
 	[RULE_EXEC_ALLOW] = { "exec", "allow", SBX_RIGHT_EXEC },
-	[RULE_EXEC_DENY] = { "exec", "deny", SBX_RIGHT_EXEC | SBX_RIGHT_MAP, true, true },
+	[RULE_EXEC_DENY] = { "exec", "deny", SBX_RIGHT_EXEC | SBX_RIGHT_MAP, true, SBX_RIGHT_SYMLINK },
 	[RULE_EXEC_LOADER] = { "exec", NULL, SBX_RIGHT_EXEC, true },
+	[RULE_GUARD] = { "fs", NULL, GUARDED, true, SBX_RIGHT_SYMLINK },
+	[RULE_GUARD_NAMES] = { "fs", NULL, GUARDED, true, GUARDED },
+	[RULE_NO_LINKS] = { "fs", NULL, SBX_RIGHT_SYMLINK, true, SBX_RIGHT_SYMLINK },
 	[RULE_NET_UNIX] = { "net", "unix", SBX_RIGHT_UNIX },
 	[RULE_NET_ALLOW] = { "net", "allow" },
 	[RULE_NET_DENY] = { "net", "deny", 0, true },
@@ -43,7 +47,7 @@ unsigned int rule_rights(const struct rule *rule, const struct pattern *pattern)
 
 unsigned int policy_default_rights(const struct policy *policy)
 {
-	return SBX_RIGHT_MAP | SBX_RIGHT_SYMLINK |
+	return SBX_RIGHT_MAP | SBX_RIGHT_SYMLINK | SBX_RIGHT_FILL |
 	       (policy->flags & SBX_TABLE_EXEC_ALLOW ? 0 : SBX_RIGHT_EXEC);
 }
 
@@ -122,8 +126,8 @@ static unsigned int rights_at(const struct rule *rule, const char *path)
 
 		if (match.covers)
 			rights |= rule_rights(rule, &rule->patterns[i]);
-		if (match.names && rule_infos[rule->kind].guards_names)
-			rights |= SBX_RIGHT_SYMLINK;
+		if (match.names)
+			rights |= rule_infos[rule->kind].name_rights;
 	}
 	return rights && patterns_cover(rule->excepts, rule->except_count, path) ? 0 : rights;
 }
@@ -145,4 +149,20 @@ void policy_decide(const struct policy *policy, const char *path, struct decisio
 	*out = (struct decision){ .granted = policy_default_rights(policy) };
 	for (size_t i = 0; i < policy->rule_count; i++)
 		decision_add(out, &policy->rules[i], path);
+}
+
+unsigned int policy_rights(const struct policy *policy, const char *path)
+{
+	struct decision decision;
+
+	policy_decide(policy, path, &decision);
+	return decision.granted & ~decision.denied;
+}
+
+int policy_grant(struct policy *policy, enum rule_kind kind, const char *path, const char *reason)
+{
+	struct rule *rule =
+		policy_add_rule(policy, kind, true, "fs.%s: %s (%s)", rule_infos[kind].key, path, reason);
+
+	return rule ? patterns_add(&rule->patterns, &rule->pattern_count, path, NULL) : -ENOMEM;
 }

@@ -6,14 +6,14 @@
 #include "policy/policy.h"
 
 #define RULE_KINDS (RULE_NET_HTTP + 1)
-#define RIGHTS_ALL 0xffU
+#define RIGHTS_ALL 0x1ffU
 
 struct rule_info {
 	const char *section;
 	const char *key; /* NULL if the kind cannot be written in a file */
 	uint16_t rights; /* granted or denied; 0 if it is not about paths */
 	bool denies;
-	bool guards_names; /* takes SYMLINK from the names that its patterns spell out */
+	uint16_t name_rights; /* taken from each name that its patterns spell out */
 };
 
 extern const struct rule_info rule_infos[RULE_KINDS];
@@ -22,6 +22,11 @@ extern const struct rule_info rule_infos[RULE_KINDS];
 unsigned int rule_rights(const struct rule *rule, const struct pattern *pattern);
 /* The rights that every path is granted without a rule. */
 unsigned int policy_default_rights(const struct policy *policy);
+
+/* The rights that the rules leave at a canonical path. */
+unsigned int policy_rights(const struct policy *policy, const char *path);
+/* Adds a preset's rule that grants exactly PATH, which is canonical. Returns -ENOMEM or 0. */
+int policy_grant(struct policy *policy, enum rule_kind kind, const char *path, const char *reason);
 
 /* Adds what RULE says of PATH. Of several rules for a right, the first of the policy is named. */
 void decision_add(struct decision *decision, const struct rule *rule, const char *path);

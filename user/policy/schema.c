@@ -230,6 +230,7 @@ static const struct jsonc_field fs_fields[] = {
 	{ "write", GRANTS },
 	{ "deny_read", DENIES },
 	{ "deny_write", DENIES },
+	{ "read_system", JSONC_BOOLEAN },
 	{ "protect_git", JSONC_BOOLEAN | JSONC_STRING, .check = check_protect_git },
 	{ "allow_git_config", JSONC_BOOLEAN },
 	{ 0 },

@@ -170,7 +170,7 @@ static void note_blame(struct blame *blame, const struct sbx_verdict *verdict, b
 
 static unsigned int blamed_for(const struct blame *blame, unsigned int right)
 {
-	int bit = __builtin_ctz(right);
+	int bit = __builtin_ctz(right == SBX_RIGHT_FILL ? SBX_RIGHT_SYMLINK : right);
 
 	return bit < SBX_BLAMED_RIGHTS ? lowest(blame->lasting[bit], blame->in_name[bit]) : 0;
 }

@@ -67,9 +67,9 @@ static uint32_t take_token(struct trie *trie, const char **glob)
 /* Rules are added in their order, so the first to claim a node is the one to blame. */
 static void guard(struct node *node, const struct rule *rule, uint16_t number)
 {
-	if (node->in_except || !rule_infos[rule->kind].guards_names)
+	if (node->in_except || !rule_infos[rule->kind].name_rights)
 		return;
-	node->guards |= effect_of_deny(SBX_RIGHT_SYMLINK, rule->preset);
+	node->guards |= effect_of_deny(rule_infos[rule->kind].name_rights, rule->preset);
 	node->guard_blame = node->guard_blame ?: number;
 }
 
@@ -124,7 +124,8 @@ static void add_rule(struct trie *trie, const struct rule *rule, uint16_t number
 		struct node node = { TOKEN_HELD, .held = trie_size(trie), .ends = true };
 
 		decide(&node, rule, number, rule_infos[rule->kind].rights);
-		node.gain_below = node.denies | effect_of_deny(SBX_RIGHT_SYMLINK, rule->preset);
+		node.gain_below = node.grants | node.denies |
+ effect_of_deny(rule_infos[rule->kind].name_rights, rule->preset);
 		held = add_node(trie, &node);
 		root = add_root(trie, held, false);
 	}

@@ -14,8 +14,8 @@
  * An effect is three sets of rights: those that are decided (granted or denied), denied, and denied
  * by the user's own rule. Effects add up by OR, and one that adds no bit can be forgotten.
  */
-#define EFFECT_DENIED_SHIFT 8
-#define EFFECT_OWN_SHIFT 16
+#define EFFECT_DENIED_SHIFT 9
+#define EFFECT_OWN_SHIFT 18
 
 static inline uint32_t effect_of_deny(unsigned int rights, bool preset)
 {
@@ -41,7 +41,7 @@ struct node {
 	uint32_t guards; /* the effect on that name alone */
 	uint16_t blame[SBX_BLAMED_RIGHTS];
 	uint16_t guard_blame;
-	uint8_t grants;
+	uint16_t grants;
 	bool ends; /* a pattern, or an exception */
 	bool in_except;
 	/* All that can still come of this node in the current name, and in those below it. */

@@ -283,6 +283,22 @@ int view_list(struct view *view, const char *path, const struct buffer **out)
 	return ask_content(view, path, S_IFDIR, GIT_FILE_MAX, out);
 }
 
+int view_list_ending(struct view *view, const char *path, const char *ending, struct buffer *out)
+{
+	bool asked = S_ISDIR(view_type(view, path)) && ask(view, path, ASKED_STAMP);
+	auto_closedir DIR *dir = asked ? file_list(AT_FDCWD, path) : NULL;
+
+	if (!dir)
+		return -EBADFD;
+	for (struct dirent *item; out->size < GIT_FILE_MAX && (item = file_list_next(dir));) {
+		size_t size = strlen(item->d_name);
+
+		if (size > strlen(ending) && !strcmp(item->d_name + size - strlen(ending), ending))
+			buffer_add_string(out, item->d_name);
+	}
+	return out->failed ? -ENOMEM : 0;
+}
+
 int view_open(struct view *view, const char *path)
 {
 	if (!S_ISREG(view_type(view, path)) || !ask(view, path, ASKED_STAMP))

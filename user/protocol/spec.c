@@ -10,17 +10,38 @@
 
 #define STEP_ALIGN 8
 
-void spec_add_step(struct buffer *steps, const struct step *step, const char *path)
+static void add_step(struct buffer *steps, const struct step *step, const char *texts, size_t size)
 {
 	static const char zeros[STEP_ALIGN];
-	size_t size = strlen(path);
 	size_t padding = STEP_ALIGN - size % STEP_ALIGN;
 	struct step head = *step;
 
 	head.size = sizeof(head) + size + padding;
 	buffer_add(steps, &head, sizeof(head));
-	buffer_add(steps, path, size);
+	buffer_add(steps, texts, size);
 	buffer_add(steps, zeros, padding);
+}
+
+void spec_add_step(struct buffer *steps, const struct step *step, const char *path)
+{
+	add_step(steps, step, path, strlen(path));
+}
+
+void spec_add_cover(struct buffer *steps, unsigned int flags, const char *path, const char *text)
+{
+	auto_buffer struct buffer both = { 0 };
+
+	buffer_add_string(&both, path);
+	buffer_add_text(&both, text);
+	steps->failed |= both.failed;
+	add_step(steps, &(struct step){ STEP_COVER, flags }, both.data, both.size);
+}
+
+const char *step_text(const struct step *step)
+{
+	size_t at = strlen(step->path) + 1;
+
+	return sizeof(*step) + at < step->size ? step->path + at : "";
 }
 
 void spec_encode(struct buffer *out, struct spec_header header, const struct buffer *steps,
@@ -82,9 +103,9 @@ static bool steps_are_valid(const char *bytes, size_t size)
 
 		if (count == SPEC_STEPS_MAX || size <= sizeof(*step) ||
 		    step->size <= sizeof(*step) || step->size > size || step->size % STEP_ALIGN ||
-		    step->size > sizeof(*step) + PATH_MAX)
+		    step->size > sizeof(*step) + (step->kind == STEP_COVER ? SPEC_COVER_MAX : PATH_MAX))
 			return false;
-		if (bytes[step->size - 1] || step->kind >= STEP_KINDS || !is_canonical(step->path))
+		if (bytes[step->size - 1] || step->kind >= STEP_KINDS || strlen(step->path) >= PATH_MAX || !is_canonical(step->path))
 			return false;
 		size -= step->size;
 		bytes += step->size;

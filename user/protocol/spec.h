@@ -17,6 +17,7 @@
 #define SPEC_PROFILE_MAX (256U << 10)
 #define SPEC_NETWORK_MAX (4U << 20)
 #define SPEC_FORWARDS_MAX 256
+#define SPEC_COVER_MAX (512U << 10)
 
 #define SPEC_HOST_NET (1U << 0)
 #define SPEC_EXEC_ALLOW (1U << 1) /* only what a step grants may run */
@@ -31,7 +32,11 @@
 #define SPEC_EXEC_DENY (1U << 9)       /* and every mapping of code */
 #define SPEC_SOCKET_RULES (1U << 10)   /* it connects to the sockets that net.unix lists */
 #define SPEC_DEVICES (1U << 11)	       /* a rule names a device, whose ioctls have to pass */
-#define SPEC_FLAGS 0xfffU
+#define SPEC_SUPERVISE_LISTS (1U << 12) /* and the opens of folders, for OMIT_UNLISTED */
+#define SPEC_REVIEWS_ONLY (1U << 13)   /* it gets only git's files, and the LSM judges the rest */
+/* With or without one: limits.memory is an rlimit, for want of a cgroup. */
+#define SPEC_MEMORY_EACH (1U << 14)
+#define SPEC_FLAGS 0x7fffU
 
 /* Zero means no limit. */
 struct spec_limits {
@@ -64,6 +69,7 @@ enum step_kind {
 	STEP_LAYER,   /* names the folder that holds its LAYER_UPPER, and an empty LAYER_WORK */
 	STEP_BOUND,   /* a Landlock rule for the supervisor; flags are SBX_RIGHT_* */
 	STEP_OMIT,    /* no STEP_GRANT lets this be read. These steps follow each other */
+	STEP_COVER,   /* covers a file with a read-only one that has the step's text; COVER_* */
 	STEP_KINDS,
 };
 
@@ -74,6 +80,8 @@ enum step_kind {
 #define SHOW_NOEXEC (1U << 1)
 #define SHOW_DEVICES (1U << 2)
 #define EMPTY_LISTABLE (1U << 0)
+#define OMIT_UNLISTED (1U << 0) /* no rule lets a folder above it be listed either */
+#define COVER_FOLDER (1U << 0)	/* the text is the path of a folder to show instead, writable */
 #define PORT_CONNECT (1U << 0)
 #define PORT_BIND (1U << 1)
 #define FORWARD_NEVER (1U << 0) /* the first step that matches counts */
@@ -98,6 +106,7 @@ struct spec {
 };
 
 void spec_add_step(struct buffer *steps, const struct step *step, const char *path);
+void spec_add_cover(struct buffer *steps, unsigned int flags, const char *path, const char *text);
 /* Fills in HEADER's version and sizes, and adds the whole spec to OUT. */
 void spec_encode(struct buffer *out, struct spec_header header, const struct buffer *steps,
 		 const struct buffer *table, const struct buffer *network, const char *profile);
@@ -118,6 +127,8 @@ void spec_done(struct spec *spec);
 const struct step *spec_next_step(const struct spec *spec, const struct step *step);
 /* The first of that kind, or NULL. */
 const struct step *spec_find_step(const struct spec *spec, enum step_kind kind);
+/* What follows the path of a STEP_COVER. */
+const char *step_text(const struct step *step);
 /* Opens the step's path with O_PATH, if it is still what the client saw. */
 int step_open(const struct step *step, struct sbx_error *err);
 

@@ -48,6 +48,7 @@ struct call;
 enum call_when {
 	WHEN_ALWAYS,
 	WHEN_OPEN,    /* unless it only reads, and reads are left to Landlock */
+	WHEN_REWRITE, /* an open with O_CREAT and O_TRUNC, which is how git writes a pointer */
 	WHEN_READS,   /* only if they are not */
 	WHEN_IOCTL,   /* if it could change a file */
 	WHEN_MAP,     /* as code, under an exec.deny rule */
@@ -82,7 +83,7 @@ struct call {
 };
 
 /* They end in one without a `when` or a `serve`. */
-extern const struct call_shape call_shapes[];
+const struct call_shape *call_shapes(uint32_t spec_flags);
 
 static inline uint64_t call_argument(const struct call *call, unsigned int position)
 {

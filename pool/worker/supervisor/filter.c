@@ -93,9 +93,14 @@ static uint32_t emit_tests(struct program *program, const struct call_shape *sha
 	switch (shape->when) {
 	case WHEN_OPEN:
 		emit_test(program, shape->flags, O_PATH, O_PATH, ALLOW);
+		if (program->flags & SPEC_SUPERVISE_LISTS)
+			emit_test(program, shape->flags, O_DIRECTORY, O_DIRECTORY, NOTIFY);
 		if (!reads)
 			emit_test(program, shape->flags, O_ACCMODE | O_CREAT | O_TRUNC, 0, ALLOW);
 		return NOTIFY;
+	case WHEN_REWRITE:
+		emit_test(program, shape->flags, O_CREAT | O_TRUNC, O_CREAT | O_TRUNC, NOTIFY);
+		return ALLOW;
 	case WHEN_READS:
 		return reads ? NOTIFY : ALLOW;
 	case WHEN_IOCTL:
@@ -135,7 +140,7 @@ static int install(uint32_t flags, bool restarts)
 
 	emit(&program, (struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS,
 						    offsetof(struct seccomp_data, nr)));
-	for (const struct call_shape *shape = call_shapes; shape->serve || shape->when; shape++) {
+	for (const struct call_shape *shape = call_shapes(flags); shape->serve || shape->when; shape++) {
 		unsigned short jump = program.size;
 
 		emit(&program,

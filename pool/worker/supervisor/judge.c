@@ -175,7 +175,7 @@ static int judge_nameless(const struct trial *trial, const struct place *place, 
 }
 
 static int judge_rights(const struct trial *trial, const struct place *place, unsigned int wanted,
-			bool device)
+			bool device, bool fills)
 {
 	struct sbx_verdict verdict = verdict_for(trial, place);
 	unsigned int named = (wanted & SBX_RIGHT_READ ? SBX_RIGHT_DEV_READ : 0) |
@@ -187,6 +187,8 @@ static int judge_rights(const struct trial *trial, const struct place *place, un
 		return deny(trial, place, SBX_REASON_PATH_RULE, wanted & verdict.denied);
 	if (wanted & ~verdict.granted)
 		return deny(trial, place, SBX_REASON_PATH_NO_GRANT, wanted & ~verdict.granted);
+	if (fills && verdict.denied & SBX_RIGHT_FILL)
+		return deny(trial, place, SBX_REASON_PATH_RULE, SBX_RIGHT_SYMLINK);
 	return 0;
 }
 
@@ -194,8 +196,10 @@ static int judge_located(const struct trial *trial, const struct place *place, u
 			 enum use use)
 {
 	mode_t type = use == USE_NAME ? 0 : place_type(place);
+	bool fills = wanted & SBX_RIGHT_FILL;
 	enum sbx_reason reason;
 
+	wanted &= ~SBX_RIGHT_FILL;
 	if (is_nameless(place))
 		return judge_nameless(trial, place, wanted);
 	reason = floor_reason(place, wanted, type);
@@ -206,7 +210,7 @@ static int judge_located(const struct trial *trial, const struct place *place, u
 		return 0;
 	if (place->failure)
 		return deny(trial, place, place->failure, wanted);
-	return judge_rights(trial, place, wanted, type == S_IFCHR);
+	return judge_rights(trial, place, wanted, type == S_IFCHR, fills);
 }
 
 int judge(struct call *call, struct place *place, enum sbx_op op, unsigned int wanted, enum use use)
@@ -224,14 +228,45 @@ int judge(struct call *call, struct place *place, enum sbx_op op, unsigned int w
 	return judge_located(&trial, place, wanted, use);
 }
 
-static unsigned int name_rights(bool symlink)
+/* What it takes to remove a file of that type, and to give it a name. */
+static unsigned int removing(mode_t type)
 {
-	return SBX_RIGHT_WRITE | (symlink ? SBX_RIGHT_SYMLINK : 0);
+	return SBX_RIGHT_WRITE | (type == S_IFLNK ? SBX_RIGHT_SYMLINK : 0);
 }
 
-int judge_name(struct call *call, struct place *place, bool symlink)
+static unsigned int naming(mode_t type)
 {
-	return judge(call, place, SBX_OP_WRITE, name_rights(symlink), USE_NAME);
+	return removing(type) | (type == S_IFDIR ? 0 : SBX_RIGHT_FILL);
+}
+
+int judge_creation(struct call *call, struct place *place, mode_t type)
+{
+	return judge(call, place, SBX_OP_WRITE, naming(type), USE_NAME);
+}
+
+int judge_removal(struct call *call, struct place *place, mode_t type)
+{
+	return judge(call, place, SBX_OP_WRITE, removing(type), USE_NAME);
+}
+
+unsigned int judge_rights_at(const char *path)
+{
+	auto_trial struct trial trial = trial_begin(NULL, SBX_OP_OTHER);
+	struct sbx_verdict verdict = table_lookup(trial.table, path, strlen(path));
+
+	return verdict.granted & ~verdict.denied;
+}
+
+bool judge_is_guarded(struct call *call, struct place *place)
+{
+	place_locate(call, place, true);
+
+	auto_trial struct trial trial = trial_begin(call, SBX_OP_WRITE);
+	struct sbx_verdict verdict = verdict_for(&trial, place);
+
+	return !place->failure && !(flags_of(&trial) & SBX_TABLE_AUDIT) &&
+	       !floor_reason(place, SBX_RIGHT_WRITE, 0) && verdict.denied & SBX_RIGHT_FILL &&
+	       verdict.granted & ~verdict.denied & SBX_RIGHT_WRITE;
 }
 
 static unsigned int moving_rights(struct sbx_verdict verdict)
@@ -253,7 +288,7 @@ int judge_link(struct call *call, struct place *old, struct place *new)
 		return -EXDEV;
 
 	auto_trial struct trial trial = trial_begin(call, SBX_OP_WRITE);
-	int ret = judge_located(&trial, new, name_rights(place_type(old) == S_IFLNK), USE_NAME);
+	int ret = judge_located(&trial, new, naming(place_type(old)), USE_NAME);
 
 	if (ret)
 		return ret;
@@ -278,12 +313,12 @@ bool judge_needs_types(struct call *call, struct place *old, struct place *new)
 int judge_rename(struct call *call, struct place *old, struct place *new, bool exchange)
 {
 	auto_trial struct trial trial = trial_begin(call, SBX_OP_WRITE);
-	bool old_link = place_type(old) == S_IFLNK, new_link = place_type(new) == S_IFLNK;
+	mode_t old_type = place_type(old), new_type = place_type(new);
 	struct sbx_verdict from = verdict_for(&trial, old), to = verdict_for(&trial, new);
-	int ret = judge_located(&trial, new, name_rights(old_link || new_link), USE_NAME);
+	int ret = judge_located(&trial, new, naming(old_type) | removing(new_type), USE_NAME);
 
 	if (!ret)
-		ret = judge_located(&trial, old, name_rights(old_link || (exchange && new_link)),
+		ret = judge_located(&trial, old, removing(old_type) | (exchange ? naming(new_type) : 0),
 				    USE_NAME);
 	if (ret)
 		return ret;

@@ -21,7 +21,8 @@ enum use {
 
 int judge(struct call *call, struct place *place, enum sbx_op op, unsigned int wanted,
 	  enum use use);
-int judge_name(struct call *call, struct place *place, bool symlink);
+int judge_creation(struct call *call, struct place *place, mode_t type);
+int judge_removal(struct call *call, struct place *place, mode_t type);
 int judge_link(struct call *call, struct place *old, struct place *new);
 /* Locates both. Returns whether a move between them is judged by the types of their files. */
 bool judge_needs_types(struct call *call, struct place *old, struct place *new);
@@ -32,6 +33,10 @@ void judge_blocked(struct call *call, struct place *place, enum sbx_op op, unsig
 
 int judge_address(struct call *call, enum sbx_op op, const struct in6_addr *address, uint16_t port);
 
+/* Locates the name. Returns whether a guard is all that keeps a file from being put there. */
+bool judge_is_guarded(struct call *call, struct place *place);
+/* What the table leaves at a canonical path. */
+unsigned int judge_rights_at(const char *path);
 /* The table's SBX_TABLE_* flags. */
 uint32_t judge_flags(void);
 /* Whether it is one of the devices or terminals that every sandbox has. */

@@ -28,7 +28,7 @@ static int find_new_name(struct call *call, struct place *place, int index, mode
 
 static int prepare_creation(struct call *call, struct place *place, mode_t type)
 {
-	return find_new_name(call, place, 0, type) ?: judge_name(call, place, type == S_IFLNK);
+	return find_new_name(call, place, 0, type) ?: judge_creation(call, place, type);
 }
 
 long serve_mkdir(struct call *call)
@@ -78,8 +78,7 @@ long serve_unlink(struct call *call)
 			return -ENOENT;
 		if (!(flags & AT_REMOVEDIR) && place_has_slash(&place))
 			return place_type(&place) == S_IFDIR ? -EISDIR : -ENOTDIR;
-		ret = judge_name(call, &place,
-				 place_type(&place) == S_IFLNK && !(flags & AT_REMOVEDIR));
+		ret = judge_removal(call, &place, flags & AT_REMOVEDIR ? S_IFDIR : place_type(&place));
 	}
 	return ret ?: result_of(unlinkat(place.dir_fd, place.name, flags));
 }
@@ -158,6 +157,8 @@ long serve_rename(struct call *call)
 	if (by_types)
 		ret = place_look(&old) ?: place_look(&new);
 	ret = ret ?: check_rename(&old, &new, flags);
+	if (!ret && review_takes_rename(call, &old, &new, flags))
+		return review_rename(call, &old, &new);
 	ret = ret ?: judge_rename(call, &old, &new, flags & RENAME_EXCHANGE);
 	return ret ?: result_of(renameat2(old.dir_fd, old.name, new.dir_fd, new.name, flags));
 }

@@ -59,7 +59,7 @@ static long create(const struct opening *opening)
 
 	if (place_has_slash(place))
 		return -EISDIR;
-	ret = judge_name(opening->call, place, false);
+	ret = judge_creation(opening->call, place, S_IFREG);
 	ret = ret ?: caller_adopt_umask(&opening->call->caller);
 	return ret ?: open_own(opening, place->dir_fd, place->name, opening->flags | O_EXCL);
 }
@@ -74,7 +74,7 @@ static long create_unnamed(const struct opening *opening)
 	place->dir_fd = take_fd(&place->fd);
 	place->st.stx_mode = 0;
 	strcpy(place->name, "#0");
-	ret = judge_name(opening->call, place, false);
+	ret = judge_creation(opening->call, place, S_IFREG);
 	ret = ret ?: caller_adopt_umask(&opening->call->caller);
 	return ret ?: open_own(opening, place->dir_fd, ".", opening->flags);
 }
@@ -150,7 +150,8 @@ static long open_existing(struct opening *opening)
 		return CALL_CONTINUE;
 	if (type == S_IFCHR && place_device_number(place) == CONTROLLING_TERMINAL)
 		return open_terminal(opening);
-	ret = judge(opening->call, place, op_for(flags), rights_for(flags), USE_CONTENT);
+	ret = judge(opening->call, place, op_for(flags),
+ rights_for(flags) | (op_for(flags) == SBX_OP_WRITE ? SBX_RIGHT_FILL : 0), USE_CONTENT);
 	if (ret)
 		return ret;
 	if (judge_is_own_device(place))
@@ -180,12 +181,43 @@ static long open_once(struct opening *opening, int dir, const char *path)
 				flags & O_CREAT ? SBX_OP_WRITE : op_for(flags));
 	if (ret || (opening->resolve && !call_is_pending(opening->call)))
 		return ret ?: -ESRCH;
+	if (review_takes_open(opening->call, opening->place, flags))
+		return review_open(opening->call, opening->place, flags, opening->mode);
 	if (opening->place->fd >= 0)
 		return open_existing(opening);
 	if (!(flags & O_CREAT))
 		return -ENOENT;
 	ret = create(opening);
 	return ret == -EEXIST && !exclusive ? -EAGAIN : ret;
+}
+
+/* Whether Landlock alone refuses all that swapped arguments could ask for and must not get. */
+static bool is_left_to_landlock(const struct opening *opening)
+{
+	return !(supervisor.flags & SPEC_SUPERVISE_READS) && op_for(opening->flags) == SBX_OP_READ &&
+	       !(opening->flags & O_CREAT) &&
+	       (opening->flags_are_fixed || supervisor.setting.landlock_abi >= LANDLOCK_ABI_TRUNCATE);
+}
+
+/* Whether, by its last name, PATH could be a folder above an OMIT_UNLISTED, which has no rule. */
+static bool may_be_unlisted(const char *path)
+{
+	const struct spec *spec = supervisor.setting.spec;
+	size_t end = strlen(path), size;
+	const char *name;
+
+	while (end && path[end - 1] == '/')
+		end--;
+	for (size = 0; size < end && path[end - size - 1] != '/';)
+		size++;
+	name = path + end - size;
+	if (strspn(name, ".") >= size)
+		return true;
+	for (const struct step *step = spec_find_step(spec, STEP_OMIT);
+	     step && step->kind == STEP_OMIT && step->flags & OMIT_UNLISTED; step = spec_next_step(spec, step))
+		if (memmem(step->path, strrchr(step->path, '/') - step->path, name, size))
+			return true;
+	return false;
 }
 
 static long open_for_caller(struct opening *opening)
@@ -199,6 +231,8 @@ static long open_for_caller(struct opening *opening)
 
 	if (ret)
 		return ret;
+	if (is_left_to_landlock(opening) && !(opening->flags & O_DIRECTORY && may_be_unlisted(path)))
+		return CALL_CONTINUE;
 	ret = -EAGAIN;
 	for (int attempt = 0; ret == -EAGAIN && attempt < ATTEMPTS_MAX; attempt++)
 		ret = open_once(opening, dir, path);
@@ -214,13 +248,6 @@ long serve_open(struct call *call)
 				   .flags_are_fixed = true };
 
 	return open_for_caller(&opening);
-}
-
-/* Whether Landlock alone refuses all that a swapped openat2() could ask for and must not get. */
-static bool landlock_holds_any_open(void)
-{
-	return !(supervisor.flags & SPEC_SUPERVISE_READS) &&
-	       supervisor.setting.landlock_abi >= LANDLOCK_ABI_TRUNCATE;
 }
 
 long serve_openat2(struct call *call)
@@ -247,9 +274,8 @@ long serve_openat2(struct call *call)
 	opening.flags = (int)given.how.flags;
 	opening.mode = given.how.mode;
 	opening.resolve = given.how.resolve;
-	if (landlock_holds_any_open() && op_for(opening.flags) == SBX_OP_READ &&
-	    !(opening.flags & O_CREAT))
-		return CALL_CONTINUE;
 	/* Such a descriptor cannot be handed over. Programs fall back to openat(). */
-	return opening.flags & O_PATH ? -ENOSYS : open_for_caller(&opening);
+	if (opening.flags & O_PATH)
+		return is_left_to_landlock(&opening) ? CALL_CONTINUE : -ENOSYS;
+	return open_for_caller(&opening);
 }

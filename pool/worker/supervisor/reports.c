@@ -56,21 +56,34 @@ static void enqueue(struct queue *queue, uint64_t leaf, const struct denial *den
 	}
 }
 
+struct reporter reporter_of(struct call *call)
+{
+	struct reporter reporter = { leaf_id_of(supervisor.setting.leaves, call->caller.tid),
+				     caller_host_pid(&call->caller, supervisor.setting.host_proc_fd) };
+
+	caller_comm(&call->caller, reporter.comm);
+	return reporter;
+}
+
 void reports_add(struct call *call, const struct denial *denial)
 {
-	uint64_t leaf = leaf_id_of(supervisor.setting.leaves, call->caller.tid);
-	char comm[CALLER_COMM_SIZE];
+	const struct reporter reporter = reporter_of(call);
+
+	reports_add_by(&reporter, denial);
+}
+
+void reports_add_by(const struct reporter *reporter, const struct denial *denial)
+{
 	struct denial whole = *denial;
 	bool first;
 
-	caller_comm(&call->caller, comm);
-	whole.comm = comm;
-	whole.pid = caller_host_pid(&call->caller, supervisor.setting.host_proc_fd);
+	whole.comm = reporter->comm;
+	whole.pid = reporter->pid;
 	whole.time_us = clock_wall_us();
 	whole.count = 1;
 	pthread_mutex_lock(&lock);
 	first = !queues[filling].size;
-	enqueue(&queues[filling], leaf, &whole);
+	enqueue(&queues[filling], reporter->leaf, &whole);
 	if (first)
 		eventfd_write(wake_fd, 1);
 	pthread_mutex_unlock(&lock);

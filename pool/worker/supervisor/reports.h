@@ -7,6 +7,15 @@
 
 int reports_init(void);
 /* Adds who made the call, and when. What finds no room is counted. */
+/* Who is to be named in a report, which may come after its call has ended. */
+struct reporter {
+	uint64_t leaf;
+	uint32_t pid;
+	char comm[CALLER_COMM_SIZE];
+};
+
+struct reporter reporter_of(struct call *call);
+void reports_add_by(const struct reporter *reporter, const struct denial *denial);
 void reports_add(struct call *call, const struct denial *denial);
 
 #endif

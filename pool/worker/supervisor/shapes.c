@@ -21,7 +21,17 @@
 #define AT(dir, path) { { dir, path } }
 #define NOFOLLOW .fixed_flags = AT_SYMLINK_NOFOLLOW
 
-const struct call_shape call_shapes[] = {
+#define OF_THE_WORKER \
+	{ SYS_rt_sigaction, serve_sigaction, .rest = 1, .when = WHEN_SIGCHLD }, \
+	{ SYS_prlimit64, serve_other_process, .rest = 1, .when = WHEN_PID }, \
+	{ SYS_setpriority, serve_other_process, .rest = 2, .when = WHEN_PID }, \
+	{ SYS_ioprio_set, serve_other_process, .rest = 2, .when = WHEN_PID }, \
+	{ SYS_sched_setparam, serve_other_process, .rest = 1, .when = WHEN_PID }, \
+	{ SYS_sched_setscheduler, serve_other_process, .rest = 1, .when = WHEN_PID }, \
+	{ SYS_sched_setaffinity, serve_other_process, .rest = 1, .when = WHEN_PID }, \
+	{ SYS_sched_setattr, serve_other_process, .rest = 1, .when = WHEN_PID }
+
+static const struct call_shape all[] = {
 	{ SYS_openat, serve_open, AT(1, 2), .flags = 3, .rest = 4, .when = WHEN_OPEN },
 	{ SYS_openat2, serve_openat2, AT(1, 2), .rest = 3 },
 	{ SYS_mkdirat, serve_mkdir, AT(1, 2), .rest = 3 },
@@ -74,14 +84,7 @@ const struct call_shape call_shapes[] = {
 #endif
 	{ SYS_flock, call_continue_after_handovers, .rest = 2, .when = WHEN_FLOCK },
 	{ SYS_fcntl, call_continue_after_handovers, .rest = 2, .when = WHEN_LOCK },
-	{ SYS_rt_sigaction, serve_sigaction, .rest = 1, .when = WHEN_SIGCHLD },
-	{ SYS_prlimit64, serve_other_process, .rest = 1, .when = WHEN_PID },
-	{ SYS_setpriority, serve_other_process, .rest = 2, .when = WHEN_PID },
-	{ SYS_ioprio_set, serve_other_process, .rest = 2, .when = WHEN_PID },
-	{ SYS_sched_setparam, serve_other_process, .rest = 1, .when = WHEN_PID },
-	{ SYS_sched_setscheduler, serve_other_process, .rest = 1, .when = WHEN_PID },
-	{ SYS_sched_setaffinity, serve_other_process, .rest = 1, .when = WHEN_PID },
-	{ SYS_sched_setattr, serve_other_process, .rest = 1, .when = WHEN_PID },
+	OF_THE_WORKER,
 	/* Programs fall back to the calls above. */
 	{ SYSCALL_SETXATTRAT, .when = WHEN_ABSENT },
 	{ SYSCALL_GETXATTRAT, .when = WHEN_ABSENT },
@@ -91,4 +94,22 @@ const struct call_shape call_shapes[] = {
 	{ SYS_landlock_create_ruleset, .when = WHEN_ABSENT },
 	{ 0 },
 };
+
+static const struct call_shape for_reviews[] = {
+	{ SYS_openat, serve_reviewed_open, AT(1, 2), .flags = 3, .rest = 4, .when = WHEN_REWRITE },
+	{ SYS_renameat, serve_reviewed_rename, { { 1, 2 }, { 3, 4 } } },
+	{ SYS_renameat2, serve_reviewed_rename, { { 1, 2 }, { 3, 4 } }, .flags = 5 },
+#ifdef SYS_open
+	{ SYS_open, serve_reviewed_open, PATH(1), .flags = 2, .rest = 3, .when = WHEN_REWRITE },
+	{ SYS_rename, serve_reviewed_rename, { { 0, 1 }, { 0, 2 } } },
+#endif
+	{ SYS_execve, serve_after_reviews },
+	OF_THE_WORKER,
+	{ 0 },
+};
 /* clang-format on */
+
+const struct call_shape *call_shapes(uint32_t spec_flags)
+{
+	return spec_flags & SPEC_REVIEWS_ONLY ? for_reviews : all;
+}

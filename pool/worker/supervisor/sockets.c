@@ -119,7 +119,7 @@ static int bind_judged(struct call *call, struct place *place, struct address *a
 		judge_blocked(call, place, SBX_OP_WRITE, SBX_RIGHT_WRITE);
 	if (!ret && (place_type(place) || place_is_dots(place)))
 		return -EADDRINUSE;
-	ret = ret ?: judge_name(call, place, false);
+	ret = ret ?: judge_creation(call, place, S_IFSOCK);
 	ret = ret ?: caller_adopt_umask(&call->caller);
 	if (!ret && place->through_proc)
 		ret = pin_address(address, place->dir_fd, place->name);

@@ -123,7 +123,7 @@ static int bpf_accept(const struct spec *spec, struct sbx_error *err)
 	int ret = table_validate(spec->table, spec->header->table_size, err);
 	const struct sbx_table_header *table = (const struct sbx_table_header *)spec->table;
 
-	if (spec->header->flags & SPEC_SUPERVISED)
+	if (spec->header->flags & SPEC_SUPERVISED && !(spec->header->flags & SPEC_REVIEWS_ONLY))
 		return error_set(err, SBX_ERR_PROTOCOL, "the spec was made for another enforcer");
 	if (!ret && !(table->flags & SBX_TABLE_HOST_NET) != !(spec->header->flags & SPEC_HOST_NET))
 		return error_set(err, SBX_ERR_PROTOCOL,

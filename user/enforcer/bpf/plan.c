@@ -17,6 +17,14 @@ static int compare(const void *a, const void *b)
 	return plan_compare_paths(*(const char *const *)a, *(const char *const *)b);
 }
 
+static bool needs_reviews(const struct policy *policy)
+{
+	for (size_t i = 0; i < policy->rule_count; i++)
+		if (policy->rules[i].kind == RULE_GUARD_NAMES)
+			return !(policy->flags & SBX_TABLE_AUDIT);
+	return false;
+}
+
 int plan_for_bpf(struct plan *plan, struct sbx_error *err)
 {
 	const struct policy *policy = plan->policy;
@@ -26,6 +34,8 @@ int plan_for_bpf(struct plan *plan, struct sbx_error *err)
 	size_t count;
 
 	plan->needs_table = true;
+	if (plan->host->supervises && !(plan->flags & SBX_POLICY_NO_SUPERVISOR) && needs_reviews(policy))
+		plan->header.flags |= SPEC_SUPERVISED | SPEC_REVIEWS_ONLY;
 	consider(&list, policy->workspace);
 	for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
 	     rule++)

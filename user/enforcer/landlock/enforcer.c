@@ -30,7 +30,7 @@ static int landlock_accept(const struct spec *spec, struct sbx_error *err)
 {
 	bool supervised = spec->header->flags & SPEC_SUPERVISED;
 
-	if (supervised != !!spec->header->table_size)
+	if (supervised != !!spec->header->table_size || spec->header->flags & SPEC_REVIEWS_ONLY)
 		return error_set(err, SBX_ERR_PROTOCOL, "the spec was made for another enforcer");
 	return supervised ? table_validate(spec->table, spec->header->table_size, err) : 0;
 }

@@ -7,8 +7,8 @@
 #include "enforcer/landlock/abi.h"
 #include "enforcer/landlock/points.h"
 #include "policy/path.h"
+#include "policy/pattern.h"
 #include "policy/rule.h"
-#include "policy/storage.h"
 
 #define for_each_rule(rule, policy)                     \
 	for (const struct rule *rule = (policy)->rules; \
@@ -39,29 +39,47 @@ static bool is_held_by_modes(const struct plan *plan, const struct pattern *patt
 	       (type_at(plan, pattern->prefix) != S_IFDIR || access(pattern->prefix, X_OK));
 }
 
-/* Adds the presets' denied paths that lie in readable trees, each with its NUL. */
-static void list_omitted(const struct plan *plan, struct buffer *paths)
+static bool is_omitted(const struct plan *plan, const struct rule *rule, const struct pattern *pattern)
 {
-	for_each_rule(rule, plan->policy)
-	{
-		for (size_t i = 0; rule->kind == RULE_DENY_READ && i < rule->pattern_count; i++) {
-			const struct pattern *pattern = &rule->patterns[i];
+	bool granted = index_decide(&plan->index, pattern->prefix).granted & SBX_RIGHT_READ;
 
-			if (index_decide(&plan->index, pattern->prefix).granted & SBX_RIGHT_READ &&
-			    !plan_is_private(plan->policy, pattern->prefix) &&
-			    !is_held_by_modes(plan, pattern))
-				buffer_add_string(paths, pattern->prefix);
-		}
-	}
+	return granted == (rule->kind == RULE_DENY_READ) && !plan_is_private(plan->policy, pattern->prefix) &&
+	       !is_held_by_modes(plan, pattern);
+}
+
+/* Adds, each with its NUL, what grants leave out. Returns their size, and goes on to add
+ * the presets' denies in readable trees. */
+static size_t list_omitted(const struct plan *plan, struct buffer *paths)
+{
+	size_t closed_size;
+
+	for_each_rule(rule, plan->policy)
+		for (size_t i = 0; grants_reading(rule) && i < rule->except_count; i++)
+			if (is_omitted(plan, rule, &rule->excepts[i]))
+				buffer_add_string(paths, rule->excepts[i].prefix);
+	closed_size = paths->size;
+	for_each_rule(rule, plan->policy)
+		for (size_t i = 0; rule->kind == RULE_DENY_READ && i < rule->pattern_count; i++)
+			if (is_omitted(plan, rule, &rule->patterns[i]))
+				buffer_add_string(paths, rule->patterns[i].prefix);
+	return closed_size;
 }
 
 #define for_each_path(path, paths)                                                               \
 	for (const char *path = (paths)->data; (path) && (path) < (paths)->data + (paths)->size; \
 	     (path) += strlen(path) + 1)
 
-static bool is_whole_grant(const struct rule *rule, const struct pattern *pattern, void *plan)
+struct question {
+	const struct plan *plan;
+	const char *folder;
+};
+
+static bool is_whole_grant(const struct rule *rule, const struct pattern *pattern, void *context)
 {
-	return grants_reading(rule) && is_plain_folder(plan, pattern);
+	const struct question *question = context;
+
+	return grants_reading(rule) && is_plain_folder(question->plan, pattern) &&
+	       !patterns_cover(rule->excepts, rule->except_count, question->folder);
 }
 
 /* Whether whatever comes to lie in FOLDER will be readable by one Landlock rule. */
@@ -69,7 +87,7 @@ static bool reads_all_in(const struct plan *plan, const struct buffer *omitted, 
 {
 	for_each_path(path, omitted) if (path_is_within(path, folder)) return false;
 	return plan_is_private(plan->policy, folder) ||
-	       index_any_above(&plan->index, folder, is_whole_grant, (void *)plan);
+	       index_any_above(&plan->index, folder, is_whole_grant, &(struct question){ plan, folder });
 }
 
 /* The folders above it are granted entry by entry, so no command may add to them. */
@@ -88,14 +106,14 @@ static bool can_omit(const struct plan *plan, const char *path, const char *prev
 	return true;
 }
 
-/* The presets' denies are literal. The store's exception has a grant of its own. */
+/* The presets' denies are literal. Their exceptions have a grant or a cover of their own. */
 static bool has_denies_for_supervisor(const struct policy *policy)
 {
 	for_each_rule(rule, policy)
 	{
 		if (rule->kind != RULE_DENY_READ)
 			continue;
-		if (!rule->preset || (rule->except_count && !rule_is_storage(rule)))
+		if (!rule->preset)
 			return true;
 		for (size_t i = 0; i < rule->pattern_count; i++)
 			if (rule->patterns[i].glob)
@@ -254,6 +272,7 @@ void grants_add_steps(struct plan *plan)
 				   { 0 },
 				   plan->header.flags & SPEC_SUPERVISE_READS,
 				   has_denies_for_supervisor(plan->policy) };
+	size_t closed_size;
 
 	if (plan->policy->flags & SBX_TABLE_AUDIT) {
 		add_step(&granter, STEP_GRANT, SBX_RIGHT_READ, "/");
@@ -261,9 +280,10 @@ void grants_add_steps(struct plan *plan)
 		add_step(&granter, STEP_BOUND, SBX_RIGHT_UNIX, "/");
 		return;
 	}
-	if (!granter.reads_supervised)
-		list_omitted(plan, &granter.omitted);
-	for_each_path(path, &granter.omitted) add_step(&granter, STEP_OMIT, 0, path);
+	closed_size = granter.reads_supervised ? 0 : list_omitted(plan, &granter.omitted);
+	plan->header.flags |= closed_size ? SPEC_SUPERVISE_LISTS : 0;
+	for_each_path(path, &granter.omitted)
+		add_step(&granter, STEP_OMIT, path < granter.omitted.data + closed_size ? OMIT_UNLISTED : 0, path);
 	for_each_rule(rule, plan->policy) for (size_t i = 0; i < rule->pattern_count; i++)
 		grant_pattern(&granter, rule, &rule->patterns[i]);
 	plan->failed |= granter.omitted.failed;

@@ -133,6 +133,9 @@ static void plan_point(struct plan *plan, struct region *region, const struct po
 
 	if (plan->needs_table && plan->policy->flags & SBX_TABLE_AUDIT)
 		decision = (struct decision){ .granted = decision.granted | SBX_RIGHT_UNIX };
+	/* A grant above has left it out, which no Landlock rule can. */
+	if (region->granted & SBX_RIGHT_READ && !(decision.granted & SBX_RIGHT_READ) && folder < 0)
+		decision.denied |= SBX_RIGHT_READ;
 	rights = decision.granted & ~decision.denied & GRANTABLE;
 	if (point->flags & POINT_RUNS && !(decision.denied & SBX_RIGHT_MAP))
 		rights |= SBX_RIGHT_EXEC;

@@ -11,7 +11,6 @@
 #include "policy/path.h"
 #include "policy/pattern.h"
 #include "policy/rule.h"
-#include "policy/storage.h"
 
 #define SCAN_ENTRIES_MAX 2000000
 /* A point can take a mount and a grant. */
@@ -240,9 +239,17 @@ static void add_rule(struct collector *collector)
 		add_loaders(collector);
 		return;
 	}
+	if (rule->kind >= RULE_GUARD && rule->kind <= RULE_NO_LINKS && rule->pattern_count && rule->patterns->glob) {
+		fall_short(collector, "Landlock knows paths, not globs, and has no supervisor");
+		return;
+	}
 	for (size_t i = 0; i < rule->pattern_count; i++) {
 		const struct pattern *pattern = &rule->patterns[i];
 
+		if (rule->kind == RULE_WRITE && policy_find_cover(collector->plan->policy, pattern->prefix))
+			continue;
+		if (rule->kind == RULE_GUARD && !plan_is_private(collector->plan->policy, pattern->prefix))
+			add(collector, pattern->prefix, POINT_CLOSED);
 		add_pattern(collector, pattern, denies ? add_denied : add_granted);
 		if (!denies && !pattern->glob && rule_rights(rule, pattern) & SBX_RIGHT_DEV_READ)
 			add_devices_in(collector, pattern->prefix);
@@ -304,6 +311,9 @@ static void add_unreadable(struct collector *collector, const char *path)
 
 	if (!type || plan_is_private(plan->policy, path))
 		return;
+	/* What no grant reaches, Landlock keeps from being listed or run. */
+	if (!open_sockets && !(index_decide(&plan->index, path).granted & SBX_RIGHT_READ))
+		return;
 	if (type == S_IFSOCK || (type == S_IFDIR && !(plan->header.flags & SPEC_SUPERVISE_READS)) ||
 	    (type == S_IFDIR && open_sockets && !path_is_within(path, plan->policy->workspace)))
 		add(collector, path, POINT_MASKED);
@@ -327,7 +337,7 @@ static void add_supervised_pattern(struct collector *collector, const struct pat
 	else if (rule->kind == RULE_EXEC_DENY)
 		add_denied_programs(collector, pattern);
 	else if (rule->kind == RULE_DENY_READ && !pattern->glob &&
-		 (!rule->except_count || rule_is_storage(rule)))
+		 (!rule->except_count || rule->preset))
 		add_unreadable(collector, pattern->prefix);
 }
 

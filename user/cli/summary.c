@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: MIT
+/* The denials of a command that has ended, and the words to paste that would allow them. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "audit/denial.h"
+#include "cli/cli.h"
+#include "lib/sandbox.h"
+#include "policy/path.h"
+
+#define SUMMARY_LINES 8
+#define PLAIN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-:@+,"
+
+struct hints {
+	struct buffer flags;
+	struct buffer unfinished; /* files that git could not check out */
+	bool other_grant, deny_rule;
+};
+
+static void hints_done(struct hints *hints)
+{
+	buffer_done(&hints->flags);
+	buffer_done(&hints->unfinished);
+}
+
+/* Adds it once, after FLAG, as one word for a shell. A name with escapes is not the real one. */
+static bool add_word(struct buffer *out, const char *flag, const char *word)
+{
+	auto_buffer struct buffer text = { 0 };
+	const char *quote = word[strspn(word, PLAIN_CHARACTERS)] ? "'" : "";
+
+	if (strpbrk(word, "\\'"))
+		return false;
+	buffer_printf(&text, "%s %s%s%s ", flag, quote, word, quote);
+	if (text.data && !strstr(out->data ?: "", text.data))
+		buffer_add_text(out, text.data);
+	return true;
+}
+
+static const char *flag_for(const char *rule)
+{
+	static const char *const flags[][2] = {
+		{ DENIAL_NO_GRANT "fs.read", "--allow-read" },
+		{ DENIAL_NO_GRANT "fs.write", "--allow-write" },
+		{ DENIAL_NO_GRANT "net.allow", "--allow-host" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(flags); i++)
+		if (!strcmp(rule, flags[i][0]))
+			return flags[i][1];
+	return NULL;
+}
+
+static void note(struct hints *hints, const struct sbx_denial *denial, const char *workspace)
+{
+	const char *flag = flag_for(denial->rule);
+
+	if (!strncmp(denial->rule, DENIAL_NO_GRANT, strlen(DENIAL_NO_GRANT)))
+		hints->other_grant |= !flag || !add_word(&hints->flags, flag, denial->target);
+	else if (strstr(denial->rule, ".deny") && !strstr(denial->rule, " ("))
+		hints->deny_rule = true;
+	if (!strcmp(denial->comm, "git") && !strcmp(denial->op, "write") && !flag &&
+	    path_is_within(denial->target, workspace) && !strstr(denial->target, ".git/") &&
+	    strcmp(basename(denial->target), ".git") != 0)
+		add_word(&hints->unfinished, "", denial->target);
+}
+
+static void tell(const struct hints *hints)
+{
+	if (hints->flags.size)
+		cli_say("hint: to allow that, start the sandbox with %.*s", (int)hints->flags.size - 1,
+			hints->flags.data);
+	if (hints->other_grant)
+		cli_say("hint: \"no grant\" names the policy's list that would have to cover the target");
+	if (hints->unfinished.size)
+		cli_say("hint: git left that as it was. Read `git diff -R`, then finish outside with: "
+			"git restore --%.*s", (int)hints->unfinished.size - 1, hints->unfinished.data);
+	else if (hints->deny_rule)
+		cli_say("hint: remove a deny rule from the policy, or lift an inherited one with \"drop\"");
+}
+
+void cli_summarise_denials(const struct cli *cli, const struct sbx_result *result)
+{
+	auto_cleanup(hints_done) struct hints hints = { 0 };
+	uint64_t more = result->denials_lost;
+	size_t shown = 0;
+
+	for (const struct sbx_denial *const *at = result->denials; *at; at++) {
+		const struct sbx_denial *denial = *at;
+
+		if (denial->allowed)
+			continue;
+		if (shown++ >= SUMMARY_LINES) {
+			more += denial->count;
+			continue;
+		}
+		cli_say("denied %s of %s to %s (%s)", strcmp(denial->op, "other") ? denial->op : "use",
+			denial->target, denial->comm, denial->rule);
+		note(&hints, denial, cli->sandbox->profile->workspace);
+	}
+	if (shown && more)
+		cli_say("and %" PRIu64 " more: see --report or `sbxctl audit tail`", more);
+	tell(&hints);
+}
