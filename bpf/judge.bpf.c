@@ -72,7 +72,7 @@ static __always_inline __u32 floor_reason(const struct check *check, __u32 wante
 	return SBX_REASON_NONE;
 }
 
-static __always_inline int judge_rights(struct check *check, __u32 wanted, bool device, bool fills)
+static __always_inline int judge_rights(struct check *check, __u32 wanted, bool device, __u32 more)
 {
 	__u32 named = (wanted & SBX_RIGHT_READ ? SBX_RIGHT_DEV_READ : 0) |
 		      (wanted & SBX_RIGHT_WRITE ? SBX_RIGHT_DEV_WRITE : 0);
@@ -83,8 +83,10 @@ static __always_inline int judge_rights(struct check *check, __u32 wanted, bool 
 		return audit_denial(check, SBX_REASON_PATH_RULE, wanted & check->denied);
 	if (wanted & ~check->granted)
 		return audit_denial(check, SBX_REASON_PATH_NO_GRANT, wanted & ~check->granted);
-	if (fills && check->denied & SBX_RIGHT_FILL)
-		return audit_denial(check, SBX_REASON_PATH_RULE, SBX_RIGHT_SYMLINK);
+	if (more & check->denied & SBX_RIGHT_FILL)
+		return audit_denial(check, SBX_REASON_PATH_RULE, SBX_RIGHT_FILL);
+	if (more & check->denied)
+		return audit_denial(check, SBX_REASON_PATH_NO_GRANT, SBX_RIGHT_POINT);
 	return 0;
 }
 
@@ -106,12 +108,12 @@ __noinline int path_judge(struct check *check, __u32 wanted, __u32 how)
 	struct inode *inode;
 	__u32 type = 0;
 	__u32 failure;
-	bool fills = wanted & SBX_RIGHT_FILL;
+	__u32 more = wanted & SBX_ONLY_DENIED;
 	__u32 reason;
 
 	if (!check)
 		return -EACCES;
-	wanted &= ~SBX_RIGHT_FILL;
+	wanted &= ~SBX_ONLY_DENIED;
 	inode = peek(as(dentry, check->object.dentry), d_inode);
 	if (how != USE_NAME)
 		type = peek(inode, i_mode) & S_IFMT;
@@ -136,5 +138,5 @@ __noinline int path_judge(struct check *check, __u32 wanted, __u32 how)
 		return 0;
 	if (failure)
 		return audit_denial(check, failure, wanted);
-	return judge_rights(check, wanted, type == S_IFCHR, fills);
+	return judge_rights(check, wanted, type == S_IFCHR, more);
 }

@@ -16,7 +16,9 @@ static __always_inline __u32 removing(__u32 type)
 
 static __always_inline __u32 naming(__u32 type)
 {
-	return removing(type) | (type == S_IFDIR ? 0 : SBX_RIGHT_FILL);
+	if (type == S_IFLNK)
+		return SBX_RIGHT_SYMLINK | SBX_RIGHT_FILL | SBX_RIGHT_POINT;
+	return type == S_IFDIR ? 0 : SBX_RIGHT_FILL;
 }
 
 static __always_inline int judge_name(struct check *check, const struct path *dir,
@@ -60,11 +62,22 @@ int BPF_PROG(sbx_path_unlink, const struct path *dir, struct dentry *dentry, int
 	return checked(ret, judge_name(check, dir, dentry, removing(type_of(dentry))));
 }
 
+static __always_inline __u32 linking_to(const char *target)
+{
+	char start[sizeof(SBX_TRIAL_LINK)] = { 0 };
+	char differs = 0;
+
+	bpf_probe_read_kernel(start, sizeof(start), target);
+	for (__u32 i = 0; i < sizeof(start); i++)
+		differs |= start[i] ^ SBX_TRIAL_LINK[i];
+	return differs ? naming(S_IFLNK) : naming(S_IFLNK) & ~SBX_RIGHT_POINT;
+}
+
 SEC("lsm/path_symlink")
 int BPF_PROG(sbx_path_symlink, const struct path *dir, struct dentry *dentry, const char *target,
 	     int ret)
 {
-	return checked(ret, judge_name(check, dir, dentry, naming(S_IFLNK)));
+	return checked(ret, judge_name(check, dir, dentry, linking_to(target)));
 }
 
 struct standing {

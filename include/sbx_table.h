@@ -24,12 +24,19 @@
 #define SBX_RIGHT_DEV_READ (1U << 6)  /* granted by a rule that names something below /dev */
 #define SBX_RIGHT_DEV_WRITE (1U << 7) /* likewise */
 /*
- * Put a file other than a folder under this name, or write to it. Only its denial counts, and goes
- * with that of SYMLINK, whose rule is to blame.
+ * Put a file other than a folder under this name, or write to it. Only its denial counts. It
+ * shares its blame with WRITE.
  */
 #define SBX_RIGHT_FILL (1U << 8)
-/* Those that a file takes along to a new name. SYMLINK belongs to the name itself. */
-#define SBX_MOVING_RIGHTS (0xffffU & ~SBX_RIGHT_SYMLINK)
+/*
+ * Put a symlink under this name, but for the one with which git tries out a file system. That one
+ * stays in its folder. Only its denial counts, and no rule is to blame.
+ */
+#define SBX_RIGHT_POINT (1U << 9)
+#define SBX_TRIAL_LINK "testing"
+#define SBX_ONLY_DENIED (SBX_RIGHT_FILL | SBX_RIGHT_POINT)
+/* Those that a file takes along to a new name. The others belong to the name itself. */
+#define SBX_MOVING_RIGHTS (0xffffU & ~(SBX_RIGHT_SYMLINK | SBX_RIGHT_POINT))
 /* The lowest bits are those that a rule can be blamed for. Others go with READ's rule. */
 #define SBX_BLAMED_RIGHTS 5
 

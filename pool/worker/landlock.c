@@ -9,6 +9,7 @@
 
 #include <sbx_table.h>
 
+#include "base/system.h"
 #include "enforcer/floor.h"
 #include "pool/worker/start.h"
 

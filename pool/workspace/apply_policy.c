@@ -69,6 +69,8 @@ static int judge(struct trial *trial, const struct change *change, const char **
 
 	if (!path)
 		return -ENOMEM;
+	if (S_ISLNK(change->after.mode))
+		missing |= SBX_RIGHT_POINT;
 	path_normalise(path);
 	policy_decide(trial->policy, path, &decision);
 	missing &= ~decision.granted | decision.denied;

@@ -108,6 +108,7 @@ static void drop_removes_inherited_denies_only(void **state)
 {
 	struct fixture *f = *state;
 
+	put_file("home/.npmrc", "");
 	use_json(f, "{'extends': 'workspace', 'drop': ['~/.npmrc']}");
 	assert_allowed(f, "home/.npmrc", R);
 	assert_denied(f, "home/.pypirc", R);
@@ -152,7 +153,8 @@ static void folding_keeps_the_meaning(void **state)
 	use(f, "agent.json");
 	assert_int_equal(loaded->flags, f->policy->flags);
 	assert_int_equal(loaded->rule_count + 2, f->policy->rule_count);
-	assert_string_equal(loaded->env_pass[0], "X*");
+	for (size_t i = 0; f->policy->env_pass[i]; i++)
+		assert_string_equal(loaded->env_pass[i], f->policy->env_pass[i]);
 	for (int kind = 0; kind < LIMIT_KINDS; kind++)
 		assert_int_equal(loaded->limits[kind].value, f->policy->limits[kind].value);
 	for (size_t i = 0; !strchr(loaded->rules[i].text, '('); i++)

@@ -9,14 +9,17 @@
 #define COMMIT(folder) GIT "-C " folder " commit -q --allow-empty -m test"
 #define INIT(folder) "git init -q -b main " folder " && " COMMIT(folder)
 
-static void a_first_init_is_free(void **state)
+static void a_first_init_is_guarded(void **state)
 {
 	struct fixture *f = *state;
 
 	shell(INIT("w/inner"));
 	use(f, "workspace");
-	assert_allowed(f, "w/.git/config", W);
-	assert_allowed(f, "w/.git/hooks/pre-commit.sample", W);
+	assert_guarded(f, "w/.git/config");
+	assert_guarded(f, "w/inner/.git/hooks/pre-commit");
+	assert_guarded(f, "w/a/HEAD");
+	assert_allowed(f, "w/.git/hooks/pre-commit.sample", W | FILL);
+	assert_allowed(f, "w/.git/refs/heads/config", W | FILL);
 	shell(INIT("w"));
 	assert_false(policy_is_current(f->policy));
 }
@@ -27,16 +30,16 @@ static void hooks_and_settings_are_protected(void **state)
 
 	shell(INIT("w"));
 	use(f, "workspace");
-	assert_contains(blame_of(f, "w/.git/config", W), "see fs.allow_git_config");
+	assert_contains(blame_of(f, "w/.git/config", FILL), "see fs.allow_git_config");
 	assert_denied(f, "w/.git/hooks/pre-commit", W);
 	assert_denied(f, "w/.git/commondir", W);
-	assert_denied(f, "w/.git/config.worktree", W);
+	assert_guarded(f, "w/.git/config.worktree");
 	assert_allowed(f, "w/.git/index.lock", W);
 	assert_int_not_equal(subtree_of(f, "w/.git"), subtree_of(f, "w/moved"));
 	shell("echo a >w/a && git -C w add a && " COMMIT("w") " && git -C w checkout -qb other");
 	assert_true(policy_is_current(f->policy));
 	use_json(f, "{'extends': 'strict', 'fs': {'allow_git_config': true}}");
-	assert_allowed(f, "w/.git/config", W);
+	assert_allowed(f, "w/.git/config", W | FILL);
 	assert_denied(f, "w/.git/hooks/pre-commit", W);
 	use_json(f, "{'extends': 'workspace', 'fs': {'protect_git': false}}");
 	assert_allowed(f, "w/.git/hooks/pre-commit", W);
@@ -86,17 +89,17 @@ static void submodules_are_protected(void **state)
 		  "-C w submodule -q add ./own own >/dev/null && " GIT
 		  "-C w submodule -q update --init --recursive");
 	use(f, "workspace");
-	assert_denied(f, "w/lib/middle/.git", W);
-	assert_denied(f, "w/lib/middle/leaf/.git", W);
-	assert_denied(f, "w/.git/modules/lib/middle/config", W);
-	assert_denied(f, "w/.git/modules/lib/middle/modules/leaf/hooks/x", W);
-	assert_denied(f, "w/own/.git/hooks/x", W);
+	assert_guarded(f, "w/lib/middle/.git");
+	assert_guarded(f, "w/lib/middle/leaf/.git");
+	assert_guarded(f, "w/.git/modules/lib/middle/config");
+	assert_guarded(f, "w/.git/modules/lib/middle/modules/leaf/hooks/x");
+	assert_guarded(f, "w/own/.git/hooks/x");
 	assert_allowed(f, "w/.git/modules/lib/middle/index", W);
 	shell(COMMIT("w/lib/middle"));
 	assert_true(policy_is_current(f->policy));
 	shell("rm w/.gitmodules");
 	use(f, "workspace");
-	assert_denied(f, "w/lib/middle/leaf/.git", W);
+	assert_guarded(f, "w/lib/middle/leaf/.git");
 }
 
 static void a_linked_worktree_can_commit(void **state)
@@ -110,12 +113,12 @@ static void a_linked_worktree_can_commit(void **state)
 	assert_allowed(f, "main/.git/objects/ab/cd", W);
 	assert_allowed(f, "main/.git/refs/heads/w.lock", W);
 	assert_allowed(f, "main/.git/packed-refs.lock", W);
-	assert_int_equal(rights_of(f, "main/.git/config") & (R | W), R);
+	assert_guarded(f, "main/.git/config");
 	assert_denied(f, "main/.git/hooks/x", W);
 	assert_denied(f, "main/.git/HEAD", W);
-	assert_denied(f, "main/.git/worktrees/v/HEAD", W);
+	assert_denied(f, "main/.git/worktrees/v/gitdir", W);
 	assert_denied(f, "main/.git/worktrees/w/commondir", W);
-	assert_denied(f, "main/.git/worktrees/w/config.worktree", W);
+	assert_guarded(f, "main/.git/worktrees/w/config.worktree");
 	assert_denied(f, "w/.git", W);
 	shell(COMMIT("w"));
 	assert_true(policy_is_current(f->policy));
@@ -161,7 +164,7 @@ static void odd_files_neither_hang_nor_pass(void **state)
 	put_file("w/.git/commondir", ".\n");
 	assert_return_code(mkfifo("w/.git/config", 0600), errno);
 	use(f, "workspace");
-	assert_denied(f, "w/.git/config", W);
+	assert_guarded(f, "w/.git/config");
 	put_file("w/.git/config.worktree", "");
 	assert_return_code(truncate("w/.git/config.worktree", GIT_FILE_MAX + 1), errno);
 	assert_fails(f, try_use(f, "workspace"), SBX_ERR_LIMIT, "config.worktree");
@@ -170,7 +173,7 @@ static void odd_files_neither_hang_nor_pass(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		fixture_test(a_first_init_is_free),
+		fixture_test(a_first_init_is_guarded),
 		fixture_test(hooks_and_settings_are_protected),
 		fixture_test(symlinked_hooks_are_protected),
 		fixture_test(settings_are_followed),

@@ -219,7 +219,7 @@ static void presets(void **state)
 
 	use(f, "workspace");
 	assert_allowed(f, "w/src/a.c", R | W | X | LINK);
-	assert_int_equal(rights_of(f, "home/notes") & (R | W), R);
+	assert_denied(f, "home/notes", R | W);
 	assert_denied(f, "home/.ssh/id", R);
 	assert_denied(f, "/etc/shadow", R);
 	assert_denied(f, "w/.mcp.json", W);

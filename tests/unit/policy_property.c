@@ -100,20 +100,30 @@ static bool presets_are_plain(const struct policy *policy)
 	return true;
 }
 
+/* Their blame shares its place with that of denied writes. */
+static bool has_guards(const struct policy *policy)
+{
+	for (size_t i = 0; i < policy->rule_count; i++)
+		if (policy->rules[i].kind == RULE_GUARD || policy->rules[i].kind == RULE_GUARD_NAMES)
+			return true;
+	return false;
+}
+
 static void check_blame(const struct policy *policy, const uint32_t *table, const char *path,
 			const struct decision *decision)
 {
-	for (int bit = 0; bit < 8; bit++) {
+	for (int bit = 0; bit < 9; bit++) {
 		unsigned int blamed = table_blame(table, path, strlen(path), 1U << bit);
 		const struct rule *first = decision->denied_by[bit];
 
 		assert_int_equal(!blamed, !first);
 		if (!blamed || !first)
 			continue;
-		assert_true(rule_denies(policy, blamed - 1, path, 1U << bit));
+		assert_true(rule_denies(policy, blamed - 1, path,
+					1U << bit & (W | SBX_RIGHT_DEV_WRITE) ? FILL : 1U << bit));
 		/* A state names one rule for a right: the one that later states rely on. */
 		if (1U << bit != SBX_RIGHT_SYMLINK && !first->except_count &&
-		    presets_are_plain(policy))
+		    presets_are_plain(policy) && !has_guards(policy))
 			assert_int_equal(policy->rules[blamed - 1].preset, first->preset);
 	}
 }

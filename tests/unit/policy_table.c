@@ -147,7 +147,7 @@ static void equal_rights_share_their_states(void **state)
 	assert_true(count_states(f) > states);
 }
 
-static int try_mixed_rules(struct fixture *f, int count)
+static int try_mixed_rules(struct fixture *f, int count, bool protects_git)
 {
 	static const char *const keys[] = { "read", "write", "deny_read", "deny_write" };
 	static const char *const forms[][2] = {
@@ -158,7 +158,8 @@ static int try_mixed_rules(struct fixture *f, int count)
 	};
 	auto_buffer struct buffer json = { 0 };
 
-	buffer_add_text(&json, "{'extends': 'workspace', 'fs': {");
+	buffer_printf(&json, "{'extends': 'workspace', 'fs': {'protect_git': %s,",
+		      protects_git ? "true" : "false");
 	for (int key = 0; key < 4; key++) {
 		buffer_printf(&json, "'%s': [", keys[key]);
 		for (int i = key; i < count; i += 4)
@@ -174,11 +175,13 @@ static void ten_thousand_rules_fit(void **state)
 {
 	struct fixture *f = *state;
 
-	assert_int_equal(try_mixed_rules(f, POLICY_RULES_MAX), 0);
+	/* Git's rules multiply those that start with **, which are a third of these. */
+	assert_int_equal(try_mixed_rules(f, 2000, true), 0);
+	assert_int_equal(try_mixed_rules(f, POLICY_RULES_MAX, false), 0);
 	assert_allowed(f, "w/a/b.e27", R | W);
 	assert_denied(f, "w/a/b.e26", R);
 	assert_string_equal(blame_of(f, "w/a/p27_x/y", W), "fs.deny_write: **/p27_*");
-	assert_fails(f, try_mixed_rules(f, POLICY_RULES_MAX + 1), SBX_ERR_LIMIT, "10000 rules");
+	assert_fails(f, try_mixed_rules(f, POLICY_RULES_MAX + 1, false), SBX_ERR_LIMIT, "10000 rules");
 }
 
 static void an_exploding_policy_is_refused(void **state)

@@ -20,7 +20,7 @@ static void ordinary_changes_keep_it_current(void **state)
 	use_json(f, "{'extends': 'workspace', 'fs': {'deny_read': ['build/secret']}}");
 	put_file("w/a.c", "");
 	put_file("w/build/secret", "");
-	put_file("home/.bashrc", "");
+	put_file("home/notes", "");
 	put_link("w/latest", "build");
 	assert_return_code(chdir("home"), errno);
 	assert_true(policy_is_current(f->policy));

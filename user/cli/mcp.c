@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include <signal.h>
+#include <string.h>
 #include <sys/signalfd.h>
 
 #include "cli/cli.h"

@@ -50,23 +50,26 @@ static unsigned int rights_in(const struct git_review *review, const char *folde
 	return review->rights(review->context, path);
 }
 
-/* Whether git can work in FOLDER, and will find nothing there that the sandbox chose. */
-static bool is_guarded_folder(const struct git_review *review, const char *folder)
+static bool can_fill(const struct git_review *review, const char *folder, const char *name)
 {
 	const unsigned int both = SBX_RIGHT_WRITE | SBX_RIGHT_FILL;
 
-	return (rights_in(review, folder, "commondir") & both) == SBX_RIGHT_WRITE &&
-	       (rights_in(review, folder, "hooks/update") & both) != both;
+	return (rights_in(review, folder, name) & both) == both;
+}
+
+/* Whether git can work in FOLDER, and will find nothing there that the sandbox chose. */
+static bool is_guarded_folder(const struct git_review *review, const char *folder)
+{
+	return can_fill(review, folder, "ORIG_HEAD") && !can_fill(review, folder, "commondir") &&
+	       !can_fill(review, folder, "hooks/update");
 }
 
 /* The caches are where a sandbox can make a repository of any kind. */
 static bool may_be_unguarded(const struct git_review *review, const char *from, const char *url)
 {
-	const unsigned int both = SBX_RIGHT_WRITE | SBX_RIGHT_FILL;
 	char path[PATH_MAX];
 
-	return !locate(review, from, url, path) ||
-	       (rights_in(review, path, ".git/commondir") & both) == both;
+	return !locate(review, from, url, path) || can_fill(review, path, ".git/commondir");
 }
 
 static bool is_inert(const struct git_review *review, const struct git_config *entry)
@@ -155,12 +158,12 @@ static bool review_settings(struct git_review *review)
 /* Whether no symlink can come to lie on the way to FOLDER, after its first SKIP bytes. */
 static bool stays_in_place(const struct git_review *review, const char *folder, size_t skip)
 {
-	const unsigned int both = SBX_RIGHT_WRITE | SBX_RIGHT_SYMLINK;
+	const unsigned int all = SBX_RIGHT_WRITE | SBX_RIGHT_SYMLINK | SBX_RIGHT_POINT;
 	char path[PATH_MAX];
 
 	snprintf(path, sizeof(path), "%s", folder);
 	for (; strlen(path) > skip && path[1]; path_ascend(path))
-		if ((review->rights(review->context, path) & both) == both)
+		if ((review->rights(review->context, path) & all) == all)
 			return false;
 	return true;
 }

@@ -13,11 +13,13 @@
 #include "policy/trie.h"
 
 #define FRESH (1U << 31)
-/* The current name has lost SYMLINK, to any rule and to one of the user's. */
+/* The current name has lost SYMLINK, to any rule and to one of the user's; and FILL too. */
 #define GUARDED (1U << 30)
 #define GUARDED_OWN (1U << 29)
+#define GUARDED_FILL (1U << 28)
 /* Marks a node in a set while the set is pruned. */
 #define PINNED (1U << 31)
+#define WRITE_BIT __builtin_ctz(SBX_RIGHT_WRITE)
 #define SYMLINK_BIT __builtin_ctz(SBX_RIGHT_SYMLINK)
 
 /* A state's key is the effect with those flags, then the nodes in rising order. */
@@ -117,7 +119,9 @@ static void sort_nodes(struct set *set)
 
 static uint32_t guard_effect(uint32_t key)
 {
-	return key & GUARDED ? effect_of_deny(SBX_RIGHT_SYMLINK, !(key & GUARDED_OWN)) : 0;
+	unsigned int rights = SBX_RIGHT_SYMLINK | (key & GUARDED_FILL ? SBX_RIGHT_FILL : 0);
+
+	return key & GUARDED ? effect_of_deny(rights, !(key & GUARDED_OWN)) : 0;
 }
 
 /*
@@ -207,14 +211,18 @@ static void add_denial(struct outcome *outcome, const struct node *node, enum re
 
 	outcome->effects[reach] |= node->denies | node->grants;
 	for (int bit = 0; news && bit < SBX_BLAMED_RIGHTS; bit++)
-		if (news & effect_of_deny(1U << bit, false))
+		if (news & effect_of_deny(blamed_at(bit), false))
 			keep_lowest(&outcome->blame[reach][bit], node->blame[bit]);
 }
 
 static void add_guard(struct outcome *outcome, const struct node *node, enum reach reach)
 {
-	if (node->guards & ~(outcome->inherited | outcome->effects[REACH_NAME]))
+	uint32_t news = node->guards & ~(outcome->inherited | outcome->effects[REACH_NAME]);
+
+	if (news)
 		keep_lowest(&outcome->blame[reach][SYMLINK_BIT], node->guard_blame);
+	if (news & SBX_RIGHT_FILL)
+		keep_lowest(&outcome->blame[reach][WRITE_BIT], node->fill_blame);
 	outcome->effects[reach] |= node->guards;
 }
 
@@ -316,7 +324,7 @@ static void collect_moves(struct builder *builder, const struct outcome *outcome
 
 	builder->staying.size = builder->by_set.size = 0;
 	push(&builder->staying, outcome->inherited | outcome->effects[REACH_CERTAIN] |
-					(guards ? GUARDED : 0) |
+					(guards ? GUARDED : 0) | (guards & SBX_RIGHT_FILL ? GUARDED_FILL : 0) |
 					(guards >> EFFECT_OWN_SHIFT ? GUARDED_OWN : 0));
 	memset(builder->special, 0, sizeof(builder->special));
 	builder->special[0] = 1ULL << '/';
@@ -399,7 +407,7 @@ static void expand(struct builder *builder, uint32_t number)
 {
 	const uint32_t *key = intern_get(&builder->keys, number, &builder->current.size);
 	struct outcome outcome = {
-		.inherited = key[0] & ~(FRESH | GUARDED | GUARDED_OWN),
+		.inherited = key[0] & ~(FRESH | GUARDED | GUARDED_OWN | GUARDED_FILL),
 		.effects[REACH_NAME] = guard_effect(key[0]),
 	};
 	struct state state = { .fresh = key[0] & FRESH };

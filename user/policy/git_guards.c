@@ -13,7 +13,11 @@
 #define TREES_MAX 8
 #define GLOBS_MAX 7
 
-/* In a glob, G stands for any git folder, and T for the top of a writable tree. */
+/*
+ * In a glob, G stands for any git folder, and T for the top of a writable tree. INNER matches the two
+ * folders that hold more git folders, modules and worktrees. Two globs would double the table.
+ */
+#define INNER "G[mw]o[dr][uk]*es"
 static const struct guard {
 	enum rule_kind kind;
 	const char *shown;
@@ -27,27 +31,26 @@ static const struct guard {
 	  "**/HEAD",
 	  "makes its folder a repository, so it may lie only in .git and *.git",
 	  { "T**/HEAD" },
-	  { "GHEAD", "Gmodules", "Gworktrees", "Glogs/HEAD", "G**/remotes/*/HEAD" } },
+	  { "GHEAD", INNER, "Glogs/HEAD", "G**/remotes/*/HEAD" } },
 	{ RULE_GUARD,
 	  "**/*.git/**/commondir",
 	  GIT_POINTER,
 	  { "G**/commondir", "T**/HEAD/*", "T**/" GIT_REVIEW_DRAFT "*" } },
-	/* No hook's name ends in "le", as the samples' do. */
+	/* A hook's name ends in a small letter, but not in "le" as the samples' do. */
 	{ RULE_GUARD,
 	  "**/*.git/hooks",
 	  GIT_HOOKS,
-	  { "Ghooks/*[!e]", "Ghooks/*[!l]e", "Gmodules/**/hooks/*[!e]", "Gmodules/**/hooks/*[!l]e",
-	    "Gworktrees/**/hooks/*[!e]", "Gworktrees/**/hooks/*[!l]e" } },
+	  { "Ghooks/*[a-df-z]", "Ghooks/*[a-km-z]e", INNER "/**/hooks/*[a-df-z]", INNER "/**/hooks/*[a-km-z]e" } },
 	{ RULE_GUARD,
 	  "**/*.git/config",
 	  GIT_SETTINGS,
-	  { "Gconfig", "Gmodules/**/config", "Gworktrees/**/config", "G**/config.worktree" } },
+	  { "Gconfig", INNER "/**/config", "G**/config.worktree" } },
 	/* A folder that may have a HEAD gets no objects, and ../.. always stays in the git folder. */
 	{ RULE_DENY_WRITE,
 	  "**/*.git/**/objects",
 	  "would make a second repository in a git folder",
-	  { "Glogs/objects", "G**/remotes/*/objects", "Gmodules/commondir", "Gworktrees/commondir" } },
-	{ RULE_NO_LINKS, "**/*.git/modules", "part of a git folder", { "Gmodules", "Gworktrees" } },
+	  { "Glogs/objects", "G**/remotes/*/objects", INNER "/commondir" } },
+	{ RULE_NO_LINKS, "**/*.git/modules", "part of a git folder", { INNER } },
 };
 
 /* What "anywhere" adds: these are not written at all, reviewed or not. */

@@ -155,8 +155,8 @@ int policy_environment(const struct policy *policy, char *const *caller,
 struct decision {
 	uint16_t granted;
 	uint16_t denied;
-	const struct rule *granted_by[9]; /* by the right's bit number; NULL if by default */
-	const struct rule *denied_by[9];
+	const struct rule *granted_by[10]; /* by the right's bit number; NULL if by default */
+	const struct rule *denied_by[10];
 };
 void policy_decide(const struct policy *policy, const char *path, struct decision *out);
 

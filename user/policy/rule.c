@@ -7,19 +7,21 @@
 #include "policy/net.h"
 #include "policy/pattern.h"
 
-#define GUARDED (SBX_RIGHT_FILL | SBX_RIGHT_SYMLINK)
+/* Each has all of the one before, so that the automaton can forget weaker rules below a deny. */
+#define GUARDED (SBX_RIGHT_FILL | SBX_RIGHT_SYMLINK | SBX_RIGHT_POINT)
+#define CHANGING (GUARDED | SBX_RIGHT_WRITE | SBX_RIGHT_DEV_WRITE)
 
 const struct rule_info rule_infos[RULE_KINDS] = {
 	[RULE_READ] = { "fs", "read", SBX_RIGHT_READ },
 	[RULE_WRITE] = { "fs", "write", SBX_RIGHT_READ | SBX_RIGHT_WRITE },
-	[RULE_DENY_READ] = { "fs", "deny_read", RIGHTS_ALL & ~SBX_RIGHT_FILL, true, SBX_RIGHT_SYMLINK },
-	[RULE_DENY_WRITE] = { "fs", "deny_write", SBX_RIGHT_WRITE | SBX_RIGHT_DEV_WRITE, true, SBX_RIGHT_SYMLINK },
+	[RULE_DENY_READ] = { "fs", "deny_read", RIGHTS_ALL, true, SBX_RIGHT_SYMLINK },
+	[RULE_DENY_WRITE] = { "fs", "deny_write", CHANGING, true, SBX_RIGHT_SYMLINK },
 	[RULE_EXEC_ALLOW] = { "exec", "allow", SBX_RIGHT_EXEC },
 	[RULE_EXEC_DENY] = { "exec", "deny", SBX_RIGHT_EXEC | SBX_RIGHT_MAP, true, SBX_RIGHT_SYMLINK },
 	[RULE_EXEC_LOADER] = { "exec", NULL, SBX_RIGHT_EXEC, true },
 	[RULE_GUARD] = { "fs", NULL, GUARDED, true, SBX_RIGHT_SYMLINK },
-	[RULE_GUARD_NAMES] = { "fs", NULL, GUARDED, true, GUARDED },
-	[RULE_NO_LINKS] = { "fs", NULL, SBX_RIGHT_SYMLINK, true, SBX_RIGHT_SYMLINK },
+	[RULE_GUARD_NAMES] = { "fs", NULL, GUARDED, true, SBX_RIGHT_FILL | SBX_RIGHT_SYMLINK },
+	[RULE_NO_LINKS] = { "fs", NULL, SBX_RIGHT_POINT, true },
 	[RULE_NET_UNIX] = { "net", "unix", SBX_RIGHT_UNIX },
 	[RULE_NET_ALLOW] = { "net", "allow" },
 	[RULE_NET_DENY] = { "net", "deny", 0, true },
@@ -47,7 +49,7 @@ unsigned int rule_rights(const struct rule *rule, const struct pattern *pattern)
 
 unsigned int policy_default_rights(const struct policy *policy)
 {
-	return SBX_RIGHT_MAP | SBX_RIGHT_SYMLINK | SBX_RIGHT_FILL |
+	return SBX_RIGHT_MAP | SBX_RIGHT_SYMLINK | SBX_ONLY_DENIED |
 	       (policy->flags & SBX_TABLE_EXEC_ALLOW ? 0 : SBX_RIGHT_EXEC);
 }
 

@@ -170,7 +170,7 @@ static void note_blame(struct blame *blame, const struct sbx_verdict *verdict, b
 
 static unsigned int blamed_for(const struct blame *blame, unsigned int right)
 {
-	int bit = __builtin_ctz(right == SBX_RIGHT_FILL ? SBX_RIGHT_SYMLINK : right);
+	int bit = __builtin_ctz(right);
 
 	return bit < SBX_BLAMED_RIGHTS ? lowest(blame->lasting[bit], blame->in_name[bit]) : 0;
 }
@@ -194,9 +194,11 @@ unsigned int table_blame(const uint32_t *table, const char *path, size_t size, u
 	if (!rights)
 		return 0;
 	right = 1U << __builtin_ctz(rights);
-	/* The rule that takes READ takes every right. */
-	return lowest(blamed_for(&blame, SBX_RIGHT_READ),
-		      blamed_for(&blame, right == SBX_RIGHT_DEV_WRITE ? SBX_RIGHT_WRITE : right));
+	/* The rule that takes READ takes every right, and one that takes FILL takes SYMLINK. */
+	if (right & (SBX_RIGHT_DEV_WRITE | SBX_RIGHT_FILL) ||
+	    (right == SBX_RIGHT_SYMLINK && verdict.denied & SBX_RIGHT_FILL))
+		right = SBX_RIGHT_WRITE;
+	return lowest(blamed_for(&blame, SBX_RIGHT_READ), blamed_for(&blame, right));
 }
 
 const char **table_texts(const uint32_t *table)

@@ -71,6 +71,8 @@ static void guard(struct node *node, const struct rule *rule, uint16_t number)
 		return;
 	node->guards |= effect_of_deny(rule_infos[rule->kind].name_rights, rule->preset);
 	node->guard_blame = node->guard_blame ?: number;
+	if (rule_infos[rule->kind].name_rights & SBX_RIGHT_FILL)
+		node->fill_blame = node->fill_blame ?: number;
 }
 
 static void decide(struct node *node, const struct rule *rule, uint16_t number, unsigned int rights)
@@ -81,7 +83,7 @@ static void decide(struct node *node, const struct rule *rule, uint16_t number, 
 	}
 	node->denies |= effect_of_deny(rights, rule->preset);
 	for (int bit = 0; bit < SBX_BLAMED_RIGHTS; bit++)
-		if (rights >> bit & 1 && !node->blame[bit])
+		if (rights & blamed_at(bit) && !node->blame[bit])
 			node->blame[bit] = number;
 }
 

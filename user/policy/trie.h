@@ -14,12 +14,18 @@
  * An effect is three sets of rights: those that are decided (granted or denied), denied, and denied
  * by the user's own rule. Effects add up by OR, and one that adds no bit can be forgotten.
  */
-#define EFFECT_DENIED_SHIFT 9
-#define EFFECT_OWN_SHIFT 18
+#define EFFECT_DENIED_SHIFT 10
+#define EFFECT_OWN_SHIFT 20
 
 static inline uint32_t effect_of_deny(unsigned int rights, bool preset)
 {
-	return rights | rights << EFFECT_DENIED_SHIFT | (preset ? 0 : rights << EFFECT_OWN_SHIFT);
+	return rights | rights << EFFECT_DENIED_SHIFT | (preset ? 0 : (rights & ~SBX_ONLY_DENIED) << EFFECT_OWN_SHIFT);
+}
+
+/* The rights whose blame a verdict keeps at BIT. */
+static inline unsigned int blamed_at(int bit)
+{
+	return 1U << bit | (1U << bit == SBX_RIGHT_WRITE ? SBX_RIGHT_FILL : 0);
 }
 
 /* Tokens below these are bytes. */
@@ -40,7 +46,7 @@ struct node {
 	uint32_t denies;
 	uint32_t guards; /* the effect on that name alone */
 	uint16_t blame[SBX_BLAMED_RIGHTS];
-	uint16_t guard_blame;
+	uint16_t guard_blame, fill_blame;
 	uint16_t grants;
 	bool ends; /* a pattern, or an exception */
 	bool in_except;

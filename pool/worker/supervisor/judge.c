@@ -175,7 +175,7 @@ static int judge_nameless(const struct trial *trial, const struct place *place, 
 }
 
 static int judge_rights(const struct trial *trial, const struct place *place, unsigned int wanted,
-			bool device, bool fills)
+			bool device, unsigned int more)
 {
 	struct sbx_verdict verdict = verdict_for(trial, place);
 	unsigned int named = (wanted & SBX_RIGHT_READ ? SBX_RIGHT_DEV_READ : 0) |
@@ -187,8 +187,10 @@ static int judge_rights(const struct trial *trial, const struct place *place, un
 		return deny(trial, place, SBX_REASON_PATH_RULE, wanted & verdict.denied);
 	if (wanted & ~verdict.granted)
 		return deny(trial, place, SBX_REASON_PATH_NO_GRANT, wanted & ~verdict.granted);
-	if (fills && verdict.denied & SBX_RIGHT_FILL)
-		return deny(trial, place, SBX_REASON_PATH_RULE, SBX_RIGHT_SYMLINK);
+	if (more & verdict.denied & SBX_RIGHT_FILL)
+		return deny(trial, place, SBX_REASON_PATH_RULE, SBX_RIGHT_FILL);
+	if (more & verdict.denied)
+		return deny(trial, place, SBX_REASON_PATH_NO_GRANT, SBX_RIGHT_POINT);
 	return 0;
 }
 
@@ -196,10 +198,10 @@ static int judge_located(const struct trial *trial, const struct place *place, u
 			 enum use use)
 {
 	mode_t type = use == USE_NAME ? 0 : place_type(place);
-	bool fills = wanted & SBX_RIGHT_FILL;
+	unsigned int more = wanted & SBX_ONLY_DENIED;
 	enum sbx_reason reason;
 
-	wanted &= ~SBX_RIGHT_FILL;
+	wanted &= ~SBX_ONLY_DENIED;
 	if (is_nameless(place))
 		return judge_nameless(trial, place, wanted);
 	reason = floor_reason(place, wanted, type);
@@ -210,7 +212,7 @@ static int judge_located(const struct trial *trial, const struct place *place, u
 		return 0;
 	if (place->failure)
 		return deny(trial, place, place->failure, wanted);
-	return judge_rights(trial, place, wanted, type == S_IFCHR, fills);
+	return judge_rights(trial, place, wanted, type == S_IFCHR, more);
 }
 
 int judge(struct call *call, struct place *place, enum sbx_op op, unsigned int wanted, enum use use)
@@ -236,12 +238,20 @@ static unsigned int removing(mode_t type)
 
 static unsigned int naming(mode_t type)
 {
-	return removing(type) | (type == S_IFDIR ? 0 : SBX_RIGHT_FILL);
+	return removing(type) | (type == S_IFDIR ? 0 : SBX_RIGHT_FILL) |
+	       (type == S_IFLNK ? SBX_RIGHT_POINT : 0);
 }
 
 int judge_creation(struct call *call, struct place *place, mode_t type)
 {
 	return judge(call, place, SBX_OP_WRITE, naming(type), USE_NAME);
+}
+
+int judge_symlink(struct call *call, struct place *place, const char *target)
+{
+	unsigned int spared = strcmp(target, SBX_TRIAL_LINK) ? 0 : SBX_RIGHT_POINT;
+
+	return judge(call, place, SBX_OP_WRITE, naming(S_IFLNK) & ~spared, USE_NAME);
 }
 
 int judge_removal(struct call *call, struct place *place, mode_t type)
@@ -307,7 +317,7 @@ bool judge_needs_types(struct call *call, struct place *old, struct place *new)
 	auto_trial struct trial trial = trial_begin(call, SBX_OP_WRITE);
 	struct sbx_verdict from = verdict_for(&trial, old), to = verdict_for(&trial, new);
 
-	return from.subtree != to.subtree || (from.denied | to.denied) & SBX_RIGHT_SYMLINK;
+	return from.subtree != to.subtree || (from.denied | to.denied) & (SBX_RIGHT_SYMLINK | SBX_RIGHT_POINT);
 }
 
 int judge_rename(struct call *call, struct place *old, struct place *new, bool exchange)

@@ -22,6 +22,7 @@ enum use {
 int judge(struct call *call, struct place *place, enum sbx_op op, unsigned int wanted,
 	  enum use use);
 int judge_creation(struct call *call, struct place *place, mode_t type);
+int judge_symlink(struct call *call, struct place *place, const char *target);
 int judge_removal(struct call *call, struct place *place, mode_t type);
 int judge_link(struct call *call, struct place *old, struct place *new);
 /* Locates both. Returns whether a move between them is judged by the types of their files. */

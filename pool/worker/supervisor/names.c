@@ -58,7 +58,7 @@ long serve_symlink(struct call *call)
 
 	if (ret || !*target)
 		return ret ?: -ENOENT;
-	ret = prepare_creation(call, &place, S_IFLNK);
+	ret = find_new_name(call, &place, 0, S_IFLNK) ?: judge_symlink(call, &place, target);
 
 	auto_unlock pthread_rwlock_t *lock = lock_names(false);
 

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 from pathlib import Path
 
 from . import host
@@ -119,11 +120,10 @@ class Client:
         return [json.loads(line) for line in lines]
 
     def home_entries(self):
-        """What its home holds, but for the state folders that sbx itself makes there."""
-        state = self.home / ".local/state"
-        own = {state.parent, state, state / "sbx-workspaces"}
-        paths = [path for path in self.home.rglob("*") if not path.is_relative_to(state / "sbx")]
-        return sorted(str(path.relative_to(self.home)) for path in paths if path not in own)
+        """What its home holds, but for the folders that sbx itself makes there."""
+        own = re.compile(r"\.local(/state(/sbx-workspaces|/sbx(/.*)?)?)?|\.cache(/sbx(/.*)?)?")
+        paths = [str(path.relative_to(self.home)) for path in self.home.rglob("*")]
+        return sorted(path for path in paths if not own.fullmatch(path))
 
     def close(self):
         for process in self.processes:

@@ -15,6 +15,7 @@
 
 #define R SBX_RIGHT_READ
 #define W SBX_RIGHT_WRITE
+#define FILL SBX_RIGHT_FILL
 #define X SBX_RIGHT_EXEC
 
 /* The folder is the current directory. It holds "home", which is $HOME, and the workspace "w". */
@@ -53,6 +54,8 @@ uint32_t subtree_of(struct fixture *f, const char *path);
 
 #define assert_allowed(f, path, rights) assert_int_equal(rights_of(f, path) & (rights), rights)
 #define assert_denied(f, path, rights) assert_int_equal(rights_of(f, path) & (rights), 0)
+/* No command can write it itself, but for making a folder. */
+#define assert_guarded(f, path) assert_int_not_equal(rights_of(f, path) & (W | FILL), W | FILL)
 #define assert_contains(text, part) assert_string_equal(strstr(text, part) ? (part) : (text), part)
 #define assert_fails(f, call, expected, part)              \
 	do {                                               \
