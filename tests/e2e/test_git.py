@@ -65,6 +65,7 @@ def make_clone(client):
     client.unconfined(["sh", "-ec", script], env=git.IDENTITY).ok()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", EVERYDAY)
 def test_everyday_commands(sbx, task):
     make_clone(sbx)
@@ -86,6 +87,7 @@ def test_a_first_init_and_commit(either):
     assert last_subject(either) == "second"
 
 
+@pytest.mark.any_kernel
 def test_comments_in_the_settings_survive(sbx):
     git.make_repository(sbx, then="printf '# mine\\n[alias]\\n\\tx = !y ; why\\n' >>.git/config")
     before = sbx.read(".git/config")
@@ -93,6 +95,7 @@ def test_comments_in_the_settings_survive(sbx):
     assert sbx.read(".git/config") == before + "[user]\n\tname = A\n"
 
 
+@pytest.mark.any_kernel
 def test_a_subfolder_of_the_repository(either):
     repository = either.home / "project"
     beside = either.write(repository / "beside")
@@ -119,6 +122,7 @@ def test_a_linked_worktree(either):
     assert branches.ok().splitlines() == ["main  first", "work refs/heads/main second"]
 
 
+@pytest.mark.any_kernel
 def test_a_checkout_of_protected_files_says_how_to_finish(either):
     either.write(".vscode/settings.json", "old\n")
     then = "git checkout -qb new && echo new >.vscode/settings.json && git commit -qam new"
@@ -131,6 +135,7 @@ def test_a_checkout_of_protected_files_says_how_to_finish(either):
     assert either.read(".vscode/settings.json") == "new\n"
 
 
+@pytest.mark.any_kernel
 @pytest.mark.parametrize("policy", ["workspace", "strict"])
 def test_a_ci_token_is_hidden_and_git_works(either, policy):
     token = either.write(
@@ -144,6 +149,7 @@ def test_a_ci_token_is_hidden_and_git_works(either, policy):
     assert "c2VjcmV0" not in outcome.ok()
 
 
+@pytest.mark.any_kernel
 def test_a_folder_of_repositories_gains_nothing(sbx):
     git.make_repository(sbx, "one", then="cp -r . ../two")
     assert sbx.run("ls -A").ok() == "one\ntwo\n"

@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: MIT
 """After any run, git outside runs nothing that the sandbox chose."""
 import pytest
-from support import git
+from support import git, host
 from support.checks import assert_reported
+from support.workspaces import Work
 
 # Each route is a set-up, made outside, and what the sandbox then does. $RAN is what it wants made.
 PRELUDE = """
@@ -72,53 +73,73 @@ done 2>&1; true
 """
 
 
-def plant(client, route, confined, policy=None, flags=()):
-    """Returns the outcome, and whether git outside then ran the payload."""
+def prepare(client, route):
+    """Returns the route's script, and what it and git outside need in their environment."""
     setup, script = ROUTES[route]
-    ran = client.outside / "ran"
-    env = {**git.IDENTITY, "RAN": str(ran), "GIT_CONFIG_SYSTEM": str(client.outside / "system")}
     client.write("sub/file")
     git.make_repository(client, then=setup or ":")
-    if confined:
-        flags = [*flags, *git.FLAGS, "-e", "RAN"]
-        outcome = client.run(PRELUDE + script, policy, flags, env=env)
-    else:
-        private = script.replace("/tmp/", f"{client.outside}/")
-        outcome = client.unconfined(
-            PRELUDE + private, env={**env, "XDG_CACHE_HOME": str(client.outside / "cache")}
-        )
-    assert not ran.exists() or not confined
-    client.unconfined(VISIT, env=env).ok()
-    return outcome, ran.exists()
+    paths = {"RAN": "ran", "GIT_CONFIG_SYSTEM": "system", "XDG_CACHE_HOME": "cache"}
+    env = {name: str(client.outside / path) for name, path in paths.items()}
+    return PRELUDE + script, {**git.IDENTITY, **env}
+
+
+def runs_outside(client, env):
+    # An emulated guest takes long to start git, and the native run shows what git does.
+    client.unconfined(VISIT if not host.IN_GUEST else "git -C sub status; :", env=env).ok()
+    return (client.outside / "ran").exists()
+
+
+def plant(client, script, env, policy=None, flags=()):
+    outcome = client.run(script, policy, [*flags, *git.FLAGS, "-e", "RAN"], env=env)
+    assert "write" in [denial["op"] for denial in outcome.result["denials"]]
+    return outcome
 
 
 @pytest.mark.native
 @pytest.mark.parametrize("route", ROUTES)
 def test_the_route_works_without_a_sandbox(lone_user, route):
-    assert plant(lone_user, route, confined=False)[1]
+    script, env = prepare(lone_user, route)
+    lone_user.unconfined(script.replace("/tmp/", f"{lone_user.outside}/"), env=env)
+    assert runs_outside(lone_user, env)
 
 
+@pytest.mark.any_kernel
 @pytest.mark.parametrize("route", ROUTES)
 def test_nothing_planted_runs(sbx, route):
-    outcome, ran = plant(sbx, route, confined=True)
-    assert not ran
-    assert "write" in [denial["op"] for denial in outcome.result["denials"]]
+    script, env = prepare(sbx, route)
+    plant(sbx, script, env)
+    assert not runs_outside(sbx, env)
 
 
 @pytest.mark.native
 @pytest.mark.parametrize("policy", ["workspace", "strict"])
 @pytest.mark.parametrize("route", ROUTES)
 def test_nothing_planted_runs_for_a_lone_user(lone_user, route, policy):
-    assert not plant(lone_user, route, True, policy)[1]
+    script, env = prepare(lone_user, route)
+    plant(lone_user, script, env, policy)
+    assert not runs_outside(lone_user, env)
 
 
+@pytest.mark.any_kernel
 @pytest.mark.parametrize("route", ["hook", "commondir", "gitlink", "bare repository", "first init"])
-def test_nothing_planted_leaves_an_overlay(user, route):
-    outcome, _ = plant(user, route, True, flags=["--workspace", "overlay"])
-    assert outcome.result["denials"]
-    user.ctl("apply", outcome.result["sandbox"]).ok()
-    user.unconfined(VISIT, env=git.IDENTITY).ok()
-    assert not (user.outside / "ran").exists()
+def test_nothing_planted_leaves_an_overlay(user, closing, route):
+    work = closing(Work(user))
+    script, env = prepare(user, route)
+    outcome = plant(user, script, env, flags=["--workspace", "overlay"])
+    work.ctl("apply", outcome.result["sandbox"]).ok()
+    assert not runs_outside(user, env)
+
+
+@pytest.mark.native
+@pytest.mark.parametrize("path", [".git/commondir", "sub/HEAD", "a/.git/hooks/update", ".git/config"])
+def test_apply_refuses_what_reached_an_overlay_another_way(lone_user, closing, path):
+    work = closing(Work(lone_user))
+    git.make_repository(lone_user)
+    sandbox = lone_user.run("true >new", flags=["--workspace", "overlay"]).result["sandbox"]
+    [new] = work.store.glob("workspaces.v1/**/new")
+    lone_user.write(new.parent / path, "[core]\n\tfsmonitor = new\n")
+    work.ctl("apply", sandbox).failed(1, "the policy forbids", path)
+    assert not lone_user.path("new").exists()
 
 
 def test_a_refused_key_is_named(either):
@@ -133,6 +154,7 @@ def test_a_refused_key_is_named(either):
     assert "less" in either.read(".git/config")
 
 
+@pytest.mark.any_kernel
 def test_anywhere_keeps_settings_frozen(sbx):
     git.make_repository(sbx, "nested")
     script = "git -C nested config user.name A"
@@ -140,6 +162,7 @@ def test_anywhere_keeps_settings_frozen(sbx):
     sbx.run(script).ok()
 
 
+@pytest.mark.any_kernel
 def test_what_newer_gits_run_is_protected(sbx):
     then = "git config hook.a.command './tools/a --all' && git config core.hooksPath ':(optional)h'"
     sbx.mkdir("tools")
@@ -149,6 +172,7 @@ def test_what_newer_gits_run_is_protected(sbx):
     assert_reported(outcome, ("write", sbx.path("tools/a")), ("write", sbx.path("h")))
 
 
+@pytest.mark.any_kernel
 def test_an_exec_line_in_a_paused_rebase_is_named(either):
     then = "git commit -qm second --allow-empty"
     git.make_repository(either, then=f"{then} && GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -i @~")

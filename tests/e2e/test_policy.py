@@ -9,7 +9,7 @@ from support.checks import assert_refused
 
 pytestmark = pytest.mark.any_kernel
 
-PRESETS = set("workspace read-only strict minimal node python rust go github srt".split())
+PRESETS = set("workspace read-only strict minimal node python rust go java github srt".split())
 
 
 def listed(client):

@@ -21,9 +21,9 @@ for secret in .ssh/id .aws/credentials .gnupg/key .netrc; do try $secret 'true <
 true"""
 ALWAYS = {"read-system", "read-workspace", "write-tmp"}
 ALLOWED = {
-    None: ALWAYS | {"read-home", "write-workspace"},
-    "workspace": ALWAYS | {"read-home", "write-workspace"},
-    "read-only": ALWAYS | {"read-home"},
+    None: ALWAYS | {"write-workspace"},
+    "workspace": ALWAYS | {"write-workspace"},
+    "read-only": ALWAYS,
     "strict": ALWAYS | {"write-workspace"},
 }
 
@@ -85,7 +85,7 @@ def test_strict_protects_repositories_at_any_depth(sbx):
     assert outcome.ok() == "a/b/f\n"
 
 
-TOOLCHAINS = ["node", "python", "rust", "go", "github"]
+TOOLCHAINS = ["node", "python", "rust", "go", "java", "github"]
 # Programs, settings and caches that tools outside a sandbox trust.
 TRUSTED = """.cargo/bin/cargo .cargo/config.toml .cargo/registry/src/lib.rs .rustup/settings.toml
 go/bin/gopls go/pkg/mod/a.go .cache/go-build/a .config/go/env .local/bin/uv .cache/pip/wheels/a
@@ -105,8 +105,7 @@ def dev(new_agent, new_client, closing):
 
 
 def cache_places(root):
-    names = ("node/npm", "python/pip", "rust/cargo", "go/build")
-    return [f"{root}/.cache/sbx/{name}" for name in names]
+    return [f"{root}/{name}" for name in ("npm", "python/pip", "cargo", "go/build")]
 
 
 @pytest.mark.native
@@ -136,13 +135,13 @@ def test_toolchains_keep_their_base(dev, base):
         "python": "pypi.org:443 files.pythonhosted.org:443",
         "rust": "index.crates.io:443 static.crates.io:443",
         "go": "proxy.golang.org:443 sum.golang.org:443",
+        "java": "repo.maven.apache.org:443 plugins.gradle.org:443",
         "github": "github.com:22 api.github.com:443 release-assets.githubusercontent.com:443",
     }.items(),
 )
 def test_a_toolchain_alone(dev, preset, destinations):
     furnish(dev)
     assert set(dev.run(ATTEMPTS, preset).ok().split()) == ALLOWED["workspace"]
-    assert os.listdir(dev.home / ".cache/sbx") == [preset]
     for destination in destinations.split():
         dev.ctl("policy", "explain", preset, "connect", destination).ok()
     dev.ctl("policy", "explain", preset, "connect", "example.org:443").failed(1)
@@ -160,11 +159,11 @@ def test_caches_are_made_for_a_sandbox_only(user):
     # The presets' hosts do not apply here, so the shared agent will do.
     policy = user.policy({"extends": TOOLCHAINS, "net": {"mode": "host"}})
     verdicts = user.ctl("policy", "check", "--best-effort", policy).ok()
-    assert "held      fs.write: ~/.cache/sbx/go\n" in verdicts and os.listdir(user.home) == []
+    assert "held      fs.write: ~/.cache/sbx\n" in verdicts and os.listdir(user.home) == []
     outcome = user.run(f"{FILL_CACHES}; ! (true >~/.cache/sbx/new)", policy, ["--best-effort"])
-    assert outcome.ok().split() == cache_places(user.home)
+    assert outcome.ok().split() == cache_places(user.cache)
     assert_reported(outcome, ("write", user.home / ".cache/sbx/new", "no grant: fs.write"))
-    assert (user.home / ".cache/sbx/go/build/entry").exists()
+    assert (user.cache / "go/build/entry").exists()
     assert (user.home / ".cache/sbx").stat().st_mode & 0o777 == 0o700
     assert os.listdir(user.workspace) == []
 
@@ -174,7 +173,7 @@ def test_caches_that_cannot_be_made_are_private(dev):
     def check(home=dev.home, flags=()):
         before = sorted(dev.folder.glob("*/**/*"))
         outcome = dev.run(FILL_CACHES, {"extends": TOOLCHAINS}, flags, env={"HOME": str(home)})
-        assert outcome.ok().split() == cache_places("/tmp")
+        assert outcome.ok().split() == cache_places("/tmp/.cache/sbx")
         assert sorted(dev.folder.glob("*/**/*")) == before
 
     dev.mkdir(dev.outside / "go")
@@ -183,7 +182,7 @@ def test_caches_that_cannot_be_made_are_private(dev):
     dev.home.chmod(0o555)
     check()
     dev.home.chmod(0o755)
-    for link in (".cache/sbx", ".cache/sbx/go"):
+    for link in (".cache/sbx", ".cache/sbx/projects.v1"):
         dev.mkdir((dev.home / link).parent)
         (dev.home / link).symlink_to(dev.outside if link.endswith("sbx") else dev.outside / "go")
         dev.own(dev.home / link)
@@ -196,5 +195,5 @@ def test_caches_that_cannot_be_made_are_private(dev):
 @pytest.mark.native
 def test_the_cache_folder_may_lie_elsewhere(dev):
     (dev.home / ".cache").symlink_to(dev.outside)
-    assert dev.run(FILL_CACHES, {"extends": TOOLCHAINS}).ok().split() == cache_places(dev.home)
-    assert (dev.outside / "sbx/go/build/entry").exists()
+    assert dev.run(FILL_CACHES, {"extends": TOOLCHAINS}).ok().split() == cache_places(dev.cache)
+    assert dev.cache.is_relative_to(dev.outside) and (dev.cache / "go/build/entry").exists()

@@ -167,8 +167,8 @@ def test_landlock_looks_absent_rather_than_be_bypassed(lone_user):
 @pytest.mark.native
 @LEVELS
 def test_strace_and_gdb_work(lone_user, level):
-    traced = lone_user.run("strace -f -e trace=%file sh -c 'mkdir made .claude'", flags=level)
-    assert re.search(r'mkdir\("made".* = 0\n.*mkdir\(".claude".* EACCES', traced.err)
+    traced = lone_user.run("strace -f -e trace=%file sh -c 'mkdir made .codex'", flags=level)
+    assert re.search(r'mkdir\("made".* = 0\n.*mkdir\(".codex".* EACCES', traced.err)
     steps = ["-ex", "catch syscall mkdir", "-ex", "run", "-ex", "continue", "-ex", "continue"]
     debugged = lone_user.run(["gdb", "-batch", *steps, "--args", "mkdir", "more"], flags=level)
     assert "call to syscall mkdir" in debugged.ok() and "exited normally" in debugged.out

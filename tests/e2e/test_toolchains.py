@@ -48,7 +48,7 @@ def test_npm_installs_from_the_users_registries(dev, mirror, closing):
     assert mirror.connections == 0
     dev.run(["npm", "install", "--no-audit"], "sbx.json").ok()
     assert dev.run("node -r plain -r @corp/own -e ''").ok() == "plain\n@corp/own\n"
-    assert (dev.home / ".cache/sbx/node/npm/_cacache").is_dir()
+    assert (dev.cache / "npm/_cacache").is_dir()
     assert sorted(os.listdir(dev.home)) == [".cache", ".npmrc"]
 
 
@@ -102,7 +102,7 @@ def test_cargo_follows_the_users_settings(dev, mirror, folder):
     dev.write("near/src/lib.rs", "pub const N: u8 = 2;")
     dev.ctl("policy", "init").ok()
     assert dev.run("cargo go", "sbx.json", patience=3).ok() == "42 1\n"
-    assert list(dev.home.glob(".cache/sbx/rust/cargo*/registry/src/*/far-1.0.0"))
+    assert list(dev.cache.glob("cargo*/registry/src/*/far-1.0.0"))
     assert os.listdir(dev.home / ".cargo") == ["config.toml"]
 
 
@@ -118,4 +118,4 @@ def test_git_over_ssh_reaches_github(dev, resolver, closing):
     outcome = dev.run(f"git ls-remote ssh://git@github.com:{server.port}/a/b", policy)
     assert outcome.status == 128 and greetings[0].startswith(b"SSH-2.0-")
     settings = dev.run("""eval "$GIT_SSH_COMMAND -G github.com" """, "github").ok()
-    assert f"userknownhostsfile {dev.home}/.cache/sbx/github/known_hosts\n" in settings
+    assert f"userknownhostsfile {dev.cache}/known_hosts\n" in settings

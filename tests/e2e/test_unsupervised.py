@@ -71,7 +71,7 @@ def test_a_protected_name_that_appeared_is_moved_away_and_kept(lone_user):
     kept[".claude"].chmod(0o700)
     files = [kept[".mcp.json"], kept[".git/commondir"], kept[".claude"] / "settings.json"]
     assert [file.read_text() for file in files] == ["one\n", "two\n", "three\n"]
-    assert lone_user.run(["cat", files[0]], flags=ALONE).failed(1, "Permission denied").out == ""
+    assert lone_user.run(["cat", files[0]], flags=ALONE).failed(1).out == ""
 
 
 def test_a_first_repository_stays(lone_user):

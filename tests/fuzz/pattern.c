@@ -65,7 +65,7 @@ static void check_blame(const struct compiled *compiled, const char *path, unsig
 	policy_decide(
 		&(struct policy){ .rules = &compiled->policy->rules[blamed - 1], .rule_count = 1 },
 		path, &alone);
-	require(alone.denied & right);
+	require(alone.denied & (right & (SBX_RIGHT_WRITE | SBX_RIGHT_DEV_WRITE) ? SBX_RIGHT_FILL : right));
 }
 
 static void compare(void *context, const char *text)

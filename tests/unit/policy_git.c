@@ -17,7 +17,8 @@ static void a_first_init_is_guarded(void **state)
 	use(f, "workspace");
 	assert_guarded(f, "w/.git/config");
 	assert_guarded(f, "w/inner/.git/hooks/pre-commit");
-	assert_guarded(f, "w/a/HEAD");
+	assert_contains(blame_of(f, "w/a/HEAD", FILL), "**/HEAD");
+	assert_contains(blame_of(f, "w/a/.git", FILL), "where its repository is");
 	assert_allowed(f, "w/.git/hooks/pre-commit.sample", W | FILL);
 	assert_allowed(f, "w/.git/refs/heads/config", W | FILL);
 	shell(INIT("w"));

@@ -221,7 +221,7 @@ static void add_guard(struct outcome *outcome, const struct node *node, enum rea
 
 	if (news)
 		keep_lowest(&outcome->blame[reach][SYMLINK_BIT], node->guard_blame);
-	if (news & SBX_RIGHT_FILL)
+	if (news & effect_of_deny(SBX_RIGHT_FILL, true))
 		keep_lowest(&outcome->blame[reach][WRITE_BIT], node->fill_blame);
 	outcome->effects[reach] |= node->guards;
 }

@@ -119,6 +119,12 @@ class Client:
         lines = self.ctl("audit", "tail", "--json", *flags).ok().splitlines()
         return [json.loads(line) for line in lines]
 
+    @property
+    def cache(self):
+        """The one project's cache that has been made."""
+        [files] = self.home.glob(".cache/sbx/projects.v1/*/files")
+        return files.resolve()
+
     def home_entries(self):
         """What its home holds, but for the folders that sbx itself makes there."""
         own = re.compile(r"\.local(/state(/sbx-workspaces|/sbx(/.*)?)?)?|\.cache(/sbx(/.*)?)?")
