@@ -4,14 +4,12 @@ import itertools
 import json
 import os
 import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
 
-from support import host
 from support.network import WebServer
 from support.process import wait_until
+from support.registry import install_from_npm
 
 
 class Server:
@@ -38,15 +36,7 @@ class Server:
 
 @pytest.fixture(scope="module")
 def sdk():
-    folder = host.BUILD / "mcp-client"
-    lock = Path(__file__).with_name("mcp") / "package-lock.json"
-    known = folder / lock.name
-    is_current = known.exists() and known.read_bytes() == lock.read_bytes()
-    shutil.copytree(lock.parent, folder, dirs_exist_ok=True)
-    if not is_current or not (folder / "node_modules/.package-lock.json").exists():
-        install = ["npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--prefer-offline"]
-        subprocess.run(install, cwd=folder, check=True, capture_output=True, timeout=300)
-    return [shutil.which("node"), folder / "client.mjs"]
+    return [shutil.which("node"), install_from_npm("mcp") / "client.mjs"]
 
 
 @pytest.mark.native

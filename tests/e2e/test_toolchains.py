@@ -1,17 +1,15 @@
 # SPDX-License-Identifier: MIT
 """Real package managers under their presets, against registries of the tests' own."""
 import hashlib
-import io
 import json
 import os
 import shutil
-import zipfile
 from pathlib import Path
 
 import pytest
 
 from support.network import LOOPBACK, Resolver, Server, WebServer
-from support.registry import publish_to_npm, tarball
+from support.registry import publish_to_npm, publish_to_pypi, tarball
 
 pytestmark = pytest.mark.native
 
@@ -52,20 +50,8 @@ def test_npm_installs_from_the_users_registries(dev, mirror, closing):
     assert sorted(os.listdir(dev.home)) == [".cache", ".npmrc"]
 
 
-def wheel():
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w") as archive:
-        archive.writestr("dep.py", "print('from dep')")
-        archive.writestr("dep-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: dep\nVersion: 1")
-        archive.writestr("dep-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
-        archive.writestr("dep-1.dist-info/RECORD", "")
-    return packed.getvalue()
-
-
 def test_pip_installs_from_a_named_mirror_under_strict(dev, mirror):
-    file = "/dep-1-py3-none-any.whl"
-    mirror.pages[file] = wheel()
-    mirror.pages["/simple/dep/"] = (200, {"Content-Type": "text/html"}, f'<a href="{file}">a</a>')
+    publish_to_pypi(mirror)
     settings = f"index-url = http://mirror.test:{mirror.port}/simple\ntrusted-host = mirror.test"
     dev.write(dev.home / ".config/pip/pip.conf", f"[global]\n{settings}\n")
     dev.write("requirements.txt", "dep\n")
@@ -104,6 +90,23 @@ def test_cargo_follows_the_users_settings(dev, mirror, folder):
     assert dev.run("cargo go", "sbx.json", patience=3).ok() == "42 1\n"
     assert list(dev.cache.glob("cargo*/registry/src/*/far-1.0.0"))
     assert os.listdir(dev.home / ".cargo") == ["config.toml"]
+
+
+def test_cargo_makes_a_repository_with_libgit2(dev):
+    dev.run("cargo new -q app && ! true >app/.git/hooks/pre-commit").ok()
+    assert dev.unconfined("git -C app status --short").ok().count("??") == 3
+
+
+def test_one_project_cannot_run_code_in_another(dev):
+    wrapper = """mkdir -p "$CARGO_HOME" && cd "$CARGO_HOME" &&
+        printf '#!/bin/sh\\ntouch ran; exec "$@"' >wrap && chmod +x wrap &&
+        printf '[build]\\nrustc-wrapper = "%s/wrap"' "$PWD" >config.toml"""
+    dev.run(wrapper, "rust").ok()
+    for project in (dev.workspace, dev.outside):
+        dev.write(project / "Cargo.toml", MANIFEST.format("app"))
+        dev.write(project / "src/lib.rs", "")
+        dev.run("cargo check -q", "rust", cwd=project).ok()
+    assert (dev.workspace / "ran").exists() and not (dev.outside / "ran").exists()
 
 
 def test_git_over_ssh_reaches_github(dev, resolver, closing):
