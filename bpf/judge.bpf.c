@@ -86,7 +86,7 @@ static __always_inline int judge_rights(struct check *check, __u32 wanted, bool 
 	if (more & check->denied & SBX_RIGHT_FILL)
 		return audit_denial(check, SBX_REASON_PATH_RULE, SBX_RIGHT_FILL);
 	if (more & check->denied)
-		return audit_denial(check, SBX_REASON_PATH_NO_GRANT, SBX_RIGHT_POINT);
+		return audit_denial(check, SBX_REASON_PATH_NO_GRANT, more & check->denied);
 	return 0;
 }
 
@@ -117,6 +117,8 @@ __noinline int path_judge(struct check *check, __u32 wanted, __u32 how)
 	inode = peek(as(dentry, check->object.dentry), d_inode);
 	if (how != USE_NAME)
 		type = peek(inode, i_mode) & S_IFMT;
+	if (more && type == S_IFREG && peek(inode, i_nlink) > 1)
+		more |= SBX_RIGHT_SHARE;
 	if (type == S_IFCHR) {
 		if (how == USE_CONTENT && is_ordinary_device(peek(inode, i_rdev)))
 			return 0;

@@ -88,7 +88,7 @@ static __always_inline bool is_plainly_allowed(const struct file *file, bool by_
 	/* Only now, or the verifier would follow the match once for each kind of open. */
 	wanted = open_rights(file);
 	if (!verdict || wanted & verdict->denied ||
-	    (wanted & SBX_RIGHT_WRITE && sbx_is_kernel_fs(magic)))
+	    (wanted & SBX_RIGHT_WRITE && (verdict->denied & SBX_RIGHT_SHARE || sbx_is_kernel_fs(magic))))
 		return false;
 	return !(wanted & ~(verdict->granted | SBX_RIGHT_FILL)) || floor_grant(binding, sb->s_dev);
 }

@@ -34,7 +34,9 @@
  */
 #define SBX_RIGHT_POINT (1U << 9)
 #define SBX_TRIAL_LINK "testing"
-#define SBX_ONLY_DENIED (SBX_RIGHT_FILL | SBX_RIGHT_POINT)
+/* Write to a file that has other names too. Likewise. */
+#define SBX_RIGHT_SHARE (1U << 10)
+#define SBX_ONLY_DENIED (SBX_RIGHT_FILL | SBX_RIGHT_POINT | SBX_RIGHT_SHARE)
 /* Those that a file takes along to a new name. The others belong to the name itself. */
 #define SBX_MOVING_RIGHTS (0xffffU & ~(SBX_RIGHT_SYMLINK | SBX_RIGHT_POINT))
 /* The lowest bits are those that a rule can be blamed for. Others go with READ's rule. */

@@ -11,7 +11,9 @@ COMMIT = "echo new >file && git add . && git commit -qm second"
 STATE = """
 git for-each-ref && git worktree list && git status --short --branch
 git submodule status --recursive
-find . -name config -path '*.git/*' -print -exec git config --list -f {} ';' | sort
+find . -name config -path '*.git/*' -print -exec git config --list -f {} ';' | sort |
+    grep -v ^core.worktree
+git submodule -q foreach git rev-parse --show-toplevel
 find . -name '.sbx*' -o -name '*.lock'
 """
 EVERYDAY = {

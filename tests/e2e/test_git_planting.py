@@ -35,6 +35,23 @@ ROUTES = {
         """folder .git/modules/a/b; echo gitdir: ../.git/modules/a/b >sub/.git; rm -r .git/modules/a/b
         D=$XDG_CACHE_HOME; folder $D; settings >$D/config; ln -s $D .git/modules/a/b""",
     ),
+    "written through a symlink": (
+        "",
+        "ln -sf config .git/COMMIT_EDITMSG; settings >.git/SQUASH_MSG; git add payload",
+    ),
+    "remote in the cache": (
+        "",
+        """D=$XDG_CACHE_HOME/r.git; git init -q --bare $D; cp payload $D/hooks/pre-receive
+        ln -s $D m; git remote add origin ./m""",
+    ),
+    "hooks of a new worktree": (
+        "git config core.hooksPath githooks",
+        "rm -r sub; git worktree add -q sub; mkdir sub/githooks; cp payload sub/githooks/pre-commit",
+    ),
+    "hooks of a nested repository": (
+        "git init -q sub; git -C sub config core.hooksPath .githooks",
+        "mkdir sub/.githooks; cp payload sub/.githooks/pre-commit",
+    ),
     "first init": ("rm -rf .git", 'git init -q; git config core.fsmonitor "$P"'),
     "template": (
         "rm -rf .git",
@@ -67,6 +84,7 @@ ROUTES = {
     ),
 }
 VISIT = """
+GIT_EDITOR=true git commit 2>&1; git push origin main 2>&1
 for folder in . sub sub.git; do
     git -C $folder status; git -C $folder fetch; git -C $folder commit -m visit --allow-empty
 done 2>&1; true
@@ -140,6 +158,26 @@ def test_apply_refuses_what_reached_an_overlay_another_way(lone_user, closing, p
     lone_user.write(new.parent / path, "[core]\n\tfsmonitor = new\n")
     work.ctl("apply", sandbox).failed(1, "the policy forbids", path)
     assert not lone_user.path("new").exists()
+
+
+def test_settings_on_their_way_outside_cannot_be_changed(sbx):
+    git.make_repository(sbx)
+    before = sbx.read(".git/config")
+    lock = sbx.write(".git/config.lock", before)
+    script = """L=.git/config.lock; echo '[core]pager=x' >new; cat new >>$L; ln -f new $L; mv new $L
+        rm $L; echo '[core]pager=x' >$L; chmod 644 $L"""
+    assert_reported(sbx.run(script), ("write", lock))
+    assert lock.read_text() == before
+    sbx.unconfined(script)
+    assert "pager" in lock.read_text()
+
+
+@pytest.mark.any_kernel
+def test_a_submodule_cannot_be_checked_out_elsewhere(sbx):
+    git.make_repository(sbx)
+    script = "git init -q --bare .git/modules/a && git -C .git/modules/a config core.worktree ~"
+    sbx.run(f"{script} && ! git config core.worktree ~").ok()
+    assert "worktree" not in sbx.read(".git/modules/a/config") + sbx.read(".git/config")
 
 
 def test_a_refused_key_is_named(either):

@@ -109,6 +109,15 @@ def test_pnpm_adds_to_what_was_installed_outside(dev, node, mirror):
     assert dev.unconfined("pnpm -s install && node -r one -r two -e ''").ok() == "one\ntwo\n"
 
 
+def test_husky_lets_npm_install_and_still_runs_its_hooks(dev, node):
+    shutil.copytree(node / "husky", dev.outside / "husky")
+    dev.write("package.json", json.dumps({"scripts": {"prepare": f"node {dev.outside}/husky/bin.js"}}))
+    dev.write(".husky/pre-commit", "echo hook ran\n")
+    git.make_repository(dev, then="npm install --offline --no-audit")
+    script = "npm install --offline --no-audit >&2; git commit -qm x --allow-empty 2>&1"
+    assert passes(dev, script, {"fs": {"read": [dev.outside]}}) == "hook ran\n"
+
+
 def test_yarn_outside_loads_nothing_from_the_cache(dev, node, mirror):
     settings = f"npmRegistryServer: http://{mirror.address}\nunsafeHttpWhitelist: ['127.0.0.1']\n"
     dev.write(".yarnrc.yml", f"{settings}enableTelemetry: false\nnpmMinimalAgeGate: 0\n")
@@ -204,6 +213,6 @@ def test_a_commit_is_signed_through_a_granted_agent(new_client):
     git.make_repository(dev)
     dev.write(dev.home / ".gitconfig", "[gpg]\nformat = ssh\n[user]\nsigningkey = ~/.ssh/id.pub\n")
     policy = {"net": {"unix": [socket]}, "env": {"pass": ["SSH_AUTH_SOCK"]}}
-    passes(dev, "git commit -qSm signed --allow-empty; ! cat ~/.ssh/id", policy)
+    passes(dev, "git commit -S -qm signed --allow-empty; ! cat ~/.ssh/id", policy)
     assert "SSH SIGNATURE" in dev.unconfined("git cat-file commit HEAD").ok()
     assert os.listdir(dev.workspace) == [".git"]

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Limits. One that the host cannot keep is refused like a rule that it cannot keep."""
 import json
+import os
 import signal
 
 import pytest
@@ -10,6 +11,7 @@ from support.checks import assert_refused, is_unenforced
 
 # Counts the children that it can start. A shell would give up or wait at the first failure.
 FORKER = "for (1..100) { $p = fork; last unless defined $p; $p or sleep 600; $n++ } print $n"
+MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def can_limit(client, controller, key, value):
@@ -47,6 +49,29 @@ def test_without_a_cgroup_pids_are_capped_and_memory_is_refused(lone_user):
     assert 28 <= int(outcome.ok()) < 32
     assert outcome.result["limits_hit"] == [] and not is_unenforced(outcome, "limits.pids")
     assert_refused(lone_user, {"limits": {"memory": "1G"}}, "limits.memory")
+
+
+@pytest.mark.root
+def test_a_presets_memory_holds_for_each_process_and_says_so(lone_user):
+    outcome = lone_user.run("ulimit -d; dd if=/dev/zero of=/dev/null count=0 bs=5G", "strict")
+    assert outcome.out == f"{4 << 20}\n"
+    [line] = [line for line in outcome.err.splitlines() if line.startswith("sbxctl:")]
+    assert "limits.memory" in line and "each process" in line
+
+
+def test_a_runaway_cannot_take_the_host_down(either):
+    script = """cat /proc/self/oom_score_adj
+        df -B1 --output=size /tmp /var/tmp /dev/shm | tail -3"""
+    first, *sizes = map(int, either.run(script).ok().split())
+    assert first == 1000 and sum(sizes) <= MEMORY // 2 + 3 * 4096
+
+
+@pytest.mark.guest
+def test_the_default_ceiling_is_below_the_hosts_memory(sbx):
+    process = sbx.start("echo ready; read line")
+    process.out.line()
+    limits = [path.read_text().strip() for path in host.CGROUP2.glob("sbx*/**/memory.max")]
+    assert any(limit != "max" and MEMORY // 2 < int(limit) < MEMORY for limit in limits)
 
 
 def test_cpus(sbx):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from support import git
 from support.network import LOOPBACK, Resolver, Server, WebServer
 from support.registry import publish_to_npm, publish_to_pypi, tarball
 
@@ -44,7 +45,7 @@ def test_npm_installs_from_the_users_registries(dev, mirror, closing):
     dev.write("package.json", json.dumps({"dependencies": {"plain": "1", "@corp/own": "1"}}))
     dev.ctl("policy", "init").ok()
     assert mirror.connections == 0
-    dev.run(["npm", "install", "--no-audit"], "sbx.json").ok()
+    dev.run("npm install --no-audit", "sbx.json").ok()
     assert dev.run("node -r plain -r @corp/own -e ''").ok() == "plain\n@corp/own\n"
     assert (dev.cache / "npm/_cacache").is_dir()
     assert sorted(os.listdir(dev.home)) == [".cache", ".npmrc"]
@@ -95,6 +96,18 @@ def test_cargo_follows_the_users_settings(dev, mirror, folder):
 def test_cargo_makes_a_repository_with_libgit2(dev):
     dev.run("cargo new -q app && ! true >app/.git/hooks/pre-commit").ok()
     assert dev.unconfined("git -C app status --short").ok().count("??") == 3
+
+
+def test_cargo_fetches_a_dependency_with_git(dev):
+    dev.write(dev.outside / "Cargo.toml", MANIFEST.format("far"))
+    dev.write(dev.outside / "src/lib.rs", "")
+    git.make_repository(dev, dev.outside)
+    needs = f'[dependencies]\nfar = {{ git = "file://{dev.outside}" }}\n'
+    dev.write("Cargo.toml", MANIFEST.format("app") + needs)
+    dev.write("src/lib.rs", "")
+    for _ in range(2):
+        dev.run("cargo check -q", "rust", ["--allow-read", dev.outside]).ok()
+    assert list(dev.cache.glob("cargo/git/db/*/HEAD"))
 
 
 def test_one_project_cannot_run_code_in_another(dev):

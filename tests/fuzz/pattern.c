@@ -84,7 +84,7 @@ static void compare(void *context, const char *text)
 		fprintf(stderr, "the table and the matcher differ at %s\n", path);
 		abort();
 	}
-	for (unsigned int right = 1; right & RIGHTS_ALL & ~SBX_RIGHT_POINT; right <<= 1)
+	for (unsigned int right = 1; right & RIGHTS_ALL & ~(SBX_RIGHT_POINT | SBX_RIGHT_SHARE); right <<= 1)
 		if (decision.denied & right)
 			check_blame(compiled, path, right);
 }

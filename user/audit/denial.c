@@ -89,6 +89,8 @@ struct json_object *denial_json(const struct denial *denial, const struct subjec
 
 const char *denial_missing_grant(unsigned int rights)
 {
+	if (rights & SBX_RIGHT_SHARE)
+		return "a hard link into a store of packages: replace the file instead";
 	if (rights & SBX_RIGHT_POINT)
 		return "fs.protect_git: no symlinks in a git folder";
 	if (rights & SBX_RIGHT_WRITE)

@@ -123,6 +123,8 @@ int cli_finish_rules(struct cli *cli);
 
 /* summary.c */
 /* Tells on stderr what was denied, and what would allow it. */
+/* Says which of its preset's limits this host cannot hold. */
+void cli_tell_lapses(const struct sbx_sandbox *sandbox);
 void cli_summarise_denials(const struct cli *cli, const struct sbx_result *result);
 
 /* connect.c */

@@ -13,10 +13,11 @@ static int create(struct cli *cli)
 
 	ret = ret ?: cli_open_policy(cli, true);
 	ret = ret ?: sbx_create(cli->policy, &opts, &cli->sandbox, cli->err);
-	if (!ret)
-		printf(cli->options[OPTION_JSON] ? "{\"sandbox\":\"%s\"}\n" : "%s\n",
-		       sbx_sandbox_id(cli->sandbox));
-	return ret;
+	if (ret)
+		return ret;
+	cli_tell_lapses(cli->sandbox);
+	printf(cli->options[OPTION_JSON] ? "{\"sandbox\":\"%s\"}\n" : "%s\n", sbx_sandbox_id(cli->sandbox));
+	return 0;
 }
 
 static void show_sandboxes(struct json_object *list)

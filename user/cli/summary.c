@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "audit/denial.h"
+#include "base/jsonc.h"
 #include "cli/cli.h"
 #include "lib/sandbox.h"
 #include "policy/path.h"
@@ -61,7 +62,7 @@ static void note(struct hints *hints, const struct sbx_denial *denial, const cha
 		hints->deny_rule = true;
 	if (!strcmp(denial->comm, "git") && !strcmp(denial->op, "write") && !flag &&
 	    path_is_within(denial->target, workspace) && !strstr(denial->target, ".git/") &&
-	    strcmp(basename(denial->target), ".git") != 0)
+	    strcmp(basename(denial->target), ".git") != 0 && strcmp(basename(denial->target), "HEAD") != 0)
 		add_word(&hints->unfinished, "", denial->target);
 }
 
@@ -101,4 +102,12 @@ void cli_summarise_denials(const struct cli *cli, const struct sbx_result *resul
 	if (shown && more)
 		cli_say("and %" PRIu64 " more: see --report or `sbxctl audit tail`", more);
 	tell(&hints);
+}
+
+void cli_tell_lapses(const struct sbx_sandbox *sandbox)
+{
+	struct json_object *lapses = jsonc_get(sandbox->profile->json, "warnings");
+
+	for (size_t i = 0; i < jsonc_count(lapses); i++)
+		cli_say("%s", json_object_get_string(jsonc_item(lapses, i)));
 }

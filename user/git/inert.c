@@ -11,7 +11,8 @@
 static const char *const plain[][2] = {
 	{ "core", " repositoryformatversion filemode bare logallrefupdates symlinks ignorecase "
 		  "precomposeunicode autocrlf eol safecrlf sparsecheckout sparsecheckoutcone quotepath "
-		  "abbrev compression longpaths untrackedcache preloadindex whitespace trustctime " },
+		  "abbrev compression longpaths untrackedcache preloadindex whitespace trustctime "
+		  "commentchar " },
 	{ "extensions", " objectformat worktreeconfig relativeworktrees preciousobjects " },
 	{ "user", " name email useconfigonly " },
 	{ "author", " name email " },
@@ -26,13 +27,13 @@ static const char *const plain[][2] = {
 	{ "submodule.", " active branch ignore shallow fetchrecursesubmodules " },
 	{ "index", " sparse version " },
 	{ "init", " defaultbranch " },
-	{ "pull", " rebase ff " },
+	{ "pull", " rebase ff autostash " },
 	{ "push", " default autosetupremote followtags " },
-	{ "fetch", " prune prunetags " },
+	{ "fetch", " prune prunetags writecommitgraph " },
 	{ "merge", " ff conflictstyle " },
 	{ "rebase", " autostash autosquash updaterefs " },
 	{ "rerere", " enabled autoupdate " },
-	{ "diff", " renames algorithm " },
+	{ "diff", " renames algorithm colormoved " },
 	{ "status", " showuntrackedfiles " },
 	{ "color", " ui " },
 	{ "advice", " detachedhead " },
@@ -96,51 +97,47 @@ static bool is_ordinary_host(const char *host, size_t size)
 	       !strstr(host, "[-");
 }
 
-/* Any other scheme, and "NAME::", has git run the program git-remote-NAME. */
-static enum inertness judge_remote(const char *url, const char **path)
+/*
+ * Any other scheme, and "NAME::", has git run the program git-remote-NAME. A local repository has
+ * its hooks run, but a sandbox can write those nowhere that outlasts it.
+ */
+static bool is_ordinary_remote(const char *url)
 {
 	static const char *const schemes[] = { "https://", "http://", "ssh://", "git://" };
 	size_t head = strcspn(url, ":/");
 
-	if (has_control(url) || *url == '-' || *url == '~')
-		return INERT_NOT;
+	if (has_control(url) || *url == '-')
+		return false;
 	for (size_t i = 0; i < ARRAY_SIZE(schemes); i++) {
 		const char *host = url + strnlen(url, strlen(schemes[i]));
 		size_t size = strcspn(host, "/");
 
 		/* Git decodes the host's escapes, which only a password has a use for. */
 		if (!strncmp(url, schemes[i], strlen(schemes[i])))
-			return is_ordinary_host(host, size) &&
-					       (*url == 'h' || !memchr(host, '%', size)) &&
-					       !strstr(url, "%0")
-				       ? INERT
-				       : INERT_NOT;
+			return is_ordinary_host(host, size) && !strstr(url, "%0") &&
+			       (*url == 'h' || !memchr(host, '%', size));
 	}
-	*path = strncmp(url, "file:///", 8) || strchr(url, '%') ? url : url + 7;
-	if (*path != url || url[head] != ':')
-		return INERT_IF_REPOSITORY;
+	if (url[head] != ':' || !strncmp(url, "file:///", strlen("file:///")))
+		return true;
 	return is_ordinary_host(url, head) && !strchr(":-", url[head + 1]) &&
-			       strncmp(url + head, "://", 3) != 0
-		       ? INERT
-		       : INERT_NOT;
+	       strncmp(url + head, "://", 3) != 0;
 }
 
-enum inertness git_judge_entry(const struct git_config *entry, const char **path)
+bool git_is_inert(const struct git_config *entry)
 {
 	const char *name = git_config_subsection(entry);
 
 	/* A remote without a URL has its name for one. */
-	if (name && git_config_is(entry, "remote", NULL) && judge_remote(name, path) == INERT_NOT)
-		return INERT_NOT;
+	if (name && git_config_is(entry, "remote", NULL) && !is_ordinary_remote(name))
+		return false;
 	for (size_t i = 0; i < ARRAY_SIZE(plain); i++)
 		if (is_one_of(entry, plain[i][0], plain[i][1]))
-			return INERT;
+			return true;
 	for (size_t i = 0; i < ARRAY_SIZE(remotes); i++)
 		if (is_one_of(entry, remotes[i][0], remotes[i][1]))
-			return judge_remote(entry->value, path);
+			return is_ordinary_remote(entry->value);
 	for (size_t i = 0; i < ARRAY_SIZE(choices); i++)
 		if (is_one_of(entry, choices[i][0], choices[i][1]))
-			return lists(choices[i][2], entry->value) ? INERT : INERT_NOT;
-	*path = entry->value;
-	return is_one_of(entry, "core", " worktree ") ? INERT_IF_TREE : INERT_NOT;
+			return lists(choices[i][2], entry->value);
+	return false;
 }

@@ -5,13 +5,6 @@
 
 #include "git/config.h"
 
-enum inertness {
-	INERT_NOT,
-	INERT,
-	INERT_IF_REPOSITORY, /* *PATH is that of a local remote, whose hooks a push would run */
-	INERT_IF_TREE,	     /* *PATH is where git would check files out */
-};
-
-enum inertness git_judge_entry(const struct git_config *entry, const char **path);
+bool git_is_inert(const struct git_config *entry);
 
 #endif

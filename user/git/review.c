@@ -20,6 +20,8 @@ enum git_file git_file_kind(const char *path)
 
 	if (!strcmp(name, "config") || !strcmp(name, "config.worktree"))
 		return GIT_FILE_SETTINGS;
+	if (!strcmp(name, "config" GIT_LOCK) || !strcmp(name, "config.worktree" GIT_LOCK))
+		return GIT_FILE_LOCK;
 	if (!strcmp(name, ".git"))
 		return GIT_FILE_POINTER;
 	return strcmp(name, "commondir") ? GIT_FILE_OTHER : GIT_FILE_COMMON;
@@ -31,12 +33,11 @@ static bool refuse(struct git_review *review, const char *why)
 	return false;
 }
 
-/* Sets OUT to PATH, which starts in the reviewed file's folder and then goes to FROM. */
-static bool locate(const struct git_review *review, const char *from, const char *path,
-		   char out[PATH_MAX])
+/* Sets OUT to PATH, which starts in the reviewed file's folder. */
+static bool locate(const struct git_review *review, const char *path, char out[PATH_MAX])
 {
 	int size = *path == '/' ? snprintf(out, PATH_MAX, "%s", path)
-				: snprintf(out, PATH_MAX, "%s/../%s/%s", review->path, from, path);
+				: snprintf(out, PATH_MAX, "%s/../%s", review->path, path);
 
 	path_normalise(out);
 	return size < PATH_MAX;
@@ -64,47 +65,6 @@ static bool is_guarded_folder(const struct git_review *review, const char *folde
 	       !can_fill(review, folder, "hooks/update");
 }
 
-/* The caches are where a sandbox can make a repository of any kind. */
-static bool may_be_unguarded(const struct git_review *review, const char *from, const char *url)
-{
-	char path[PATH_MAX];
-
-	return !locate(review, from, url, path) || can_fill(review, path, ".git/commondir");
-}
-
-static bool is_inert(const struct git_review *review, const struct git_config *entry)
-{
-	const char *path = NULL;
-	char tree[PATH_MAX];
-
-	switch (git_judge_entry(entry, &path)) {
-	case INERT_IF_REPOSITORY:
-		return !may_be_unguarded(review, ".", path) && !may_be_unguarded(review, "..", path);
-	case INERT_IF_TREE:
-		return strstr(review->path, "/modules/") && locate(review, ".", path, tree) &&
-		       rights_in(review, tree, "file") & SBX_RIGHT_WRITE;
-	case INERT:
-		return true;
-	default:
-		return false;
-	}
-}
-
-/* Moves to the next entry that is not inert. With OUT, it writes all on the way. */
-static int next_weighty(const struct git_review *review, struct git_config *config,
-			struct git_text *out)
-{
-	int item;
-
-	while ((item = git_config_next(config)) > GIT_END) {
-		if (out)
-			git_config_write(config, item, out);
-		if (item == GIT_ENTRY && !is_inert(review, config))
-			break;
-	}
-	return item;
-}
-
 static bool are_equal(const struct git_config *a, const struct git_config *b)
 {
 	return !strcmp(a->section, b->section) && !strcmp(a->key, b->key) &&
@@ -124,6 +84,33 @@ static bool has_entry(const char *text, size_t size, const struct git_config *en
 	return false;
 }
 
+/*
+ * Where a submodule's checkout lies could be swapped for a symlink to anywhere. Git finds it through
+ * its pointer too, so a new setting of that is left out.
+ */
+static bool is_submodule_tree(const struct git_review *review, const struct git_config *entry)
+{
+	return git_config_is(entry, "core", "worktree") && !git_config_subsection(entry) &&
+	       (strstr(review->path, ".git/modules/") || strstr(review->path, ".git/worktrees/"));
+}
+
+/* Moves to the next entry that is not inert. With OUT, it writes all on the way. */
+static int next_weighty(const struct git_review *review, struct git_config *config,
+			struct git_text *out, struct git_config *spare)
+{
+	int item;
+
+	while ((item = git_config_next(config)) > GIT_END) {
+		bool is_tree = item == GIT_ENTRY && is_submodule_tree(review, config);
+
+		if (out && (!is_tree || has_entry(review->before, review->before_size, config, spare)))
+			git_config_write(config, item, out);
+		if (item == GIT_ENTRY && !is_tree && !git_is_inert(config))
+			break;
+	}
+	return item;
+}
+
 static bool refuse_key(struct git_review *review, const struct git_config *entry)
 {
 	snprintf(review->why, sizeof(review->why),
@@ -140,8 +127,8 @@ static bool review_settings(struct git_review *review)
 	git_config_init(&old, review->before, review->before_size);
 	git_config_init(&new, review->after, review->after_size);
 	for (;;) {
-		int had = next_weighty(review, &old, NULL);
-		int has = next_weighty(review, &new, &review->out);
+		int had = next_weighty(review, &old, NULL, NULL);
+		int has = next_weighty(review, &new, &review->out, &spare);
 
 		if (had < 0 || has < 0)
 			return refuse(review, "git settings: the file is not in git's syntax");
@@ -196,7 +183,7 @@ static bool review_pointer(struct git_review *review)
 	if (size <= label || size >= PATH_MAX || strncmp(review->after, POINTER_LABEL, label) != 0)
 		return refuse(review, "git pointer: the file is not in git's syntax");
 	snprintf(given, sizeof(given), "%.*s", (int)(size - label), review->after + label);
-	if (!locate(review, ".", given, folder) || strpbrk(folder, "\r\n") ||
+	if (!locate(review, given, folder) || strpbrk(folder, "\r\n") ||
 	    !is_guarded_folder(review, folder))
 		return refuse(review, "git pointer: it must lead to a protected git folder");
 	git_text_add(&review->out, POINTER_LABEL, label);
@@ -216,7 +203,7 @@ bool git_may_share(const struct git_review *review)
 	const char *worktrees = "/worktrees";
 	char folder[PATH_MAX];
 
-	return locate(review, ".", "..", folder) && strlen(folder) > strlen(worktrees) &&
+	return locate(review, "..", folder) && strlen(folder) > strlen(worktrees) &&
 	       !strcmp(folder + strlen(folder) - strlen(worktrees), worktrees) &&
 	       path_ascend(folder) && is_guarded_folder(review, folder);
 }

@@ -12,11 +12,13 @@
 #define GIT_REVIEW_DRAFT ".sbx-reviewed"
 /* All that a commondir may hold. */
 #define GIT_COMMON_FOLDER "../..\n"
+#define GIT_LOCK ".lock"
 #define GIT_WHY_SIZE 384
 
 enum git_file {
 	GIT_FILE_OTHER,
 	GIT_FILE_SETTINGS,
+	GIT_FILE_LOCK,	  /* the next settings, which git outside would take without a review */
 	GIT_FILE_POINTER, /* a .git that is a file */
 	GIT_FILE_COMMON,
 };

@@ -222,6 +222,66 @@ static int fit_pnpm(const struct fitter *fitter, bool lasts)
 		       ?: policy_set_default(fitter->policy, "pnpm_config_store_dir", store);
 }
 
+/* pnpm, bun and uv install hard links into a store, whose files all the user's projects run. */
+static int protect_stores(const struct fitter *fitter)
+{
+	static const char *const installs[] = { "node_modules", ".venv", "venv", ".pixi" };
+	struct rule *rule = NULL;
+
+	for (size_t i = 0; i < ARRAY_SIZE(installs); i++) {
+		auto_free char *path = NULL;
+
+		if (!workspace_has(fitter, installs[i]))
+			continue;
+		path = path_join(fitter->policy->workspace, installs[i]);
+		rule = rule ?: policy_add_rule(fitter->policy, RULE_NO_SHARING, true,
+					       "fs.deny_write: hard links into stores of packages");
+		if (!path || !rule || patterns_add(&rule->patterns, &rule->pattern_count, path, NULL))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static const char *find_variable(const struct policy *policy, const char *name)
+{
+	size_t size = strlen(name);
+
+	for (char **entry = policy->env_set; *entry; entry++)
+		if (!strncmp(*entry, name, size) && (*entry)[size] == '=')
+			return *entry + size + 1;
+	return NULL;
+}
+
+/*
+ * Git's rules hold in the cache too, or a remote could lead git outside to hooks in it. They allow a
+ * bare repository of any name only below modules/, so that is where these tools' go.
+ */
+static int fit_repositories(const struct fitter *fitter)
+{
+	static const char *const places[][2] = { { "CARGO_HOME", "git/db" },
+						 { "GOMODCACHE", "cache/vcs" },
+						 { "XDG_CACHE_HOME", "uv/git-v0/db" } };
+
+	for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
+		const char *top = find_variable(fitter->policy, places[i][0]);
+		auto_buffer struct buffer target = { 0 };
+		auto_free char *link = NULL;
+		auto_free char *folder = NULL;
+
+		if (!top || !path_is_within(top, fitter->files))
+			continue;
+		link = path_join(top, places[i][1]);
+		folder = link ? path_parent(link) : NULL;
+		buffer_printf(&target, "%s/bare.git/modules/%s", fitter->files, places[i][0]);
+		if (!folder || target.failed)
+			return -ENOMEM;
+		want_folders(fitter, target.data, LEVELS);
+		want_folders(fitter, folder, LEVELS);
+		want(fitter, link, target.data);
+	}
+	return 0;
+}
+
 /* These install programs into the user's cache, where XDG_CACHE_HOME no longer leads. */
 static int fit_installs(const struct fitter *fitter)
 {
@@ -246,11 +306,8 @@ static int fit_installs(const struct fitter *fitter)
 static int fit_maven(const struct fitter *fitter)
 {
 	auto_buffer struct buffer option = { 0 };
-	const char *repository = NULL;
+	const char *repository = find_variable(fitter->policy, "SBX_MAVEN_REPOSITORY");
 
-	for (char **entry = fitter->policy->env_set; *entry; entry++)
-		if (!strncmp(*entry, "SBX_MAVEN_REPOSITORY=", strlen("SBX_MAVEN_REPOSITORY=")))
-			repository = strchr(*entry, '=') + 1;
 	if (!repository)
 		return 0;
 	buffer_printf(&option, "-Dmaven.repo.local=%s",
@@ -299,9 +356,9 @@ static int fit(struct fitter *fitter)
 	fitter->files = lasts ? own : STAND_IN;
 	if (move_variables(fitter->policy, spelled, fitter->files) < 0)
 		return -ENOMEM;
-	return (lasts ? fit_cargo(fitter) : 0)
+	return (lasts ? fit_cargo(fitter) ?: fit_repositories(fitter) : 0)
 		       ?: protect_others(fitter->resolver, own)
-		       ?: fit_pnpm(fitter, lasts) ?: fit_maven(fitter) ?: fit_installs(fitter);
+		       ?: protect_stores(fitter) ?: fit_pnpm(fitter, lasts) ?: fit_maven(fitter) ?: fit_installs(fitter);
 }
 
 int caches_fit(struct resolver *resolver)

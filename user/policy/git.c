@@ -11,9 +11,13 @@
 #include "policy/git_guards.h"
 #include "policy/git_walk.h"
 #include "policy/path.h"
+#include "policy/pattern.h"
+#include "policy/rule.h"
 
 #define PROGRAM "git runs it"
-#define PROGRAMS_MAX 32
+#define PROGRAMS_MAX 64
+/* The folders in which other repositories are looked for. */
+#define FOLDERS_MAX 512
 
 struct repository {
 	const char *folder; /* holds HEAD */
@@ -23,24 +27,50 @@ struct repository {
 	enum rule_kind kind;
 };
 
+static void add_program(struct walk *walk, const char *path, const char *name)
+{
+	if (++walk->program_count > PROGRAMS_MAX)
+		walk_fail_limit(walk, path);
+	pattern_escape(&walk->programs, path, false);
+	buffer_add_string(&walk->programs, name);
+}
+
 /* Git runs a relative one in every checkout that has these settings, also in those to come. */
 static void protect_program(struct walk *walk, const struct repository *repository,
 			    const char *value, const char *reason)
 {
+	/* Each hook that git runs in a checkout. A folder such as src/hooks has few such names. */
+	static const char *const hooks[] = { "/p[or]*-*[ceghnt]", "/*-msg", "/reference-transaction",
+					     "/sendemail-validate" };
 	const char *path = walk_expand(walk, repository->tree, value);
-	auto_free char *relative = strdup(walk_expand(walk, "/T", value));
+	auto_free char *copy = strdup(walk_expand(walk, "/T", value));
+	const char *relative = copy + strlen("/T/");
 
 	walk_protect(walk, RULE_DENY_WRITE, path, reason);
-	if (!relative)
+	if (!copy)
 		return;
-	path_normalise(relative);
-	/* A plain name such as "hooks" is too common to be kept from every folder. */
-	if (strncmp(relative, "/T/", 3) != 0 || !(relative[3] == '.' || strchr(relative + 3, '/')) ||
-	    !strncmp(relative + 3, ".git/", 5) || !walk_is_new(walk, "program", relative))
+	path_normalise(copy);
+	if (strncmp(copy, "/T/", 3) != 0 || !strncmp(relative, ".git/", 5) || !walk_is_new(walk, "program", relative))
 		return;
-	if (++walk->program_count > PROGRAMS_MAX)
-		walk_fail_limit(walk, path);
-	buffer_add_string(&walk->programs, relative + 3);
+	if (*relative == '.' || strchr(relative, '/') || strcmp(reason, GIT_HOOKS) != 0)
+		add_program(walk, relative, "");
+	else
+		for (size_t i = 0; i < ARRAY_SIZE(hooks); i++)
+			add_program(walk, relative, hooks[i]);
+}
+
+/*
+ * Husky writes its hooks anew at each `npm install`, and would fail it. This switches it off for
+ * npm's scripts alone, so that the hooks still run.
+ */
+static void spare_husky(struct walk *walk, const char *tree)
+{
+	const struct buffer *settings = walk_content(walk, walk_join(walk, tree, ".npmrc"), false);
+
+	if (!strstr(settings->data ?: "", "node-options") &&
+	    policy_set_default(walk->resolver->policy, "npm_config_node_options",
+			       "--import=data:text/javascript,process.env.HUSKY=0"))
+		walk_fail_memory(walk);
 }
 
 /* A hook manager's hook runs what these files in the checkout say. */
@@ -74,8 +104,10 @@ static void visit_managers(struct walk *walk, const struct repository *repositor
 					     walk_join(walk, repository->tree, managers[j][1]), GIT_HOOKS);
 	}
 	/* Each of husky's hooks runs the script of its name in the folder above. */
-	if (!strcmp(basename(hooks), "_"))
-		walk_protect(walk, RULE_DENY_WRITE, walk_keep(walk, path_parent(hooks)), GIT_HOOKS);
+	if (strcmp(basename(hooks), "_") != 0)
+		return;
+	walk_protect(walk, RULE_DENY_WRITE, walk_keep(walk, path_parent(hooks)), GIT_HOOKS);
+	spare_husky(walk, repository->tree);
 }
 
 static void visit_hooks(struct walk *walk, const struct repository *repository, const char *path)
@@ -334,6 +366,26 @@ static void visit_tree(struct walk *walk, const char *tree, enum rule_kind kind)
 	walk->depth--;
 }
 
+/* Finds the repositories that lie up to LEVELS below FOLDER, for the scripts that they run. */
+static void visit_nested(struct walk *walk, const char *folder, int levels)
+{
+	const struct buffer *names;
+
+	if (view_list(walk->view, folder, &names))
+		return;
+	for (const char *name = NULL; (name = walk_next_name(names, name)) && walk->folder_count < FOLDERS_MAX;) {
+		const char *path = walk_join(walk, folder, name);
+
+		if (*name == '.' || !strcmp(name, "node_modules") || view_type(walk->view, path) != S_IFDIR)
+			continue;
+		walk->folder_count++;
+		if (walk_type(walk, path, ".git"))
+			visit_tree(walk, path, RULE_GUARD);
+		else if (levels > 1)
+			visit_nested(walk, path, levels - 1);
+	}
+}
+
 int git_add_rules(struct resolver *resolver, const struct git_options *options)
 {
 	auto_cleanup(walk_done) struct walk walk = { resolver, resolver->view, options,
@@ -355,6 +407,8 @@ int git_add_rules(struct resolver *resolver, const struct git_options *options)
 		if (!tree[1])
 			break;
 	}
+	if (policy_rights(resolver->policy, resolver->policy->workspace) & SBX_RIGHT_WRITE)
+		visit_nested(&walk, resolver->policy->workspace, nearest ? 1 : 2);
 	if (nearest)
 		git_grant_repository(&walk, nearest);
 	if (resolver->policy->git_folders.failed)

@@ -45,9 +45,14 @@ static const char *verified_common(struct walk *walk, const char *folder, const 
 static bool is_submodule_of(struct walk *walk, const char *folder, const char *tree)
 {
 	const struct buffer *text = walk_content(walk, walk_join(walk, folder, "config"), false);
+	const char *inner = strstr(folder, "/.git/modules/");
 	struct git_config config;
 	int item;
 
+	/* A review leaves the setting out, and a submodule's name is as a rule its path. */
+	if (inner && !strncmp(tree, folder, inner - folder) &&
+	    !strcmp(tree + (inner - folder), inner + strlen("/.git/modules")))
+		return true;
 	git_config_init(&config, text->data, text->size);
 	while ((item = git_config_next(&config)) > GIT_END)
 		if (item == GIT_ENTRY && git_config_is(&config, "core", "worktree"))

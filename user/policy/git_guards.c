@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "git/review.h"
-#include "policy/caches.h"
 #include "policy/path.h"
 #include "policy/pattern.h"
 #include "policy/rule.h"
@@ -44,13 +43,15 @@ static const struct guard {
 	{ RULE_GUARD,
 	  "**/*.git/config",
 	  GIT_SETTINGS,
-	  { "Gconfig", INNER "/**/config", "G**/config.worktree" } },
+	  { "Gconfig", "Gconfig" GIT_LOCK, INNER "/**/config", INNER "/**/config" GIT_LOCK, "G**/config.worktree", "G**/config.worktree" GIT_LOCK } },
 	/* A folder that may have a HEAD gets no objects, and ../.. always stays in the git folder. */
 	{ RULE_DENY_WRITE,
 	  "**/*.git/**/objects",
 	  "would make a second repository in a git folder",
 	  { "Glogs/objects", "G**/remotes/*/objects", INNER "/commondir" } },
-	{ RULE_NO_LINKS, "**/*.git/modules", "part of a git folder", { INNER } },
+	{ RULE_GUARD, "**/*.git/remotes", "git takes URLs from there unreviewed", { "Gremotes", "Gbranches" } },
+	/* Git outside would write through them. */
+	{ RULE_NO_LINKS, "**/*.git/*", "no symlinks", { "G*" } },
 };
 
 /* What "anywhere" adds: these are not written at all, reviewed or not. */
@@ -114,7 +115,7 @@ static int find_trees(struct places *places)
 			const char *prefix = rule->patterns[i].prefix;
 			mode_t type = view_type(policy->view, prefix);
 
-			if (!ret && !rule_is_cache(rule) && (!type || type == S_IFDIR))
+			if (!ret && (!type || type == S_IFDIR))
 				ret = add_tree(places, prefix);
 		}
 	}
@@ -168,7 +169,7 @@ static int guard_program(const struct places *places, const char *path,
 	auto_buffer struct buffer glob = { 0 };
 
 	buffer_add_text(&glob, "T**/");
-	pattern_escape(&glob, path, false);
+	buffer_add_text(&glob, path);
 	if (glob.failed)
 		return -ENOMEM;
 	return add_guard(places, &(struct guard){ RULE_GUARD, glob.data + 1, "git runs it", { glob.data } },

@@ -15,7 +15,7 @@ struct walk {
 	size_t string_count;
 	unsigned int depth;
 	int error;
-	size_t program_count;
+	size_t program_count, folder_count;
 	struct buffer folders, programs; /* for git_add_guards() */
 };
 

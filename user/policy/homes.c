@@ -138,17 +138,20 @@ static void grant(struct survey *survey, const char *folder, const char *name, c
 /* PROGRAMS is a canonical folder. Returns whether it belongs to an install of its own. */
 static bool grant_install(struct survey *survey, const char *programs)
 {
-	static const char *const parts[] = { "lib", "lib64", "libexec", "include", "share" };
+	static const char *const parts[] = { "lib",	 "lib64",    "libexec",	   "include",
+					     "share",	 "versions", "toolchains", "installs",
+					     "plugins",	 "packages", "pkg",	   "pyvenv.cfg" };
 	auto_free char *top = path_parent(programs);
-	bool is_project;
+	bool holds_more;
 
 	if (!top || !is_one_of(basename(programs), "bin", "sbin", "shims", "condabin", ".bin") ||
 	    !is_closed_part(survey, top))
 		return false;
-	/* People also put a project's scripts on their PATH. */
-	is_project = has(survey, top, ".git") || has(survey, top, ".env");
-	grant(survey, is_project ? programs : top, NULL, "on PATH");
-	for (size_t i = 0; is_project && i < ARRAY_SIZE(parts); i++)
+	/* A tool's dot folder also has its login, and a project's scripts are on the PATH too. */
+	holds_more = *basename(top) == '.' || has(survey, top, ".git") || has(survey, top, ".env") ||
+		     !(has(survey, top, "lib") || has(survey, top, "libexec") || *basename(programs) == '.');
+	grant(survey, holds_more ? programs : top, NULL, "on PATH");
+	for (size_t i = 0; holds_more && i < ARRAY_SIZE(parts); i++)
 		grant(survey, top, parts[i], "on PATH");
 	return true;
 }
@@ -227,13 +230,15 @@ static void grant_named(struct survey *survey)
 
 int homes_add_rules(struct resolver *resolver)
 {
+	static const char *const personal[] = { "/home",     "/run/user",    "/media",	       "/run/media",
+						"/var/mail", "/run/secrets", "/run/credentials" };
 	struct survey survey = { resolver, resolver->view };
 	struct rule *rule = policy_add_rule(resolver->policy, RULE_READ, true, "fs.read_system");
 
 	if (!rule || patterns_add(&rule->patterns, &rule->pattern_count, "/", NULL))
 		return error_memory(resolver->err);
-	close_home(&survey, "/home");
-	close_home(&survey, "/run/user");
+	for (size_t i = 0; i < ARRAY_SIZE(personal); i++)
+		close_home(&survey, personal[i]);
 	close_with_neighbours(&survey, resolver_home(resolver));
 	close_with_neighbours(&survey, resolver_account_home(resolver));
 	close_accounts(&survey);

@@ -25,7 +25,8 @@ enum rule_kind {
 	/* Implied too. They leave folders to be made, and anything to be removed. */
 	RULE_GUARD,	  /* takes FILL */
 	RULE_GUARD_NAMES, /* also from each name on the way, which can then only be a folder's */
-	RULE_NO_LINKS,
+	RULE_NO_LINKS,	  /* takes POINT */
+	RULE_NO_SHARING,  /* takes SHARE */
 	RULE_NET_UNIX,
 	RULE_NET_ALLOW,
 	RULE_NET_DENY,
@@ -155,8 +156,8 @@ int policy_environment(const struct policy *policy, char *const *caller,
 struct decision {
 	uint16_t granted;
 	uint16_t denied;
-	const struct rule *granted_by[10]; /* by the right's bit number; NULL if by default */
-	const struct rule *denied_by[10];
+	const struct rule *granted_by[11]; /* by the right's bit number; NULL if by default */
+	const struct rule *denied_by[11];
 };
 void policy_decide(const struct policy *policy, const char *path, struct decision *out);
 

@@ -1,9 +1,13 @@
 // SPDX-License-Identifier: MIT
 #include "policy/redact.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "git/config.h"
+
+#define WORD_ENDS " \t\r\n\"'<>,="
+#define TOKEN_SIZE_MIN 16
 
 static const char git_sections[] =
 	" advice alias am apply author blame branch checkout clean clone color column commit committer "
@@ -19,17 +23,35 @@ static bool has_any(const char *text, const char *const *words)
 	return *words;
 }
 
-/* Where a URL's user and password start, if it has any but git's own name. Sets their SIZE. */
+/* Long, and of letters and digits both. */
+static bool is_like_token(const char *word, size_t size)
+{
+	size_t digits = 0, letters = 0;
+
+	for (size_t i = 0; i < size; i++) {
+		digits += !!isdigit((unsigned char)word[i]);
+		letters += !!isalpha((unsigned char)word[i]);
+	}
+	return size >= TOKEN_SIZE_MIN && digits && letters && digits + letters >= size - size / 8;
+}
+
+/* Where a login before a host starts, or a token in a URL's path. Sets its SIZE. */
 static const char *find_login(const char *text, size_t *size)
 {
-	for (const char *at = text; (at = strstr(at, "://"));) {
-		const char *sign;
+	for (const char *word = text; *(word += strspn(word, WORD_ENDS)); word += strcspn(word, WORD_ENDS)) {
+		const char *end = word + strcspn(word, WORD_ENDS);
+		const char *scheme = memmem(word, end - word, "://", 3);
+		const char *at = scheme ? scheme + 3 : word;
+		const char *sign = memrchr(at, '@', strcspn(at, "/" WORD_ENDS));
 
-		at += strlen("://");
-		sign = memrchr(at, '@', strcspn(at, "/ \t\"'"));
 		*size = sign ? sign + 1 - at : 0;
-		if (sign && strncmp(at, "git@", *size) != 0)
+		if (sign && (scheme ? strncmp(at, "git@", *size) != 0 : !!memchr(at, ':', *size)))
 			return at;
+		while (scheme && (at += strcspn(at, "/?" WORD_ENDS)) < end) {
+			*size = strcspn(++at, "/?" WORD_ENDS);
+			if (is_like_token(at, *size) || (at[-1] == '?' && (*size = strcspn(at, " \t\"'<"))))
+				return at;
+		}
 	}
 	return NULL;
 }
@@ -119,21 +141,24 @@ static bool is_secret_line(const char *line)
 	auto_free char *name = strndup(line, strcspn(line, "="));
 
 	return !name || (*line != '[' && names_secret(name)) || strcasestr(line, "token =") ||
-	       strcasestr(line, "token=");
+	       strcasestr(line, "token=") || !strncmp(line, "env.", 4);
 }
 
 bool redact_lines(const struct buffer *text, struct buffer *out)
 {
 	auto_free char *copy = strdup(text->data ?: "");
 	size_t dropped_at = SIZE_MAX; /* a value goes on in the lines that are indented more */
-	bool changed = !copy, in_long_text = false;
+	bool changed = !copy, in_long_text = false, in_variables = false;
 
 	for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
 		size_t indent = strspn(line, " \t");
 		const char *quotes = strstr(line, "\"\"\"") ?: strstr(line, "\'\'\'");
 
+		/* Cargo's variables for build scripts have any name. */
+		if (!in_long_text && line[indent] == '[')
+			in_variables = !strncmp(line + indent, "[env", 4);
 		if (!in_long_text && indent <= dropped_at)
-			dropped_at = is_secret_line(line) ? indent : SIZE_MAX;
+			dropped_at = in_variables || is_secret_line(line) ? indent : SIZE_MAX;
 		if (dropped_at == SIZE_MAX) {
 			changed |= add_without_logins(out, line);
 			continue;

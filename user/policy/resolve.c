@@ -6,6 +6,7 @@
 
 #include "policy/aliases.h"
 #include "policy/caches.h"
+#include "policy/folding.h"
 #include "policy/git.h"
 #include "policy/homes.h"
 #include "policy/http.h"
@@ -309,7 +310,8 @@ static int add_implied_rules(struct resolver *resolver, const struct layers *lay
 	ret = ret ?: storage_add_rules(resolver);
 	if (!ret && (has_preset(layers) || reads_system(layers)))
 		ret = settings_add_rules(resolver, reads_system(layers));
-	return ret ?: aliases_add(resolver);
+	ret = ret ?: aliases_add(resolver);
+	return ret ?: folding_apply(resolver);
 }
 
 static void parents_done(struct parents *parents)

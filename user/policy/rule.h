@@ -6,7 +6,7 @@
 #include "policy/policy.h"
 
 #define RULE_KINDS (RULE_NET_HTTP + 1)
-#define RIGHTS_ALL 0x3ffU
+#define RIGHTS_ALL 0x7ffU
 
 struct rule_info {
 	const char *section;

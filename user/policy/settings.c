@@ -15,6 +15,7 @@
 #define INCLUDE_DEPTH_MAX 10 /* as in git */
 #define INCLUDES_MAX 256
 #define REASON "settings"
+#define NPM_PREFIX "npm_config_"
 
 /* After the first failure nothing more is added. */
 struct survey {
@@ -122,6 +123,14 @@ static void add_login_text(struct survey *survey, struct buffer *out)
 	buffer_add_text(out, "'\n");
 }
 
+/* dash drops variables with such names, and npm would then ask the public registry for a scope. */
+static void add_npm_scopes(const struct policy *policy, struct buffer *out)
+{
+	for (char **entry = policy->env_set; *entry; entry++)
+		if (!strncmp(*entry, NPM_PREFIX "@", strlen(NPM_PREFIX "@")))
+			buffer_printf(out, "%s\n", *entry + strlen(NPM_PREFIX));
+}
+
 /* Returns the file's text, or NULL. With UNTRUSTED, a sandbox may have chosen its path. */
 static const struct buffer *add_file(struct survey *survey, const char *path,
 				     const struct setting *setting, bool untrusted)
@@ -147,6 +156,8 @@ static const struct buffer *add_file(struct survey *survey, const char *path,
 	has_secret = setting->redact(text, &copy);
 	if (setting->starts_login)
 		add_login_text(survey, &copy);
+	if (!strcmp(setting->path, ".npmrc"))
+		add_npm_scopes(policy, &copy);
 	if (copy.failed)
 		note(survey, -ENOMEM);
 	else if ((has_secret || (untrusted && !(rights & SBX_RIGHT_READ))) && lift_denies(policy, real))

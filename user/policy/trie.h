@@ -14,12 +14,12 @@
  * An effect is three sets of rights: those that are decided (granted or denied), denied, and denied
  * by the user's own rule. Effects add up by OR, and one that adds no bit can be forgotten.
  */
-#define EFFECT_DENIED_SHIFT 10
-#define EFFECT_OWN_SHIFT 20
+#define EFFECT_DENIED_SHIFT 11
+#define EFFECT_OWN_SHIFT 22
 
 static inline uint32_t effect_of_deny(unsigned int rights, bool preset)
 {
-	return rights | rights << EFFECT_DENIED_SHIFT | (preset ? 0 : (rights & ~SBX_ONLY_DENIED) << EFFECT_OWN_SHIFT);
+	return rights | rights << EFFECT_DENIED_SHIFT | (preset ? 0 : (rights & ((1U << SBX_BLAMED_RIGHTS) - 1)) << EFFECT_OWN_SHIFT);
 }
 
 /* The rights whose blame a verdict keeps at BIT. */

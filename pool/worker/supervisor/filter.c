@@ -100,6 +100,7 @@ static uint32_t emit_tests(struct program *program, const struct call_shape *sha
 		return NOTIFY;
 	case WHEN_REWRITE:
 		emit_test(program, shape->flags, O_CREAT | O_TRUNC, O_CREAT | O_TRUNC, NOTIFY);
+		emit_test(program, shape->flags, O_CREAT | O_EXCL, O_CREAT | O_EXCL, NOTIFY);
 		return ALLOW;
 	case WHEN_READS:
 		return reads ? NOTIFY : ALLOW;

@@ -190,7 +190,7 @@ static int judge_rights(const struct trial *trial, const struct place *place, un
 	if (more & verdict.denied & SBX_RIGHT_FILL)
 		return deny(trial, place, SBX_REASON_PATH_RULE, SBX_RIGHT_FILL);
 	if (more & verdict.denied)
-		return deny(trial, place, SBX_REASON_PATH_NO_GRANT, SBX_RIGHT_POINT);
+		return deny(trial, place, SBX_REASON_PATH_NO_GRANT, more & verdict.denied);
 	return 0;
 }
 
@@ -202,6 +202,8 @@ static int judge_located(const struct trial *trial, const struct place *place, u
 	enum sbx_reason reason;
 
 	wanted &= ~SBX_ONLY_DENIED;
+	if (more && type == S_IFREG && place->st.stx_nlink > 1)
+		more |= SBX_RIGHT_SHARE;
 	if (is_nameless(place))
 		return judge_nameless(trial, place, wanted);
 	reason = floor_reason(place, wanted, type);

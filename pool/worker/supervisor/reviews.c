@@ -21,6 +21,7 @@
 struct texts {
 	char before[GIT_CONFIG_MAX + 1], after[GIT_CONFIG_MAX + 1];
 	char out[GIT_REVIEW_ROOM(GIT_CONFIG_MAX)];
+	char path[PATH_MAX];
 };
 
 /* A nameless file that a command has for one of git's. Its thread holds `busy` until it is reviewed. */
@@ -35,11 +36,10 @@ static unsigned int rights_at(const void *unused, const char *path)
 	return judge_rights_at(path);
 }
 
-static int refuse(const struct reporter *reporter, const struct place *place, const char *why)
+static int refuse(const struct reporter *reporter, const char *path, const char *why)
 {
-	reports_add_by(reporter, &(struct denial){ .op = denial_op_name(SBX_OP_WRITE),
-						   .target = place->path,
-						   .rule = why });
+	reports_add_by(reporter,
+		       &(struct denial){ .op = denial_op_name(SBX_OP_WRITE), .target = path, .rule = why });
 	return -EACCES;
 }
 
@@ -56,12 +56,17 @@ static ssize_t read_whole(int fd, char text[GIT_CONFIG_MAX + 1], mode_t *mode)
 	return size > (ssize_t)GIT_CONFIG_MAX ? -EFBIG : size;
 }
 
-static int open_name(const struct place *place)
+static int open_name(const struct place *place, const char *name)
 {
-	return openat(place->dir_fd, place->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	return openat(place->dir_fd, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 }
 
-static int install(const struct place *place, const char *text, size_t size, mode_t mode)
+static bool is_lock(const struct place *place)
+{
+	return git_file_kind(place->name) == GIT_FILE_LOCK;
+}
+
+static int install(const struct place *place, const char *text, size_t size, mode_t mode, unsigned int flags)
 {
 	char name[sizeof(GIT_REVIEW_DRAFT) + 16];
 	auto_close int fd = -1;
@@ -75,30 +80,41 @@ static int install(const struct place *place, const char *text, size_t size, mod
 	if (fd < 0)
 		return -errno;
 	ret = file_write_fd(fd, text, size) ?: (int)result_of(fchmod(fd, mode));
-	ret = ret ?: (int)result_of(renameat(place->dir_fd, name, place->dir_fd, place->name));
+	ret = ret ?: (int)result_of(renameat2(place->dir_fd, name, place->dir_fd, place->name, flags));
 	if (ret)
 		unlinkat(place->dir_fd, name, 0);
 	return ret;
 }
 
+/* What is meant for a lock is compared with the settings that it locks. */
 static int review_in(struct texts *texts, const struct reporter *reporter, const struct place *place, int fd)
 {
-	struct git_review review = { place->path, texts->before, texts->after, .rights = rights_at,
+	struct git_review review = { texts->path, texts->before, texts->after, .rights = rights_at,
 				     .out = { texts->out, sizeof(texts->out) } };
-	auto_close int old_fd = open_name(place);
-	mode_t mode = 0;
-	ssize_t before = old_fd < 0 && errno == ENOENT ? 0 : read_whole(old_fd, texts->before, &mode);
-	ssize_t after = read_whole(fd, texts->after, &mode);
+	int kept = (int)(strlen(place->path) - (is_lock(place) ? strlen(GIT_LOCK) : 0));
+	auto_close int old_fd = -1;
+	ssize_t before, after;
+	mode_t mode = 0600;
+	struct stat st;
 
+	snprintf(texts->path, sizeof(texts->path), "%.*s", kept, place->path);
+	old_fd = open_name(place, basename(texts->path));
+	before = old_fd < 0 && errno == ENOENT ? 0 : read_whole(old_fd, texts->before, &mode);
+	if (fd < 0 && before >= 0)
+		return install(place, texts->before, before, mode, RENAME_NOREPLACE);
+	after = read_whole(fd, texts->after, &mode);
 	if (before < 0 || after < 0)
-		return refuse(reporter, place, "git settings: only a plain file of up to 1 MiB can be reviewed");
+		return refuse(reporter, texts->path, "git settings: only a plain file of up to 1 MiB can be reviewed");
 	review.before_size = before;
 	review.after_size = after;
-	return git_review(&review) ? install(place, review.out.data, review.out.size, mode)
-				   : refuse(reporter, place, review.why);
+	if (!git_review(&review))
+		return refuse(reporter, texts->path, review.why);
+	if (is_lock(place) && before && !fstat(old_fd, &st))
+		mode = st.st_mode & 0666;
+	return install(place, review.out.data, review.out.size, mode, 0);
 }
 
-/* FD has the text that is meant for the PLACE. */
+/* FD has the text that is meant for the PLACE. Without one, a new lock gets the present settings. */
 static int review(const struct reporter *reporter, const struct place *place, int fd)
 {
 	struct texts *texts = mmap(NULL, sizeof(*texts), PROT_READ | PROT_WRITE,
@@ -123,11 +139,11 @@ long review_rename(struct call *call, struct place *old, struct place *new)
 {
 	const struct reporter reporter = reporter_of(call);
 	auto_close int fd = -1;
-	int ret = judge(call, old, SBX_OP_WRITE, SBX_RIGHT_READ | SBX_RIGHT_WRITE | SBX_RIGHT_FILL, USE_NAME);
+	int ret = judge(call, old, SBX_OP_WRITE, SBX_RIGHT_READ | SBX_RIGHT_WRITE, USE_NAME);
 
 	if (ret)
 		return ret;
-	fd = open_name(old);
+	fd = open_name(old, old->name);
 	ret = fd < 0 ? -errno : review(&reporter, new, fd);
 	return ret ?: result_of(unlinkat(old->dir_fd, old->name, 0));
 }
@@ -136,7 +152,7 @@ long review_rename(struct call *call, struct place *old, struct place *new)
 bool review_takes_open(struct call *call, struct place *place, int flags)
 {
 	enum git_file kind = place->dir_fd < 0 ? GIT_FILE_OTHER : git_file_kind(place->name);
-	bool replaces = kind != GIT_FILE_SETTINGS && place_type(place) == S_IFREG &&
+	bool replaces = kind >= GIT_FILE_POINTER && place_type(place) == S_IFREG &&
 			(flags & (O_TRUNC | O_EXCL)) == O_TRUNC;
 
 	if (!kind || !(flags & O_CREAT) || !(flags & O_ACCMODE) || (place_type(place) && !replaces) ||
@@ -162,7 +178,7 @@ static int open_draft(struct call *call, int flags, mode_t mode, int *own_fd)
 }
 
 /* Programs read these back before they make another call. */
-static int make_placeholder(const struct place *place, int own_fd)
+static int make_placeholder(const struct reporter *reporter, const struct place *place, int own_fd)
 {
 	enum git_file kind = git_file_kind(place->name);
 	const char *text = kind == GIT_FILE_COMMON ? GIT_COMMON_FOLDER : "";
@@ -170,7 +186,17 @@ static int make_placeholder(const struct place *place, int own_fd)
 
 	if (kind == GIT_FILE_POINTER || place_type(place))
 		return 0;
-	return fstat(own_fd, &st) < 0 ? -errno : install(place, text, strlen(text), st.st_mode & 0666);
+	if (kind == GIT_FILE_LOCK)
+		return review(reporter, place, -1);
+	return fstat(own_fd, &st) < 0 ? -errno : install(place, text, strlen(text), st.st_mode & 0666, RENAME_NOREPLACE);
+}
+
+static void close_off(const struct place *place)
+{
+	auto_close int fd = open_name(place, place->name);
+
+	if (fd >= 0)
+		fchmod(fd, 0);
 }
 
 static long serve_draft(struct call *call, struct place *place, int flags, mode_t mode, struct draft *draft)
@@ -178,15 +204,17 @@ static long serve_draft(struct call *call, struct place *place, int flags, mode_
 	const struct reporter reporter = reporter_of(call);
 	auto_close int own_fd = -1;
 	auto_close int fd = open_draft(call, flags, mode, &own_fd);
-	long ret = fd < 0 ? fd : make_placeholder(place, own_fd);
+	long ret = fd < 0 ? fd : make_placeholder(&reporter, place, own_fd);
 
 	if (ret)
 		return ret;
 	draft->fd = own_fd;
 	draft->tid = gettid();
 	ret = call_give_fd(call, take_fd(&fd), flags);
-	if (ret == CALL_ANSWERED && !TEMP_FAILURE_RETRY(flock(own_fd, LOCK_SH)))
-		review(&reporter, place, own_fd);
+	/* A lock that cannot be read has its rename refused, which is how git hears of it. */
+	if (ret == CALL_ANSWERED && !TEMP_FAILURE_RETRY(flock(own_fd, LOCK_SH)) &&
+	    review(&reporter, place, own_fd) && is_lock(place))
+		close_off(place);
 	draft->tid = 0;
 	return ret;
 }

@@ -200,7 +200,7 @@ static void add_pattern(struct collector *collector, const struct pattern *patte
 	}
 	fall_short(collector, best_effort
 				      ? "a glob covers only the paths that match at the start"
-				      : "Landlock knows paths, not globs, and has no supervisor");
+				      : "Landlock knows only plain paths, and has no supervisor");
 	if (best_effort)
 		scan_below(collector, pattern->prefix, pattern, found);
 }
@@ -239,8 +239,9 @@ static void add_rule(struct collector *collector)
 		add_loaders(collector);
 		return;
 	}
-	if (rule->kind >= RULE_GUARD && rule->kind <= RULE_NO_LINKS && rule->pattern_count && rule->patterns->glob) {
-		fall_short(collector, "Landlock knows paths, not globs, and has no supervisor");
+	if (rule->kind >= RULE_GUARD && rule->kind <= RULE_NO_SHARING && rule->pattern_count &&
+	    (rule->patterns->glob || rule->kind == RULE_NO_SHARING)) {
+		fall_short(collector, "Landlock knows only plain paths, and has no supervisor");
 		return;
 	}
 	for (size_t i = 0; i < rule->pattern_count; i++) {
