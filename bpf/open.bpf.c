@@ -11,7 +11,8 @@ static __always_inline __u32 open_rights(const struct file *file)
 	__u32 mode = flags & O_ACCMODE;
 
 	/* Mode 3 opens for ioctls only, and the kernel asks for both permissions too. */
-	return (mode != 1 ? SBX_RIGHT_READ : 0) | (mode || flags & O_TRUNC ? SBX_RIGHT_WRITE | SBX_RIGHT_FILL : 0);
+	return (mode != 1 ? SBX_RIGHT_READ : 0) |
+	       (mode || flags & O_TRUNC ? SBX_RIGHT_WRITE | SBX_RIGHT_FILL : 0);
 }
 
 static __always_inline __u64 mount_namespace(const struct vfsmount *mnt)
@@ -88,7 +89,8 @@ static __always_inline bool is_plainly_allowed(const struct file *file, bool by_
 	/* Only now, or the verifier would follow the match once for each kind of open. */
 	wanted = open_rights(file);
 	if (!verdict || wanted & verdict->denied ||
-	    (wanted & SBX_RIGHT_WRITE && (verdict->denied & SBX_RIGHT_SHARE || sbx_is_kernel_fs(magic))))
+	    (wanted & SBX_RIGHT_WRITE &&
+	     (verdict->denied & SBX_RIGHT_SHARE || sbx_is_kernel_fs(magic))))
 		return false;
 	return !(wanted & ~(verdict->granted | SBX_RIGHT_FILL)) || floor_grant(binding, sb->s_dev);
 }

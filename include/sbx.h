@@ -287,7 +287,8 @@ struct sbx_result {
 	/* With no supervisor: JSON on the protected names that were made and moved away, or NULL.
 	 */
 	const char *quarantined;
-	/* Null-terminated sentences that the user should see: a limit that lapses, a planted step. */
+	/* Null-terminated sentences that the user should see: a limit that lapses, a planted step.
+	 */
 	const char *const *warnings;
 };
 

@@ -117,7 +117,8 @@ static int open_queues(struct child *child, struct sbx_error *err)
 /* Neither takes a capability that the later steps use. */
 static int leave_inheritance(struct child *child, struct sbx_error *err)
 {
-	int ret = shed_bounding_set(&tracing, child->site->host.supervises && child->site->host.landlock_abi);
+	int ret = shed_bounding_set(&tracing,
+				    child->site->host.supervises && child->site->host.landlock_abi);
 
 	if (!ret && !child->site->user_namespace)
 		ret = shed_keyring();

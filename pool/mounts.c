@@ -185,7 +185,8 @@ static int make_private_fs(const struct mounts_setting *setting, enum sbx_privat
 	static const char *const sizes[SBX_FS_COUNT] = {
 		[SBX_FS_TMP] = "30%", [SBX_FS_VAR_TMP] = "5%", [SBX_FS_SHM] = "15%"
 	};
-	const char *const temporary[] = { "uid", "0", "gid", "0", "mode", "1777", "size", sizes[fs], NULL };
+	const char *const temporary[] = { "uid",  "0",	  "gid",     "0", "mode",
+					  "1777", "size", sizes[fs], NULL };
 	static const char *const terminals[] = { "ptmxmode", "0666", "mode", "0600",
 						 "max",	     "256",  NULL };
 	static const char *const none[] = { NULL };
@@ -312,7 +313,8 @@ static int hide(const struct build *build, const char *path)
 /* The file lies on the private /tmp, so every enforcer's floor lets it be read. */
 static int cover(const struct build *build, const struct step *step)
 {
-	auto_close int fd = openat(build->mask_home, COVER_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400);
+	auto_close int fd =
+		openat(build->mask_home, COVER_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400);
 	int ret = fd < 0 ? -errno : file_write_fd(fd, step_text(step), strlen(step_text(step)));
 	auto_close int tree = ret ?: clone_tree(build->mask_home, COVER_FILE, SEALED);
 
@@ -347,7 +349,8 @@ static int run_steps(struct build *build, struct sbx_error *err)
 			return ret;
 		if (step->kind == STEP_COVER && !(step->flags & COVER_FOLDER)) {
 			ret = cover(build, step);
-		} else if (step->kind == STEP_COVER || (step->kind == STEP_SHOW && !is_root_step(step))) {
+		} else if (step->kind == STEP_COVER ||
+			   (step->kind == STEP_SHOW && !is_root_step(step))) {
 			ret = show(build, build->sources[index], step->path);
 			close_fd(&build->sources[index]);
 		} else if (step->kind == STEP_HIDE) {

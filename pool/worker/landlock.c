@@ -57,8 +57,8 @@ static int grant_name(struct ruleset *ruleset, const struct spec *spec, const st
 }
 
 /* Replacing a file from outside takes its cover off, and the real one must get no rule. */
-static int grant_cover(const struct landlock *landlock, struct ruleset *ruleset, const struct step *step,
-		       struct sbx_error *err)
+static int grant_cover(const struct landlock *landlock, struct ruleset *ruleset,
+		       const struct step *step, struct sbx_error *err)
 {
 	auto_close int fd = open_exact(AT_FDCWD, step->path);
 	struct stat own, st;

@@ -49,8 +49,10 @@ static bool passes_review(struct trial *trial, const struct change *change, cons
 	    read_side(trial->upper_fd, change->path, &change->after, &after))
 		return false;
 	room = malloc(GIT_REVIEW_ROOM(after.size));
-	review = (struct git_review){ path,	  before.data, after.data,    before.size,
-				      after.size, rights_at,   trial->policy, { room, GIT_REVIEW_ROOM(after.size) } };
+	review = (struct git_review){ path,	     before.data,
+				      after.data,    before.size,
+				      after.size,    rights_at,
+				      trial->policy, { room, GIT_REVIEW_ROOM(after.size) } };
 	if (room && git_review(&review))
 		return review.out.size == after.size && !memcmp(room, after.data ?: "", after.size);
 	snprintf(trial->why, sizeof(trial->why), "%s", review.why);
@@ -61,8 +63,10 @@ static bool passes_review(struct trial *trial, const struct change *change, cons
 static int judge(struct trial *trial, const struct change *change, const char **rule)
 {
 	bool link = S_ISLNK(change->before.mode) || S_ISLNK(change->after.mode);
-	bool fills = change->after.mode && !S_ISDIR(change->after.mode) && change->kind != CHANGE_MODE;
-	unsigned int missing = SBX_RIGHT_WRITE | (link ? SBX_RIGHT_SYMLINK : 0) | (fills ? SBX_RIGHT_FILL : 0);
+	bool fills =
+		change->after.mode && !S_ISDIR(change->after.mode) && change->kind != CHANGE_MODE;
+	unsigned int missing =
+		SBX_RIGHT_WRITE | (link ? SBX_RIGHT_SYMLINK : 0) | (fills ? SBX_RIGHT_FILL : 0);
 	auto_free char *path = path_join(trial->policy->workspace, change->path);
 	const struct rule *denier;
 	struct decision decision;

@@ -8,8 +8,8 @@
 
 #include "base/file.h"
 #include "base/system.h"
-#include "policy/limits.h"
 #include "git/config.h"
+#include "policy/limits.h"
 #include "policy/path.h"
 #include "pool/workspace/tree.h"
 

@@ -17,8 +17,9 @@
 
 /* Those that judge a change. */
 static const char *const kinds[RULE_KINDS] = {
-	[RULE_READ] = "read",	      [RULE_WRITE] = "write", [RULE_DENY_READ] = "deny_read",
-	[RULE_DENY_WRITE] = "deny_write", [RULE_GUARD] = "guard", [RULE_GUARD_NAMES] = "guard_names",
+	[RULE_READ] = "read",		[RULE_WRITE] = "write",
+	[RULE_DENY_READ] = "deny_read", [RULE_DENY_WRITE] = "deny_write",
+	[RULE_GUARD] = "guard",		[RULE_GUARD_NAMES] = "guard_names",
 	[RULE_NO_LINKS] = "no_links",
 };
 

@@ -17,15 +17,21 @@ static const struct job {
 	char *before; /* not timed */
 } jobs[] = {
 	{ "make", "make -s -j2 -C sources", "rm -f sources/*.o" },
-	{ "imports", "for i in 1 2 3; do /usr/bin/python3 -c 'import asyncio, unittest, http.server,"
-		     " json, decimal, argparse, logging, sqlite3, xml.dom.minidom'; done" },
+	{ "imports",
+	  "for i in 1 2 3; do /usr/bin/python3 -c 'import asyncio, unittest, http.server,"
+	  " json, decimal, argparse, logging, sqlite3, xml.dom.minidom'; done" },
 	{ "status", "git -C tree status -s" },
 	{ "rg", "! rg --no-config absent tree" },
 	{ "checkout", "git -C tree checkout -q main", "git -C tree checkout -q other" },
 	{ "tar", "tar -xf tree.tar -C out --no-same-owner", "rm -rf out; mkdir out" },
 };
 
-enum way { BARE, WRITES, ALL, WAYS };
+enum way {
+	BARE,
+	WRITES,
+	ALL,
+	WAYS
+};
 static const char *const way_names[] = { "bare", "writes", "all" };
 
 static void shell(char *script)
@@ -43,8 +49,9 @@ static double time_job(const struct job *job, enum way way)
 	if (way == BARE)
 		run(WORDS("/bin/sh", "-ec", job->script));
 	else
-		run(way == ALL ? WORDS(rig.sbxctl, "run", "--explain", "/bin/sh", "-ec", job->script)
-			       : WORDS(rig.sbxctl, "run", "/bin/sh", "-ec", job->script));
+		run(way == ALL
+			    ? WORDS(rig.sbxctl, "run", "--explain", "/bin/sh", "-ec", job->script)
+			    : WORDS(rig.sbxctl, "run", "/bin/sh", "-ec", job->script));
 	return now_ms() - start_ms;
 }
 
@@ -65,14 +72,17 @@ static void make_fixtures(void)
 	auto_free char *sources = NULL;
 
 	make_files("tree", TREE_FILES);
-	shell("tar -cf tree.tar tree; cd tree; git init -q -b main; git add .;" GIT "commit -qm one;"
-	      "git checkout -qb other; find * -type f | xargs truncate -s +1;" GIT "commit -qam two;"
+	shell("tar -cf tree.tar tree; cd tree; git init -q -b main; git add .;" GIT
+	      "commit -qm one;"
+	      "git checkout -qb other; find * -type f | xargs truncate -s +1;" GIT
+	      "commit -qam two;"
 	      "git repack -adq; git checkout -q main");
-	if (asprintf(&sources,
-		     "mkdir sources; cd sources; for i in $(seq %d); do echo '#include <stdio.h>\n"
-		     "#include <stdlib.h>\nint f(void) { return puts(getenv(\"A\")); }' >$i.c; done;"
-		     "echo 'all: $(patsubst %%.c,%%.o,$(wildcard *.c))' >Makefile",
-		     SOURCES) < 0)
+	if (asprintf(
+		    &sources,
+		    "mkdir sources; cd sources; for i in $(seq %d); do echo '#include <stdio.h>\n"
+		    "#include <stdlib.h>\nint f(void) { return puts(getenv(\"A\")); }' >$i.c; done;"
+		    "echo 'all: $(patsubst %%.c,%%.o,$(wildcard *.c))' >Makefile",
+		    SOURCES) < 0)
 		errx(1, "out of memory");
 	shell(sources);
 }

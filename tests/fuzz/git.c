@@ -56,7 +56,8 @@ static bool list_by_parser(const char *text, size_t size, struct buffer *out)
 static bool are_alike(const struct buffer *a, const struct buffer *b)
 {
 	for (size_t i = 0; a->size == b->size && i < a->size; i++)
-		if (a->data[i] != b->data[i] && !(strchr(" \t\r", a->data[i]) && strchr(" \t\r", b->data[i])))
+		if (a->data[i] != b->data[i] &&
+		    !(strchr(" \t\r", a->data[i]) && strchr(" \t\r", b->data[i])))
 			return false;
 	return a->size == b->size;
 }
@@ -69,7 +70,8 @@ static void keep_weighty(const struct buffer *listing, struct buffer *out)
 		const char *name = listing->data + at, *end = strchrnul(name, '\n');
 		const char *dot = memrchr(name, '.', end - name), *key = dot ? dot + 1 : name;
 
-		snprintf(entry.section, sizeof(entry.section), "%.*s", (int)(dot ? dot - name : 0), name);
+		snprintf(entry.section, sizeof(entry.section), "%.*s", (int)(dot ? dot - name : 0),
+			 name);
 		snprintf(entry.key, sizeof(entry.key), "%.*s", (int)(end - key), key);
 		snprintf(entry.value, sizeof(entry.value), "%s", end + !!*end);
 		if (!git_is_inert(&entry))
@@ -85,7 +87,8 @@ static void check_installed(const struct git_review *review, const struct buffer
 	auto_buffer struct buffer had = { 0 };
 	auto_buffer struct buffer has = { 0 };
 
-	require(list_by_git(review->out.data, review->out.size, &after) && are_alike(&after, meant));
+	require(list_by_git(review->out.data, review->out.size, &after) &&
+		are_alike(&after, meant));
 	require(list_by_git(review->before, review->before_size, &before));
 	keep_weighty(&before, &had);
 	keep_weighty(&after, &has);

@@ -65,7 +65,8 @@ static void check_blame(const struct compiled *compiled, const char *path, unsig
 	policy_decide(
 		&(struct policy){ .rules = &compiled->policy->rules[blamed - 1], .rule_count = 1 },
 		path, &alone);
-	require(alone.denied & (right & (SBX_RIGHT_WRITE | SBX_RIGHT_DEV_WRITE) ? SBX_RIGHT_FILL : right));
+	require(alone.denied &
+		(right & (SBX_RIGHT_WRITE | SBX_RIGHT_DEV_WRITE) ? SBX_RIGHT_FILL : right));
 }
 
 static void compare(void *context, const char *text)
@@ -84,7 +85,8 @@ static void compare(void *context, const char *text)
 		fprintf(stderr, "the table and the matcher differ at %s\n", path);
 		abort();
 	}
-	for (unsigned int right = 1; right & RIGHTS_ALL & ~(SBX_RIGHT_POINT | SBX_RIGHT_SHARE); right <<= 1)
+	for (unsigned int right = 1; right & RIGHTS_ALL & ~(SBX_RIGHT_POINT | SBX_RIGHT_SHARE);
+	     right <<= 1)
 		if (decision.denied & right)
 			check_blame(compiled, path, right);
 }

@@ -111,7 +111,8 @@ static bool has_kind(const struct policy *policy, enum rule_kind kind)
 static void check_blame(const struct policy *policy, const uint32_t *table, const char *path,
 			const struct decision *decision)
 {
-	/* With a star, which git's one rule of that kind lacks, it can hide the blame for a write. */
+	/* With a star, which git's one rule of that kind lacks, it can hide the blame for a write.
+	 */
 	for (int bit = 0; !has_kind(policy, RULE_GUARD_NAMES) && bit < 9; bit++) {
 		unsigned int blamed = table_blame(table, path, strlen(path), 1U << bit);
 		const struct rule *first = decision->denied_by[bit];

@@ -181,7 +181,8 @@ static void ten_thousand_rules_fit(void **state)
 	assert_allowed(f, "w/a/b.e27", R | W);
 	assert_denied(f, "w/a/b.e26", R);
 	assert_string_equal(blame_of(f, "w/a/p27_x/y", W), "fs.deny_write: **/p27_*");
-	assert_fails(f, try_mixed_rules(f, POLICY_RULES_MAX + 1, false), SBX_ERR_LIMIT, "10000 rules");
+	assert_fails(f, try_mixed_rules(f, POLICY_RULES_MAX + 1, false), SBX_ERR_LIMIT,
+		     "10000 rules");
 }
 
 static void an_exploding_policy_is_refused(void **state)

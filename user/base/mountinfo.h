@@ -8,7 +8,7 @@
 struct mount_line {
 	uint64_t id;
 	const char *device; /* MAJOR:MINOR */
-	const char *root; /* the part of the file system that is shown */
+	const char *root;   /* the part of the file system that is shown */
 	const char *point;
 	const char *type;
 	bool readonly;

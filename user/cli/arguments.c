@@ -16,14 +16,16 @@ static const struct {
 	const char *help;
 } known[OPTION_IDS] = {
 	[OPTION_POLICY] = { "policy", 'p', "NAME|FILE", "a preset, a loaded policy or a file" },
-	[OPTION_ALLOW_READ] = { "allow-read", 0, "PATH", "also read that; these and -p may be repeated" },
+	[OPTION_ALLOW_READ] = { "allow-read", 0, "PATH",
+				"also read that; these and -p may be repeated" },
 	[OPTION_ALLOW_WRITE] = { "allow-write", 0, "PATH", "also write that" },
 	[OPTION_ALLOW_HOST] = { "allow-host", 0, "HOST", "also reach that name or address" },
 	[OPTION_DENY_READ] = { "deny-read", 0, "PATTERN", "take away every right to what matches" },
 	[OPTION_WORKSPACE] = { "directory", 'C', "DIR", "the workspace (default: this folder)" },
 	[OPTION_PROVIDER] = { "workspace", 0, "KIND", "direct (the default), overlay or worktree" },
 	[OPTION_FROM] = { "from", 0, "SOURCE", "what to start from; see below" },
-	[OPTION_ENV] = { "env", 'e', "KEY[=VALUE]", "set a variable, or pass yours; may be repeated" },
+	[OPTION_ENV] = { "env", 'e', "KEY[=VALUE]",
+			 "set a variable, or pass yours; may be repeated" },
 	[OPTION_CWD] = { "cwd", 0, "DIR", "start there instead of in the workspace" },
 	[OPTION_TIMEOUT] = { "timeout", 0, "TIME", "give up after this long, such as 30s" },
 	[OPTION_LIFETIME] = { "lifetime", 0, "TIME", "destroy the sandbox after this long" },

@@ -39,7 +39,8 @@ static struct json_object *describe(int top_fd, const char *top, const char *tag
 }
 
 /* Lists them or, given REMOVES, those that it has had removed. */
-static int visit(struct cli *cli, bool (*removes)(struct json_object *item, const char *tag, const char *own),
+static int visit(struct cli *cli,
+		 bool (*removes)(struct json_object *item, const char *tag, const char *own),
 		 const char *own)
 {
 	auto_json struct json_object *list = json_object_new_array();
@@ -50,7 +51,8 @@ static int visit(struct cli *cli, bool (*removes)(struct json_object *item, cons
 	int ret = 0;
 
 	if (!dir && fd != -ENOENT)
-		return error_system(cli->err, fd < 0 ? fd : errno, "cannot list ~/" CACHES_BELOW_HOME);
+		return error_system(cli->err, fd < 0 ? fd : errno,
+				    "cannot list ~/" CACHES_BELOW_HOME);
 	while (!ret && dir && (entry = file_list_next(dir))) {
 		auto_json struct json_object *item = describe(fd, top, entry->d_name);
 
@@ -93,13 +95,14 @@ static int clear(struct cli *cli)
 	char tag[CACHE_TAG_SIZE];
 	int ret = project ? cache_tag(project, tag) : -errno;
 
-	return ret ? error_system(cli->err, ret, "cannot find %s", given) : visit(cli, is_chosen, tag);
+	return ret ? error_system(cli->err, ret, "cannot find %s", given)
+		   : visit(cli, is_chosen, tag);
 }
 
 const struct command cache_commands[] = {
 	{ "cache list", "", "List the projects' caches", list, TAKES(JSON) },
-	{ "cache prune", "", "Remove the caches of projects that are gone", prune, TAKES(ALL) | TAKES(JSON),
-	  .notes = "--all removes every cache." },
+	{ "cache prune", "", "Remove the caches of projects that are gone", prune,
+	  TAKES(ALL) | TAKES(JSON), .notes = "--all removes every cache." },
 	{ "cache remove", "[DIR]", "Remove a project's cache", clear, TAKES(JSON), 0, 1 },
 	{ NULL },
 };

@@ -50,15 +50,17 @@ enum option_id {
 /* Those that become the SBX_POLICY_* flags. */
 #define TAKES_POLICY_FLAGS (TAKES(BEST_EFFORT) | TAKES(EXPLAIN) | TAKES(NO_SUPERVISOR))
 /* Those that make up a policy, and may be repeated. */
-#define TAKES_RULES (TAKES(POLICY) | TAKES(ALLOW_READ) | TAKES(ALLOW_WRITE) | TAKES(ALLOW_HOST) | TAKES(DENY_READ))
+#define TAKES_RULES                                                                   \
+	(TAKES(POLICY) | TAKES(ALLOW_READ) | TAKES(ALLOW_WRITE) | TAKES(ALLOW_HOST) | \
+	 TAKES(DENY_READ))
 _Static_assert(OPTION_IDS <= 64, "a command's options are a mask");
 
 struct cli {
 	const char *options[OPTION_IDS]; /* NULL if absent, and "" for a flag that was given */
 	const char **env;		 /* every -e; null-terminated */
 	const char **headers;		 /* every -H, likewise */
-	struct json_object *rules;	 /* the policy that the options of TAKES_RULES make, or NULL */
-	char **operands;		 /* null-terminated; a command's words come last */
+	struct json_object *rules; /* the policy that the options of TAKES_RULES make, or NULL */
+	char **operands;	   /* null-terminated; a command's words come last */
 	size_t operand_count;
 	struct sbx_error *err;
 	/* Opened on demand, and closed by main(). */
@@ -84,7 +86,8 @@ struct command {
 /* Each table ends in an empty entry. */
 extern const struct command run_commands[], sandbox_commands[], job_commands[], policy_commands[],
 	inspect_commands[], audit_commands[], pool_commands[], doctor_commands[], fs_commands[],
-	http_commands[], workspace_commands[], snapshot_commands[], code_commands[], mcp_commands[], cache_commands[];
+	http_commands[], workspace_commands[], snapshot_commands[], code_commands[], mcp_commands[],
+	cache_commands[];
 
 /* fs.c */
 /* WORDS follow "fs". Moves the verb before the ID, and returns its command or NULL. */

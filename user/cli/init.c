@@ -26,7 +26,10 @@ static const struct {
 	    "Pipfile" } },
 	{ "rust", survey_rust, { "Cargo.toml" } },
 	{ "go", survey_go, { "go.mod", "go.work" } },
-	{ "java", NULL, { "pom.xml", "build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts" } },
+	{ "java",
+	  NULL,
+	  { "pom.xml", "build.gradle", "build.gradle.kts", "settings.gradle",
+	    "settings.gradle.kts" } },
 };
 
 /* `git config` only reads, so it is safe on a repository that nobody has vetted. */

@@ -17,7 +17,8 @@ static int serve(struct cli *cli)
 
 	/* Desktop clients start their servers there. */
 	if (!cli->options[OPTION_WORKSPACE] && folder && !strcmp(folder, "/")) {
-		ret = error_set(cli->err, SBX_ERR_INVALID, "the workspace would be /, and all of it writable");
+		ret = error_set(cli->err, SBX_ERR_INVALID,
+				"the workspace would be /, and all of it writable");
 		error_hint(cli->err, "name the project with -C");
 		return ret;
 	}

@@ -19,7 +19,8 @@ static int append(struct cli *cli, const char *section, const char *key, const c
 	if (!jsonc_get(object, key))
 		field_set(object, key, json_object_new_array());
 	return !text || !jsonc_get(object, key) ||
-			       json_object_array_add(jsonc_get(object, key), json_object_new_string(text))
+			       json_object_array_add(jsonc_get(object, key),
+						     json_object_new_string(text))
 		       ? error_memory(cli->err)
 		       : 0;
 }
@@ -63,19 +64,23 @@ int cli_add_rule(struct cli *cli, enum option_id id, const char *value)
 int cli_finish_rules(struct cli *cli)
 {
 	struct json_object *extends = jsonc_get(cli->rules, "extends");
-	const char *first = extends ? json_object_get_string(jsonc_item(extends, 0)) : POLICY_DEFAULT;
+	const char *first =
+		extends ? json_object_get_string(jsonc_item(extends, 0)) : POLICY_DEFAULT;
 	const char *name = basename(first);
 	size_t size = strcspn(name, ".");
 	char label[POLICY_NAME_MAX + 1];
 
-	if (!cli->rules || (jsonc_count(extends) == 1 && json_object_object_length(cli->rules) == 1))
+	if (!cli->rules ||
+	    (jsonc_count(extends) == 1 && json_object_object_length(cli->rules) == 1))
 		return 0;
 	if (!extends && cli->options[OPTION_FROM])
-		return error_set(cli->err, SBX_ERR_INVALID, "with --from, rules need a -p to add to");
+		return error_set(cli->err, SBX_ERR_INVALID,
+				 "with --from, rules need a -p to add to");
 	if (!extends && append(cli, NULL, "extends", first))
 		return -ENOMEM;
 	/* No loaded policy has such a name, so `policy load --live` cannot drop what was added. */
-	snprintf(label, sizeof(label), "%.*s+", (int)utf8_cut(name, size < POLICY_NAME_MAX ? size : POLICY_NAME_MAX - 1), name);
+	snprintf(label, sizeof(label), "%.*s+",
+		 (int)utf8_cut(name, size < POLICY_NAME_MAX ? size : POLICY_NAME_MAX - 1), name);
 	field_set_text(cli->rules, "name", label);
 	cli->options[OPTION_POLICY] = json_text(cli->rules);
 	return cli->options[OPTION_POLICY] ? 0 : error_memory(cli->err);

@@ -16,7 +16,8 @@ static int create(struct cli *cli)
 	if (ret)
 		return ret;
 	cli_tell_lapses(cli->sandbox);
-	printf(cli->options[OPTION_JSON] ? "{\"sandbox\":\"%s\"}\n" : "%s\n", sbx_sandbox_id(cli->sandbox));
+	printf(cli->options[OPTION_JSON] ? "{\"sandbox\":\"%s\"}\n" : "%s\n",
+	       sbx_sandbox_id(cli->sandbox));
 	return 0;
 }
 

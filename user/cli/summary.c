@@ -62,20 +62,22 @@ static void note(struct hints *hints, const struct sbx_denial *denial, const cha
 		hints->deny_rule = true;
 	if (!strcmp(denial->comm, "git") && !strcmp(denial->op, "write") && !flag &&
 	    path_is_within(denial->target, workspace) && !strstr(denial->target, ".git/") &&
-	    strcmp(basename(denial->target), ".git") != 0 && strcmp(basename(denial->target), "HEAD") != 0)
+	    strcmp(basename(denial->target), ".git") != 0 &&
+	    strcmp(basename(denial->target), "HEAD") != 0)
 		add_word(&hints->unfinished, "", denial->target);
 }
 
 static void tell(const struct hints *hints)
 {
 	if (hints->flags.size)
-		cli_say("hint: to allow that, start the sandbox with %.*s", (int)hints->flags.size - 1,
-			hints->flags.data);
+		cli_say("hint: to allow that, start the sandbox with %.*s",
+			(int)hints->flags.size - 1, hints->flags.data);
 	if (hints->other_grant)
 		cli_say("hint: \"no grant\" names the policy's list that would have to cover the target");
 	if (hints->unfinished.size)
 		cli_say("hint: git left that as it was. Read `git diff -R`, then finish outside with: "
-			"git restore --%.*s", (int)hints->unfinished.size - 1, hints->unfinished.data);
+			"git restore --%.*s",
+			(int)hints->unfinished.size - 1, hints->unfinished.data);
 	else if (hints->deny_rule)
 		cli_say("hint: remove a deny rule from the policy, or lift an inherited one with \"drop\"");
 }
@@ -95,8 +97,9 @@ void cli_summarise_denials(const struct cli *cli, const struct sbx_result *resul
 			more += denial->count;
 			continue;
 		}
-		cli_say("denied %s of %s to %s (%s)", strcmp(denial->op, "other") ? denial->op : "use",
-			denial->target, denial->comm, denial->rule);
+		cli_say("denied %s of %s to %s (%s)",
+			strcmp(denial->op, "other") ? denial->op : "use", denial->target,
+			denial->comm, denial->rule);
 		note(&hints, denial, cli->sandbox->profile->workspace);
 	}
 	if (shown && more)

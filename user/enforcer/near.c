@@ -32,7 +32,8 @@ static bool is_near(const char *name, size_t size, const char *other)
 	return size == other_size && !strncasecmp(name, other, size);
 }
 
-/* Returns PATH with its first absent name replaced by a near one, which the caller frees, or NULL. */
+/* Returns PATH with its first absent name replaced by a near one, which the caller frees, or NULL.
+ */
 static char *find_near(const struct policy *policy, const char *path, long *budget)
 {
 	auto_free char *folder = strdup(path);
@@ -61,7 +62,8 @@ void plan_find_near_matches(struct plan *plan)
 	const struct policy *policy = plan->policy;
 	long budget = ENTRIES_MAX;
 
-	for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++) {
+	for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
+	     rule++) {
 		auto_buffer struct buffer why = { 0 };
 		auto_free char *near = NULL;
 
@@ -69,9 +71,11 @@ void plan_find_near_matches(struct plan *plan)
 			near = find_near(policy, rule->patterns->prefix, &budget);
 		if (!near || !view_type(policy->view, near) ||
 		    !(policy_rights(policy, near) & rule_infos[rule->kind].rights &
-		      (SBX_RIGHT_READ | SBX_RIGHT_WRITE | (rule->kind == RULE_EXEC_DENY ? SBX_RIGHT_EXEC : 0))))
+		      (SBX_RIGHT_READ | SBX_RIGHT_WRITE |
+		       (rule->kind == RULE_EXEC_DENY ? SBX_RIGHT_EXEC : 0))))
 			continue;
-		buffer_printf(&why, "that name does not exist, but \"%s\" does, and stays open", near);
+		buffer_printf(&why, "that name does not exist, but \"%s\" does, and stays open",
+			      near);
 		plan_fall_short(plan, rule->text, true, why.data ?: "");
 	}
 }

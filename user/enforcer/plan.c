@@ -53,9 +53,11 @@ void plan_fall_short(struct plan *plan, const char *rule, bool fatal, const char
 	grown = reallocarray(plan->shortfalls, plan->shortfall_count + 1, sizeof(*grown));
 	if (grown) {
 		plan->shortfalls = grown;
-		grown[plan->shortfall_count] = (struct shortfall){ strdup(rule), strdup(why), fatal };
+		grown[plan->shortfall_count] =
+			(struct shortfall){ strdup(rule), strdup(why), fatal };
 	}
-	if (!grown || !grown[plan->shortfall_count].rule || !grown[plan->shortfall_count].why || !plan->shortfall_numbers ||
+	if (!grown || !grown[plan->shortfall_count].rule || !grown[plan->shortfall_count].why ||
+	    !plan->shortfall_numbers ||
 	    json_object_object_add(plan->shortfall_numbers, rule,
 				   json_object_new_uint64(plan->shortfall_count++)))
 		plan->failed = true;
@@ -94,10 +96,11 @@ static uint64_t keep_limit(struct plan *plan, enum limit_kind kind, unsigned int
 
 	if (!limit->value || plan->host->limits & needs)
 		return limit->value;
-	plan_fall_short(plan, plan_limit_name(kind), !limit->preset,
-			kind == LIMIT_MEMORY
-				? "the agent has no cgroup v2 controller for it, so it holds for each process alone"
-				: "the agent has no cgroup v2 controller for it");
+	plan_fall_short(
+		plan, plan_limit_name(kind), !limit->preset,
+		kind == LIMIT_MEMORY
+			? "the agent has no cgroup v2 controller for it, so it holds for each process alone"
+			: "the agent has no cgroup v2 controller for it");
 	if (kind != LIMIT_MEMORY)
 		return 0;
 	plan->header.flags |= SPEC_MEMORY_EACH;
@@ -211,7 +214,8 @@ int plan_make(struct plan *plan, struct sbx_error *err)
 	ret = planners[i].make(plan, err);
 	if (!ret && plan->needs_table && policy->flags & SBX_TABLE_AUDIT)
 		mask_storage(plan);
-	for (const struct cover *it = policy->covers; it < policy->covers + policy->cover_count; it++)
+	for (const struct cover *it = policy->covers; it < policy->covers + policy->cover_count;
+	     it++)
 		spec_add_cover(&plan->steps, it->is_folder ? COVER_FOLDER : 0, it->path, it->text);
 	plan_find_near_matches(plan);
 	ret = ret ?: view_check(policy->view, err);

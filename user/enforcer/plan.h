@@ -9,8 +9,8 @@
 
 struct shortfall {
 	char *rule;
-	char *why; /* static */
-	bool fatal;	 /* the user's own rule, which stops a run unless that is best-effort */
+	char *why;  /* static */
+	bool fatal; /* the user's own rule, which stops a run unless that is best-effort */
 };
 
 struct plan {

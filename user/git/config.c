@@ -196,7 +196,8 @@ bool git_config_is(const struct git_config *config, const char *section, const c
 {
 	size_t size = strcspn(config->section, ".");
 
-	return (!section || (strlen(section) == size && !strncmp(config->section, section, size))) &&
+	return (!section ||
+		(strlen(section) == size && !strncmp(config->section, section, size))) &&
 	       (!key || !strcmp(config->key, key));
 }
 
@@ -239,8 +240,8 @@ static void write_section(const struct git_config *config, struct git_text *out)
 static void write_entry(const struct git_config *config, struct git_text *out)
 {
 	const char *value = config->value;
-	bool quoted = *value && (strpbrk(value, ";#\r") || *value == ' ' ||
-				 value[strlen(value) - 1] == ' ');
+	bool quoted = *value &&
+		      (strpbrk(value, ";#\r") || *value == ' ' || value[strlen(value) - 1] == ' ');
 
 	put(out, "\t");
 	put(out, config->key);

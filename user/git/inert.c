@@ -9,10 +9,11 @@
 
 /* Keys have a space on each side. The sections that end in a dot have a subsection. */
 static const char *const plain[][2] = {
-	{ "core", " repositoryformatversion filemode bare logallrefupdates symlinks ignorecase "
-		  "precomposeunicode autocrlf eol safecrlf sparsecheckout sparsecheckoutcone quotepath "
-		  "abbrev compression longpaths untrackedcache preloadindex whitespace trustctime "
-		  "commentchar " },
+	{ "core",
+	  " repositoryformatversion filemode bare logallrefupdates symlinks ignorecase "
+	  "precomposeunicode autocrlf eol safecrlf sparsecheckout sparsecheckoutcone quotepath "
+	  "abbrev compression longpaths untrackedcache preloadindex whitespace trustctime "
+	  "commentchar " },
 	{ "extensions", " objectformat worktreeconfig relativeworktrees preciousobjects " },
 	{ "user", " name email useconfigonly " },
 	{ "author", " name email " },
@@ -47,7 +48,7 @@ static const char *const plain[][2] = {
 
 /* These name a remote, or give its URL. */
 static const char *const remotes[][2] = {
-	{ "remote.", " url pushurl " },	   { "remote", " pushdefault " },
+	{ "remote.", " url pushurl " },	      { "remote", " pushdefault " },
 	{ "branch.", " remote pushremote " }, { "submodule.", " url " },
 	{ "extensions", " partialclone " },
 };
@@ -93,8 +94,8 @@ static bool has_control(const char *text)
 /* The host reaches ssh's command line, and through its settings a shell. */
 static bool is_ordinary_host(const char *host, size_t size)
 {
-	return size && strspn(host, HOST_CHARACTERS) >= size && *host != '-' && !strstr(host, "@-") &&
-	       !strstr(host, "[-");
+	return size && strspn(host, HOST_CHARACTERS) >= size && *host != '-' &&
+	       !strstr(host, "@-") && !strstr(host, "[-");
 }
 
 /*

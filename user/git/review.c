@@ -85,8 +85,8 @@ static bool has_entry(const char *text, size_t size, const struct git_config *en
 }
 
 /*
- * Where a submodule's checkout lies could be swapped for a symlink to anywhere. Git finds it through
- * its pointer too, so a new setting of that is left out.
+ * Where a submodule's checkout lies could be swapped for a symlink to anywhere. Git finds it
+ * through its pointer too, so a new setting of that is left out.
  */
 static bool is_submodule_tree(const struct git_review *review, const struct git_config *entry)
 {
@@ -103,7 +103,8 @@ static int next_weighty(const struct git_review *review, struct git_config *conf
 	while ((item = git_config_next(config)) > GIT_END) {
 		bool is_tree = item == GIT_ENTRY && is_submodule_tree(review, config);
 
-		if (out && (!is_tree || has_entry(review->before, review->before_size, config, spare)))
+		if (out &&
+		    (!is_tree || has_entry(review->before, review->before_size, config, spare)))
 			git_config_write(config, item, out);
 		if (item == GIT_ENTRY && !is_tree && !git_is_inert(config))
 			break;
@@ -214,7 +215,8 @@ static bool review_common(struct git_review *review)
 
 	if (!git_may_share(review) || review->after_size != size ||
 	    memcmp(review->after, GIT_COMMON_FOLDER, size) != 0)
-		return refuse(review, "git pointer: only a linked worktree has a commondir, of ../..");
+		return refuse(review,
+			      "git pointer: only a linked worktree has a commondir, of ../..");
 	git_text_add(&review->out, GIT_COMMON_FOLDER, size);
 	return true;
 }

@@ -82,7 +82,8 @@ static struct json_object *list_lapses(const struct plan *plan)
 		const struct shortfall *lapse = plan_find_shortfall(plan, plan_limit_name(kind));
 
 		if (lapse && !lapse->fatal)
-			buffer_printf(&line, "%s%s: %s", line.size ? "; " : "the preset's ", lapse->rule, lapse->why);
+			buffer_printf(&line, "%s%s: %s", line.size ? "; " : "the preset's ",
+				      lapse->rule, lapse->why);
 	}
 	if (list && line.size)
 		json_object_array_add(list, json_object_new_string(line.data));
@@ -127,7 +128,8 @@ void profile_set_owner(struct profile *profile, uid_t owner)
 	profile->own = owner == geteuid();
 	if (profile->own) {
 		profile->unguarded = profile->unguarded ?: field_texts(profile->json, "unguarded");
-		profile->git_folders = profile->git_folders ?: field_texts(profile->json, "git_folders");
+		profile->git_folders =
+			profile->git_folders ?: field_texts(profile->json, "git_folders");
 		return;
 	}
 	profile->env_pass[0] = NULL;

@@ -20,7 +20,7 @@ struct profile {
 	const char **secrets; /* the sources that net.http names */
 	bool own;	      /* this user wrote it, so its secrets may be read */
 	const char **unenforced;
-	const char **unguarded; /* as in the plan; may be NULL */
+	const char **unguarded;	  /* as in the plan; may be NULL */
 	const char **git_folders; /* likewise */
 	uint64_t timeout_ms;
 	uint64_t output_limit;

@@ -38,18 +38,23 @@ static void check_rebase(struct json_object *list, const char *folder)
 
 	if (fd < 0 && (errno == ENOENT || errno == ENOTDIR))
 		return;
-	if (fd < 0 || fstat(fd, &st) < 0 || !S_ISREG(st.st_mode) || file_read_fd(fd, REBASE_LIST_MAX, &text)) {
+	if (fd < 0 || fstat(fd, &st) < 0 || !S_ISREG(st.st_mode) ||
+	    file_read_fd(fd, REBASE_LIST_MAX, &text)) {
 		warn(list, path ?: folder, "would run whatever is in the unreadable", "");
 		return;
 	}
 	for (size_t at = 0; at < text.size; at++)
 		if (!text.data[at])
 			text.data[at] = ' ';
-	for (char *rest = text.data, *line; shown < STEPS_SHOWN_MAX && (line = strsep(&rest, "\n"));) {
+	for (char *rest = text.data, *line;
+	     shown < STEPS_SHOWN_MAX && (line = strsep(&rest, "\n"));) {
 		line += strspn(line, " \t\r");
 		if (*line != 'x' && strncmp(line, "exec", 4) != 0)
 			continue;
-		warn(list, path, ++shown < STEPS_SHOWN_MAX ? "would run this line of" : "would run this line, and maybe more, of", line);
+		warn(list, path,
+		     ++shown < STEPS_SHOWN_MAX ? "would run this line of"
+					       : "would run this line, and maybe more, of",
+		     line);
 	}
 }
 
@@ -60,7 +65,9 @@ struct json_object *warnings_find(const struct profile *profile)
 
 	/* Copies, since threads share the profile. */
 	for (size_t i = 0; list && i < jsonc_count(lapses); i++)
-		json_object_array_add(list, json_object_new_string(json_object_get_string(jsonc_item(lapses, i)) ?: ""));
+		json_object_array_add(list,
+				      json_object_new_string(
+					      json_object_get_string(jsonc_item(lapses, i)) ?: ""));
 	for (const char **folder = profile->git_folders; list && folder && *folder; folder++)
 		check_rebase(list, *folder);
 	field_set(all, "warnings", list);

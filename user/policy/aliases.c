@@ -63,7 +63,8 @@ static bool link_twins(struct mounts *mounts)
 		struct mount *first = index ? &mounts->items[json_object_get_uint64(index)] : NULL;
 
 		if (!first) {
-			json_object_object_add(firsts, it->device, json_object_new_uint64(it - mounts->items));
+			json_object_object_add(firsts, it->device,
+					       json_object_new_uint64(it - mounts->items));
 			continue;
 		}
 		it->twin = first->twin ?: first;
@@ -79,7 +80,8 @@ static const struct mount *mount_of(const struct mounts *mounts, const char *pat
 	const struct mount *found = NULL;
 
 	for (const struct mount *it = mounts->items; it < mounts->items + mounts->count; it++)
-		if (path_is_within(path, it->point) && (!found || strlen(it->point) >= strlen(found->point)))
+		if (path_is_within(path, it->point) &&
+		    (!found || strlen(it->point) >= strlen(found->point)))
 			found = it;
 	return found;
 }
@@ -106,15 +108,16 @@ static int add_aliases(struct mounts *mounts, struct pattern **patterns, size_t 
 		auto_free char *inner =
 			own && own->twin ? transpose(pattern.prefix, own->point, own->root) : NULL;
 
-		for (const struct mount *it = inner ? own->twin : own; !ret && it != own; it = it->twin) {
+		for (const struct mount *it = inner ? own->twin : own; !ret && it != own;
+		     it = it->twin) {
 			auto_free char *alias = NULL;
 
 			if (path_is_within(inner, it->root))
 				alias = transpose(inner, it->root, it->point);
 			else if (parts && !pattern.glob && path_is_within(it->root, inner))
 				alias = strdup(it->point);
-			if (!alias || path_is_within(alias, pattern.prefix) || mount_of(mounts, alias) != it ||
-			    !view_type(mounts->view, it->point))
+			if (!alias || path_is_within(alias, pattern.prefix) ||
+			    mount_of(mounts, alias) != it || !view_type(mounts->view, it->point))
 				continue;
 			ret = ++mounts->alias_count > ALIASES_MAX
 				      ? -E2BIG
@@ -134,14 +137,18 @@ int aliases_add(struct resolver *resolver)
 	mounts.count = mounts.list.size / sizeof(*mounts.items);
 	if (!ret && !link_twins(&mounts))
 		return 0;
-	for (struct rule *rule = policy->rules; !ret && rule < policy->rules + policy->rule_count; rule++) {
+	for (struct rule *rule = policy->rules; !ret && rule < policy->rules + policy->rule_count;
+	     rule++) {
 		if (rule->kind == RULE_DENY_READ || rule->kind == RULE_DENY_WRITE)
 			ret = add_aliases(&mounts, &rule->patterns, &rule->pattern_count, true);
 		if (rule->kind <= RULE_DENY_WRITE)
-			ret = ret ?: add_aliases(&mounts, &rule->excepts, &rule->except_count, false);
+			ret = ret
+				      ?: add_aliases(&mounts, &rule->excepts, &rule->except_count,
+						     false);
 	}
 	if (ret == -E2BIG)
 		return error_set(resolver->err, SBX_ERR_LIMIT,
-				 "other mounts show the denied paths in more than %d places", ALIASES_MAX);
+				 "other mounts show the denied paths in more than %d places",
+				 ALIASES_MAX);
 	return ret ? error_system(resolver->err, ret, "cannot list the mounts") : 0;
 }

@@ -324,7 +324,8 @@ static void collect_moves(struct builder *builder, const struct outcome *outcome
 
 	builder->staying.size = builder->by_set.size = 0;
 	push(&builder->staying, outcome->inherited | outcome->effects[REACH_CERTAIN] |
-					(guards ? GUARDED : 0) | (guards & SBX_RIGHT_FILL ? GUARDED_FILL : 0) |
+					(guards ? GUARDED : 0) |
+					(guards & SBX_RIGHT_FILL ? GUARDED_FILL : 0) |
 					(guards >> EFFECT_OWN_SHIFT ? GUARDED_OWN : 0));
 	memset(builder->special, 0, sizeof(builder->special));
 	builder->special[0] = 1ULL << '/';

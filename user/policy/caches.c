@@ -25,7 +25,8 @@ struct fitter {
 
 bool rule_is_cache(const struct rule *rule)
 {
-	return rule->preset && rule->kind == RULE_WRITE && !strncmp(rule->text, RULE_TEXT, strlen(RULE_TEXT));
+	return rule->preset && rule->kind == RULE_WRITE &&
+	       !strncmp(rule->text, RULE_TEXT, strlen(RULE_TEXT));
 }
 
 static void make_tag(const char *text, const void *more, size_t size, char tag[CACHE_TAG_SIZE])
@@ -74,7 +75,8 @@ int caches_add_pattern(struct resolver *resolver, struct rule *rule)
 	auto_free char *real = NULL;
 	char tag[CACHE_TAG_SIZE];
 
-	if (!top || path_is_within(top, resolver->policy->workspace) || cache_tag(project_of(resolver), tag))
+	if (!top || path_is_within(top, resolver->policy->workspace) ||
+	    cache_tag(project_of(resolver), tag))
 		return 0;
 	buffer_printf(&files, "%s/" CACHES_PROJECTS "/%s/" CACHE_FILES, top, tag);
 	real = files.failed ? NULL : view_resolve(resolver->view, files.data);
@@ -117,7 +119,8 @@ static int move_variables(struct policy *policy, const char *from, const char *t
 
 		if (!path_is_within(value, from))
 			continue;
-		if (asprintf(&moved, "%.*s%s%s", (int)(value - *entry), *entry, to, value + strlen(from)) < 0)
+		if (asprintf(&moved, "%.*s%s%s", (int)(value - *entry), *entry, to,
+			     value + strlen(from)) < 0)
 			return -ENOMEM;
 		free(*entry);
 		*entry = moved;
@@ -178,7 +181,8 @@ static int fit_cargo(const struct fitter *fitter)
 
 static char *find_in_home(const struct fitter *fitter, const char *name)
 {
-	auto_free char *path = resolver_moved(fitter->resolver, name) ?: path_join(fitter->home, name);
+	auto_free char *path =
+		resolver_moved(fitter->resolver, name) ?: path_join(fitter->home, name);
 	auto_free char *real = path ? view_resolve(fitter->policy->view, path) : NULL;
 
 	return real && view_type(fitter->policy->view, real) == S_IFDIR ? take_ptr(&real) : NULL;
@@ -202,7 +206,8 @@ static int fit_pnpm(const struct fitter *fitter, bool lasts)
 	const char *store;
 	struct rule *rule;
 
-	if (!workspace_has(fitter, "pnpm-lock.yaml") && !workspace_has(fitter, "node_modules/.modules.yaml"))
+	if (!workspace_has(fitter, "pnpm-lock.yaml") &&
+	    !workspace_has(fitter, "node_modules/.modules.yaml"))
 		return 0;
 	theirs = lasts ? find_in_home(fitter, ".local/share/pnpm/store") : NULL;
 	store = own = path_join(fitter->files, "pnpm-store");
@@ -212,7 +217,8 @@ static int fit_pnpm(const struct fitter *fitter, bool lasts)
 		want(fitter, own, "");
 	if (theirs && view_type(fitter->policy->view, own) == S_IFDIR &&
 	    policy_rights(fitter->policy, theirs) & SBX_RIGHT_READ) {
-		rule = policy_add_rule(fitter->policy, RULE_WRITE, true, RULE_TEXT " (pnpm's store)");
+		rule = policy_add_rule(fitter->policy, RULE_WRITE, true,
+				       RULE_TEXT " (pnpm's store)");
 		if (!rule || patterns_add(&rule->patterns, &rule->pattern_count, theirs, NULL) ||
 		    policy_add_cover(fitter->policy, theirs, own, true))
 			return -ENOMEM;
@@ -234,9 +240,12 @@ static int protect_stores(const struct fitter *fitter)
 		if (!workspace_has(fitter, installs[i]))
 			continue;
 		path = path_join(fitter->policy->workspace, installs[i]);
-		rule = rule ?: policy_add_rule(fitter->policy, RULE_NO_SHARING, true,
-					       "fs.deny_write: hard links into stores of packages");
-		if (!path || !rule || patterns_add(&rule->patterns, &rule->pattern_count, path, NULL))
+		rule = rule
+			       ?: policy_add_rule(
+					  fitter->policy, RULE_NO_SHARING, true,
+					  "fs.deny_write: hard links into stores of packages");
+		if (!path || !rule ||
+		    patterns_add(&rule->patterns, &rule->pattern_count, path, NULL))
 			return -ENOMEM;
 	}
 	return 0;
@@ -253,8 +262,8 @@ static const char *find_variable(const struct policy *policy, const char *name)
 }
 
 /*
- * Git's rules hold in the cache too, or a remote could lead git outside to hooks in it. They allow a
- * bare repository of any name only below modules/, so that is where these tools' go.
+ * Git's rules hold in the cache too, or a remote could lead git outside to hooks in it. They allow
+ * a bare repository of any name only below modules/, so that is where these tools' go.
  */
 static int fit_repositories(const struct fitter *fitter)
 {
@@ -312,12 +321,14 @@ static int fit_maven(const struct fitter *fitter)
 		return 0;
 	buffer_printf(&option, "-Dmaven.repo.local=%s",
 		      strpbrk(repository, " \t\n") ? STAND_IN "/maven" : repository);
-	return option.failed ? -ENOMEM : policy_set_default(fitter->policy, "MAVEN_OPTS", option.data);
+	return option.failed ? -ENOMEM
+			     : policy_set_default(fitter->policy, "MAVEN_OPTS", option.data);
 }
 
 static const char *find_granted(const struct policy *policy)
 {
-	for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++)
+	for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
+	     rule++)
 		if (rule_is_cache(rule) && rule->pattern_count &&
 		    policy_rights(policy, rule->patterns->prefix) & SBX_RIGHT_WRITE)
 			return rule->patterns->prefix;
@@ -345,7 +356,8 @@ static int fit(struct fitter *fitter)
 	const char *own = find_granted(fitter->policy);
 	auto_free char *folder = own ? path_parent(own) : NULL;
 	auto_free char *link = folder ? path_join(folder, CACHE_PROJECT) : NULL;
-	bool lasts = own && view_type(fitter->policy->view, own) == S_IFDIR && !access(own, W_OK | X_OK);
+	bool lasts =
+		own && view_type(fitter->policy->view, own) == S_IFDIR && !access(own, W_OK | X_OK);
 
 	if (!spelled || (own && !link))
 		return -ENOMEM;

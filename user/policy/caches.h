@@ -21,8 +21,8 @@ bool rule_is_cache(const struct rule *rule);
 /* Gives such a rule its pattern, unless the cache cannot be used. */
 int caches_add_pattern(struct resolver *resolver, struct rule *rule);
 /*
- * After narrowing: leads the variables into the cache, or into the private /tmp if that is absent or
- * not granted. Changes nothing on disk, but notes in the policy what caches_make() should make.
+ * After narrowing: leads the variables into the cache, or into the private /tmp if that is absent
+ * or not granted. Changes nothing on disk, but notes in the policy what caches_make() should make.
  */
 int caches_fit(struct resolver *resolver);
 /* Returns whether any of that exists now, so that the policy is to be resolved again. */

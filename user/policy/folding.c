@@ -24,7 +24,8 @@ static bool exists_in_other_case(struct view *view, const char *folder, const ch
 		*at = (char)(isalpha((unsigned char)*at) ? *at ^ OTHER_CASE : *at);
 	}
 	return has_letter && view_type(view, swapped) && !view_lstat(view, path, &one) &&
-	       !view_lstat(view, swapped, &other) && one.type == other.type && one.inode == other.inode;
+	       !view_lstat(view, swapped, &other) && one.type == other.type &&
+	       one.inode == other.inode;
 }
 
 static void add_set(struct buffer *out, const char *set, const char *end)
@@ -35,7 +36,8 @@ static void add_set(struct buffer *out, const char *set, const char *end)
 	buffer_add(out, set, end - set - 1);
 	/* A dash at the end would start a range. */
 	for (char c = 'A'; !members.wide && end[-2] != '-' && c <= 'z'; c++)
-		if (isalpha(c) && !char_set_has(&members, c) && char_set_has(&members, c ^ OTHER_CASE))
+		if (isalpha(c) && !char_set_has(&members, c) &&
+		    char_set_has(&members, c ^ OTHER_CASE))
 			buffer_add(out, &c, 1);
 	buffer_add_text(out, "]");
 }
@@ -84,14 +86,18 @@ int folding_apply(struct resolver *resolver)
 	    !exists_in_other_case(resolver->view, policy->workspace, NULL))
 		return 0;
 	for (rule = policy->rules; rule < policy->rules + policy->rule_count; rule++) {
-		for (size_t i = 0; !ret && rule_infos[rule->kind].denies && i < rule->pattern_count; i++)
+		for (size_t i = 0; !ret && rule_infos[rule->kind].denies && i < rule->pattern_count;
+		     i++)
 			ret = fold(&rule->patterns[i], policy->workspace);
-		for (size_t i = 0; !ret && rule_infos[rule->kind].denies && i < rule->except_count; i++)
+		for (size_t i = 0; !ret && rule_infos[rule->kind].denies && i < rule->except_count;
+		     i++)
 			ret = fold(&rule->excepts[i], policy->workspace);
 	}
 	/* Windows gives a long name a second one, such as GIT~1 or MCP~1.JSO. */
-	rule = policy_add_rule(policy, RULE_DENY_WRITE, true, "fs.deny_write: **/*~[1-9] (another name's short form)");
-	if (ret || !rule || patterns_add(&rule->patterns, &rule->pattern_count, policy->workspace, "**/*~[1-9]") ||
+	rule = policy_add_rule(policy, RULE_DENY_WRITE, true,
+			       "fs.deny_write: **/*~[1-9] (another name's short form)");
+	if (ret || !rule ||
+	    patterns_add(&rule->patterns, &rule->pattern_count, policy->workspace, "**/*~[1-9]") ||
 	    patterns_add(&rule->patterns, &rule->pattern_count, policy->workspace, "**/*~[1-9].*"))
 		return error_memory(resolver->err);
 	return 0;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * Protects what the repositories that exist run. Every file that is read here may have been written by
- * an earlier sandbox, so what it says can only add denials.
+ * Protects what the repositories that exist run. Every file that is read here may have been written
+ * by an earlier sandbox, so what it says can only add denials.
  */
 #include "policy/git.h"
 
@@ -40,8 +40,8 @@ static void protect_program(struct walk *walk, const struct repository *reposito
 			    const char *value, const char *reason)
 {
 	/* Each hook that git runs in a checkout. A folder such as src/hooks has few such names. */
-	static const char *const hooks[] = { "/p[or]*-*[ceghnt]", "/*-msg", "/reference-transaction",
-					     "/sendemail-validate" };
+	static const char *const hooks[] = { "/p[or]*-*[ceghnt]", "/*-msg",
+					     "/reference-transaction", "/sendemail-validate" };
 	const char *path = walk_expand(walk, repository->tree, value);
 	auto_free char *copy = strdup(walk_expand(walk, "/T", value));
 	const char *relative = copy + strlen("/T/");
@@ -50,7 +50,8 @@ static void protect_program(struct walk *walk, const struct repository *reposito
 	if (!copy)
 		return;
 	path_normalise(copy);
-	if (strncmp(copy, "/T/", 3) != 0 || !strncmp(relative, ".git/", 5) || !walk_is_new(walk, "program", relative))
+	if (strncmp(copy, "/T/", 3) != 0 || !strncmp(relative, ".git/", 5) ||
+	    !walk_is_new(walk, "program", relative))
 		return;
 	if (*relative == '.' || strchr(relative, '/') || strcmp(reason, GIT_HOOKS) != 0)
 		add_program(walk, relative, "");
@@ -74,7 +75,8 @@ static void spare_husky(struct walk *walk, const char *tree)
 }
 
 /* A hook manager's hook runs what these files in the checkout say. */
-static void visit_managers(struct walk *walk, const struct repository *repository, const char *hooks)
+static void visit_managers(struct walk *walk, const struct repository *repository,
+			   const char *hooks)
 {
 	static const char *const names[] = { "pre-commit", "prepare-commit-msg", "commit-msg",
 					     "pre-push",   "post-checkout",	 "post-merge" };
@@ -101,7 +103,8 @@ static void visit_managers(struct walk *walk, const struct repository *repositor
 		for (size_t j = 0; text->size && j < ARRAY_SIZE(managers); j++)
 			if (strstr(text->data, managers[j][0]))
 				walk_protect(walk, RULE_DENY_WRITE,
-					     walk_join(walk, repository->tree, managers[j][1]), GIT_HOOKS);
+					     walk_join(walk, repository->tree, managers[j][1]),
+					     GIT_HOOKS);
 	}
 	/* Each of husky's hooks runs the script of its name in the folder above. */
 	if (strcmp(basename(hooks), "_") != 0)
@@ -130,11 +133,28 @@ static void visit_hooks(struct walk *walk, const struct repository *repository, 
 static bool is_command(const struct git_config *entry)
 {
 	static const char *const keys[] = {
-		"fsmonitor",  "command",    "cmd",	   "clean",	 "smudge",
-		"process",    "textconv",   "external",	   "driver",	 "helper",
-		"program",    "editor",	    "pager",	   "sshcommand", "askpass",
-		"gitproxy",   "difffilter", "uploadpack",  "receivepack", "alternaterefscommand",
-		"packobjectshook", "defaultkeycommand",
+		"fsmonitor",
+		"command",
+		"cmd",
+		"clean",
+		"smudge",
+		"process",
+		"textconv",
+		"external",
+		"driver",
+		"helper",
+		"program",
+		"editor",
+		"pager",
+		"sshcommand",
+		"askpass",
+		"gitproxy",
+		"difffilter",
+		"uploadpack",
+		"receivepack",
+		"alternaterefscommand",
+		"packobjectshook",
+		"defaultkeycommand",
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
@@ -144,7 +164,8 @@ static bool is_command(const struct git_config *entry)
 }
 
 /* The program itself if it has a path, and each file that exists: an interpreter's script. */
-static void visit_command(struct walk *walk, const struct repository *repository, const char *command)
+static void visit_command(struct walk *walk, const struct repository *repository,
+			  const char *command)
 {
 	auto_free char *copy = strdup(command);
 	bool first = true;
@@ -156,7 +177,8 @@ static void visit_command(struct walk *walk, const struct repository *repository
 			continue;
 		if (strchr(word, '/') && first)
 			protect_program(walk, repository, word, PROGRAM);
-		else if (!first && S_ISREG(walk_type(walk, "/", walk_expand(walk, repository->tree, word))))
+		else if (!first &&
+			 S_ISREG(walk_type(walk, "/", walk_expand(walk, repository->tree, word))))
 			protect_program(walk, repository, word, PROGRAM);
 		first = false;
 	}
@@ -184,10 +206,13 @@ static void visit_entry(struct walk *walk, const struct repository *repository, 
 		protect_program(walk, repository, value, GIT_HOOKS);
 		visit_hooks(walk, repository, walk_expand(walk, repository->tree, value));
 	} else if (git_config_is(entry, "core", "worktree")) {
-		visit_tree(walk, walk_real(walk, walk_join(walk, repository->folder, value)), repository->kind);
-	} else if (git_config_is(entry, "include", "path") || git_config_is(entry, "includeif", "path")) {
+		visit_tree(walk, walk_real(walk, walk_join(walk, repository->folder, value)),
+			   repository->kind);
+	} else if (git_config_is(entry, "include", "path") ||
+		   git_config_is(entry, "includeif", "path")) {
 		visit_config(walk, repository,
-			     walk_expand(walk, walk_real(walk, walk_keep(walk, path_parent(path))), value),
+			     walk_expand(walk, walk_real(walk, walk_keep(walk, path_parent(path))),
+					 value),
 			     source >= SOURCE_REPOSITORY ? SOURCE_INCLUDED : SOURCE_NAMED);
 	} else if (is_command(entry)) {
 		visit_command(walk, repository, value);
@@ -238,14 +263,17 @@ static void visit_user_config(struct walk *walk, const struct repository *reposi
 			visit_config(walk, repository, named, SOURCE_NAMED);
 	}
 	if (settings && settings[0] == '/')
-		visit_config(walk, repository, walk_join(walk, settings, "git/config"), SOURCE_NAMED);
+		visit_config(walk, repository, walk_join(walk, settings, "git/config"),
+			     SOURCE_NAMED);
 	if (home) {
-		visit_config(walk, repository, walk_join(walk, home, ".config/git/config"), SOURCE_USER);
+		visit_config(walk, repository, walk_join(walk, home, ".config/git/config"),
+			     SOURCE_USER);
 		visit_config(walk, repository, walk_join(walk, home, ".gitconfig"), SOURCE_USER);
 	}
 }
 
-static void visit_repository(struct walk *walk, const char *folder, const char *tree, enum rule_kind kind);
+static void visit_repository(struct walk *walk, const char *folder, const char *tree,
+			     enum rule_kind kind);
 
 /* A submodule's name may have slashes, so its git folder lies at any depth. */
 static void visit_modules(struct walk *walk, const char *path)
@@ -278,12 +306,14 @@ static void visit_worktrees(struct walk *walk, const char *common)
 	for (const char *name = NULL; (name = walk_next_name(names, name));) {
 		const char *folder = walk_join(walk, path, name);
 		const char *back = walk_pointer(walk, folder, "gitdir", "");
-		const char *tree = back ? walk_real(walk, walk_keep(walk, path_parent(back))) : NULL;
+		const char *tree =
+			back ? walk_real(walk, walk_keep(walk, path_parent(back))) : NULL;
 
 		if (tree && path_is_within(tree, walk->resolver->policy->workspace))
 			visit_tree(walk, tree, RULE_GUARD);
 		else if (tree && view_type(walk->view, tree))
-			walk_protect(walk, RULE_DENY_WRITE, walk_join(walk, folder, "gitdir"), GIT_POINTER);
+			walk_protect(walk, RULE_DENY_WRITE, walk_join(walk, folder, "gitdir"),
+				     GIT_POINTER);
 		visit_repository(walk, folder, NULL, RULE_GUARD);
 	}
 }
@@ -300,11 +330,13 @@ static void note_folder(struct walk *walk, const struct repository *repository)
 		buffer_add_string(&walk->folders, folder);
 }
 
-static void visit_repository(struct walk *walk, const char *folder, const char *tree, enum rule_kind kind)
+static void visit_repository(struct walk *walk, const char *folder, const char *tree,
+			     enum rule_kind kind)
 {
 	const char *common = walk_pointer(walk, folder, "commondir", "");
 	const char *canonical = walk_real(walk, folder);
-	const struct repository repository = { canonical, common ? walk_real(walk, common) : canonical,
+	const struct repository repository = { canonical,
+					       common ? walk_real(walk, common) : canonical,
 					       tree ?: canonical, kind };
 	const char *hooks = walk_join(walk, repository.common, "hooks");
 
@@ -313,12 +345,15 @@ static void visit_repository(struct walk *walk, const char *folder, const char *
 	walk->depth++;
 	note_folder(walk, &repository);
 	/* Spelled as it was reached, so that no symlink on the way can be swapped. */
-	walk_protect(walk, kind, walk_join(walk, strstr(folder, "/../") ? canonical : folder, "commondir"),
+	walk_protect(walk, kind,
+		     walk_join(walk, strstr(folder, "/../") ? canonical : folder, "commondir"),
 		     GIT_POINTER);
 	walk_protect(walk, kind, hooks, GIT_HOOKS);
 	visit_hooks(walk, &repository, hooks);
-	visit_config(walk, &repository, walk_join(walk, repository.common, "config"), SOURCE_REPOSITORY);
-	visit_config(walk, &repository, walk_join(walk, canonical, "config.worktree"), SOURCE_REPOSITORY);
+	visit_config(walk, &repository, walk_join(walk, repository.common, "config"),
+		     SOURCE_REPOSITORY);
+	visit_config(walk, &repository, walk_join(walk, canonical, "config.worktree"),
+		     SOURCE_REPOSITORY);
 	visit_user_config(walk, &repository);
 	visit_modules(walk, walk_join(walk, canonical, "modules"));
 	if (common)
@@ -341,8 +376,10 @@ static void visit_gitmodules(struct walk *walk, const char *tree)
 	}
 	git_config_init(config, text->data, text->size);
 	while ((item = git_config_next(config)) > GIT_END && !walk->error)
-		if (item == GIT_ENTRY && config->value[0] && git_config_is(config, "submodule", "path"))
-			visit_tree(walk, walk_real(walk, walk_join(walk, tree, config->value)), RULE_GUARD);
+		if (item == GIT_ENTRY && config->value[0] &&
+		    git_config_is(config, "submodule", "path"))
+			visit_tree(walk, walk_real(walk, walk_join(walk, tree, config->value)),
+				   RULE_GUARD);
 }
 
 static void visit_tree(struct walk *walk, const char *tree, enum rule_kind kind)
@@ -373,10 +410,12 @@ static void visit_nested(struct walk *walk, const char *folder, int levels)
 
 	if (view_list(walk->view, folder, &names))
 		return;
-	for (const char *name = NULL; (name = walk_next_name(names, name)) && walk->folder_count < FOLDERS_MAX;) {
+	for (const char *name = NULL;
+	     (name = walk_next_name(names, name)) && walk->folder_count < FOLDERS_MAX;) {
 		const char *path = walk_join(walk, folder, name);
 
-		if (*name == '.' || !strcmp(name, "node_modules") || view_type(walk->view, path) != S_IFDIR)
+		if (*name == '.' || !strcmp(name, "node_modules") ||
+		    view_type(walk->view, path) != S_IFDIR)
 			continue;
 		walk->folder_count++;
 		if (walk_type(walk, path, ".git"))

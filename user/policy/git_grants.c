@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * What a sandbox gets of a repository that reaches outside its workspace. An earlier sandbox may have
- * written any file in the workspace, so a grant needs a git folder outside that points back.
+ * What a sandbox gets of a repository that reaches outside its workspace. An earlier sandbox may
+ * have written any file in the workspace, so a grant needs a git folder outside that points back.
  */
 #include <string.h>
 
@@ -21,8 +21,8 @@ static void grant(struct walk *walk, enum rule_kind kind, const char *prefix, co
 	if (walk->error)
 		return;
 	rule = policy_add_rule(walk->resolver->policy, kind, true,
-			       "fs.%s: %s%s%s (the workspace's repository)", rule_infos[kind].key, prefix,
-			       glob ? "/" : "", glob ?: "");
+			       "fs.%s: %s%s%s (the workspace's repository)", rule_infos[kind].key,
+			       prefix, glob ? "/" : "", glob ?: "");
 	if (!rule || patterns_add(&rule->patterns, &rule->pattern_count, prefix, glob))
 		walk_fail_memory(walk);
 }
@@ -36,7 +36,8 @@ static const char *verified_common(struct walk *walk, const char *folder, const 
 	if (!back || !common || strcmp(walk_real(walk, back), walk_join(walk, tree, ".git")) != 0)
 		return NULL;
 	common = walk_real(walk, common);
-	if (strcmp(walk_keep(walk, path_parent(folder)), walk_join(walk, common, "worktrees")) != 0 ||
+	if (strcmp(walk_keep(walk, path_parent(folder)), walk_join(walk, common, "worktrees")) !=
+		    0 ||
 	    !walk_type(walk, common, "HEAD"))
 		return NULL;
 	return common;
@@ -56,14 +57,16 @@ static bool is_submodule_of(struct walk *walk, const char *folder, const char *t
 	git_config_init(&config, text->data, text->size);
 	while ((item = git_config_next(&config)) > GIT_END)
 		if (item == GIT_ENTRY && git_config_is(&config, "core", "worktree"))
-			return !strcmp(walk_real(walk, walk_join(walk, folder, config.value)), tree);
+			return !strcmp(walk_real(walk, walk_join(walk, folder, config.value)),
+				       tree);
 	return false;
 }
 
 /* A worktree that sbx has made needs no more than this to commit. */
 static void grant_for_commits(struct walk *walk, const char *folder, const char *common)
 {
-	static const char *const shared[] = { "objects", "refs", "logs", "reftable", "rr-cache", "lfs" };
+	static const char *const shared[] = { "objects",  "refs",     "logs",
+					      "reftable", "rr-cache", "lfs" };
 
 	grant(walk, RULE_WRITE, folder, NULL);
 	for (size_t i = 0; i < ARRAY_SIZE(shared); i++)

@@ -13,8 +13,8 @@
 #define GLOBS_MAX 7
 
 /*
- * In a glob, G stands for any git folder, and T for the top of a writable tree. INNER matches the two
- * folders that hold more git folders, modules and worktrees. Two globs would double the table.
+ * In a glob, G stands for any git folder, and T for the top of a writable tree. INNER matches the
+ * two folders that hold more git folders, modules and worktrees. Two globs would double the table.
  */
 #define INNER "G[mw]o[dr][uk]*es"
 static const struct guard {
@@ -39,24 +39,33 @@ static const struct guard {
 	{ RULE_GUARD,
 	  "**/*.git/hooks",
 	  GIT_HOOKS,
-	  { "Ghooks/*[a-df-z]", "Ghooks/*[a-km-z]e", INNER "/**/hooks/*[a-df-z]", INNER "/**/hooks/*[a-km-z]e" } },
+	  { "Ghooks/*[a-df-z]", "Ghooks/*[a-km-z]e", INNER "/**/hooks/*[a-df-z]",
+	    INNER "/**/hooks/*[a-km-z]e" } },
 	{ RULE_GUARD,
 	  "**/*.git/config",
 	  GIT_SETTINGS,
-	  { "Gconfig", "Gconfig" GIT_LOCK, INNER "/**/config", INNER "/**/config" GIT_LOCK, "G**/config.worktree", "G**/config.worktree" GIT_LOCK } },
-	/* A folder that may have a HEAD gets no objects, and ../.. always stays in the git folder. */
+	  { "Gconfig", "Gconfig" GIT_LOCK, INNER "/**/config", INNER "/**/config" GIT_LOCK,
+	    "G**/config.worktree", "G**/config.worktree" GIT_LOCK } },
+	/* A folder that may have a HEAD gets no objects, and ../.. always stays in the git folder.
+	 */
 	{ RULE_DENY_WRITE,
 	  "**/*.git/**/objects",
 	  "would make a second repository in a git folder",
 	  { "Glogs/objects", "G**/remotes/*/objects", INNER "/commondir" } },
-	{ RULE_GUARD, "**/*.git/remotes", "git takes URLs from there unreviewed", { "Gremotes", "Gbranches" } },
+	{ RULE_GUARD,
+	  "**/*.git/remotes",
+	  "git takes URLs from there unreviewed",
+	  { "Gremotes", "Gbranches" } },
 	/* Git outside would write through them. */
 	{ RULE_NO_LINKS, "**/*.git/*", "no symlinks", { "G*" } },
 };
 
 /* What "anywhere" adds: these are not written at all, reviewed or not. */
 static const struct guard everywhere[] = {
-	{ RULE_DENY_WRITE, "**/.git/hooks", GIT_HOOKS, { "T**/.git/hooks", "T**/.git/modules/**/hooks" } },
+	{ RULE_DENY_WRITE,
+	  "**/.git/hooks",
+	  GIT_HOOKS,
+	  { "T**/.git/hooks", "T**/.git/modules/**/hooks" } },
 	{ RULE_DENY_WRITE, "**/.git/**/commondir", GIT_POINTER, { "T**/.git/**/commondir" } },
 	{ RULE_DENY_WRITE,
 	  "**/.git/config",
@@ -110,7 +119,8 @@ static int find_trees(struct places *places)
 	const struct policy *policy = places->resolver->policy;
 	int ret = 0;
 
-	for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++) {
+	for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
+	     rule++) {
 		for (size_t i = 0; rule->kind == RULE_WRITE && i < rule->pattern_count; i++) {
 			const char *prefix = rule->patterns[i].prefix;
 			mode_t type = view_type(policy->view, prefix);
@@ -134,12 +144,14 @@ static int add_glob(const struct places *places, enum rule_kind kind, struct pat
 		auto_free char *tree = strdup(places->trees[i].prefix);
 
 		/* An absent tree may yet become a file. */
-		while (tree && kind == RULE_GUARD_NAMES && !view_type(places->resolver->view, tree) &&
-		       path_ascend(tree))
+		while (tree && kind == RULE_GUARD_NAMES &&
+		       !view_type(places->resolver->view, tree) && path_ascend(tree))
 			;
-		ret = tree && !whole.failed ? patterns_add(patterns, count, tree, whole.data) : -ENOMEM;
+		ret = tree && !whole.failed ? patterns_add(patterns, count, tree, whole.data)
+					    : -ENOMEM;
 	}
-	for (size_t at = 0; !ret && *glob == 'G' && at < folders->size; at += strlen(folders->data + at) + 1)
+	for (size_t at = 0; !ret && *glob == 'G' && at < folders->size;
+	     at += strlen(folders->data + at) + 1)
 		ret = patterns_add(patterns, count, folders->data + at, glob + 1);
 	return ret;
 }
@@ -152,8 +164,8 @@ static int add_guard(const struct places *places, const struct guard *guard,
 
 	if (options->allow_config && !strcmp(guard->reason, GIT_SETTINGS))
 		return 0;
-	rule = policy_add_rule(places->resolver->policy, guard->kind, true, "fs.deny_write: %s (%s)",
-			       guard->shown, guard->reason);
+	rule = policy_add_rule(places->resolver->policy, guard->kind, true,
+			       "fs.deny_write: %s (%s)", guard->shown, guard->reason);
 	if (!rule)
 		return -ENOMEM;
 	for (const char *const *glob = guard->globs; !ret && *glob; glob++)
@@ -172,7 +184,8 @@ static int guard_program(const struct places *places, const char *path,
 	buffer_add_text(&glob, path);
 	if (glob.failed)
 		return -ENOMEM;
-	return add_guard(places, &(struct guard){ RULE_GUARD, glob.data + 1, "git runs it", { glob.data } },
+	return add_guard(places,
+			 &(struct guard){ RULE_GUARD, glob.data + 1, "git runs it", { glob.data } },
 			 options);
 }
 
@@ -185,7 +198,8 @@ int git_add_guards(struct resolver *resolver, const struct git_options *options,
 	int ret = find_trees(&places);
 
 	for (size_t i = 0; !ret && options->anywhere && i < ARRAY_SIZE(everywhere); i++)
-		ret = add_guard(&(struct places){ resolver, &workspace, 1, &none }, &everywhere[i], options);
+		ret = add_guard(&(struct places){ resolver, &workspace, 1, &none }, &everywhere[i],
+				options);
 	for (size_t i = 0; !ret && places.tree_count && i < ARRAY_SIZE(guards); i++)
 		ret = add_guard(&places, &guards[i], options);
 	for (size_t at = 0; !ret && places.tree_count && at < programs->size;

@@ -84,7 +84,8 @@ bool walk_is_new(struct walk *walk, const char *role, const char *path)
 void walk_protect(struct walk *walk, enum rule_kind kind, const char *path, const char *reason)
 {
 	/* A hooksPath of /dev/null is how hooks are switched off. */
-	if (strcmp(path, "/dev/null") != 0 && walk_is_new(walk, kind == RULE_GUARD ? "guarded" : "protected", path))
+	if (strcmp(path, "/dev/null") != 0 &&
+	    walk_is_new(walk, kind == RULE_GUARD ? "guarded" : "protected", path))
 		walk->error = resolver_protect(walk->resolver, kind, path, reason);
 }
 
@@ -114,8 +115,7 @@ const char *walk_next_name(const struct buffer *list, const char *name)
 	return at < list->size ? list->data + at : NULL;
 }
 
-const char *walk_pointer(struct walk *walk, const char *folder, const char *name,
-				const char *label)
+const char *walk_pointer(struct walk *walk, const char *folder, const char *name, const char *label)
 {
 	const struct buffer *text = walk_content(walk, walk_join(walk, folder, name), false);
 	size_t skip = strlen(label), size = text->size;

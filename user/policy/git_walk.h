@@ -35,7 +35,8 @@ const struct buffer *walk_content(struct walk *walk, const char *path, bool fold
 /* The name after NAME in a folder's LIST, or the first if NAME is NULL. NULL at the end. */
 const char *walk_next_name(const struct buffer *list, const char *name);
 /* The path that the file FOLDER/NAME holds after LABEL, made absolute, or NULL. */
-const char *walk_pointer(struct walk *walk, const char *folder, const char *name, const char *label);
+const char *walk_pointer(struct walk *walk, const char *folder, const char *name,
+			 const char *label);
 /* A path as git's settings give it, made absolute. */
 const char *walk_expand(struct walk *walk, const char *folder, const char *value);
 

@@ -44,7 +44,8 @@ static void close_home(struct survey *survey, const char *path)
 	    (floor_folder_of(real) >= 0 && !floor_hides(real)) ||
 	    patterns_cover(survey->closed, survey->closed_count, real))
 		return;
-	survey->error = survey->error ?: patterns_add(&survey->closed, &survey->closed_count, real, NULL);
+	survey->error =
+		survey->error ?: patterns_add(&survey->closed, &survey->closed_count, real, NULL);
 }
 
 /* Accounts that a directory service knows lie beside the caller's. */
@@ -94,7 +95,7 @@ static void close_windows_homes(struct survey *survey)
 
 bool homes_is_shared(struct resolver *resolver, const char *folder)
 {
-	static const char *const shared[] = { ".",	 ".local/share", ".local/state", ".config",
+	static const char *const shared[] = { ".",	".local/share", ".local/state", ".config",
 					      ".cache", "Documents",	"Downloads",	"Desktop" };
 	const char *home = resolver_home(resolver);
 
@@ -108,7 +109,8 @@ bool homes_is_shared(struct resolver *resolver, const char *folder)
 	return !folder[1];
 }
 
-/* Whether PATH lies in the caller's home, or in a closed folder that is nobody's home as a whole. */
+/* Whether PATH lies in the caller's home, or in a closed folder that is nobody's home as a whole.
+ */
 static bool is_closed_part(const struct survey *survey, const char *path)
 {
 	auto_free char *parent = path_parent(path);
@@ -130,7 +132,8 @@ static void grant(struct survey *survey, const char *folder, const char *name, c
 	auto_free char *path = name ? path_join(folder, name) : strdup(folder);
 	mode_t type = path ? view_type(survey->view, path) : 0;
 
-	if (!survey->error && (type == S_IFDIR || type == S_IFREG) && is_closed_part(survey, path) &&
+	if (!survey->error && (type == S_IFDIR || type == S_IFREG) &&
+	    is_closed_part(survey, path) &&
 	    !(policy_rights(survey->resolver->policy, path) & SBX_RIGHT_READ))
 		survey->error = policy_grant(survey->resolver->policy, RULE_READ, path, reason);
 }
@@ -138,9 +141,9 @@ static void grant(struct survey *survey, const char *folder, const char *name, c
 /* PROGRAMS is a canonical folder. Returns whether it belongs to an install of its own. */
 static bool grant_install(struct survey *survey, const char *programs)
 {
-	static const char *const parts[] = { "lib",	 "lib64",    "libexec",	   "include",
-					     "share",	 "versions", "toolchains", "installs",
-					     "plugins",	 "packages", "pkg",	   "pyvenv.cfg" };
+	static const char *const parts[] = { "lib",	"lib64",    "libexec",	  "include",
+					     "share",	"versions", "toolchains", "installs",
+					     "plugins", "packages", "pkg",	  "pyvenv.cfg" };
 	auto_free char *top = path_parent(programs);
 	bool holds_more;
 
@@ -148,8 +151,10 @@ static bool grant_install(struct survey *survey, const char *programs)
 	    !is_closed_part(survey, top))
 		return false;
 	/* A tool's dot folder also has its login, and a project's scripts are on the PATH too. */
-	holds_more = *basename(top) == '.' || has(survey, top, ".git") || has(survey, top, ".env") ||
-		     !(has(survey, top, "lib") || has(survey, top, "libexec") || *basename(programs) == '.');
+	holds_more = *basename(top) == '.' || has(survey, top, ".git") ||
+		     has(survey, top, ".env") ||
+		     !(has(survey, top, "lib") || has(survey, top, "libexec") ||
+		       *basename(programs) == '.');
 	grant(survey, holds_more ? programs : top, NULL, "on PATH");
 	for (size_t i = 0; holds_more && i < ARRAY_SIZE(parts); i++)
 		grant(survey, top, parts[i], "on PATH");
@@ -165,7 +170,8 @@ static char *resolve_safely(struct survey *survey, const char *path)
 	if (view_trace(survey->view, path, &trace))
 		return NULL;
 	for (size_t i = 0; i < trace.link_count; i++)
-		if (patterns_cover(resolver->writable, resolver->writable_count, trace.links[i].path))
+		if (patterns_cover(resolver->writable, resolver->writable_count,
+				   trace.links[i].path))
 			return NULL;
 	return take_ptr(&trace.real);
 }
@@ -209,9 +215,10 @@ static void grant_path_entries(struct survey *survey)
 static void grant_named(struct survey *survey)
 {
 	static const char *const variables[] = {
-		"SSL_CERT_FILE",     "SSL_CERT_DIR",   "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE",
-		"CURL_CA_BUNDLE",    "GIT_SSL_CAINFO", "PIP_CERT",	      "CARGO_HTTP_CAINFO",
-		"AWS_CA_BUNDLE",     "TERMINFO",       "JAVA_HOME",	      "GOROOT",
+		"SSL_CERT_FILE",      "SSL_CERT_DIR",	   "NODE_EXTRA_CA_CERTS",
+		"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE",	   "GIT_SSL_CAINFO",
+		"PIP_CERT",	      "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE",
+		"TERMINFO",	      "JAVA_HOME",	   "GOROOT",
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(variables); i++) {
@@ -230,8 +237,9 @@ static void grant_named(struct survey *survey)
 
 int homes_add_rules(struct resolver *resolver)
 {
-	static const char *const personal[] = { "/home",     "/run/user",    "/media",	       "/run/media",
-						"/var/mail", "/run/secrets", "/run/credentials" };
+	static const char *const personal[] = { "/home",	   "/run/user", "/media",
+						"/run/media",	   "/var/mail", "/run/secrets",
+						"/run/credentials" };
 	struct survey survey = { resolver, resolver->view };
 	struct rule *rule = policy_add_rule(resolver->policy, RULE_READ, true, "fs.read_system");
 

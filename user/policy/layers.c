@@ -487,6 +487,7 @@ int layers_load(struct layers *layers, const struct policy_request *request, str
 	ret = *name == '{' ? load_given(&loader, name) : load_named(&loader, name, &ancestors);
 	if (ret)
 		return ret;
-	layers->name = *name == '{' ? file_policy_name(&layers->items[layers->count - 1]) : strdup(name);
+	layers->name =
+		*name == '{' ? file_policy_name(&layers->items[layers->count - 1]) : strdup(name);
 	return finish(&loader);
 }

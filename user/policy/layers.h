@@ -8,10 +8,10 @@
 #include "policy/policy.h"
 
 struct layer {
-	char *label;  /* as errors name it */
-	char *real;   /* its canonical path; NULL for a loaded policy */
-	bool preset;  /* a preset, or a file that one extends */
-	bool by_name; /* `label` is a preset's name */
+	char *label;   /* as errors name it */
+	char *real;    /* its canonical path; NULL for a loaded policy */
+	bool preset;   /* a preset, or a file that one extends */
+	bool by_name;  /* `label` is a preset's name */
 	bool is_given; /* as text, by the caller. It may extend whatever that could name */
 	uint64_t ancestors;
 	struct json_object *root;

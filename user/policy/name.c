@@ -11,7 +11,7 @@
 
 const char *const policy_presets[] = {
 	"workspace", "read-only", "strict", "minimal", "node", "python",
-	"rust",	     "go",	  "github", "srt", "java", NULL,
+	"rust",	     "go",	  "github", "srt",     "java", NULL,
 };
 
 bool policy_is_preset(const char *name)

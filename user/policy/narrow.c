@@ -134,8 +134,8 @@ static int copy_patterns(struct pattern **patterns, size_t *count, const struct 
 	return ret;
 }
 
-static int add_overlaps(const struct narrowing *narrowing, struct rule *rule, const struct rule *own,
-			const struct rule *other)
+static int add_overlaps(const struct narrowing *narrowing, struct rule *rule,
+			const struct rule *own, const struct rule *other)
 {
 	size_t pairs = common_kind(own->kind, other->kind) == rule->kind
 			       ? own->pattern_count * other->pattern_count
@@ -170,7 +170,8 @@ static int copy_excepts_in(struct rule *rule, const struct rule *from)
 	return ret;
 }
 
-/* With the one grant of the parent's that has exceptions, or if that is NULL with all the others. */
+/* With the one grant of the parent's that has exceptions, or if that is NULL with all the others.
+ */
 static int add_grant_with(const struct narrowing *narrowing, const struct rule *own,
 			  enum rule_kind kind, const struct rule *only)
 {

@@ -68,7 +68,8 @@ int policy_set_default(struct policy *policy, const char *key, const char *value
 	char **list;
 
 	for (; policy->env_set[count]; count++)
-		if (!strncmp(policy->env_set[count], key, size) && policy->env_set[count][size] == '=')
+		if (!strncmp(policy->env_set[count], key, size) &&
+		    policy->env_set[count][size] == '=')
 			return 0;
 	list = reallocarray(policy->env_set, count + 2, sizeof(*list));
 	if (!list)

@@ -96,16 +96,17 @@ struct policy {
 	char **env_set;	      /* null-terminated KEY=VALUE */
 	const char **secrets; /* null-terminated sources, which the rules own; may be NULL */
 	struct limit limits[LIMIT_KINDS];
-	char *tools;	   /* as tools.h describes it */
+	char *tools; /* as tools.h describes it */
 	struct cover *covers;
 	size_t cover_count;
 	struct buffer git_folders; /* of the workspace's own repositories, each with its NUL */
 	struct buffer to_make;	   /* for caches_make() */
-	struct view *view; /* all that resolving saw of the file system */
+	struct view *view;	   /* all that resolving saw of the file system */
 };
 
 struct policy_request {
-	/* A policy's text if it starts with {, a file if it has a slash or ends in .json, else a name. */
+	/* A policy's text if it starts with {, a file if it has a slash or ends in .json, else a
+	 * name. */
 	const char *reference;
 	const char *workspace; /* NULL for the current directory */
 	const char *presets;   /* the presets' folder; NULL for that of this installation */

@@ -38,7 +38,8 @@ static bool is_like_token(const char *word, size_t size)
 /* Where a login before a host starts, or a token in a URL's path. Sets its SIZE. */
 static const char *find_login(const char *text, size_t *size)
 {
-	for (const char *word = text; *(word += strspn(word, WORD_ENDS)); word += strcspn(word, WORD_ENDS)) {
+	for (const char *word = text; *(word += strspn(word, WORD_ENDS));
+	     word += strcspn(word, WORD_ENDS)) {
 		const char *end = word + strcspn(word, WORD_ENDS);
 		const char *scheme = memmem(word, end - word, "://", 3);
 		const char *at = scheme ? scheme + 3 : word;
@@ -49,7 +50,8 @@ static const char *find_login(const char *text, size_t *size)
 			return at;
 		while (scheme && (at += strcspn(at, "/?" WORD_ENDS)) < end) {
 			*size = strcspn(++at, "/?" WORD_ENDS);
-			if (is_like_token(at, *size) || (at[-1] == '?' && (*size = strcspn(at, " \t\"'<"))))
+			if (is_like_token(at, *size) ||
+			    (at[-1] == '?' && (*size = strcspn(at, " \t\"'<"))))
 				return at;
 		}
 	}
@@ -78,7 +80,8 @@ static bool is_plain_entry(const struct git_config *entry)
 {
 	char section[32];
 
-	snprintf(section, sizeof(section), " %.*s ", (int)strcspn(entry->section, "."), entry->section);
+	snprintf(section, sizeof(section), " %.*s ", (int)strcspn(entry->section, "."),
+		 entry->section);
 	return strstr(git_sections, section) && !holds_secret(entry->section) &&
 	       !names_secret(entry->key) && !holds_secret(entry->value) &&
 	       /* Its hooks could not be copied into a new repository. */
@@ -105,8 +108,8 @@ bool redact_git(const struct buffer *text, struct buffer *out)
 
 	git_config_init(&config, text->data, text->size);
 	while ((item = git_config_next(&config)) > GIT_END) {
-		auto_free char *comment = strndup(config.comment_size ? config.comment : "",
-						  config.comment_size);
+		auto_free char *comment =
+			strndup(config.comment_size ? config.comment : "", config.comment_size);
 
 		config.comment_size = 0;
 		dropped |= !comment || holds_secret(comment);

@@ -113,8 +113,7 @@ static int resolve_settings(struct policy *policy, const struct layers *layers,
 	return 0;
 }
 
-static int set_variable(struct resolver *resolver, const char *key, const char *value,
- bool preset)
+static int set_variable(struct resolver *resolver, const char *key, const char *value, bool preset)
 {
 	char **slot = resolver->policy->env_set;
 	const char *rest = value;
@@ -190,7 +189,8 @@ static int resolve_environment(struct resolver *resolver, const struct layers *l
 	return 0;
 }
 
-/* The exception lies in the denied folder, so a deny on what that holds comes with a guard on it. */
+/* The exception lies in the denied folder, so a deny on what that holds comes with a guard on it.
+ */
 static int let_folder_be_made(struct resolver *resolver, struct rule *rule)
 {
 	struct policy *policy = resolver->policy;
@@ -198,7 +198,8 @@ static int let_folder_be_made(struct resolver *resolver, struct rule *rule)
 	int ret = guard ? 0 : -ENOMEM;
 
 	for (size_t i = 0; !ret && i < guard[-1].except_count; i++)
-		ret = patterns_add(&guard->excepts, &guard->except_count, guard[-1].excepts[i].prefix, NULL);
+		ret = patterns_add(&guard->excepts, &guard->except_count,
+				   guard[-1].excepts[i].prefix, NULL);
 	for (size_t i = 0; !ret && i < guard[-1].pattern_count; i++) {
 		struct pattern *pattern = &guard[-1].patterns[i];
 
@@ -246,7 +247,8 @@ static int grant_dropped(struct resolver *resolver, const struct written_rule *w
 
 	if (!written->layer->preset || written->kind != RULE_DENY_READ || *text != '~')
 		return 0;
-	rule = policy_add_rule(resolver->policy, RULE_READ, true, "fs.read: %s (its deny is dropped)", text);
+	rule = policy_add_rule(resolver->policy, RULE_READ, true,
+			       "fs.read: %s (its deny is dropped)", text);
 	return rule ? resolver_add_pattern(resolver, rule, text) : error_memory(resolver->err);
 }
 

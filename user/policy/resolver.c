@@ -64,15 +64,24 @@ char *resolver_moved(struct resolver *resolver, const char *path)
 {
 	/* The first that fits and is set counts. */
 	static const char *const movable[][2] = {
-		{ ".config/gh", "GH_CONFIG_DIR" },    { ".config/gcloud", "CLOUDSDK_CONFIG" },
-		{ ".cache/huggingface", "HF_HOME" },  { ".local/share/pnpm", "PNPM_HOME" },
-		{ ".config", "XDG_CONFIG_HOME" },     { ".cache", "XDG_CACHE_HOME" },
-		{ ".local/share", "XDG_DATA_HOME" },  { ".local/state", "XDG_STATE_HOME" },
-		{ ".gnupg", "GNUPGHOME" },	      { ".docker", "DOCKER_CONFIG" },
-		{ ".cargo", "CARGO_HOME" },	      { ".rustup", "RUSTUP_HOME" },
-		{ ".gradle", "GRADLE_USER_HOME" },    { ".pyenv", "PYENV_ROOT" },
-		{ ".nvm", "NVM_DIR" },		      { ".volta", "VOLTA_HOME" },
-		{ ".claude", "CLAUDE_CONFIG_DIR" },   { ".codex", "CODEX_HOME" },
+		{ ".config/gh", "GH_CONFIG_DIR" },
+		{ ".config/gcloud", "CLOUDSDK_CONFIG" },
+		{ ".cache/huggingface", "HF_HOME" },
+		{ ".local/share/pnpm", "PNPM_HOME" },
+		{ ".config", "XDG_CONFIG_HOME" },
+		{ ".cache", "XDG_CACHE_HOME" },
+		{ ".local/share", "XDG_DATA_HOME" },
+		{ ".local/state", "XDG_STATE_HOME" },
+		{ ".gnupg", "GNUPGHOME" },
+		{ ".docker", "DOCKER_CONFIG" },
+		{ ".cargo", "CARGO_HOME" },
+		{ ".rustup", "RUSTUP_HOME" },
+		{ ".gradle", "GRADLE_USER_HOME" },
+		{ ".pyenv", "PYENV_ROOT" },
+		{ ".nvm", "NVM_DIR" },
+		{ ".volta", "VOLTA_HOME" },
+		{ ".claude", "CLAUDE_CONFIG_DIR" },
+		{ ".codex", "CODEX_HOME" },
 		{ ".password-store", "PASSWORD_STORE_DIR" },
 	};
 
@@ -83,7 +92,9 @@ char *resolver_moved(struct resolver *resolver, const char *path)
 		char *moved;
 
 		if (folder && *folder == '/')
-			return asprintf(&moved, "%s%s", folder, path + strlen(movable[i][0])) < 0 ? NULL : moved;
+			return asprintf(&moved, "%s%s", folder, path + strlen(movable[i][0])) < 0
+				       ? NULL
+				       : moved;
 	}
 	return NULL;
 }
@@ -142,7 +153,8 @@ static int add_path(struct resolver *resolver, const struct target *target, cons
 			return ret;
 	}
 	/* The presets list the places of many tools, and each costs time. */
-	if (target->use == USE_GRANT && target->if_present && !view_type(resolver->view, trace.real))
+	if (target->use == USE_GRANT && target->if_present &&
+	    !view_type(resolver->view, trace.real))
 		return 0;
 	/* People switch a file off by linking it to /dev/null, which every program needs. */
 	if (target->use == USE_DENY && trace.link_count && !strcmp(trace.real, "/dev/null"))
@@ -260,7 +272,7 @@ static struct target patterns_of(struct rule *rule)
 {
 	return (struct target){ rule_infos[rule->kind].denies ? USE_DENY : USE_GRANT,
 				&rule->patterns, &rule->pattern_count, rule->preset,
- rule->preset && rule->kind == RULE_READ };
+				rule->preset && rule->kind == RULE_READ };
 }
 
 int resolver_add_pattern(struct resolver *resolver, struct rule *rule, const char *text)
@@ -278,7 +290,8 @@ int resolver_add_except(struct resolver *resolver, struct rule *rule, const char
 	return add_text(resolver, &target, text);
 }
 
-int resolver_protect(struct resolver *resolver, enum rule_kind kind, const char *path, const char *reason)
+int resolver_protect(struct resolver *resolver, enum rule_kind kind, const char *path,
+		     const char *reason)
 {
 	auto_free char *shown = strdup(path);
 	struct target target;
@@ -287,8 +300,8 @@ int resolver_protect(struct resolver *resolver, enum rule_kind kind, const char 
 	if (!shown)
 		return error_memory(resolver->err);
 	path_normalise(shown);
-	rule = policy_add_rule(resolver->policy, kind, true, "fs.deny_write: %s (%s)",
-			       shown, reason);
+	rule = policy_add_rule(resolver->policy, kind, true, "fs.deny_write: %s (%s)", shown,
+			       reason);
 	if (!rule)
 		return error_memory(resolver->err);
 	target = patterns_of(rule);

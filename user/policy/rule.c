@@ -17,7 +17,8 @@ const struct rule_info rule_infos[RULE_KINDS] = {
 	[RULE_DENY_READ] = { "fs", "deny_read", RIGHTS_ALL, true, SBX_RIGHT_SYMLINK },
 	[RULE_DENY_WRITE] = { "fs", "deny_write", CHANGING, true, SBX_RIGHT_SYMLINK },
 	[RULE_EXEC_ALLOW] = { "exec", "allow", SBX_RIGHT_EXEC },
-	[RULE_EXEC_DENY] = { "exec", "deny", SBX_RIGHT_EXEC | SBX_RIGHT_MAP, true, SBX_RIGHT_SYMLINK },
+	[RULE_EXEC_DENY] = { "exec", "deny", SBX_RIGHT_EXEC | SBX_RIGHT_MAP, true,
+			     SBX_RIGHT_SYMLINK },
 	[RULE_EXEC_LOADER] = { "exec", NULL, SBX_RIGHT_EXEC, true },
 	[RULE_GUARD] = { "fs", NULL, GUARDED, true, SBX_RIGHT_SYMLINK },
 	[RULE_GUARD_NAMES] = { "fs", NULL, GUARDED, true, SBX_RIGHT_FILL | SBX_RIGHT_SYMLINK },
@@ -164,8 +165,8 @@ unsigned int policy_rights(const struct policy *policy, const char *path)
 
 int policy_grant(struct policy *policy, enum rule_kind kind, const char *path, const char *reason)
 {
-	struct rule *rule =
-		policy_add_rule(policy, kind, true, "fs.%s: %s (%s)", rule_infos[kind].key, path, reason);
+	struct rule *rule = policy_add_rule(policy, kind, true, "fs.%s: %s (%s)",
+					    rule_infos[kind].key, path, reason);
 
 	return rule ? patterns_add(&rule->patterns, &rule->pattern_count, path, NULL) : -ENOMEM;
 }

@@ -75,7 +75,8 @@ static bool names_exactly(const struct rule *rule, const char *path)
 
 static bool is_granted_by_name(const struct policy *policy, const char *path)
 {
-	for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++)
+	for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
+	     rule++)
 		if (!rule->preset && rule->kind <= RULE_WRITE && names_exactly(rule, path))
 			return true;
 	return false;
@@ -90,7 +91,8 @@ static char *find_real(struct survey *survey, const char *path)
 	if (!path || view_trace(resolver->view, path, &trace))
 		return NULL;
 	for (size_t i = 0; i < trace.link_count; i++)
-		if (patterns_cover(resolver->writable, resolver->writable_count, trace.links[i].path))
+		if (patterns_cover(resolver->writable, resolver->writable_count,
+				   trace.links[i].path))
 			return NULL;
 	return take_ptr(&trace.real);
 }
@@ -104,7 +106,8 @@ static bool lift_denies(struct policy *policy, const char *path)
 	     policy_decide(policy, path, &decision)) {
 		struct rule *rule = (struct rule *)decision.denied_by[0];
 
-		if (decision.granted & SBX_RIGHT_READ || !rule->preset || !names_exactly(rule, path) ||
+		if (decision.granted & SBX_RIGHT_READ || !rule->preset ||
+		    !names_exactly(rule, path) ||
 		    patterns_add(&rule->excepts, &rule->except_count, path, NULL))
 			return false;
 	}
@@ -160,7 +163,8 @@ static const struct buffer *add_file(struct survey *survey, const char *path,
 		add_npm_scopes(policy, &copy);
 	if (copy.failed)
 		note(survey, -ENOMEM);
-	else if ((has_secret || (untrusted && !(rights & SBX_RIGHT_READ))) && lift_denies(policy, real))
+	else if ((has_secret || (untrusted && !(rights & SBX_RIGHT_READ))) &&
+		 lift_denies(policy, real))
 		note(survey, policy_add_cover(policy, real, copy.data ?: "", false));
 	else if (!has_secret && !untrusted && !(rights & SBX_RIGHT_READ))
 		note(survey, policy_grant(policy, RULE_READ, real, REASON));
@@ -169,15 +173,17 @@ static const struct buffer *add_file(struct survey *survey, const char *path,
 
 static char *expand(const struct survey *survey, const char *folder, const char *value)
 {
-	return strncmp(value, "~/", 2) ? folder || *value == '/' ? path_join(folder ?: "/", value) : NULL
-				       : path_join(survey->home, value + 1 + strspn(value + 1, "/"));
+	return strncmp(value, "~/", 2)
+		       ? folder || *value == '/' ? path_join(folder ?: "/", value) : NULL
+		       : path_join(survey->home, value + 1 + strspn(value + 1, "/"));
 }
 
 static bool names_public_file(const struct git_config *entry)
 {
 	static const char *const keys[][2] = {
-		{ "core", "excludesfile" }, { "core", "attributesfile" },    { "core", "hookspath" },
-		{ "commit", "template" },   { "gpg", "allowedsignersfile" }, { "http", "sslcainfo" },
+		{ "core", "excludesfile" },	 { "core", "attributesfile" },
+		{ "core", "hookspath" },	 { "commit", "template" },
+		{ "gpg", "allowedsignersfile" }, { "http", "sslcainfo" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
@@ -194,7 +200,8 @@ static void grant_named(struct survey *survey, const char *value)
 	if (real && survey->grants && view_type(survey->resolver->view, real) &&
 	    !homes_is_shared(survey->resolver, real) &&
 	    !(policy_rights(survey->policy, real) & SBX_RIGHT_READ))
-		note(survey, policy_grant(survey->policy, RULE_READ, real, "git's settings name it"));
+		note(survey,
+		     policy_grant(survey->policy, RULE_READ, real, "git's settings name it"));
 }
 
 static void add_git_file(struct survey *survey, const char *path, unsigned int depth)
@@ -214,7 +221,8 @@ static void add_git_file(struct survey *survey, const char *path, unsigned int d
 			continue;
 		if (names_public_file(config))
 			grant_named(survey, config->value);
-		if (git_config_is(config, "include", "path") || git_config_is(config, "includeif", "path"))
+		if (git_config_is(config, "include", "path") ||
+		    git_config_is(config, "includeif", "path"))
 			included = expand(survey, folder, config->value);
 		if (included && survey->includes++ < INCLUDES_MAX)
 			add_git_file(survey, included, depth + 1);
@@ -245,10 +253,12 @@ static void grant_public_keys(struct survey *survey)
 			      !patterns_cover(survey->resolver->writable,
 					      survey->resolver->writable_count, path);
 
-		for (struct rule *rule = policy->rules; is_key && rule < policy->rules + policy->rule_count;
-		     rule++)
-			if (rule->preset && rule->kind == RULE_DENY_READ && names_exactly(rule, folder))
-				note(survey, patterns_add(&rule->excepts, &rule->except_count, path, NULL));
+		for (struct rule *rule = policy->rules;
+		     is_key && rule < policy->rules + policy->rule_count; rule++)
+			if (rule->preset && rule->kind == RULE_DENY_READ &&
+			    names_exactly(rule, folder))
+				note(survey,
+				     patterns_add(&rule->excepts, &rule->except_count, path, NULL));
 		if (is_key)
 			note(survey, policy_grant(policy, RULE_READ, path, "a public key"));
 	}

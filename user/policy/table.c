@@ -221,7 +221,8 @@ const struct sbx_net_rule *table_find_net_rule(const uint32_t *table, bool liste
 	const struct sbx_net_rule *rules = (const struct sbx_net_rule *)(table + header->net_rules);
 	const struct sbx_net_rule *allowing = NULL;
 
-	for (const struct sbx_net_rule *rule = rules; rule < rules + header->net_rule_count; rule++) {
+	for (const struct sbx_net_rule *rule = rules; rule < rules + header->net_rule_count;
+	     rule++) {
 		uint32_t differs = 0;
 
 		for (int i = 0; !listens && i < 4; i++)

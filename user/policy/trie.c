@@ -127,7 +127,7 @@ static void add_rule(struct trie *trie, const struct rule *rule, uint16_t number
 
 		decide(&node, rule, number, rule_infos[rule->kind].rights);
 		node.gain_below = node.grants | node.denies |
- effect_of_deny(rule_infos[rule->kind].name_rights, rule->preset);
+				  effect_of_deny(rule_infos[rule->kind].name_rights, rule->preset);
 		held = add_node(trie, &node);
 		root = add_root(trie, held, false);
 	}

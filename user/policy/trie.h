@@ -19,7 +19,8 @@
 
 static inline uint32_t effect_of_deny(unsigned int rights, bool preset)
 {
-	return rights | rights << EFFECT_DENIED_SHIFT | (preset ? 0 : (rights & ((1U << SBX_BLAMED_RIGHTS) - 1)) << EFFECT_OWN_SHIFT);
+	return rights | rights << EFFECT_DENIED_SHIFT |
+	       (preset ? 0 : (rights & ((1U << SBX_BLAMED_RIGHTS) - 1)) << EFFECT_OWN_SHIFT);
 }
 
 /* The rights whose blame a verdict keeps at BIT. */

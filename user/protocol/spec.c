@@ -103,9 +103,11 @@ static bool steps_are_valid(const char *bytes, size_t size)
 
 		if (count == SPEC_STEPS_MAX || size <= sizeof(*step) ||
 		    step->size <= sizeof(*step) || step->size > size || step->size % STEP_ALIGN ||
-		    step->size > sizeof(*step) + (step->kind == STEP_COVER ? SPEC_COVER_MAX : PATH_MAX))
+		    step->size >
+			    sizeof(*step) + (step->kind == STEP_COVER ? SPEC_COVER_MAX : PATH_MAX))
 			return false;
-		if (bytes[step->size - 1] || step->kind >= STEP_KINDS || strlen(step->path) >= PATH_MAX || !is_canonical(step->path))
+		if (bytes[step->size - 1] || step->kind >= STEP_KINDS ||
+		    strlen(step->path) >= PATH_MAX || !is_canonical(step->path))
 			return false;
 		size -= step->size;
 		bytes += step->size;

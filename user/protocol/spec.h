@@ -28,12 +28,12 @@
 #define SPEC_OVERLAY (1U << 6)	  /* so it can have only one worker, which serves once */
 #define SPEC_SUPERVISED (1U << 7) /* the worker's supervisor judges by the table */
 /* The rest come only with that. */
-#define SPEC_SUPERVISE_READS (1U << 8) /* it gets every open, not only those that write */
-#define SPEC_EXEC_DENY (1U << 9)       /* and every mapping of code */
-#define SPEC_SOCKET_RULES (1U << 10)   /* it connects to the sockets that net.unix lists */
-#define SPEC_DEVICES (1U << 11)	       /* a rule names a device, whose ioctls have to pass */
+#define SPEC_SUPERVISE_READS (1U << 8)	/* it gets every open, not only those that write */
+#define SPEC_EXEC_DENY (1U << 9)	/* and every mapping of code */
+#define SPEC_SOCKET_RULES (1U << 10)	/* it connects to the sockets that net.unix lists */
+#define SPEC_DEVICES (1U << 11)		/* a rule names a device, whose ioctls have to pass */
 #define SPEC_SUPERVISE_LISTS (1U << 12) /* and the opens of folders, for OMIT_UNLISTED */
-#define SPEC_REVIEWS_ONLY (1U << 13)   /* it gets only git's files, and the LSM judges the rest */
+#define SPEC_REVIEWS_ONLY (1U << 13)	/* it gets only git's files, and the LSM judges the rest */
 /* With or without one: limits.memory is an rlimit, for want of a cgroup. */
 #define SPEC_MEMORY_EACH (1U << 14)
 #define SPEC_FLAGS 0x7fffU

@@ -24,8 +24,8 @@ static bool read_address(struct call *call, struct sockaddr_in6 *out)
 	*out = given.v6;
 	if (given.v4.sin_family != AF_INET)
 		return given.v6.sin6_family == AF_INET6;
-	out->sin6_addr = (struct in6_addr){ .s6_addr32 = { 0, 0, htonl(0xffff),
-							   given.v4.sin_addr.s_addr } };
+	out->sin6_addr =
+		(struct in6_addr){ .s6_addr32 = { 0, 0, htonl(0xffff), given.v4.sin_addr.s_addr } };
 	return true;
 }
 
@@ -41,8 +41,9 @@ static bool stays_inside(const struct sockaddr_in6 *to, uint32_t flags)
 
 	if (IN6_IS_ADDR_LOOPBACK(address) || is_in_ipv4(address, INADDR_LOOPBACK, 8))
 		return true;
-	return flags & SBX_TABLE_PROXY && (ntohs(to->sin6_port) == SBX_RESOLVER_PORT ||
-					   is_in_ipv4(address, SBX_STANDIN_NETWORK, SBX_STANDIN_BITS));
+	return flags & SBX_TABLE_PROXY &&
+	       (ntohs(to->sin6_port) == SBX_RESOLVER_PORT ||
+		is_in_ipv4(address, SBX_STANDIN_NETWORK, SBX_STANDIN_BITS));
 }
 
 long serve_inet_connect(struct call *call)
@@ -58,7 +59,8 @@ long serve_inet_connect(struct call *call)
 		to.sin6_addr.s6_addr32[3] = htonl(INADDR_LOOPBACK);
 	if (!(flags & SBX_TABLE_HOST_NET) && stays_inside(&to, flags))
 		return CALL_CONTINUE;
-	return judge_address(call, SBX_OP_CONNECT, &to.sin6_addr, ntohs(to.sin6_port)) ?: CALL_CONTINUE;
+	return judge_address(call, SBX_OP_CONNECT, &to.sin6_addr, ntohs(to.sin6_port))
+		       ?: CALL_CONTINUE;
 }
 
 long serve_inet_bind(struct call *call)
@@ -67,5 +69,6 @@ long serve_inet_bind(struct call *call)
 
 	if (!(judge_flags() & SBX_TABLE_HOST_NET) || !read_address(call, &at) || !at.sin6_port)
 		return CALL_CONTINUE;
-	return judge_address(call, SBX_OP_LISTEN, &at.sin6_addr, ntohs(at.sin6_port)) ?: CALL_CONTINUE;
+	return judge_address(call, SBX_OP_LISTEN, &at.sin6_addr, ntohs(at.sin6_port))
+		       ?: CALL_CONTINUE;
 }

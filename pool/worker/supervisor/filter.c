@@ -141,7 +141,8 @@ static int install(uint32_t flags, bool restarts)
 
 	emit(&program, (struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS,
 						    offsetof(struct seccomp_data, nr)));
-	for (const struct call_shape *shape = call_shapes(flags); shape->serve || shape->when; shape++) {
+	for (const struct call_shape *shape = call_shapes(flags); shape->serve || shape->when;
+	     shape++) {
 		unsigned short jump = program.size;
 
 		emit(&program,

@@ -30,7 +30,8 @@ handler_fn serve_reviewed_open, serve_reviewed_rename, serve_after_reviews;
 /* Whether the call would write one of git's files, which then goes to the function after it. */
 bool review_takes_open(struct call *call, struct place *place, int flags);
 long review_open(struct call *call, struct place *place, int flags, mode_t mode);
-bool review_takes_rename(struct call *call, const struct place *old, struct place *new, unsigned int flags);
+bool review_takes_rename(struct call *call, const struct place *old, struct place *new,
+			 unsigned int flags);
 long review_rename(struct call *call, struct place *old, struct place *new);
 /* addresses.c */
 handler_fn serve_inet_bind, serve_inet_connect;

@@ -319,7 +319,8 @@ bool judge_needs_types(struct call *call, struct place *old, struct place *new)
 	auto_trial struct trial trial = trial_begin(call, SBX_OP_WRITE);
 	struct sbx_verdict from = verdict_for(&trial, old), to = verdict_for(&trial, new);
 
-	return from.subtree != to.subtree || (from.denied | to.denied) & (SBX_RIGHT_SYMLINK | SBX_RIGHT_POINT);
+	return from.subtree != to.subtree ||
+	       (from.denied | to.denied) & (SBX_RIGHT_SYMLINK | SBX_RIGHT_POINT);
 }
 
 int judge_rename(struct call *call, struct place *old, struct place *new, bool exchange)
@@ -330,7 +331,8 @@ int judge_rename(struct call *call, struct place *old, struct place *new, bool e
 	int ret = judge_located(&trial, new, naming(old_type) | removing(new_type), USE_NAME);
 
 	if (!ret)
-		ret = judge_located(&trial, old, removing(old_type) | (exchange ? naming(new_type) : 0),
+		ret = judge_located(&trial, old,
+				    removing(old_type) | (exchange ? naming(new_type) : 0),
 				    USE_NAME);
 	if (ret)
 		return ret;

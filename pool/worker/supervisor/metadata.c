@@ -51,7 +51,9 @@ long serve_truncate(struct call *call)
 
 	if (!ret && place_type(&place) != S_IFREG)
 		return place_type(&place) == S_IFDIR ? -EISDIR : -EINVAL;
-	ret = ret ?: judge(call, &place, SBX_OP_WRITE, SBX_RIGHT_WRITE | SBX_RIGHT_FILL, USE_CONTENT);
+	ret = ret
+		      ?: judge(call, &place, SBX_OP_WRITE, SBX_RIGHT_WRITE | SBX_RIGHT_FILL,
+			       USE_CONTENT);
 	ret = ret ?: check_size_limit(call, &place, size);
 	return ret ?: result_of(truncate(fd_path(path, place.fd), size));
 }

@@ -78,7 +78,8 @@ long serve_unlink(struct call *call)
 			return -ENOENT;
 		if (!(flags & AT_REMOVEDIR) && place_has_slash(&place))
 			return place_type(&place) == S_IFDIR ? -EISDIR : -ENOTDIR;
-		ret = judge_removal(call, &place, flags & AT_REMOVEDIR ? S_IFDIR : place_type(&place));
+		ret = judge_removal(call, &place,
+				    flags & AT_REMOVEDIR ? S_IFDIR : place_type(&place));
 	}
 	return ret ?: result_of(unlinkat(place.dir_fd, place.name, flags));
 }

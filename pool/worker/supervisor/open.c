@@ -151,7 +151,8 @@ static long open_existing(struct opening *opening)
 	if (type == S_IFCHR && place_device_number(place) == CONTROLLING_TERMINAL)
 		return open_terminal(opening);
 	ret = judge(opening->call, place, op_for(flags),
- rights_for(flags) | (op_for(flags) == SBX_OP_WRITE ? SBX_RIGHT_FILL : 0), USE_CONTENT);
+		    rights_for(flags) | (op_for(flags) == SBX_OP_WRITE ? SBX_RIGHT_FILL : 0),
+		    USE_CONTENT);
 	if (ret)
 		return ret;
 	if (judge_is_own_device(place))
@@ -173,7 +174,8 @@ static long open_once(struct opening *opening, int dir, const char *path)
 	/* The kernel refuses that before it looks the last name up. */
 	if (flags & O_CREAT && *path && path[strlen(path) - 1] == '/' && !opening->resolve)
 		return find_path(opening->call, opening->place, dir, path, FIND_NAME, SBX_OP_WRITE)
-			       ?: exclusive && place_is_dots(opening->place) ? -EEXIST : -EISDIR;
+			       ?: exclusive && place_is_dots(opening->place) ? -EEXIST
+									     : -EISDIR;
 	if (opening->resolve)
 		ret = place_find(opening->call, opening->place, dir, path, how, opening->resolve);
 	else
@@ -194,9 +196,10 @@ static long open_once(struct opening *opening, int dir, const char *path)
 /* Whether Landlock alone refuses all that swapped arguments could ask for and must not get. */
 static bool is_left_to_landlock(const struct opening *opening)
 {
-	return !(supervisor.flags & SPEC_SUPERVISE_READS) && op_for(opening->flags) == SBX_OP_READ &&
-	       !(opening->flags & O_CREAT) &&
-	       (opening->flags_are_fixed || supervisor.setting.landlock_abi >= LANDLOCK_ABI_TRUNCATE);
+	return !(supervisor.flags & SPEC_SUPERVISE_READS) &&
+	       op_for(opening->flags) == SBX_OP_READ && !(opening->flags & O_CREAT) &&
+	       (opening->flags_are_fixed ||
+		supervisor.setting.landlock_abi >= LANDLOCK_ABI_TRUNCATE);
 }
 
 /* Whether, by its last name, PATH could be a folder above an OMIT_UNLISTED, which has no rule. */
@@ -214,7 +217,8 @@ static bool may_be_unlisted(const char *path)
 	if (strspn(name, ".") >= size)
 		return true;
 	for (const struct step *step = spec_find_step(spec, STEP_OMIT);
-	     step && step->kind == STEP_OMIT && step->flags & OMIT_UNLISTED; step = spec_next_step(spec, step))
+	     step && step->kind == STEP_OMIT && step->flags & OMIT_UNLISTED;
+	     step = spec_next_step(spec, step))
 		if (memmem(step->path, strrchr(step->path, '/') - step->path, name, size))
 			return true;
 	return false;
@@ -231,7 +235,8 @@ static long open_for_caller(struct opening *opening)
 
 	if (ret)
 		return ret;
-	if (is_left_to_landlock(opening) && !(opening->flags & O_DIRECTORY && may_be_unlisted(path)))
+	if (is_left_to_landlock(opening) &&
+	    !(opening->flags & O_DIRECTORY && may_be_unlisted(path)))
 		return CALL_CONTINUE;
 	ret = -EAGAIN;
 	for (int attempt = 0; ret == -EAGAIN && attempt < ATTEMPTS_MAX; attempt++)

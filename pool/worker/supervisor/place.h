@@ -43,7 +43,8 @@ enum find {
 
 /*
  * Resolves PATH from the caller's descriptor DIR, with openat2()'s RESOLVE flags. An absent last
- * name is no failure with FIND_NAME or `needs_folder`. -ENOSYS means that those flags cannot be kept on this path.
+ * name is no failure with FIND_NAME or `needs_folder`. -ENOSYS means that those flags cannot be
+ * kept on this path.
  */
 int place_find(struct call *call, struct place *place, int dir, const char *path, enum find how,
 	       uint64_t resolve);

@@ -59,7 +59,8 @@ static void enqueue(struct queue *queue, uint64_t leaf, const struct denial *den
 struct reporter reporter_of(struct call *call)
 {
 	struct reporter reporter = { leaf_id_of(supervisor.setting.leaves, call->caller.tid),
-				     caller_host_pid(&call->caller, supervisor.setting.host_proc_fd) };
+				     caller_host_pid(&call->caller,
+						     supervisor.setting.host_proc_fd) };
 
 	caller_comm(&call->caller, reporter.comm);
 	return reporter;

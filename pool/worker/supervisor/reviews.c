@@ -24,7 +24,8 @@ struct texts {
 	char path[PATH_MAX];
 };
 
-/* A nameless file that a command has for one of git's. Its thread holds `busy` until it is reviewed. */
+/* A nameless file that a command has for one of git's. Its thread holds `busy` until it is
+ * reviewed. */
 static struct draft {
 	pthread_mutex_t busy;
 	atomic_int tid, fd; /* 0 if it is free */
@@ -38,8 +39,9 @@ static unsigned int rights_at(const void *unused, const char *path)
 
 static int refuse(const struct reporter *reporter, const char *path, const char *why)
 {
-	reports_add_by(reporter,
-		       &(struct denial){ .op = denial_op_name(SBX_OP_WRITE), .target = path, .rule = why });
+	reports_add_by(reporter, &(struct denial){ .op = denial_op_name(SBX_OP_WRITE),
+						   .target = path,
+						   .rule = why });
 	return -EACCES;
 }
 
@@ -58,7 +60,8 @@ static ssize_t read_whole(int fd, char text[GIT_CONFIG_MAX + 1], mode_t *mode)
 
 static int open_name(const struct place *place, const char *name)
 {
-	return openat(place->dir_fd, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	return openat(place->dir_fd, name,
+		      O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 }
 
 static bool is_lock(const struct place *place)
@@ -66,7 +69,8 @@ static bool is_lock(const struct place *place)
 	return git_file_kind(place->name) == GIT_FILE_LOCK;
 }
 
-static int install(const struct place *place, const char *text, size_t size, mode_t mode, unsigned int flags)
+static int install(const struct place *place, const char *text, size_t size, mode_t mode,
+		   unsigned int flags)
 {
 	char name[sizeof(GIT_REVIEW_DRAFT) + 16];
 	auto_close int fd = -1;
@@ -80,14 +84,17 @@ static int install(const struct place *place, const char *text, size_t size, mod
 	if (fd < 0)
 		return -errno;
 	ret = file_write_fd(fd, text, size) ?: (int)result_of(fchmod(fd, mode));
-	ret = ret ?: (int)result_of(renameat2(place->dir_fd, name, place->dir_fd, place->name, flags));
+	ret = ret
+		      ?: (int)result_of(
+				 renameat2(place->dir_fd, name, place->dir_fd, place->name, flags));
 	if (ret)
 		unlinkat(place->dir_fd, name, 0);
 	return ret;
 }
 
 /* What is meant for a lock is compared with the settings that it locks. */
-static int review_in(struct texts *texts, const struct reporter *reporter, const struct place *place, int fd)
+static int review_in(struct texts *texts, const struct reporter *reporter,
+		     const struct place *place, int fd)
 {
 	struct git_review review = { texts->path, texts->before, texts->after, .rights = rights_at,
 				     .out = { texts->out, sizeof(texts->out) } };
@@ -104,7 +111,8 @@ static int review_in(struct texts *texts, const struct reporter *reporter, const
 		return install(place, texts->before, before, mode, RENAME_NOREPLACE);
 	after = read_whole(fd, texts->after, &mode);
 	if (before < 0 || after < 0)
-		return refuse(reporter, texts->path, "git settings: only a plain file of up to 1 MiB can be reviewed");
+		return refuse(reporter, texts->path,
+			      "git settings: only a plain file of up to 1 MiB can be reviewed");
 	review.before_size = before;
 	review.after_size = after;
 	if (!git_review(&review))
@@ -114,7 +122,8 @@ static int review_in(struct texts *texts, const struct reporter *reporter, const
 	return install(place, review.out.data, review.out.size, mode, 0);
 }
 
-/* FD has the text that is meant for the PLACE. Without one, a new lock gets the present settings. */
+/* FD has the text that is meant for the PLACE. Without one, a new lock gets the present settings.
+ */
 static int review(const struct reporter *reporter, const struct place *place, int fd)
 {
 	struct texts *texts = mmap(NULL, sizeof(*texts), PROT_READ | PROT_WRITE,
@@ -129,10 +138,12 @@ static int review(const struct reporter *reporter, const struct place *place, in
 	return ret;
 }
 
-bool review_takes_rename(struct call *call, const struct place *old, struct place *new, unsigned int flags)
+bool review_takes_rename(struct call *call, const struct place *old, struct place *new,
+			 unsigned int flags)
 {
 	return git_file_kind(new->name) != GIT_FILE_OTHER && place_type(old) == S_IFREG &&
-	       (!flags || (flags == RENAME_NOREPLACE && !place_type(new))) && judge_is_guarded(call, new);
+	       (!flags || (flags == RENAME_NOREPLACE && !place_type(new))) &&
+	       judge_is_guarded(call, new);
 }
 
 long review_rename(struct call *call, struct place *old, struct place *new)
@@ -155,8 +166,8 @@ bool review_takes_open(struct call *call, struct place *place, int flags)
 	bool replaces = kind >= GIT_FILE_POINTER && place_type(place) == S_IFREG &&
 			(flags & (O_TRUNC | O_EXCL)) == O_TRUNC;
 
-	if (!kind || !(flags & O_CREAT) || !(flags & O_ACCMODE) || (place_type(place) && !replaces) ||
-	    !judge_is_guarded(call, place))
+	if (!kind || !(flags & O_CREAT) || !(flags & O_ACCMODE) ||
+	    (place_type(place) && !replaces) || !judge_is_guarded(call, place))
 		return false;
 	return kind != GIT_FILE_COMMON ||
 	       git_may_share(&(struct git_review){ place->path, .rights = rights_at });
@@ -171,9 +182,11 @@ static int open_draft(struct call *call, int flags, mode_t mode, int *own_fd)
 
 	if (ret)
 		return ret;
-	*own_fd = open(floor_folders[SBX_FS_TMP], O_TMPFILE | O_RDWR | O_CLOEXEC, mode | S_IRUSR | S_IWUSR);
+	*own_fd = open(floor_folders[SBX_FS_TMP], O_TMPFILE | O_RDWR | O_CLOEXEC,
+		       mode | S_IRUSR | S_IWUSR);
 	if (*own_fd >= 0)
-		fd = openat(call->fds_fd, fd_name(name, *own_fd), (flags & (O_ACCMODE | O_APPEND)) | O_CLOEXEC);
+		fd = openat(call->fds_fd, fd_name(name, *own_fd),
+			    (flags & (O_ACCMODE | O_APPEND)) | O_CLOEXEC);
 	return fd < 0 || flock(fd, LOCK_EX) < 0 ? -errno : take_fd(&fd);
 }
 
@@ -188,7 +201,9 @@ static int make_placeholder(const struct reporter *reporter, const struct place 
 		return 0;
 	if (kind == GIT_FILE_LOCK)
 		return review(reporter, place, -1);
-	return fstat(own_fd, &st) < 0 ? -errno : install(place, text, strlen(text), st.st_mode & 0666, RENAME_NOREPLACE);
+	return fstat(own_fd, &st) < 0
+		       ? -errno
+		       : install(place, text, strlen(text), st.st_mode & 0666, RENAME_NOREPLACE);
 }
 
 static void close_off(const struct place *place)
@@ -199,7 +214,8 @@ static void close_off(const struct place *place)
 		fchmod(fd, 0);
 }
 
-static long serve_draft(struct call *call, struct place *place, int flags, mode_t mode, struct draft *draft)
+static long serve_draft(struct call *call, struct place *place, int flags, mode_t mode,
+			struct draft *draft)
 {
 	const struct reporter reporter = reporter_of(call);
 	auto_close int own_fd = -1;
@@ -254,7 +270,8 @@ void supervisor_finish_reviews(void)
 
 		if (tid)
 			call_continue_after_handovers(NULL);
-		/* Not by its lock, which the next draft could hold for as long as a command likes. */
+		/* Not by its lock, which the next draft could hold for as long as a command likes.
+		 */
 		while (tid && draft->tid == tid && is_closed(draft, tid))
 			usleep(50);
 	}
@@ -272,10 +289,11 @@ static bool find_reviewed(struct call *call, struct place *place, int index, enu
 	char path[PATH_MAX];
 
 	place->needs_folder = true;
-	return !caller_read_text(&call->caller, call_argument(call, call->shape->at[index].path), path,
-				 sizeof(path)) &&
+	return !caller_read_text(&call->caller, call_argument(call, call->shape->at[index].path),
+				 path, sizeof(path)) &&
 	       git_file_kind(path) != GIT_FILE_OTHER &&
-	       !place_find(call, place, dir ? (int)call_argument(call, dir) : AT_FDCWD, path, how, 0) &&
+	       !place_find(call, place, dir ? (int)call_argument(call, dir) : AT_FDCWD, path, how,
+			   0) &&
 	       call_is_pending(call);
 }
 
@@ -284,7 +302,8 @@ long serve_reviewed_open(struct call *call)
 	PLACE(place);
 	int flags = call_flags(call);
 
-	return find_reviewed(call, &place, 0, FIND_NOFOLLOW) && review_takes_open(call, &place, flags)
+	return find_reviewed(call, &place, 0, FIND_NOFOLLOW) &&
+			       review_takes_open(call, &place, flags)
 		       ? review_open(call, &place, flags, (mode_t)call_rest(call, 0))
 		       : CALL_CONTINUE;
 }
@@ -294,7 +313,8 @@ long serve_reviewed_rename(struct call *call)
 	PLACE(old);
 	PLACE(new);
 
-	return find_reviewed(call, &new, 1, FIND_NAME) && !find_argument(call, &old, 0, FIND_NAME, SBX_OP_WRITE) &&
+	return find_reviewed(call, &new, 1, FIND_NAME) &&
+			       !find_argument(call, &old, 0, FIND_NAME, SBX_OP_WRITE) &&
 			       review_takes_rename(call, &old, &new, call_flags(call))
 		       ? review_rename(call, &old, &new)
 		       : CALL_CONTINUE;

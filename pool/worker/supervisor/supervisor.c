@@ -51,7 +51,8 @@ static long dispatch(struct call *call)
 {
 	supervisor_finish_reviews();
 	caller_begin(&call->caller, (pid_t)call->request.pid);
-	for (call->shape = call_shapes(supervisor.flags); call->shape->serve || call->shape->when; call->shape++)
+	for (call->shape = call_shapes(supervisor.flags); call->shape->serve || call->shape->when;
+	     call->shape++)
 		if (call->shape->serve && call->shape->number == call->request.data.nr)
 			return call->shape->serve(call);
 	return -ENOSYS;

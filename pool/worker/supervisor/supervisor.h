@@ -41,7 +41,8 @@ int supervisor_reports_fd(void);
 typedef void supervisor_report_fn(void *context, uint64_t leaf, const struct denial *denial);
 void supervisor_take_reports(supervisor_report_fn *take, void *context);
 
-/* Returns once each of git's files that a command has written and closed is installed or refused. */
+/* Returns once each of git's files that a command has written and closed is installed or refused.
+ */
 void supervisor_finish_reviews(void);
 
 /* Whether it is in the middle of a call, which may be that of a process that has been killed. */

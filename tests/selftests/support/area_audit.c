@@ -14,7 +14,7 @@ static const char audit_policy[] =
 	"{'mode': 'audit', 'fs': {'read': [" PROBE_READS "], 'write': ['$WORKSPACE'],"
 	"'deny_read': ['secret'], 'deny_write': ['frozen']}, 'exec': {'deny': ['banned']}}";
 static const char host_audit_policy[] = "{'mode': 'audit', 'fs': {'read': [" PROBE_READS "]},"
-	"'net': {'mode': 'host', 'deny': ['127.0.0.2']}}";
+					"'net': {'mode': 'host', 'deny': ['127.0.0.2']}}";
 
 static const struct trial audited[] = {
 	{ "an allowed read", { call_open, "./plain" }, ALLOWED },

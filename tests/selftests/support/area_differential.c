@@ -58,7 +58,9 @@ static void add_path(struct buffer *out, uint64_t *seed, const char *const *part
 /* It stays inside the workspace: a symlink's target is a name beside it. */
 static char *random_path(uint64_t *seed)
 {
-	static const char *const ends[] = { "/", "/.", "/../a", "", "", "", "", "", "", "", "", "" };
+	static const char *const ends[] = {
+		"/", "/.", "/../a", "", "", "", "", "", "", "", "", ""
+	};
 	struct buffer path = { 0 };
 
 	buffer_add_text(&path, "./");
@@ -150,8 +152,8 @@ static int compare_calls(struct probe probes[2], uint64_t *seed)
 		long first = probe_call(&probes[0], &call), second = probe_call(&probes[1], &call);
 
 		if (first != second && (first < 0 || second < 0)) {
-			tap_note("%s %s %s: %ld under bpf, and %ld under landlock", kind->name, path,
-				 call.other, first, second);
+			tap_note("%s %s %s: %ld under bpf, and %ld under landlock", kind->name,
+				 path, call.other, first, second);
 			return -1;
 		}
 		denied += first == -EACCES || first == -EXDEV;

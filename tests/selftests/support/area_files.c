@@ -290,10 +290,9 @@ static void mount_disks(void)
 /* Under landlock, a policy without globs and denied reads leaves reading to the kernel. */
 static void try_plain_policy(void)
 {
-	struct probe probe = {
-		"{'fs': {'read': [" PROBE_READS ", 'plain/shelf'], 'write': ['plain/open'],"
-		"'deny_write': ['*/open/frozen']}}"
-	};
+	struct probe probe = { "{'fs': {'read': [" PROBE_READS
+			       ", 'plain/shelf'], 'write': ['plain/open'],"
+			       "'deny_write': ['*/open/frozen']}}" };
 	struct volume volume = { "plain", features_missing("tmpfs"), true, true };
 
 	populate(&volume);

@@ -122,7 +122,8 @@ static void make_fixtures(void)
 
 static void try_floor(const char *mode, bool on_host, uid_t uid)
 {
-	auto_free char *policy = format_text("{'mode': '%s', %s%s}}", mode, everything, on_host ? ", 'mode': 'host', 'allow': ['*']" : "");
+	auto_free char *policy = format_text("{'mode': '%s', %s%s}}", mode, everything,
+					     on_host ? ", 'mode': 'host', 'allow': ['*']" : "");
 	struct probe probe = { policy, uid };
 
 	tap_group("floor, %s mode, %s network, uid %u", mode, on_host ? "host" : "private", uid);

@@ -224,7 +224,8 @@ void area_inet(void)
 {
 	struct probe private = { "{" FS "}" };
 	/* For the controls of what the probe serves itself. */
-	auto_close int twin = must(call_open_server(&(struct call){ NULL, "[::]:6000", SOCK_STREAM }));
+	auto_close int twin =
+		must(call_open_server(&(struct call){ NULL, "[::]:6000", SOCK_STREAM }));
 	int servers[2 * PORTS];
 
 	fixture_enter("inet");

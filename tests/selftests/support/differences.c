@@ -22,7 +22,8 @@ static const struct difference {
 	const char *rule_instead; /* reported with bpf's error */
 } differences[] = {
 	/* At the level "writes", reading is Landlock's alone. */
-	{ "files, plain", "openat2*", "no grant: fs.read", 0, LANDLOCK_ABI_TRUNCATE, "no grant: fs.read" },
+	{ "files, plain", "openat2*", "no grant: fs.read", 0, LANDLOCK_ABI_TRUNCATE,
+	  "no grant: fs.read" },
 	{ "files, plain", "getxattr*", .error = 0 },
 	{ "files, plain", "!(inotify*)", "no grant: fs.read", SILENT },
 	{ "paths, long below a plain grant", .error = 0 },
@@ -32,7 +33,8 @@ static const struct difference {
 	{ "rules", "* a file to fewer rights", .error = EXDEV },
 	{ "exec*", "mprotect*", .error = SILENT },
 	{ "exec, an allow*", "a memfd", .error = ENOSYS },
-	{ "paths, files as stdio", "set the times*", .rule_instead = "path: outside the sandbox's root" },
+	{ "paths, files as stdio", "set the times*",
+	  .rule_instead = "path: outside the sandbox's root" },
 	/* Sending and making sockets are not supervised. */
 	{ "inet*", "TCP Fast Open*", .error = EOPNOTSUPP },
 	{ "inet*", "UDP sendto*", "no grant: net.allow", ENETUNREACH },
@@ -55,7 +57,8 @@ static const struct refusal {
 	{ "inet, host mode", "Landlock" },
 	{ "audit mode, on the host's network", "mode: audit" },
 	{ "floor, audit mode, host network*", "mode: audit" },
-	{ "@(unix, host mode|floor, *host network*)", "abstract unix sockets", LANDLOCK_ABI_SCOPES },
+	{ "@(unix, host mode|floor, *host network*)", "abstract unix sockets",
+	  LANDLOCK_ABI_SCOPES },
 };
 
 static bool fits(const char *glob, const char *text)
@@ -68,7 +71,8 @@ static bool applies(const char *group, long before_abi)
 	static long abi;
 
 	if (!abi)
-		abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
+		abi = syscall(SYS_landlock_create_ruleset, NULL, 0,
+			      LANDLOCK_CREATE_RULESET_VERSION);
 	return !agent_uses_bpf() && (!before_abi || abi < before_abi) &&
 	       fits(group, tap_current_group());
 }

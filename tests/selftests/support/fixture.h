@@ -5,7 +5,8 @@
 
 #include "tap.h"
 
-/* A tmpfs that passes later mounts on to sandboxes. Not below /tmp or /run, which can be private. */
+/* A tmpfs that passes later mounts on to sandboxes. Not below /tmp or /run, which can be private.
+ */
 #define ROOT "/var/cache/selftest"
 #define PROBE_PROGRAM ROOT "/bin/probe"
 

@@ -31,7 +31,8 @@ static void act_as(uid_t uid)
 
 static int open_policy(struct probe *probe, struct sbx_error *err)
 {
-	const struct sbx_connect_opts agent = { .size = sizeof(agent), .socket = probe->agent_socket ?: AGENT_SOCKET };
+	const struct sbx_connect_opts agent = { .size = sizeof(agent),
+						.socket = probe->agent_socket ?: AGENT_SOCKET };
 	const struct sbx_policy_opts policy = { .size = sizeof(policy),
 						.flags = probe->policy_flags,
 						.policy = POLICY_FILE };

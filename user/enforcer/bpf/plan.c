@@ -34,7 +34,8 @@ int plan_for_bpf(struct plan *plan, struct sbx_error *err)
 	size_t count;
 
 	plan->needs_table = true;
-	if (plan->host->supervises && !(plan->flags & SBX_POLICY_NO_SUPERVISOR) && needs_reviews(policy))
+	if (plan->host->supervises && !(plan->flags & SBX_POLICY_NO_SUPERVISOR) &&
+	    needs_reviews(policy))
 		plan->header.flags |= SPEC_SUPERVISED | SPEC_REVIEWS_ONLY;
 	consider(&list, policy->workspace);
 	for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;

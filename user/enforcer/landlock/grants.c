@@ -39,12 +39,13 @@ static bool is_held_by_modes(const struct plan *plan, const struct pattern *patt
 	       (type_at(plan, pattern->prefix) != S_IFDIR || access(pattern->prefix, X_OK));
 }
 
-static bool is_omitted(const struct plan *plan, const struct rule *rule, const struct pattern *pattern)
+static bool is_omitted(const struct plan *plan, const struct rule *rule,
+		       const struct pattern *pattern)
 {
 	bool granted = index_decide(&plan->index, pattern->prefix).granted & SBX_RIGHT_READ;
 
-	return granted == (rule->kind == RULE_DENY_READ) && !plan_is_private(plan->policy, pattern->prefix) &&
-	       !is_held_by_modes(plan, pattern);
+	return granted == (rule->kind == RULE_DENY_READ) &&
+	       !plan_is_private(plan->policy, pattern->prefix) && !is_held_by_modes(plan, pattern);
 }
 
 /* Adds, each with its NUL, what grants leave out. Returns their size, and goes on to add
@@ -85,9 +86,12 @@ static bool is_whole_grant(const struct rule *rule, const struct pattern *patter
 /* Whether whatever comes to lie in FOLDER will be readable by one Landlock rule. */
 static bool reads_all_in(const struct plan *plan, const struct buffer *omitted, const char *folder)
 {
-	for_each_path(path, omitted) if (path_is_within(path, folder)) return false;
+	for_each_path(path, omitted)
+		if (path_is_within(path, folder))
+			return false;
 	return plan_is_private(plan->policy, folder) ||
-	       index_any_above(&plan->index, folder, is_whole_grant, &(struct question){ plan, folder });
+	       index_any_above(&plan->index, folder, is_whole_grant,
+			       &(struct question){ plan, folder });
 }
 
 /* The folders above it are granted entry by entry, so no command may add to them. */
@@ -109,8 +113,7 @@ static bool can_omit(const struct plan *plan, const char *path, const char *prev
 /* The presets' denies are literal. Their exceptions have a grant or a cover of their own. */
 static bool has_denies_for_supervisor(const struct policy *policy)
 {
-	for_each_rule(rule, policy)
-	{
+	for_each_rule(rule, policy) {
 		if (rule->kind != RULE_DENY_READ)
 			continue;
 		if (!rule->preset)
@@ -142,17 +145,15 @@ static bool landlock_holds_reading(const struct plan *plan)
 	if (has_denies_for_supervisor(plan->policy))
 		return false;
 	list_omitted(plan, &omitted);
-	for_each_path(path, &omitted)
-	{
+	for_each_path(path, &omitted) {
 		if (!can_omit(plan, path, previous))
 			return false;
 		previous = path;
 	}
-	for_each_rule(
-		rule,
-		plan->policy) for (size_t i = 0; grants_reading(rule) && i < rule->pattern_count;
-				   i++) if (!landlock_holds_grant(plan, &omitted, rule,
-								  &rule->patterns[i])) return false;
+	for_each_rule(rule, plan->policy)
+		for (size_t i = 0; grants_reading(rule) && i < rule->pattern_count; i++)
+			if (!landlock_holds_grant(plan, &omitted, rule, &rule->patterns[i]))
+				return false;
 	return !omitted.failed;
 }
 
@@ -167,8 +168,7 @@ void grants_choose_level(struct plan *plan)
 		*flags &= ~SPEC_EXEC_ALLOW;
 	if (audits || plan->flags & SBX_POLICY_EXPLAIN || !landlock_holds_reading(plan))
 		*flags |= SPEC_SUPERVISE_READS;
-	for_each_rule(rule, policy)
-	{
+	for_each_rule(rule, policy) {
 		if (rule->kind == RULE_NET_UNIX && !audits &&
 		    plan->host->landlock_abi >= LANDLOCK_ABI_UNIX)
 			*flags |= SPEC_SOCKET_RULES;
@@ -283,9 +283,11 @@ void grants_add_steps(struct plan *plan)
 	closed_size = granter.reads_supervised ? 0 : list_omitted(plan, &granter.omitted);
 	plan->header.flags |= closed_size ? SPEC_SUPERVISE_LISTS : 0;
 	for_each_path(path, &granter.omitted)
-		add_step(&granter, STEP_OMIT, path < granter.omitted.data + closed_size ? OMIT_UNLISTED : 0, path);
-	for_each_rule(rule, plan->policy) for (size_t i = 0; i < rule->pattern_count; i++)
-		grant_pattern(&granter, rule, &rule->patterns[i]);
+		add_step(&granter, STEP_OMIT,
+			 path < granter.omitted.data + closed_size ? OMIT_UNLISTED : 0, path);
+	for_each_rule(rule, plan->policy)
+		for (size_t i = 0; i < rule->pattern_count; i++)
+			grant_pattern(&granter, rule, &rule->patterns[i]);
 	plan->failed |= granter.omitted.failed;
 	buffer_done(&granter.omitted);
 }

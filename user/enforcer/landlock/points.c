@@ -247,9 +247,11 @@ static void add_rule(struct collector *collector)
 	for (size_t i = 0; i < rule->pattern_count; i++) {
 		const struct pattern *pattern = &rule->patterns[i];
 
-		if (rule->kind == RULE_WRITE && policy_find_cover(collector->plan->policy, pattern->prefix))
+		if (rule->kind == RULE_WRITE &&
+		    policy_find_cover(collector->plan->policy, pattern->prefix))
 			continue;
-		if (rule->kind == RULE_GUARD && !plan_is_private(collector->plan->policy, pattern->prefix))
+		if (rule->kind == RULE_GUARD &&
+		    !plan_is_private(collector->plan->policy, pattern->prefix))
 			add(collector, pattern->prefix, POINT_CLOSED);
 		add_pattern(collector, pattern, denies ? add_denied : add_granted);
 		if (!denies && !pattern->glob && rule_rights(rule, pattern) & SBX_RIGHT_DEV_READ)
@@ -293,10 +295,12 @@ static void add_denied_programs(struct collector *collector, const struct patter
 
 	add_matches(collector, pattern, add_plain);
 	points_find_holder(collector->plan->policy, pattern, folder);
-	if (is_writable(collector, folder) && (pattern->glob || !look(collector, pattern->prefix).type))
-		plan_fall_short(collector->plan, collector->rule->text, false,
-				"a program that appears later is refused by its path, which a second "
-				"thread can swap");
+	if (is_writable(collector, folder) &&
+	    (pattern->glob || !look(collector, pattern->prefix).type))
+		plan_fall_short(
+			collector->plan, collector->rule->text, false,
+			"a program that appears later is refused by its path, which a second "
+			"thread can swap");
 }
 
 /*
