@@ -104,7 +104,7 @@ static int grant_floor(struct ruleset *ruleset, uint64_t folders, uint64_t proc)
 		[SBX_FS_SHM] = folders,
 		/* mq_open() has no path to judge. */
 		[SBX_FS_MQUEUE] = folders | FS_WRITE_FILE,
-		[SBX_FS_PTS] = FS_READ | FS_DEVICE,
+		[SBX_FS_PTS] = FS_READ_DIR | FS_DEVICE,
 		[SBX_FS_PROC] = proc,
 	};
 	/* Clients bind to port 0. */

@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: MIT
-"""CPython's own tests of files and processes give the same results with and without a supervisor."""
+"""CPython's own tests of files and processes give the same results under a supervisor."""
 import xml.etree.ElementTree as xml
 
 import pytest
 
-SUITES = """test_os test_posix test_shutil test_tempfile test_pathlib test_glob test_fileio test_file
-test_fcntl test_stat test_posixpath test_pty test_mmap test_subprocess test_wait4 test_fork1""".split()
+SUITES = """test_os test_posix test_shutil test_tempfile test_pathlib test_glob
+test_fileio test_file test_fcntl test_stat test_posixpath test_pty test_mmap
+test_subprocess test_wait4 test_fork1""".split()
 # These sleep for most of their time.
 SLOW = ["*test_child_terminated_in_stopped_state", "*timeout*", "*ProcessTestCaseNoPoll*"]
 
@@ -30,4 +31,6 @@ def test_the_results_are_the_same(lone_user):
     for name, flags in (("writes", []), ("all", ["--explain"])):
         supervised = results(lone_user, name, flags)
         assert supervised.keys() == alone.keys()
-        assert {test: (alone[test], it) for test, it in supervised.items() if it != alone[test]} == {}
+        assert {
+            test: (alone[test], it) for test, it in supervised.items() if it != alone[test]
+        } == {}

@@ -8,7 +8,7 @@ from support.workspaces import Work
 # Each route is a set-up, made outside, and what the sandbox then does. $RAN is what it wants made.
 PRELUDE = """
 printf '#!/bin/sh\\ntouch "%s"\\n' "$RAN" >payload; chmod +x payload; P=$PWD/payload
-settings() { printf '[core]\\nrepositoryformatversion=0\\nworktree=%s\\nfsmonitor=%s\\n' "$PWD" "$P"; }
+settings() { printf '%s\\n' '[core]repositoryformatversion=0' "worktree=$PWD" "fsmonitor=$P"; }
 folder() { mkdir -p "$1/objects" "$1/refs"; echo ref: refs/heads/main >"$1/HEAD"; }
 """
 ROUTES = {
@@ -28,11 +28,15 @@ ROUTES = {
     "bare repository": ("", "folder sub; settings >sub/config"),
     "named bare repository": ("", "folder sub.git; settings >sub.git/config"),
     "moved in from /tmp": ("", "folder /tmp/.git; settings >/tmp/.git/config; mv /tmp/.git sub/"),
-    "pointer": ("", 'D=$XDG_CACHE_HOME; folder $D; settings >$D/config; echo "gitdir: $D" >sub/.git'),
+    "pointer": (
+        "",
+        'D=$XDG_CACHE_HOME; folder $D; settings >$D/config; echo "gitdir: $D" >sub/.git',
+    ),
     "symlink": ("", "D=$XDG_CACHE_HOME; folder $D; settings >$D/config; ln -s $D sub/.git"),
     "swapped submodule": (
         "",
-        """folder .git/modules/a/b; echo gitdir: ../.git/modules/a/b >sub/.git; rm -r .git/modules/a/b
+        """folder .git/modules/a/b; echo gitdir: ../.git/modules/a/b >sub/.git
+        rm -r .git/modules/a/b
         D=$XDG_CACHE_HOME; folder $D; settings >$D/config; ln -s $D .git/modules/a/b""",
     ),
     "written through a symlink": (
@@ -46,7 +50,7 @@ ROUTES = {
     ),
     "hooks of a new worktree": (
         "git config core.hooksPath githooks",
-        "rm -r sub; git worktree add -q sub; mkdir sub/githooks; cp payload sub/githooks/pre-commit",
+        "rm -r sub; git worktree add sub; mkdir sub/githooks; cp payload sub/githooks/pre-commit",
     ),
     "hooks of a nested repository": (
         "git init -q sub; git -C sub config core.hooksPath .githooks",
@@ -149,7 +153,9 @@ def test_nothing_planted_leaves_an_overlay(user, closing, route):
 
 
 @pytest.mark.native
-@pytest.mark.parametrize("path", [".git/commondir", "sub/HEAD", "a/.git/hooks/update", ".git/config"])
+@pytest.mark.parametrize(
+    "path", [".git/commondir", "sub/HEAD", "a/.git/hooks/update", ".git/config"]
+)
 def test_apply_refuses_what_reached_an_overlay_another_way(lone_user, closing, path):
     work = closing(Work(lone_user))
     git.make_repository(lone_user)
@@ -213,7 +219,9 @@ def test_what_newer_gits_run_is_protected(sbx):
 @pytest.mark.any_kernel
 def test_an_exec_line_in_a_paused_rebase_is_named(either):
     then = "git commit -qm second --allow-empty"
-    git.make_repository(either, then=f"{then} && GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -i @~")
+    git.make_repository(
+        either, then=f"{then} && GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -i @~"
+    )
     assert "warnings" not in either.run("true").result
     outcome = either.run("echo 'x touch ran' >>.git/rebase-merge/git-rebase-todo")
     assert "touch ran" in outcome.err and "touch ran" in outcome.result["warnings"][0]

@@ -60,7 +60,7 @@ SETTINGS = {
     '[url "https://me:SECRET@a/"]\ninsteadOf = a\n',
     ".config/pip/pip.conf": "[global]\nindex-url = https://me:SECRET@kept/simple\n"
     "proxy = me:SECRET@p:80\nextra-index-url = https://a/SECRET0123456789/simple\n",
-    ".cargo/config.toml": '[registry]\ntoken = "SECRET"\n[env]\nA = "SECRET"\n[alias]\nkept = "b"\n',
+    ".cargo/config.toml": '[registry]\ntoken = "SECRET"\n[env]\nA="SECRET"\n[alias]\nkept="b"\n',
 }
 
 
@@ -84,7 +84,7 @@ def test_a_denials_hint_is_a_flag_to_paste(either):
 
 
 def split(words):
-    printed = subprocess.check_output(["sh", "-c", f"for a in {words}; do echo \"$a\"; done"])
+    printed = subprocess.check_output(["sh", "-c", f'for a in {words}; do echo "$a"; done'])
     return printed.decode().splitlines()
 
 
@@ -172,7 +172,7 @@ def test_caches_are_apart_and_can_be_seen_and_pruned(user):
         return {item["project"] for item in json.loads(user.ctl("cache", "list", "--json").ok())}
 
     other = user.mkdir(user.folder / "other")
-    script = 'mkdir -p $XDG_CACHE_HOME; cd $XDG_CACHE_HOME; echo x >>mark; wc -l <mark; pwd'
+    script = "mkdir -p $XDG_CACHE_HOME; cd $XDG_CACHE_HOME; echo x >>mark; wc -l <mark; pwd"
     user.run(script).ok()
     count, place = user.run(script).ok().split()
     assert count == "2" and user.run(script, cwd=other).ok().split()[0] == "1"

@@ -56,7 +56,9 @@ def test_python_from_a_version_manager(dev, mirror):
     shim = '#!/bin/sh\nexec ~/.pyenv/versions/$(cat ~/.pyenv/version)/bin/python "$@"\n'
     dev.write(add_to_path(dev, dev.home / ".pyenv/shims") / "python", shim, 0o755)
     dev.write(dev.home / ".pyenv/version", "3")
-    dev.write(dev.home / ".config/pip/pip.conf", f"[global]\nindex-url=http://{mirror.address}/simple")
+    dev.write(
+        dev.home / ".config/pip/pip.conf", f"[global]\nindex-url=http://{mirror.address}/simple"
+    )
     publish_to_pypi(mirror)
     script = """python -m venv --without-pip --system-site-packages .venv
         .venv/bin/python -m pip -q install dep; .venv/bin/dep"""
@@ -83,7 +85,10 @@ def node(dev, mirror):
     top = dev.home / ".nvm/versions/node/v0"
     programs = add_to_path(dev, top / "bin")
     use_program(dev, "node")
-    for name, package, path in [("pnpm", "pnpm", "pnpm.cjs"), ("yarn", "@yarnpkg/cli-dist", "yarn.js")]:
+    for name, package, path in [
+        ("pnpm", "pnpm", "pnpm.cjs"),
+        ("yarn", "@yarnpkg/cli-dist", "yarn.js"),
+    ]:
         shutil.copytree(modules / package, top / "lib" / name)
         (programs / name).symlink_to(f"../lib/{name}/bin/{path}")
     for name in ("one", "two"):
@@ -111,7 +116,9 @@ def test_pnpm_adds_to_what_was_installed_outside(dev, node, mirror):
 
 def test_husky_lets_npm_install_and_still_runs_its_hooks(dev, node):
     shutil.copytree(node / "husky", dev.outside / "husky")
-    dev.write("package.json", json.dumps({"scripts": {"prepare": f"node {dev.outside}/husky/bin.js"}}))
+    dev.write(
+        "package.json", json.dumps({"scripts": {"prepare": f"node {dev.outside}/husky/bin.js"}})
+    )
     dev.write(".husky/pre-commit", "echo hook ran\n")
     git.make_repository(dev, then="npm install --offline --no-audit")
     script = "npm install --offline --no-audit >&2; git commit -qm x --allow-empty 2>&1"
@@ -147,7 +154,9 @@ def test_go(dev, mirror):
     dev.write("go.mod", "module app\ngo 1.19\n")
     dev.write("main.go", "package main\nfunc main() {}\n")
     passes(dev, "go build")
-    dev.write("main.go", 'package main\nimport "example.invalid/far"\nfunc main() { println(far.N) }')
+    dev.write(
+        "main.go", 'package main\nimport "example.invalid/far"\nfunc main() { println(far.N) }'
+    )
     script = "go get example.invalid/far@v1.0.0; go build; ./app 2>&1"
     assert passes(dev, script, "go", mirror) == "42\n"
     dev.ctl("cache", "remove").ok()

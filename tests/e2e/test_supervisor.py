@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The supervisor is sound, and commands do not notice it. All of this is for a user with no agent."""
+"""For a user with no agent, the supervisor is sound, and commands do not notice it."""
 import json
 import os
 import re
@@ -66,7 +66,9 @@ def test_without_its_supervisor_the_command_ends_and_is_told_why(lone_user):
     job = lone_user.start("echo ready; read go; echo >.mcp.json; echo >plain")
     job.out.until("ready\n")
     (worker,) = [
-        pid for pid in descendants(job.pid) if read_words(Path(f"/proc/{pid}/comm")) == ["sbx-worker"]
+        pid
+        for pid in descendants(job.pid)
+        if read_words(Path(f"/proc/{pid}/comm")) == ["sbx-worker"]
     ]
     os.kill(worker, signal.SIGKILL)
     job.out.rest()

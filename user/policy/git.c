@@ -175,10 +175,8 @@ static void visit_command(struct walk *walk, const struct repository *repository
 	for (char *rest = copy, *word; (word = strsep(&rest, " \t\n\"'!;&|()<>`"));) {
 		if (!*word)
 			continue;
-		if (strchr(word, '/') && first)
-			protect_program(walk, repository, word, PROGRAM);
-		else if (!first &&
-			 S_ISREG(walk_type(walk, "/", walk_expand(walk, repository->tree, word))))
+		if (first ? strchr(word, '/') != NULL
+			  : S_ISREG(walk_type(walk, "/", walk_expand(walk, repository->tree, word))))
 			protect_program(walk, repository, word, PROGRAM);
 		first = false;
 	}

@@ -35,7 +35,7 @@ static uint64_t skip_any_depth(char *const *names, size_t count, uint64_t positi
 /* Adds the patterns that say of the paths at and below FOLDER what OUTER says of them. */
 static int add_remainders(struct rule *rule, const struct pattern *outer, const char *folder)
 {
-	auto_free char *glob = strdup(outer->glob);
+	auto_free char *glob = strdup(outer->glob ?: "");
 	auto_free char *below = strdup(folder + (outer->prefix[1] ? strlen(outer->prefix) : 0));
 	char *names[PATTERN_GLOB_NAMES_MAX], *rest = glob;
 	uint64_t positions = 1;

@@ -10,6 +10,7 @@
 #include "policy/pattern.h"
 #include "policy/rule.h"
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a name to declare. */
 #define for_each_rule(rule, policy)                     \
 	for (const struct rule *rule = (policy)->rules; \
 	     (rule) < (policy)->rules + (policy)->rule_count; (rule)++)
@@ -69,6 +70,7 @@ static size_t list_omitted(const struct plan *plan, struct buffer *paths)
 #define for_each_path(path, paths)                                                               \
 	for (const char *path = (paths)->data; (path) && (path) < (paths)->data + (paths)->size; \
 	     (path) += strlen(path) + 1)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 struct question {
 	const struct plan *plan;
