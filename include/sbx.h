@@ -368,11 +368,13 @@ int sbx_workspace_diff(struct sbx_client *client, const char *id, char **json,
 int sbx_workspace_patch(struct sbx_client *client, const char *id, bool printable, char **patch,
 			size_t *size, struct sbx_error *err);
 /*
- * Writes an overlay's changes to the folder itself, or finishes doing so. After a conflict, or a
+ * Writes an overlay's changes to the folder itself, all or none. After a conflict, or a
  * change that the policy forbids, nothing is written. A sandbox that runs is frozen meanwhile.
  */
 int sbx_workspace_apply(struct sbx_client *client, const char *id, char **json,
 			struct sbx_error *err);
+/* Lets an overlay be applied although a crash may have torn its files. */
+int sbx_workspace_accept(struct sbx_client *client, const char *id, struct sbx_error *err);
 /* Ends the sandbox if it runs, and drops its work. */
 int sbx_workspace_discard(struct sbx_client *client, const char *id, struct sbx_error *err);
 

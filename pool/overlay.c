@@ -39,7 +39,7 @@ static int set_layer(int context, const char *key, int fd, const char *below)
 	return fsconfig(context, FSCONFIG_SET_STRING, key, path, 0);
 }
 
-/* Without "volatile", each unmount would sync the whole file system that holds the changes. */
+/* "volatile" would spare the sync at each unmount, but make fsync() a lie. */
 static int create(int lower, int layer)
 {
 	auto_close int context = fsopen("overlay", FSOPEN_CLOEXEC);
@@ -51,7 +51,6 @@ static int create(int lower, int layer)
 	    set_layer(context, "upperdir", layer, "/" LAYER_UPPER) ||
 	    set_layer(context, "workdir", layer, "/" LAYER_WORK) ||
 	    fsconfig(context, FSCONFIG_SET_FLAG, "userxattr", NULL, 0) ||
-	    fsconfig(context, FSCONFIG_SET_FLAG, "volatile", NULL, 0) ||
 	    fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0))
 		return -errno;
 	fd = fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);

@@ -58,9 +58,7 @@ static int read_bulk(const struct message *request, struct json_object **out, st
 	int ret = bulk_read(request->fd_count ? request->fds[request->fd_count - 1] : -1, BULK_MAX,
 			    &text, err);
 
-	if (!ret)
-		*out = json_tokener_parse(text.data);
-	return ret;
+	return ret ?: json_parse(text.data ?: "", text.size, JSON_TOKENER_DEFAULT_DEPTH, out, err);
 }
 
 int exec_start(struct session *session, const struct message *request, const int output[2],

@@ -6,22 +6,16 @@
 #include "policy/policy.h"
 #include "pool/workspace/changes.h"
 
-/* How long it waits for its turn at the real folder. */
-#define APPLY_WAIT_MS 120000
-
 /*
  * POLICY's workspace is the real folder. Writes nothing if the policy refuses a change
- * (SBX_ERR_POLICY_DENIED), if one conflicts (SBX_ERR_CONFLICT) or if the disk is full. Finishes an
- * apply that was interrupted. The sandbox may be alive, and is best frozen.
+ * (SBX_ERR_POLICY_DENIED), if one conflicts (SBX_ERR_CONFLICT) or if the disk is full. The sandbox
+ * may be alive, and is best frozen. With LINKS it must have ended, and its files are not copied.
  *
  * OUT gets the changes, also after a refusal or a conflict. The caller zeroes it and ends it.
  */
-int apply_changes(const struct overlay_folders *folders, const struct policy *policy,
+int apply_changes(const struct overlay_folders *folders, const struct policy *policy, bool links,
 		  struct changes *out, struct sbx_error *err);
-/*
- * Before a layer is removed or replaced: clears the temporary files of an interrupted apply from
- * the real folder. Costs one system call if there was none.
- */
-int apply_abandon(const struct overlay_folders *folders, struct sbx_error *err);
+/* Takes an interrupted apply back, or completes it. Costs two system calls if there was none. */
+int apply_recover(const struct overlay_folders *folders, struct sbx_error *err);
 
 #endif

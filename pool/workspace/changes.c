@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
  * Walks the upper folder, and the real one only where the sandbox wrote or deleted. A path with a
- * record is judged against that. For any other, all that is known is when the sandbox started.
+ * record is judged against that, and any other against the inventory. Where that has no list, all
+ * that is known is when the sandbox started.
  */
 #include "pool/workspace/changes_scan.h"
 
@@ -9,6 +10,7 @@
 #include <string.h>
 #include <sys/xattr.h>
 
+#include "pool/workspace/inventory.h"
 #include "protocol/spec.h"
 
 /* Of all the paths together. */
@@ -17,6 +19,7 @@
 #define COARSE_SECONDS 2
 
 struct scan {
+	struct inventory inventory;
 	struct records known;
 	struct records opened; /* real folders that had to be opened up */
 	struct records *agreed;
@@ -35,6 +38,7 @@ struct level {
 	bool touched;	  /* the real folder's entries changed since the start */
 	bool stirred;	  /* and since the last apply */
 	const char *fate; /* the conflict of all below that has no record */
+	struct holding held;
 };
 
 /* One name in it. */
@@ -42,6 +46,7 @@ struct pair {
 	const struct level *level;
 	const char *name;
 	const struct record *record;
+	struct holding held;
 	struct statx upper_st, base_st;
 	struct stamp upper, base;
 	bool whiteout;
@@ -64,7 +69,7 @@ static bool is_new(const struct scan *scan, const struct statx *st)
  */
 static bool is_moved_in(const struct scan *scan, const struct pair *pair)
 {
-	if (pair->level->depth && is_new(scan, &pair->base_st))
+	if (pair->level->depth && (pair->held.listed || is_new(scan, &pair->base_st)))
 		return false;
 	if (pair->record)
 		return !stamp_matches(&pair->record->base, &pair->base);
@@ -74,13 +79,10 @@ static bool is_moved_in(const struct scan *scan, const struct pair *pair)
 
 static const char *conflict_of(const struct scan *scan, const struct pair *pair)
 {
-	if (pair->record) {
-		if (stamp_matches(&pair->record->base, &pair->base))
-			return NULL;
-		if (!pair->record->base.mode)
-			return CONFLICT_CREATED;
-		return pair->base.mode ? CONFLICT_CHANGED : CONFLICT_DELETED;
-	}
+	struct stamp was = pair->record ? pair->record->base : holding_stamp(pair->held);
+
+	if (pair->record || (pair->held.listed && !pair->level->fate))
+		return stamp_matches(&was, &pair->base) ? NULL : changes_name_conflict(&was, &pair->base);
 	if (pair->level->fate || !pair->base.mode)
 		return pair->level->fate;
 	if (S_ISDIR(pair->base.mode))
@@ -117,8 +119,9 @@ static int add_change(struct scan *scan, const struct pair *pair, enum change_ki
 
 static int agree(struct scan *scan, struct stamp base, struct stamp upper, uint32_t flags)
 {
-	return records_add(scan->agreed,
-			   &(struct record){ base, upper, flags, .path = path_of(scan) });
+	const struct record record = { base, upper, flags, .path = path_of(scan) };
+
+	return scan->agreed ? records_add(scan->agreed, &record) : 0;
 }
 
 /* For a path that only the outside changed since the last apply. */
@@ -141,7 +144,11 @@ static int level_init(struct scan *scan, const struct pair *pair, struct level *
 	char opaque = 0;
 	int ret = 0;
 
-	*level = (struct level){ { -1 }, { -1 }, up->depth + 1, .fate = up->fate };
+	*level = (struct level){ { -1 }, { -1 }, up->depth + 1, .fate = up->fate, .held = pair->held };
+	/* What it held at the start has been replaced since. */
+	if (level->held.listed && pair->record &&
+	    (!S_ISDIR(pair->record->base.mode) || pair->record->flags & RECORD_OPAQUE))
+		level->held.entry = NULL;
 	if (up->depth > TREE_DEPTH_MAX)
 		return -E2BIG;
 	if (S_ISDIR(pair->upper.mode)) {
@@ -258,7 +265,7 @@ static int visit_added(struct scan *scan, const struct pair *pair)
 {
 	const char *conflict = conflict_of(scan, pair);
 
-	if (!conflict && !pair->record && pair->level->stirred && S_ISREG(pair->upper.mode) &&
+	if (!conflict && !pair->record && !pair->held.listed && pair->level->stirred && S_ISREG(pair->upper.mode) &&
 	    pair->upper.links == 1 && is_copied_up(pair))
 		conflict = CONFLICT_DELETED;
 	return add_change(scan, pair, CHANGE_ADDED, conflict);
@@ -288,10 +295,17 @@ static int visit_file(struct scan *scan, const struct pair *pair)
 	return add_replacement(scan, pair, same ? CHANGE_MODE : CHANGE_MODIFIED);
 }
 
+static bool was_real_folder(const struct pair *pair)
+{
+	if (pair->record)
+		return S_ISDIR(pair->record->upper.mode);
+	return pair->held.listed ? S_ISDIR(holding_stamp(pair->held).mode) : is_copied_up(pair);
+}
+
 /* A folder that the outside took away is a change only if there is work in it. */
 static int visit_new_folder(struct scan *scan, const struct pair *pair, struct level *level)
 {
-	bool lost = pair->record ? S_ISDIR(pair->record->upper.mode) : is_copied_up(pair);
+	bool lost = was_real_folder(pair);
 	struct changes *changes = scan->changes;
 	size_t at = changes->count;
 	int ret = add_change(scan, pair, pair->base.mode ? CHANGE_TYPE : CHANGE_ADDED,
@@ -314,14 +328,17 @@ static int compare_folder_modes(struct scan *scan, const struct pair *pair,
 {
 	const struct record *record = pair->record;
 	uint32_t flags = level->hides ? RECORD_OPAQUE_NEXT | (record ? record->flags : 0) : 0;
+	mode_t was = holding_stamp(pair->held).mode;
 	bool outside = level->touched;
 	int ret = 0;
 
 	if (record && S_ISDIR(record->upper.mode) && pair->upper.mode == record->upper.mode &&
 	    pair->base.mode != pair->upper.mode)
 		return keep_record(scan, pair, flags);
-	if (record)
-		outside = pair->base.mode != record->base.mode;
+	if (!record && was == pair->upper.mode && was != pair->base.mode && !level->fate)
+		return agree(scan, pair->base, pair->upper, flags);
+	if (record || pair->held.listed)
+		outside = pair->base.mode != (record ? record->base.mode : was);
 	else if (pair->upper_st.stx_mask & STATX_BTIME && !level->hides && is_copied_up(pair))
 		outside &= pair->base.ctime_ns >= time_ns(pair->upper_st.stx_btime);
 	if (pair->base.mode != pair->upper.mode)
@@ -368,7 +385,8 @@ static bool is_whiteout(const struct pair *pair)
 
 static int visit(struct scan *scan, const struct level *level, const char *name)
 {
-	struct pair pair = { level, name, records_find(&scan->known, path_of(scan)) };
+	struct pair pair = { level, name, records_find(&scan->known, path_of(scan)),
+			     *name ? inventory_find(&scan->inventory, level->held, name) : inventory_top(&scan->inventory) };
 	int ret = look(level->upper.fd, name, &pair.upper_st, &pair.upper)
 			  ?: look(level->base.fd, name, &pair.base_st, &pair.base);
 
@@ -421,6 +439,7 @@ static void remember_opened(struct scan *scan, int layer_fd)
 
 static void scan_done(struct scan *scan)
 {
+	inventory_close(&scan->inventory);
 	records_done(&scan->opened);
 	records_done(&scan->known);
 	buffer_done(&scan->path);
@@ -434,11 +453,15 @@ int changes_scan(const struct overlay_folders *folders, struct changes *out, str
 	auto_close int upper_fd = changes_open_upper(folders->layer_fd, err);
 	int ret = upper_fd < 0 ? upper_fd : journal_load(folders, &scan.known, err);
 
+	ret = ret ?: inventory_open(folders->layer_fd, &scan.inventory, err);
 	if (ret)
 		return ret;
-	agreed->start_ns = scan.known.start_ns;
-	ret = visit(&scan, &(struct level){ { upper_fd }, { folders->base_fd } }, "")
-		      ?: changes_excuse_renames(upper_fd, folders->base_fd, &changes, &scan.known);
+	if (agreed)
+		agreed->start_ns = scan.known.start_ns;
+	/* The scan need not come to these, and the inventory would then speak for them again. */
+	for (size_t i = 0; !ret && agreed && i < scan.known.count; i++)
+		ret = scan.known.items[i].base.mode ? 0 : records_add(agreed, &scan.known.items[i]);
+	ret = ret ?: visit(&scan, &(struct level){ { upper_fd }, { folders->base_fd } }, "");
 	remember_opened(&scan, folders->layer_fd);
 	if (ret)
 		return explain(&scan, ret, err);
@@ -451,9 +474,7 @@ int changes_scan(const struct overlay_folders *folders, struct changes *out, str
 
 int changes_list(const struct overlay_folders *folders, struct changes *out, struct sbx_error *err)
 {
-	auto_records struct records agreed = { 0 };
-
-	return changes_scan(folders, out, &agreed, err);
+	return changes_scan(folders, out, NULL, err);
 }
 
 void changes_done(struct changes *changes)
@@ -462,6 +483,13 @@ void changes_done(struct changes *changes)
 		free(changes->items[i].path);
 	free(changes->items);
 	*changes = (struct changes){ 0 };
+}
+
+const char *changes_name_conflict(const struct stamp *was, const struct stamp *now)
+{
+	if (!was->mode)
+		return CONFLICT_CREATED;
+	return now->mode ? CONFLICT_CHANGED : CONFLICT_DELETED;
 }
 
 const char *change_kind_name(enum change_kind kind)

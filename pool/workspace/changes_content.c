@@ -8,8 +8,6 @@
 #include <sys/xattr.h>
 
 #define CHUNK_SIZE ((size_t)1 << 16)
-#define FIRST_LINE_MAX 128
-#define FNV_PRIME 0x100000001b3ULL
 
 /* Listing attributes needs no permission, and reading one does. */
 bool changes_has_mark(int dir_fd, const char *name, const char *mark)
@@ -77,96 +75,4 @@ int changes_same_content(int upper_fd, int base_fd, const char *name, mode_t typ
 	base = entry_open_as_is(base_fd, name, &st);
 	upper = base < 0 ? base : entry_open(upper_fd, name, &st);
 	return upper < 0 ? upper : same_data(upper, base, (off_t)st.stx_size);
-}
-
-/* FNV-1a. A sandbox gains nothing from a collision that it could not get by writing a new file. */
-static uint64_t hash(const void *data, size_t size)
-{
-	uint64_t sum = 0xcbf29ce484222325ULL;
-
-	for (size_t i = 0; i < size; i++)
-		sum = (sum ^ ((const uint8_t *)data)[i]) * FNV_PRIME;
-	return sum;
-}
-
-static uint64_t stamp_key(const struct stamp *stamp)
-{
-	return stamp->size * FNV_PRIME ^ (uint64_t)stamp->mtime_ns;
-}
-
-/* Zero if there is none. */
-static uint64_t first_line_key(struct trail *trail, const char *path)
-{
-	const char *name;
-	int dir_fd = trail_seek(trail, path, &name);
-	struct statx st;
-	auto_close int fd = dir_fd < 0 ? -1 : entry_open_as_is(dir_fd, name, &st);
-	char line[FIRST_LINE_MAX];
-	ssize_t size = fd < 0 ? 0 : read(fd, line, sizeof(line));
-	const char *end = size > 0 ? memchr(line, '\n', size) : NULL;
-
-	return size > 0 ? hash(line, end ? end - line : size) : 0;
-}
-
-static int compare_keys(const void *a, const void *b)
-{
-	uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
-
-	return (left > right) - (left < right);
-}
-
-static bool is_suspect(const struct change *change, const struct records *known)
-{
-	return change->conflict && !strcmp(change->conflict, CONFLICT_DELETED) &&
-	       S_ISREG(change->after.mode) && !records_find(known, change->path);
-}
-
-static size_t collect_keys(int base_fd, const struct changes *changes, uint64_t *keys)
-{
-	auto_trail struct trail base = { base_fd };
-	size_t count = 0;
-
-	for (size_t i = 0; i < changes->count; i++) {
-		const struct change *change = &changes->items[i];
-
-		if (!S_ISREG(change->before.mode))
-			continue;
-		keys[count++] = stamp_key(&change->before);
-		keys[count] = S_ISREG(change->after.mode) ? 0 : first_line_key(&base, change->path);
-		count += !!keys[count];
-	}
-	qsort(keys, count, sizeof(*keys), compare_keys);
-	return count;
-}
-
-/*
- * Without privileges, overlayfs notes that a file was copied up but not from where. A file counts
- * as renamed if it has the size and time of one that is gone or replaced, or the first line of one
- * that is gone.
- */
-int changes_excuse_renames(int upper_fd, int base_fd, struct changes *changes,
-			   const struct records *known)
-{
-	auto_trail struct trail upper = { upper_fd };
-	auto_free uint64_t *keys = NULL;
-	size_t count = 0;
-
-	for (size_t i = 0; i < changes->count; i++) {
-		struct change *change = &changes->items[i];
-		uint64_t key = stamp_key(&change->after);
-
-		if (!is_suspect(change, known))
-			continue;
-		if (!keys) {
-			keys = calloc(2 * changes->count, sizeof(*keys));
-			if (!keys)
-				return -ENOMEM;
-			count = collect_keys(base_fd, changes, keys);
-		}
-		if (!bsearch(&key, keys, count, sizeof(key), compare_keys))
-			key = first_line_key(&upper, change->path);
-		if (bsearch(&key, keys, count, sizeof(key), compare_keys))
-			change->conflict = NULL;
-	}
-	return 0;
 }

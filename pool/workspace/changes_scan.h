@@ -8,6 +8,8 @@
 #define CONFLICT_CHANGED "changed outside"
 #define CONFLICT_CREATED "created outside"
 #define CONFLICT_DELETED "deleted outside"
+#define CONFLICT_OPEN "open for writing outside"
+#define CONFLICT_TORN "a crash may have torn it"
 #define CONFLICT_FOLDER_DELETED "its folder was deleted outside"
 #define CONFLICT_FOLDER_REPLACED "its folder was replaced outside"
 
@@ -21,11 +23,6 @@ int changes_scan(const struct overlay_folders *folders, struct changes *out, str
 bool changes_has_mark(int dir_fd, const char *name, const char *mark);
 /* 1 if two files or links of one type and size have the same content, 0 if not, or -errno. */
 int changes_same_content(int upper_fd, int base_fd, const char *name, mode_t type);
-/*
- * Some files came from the real folder, which has none of their name, and have CONFLICT_DELETED
- * on suspicion. Clears that for those that the sandbox seems to have renamed.
- */
-int changes_excuse_renames(int upper_fd, int base_fd, struct changes *changes,
-			   const struct records *known);
+const char *changes_name_conflict(const struct stamp *was, const struct stamp *now);
 
 #endif

@@ -8,8 +8,15 @@
 
 #include "base/buffer.h"
 
-/* Only git can write a reftable, so an entry gets a copy of the HEAD in this shared subfolder. */
-#define GITREPO_MODEL "model"
+#define GITREPO_NO_REF "refs/heads/.invalid" /* git's own, for a HEAD file that means nothing */
+
+/* In sbx's git folders: the user's settings that decide what a commit holds. */
+#define GITREPO_USER_SETTINGS "user"
+/* The lock timeouts are for many jobs at once. The caches are files that a sandbox can forge. */
+#define GITREPO_SETTINGS                                                                                 \
+	"[core]\nrepositoryFormatVersion = 1\nhooksPath = /dev/null\nlogAllRefUpdates = false\n" \
+	"safecrlf = false\ncommitGraph = false\nmultiPackIndex = false\n"                        \
+	"filesRefLockTimeout = 10000\npackedRefsTimeout = 30000\n[include]\npath = " GITREPO_USER_SETTINGS "\n"
 
 /* Canonical paths. */
 struct gitrepo {
@@ -26,23 +33,19 @@ void gitrepo_done(struct gitrepo *repo);
 int gitrepo_share(const char *common, const char *folder, struct sbx_error *err);
 bool gitrepo_has_reftable(const char *folder); /* of such a FOLDER */
 
-/* What tells git of a linked worktree. */
+/* Makes NAME in DIR_FD a symlink to the same name in COMMON. Returns -errno. */
+int gitrepo_share_name(int dir_fd, const char *common, const char *name);
+
+/* A workspace's part in the real repository. */
 struct gitrepo_entry {
 	const char *common;
-	const char *name;
-	const char *tree;
+	const char *name; /* of the linked worktree that a claim of version 1 has there */
 	const char *ref;
-	const char *shared; /* as gitrepo_share() made it, with the index to copy */
 	bool reftable;
 };
 
 /* What the shared folder calls the HEAD in FOLDER, which the caller frees, or NULL. */
 char *gitrepo_name_head(const struct gitrepo_entry *entry, const char *folder);
-
-/* Other gits see the whole entry or none of it. */
-int gitrepo_add_entry(const struct gitrepo_entry *entry);
-/* Gives an existing entry its HEAD and its index anew. */
-int gitrepo_reset_entry(const struct gitrepo_entry *entry);
 /* Also removes what an interrupted call left. */
 int gitrepo_remove_entry(const struct gitrepo_entry *entry, struct sbx_error *err);
 void gitrepo_remove_reflog(const struct gitrepo_entry *entry);

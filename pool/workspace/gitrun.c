@@ -87,7 +87,11 @@ static int open_ruleset(const struct git_scope *scope, const char *program)
 	ret = ret ?: grant(fd, AT_FDCWD, "/etc/localtime", 0, FS_READ_FILE);
 	ret = ret ?: grant(fd, AT_FDCWD, "/dev/urandom", 0, FS_READ_FILE);
 	ret = ret ?: grant(fd, AT_FDCWD, "/dev/null", 0, FS_READ_FILE | FS_WRITE_FILE);
+	if (scope->as_user)
+		return ret ?: grant(fd, AT_FDCWD, "/", 0, FS_READ) ?: take_fd(&fd);
 	ret = ret ?: grant(fd, AT_FDCWD, scope->folder, exact, FS_STORE);
+	if (!ret && scope->also_read)
+		ret = grant(fd, AT_FDCWD, scope->also_read, exact, FS_READ);
 	if (!ret && scope->tree)
 		ret = grant(fd, AT_FDCWD, scope->tree, exact, FS_STORE | FS_MAKE_SYM);
 	ret = ret
@@ -112,13 +116,19 @@ static int set_environment(struct launch *launch, const struct git_scope *scope)
 		{ "GIT_COMMITTER_NAME", "sbx" },
 		{ "GIT_COMMITTER_EMAIL", "sbx@localhost" },
 	};
+	static const char *const users[] = { "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM",
+					     "GIT_CONFIG_NOSYSTEM" };
 	struct buffer *variables = &launch->variables;
 	size_t count = 0;
 
 	add_variable(variables, "GIT_DIR", scope->folder);
 	if (scope->tree)
 		add_variable(variables, "GIT_WORK_TREE", scope->tree);
-	add_variable(variables, "GIT_CONFIG_NOSYSTEM", "1");
+	for (size_t i = 0; scope->as_user && i < ARRAY_SIZE(users); i++)
+		if (getenv(users[i]))
+			add_variable(variables, users[i], getenv(users[i]));
+	if (!scope->as_user)
+		add_variable(variables, "GIT_CONFIG_NOSYSTEM", "1");
 	add_variable(variables, "GIT_ATTR_NOSYSTEM", "1");
 	add_variable(variables, "GIT_NO_REPLACE_OBJECTS", "1");
 	for (size_t i = 0; i < ARRAY_SIZE(identity); i++) {
@@ -160,7 +170,7 @@ static int launch_init(struct launch *launch, const struct git_scope *scope,
 	launch->timeout_ms = scope->timeout_ms;
 	ret = set_environment(launch, scope);
 	for (int slot = 0; !ret && slot < 3; slot++)
-		ret = set_fd(launch, slot, memfd_from("", 0));
+		ret = set_fd(launch, slot, !slot && scope->input_fd ? fcntl(scope->input_fd, F_DUPFD_CLOEXEC, 0) : memfd_from("", 0));
 	if (ret)
 		return error_system(err, ret, "cannot start git");
 	ret = set_fd(launch, 3, open_ruleset(scope, launch->argv[0]));
@@ -306,6 +316,18 @@ int git_run(const struct git_scope *scope, const char *const *args, struct buffe
 	    struct sbx_error *err)
 {
 	return run(scope, args, 0, out, err);
+}
+
+int git_feed(const struct git_scope *scope, const char *const *args, const struct buffer *input,
+	     struct buffer *out, struct sbx_error *err)
+{
+	auto_close int fd = input->failed ? -ENOMEM : memfd_from(input->data ?: "", input->size);
+	struct git_scope fed = *scope;
+
+	if (fd < 0 || lseek(fd, 0, SEEK_SET) < 0)
+		return error_system(err, fd < 0 ? fd : errno, "cannot start git");
+	fed.input_fd = fd;
+	return git_run(&fed, args, out, err);
 }
 
 int git_ask(const struct git_scope *scope, const char *const *args, struct buffer *out,

@@ -16,6 +16,9 @@ struct git_scope {
 	int common_fd;	    /* the real repository, of which the objects and refs are writable */
 	bool deletes_refs;  /* which takes new files beside packed-refs */
 	unsigned int timeout_ms;
+	bool as_user; /* it reads the user's settings and any file, and writes nothing */
+	const char *also_read; /* a folder, or NULL */
+	int input_fd; /* its stdin, unless 0 */
 };
 
 /*
@@ -24,6 +27,9 @@ struct git_scope {
  */
 int git_run(const struct git_scope *scope, const char *const *args, struct buffer *out,
 	    struct sbx_error *err);
+/* The same, with INPUT on its stdin. */
+int git_feed(const struct git_scope *scope, const char *const *args, const struct buffer *input,
+	     struct buffer *out, struct sbx_error *err);
 /* The same for commands that say no with status 1. Returns 1 for yes and 0 for no. */
 int git_ask(const struct git_scope *scope, const char *const *args, struct buffer *out,
 	    struct sbx_error *err);

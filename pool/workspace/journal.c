@@ -7,6 +7,7 @@
 #include <time.h>
 
 #include "base/file.h"
+#include "pool/workspace/inventory.h"
 #include "protocol/spec.h"
 
 #define FILE_MAX (1U << 30)
@@ -218,7 +219,7 @@ static int fold_record(struct trail *base, struct record record, struct records 
 	int ret;
 
 	record.flags &= RECORD_OPAQUE;
-	if (!(flags & (RECORD_PENDING | RECORD_RESTAMP)))
+	if (!(flags & (RECORD_PENDING | RECORD_RESTAMP | RECORD_DISPLACED)))
 		return records_add(known, &record);
 	ret = stamp_look(base, record.path, &now);
 	if (ret)
@@ -226,6 +227,8 @@ static int fold_record(struct trail *base, struct record record, struct records 
 	if (!(flags & RECORD_PENDING)) {
 		if (stamp_matches(&record.base, &now))
 			record.base.ctime_ns = now.ctime_ns;
+		else if (flags & RECORD_DISPLACED)
+			return 0;
 		return records_add(known, &record);
 	}
 	if (!now.mode && flags & RECORD_VACANT)
@@ -258,6 +261,8 @@ int journal_load(const struct overlay_folders *folders, struct records *known,
 	/* An apply writes the baseline before it removes the journal. */
 	int ret = journal_read(folders->layer_fd, JOURNAL_FILE, &journal, err);
 
+	if (ret == -ENOENT)
+		ret = journal_read(folders->layer_fd, COMMITTED_FILE, &journal, err);
 	if (ret && ret != -ENOENT)
 		return ret;
 	return journal_read(folders->layer_fd, BASELINE_FILE, known, err)
@@ -298,7 +303,7 @@ static int create_file(int layer_fd, const char *file, const struct buffer *text
 	return fd < 0 ? -errno : file_write_fd(fd, text->data, text->size);
 }
 
-/* Like the overlay itself, this does not wait for the disk. */
+/* The inventory, which follows, waits for the disk. */
 int changes_begin(const struct overlay_folders *folders, struct sbx_error *err)
 {
 	struct record top = { .path = "." };
@@ -331,5 +336,8 @@ int changes_inherit(int from_fd, int to_fd, struct sbx_error *err)
 	if (ret == -ENOENT)
 		ret = unlinkat(to_fd, JOURNAL_FILE, 0) < 0 && errno != ENOENT ? -errno : 0;
 	ret = ret ?: copy_file(from_fd, to_fd, BASELINE_FILE);
+	if (!ret && linkat(from_fd, INVENTORY_FILE, to_fd, INVENTORY_FILE, 0) < 0 && errno != ENOENT)
+		ret = copy_file(from_fd, to_fd, INVENTORY_FILE);
+	ret = ret ?: tree_sync_top(to_fd);
 	return ret ? error_system(err, ret, "cannot copy the workspace's " BASELINE_FILE) : 0;
 }

@@ -2,7 +2,8 @@
 /*
  * What a layer knows of the real folder. Its "baseline" has the start time, and a record for each
  * path on which the two agreed at the last apply. Its "journal" exists while an apply is under way,
- * and holds the records that will be true once their steps are done.
+ * and holds the records that will be true once their steps are done. It is renamed once the apply
+ * can no longer be taken back.
  */
 #ifndef SBX_POOL_WORKSPACE_JOURNAL_H
 #define SBX_POOL_WORKSPACE_JOURNAL_H
@@ -13,15 +14,20 @@
 #define JOURNAL_VERSION 1
 #define BASELINE_FILE "baseline"
 #define JOURNAL_FILE "journal"
+#define COMMITTED_FILE "journal.committed"
 
 enum record_flag {
 	RECORD_OPAQUE = 1 << 0,	     /* what the folder hides was deleted; more is another's work */
 	RECORD_OPAQUE_NEXT = 1 << 1, /* the same, once this apply is complete */
 	RECORD_PENDING = 1 << 2,     /* true only if the real folder has `base` */
 	RECORD_STAGED = 1 << 3,	     /* has a temporary name in the real folder */
-	RECORD_VACANT = 1 << 4,	     /* the name is free just before it takes its place */
+	RECORD_VACANT = 1 << 4,	     /* only read: the name was freed before it took its place */
 	RECORD_NARROW = 1 << 5,	     /* a folder that may be opened up for its owner */
 	RECORD_RESTAMP = 1 << 6,     /* a folder whose latest ctime is this apply's doing */
+	RECORD_ADDS = 1 << 7,	     /* takes a name that is free */
+	RECORD_DISPLACES = 1 << 8,   /* what has its name goes to the temporary one */
+	RECORD_DISPLACED = 1 << 9,   /* such a file, whose ctime is new if it was put back */
+	RECORD_SETS_MODE = 1 << 10,  /* of a folder that stays */
 };
 
 struct record {
@@ -56,7 +62,7 @@ void records_names(const struct records *records, const char *folder, struct buf
 void records_done(struct records *records);
 #define auto_records auto_cleanup(records_done)
 
-/* Both take BASELINE_FILE or JOURNAL_FILE. An absent file is -ENOENT. */
+/* Both take one of the three files. An absent file is -ENOENT. */
 int journal_read(int layer_fd, const char *file, struct records *out, struct sbx_error *err);
 int journal_write(int layer_fd, const char *file, const struct records *records,
 		  struct sbx_error *err);

@@ -18,7 +18,10 @@ enum occupancy {
 	OCCUPANT_UNSEEN, /* it was started in another PID namespace */
 };
 
-void occupant_note(struct json_object *record, pid_t pid);
+/* FOLDER_FD is the workspace's, in the store. */
+void occupant_note(struct json_object *record, pid_t pid, int folder_fd);
+/* Whether the machine has started anew since then, or that folder's disk was mounted anew. */
+bool occupant_was_cut_off(struct json_object *record, int folder_fd);
 enum occupancy occupant_find(struct json_object *record);
 /* Returns whether it has ended in that time. With FORCE, it is killed first. */
 bool occupant_await(struct json_object *record, bool force, int timeout_ms);

@@ -10,6 +10,9 @@
 #include "base/system.h"
 #include "policy/path.h"
 #include "pool/workspace/apply.h"
+#include "pool/workspace/changes_scan.h"
+#include "pool/workspace/inventory.h"
+#include "pool/workspace/reserve.h"
 #include "protocol/message.h"
 #include "protocol/spec.h"
 
@@ -65,11 +68,12 @@ static int open_origin(const struct workspace *workspace, struct sbx_error *err)
 }
 
 /* The view's top folder shows the status of the upper one. */
-static int make_empty(const struct workspace *workspace, struct sbx_error *err)
+static int make_empty(const struct workspace *workspace, struct provision *out, struct sbx_error *err)
 {
 	auto_overlay struct overlay_folders folders = { open_origin(workspace, err), -1 };
 	auto_close int upper = -1;
 	struct stat st;
+	int ret;
 
 	if (folders.base_fd < 0)
 		return folders.base_fd;
@@ -82,7 +86,11 @@ static int make_empty(const struct workspace *workspace, struct sbx_error *err)
 	    futimens(upper, (struct timespec[]){ st.st_atim, st.st_mtim }) < 0)
 		return error_system(err, errno, "cannot prepare an overlay of %s",
 				    workspace->origin);
-	return changes_begin(&folders, err);
+	ret = changes_begin(&folders, err);
+	if (ret)
+		return ret;
+	out->inventory = inventory_begin(&folders);
+	return out->inventory ? 0 : error_memory(err);
 }
 
 static int provision(struct workspace *workspace, struct provision *out, struct sbx_error *err)
@@ -91,7 +99,7 @@ static int provision(struct workspace *workspace, struct provision *out, struct 
 
 	/* One that starts from a snapshot or another sandbox has its layer already. */
 	if (!ret && faccessat(workspace->folder_fd, OVERLAY_LAYER, F_OK, 0) < 0)
-		ret = make_empty(workspace, err);
+		ret = make_empty(workspace, out, err);
 	if (ret)
 		return ret;
 	out->layer = path_join(workspace->folder, OVERLAY_LAYER);
@@ -114,8 +122,7 @@ void overlay_close(struct overlay_folders *folders)
 	close_fd(&folders->layer_fd);
 }
 
-int overlay_copy(int from_fd, int to_fd, const char *name, uint64_t limit, struct tree_size *size,
-		 struct sbx_error *err)
+int overlay_copy(int from_fd, int to_fd, const char *name, struct sbx_error *err)
 {
 	auto_close int from_layer = open_exact(from_fd, OVERLAY_LAYER);
 	auto_close int from = from_layer < 0 ? from_layer : open_exact(from_layer, LAYER_UPPER);
@@ -127,26 +134,7 @@ int overlay_copy(int from_fd, int to_fd, const char *name, uint64_t limit, struc
 	to_layer = make_layer(to_fd, name, &to, err);
 	if (to_layer < 0)
 		return to_layer;
-	return tree_copy(from, to, limit, size, err) ?: changes_inherit(from_layer, to_layer, err);
-}
-
-/* A volatile mount leaves a mark there, with which the kernel refuses the next. */
-int overlay_rearm(int folder_fd, struct sbx_error *err)
-{
-	auto_close int fd = open_exact(folder_fd, OVERLAY_LAYER "/" LAYER_WORK "/work");
-	struct stat st;
-	char path[32];
-	int ret;
-
-	if (fd == -ENOENT)
-		return 0;
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-	if (fd < 0 || fstat(fd, &st) < 0 || chmod(path, 0700) < 0)
-		return error_system(err, fd < 0 ? fd : errno,
-				    "cannot open an overlay's work folder");
-	ret = tree_remove(fd, "incompat", err);
-	chmod(path, st.st_mode & ALLPERMS);
-	return ret;
+	return tree_copy(from, to, UINT64_MAX, NULL, err) ?: changes_inherit(from_layer, to_layer, err);
 }
 
 static const char *type_name(const struct change *change)
@@ -159,29 +147,43 @@ static const char *type_name(const struct change *change)
 			       : "other";
 }
 
-struct json_object *overlay_describe(const struct changes *changes, size_t most)
+struct json_object *overlay_describe(const struct change *change)
 {
-	struct json_object *list = json_object_new_array();
+	struct json_object *json = json_object_new_object();
 
-	for (size_t i = 0; list && i < changes->count && i < most; i++) {
-		const struct change *change = &changes->items[i];
-		struct json_object *json = json_object_new_object();
+	field_set_escaped(json, "path", change->path);
+	field_set_text(json, "change", change_kind_name(change->kind));
+	field_set_text(json, "type", type_name(change));
+	field_set(json, "conflict", change->conflict ? json_object_new_string(change->conflict) : NULL);
+	return json;
+}
 
-		field_set_escaped(json, "path", change->path);
-		field_set_text(json, "change", change_kind_name(change->kind));
-		field_set_text(json, "type", type_name(change));
-		field_set(json, "conflict",
-			  change->conflict ? json_object_new_string(change->conflict) : NULL);
-		json_object_array_add(list, json);
-	}
-	return list;
+int overlay_list(const struct workspace *workspace, const struct overlay_folders *folders, struct changes *out,
+		 struct sbx_error *err)
+{
+	int ret = changes_list(folders, out, err);
+
+	for (size_t i = 0; !ret && workspace->torn && i < out->count; i++)
+		out->items[i].conflict = out->items[i].conflict ?: CONFLICT_TORN;
+	return ret;
 }
 
 static int discard(struct workspace *workspace, struct sbx_error *err)
 {
 	auto_overlay struct overlay_folders folders = OVERLAY_CLOSED;
+	int ret = overlay_open(workspace, &folders, NULL) ? 0 : apply_recover(&folders, err);
 
-	return overlay_open(workspace, &folders, NULL) ? 0 : apply_abandon(&folders, err);
+	return ret == -ENOSPC && reserve_spend() ? apply_recover(&folders, err) : ret;
+}
+
+static void report_changes(const struct changes *changes, struct json_object *report)
+{
+	struct json_object *list = json_object_new_array();
+
+	for (size_t i = 0; list && i < changes->count && i < REPORTED_MAX; i++)
+		json_object_array_add(list, overlay_describe(&changes->items[i]));
+	field_set_number(report, "change_count", changes->count);
+	field_set(report, "changes", list);
 }
 
 /* Changes that cannot be listed may still be work, so they stay, and the report says why. */
@@ -190,15 +192,14 @@ static int release(struct workspace *workspace, struct json_object *report, stru
 	auto_overlay struct overlay_folders folders = OVERLAY_CLOSED;
 	auto_changes struct changes changes = { 0 };
 	struct sbx_error failure;
+	int ret = discard(workspace, &failure) ?: overlay_open(workspace, &folders, &failure);
 
-	if (overlay_open(workspace, &folders, &failure) ||
-	    changes_list(&folders, &changes, &failure)) {
+	ret = ret ?: overlay_list(workspace, &folders, &changes, &failure);
+	if (ret)
 		field_set_escaped(report, "error", failure.message);
-		return 1;
-	}
-	field_set_number(report, "change_count", changes.count);
-	field_set(report, "changes", overlay_describe(&changes, REPORTED_MAX));
-	return changes.count ? 1 : apply_abandon(&folders, err);
+	else
+		report_changes(&changes, report);
+	return ret || changes.count;
 }
 
 const struct provider overlay_provider = { "overlay", provision, release, discard };

@@ -20,12 +20,12 @@ void overlay_close(struct overlay_folders *folders);
 		-1, -1 \
 	}
 
-/* Copies the layer in the folder FROM_FD to NAME in TO_FD. SIZE may be NULL. */
-int overlay_copy(int from_fd, int to_fd, const char *name, uint64_t limit, struct tree_size *size,
+/* Copies the layer in the folder FROM_FD to NAME in TO_FD. */
+int overlay_copy(int from_fd, int to_fd, const char *name, struct sbx_error *err);
+/* As changes_list(), but marks all as conflicts after a crash. */
+int overlay_list(const struct workspace *workspace, const struct overlay_folders *folders, struct changes *out,
 		 struct sbx_error *err);
-/* Lets a layer that was mounted before be mounted again. Does no harm to one that still is. */
-int overlay_rearm(int folder_fd, struct sbx_error *err);
-/* The first MOST changes, as `sbxctl diff --json` prints them. */
-struct json_object *overlay_describe(const struct changes *changes, size_t most);
+/* As `sbxctl diff --json` prints it. */
+struct json_object *overlay_describe(const struct change *change);
 
 #endif

@@ -26,12 +26,14 @@ struct workspace {
 	int folder_fd;
 	/* An object for the provider's own use, which is saved once provision() has succeeded. */
 	struct json_object *notes;
+	bool torn; /* its sandbox ran when the machine or the disk failed */
 };
 
-/* The caller frees both. */
+/* The caller ends it with provision_done(). */
 struct provision {
 	char *path;  /* the sandbox's workspace, or NULL for the origin */
 	char *layer; /* a STEP_LAYER to lay over it, or NULL */
+	struct inventory_job *inventory; /* under way while the sandbox starts, or NULL */
 };
 
 struct provider {

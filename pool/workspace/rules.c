@@ -83,6 +83,8 @@ int rules_save(int folder_fd, const struct buffer *rules, struct sbx_error *err)
 		openat(folder_fd, RULES_FILE, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 	int ret = fd < 0 ? -errno : file_write_fd(fd, rules->data, rules->size);
 
+	if (!ret && fsync(fd) < 0)
+		ret = -errno;
 	if (rules->failed)
 		return error_memory(err);
 	return ret ? error_system(err, ret, "cannot store the workspace's rules") : 0;

@@ -11,7 +11,9 @@
 #include "base/file.h"
 #include "policy/path.h"
 #include "policy/storage.h"
+#include "pool/workspace/reserve.h"
 #include "pool/workspace/tree.h"
+#include "pool/workspace/waiting.h"
 #include "protocol/message.h"
 
 #define RECORD "record"
@@ -105,19 +107,21 @@ void slot_close(struct slot *slot)
 }
 
 static int take(int shelf_fd, const char *shelf, const char *id, enum slot_lock lock,
-		struct slot *slot)
+		struct slot *slot, struct sbx_error *err)
 {
-	int operation = lock == SLOT_WAIT ? LOCK_EX : LOCK_EX | LOCK_NB;
 	auto_close int fd = openat(shelf_fd, id, OPEN_FOLDER);
+	int ret = fd >= 0 && lock == SLOT_WAIT ? waiting_lock(fd, id, err) : 0;
 	struct stat st;
 
+	if (ret)
+		return ret;
 	/* The one that held the lock may have removed it. */
-	if (fd < 0 || TEMP_FAILURE_RETRY(flock(fd, operation)) < 0 ||
+	if (fd < 0 || (lock != SLOT_WAIT && flock(fd, LOCK_EX | LOCK_NB) < 0) ||
 	    fstatat(shelf_fd, id, &st, AT_SYMLINK_NOFOLLOW) < 0)
-		return -errno;
+		return error_system(err, errno, "cannot open %s/%s", shelf, id);
 	slot->path = path_join(shelf, id);
 	if (!slot->path)
-		return -ENOMEM;
+		return error_memory(err);
 	memcpy(slot->id, id, sizeof(slot->id));
 	slot->fd = take_fd(&fd);
 	return 0;
@@ -159,10 +163,12 @@ int slot_make(enum shelf shelf, struct slot *slot, struct sbx_error *err)
 		snprintf(id, sizeof(id), "%012" PRIx64, number >> 16);
 		if (mkdirat(fd, id, 0700) < 0)
 			return error_system(err, errno, "cannot make a folder in %s", path);
-		ret = take(fd, path, id, SLOT_WAIT, slot);
+		ret = take(fd, path, id, SLOT_WAIT, slot, err);
 	} while (ret == -ENOENT);
 	if (ret)
-		return error_system(err, ret, "cannot lock a folder in %s", path);
+		return ret;
+	if (shelf == SHELF_WORKSPACES)
+		reserve_fill(fd);
 	slot->record = json_object_new_object();
 	field_set_number(slot->record, "version", SLOT_VERSION);
 	return 0;
@@ -183,12 +189,12 @@ int slot_open_any(enum shelf shelf, const char *id, enum slot_lock lock, struct 
 {
 	auto_free char *path = NULL;
 	auto_close int fd = is_id(id) ? shelf_open(shelf, false, &path, err) : -ENOENT;
-	int ret = fd < 0 ? fd : take(fd, path, id, lock, slot);
+	int ret = fd < 0 ? fd : take(fd, path, id, lock, slot, err);
 
 	if (ret == -ENOENT)
 		return not_found(shelf, id, err);
 	if (ret)
-		return fd < 0 ? ret : error_system(err, ret, "cannot open %s/%s", path, id);
+		return ret;
 	slot->bare = read_record(slot->fd, RECORD, &slot->record) == -ENOENT;
 	return 0;
 }
@@ -212,17 +218,38 @@ int slot_open(enum shelf shelf, const char *id, enum slot_lock lock, struct slot
 	return ret;
 }
 
-/* Without fsync(), which would take longer than all the rest of a start. */
-int slot_save(const struct slot *slot, struct sbx_error *err)
+static int sync_with_shelf(const struct slot *slot)
+{
+	auto_close int shelf_fd = openat(slot->fd, "..", OPEN_FOLDER);
+
+	return shelf_fd < 0 || fsync(slot->fd) < 0 || fsync(shelf_fd) < 0 ? -errno : 0;
+}
+
+int slot_save(const struct slot *slot, bool lasting, struct sbx_error *err)
 {
 	const char *text = slot->record ? json_text(slot->record) : NULL;
 	auto_close int fd =
 		openat(slot->fd, RECORD_DRAFT, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 	int ret = fd < 0 ? -errno : text ? file_write_fd(fd, text, strlen(text)) : -ENOMEM;
 
-	if (!ret && renameat(slot->fd, RECORD_DRAFT, slot->fd, RECORD) < 0)
+	if (!ret && ((lasting && fsync(fd) < 0) || renameat(slot->fd, RECORD_DRAFT, slot->fd, RECORD) < 0))
 		ret = -errno;
+	if (!ret && lasting)
+		ret = sync_with_shelf(slot);
 	return ret ? error_system(err, ret, "cannot write %s/" RECORD, slot->path) : 0;
+}
+
+struct json_object *slot_peek(enum shelf shelf, const char *id)
+{
+	auto_close int fd = is_id(id) ? shelf_open(shelf, false, NULL, NULL) : -ENOENT;
+	char path[SANDBOX_ID_SIZE + sizeof("/" RECORD)];
+	struct json_object *record = NULL;
+
+	if (fd < 0)
+		return NULL;
+	stpcpy(stpcpy(path, id), "/" RECORD);
+	read_record(fd, path, &record);
+	return record;
 }
 
 int slot_remove(struct slot *slot, struct sbx_error *err)

@@ -39,7 +39,10 @@ int slot_open_any(enum shelf shelf, const char *id, enum slot_lock lock, struct 
 		  struct sbx_error *err);
 int slot_open(enum shelf shelf, const char *id, enum slot_lock lock, struct slot *slot,
 	      struct sbx_error *err);
-int slot_save(const struct slot *slot, struct sbx_error *err);
+/* With LASTING, it returns once the record is on disk. */
+int slot_save(const struct slot *slot, bool lasting, struct sbx_error *err);
+/* The record as of now, which the caller puts, or NULL. It takes no lock. */
+struct json_object *slot_peek(enum shelf shelf, const char *id);
 /* Removes it with all that it holds, and closes it. */
 int slot_remove(struct slot *slot, struct sbx_error *err);
 

@@ -4,15 +4,16 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/system.h"
 #include "pool/workspace/overlay.h"
 #include "protocol/message.h"
+#include "protocol/spec.h"
 
 #define QUOTA_FILE "quota"
+#define SIZE_FILE "size" /* of one that has no record yet */
 #define QUOTA_TEXT_MAX 32
 
 static const char *const temporary_names[TEMPORARY_COUNT] = { "tmp", "var-tmp", "shm" };
@@ -47,110 +48,110 @@ int temporaries_copy(const struct temporaries *from, const struct temporaries *t
 	return ret;
 }
 
-/* Also removes what a killed client left half made or half removed. */
-static int count_one(const char *id, struct json_object *record, void *used)
-{
-	auto_slot struct slot slot = { 0 };
-
-	*(uint64_t *)used += field_number(record, "bytes");
-	if (!record && !slot_open_any(SHELF_SNAPSHOTS, id, SLOT_IF_FREE, &slot, NULL) && slot.bare)
-		slot_remove(&slot, NULL);
-	return 0;
-}
-
-static int read_quota(int shelf_fd, uint64_t *quota, struct sbx_error *err)
+static uint64_t read_number(int fd, const char *path, int *ret)
 {
 	auto_buffer struct buffer text = { 0 };
-	int ret = file_read(shelf_fd, QUOTA_FILE, QUOTA_TEXT_MAX, &text);
 
-	*quota = ret == -ENOENT ? SNAPSHOT_QUOTA_DEFAULT
-		 : ret		? 0
-				: strtoull(text.data ?: "", NULL, 10);
-	if (*quota)
-		return 0;
-	ret = error_system(err, ret ?: EBADMSG, "cannot read the snapshots' quota");
-	error_hint(err, "`sbxctl snapshot quota SIZE` sets it anew");
-	return ret;
+	*ret = file_read(fd, path, QUOTA_TEXT_MAX, &text);
+	return strtoull(text.data ?: "", NULL, 10);
 }
 
-static int lock_shelf(struct sbx_error *err)
+static int write_number(int fd, const char *path, uint64_t number)
 {
-	auto_close int fd = shelf_open(SHELF_SNAPSHOTS, true, NULL, err);
+	char text[QUOTA_TEXT_MAX];
 
-	if (fd >= 0 && TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) < 0)
-		return error_system(err, errno, "cannot lock the snapshots");
-	return take_fd(&fd);
+	return file_replace(fd, path, text, snprintf(text, sizeof(text), "%" PRIu64 "\n", number), 0600);
 }
 
-static void unlock_shelf(int *fd)
+struct usage {
+	int shelf_fd;
+	uint64_t bytes;
+};
+
+/* Also removes what a killed client left half made or half removed. */
+static int count_one(const char *id, struct json_object *record, void *context)
 {
-	if (*fd >= 0)
-		flock(*fd, LOCK_UN);
-	close_fd(fd);
+	char path[SANDBOX_ID_SIZE + sizeof("/" SIZE_FILE)];
+	auto_slot struct slot slot = { 0 };
+	struct usage *usage = context;
+	int unused;
+
+	if (!record && !slot_open_any(SHELF_SNAPSHOTS, id, SLOT_IF_FREE, &slot, NULL) && slot.bare)
+		slot_remove(&slot, NULL);
+	stpcpy(stpcpy(path, id), "/" SIZE_FILE);
+	usage->bytes += record ? field_number(record, "bytes") : read_number(usage->shelf_fd, path, &unused);
+	return 0;
 }
 
 int snapshot_quota(uint64_t bytes, uint64_t *quota, uint64_t *used, struct sbx_error *err)
 {
-	auto_cleanup(unlock_shelf) int fd = lock_shelf(err);
-	char text[QUOTA_TEXT_MAX];
-	int size = snprintf(text, sizeof(text), "%" PRIu64 "\n", bytes);
-	int ret = fd >= 0 && bytes ? file_replace(fd, QUOTA_FILE, text, size, 0600) : 0;
+	auto_close int fd = shelf_open(SHELF_SNAPSHOTS, true, NULL, err);
+	int ret = fd >= 0 && bytes ? write_number(fd, QUOTA_FILE, bytes) : 0;
+	struct usage usage = { fd };
 
 	if (fd < 0 || ret)
-		return ret ? error_system(err, ret, "cannot store the snapshots' quota") : fd;
-	*used = 0;
-	return read_quota(fd, quota, err) ?: shelf_visit(SHELF_SNAPSHOTS, count_one, used, err);
+		return ret ? error_system(err, ret, "cannot write the snapshots' quota") : fd;
+	*quota = read_number(fd, QUOTA_FILE, &ret);
+	if (ret == -ENOENT)
+		*quota = SNAPSHOT_QUOTA_DEFAULT;
+	if (!*quota) {
+		ret = error_system(err, ret ?: EBADMSG, "cannot read the snapshots' quota");
+		error_hint(err, "`sbxctl snapshot quota SIZE` sets it anew");
+		return ret;
+	}
+	ret = shelf_visit(SHELF_SNAPSHOTS, count_one, &usage, err);
+	*used = usage.bytes;
+	return ret;
 }
 
-int snapshot_begin(struct snapshot *snapshot, struct sbx_error *err)
+static int measure(int workspace_fd, const struct temporaries *folders, struct tree_size *size, struct sbx_error *err)
 {
-	int ret;
+	auto_close int upper = open_exact(workspace_fd, OVERLAY_LAYER "/" LAYER_UPPER);
+	int ret = upper < 0 ? error_system(err, upper, "cannot open the layer to copy") : tree_measure(upper, size, err);
 
-	snapshot->shelf_fd = lock_shelf(err);
-	if (snapshot->shelf_fd < 0)
-		return snapshot->shelf_fd;
-	ret = read_quota(snapshot->shelf_fd, &snapshot->quota, err);
-	ret = ret ?: shelf_visit(SHELF_SNAPSHOTS, count_one, &snapshot->used, err);
-	return ret ?: slot_make(SHELF_SNAPSHOTS, &snapshot->slot, err);
+	for (int i = 0; !ret && i < TEMPORARY_COUNT; i++)
+		ret = folders->fds[i] < 0 ? 0 : tree_measure(folders->fds[i], size, err);
+	return ret;
 }
 
-static int save_temporary(int from_fd, int folder_fd, const char *name, uint64_t limit,
-			  struct tree_size *size, struct sbx_error *err)
+/* Each says what it needs before it looks at the others, so together they cannot pass the quota. */
+static int claim_room(const struct snapshot *snapshot, uint64_t bytes, struct sbx_error *err)
 {
-	auto_close int fd =
-		mkdirat(folder_fd, name, 0700) < 0 ? -errno : open_exact(folder_fd, name);
+	int ret = write_number(snapshot->slot.fd, SIZE_FILE, bytes);
+	uint64_t quota = 0, used = 0;
+
+	if (ret)
+		return error_system(err, ret, "cannot write to %s", snapshot->slot.path);
+	ret = snapshot_quota(0, &quota, &used, err);
+	if (ret || used <= quota)
+		return ret;
+	ret = error_set(err, SBX_ERR_LIMIT,
+			"the snapshot does not fit: it takes %" PRIu64 " bytes, and its quota is %" PRIu64
+			" bytes, of which %" PRIu64 " are used", bytes, quota, used - bytes);
+	error_hint(err, "`sbxctl snapshot remove` frees some, and `sbxctl snapshot quota SIZE` allows more");
+	return ret;
+}
+
+static int save_temporary(int from_fd, int folder_fd, const char *name, struct sbx_error *err)
+{
+	auto_close int fd = mkdirat(folder_fd, name, 0700) < 0 ? -errno : open_exact(folder_fd, name);
 
 	if (fd < 0)
 		return error_system(err, fd, "cannot make the snapshot's %s", name);
-	return tree_copy(from_fd, fd, limit, size, err);
+	return tree_copy(from_fd, fd, UINT64_MAX, NULL, err);
 }
 
-static int copy_all(const struct snapshot *snapshot, int workspace_fd,
-		    const struct temporaries *folders, struct tree_size *total,
+static int copy_all(const struct snapshot *snapshot, int workspace_fd, const struct temporaries *folders,
 		    struct sbx_error *err)
 {
-	uint64_t room = snapshot->quota > snapshot->used ? snapshot->quota - snapshot->used : 0;
-	int ret = overlay_copy(workspace_fd, snapshot->slot.fd, OVERLAY_LAYER, room, total, err);
+	int fd = snapshot->slot.fd, ret = overlay_copy(workspace_fd, fd, OVERLAY_LAYER, err);
 
-	for (int i = 0; !ret && i < TEMPORARY_COUNT; i++) {
-		struct tree_size size = { 0 };
-
-		if (folders->fds[i] >= 0)
-			ret = save_temporary(folders->fds[i], snapshot->slot.fd, temporary_names[i],
-					     room - total->bytes, &size, err);
-		total->bytes += size.bytes;
-		total->entries += size.entries;
-	}
-	if (ret != -E2BIG)
+	for (int i = 0; !ret && i < TEMPORARY_COUNT; i++)
+		ret = folders->fds[i] < 0 ? 0 : save_temporary(folders->fds[i], fd, temporary_names[i], err);
+	if (ret)
 		return ret;
-	error_prefix(err,
-		     "the snapshot does not fit (its quota is %" PRIu64 " bytes, of which %" PRIu64
-		     " are used)",
-		     snapshot->quota, snapshot->used);
-	error_hint(
-		err,
-		"`sbxctl snapshot remove` frees some, and `sbxctl snapshot quota SIZE` allows more");
-	return ret;
+	ret = tree_sync_all(fd);
+	return ret ? error_system(err, ret, "cannot write the snapshot to disk") : 0;
 }
 
 int snapshot_fill(struct snapshot *snapshot, const struct slot *workspace,
@@ -158,8 +159,9 @@ int snapshot_fill(struct snapshot *snapshot, const struct slot *workspace,
 {
 	struct json_object *record = snapshot->slot.record;
 	struct tree_size size = { 0 };
-	int ret = copy_all(snapshot, workspace->fd, folders, &size, err);
+	int ret = measure(workspace->fd, folders, &size, err) ?: claim_room(snapshot, size.bytes, err);
 
+	ret = ret ?: copy_all(snapshot, workspace->fd, folders, err);
 	if (ret)
 		return ret;
 	field_set_text(record, "sandbox", workspace->id);
@@ -171,7 +173,7 @@ int snapshot_fill(struct snapshot *snapshot, const struct slot *workspace,
 	field_set_number(record, "time_us", clock_wall_us());
 	field_set_number(record, "bytes", size.bytes);
 	field_set_number(record, "entries", size.entries);
-	ret = slot_save(&snapshot->slot, err);
+	ret = slot_save(&snapshot->slot, true, err);
 	snapshot->whole = !ret;
 	return ret;
 }
@@ -181,7 +183,6 @@ void snapshot_done(struct snapshot *snapshot)
 	if (snapshot->slot.path && !snapshot->whole)
 		slot_remove(&snapshot->slot, NULL);
 	slot_close(&snapshot->slot);
-	unlock_shelf(&snapshot->shelf_fd);
 }
 
 int snapshot_describe(const char *id, struct json_object **record, struct sbx_error *err)

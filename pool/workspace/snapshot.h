@@ -26,22 +26,11 @@ int temporaries_open(int folder_fd, struct temporaries *folders, struct sbx_erro
 int temporaries_copy(const struct temporaries *from, const struct temporaries *to,
 		     struct sbx_error *err);
 
-/*
- * A snapshot that is being taken. Only one of a user's is at a time, so that together they cannot
- * pass the quota. snapshot_done() removes it unless snapshot_fill() succeeded.
- */
+/* A snapshot that is being taken. snapshot_done() removes it unless snapshot_fill() succeeded. */
 struct snapshot {
-	struct slot slot;
-	int shelf_fd;
-	uint64_t quota;
-	uint64_t used;
+	struct slot slot; /* from slot_make() */
 	bool whole;
 };
-#define SNAPSHOT_UNBEGUN       \
-	{                      \
-		.shelf_fd = -1 \
-	}
-int snapshot_begin(struct snapshot *snapshot, struct sbx_error *err);
 int snapshot_fill(struct snapshot *snapshot, const struct slot *workspace,
 		  const struct temporaries *folders, struct sbx_error *err);
 void snapshot_done(struct snapshot *snapshot);

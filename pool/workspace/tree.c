@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/file.h"
 #include "pool/workspace/tree_entry.h"
 
 /* The first name of a file that has several. */
@@ -19,6 +20,7 @@ struct copy {
 	struct trail linked; /* in the copy; its root is -1 when measuring */
 	uint64_t limit;
 	struct tree_size size;
+	uint64_t seen; /* names are counted before they are looked at, to refuse sooner */
 	void *first_names;
 	struct buffer path;
 };
@@ -161,6 +163,8 @@ static int copy_folder(struct copy *copy, int from_fd, int to_fd, const char *na
 	int ret = depth > TREE_DEPTH_MAX ? -E2BIG : entry_look(from_fd, name, &st);
 
 	ret = ret ?: folder_enter(&from, from_fd, name) ?: folder_names(from.fd, &names);
+	for (const char *child = NULL; !ret && (child = names_next(&names, child));)
+		ret = ++copy->seen > TREE_ENTRIES_MAX ? -E2BIG : 0;
 	if (!ret && to_fd >= 0)
 		ret = folder_enter(&to, to_fd, name) ?: folder_widen(&to, S_IRWXU);
 	if (ret)
@@ -187,7 +191,7 @@ static int explain(const struct copy *copy, int ret, struct sbx_error *err)
 	if (copy->size.bytes > copy->limit)
 		return error_set(err, SBX_ERR_LIMIT, "the files take more than %llu bytes",
 				 (unsigned long long)copy->limit);
-	if (copy->size.entries > TREE_ENTRIES_MAX)
+	if (MAX(copy->size.entries, copy->seen) > TREE_ENTRIES_MAX)
 		return error_set(err, SBX_ERR_LIMIT, "there are more than %d files",
 				 TREE_ENTRIES_MAX);
 	return error_set(err, SBX_ERR_LIMIT, "folders are nested more than %d deep in %.200s",
@@ -197,7 +201,7 @@ static int explain(const struct copy *copy, int ret, struct sbx_error *err)
 static int walk(int from_fd, int to_fd, uint64_t limit, struct tree_size *size,
 		struct sbx_error *err)
 {
-	struct copy copy = { .linked.root_fd = to_fd, .limit = limit };
+	struct copy copy = { .linked.root_fd = to_fd, .limit = limit, .size = to_fd < 0 ? *size : (struct tree_size){ 0 } };
 	int ret = copy_folder(&copy, from_fd, to_fd, "", 0);
 
 	if (ret)
@@ -218,4 +222,26 @@ int tree_copy(int from_fd, int to_fd, uint64_t limit, struct tree_size *size, st
 {
 	return to_fd < 0 ? error_system(err, EBADF, "cannot copy the folder")
 			 : walk(from_fd, to_fd, limit, size, err);
+}
+
+int tree_sync_top(int fd)
+{
+	auto_closedir DIR *dir = file_list(fd, ".");
+	const struct dirent *entry;
+
+	while (dir && (entry = file_list_next(dir))) {
+		struct statx st;
+		auto_close int file = entry->d_type == DT_DIR ? -1 : entry_open(fd, entry->d_name, &st);
+
+		if (file >= 0 && fsync(file) < 0)
+			return -errno;
+	}
+	return !dir || fsync(dirfd(dir)) < 0 ? -errno : 0;
+}
+
+int tree_sync_all(int fd)
+{
+	auto_close int folder = openat(fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	return folder < 0 || syncfs(folder) < 0 ? -errno : 0;
 }

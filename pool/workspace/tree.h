@@ -22,6 +22,7 @@ struct tree_size {
 	uint64_t entries;
 };
 
+/* Adds to SIZE. */
 int tree_measure(int fd, struct tree_size *size, struct sbx_error *err);
 /*
  * Copies what FROM_FD holds into TO_FD, and gives that its mode and times. Keeps whiteouts, user
@@ -31,6 +32,10 @@ int tree_measure(int fd, struct tree_size *size, struct sbx_error *err);
  */
 int tree_copy(int from_fd, int to_fd, uint64_t limit, struct tree_size *size,
 	      struct sbx_error *err);
+/* Puts the folder itself and the files directly in it on disk. Returns -errno. */
+int tree_sync_top(int fd);
+/* The same for all of its file system. */
+int tree_sync_all(int fd);
 /* Removes NAME, which is one name of any type, with all below it. It may be absent. */
 int tree_remove(int dir_fd, const char *name, struct sbx_error *err);
 /* Removes all that FD holds, but for mounts and the folders that lead to them. */

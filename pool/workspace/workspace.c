@@ -4,6 +4,10 @@
 #include <string.h>
 
 #include "base/system.h"
+#include "pool/workspace/inventory.h"
+#include "pool/workspace/occupant.h"
+#include "pool/workspace/reserve.h"
+#include "pool/workspace/tree.h"
 #include "protocol/message.h"
 
 int workspace_make(const struct provider *provider, const char *origin, const char *socket,
@@ -32,13 +36,20 @@ bool workspace_is(struct json_object *record, const char *state)
 int workspace_enter(struct slot *slot, const char *state, struct sbx_error *err)
 {
 	field_set_text(slot->record, "state", state);
-	return slot_save(slot, err);
+	/* Neither of these has work in it. */
+	return slot_save(slot, strcmp(state, STATE_STARTING) != 0 && strcmp(state, STATE_SPARE) != 0, err);
+}
+
+static bool is_torn(const struct slot *slot)
+{
+	return field_flag(slot->record, "torn") ||
+	       (workspace_is(slot->record, STATE_RUNNING) && occupant_was_cut_off(slot->record, slot->fd));
 }
 
 struct workspace workspace_of(const struct slot *slot)
 {
 	return (struct workspace){ slot->id, field_text(slot->record, "origin") ?: "", slot->path,
-				   slot->fd, field_get(slot->record, "notes", json_type_object) };
+				   slot->fd, field_get(slot->record, "notes", json_type_object), is_torn(slot) };
 }
 
 static int find_provider(const struct slot *slot, const struct provider **out,
@@ -69,10 +80,31 @@ int workspace_provision(struct slot *slot, struct provision *out, struct sbx_err
 	return find_provider(slot, &provider, err) ?: provider->provision(&workspace, out, err);
 }
 
+int provision_settle(struct provision *provision, struct sbx_error *err)
+{
+	return provision->inventory ? inventory_finish(take_ptr(&provision->inventory), err) : 0;
+}
+
 void provision_done(struct provision *provision)
 {
+	provision_settle(provision, NULL);
 	free(provision->path);
 	free(provision->layer);
+}
+
+int workspace_keep(struct slot *slot, bool torn, struct sbx_error *err)
+{
+	int ret = tree_sync_all(slot->fd);
+
+	if (ret && ret != -ENOSPC)
+		return error_system(err, ret, "cannot write %s to disk", slot->path);
+	field_set_flag(slot->record, "torn", torn);
+	json_object_object_del(slot->record, RESTORING);
+	ret = workspace_enter(slot, STATE_KEPT, err);
+	if (ret == -ENOSPC && reserve_spend())
+		ret = workspace_enter(slot, STATE_KEPT, err);
+	/* If the disk is still too full to note it, a later sweep does. */
+	return ret == -ENOSPC ? 0 : ret;
 }
 
 int workspace_release(struct slot *slot, struct json_object **out, struct sbx_error *err)
@@ -96,10 +128,9 @@ int workspace_release(struct slot *slot, struct json_object **out, struct sbx_er
 		return ret;
 	}
 	field_set_flag(report, "kept", ret);
-	/* If the disk is too full to note it, a later sweep does. */
-	if (ret)
-		workspace_enter(slot, STATE_KEPT, NULL);
-	ret = ret ? 0 : slot_remove(slot, err);
+	if (workspace.torn)
+		field_set_flag(report, "torn", true);
+	ret = ret ? workspace_keep(slot, workspace.torn, err) : slot_remove(slot, err);
 	if (!ret && out)
 		*out = take_ptr(&report);
 	return ret;

@@ -12,6 +12,9 @@
 #define STATE_RUNNING "running"
 #define STATE_KEPT "kept" /* released, with work in it */
 
+/* A record's field: the snapshot of a restore that has begun and not ended. */
+#define RESTORING "restoring"
+
 /* Makes and saves a record in STATE_STARTING. SOCKET, that of its agent, may be NULL. */
 int workspace_make(const struct provider *provider, const char *origin, const char *socket,
 		   struct slot *slot, struct sbx_error *err);
@@ -23,10 +26,13 @@ struct workspace workspace_of(const struct slot *slot);
 int workspace_need_overlay(const struct slot *slot, const char *verb, struct sbx_error *err);
 
 int workspace_provision(struct slot *slot, struct provision *out, struct sbx_error *err);
+/* Waits for what has to be done before a command may run. */
+int provision_settle(struct provision *provision, struct sbx_error *err);
 void provision_done(struct provision *provision);
 #define auto_provision auto_cleanup(provision_done)
 
-/* For these two, its sandbox must be gone. They close the slot if they remove it. */
+/* For these, its sandbox must be gone. They close the slot if they remove it. */
+int workspace_keep(struct slot *slot, bool torn, struct sbx_error *err);
 int workspace_release(struct slot *slot, struct json_object **report, struct sbx_error *err);
 int workspace_discard(struct slot *slot, struct sbx_error *err);
 

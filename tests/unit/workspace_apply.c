@@ -249,7 +249,80 @@ static void assert_ends_in_conflict(pid_t pid)
 	assert_int_equal(status, W_EXITCODE(SBX_ERR_CONFLICT, 0));
 }
 
-static void what_is_written_outside_during_an_apply_is_kept(void **state)
+static bool is_about_to_exchange(const struct __ptrace_syscall_info *call)
+{
+	return call->entry.nr == SYS_renameat2 && call->entry.args[4] == RENAME_EXCHANGE;
+}
+
+static void an_addition_that_comes_too_late_takes_all_back(void **state)
+{
+	pid_t pid;
+
+	prepare_edits();
+	remove_tree("w");
+	start_again();
+	pid = stop_apply(*state, is_about_to_add, 1);
+	shell("test ! -e w/b && echo outside | tee w/l >first/l");
+	assert_ends_in_conflict(pid);
+	assert_same_trees("w", "first");
+	assert_return_code(unlink("w/l"), errno);
+	assert_applies((struct fixture *)*state, "layer");
+	assert_same_trees("w", "last");
+}
+
+static void a_file_that_is_open_for_writing_is_a_conflict(void **state)
+{
+	struct fixture *f = *state;
+
+	prepare_edits();
+	remove_tree("w");
+	start_again();
+	for (const char *const *path = (const char *[]){ "w/a", "w/b", "w/gone/s/f", NULL }; *path; path++) {
+		auto_close int fd = open(*path, O_WRONLY | O_APPEND | O_CLOEXEC);
+
+		assert_fails(f, try_apply(f, "layer"), SBX_ERR_CONFLICT, "open for writing outside");
+		assert_same_trees("w", "first");
+	}
+	assert_applies(f, "layer");
+}
+
+static bool holds(const char *path, const char *text)
+{
+	auto_buffer struct buffer content = { 0 };
+
+	return !file_read(AT_FDCWD, path, 1 << 20, &content) && strstr(content.data ?: "", text);
+}
+
+/* A writer that meets the lease is turned away here, where others would wait. */
+static void a_write_at_any_step_of_an_apply_is_kept(void **state)
+{
+	static const char *const paths[] = { "w/a", "w/b", "w/folder/new" };
+	int conflicts = 0, written = 0;
+	pid_t pid = 1;
+
+	prepare_edits();
+	for (int step = 0; pid; step++) {
+		const char *path = paths[step % ARRAY_SIZE(paths)];
+		int fd, status;
+
+		remove_tree("w");
+		start_again();
+		pid = stop_apply(*state, is_about_to_write, step);
+		fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_NONBLOCK | O_CLOEXEC, 0644);
+		written += fd >= 0 && dprintf(fd, "outside\n") > 0;
+		close(fd);
+		if (!pid)
+			break;
+		assert_return_code(ptrace(PTRACE_DETACH, pid, 0, 0), errno);
+		assert_int_equal(waitpid(pid, &status, 0), pid);
+		conflicts += status == W_EXITCODE(SBX_ERR_CONFLICT, 0);
+		if (fd >= 0 && !holds(path, "outside"))
+			fail_msg("%s was lost at step %d", path, step);
+	}
+	assert_true(conflicts > 20 && written > conflicts);
+}
+
+static void a_file_that_cannot_go_back_is_kept_beside_its_place(void **state)
 {
 	struct fixture *f = *state;
 	pid_t pid;
@@ -257,34 +330,34 @@ static void what_is_written_outside_during_an_apply_is_kept(void **state)
 	prepare_edits();
 	remove_tree("w");
 	start_again();
-	/* The first of the two additions is taken back. */
-	pid = stop_apply(f, is_about_to_add, 1);
-	shell("test -e w/c && echo outside | tee w/l >first/l");
-	assert_ends_in_conflict(pid);
+	pid = stop_apply(f, is_about_to_exchange, 1);
+	assert_true(!kill(pid, SIGKILL) && waitpid(pid, NULL, 0) == pid);
+	shell("echo outside >>w/a");
+	assert_fails(f, try_apply(f, "layer"), SBX_ERR_CONFLICT, "is kept as a.sbx-kept-");
+	shell("grep -q outside w/a && mv w/a.sbx-kept-* w/a");
 	assert_same_trees("w", "first");
-
-	assert_return_code(unlink("w/l"), errno);
-	pid = stop_apply(f, is_about_to_add, 1);
-	put_file("w/a", "outside");
-	assert_ends_in_conflict(pid);
-	assert_changes("layer", "modified a (changed outside); ");
-	shell("grep -q outside w/a && cp last/a w");
-	assert_applies(f, "layer");
-	assert_same_trees("w", "last");
 }
 
-static void abandoning_an_interrupted_apply_leaves_no_litter(void **state)
+static void an_interrupted_apply_ends_as_all_or_nothing(void **state)
 {
-	auto_layer struct overlay_folders folders = { -1, -1 };
+	int counts[2] = { 0 };
+	bool killed = true;
 
 	prepare_edits();
-	remove_tree("w");
-	start_again();
-	assert_true(kill_apply(*state, 30));
-	shell("ls -A w | grep -q ^.sbx-");
-	folders = layer_open("layer");
-	assert_int_equal(apply_abandon(&folders, NULL), 0);
-	assert_same_trees("w", "first");
+	for (int steps = 0; killed; steps++) {
+		auto_layer struct overlay_folders folders = { -1, -1 };
+		bool is_all;
+
+		remove_tree("w");
+		start_again();
+		killed = kill_apply(*state, steps);
+		folders = layer_open("layer");
+		assert_int_equal(apply_recover(&folders, NULL), 0);
+		is_all = !access("w/c", F_OK);
+		assert_same_trees("w", is_all ? "last" : "first");
+		counts[is_all]++;
+	}
+	assert_true(counts[0] > 20 && counts[1] > 5);
 }
 
 /* Takes up all the room in "disk" with files of SIZE, and returns how many. */
@@ -431,8 +504,11 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		layer_test(an_apply_killed_at_any_step_can_be_finished),
-		layer_test(what_is_written_outside_during_an_apply_is_kept),
-		layer_test(abandoning_an_interrupted_apply_leaves_no_litter),
+		layer_test(an_interrupted_apply_ends_as_all_or_nothing),
+		layer_test(an_addition_that_comes_too_late_takes_all_back),
+		layer_test(a_file_that_is_open_for_writing_is_a_conflict),
+		layer_test(a_write_at_any_step_of_an_apply_is_kept),
+		layer_test(a_file_that_cannot_go_back_is_kept_beside_its_place),
 		layer_test(a_full_disk_leaves_the_original_as_it_was),
 		layer_test(the_policy_judges_each_path),
 		layer_test(nothing_gains_privileges_or_follows_a_link),

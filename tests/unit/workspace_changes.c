@@ -37,18 +37,26 @@ static const struct story {
 	{ "echo x >>a", "mv b a", "modified a (changed outside); " },
 	{ "echo x >>a; rm b", "rm a", "added a (deleted outside); deleted b; " },
 	{ "rm a", "chmod +x a", "deleted a (changed outside); " },
-	{ "echo x >n", "echo y >n", "modified n (changed outside); " },
+	{ "echo x >n", "echo y >n", "modified n (created outside); " },
 	{ "rm -r d/s", "touch d/s/n",
-	  "deleted d/s; deleted d/s/g; deleted d/s/n (changed outside); " },
+	  "deleted d/s; deleted d/s/g; deleted d/s/n (created outside); " },
 	{ "rm -r d/s", "mkdir d/s/n",
-	  "deleted d/s; deleted d/s/g; deleted d/s/n (changed outside); " },
+	  "deleted d/s; deleted d/s/g; deleted d/s/n (created outside); " },
 	{ "touch d/s/n", "rm -r d/s",
 	  "added d/s (deleted outside); added d/s/n (its folder was deleted outside); " },
-	{ "echo x >>d/f", "mv d t; mv e d", "modified d/f (its folder was replaced outside); " },
+	{ "echo x >>d/f", "mv d t; mv e d", "modified d/f (changed outside); " },
 	{ "echo x >>d/f", "rm -r d; ln -s e d",
 	  "type d (deleted outside); added d/f (its folder was deleted outside); " },
 	{ "chmod 700 d", "chmod 750 d", "mode d (changed outside); " },
+	{ "sed -i s/a/x/ a", "mv a c", "added a (deleted outside); " },
+	{ "echo a >b; echo x >>b; rm a", "rm b", "deleted a; added b (deleted outside); " },
+	{ "echo x >>d/f", "mv d t; mv e d; touch d/n", "modified d/f (changed outside); " },
+	/* What times alone would take for a conflict. */
+	{ "chmod 700 d; touch d/n", "touch d/m", "mode d; added d/n; " },
+	{ "echo x >>d/f", "touch n; touch d; chmod 700 d", "modified d/f; " },
+	{ "mv a d/c; echo x >d/c", "touch d/n", "deleted a; added d/c; " },
 	/* After an apply. */
+	{ "rm -r d", "", "deleted d; deleted d/f; deleted d/s; deleted d/s/g; ", "mkdir -p d/s; touch d/f", "", "added d; added d/f; added d/s; " },
 	{ "touch n", "", "added n; ", "mv a c; echo x >c", "", "deleted a; added c; " },
 	{ "touch n", "", "added n; ", "echo x >>a", "rm a", "added a (deleted outside); " },
 	{ "echo x >>a", "", "modified a; ", "echo y >>a", "", "modified a; " },
@@ -110,7 +118,9 @@ static void each_story_has_its_changes(void **state)
 static void the_start_is_exact_though_file_times_are_coarse(void **state)
 {
 	for (int round = 0; round < 20; round++) {
+		remove_tree("w");
 		put_file("w/before", "1");
+		put_file("w/after", "0");
 		layer_start("layer", NULL);
 		put_file("w/after", "1");
 		put_file("layer/upper/before", "2");

@@ -70,7 +70,7 @@ static void holes_are_kept_and_cost_nothing(void **state)
 	struct fixture *f = *state;
 	auto_close int from = open_folder("w");
 	auto_close int to = open_folder("home");
-	struct tree_size copied, measured;
+	struct tree_size copied, measured = { 0 };
 
 	shell("cd w && truncate -s 4G sparse && echo x >>sparse && truncate -s 8G sparse");
 	assert_int_equal(tree_copy(from, to, 1 << 20, &copied, &f->err), 0);
@@ -87,7 +87,7 @@ static void copy_stops_at_its_limits(void **state)
 	struct fixture *f = *state;
 	auto_close int from = open_folder("w");
 	auto_close int to = open_folder("home");
-	struct tree_size size;
+	struct tree_size size = { 0 };
 
 	put_file("w/f", "0123456789");
 	assert_fails(f, tree_copy(from, to, TREE_ENTRY_BYTES + 9, NULL, &f->err), SBX_ERR_LIMIT,

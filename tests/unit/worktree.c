@@ -19,7 +19,7 @@
 
 /* The folder of the workspace ID is ID, in the fixture's. */
 struct job {
-	char id[16], origin[PATH_MAX], folder[PATH_MAX], path[PATH_MAX], branch[64];
+	char id[16], origin[PATH_MAX], folder[PATH_MAX], path[PATH_MAX], branch[64], left[512];
 	struct sbx_error err;
 	int ret;
 };
@@ -44,6 +44,10 @@ static int call(struct job *job, enum step step)
 	snprintf(job->path, sizeof(job->path), "%s", made.path ?: "");
 	snprintf(job->branch, sizeof(job->branch), "%s",
 		 json_object_get_string(jsonc_get(report, "branch")) ?: "");
+	job->left[0] = '\0';
+	for (size_t i = 0; i < jsonc_count(jsonc_get(report, "left")); i++)
+		snprintf(strchr(job->left, '\0'), 64, "%s ",
+			 json_object_get_string(jsonc_get(jsonc_item(jsonc_get(report, "left"), i), "name")));
 	free(made.path);
 	return job->ret;
 }
@@ -62,6 +66,14 @@ static void succeed(struct job *job, enum step step)
 	call(job, step);
 	assert_string_equal(job->err.message, "");
 	assert_int_equal(job->ret, 0);
+}
+
+static void assert_leaves(struct job *job, const char *names)
+{
+	call(job, RELEASE);
+	assert_string_equal(job->err.message, "");
+	assert_string_equal(job->left, names);
+	assert_int_equal(job->ret, 1);
 }
 
 static void shell_in(const char *folder, const char *script)
@@ -114,12 +126,12 @@ static void work_is_committed_and_the_origin_untouched(void **state)
 	start(&job, "x", "w",
 	      "[ \"$(git status -sb)\" = '## sbx/x' ] && echo 2 >a && rm b && chmod +x sub/c && "
 	      "ln -s /etc/passwd link && touch junk && git update-index --assume-unchanged a");
-	succeed(&job, RELEASE);
+	assert_leaves(&job, "junk ");
 	assert_string_equal(job.branch, "sbx/x");
 	assert_output("git diff --name-status main sbx/x", "M a D b A link M sub/c");
 	assert_output("git log --format=%an sbx/x; git status -sb; cat a",
 		      "sbx Test ## main M a dirty");
-	assert_output("git fsck --no-dangling 2>&1; ls .git/worktrees", "");
+	assert_output("git fsck --no-dangling 2>&1", "");
 	succeed(&job, DISCARD);
 	assert_output("git branch --list sbx/x", "sbx/x");
 }
@@ -195,9 +207,7 @@ static void a_failed_provision_leaves_nothing(void **state)
 	assert_refused("unborn", "w", "has no commit");
 	shell("cd w && ln -s ../home link && " COMMIT "first && rm link && mkdir link");
 	assert_refused("link", "w/link", "is not a folder at HEAD");
-	shell("ln -s ../../home w/.git/worktrees");
-	assert_refused("entry", "w", "cannot add a worktree");
-	shell(NO_TRACE " && rm w/.git/worktrees && git -C w branch sbx/taken");
+	shell(NO_TRACE " && git -C w branch sbx/taken");
 	assert_refused("taken", "w", "sbx/taken exists already");
 	assert_output("git branch --list sbx/taken; ls ~", "sbx/taken");
 }
@@ -242,10 +252,10 @@ static void nothing_that_a_sandbox_wrote_is_run(void **state)
 	start(&job, "x", "w",
 	      "echo 2 | tee a b c >d && " INIT "nested && cd nested && touch e && "
 	      "git config core.fsmonitor $HOME/../bin/nested && cd .. && "
-	      "rm .git && cp -r nested/.git .");
-	succeed(&job, RELEASE);
+	      "cp nested/.git/config .git");
+	assert_leaves(&job, "a b c d nested/.git ");
 	assert_output("ls ~", "");
-	assert_output("git diff-tree -r --name-only main sbx/x 2>/dev/null", "a b c d nested/e");
+	assert_output("git diff-tree -r --name-only main sbx/x 2>/dev/null", "nested/e");
 	shell("exec 2>/dev/null; git -C x/tree/nested status >/dev/null; cd w; rm a b; "
 	      "git checkout -q a; touch c d; git add c d; git branch new; git rm -q b; git commit -qm x; "
 	      "echo 2 | tee a >b; git add a; git add b; true");
@@ -280,8 +290,8 @@ static void odd_files_neither_block_nor_get_lost(void **state)
 	assert_true(work("odd", "w",
 			 "rm a && mkfifo a .gitignore .gitattributes .gitmodules && mkdir d && "
 			 "touch d/e && chmod 0 d/e d && rm -r sub && ln -s ~ sub && "
-			 "chmod 0 ../../w/.git/worktrees/* ."));
-	assert_output("git ls-tree -r --name-only sbx/odd; ls .git/worktrees", "b d/e sub");
+			 "mkfifo .git/refs/heads/fifo && chmod 0 .git/refs ."));
+	assert_output("git ls-tree -r --name-only sbx/odd", "b d/e sub");
 	start(&job, "deep", "w", INIT "a0 && mkdir -p $(printf 'd/%.0s' $(seq 300))");
 	assert_true(call(&job, RELEASE) < 0);
 	assert_contains(job.err.message, "File name too long");
@@ -301,9 +311,39 @@ static void a_filled_submodule_keeps_the_folder(void **state)
 	for (int round = 0; round < 2; round++) {
 		assert_int_equal(call(&job, RELEASE), 1);
 		assert_output("git diff --name-only main sbx/x; git branch --list 'sbx/*'; ls ~",
-			      "a + sbx/x");
+			      "a sbx/x");
 	}
-	assert_output("git -C ../x/tree status -s; ls ~", "M m ran");
+	assert_output("git -C ../x/tree status -s; ls ~", "D a M m ran");
+}
+
+static void the_real_refs_are_out_of_reach(void **state)
+{
+	struct job job;
+
+	shell(REPOSITORY " && echo 2 >a && " COMMIT "second && echo 3 >a && git stash -q && git for-each-ref >../refs");
+	start(&job, "x", "w",
+	      "git update-ref refs/heads/main HEAD~1 && git update-ref -d refs/stash && git tag light && "
+	      "git switch -qc side && rm a && " COMMIT "side && git switch -q sbx/x && rm b && git stash -q");
+	assert_leaves(&job, "refs/heads/side refs/stash ");
+	succeed(&job, DISCARD);
+	shell("git -C w for-each-ref | cmp - refs");
+}
+
+static void the_users_rules_decide_what_is_committed(void **state)
+{
+	struct job job;
+
+	shell(REPOSITORY " && printf 'a\\r\\n' >dos && " COMMIT "dos && "
+			 "printf '* text\\n*.key filter=crypt' >.gitattributes && git add .gitattributes && "
+			 "git commit -qm attributes && echo .env >~/.config/git/ignore");
+	assert_false(work("idle", "w", ":"));
+	start(&job, "x", "w", "echo plain | tee .env a.key >new");
+	assert_leaves(&job, ".env a.key ");
+	assert_output("git diff --name-only main sbx/x; cat ../x/tree/.env", "new plain");
+	shell("echo '*.log' >ignore && git -C w config core.excludesFile $PWD/ignore");
+	start(&job, "y", "w", "mkdir logs && touch logs/a.log");
+	assert_leaves(&job, "logs/ ");
+	assert_string_equal(job.branch, "");
 }
 
 static void *run_job(void *context)
@@ -343,7 +383,7 @@ static void many_at_once_in_a_program_that_ignores_sigchld(void **state)
 		assert_int_equal(!jobs[i].branch[0], !!(i % 3));
 	}
 	assert_output("git log --branches=sbx --format= --name-only ^main | sort -V; "
-		      "git branch | wc -l; ls .git/worktrees",
+		      "git branch | wc -l",
 		      "w0 w3 w6 w9 w12 w15 w18 w21 w24 w27 11");
 }
 
@@ -420,6 +460,8 @@ int main(void)
 		git_test(writes_stay_in_the_repository),
 		git_test(odd_files_neither_block_nor_get_lost),
 		git_test(a_filled_submodule_keeps_the_folder),
+		git_test(the_real_refs_are_out_of_reach),
+		git_test(the_users_rules_decide_what_is_committed),
 		git_test(many_at_once_in_a_program_that_ignores_sigchld),
 		git_test(git_is_held_to_its_scope_and_its_time),
 		git_test(denies_hold_in_the_copy_and_in_the_origin),

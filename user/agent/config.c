@@ -123,13 +123,34 @@ static int parse_file(struct config *config, const char *path, struct sbx_error 
 			   err);
 }
 
+static int expand_home(struct json_object *object, const char *key, struct sbx_error *err)
+{
+	const char *path = field_text(object, key), *home = getenv("HOME");
+	auto_free char *expanded = NULL;
+
+	if (!path || (*path != '~' && *path != '$'))
+		return 0;
+	if (*path == '$' || (path[1] && path[1] != '/') || !home || *home != '/')
+		return error_set(err, SBX_ERR_INVALID, "%s: \"%s\": only ~/ is expanded, and it needs HOME", key, path);
+	if (asprintf(&expanded, "%s%s", home, path + 1) < 0)
+		return error_memory(err);
+	field_set_text(object, key, expanded);
+	return 0;
+}
+
+static int expand_paths(struct json_object *json, struct sbx_error *err)
+{
+	return expand_home(json, "socket", err) ?: expand_home(json, "state_dir", err)
+		       ?: expand_home(jsonc_get(json, "proxy"), "ca_file", err);
+}
+
 int config_read(struct config *config, const char *path, struct sbx_error *err)
 {
 	struct json_object *pool;
 	int ret;
 
 	*config = (struct config){ 0 };
-	ret = parse_file(config, path, err) ?: read_proxy(config, err);
+	ret = parse_file(config, path, err) ?: expand_paths(config->json, err) ?: read_proxy(config, err);
 	if (ret)
 		return ret;
 	config->socket = field_text(config->json, "socket") ?: DEFAULT_SOCKET;

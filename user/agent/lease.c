@@ -252,6 +252,27 @@ int lease_begin(struct peer *peer, struct member *member, struct sbx_error *err)
 	return 0;
 }
 
+int lease_keep(struct lease *lease, uint64_t lifetime_ms, struct sbx_error *err)
+{
+	struct member *member = lease->member;
+	int ret;
+
+	member->tenancy.created = true;
+	member->tenancy.lifetime_ms = lifetime_ms;
+	if (lease->expiry)
+		event_free(take_ptr(&lease->expiry));
+	ret = lease->agent->private ? 0 : member_record_tenancy(member);
+	if (ret || !arm_expiry(lease, &member->tenancy)) {
+		lease_end(lease, RELEASE_FINAL);
+		return error_system(err, ret ?: ENOMEM, "cannot record the sandbox in %s", lease->agent->store.path);
+	}
+	DL_DELETE(lease->owner->leases, lease);
+	lease->owner = NULL;
+	lease->created = true;
+	member_connect(member, -1);
+	return 0;
+}
+
 bool lease_is_live(const struct lease *lease)
 {
 	return lease->member && lease->member->state == MEMBER_LEASED && !lease->ending;

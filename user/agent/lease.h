@@ -30,6 +30,8 @@ struct lease {
 
 /* Leases MEMBER to PEER, and answers the request that waits. */
 int lease_begin(struct peer *peer, struct member *member, struct sbx_error *err);
+/* Makes an acquired sandbox a created one. After a failure it ends. */
+int lease_keep(struct lease *lease, uint64_t lifetime_ms, struct sbx_error *err);
 struct lease *lease_find(const struct agent *agent, const char *id);
 /* Gives the worker back. Its owner may still collect denials, until the release. */
 void lease_end(struct lease *lease, enum release how);

@@ -40,6 +40,7 @@ static int serve_open(void *owner, struct message *request, struct sbx_error *er
 /* Whoever was admitted may ask all of these. Each is limited to what belongs to the caller. */
 static const struct route routes[] = {
 	{ "acquire", BUCKET_SHAPE "keep:b lifetime_ms:n sandbox:s", claims_serve_acquire },
+	{ "keep", "sandbox:s! lifetime_ms:n", sandboxes_serve_keep },
 	{ "release", "sandbox:s! dirty:b", sandboxes_serve_release },
 	{ "collect", "sandbox:s! leaf:n!", sandboxes_serve_collect },
 	{ "survey", "sandbox:s!", sandboxes_serve_survey },

@@ -31,6 +31,22 @@ int sandboxes_serve_release(void *peer, struct message *request, struct sbx_erro
 	return 0;
 }
 
+int sandboxes_serve_keep(void *owner, struct message *request, struct sbx_error *err)
+{
+	struct peer *peer = owner;
+	struct lease *lease = find_requested(peer, request, true, err);
+	int ret;
+
+	if (!lease)
+		return -ENOENT;
+	if (lease->owner != peer)
+		return error_set(err, SBX_ERR_INVALID, "only the connection that acquired a sandbox can keep it");
+	ret = lease_keep(lease, field_number(request->json, "lifetime_ms"), err);
+	if (!ret)
+		channel_send(peer->channel, message_reply(request->json, "done"));
+	return ret;
+}
+
 int sandboxes_serve_collect(void *owner, struct message *request, struct sbx_error *err)
 {
 	struct peer *peer = owner;

@@ -50,6 +50,7 @@ static const struct {
 	[OPTION_SINCE] = { "since", 0, "WHEN", "from a time on, or for the last 10m, say" },
 	[OPTION_ALL] = { "all", 0, NULL, "all kinds, not only the usual one" },
 	[OPTION_PATCH] = { "patch", 0, NULL, "show the changes themselves" },
+	[OPTION_AFTER_CRASH] = { "after-crash", 0, NULL, "also files that a crash may have torn" },
 	[OPTION_TOOLS] = { "tools", 0, "FILE", "stdio MCP servers that the sandbox may call" },
 	[OPTION_WIDEN] = { "widen", 0, NULL,
 			   "also honour grants that the source ignores on Linux" },

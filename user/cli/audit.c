@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "cli/cli.h"
 #include "cli/tally.h"
+#include "lib/feed.h"
 
 #define TAIL_DEFAULT 10
 #define SUMMARY_DEFAULT 50
@@ -177,10 +178,9 @@ static int tally_feed(struct tally *tally, struct sbx_feed *feed, struct sbx_err
 	const char *line;
 	int ret;
 
+	feed_skip_checks(feed);
 	while (!(ret = sbx_feed_next(feed, -1, &line, err))) {
-		auto_json struct json_object *record = json_tokener_parse(line ?: "");
-
-		if (!record || tally_add(tally, record)) {
+		if (tally_add(tally, line ?: "")) {
 			ret = error_memory(err);
 			break;
 		}

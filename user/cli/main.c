@@ -3,6 +3,7 @@
 
 #include "base/spelling.h"
 #include "cli/cli.h"
+#include "pool/workspace/waiting.h"
 
 static const struct command *const tables[] = {
 	run_commands,	  code_commands,  mcp_commands,	      sandbox_commands,	 fs_commands,
@@ -107,8 +108,14 @@ static int perform(const struct command *command, char **arguments)
 	return command->failure ?: 1;
 }
 
+static void tell_wait(const char *what)
+{
+	cli_say("waiting up to %u s for another process, which has %s locked", waiting.limit_ms / 1000, what);
+}
+
 int main(int argc, char **argv)
 {
+	waiting.tell = tell_wait;
 	if (argc == 2 && !strcmp(argv[1], "--version"))
 		return printf("sbxctl %s\n", sbx_version()) < 0;
 	if (argc > 2 && !strcmp(argv[1], "help")) {

@@ -14,7 +14,7 @@ struct group {
 	uint64_t count;
 	char last[RECORD_TIME_SIZE + 1];
 	UT_hash_handle hh;
-	char key[]; /* the key_fields, each with its NUL */
+	char key[]; /* the key_fields as JSON, each with its NUL */
 };
 
 static int most_frequent_first(const struct group *a, const struct group *b)
@@ -63,26 +63,52 @@ static struct group *find_group(struct tally *tally, const struct buffer *key)
 	return group;
 }
 
-int tally_add(struct tally *tally, struct json_object *record)
+/* Parsing each line would take nine tenths of the time. No string holds a quote that is not escaped. */
+static const char *find_value(const char *line, const char *key)
 {
-	const char *time = field_text(record, "time") ?: "";
-	uint64_t count = field_number(record, "count");
-	auto_buffer struct buffer key = { 0 };
+	char label[16] = ",\"";
+	const char *at;
+
+	strcpy(stpcpy(label + 2, key), "\":");
+	at = strstr(line, label);
+	return at ? at + strlen(label) : "";
+}
+
+/* Adds the string at VALUE as it is written, with its quotes. Returns false if it is none. */
+static bool add_string(struct buffer *key, const char *value)
+{
+	const char *end = value;
+
+	if (*value != '"')
+		return false;
+	while (*(end += 1 + strcspn(end + 1, "\"\\")) == '\\' && end[1])
+		end++;
+	buffer_add(key, value, end - value);
+	buffer_add_string(key, "\"");
+	return *end == '"';
+}
+
+int tally_add(struct tally *tally, const char *line)
+{
+	const char *time = find_value(line, "time");
+	uint64_t count = strtoull(find_value(line, "count"), NULL, 10);
+	struct buffer *key = &tally->key;
 	struct group *group;
 
-	if (!field_text(record, "verdict")) {
-		tally->lost += count;
+	buffer_resize(key, 0);
+	for (size_t i = 0; i < ARRAY_SIZE(key_fields); i++) {
+		if (add_string(key, find_value(line, key_fields[i])))
+			continue;
+		tally->lost += *find_value(line, "verdict") ? 1 : count;
 		return 0;
 	}
-	for (size_t i = 0; i < ARRAY_SIZE(key_fields); i++)
-		buffer_add_string(&key, field_text(record, key_fields[i]) ?: "");
-	group = key.failed ? NULL : find_group(tally, &key);
+	group = key->failed ? NULL : find_group(tally, key);
 	if (!group)
 		return -ENOMEM;
 	tally->denials += count;
 	group->count += count;
-	if (strcmp(time, group->last) > 0)
-		snprintf(group->last, sizeof(group->last), "%s", time);
+	if (strnlen(time, RECORD_TIME_SIZE + 1) > RECORD_TIME_SIZE && memcmp(time + 1, group->last, RECORD_TIME_SIZE) > 0)
+		memcpy(group->last, time + 1, RECORD_TIME_SIZE);
 	return 0;
 }
 
@@ -94,7 +120,7 @@ static struct json_object *describe(const struct group *group)
 	field_set_number(json, "count", group->count);
 	field_set_text(json, "last", group->last);
 	for (size_t i = 0; i < ARRAY_SIZE(key_fields); i++, text += strlen(text) + 1)
-		field_set_text(json, key_fields[i], text);
+		field_set(json, key_fields[i], json_tokener_parse(text));
 	return json;
 }
 
@@ -121,4 +147,5 @@ struct json_object *tally_json(struct tally *tally, uint64_t count)
 void tally_done(struct tally *tally)
 {
 	shrink(tally, 0);
+	buffer_done(&tally->key);
 }

@@ -7,13 +7,14 @@
 
 struct tally {
 	struct group *groups;
+	struct buffer key; /* the latest line's */
 	size_t bytes;
 	uint64_t denials;
 	uint64_t ungrouped; /* of those, in rare groups that had to make room */
 	uint64_t lost;
 };
 
-int tally_add(struct tally *tally, struct json_object *record);
+int tally_add(struct tally *tally, const char *line);
 /* As `audit summary --json` prints it, with the COUNT most frequent groups. The caller owns it. */
 struct json_object *tally_json(struct tally *tally, uint64_t count);
 void tally_done(struct tally *tally);

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* What a sandbox changed in its workspace. These need no agent once the sandbox has ended. */
 #include <inttypes.h>
+#include <limits.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/jsonc.h"
 #include "cli/cli.h"
@@ -19,10 +21,23 @@ static void show_change(void (*print)(const char *format, ...) printf_like(1, 2)
 	      conflict ? ")" : "");
 }
 
-static void show_changes(struct json_object *changes)
+/* Frees TEXT, a list that may be too long to parse as a whole. */
+static int show_changes(struct cli *cli, char *text)
 {
-	for (size_t i = 0; i < jsonc_count(changes); i++)
-		show_change(cli_print, "", jsonc_item(changes, i));
+	struct json_tokener *tokener = cli->options[OPTION_JSON] ? NULL : json_tokener_new();
+	const char *end = text + strlen(text);
+
+	if (!tokener)
+		puts(text);
+	for (const char *at = text + 1; tokener && *at == '{'; at += json_tokener_get_parse_end(tokener) + 1) {
+		auto_json struct json_object *change = json_tokener_parse_ex(tokener, at, (int)MIN(end - at, INT_MAX));
+
+		show_change(cli_print, "", change);
+	}
+	if (tokener)
+		json_tokener_free(tokener);
+	free(text);
+	return 0;
 }
 
 static void tell_changes(struct json_object *report)
@@ -45,18 +60,32 @@ static void tell_changes(struct json_object *report)
 		id, id);
 }
 
+static void tell_leftovers(struct json_object *report)
+{
+	struct json_object *left = field_get(report, "left", json_type_array);
+	uint64_t count = field_number(report, "left_count");
+
+	cli_say("the worktree stays in %s, with what was not committed:", field_text(report, "checkout"));
+	for (size_t i = 0; i < jsonc_count(left) && i < SUMMARY_LINES; i++)
+		cli_say("  %s (%s)", field_text(jsonc_item(left, i), "name"), field_text(jsonc_item(left, i), "reason"));
+	if (count > SUMMARY_LINES)
+		cli_say("  and %" PRIu64 " more", count - SUMMARY_LINES);
+	cli_say("`sbxctl discard %s` drops that", field_text(report, "id"));
+}
+
 void cli_tell_workspace(const char *text)
 {
 	auto_json struct json_object *report = text ? json_tokener_parse(text) : NULL;
 	bool is_overlay = !strcmp(field_text(report, "kind") ?: "", "overlay");
 
+	if (field_flag(report, "torn"))
+		cli_say("the machine or the disk failed while the sandbox ran, so its files may be torn");
 	if (field_text(report, "branch"))
 		cli_say("the work is on the branch %s", field_text(report, "branch"));
 	if (field_flag(report, "kept") && is_overlay)
 		tell_changes(report);
 	else if (field_flag(report, "kept"))
-		cli_say("the worktree stays, with files that no commit can hold; `sbxctl discard %s` drops them",
-			field_text(report, "id"));
+		tell_leftovers(report);
 	else if (report && !field_text(report, "branch"))
 		cli_say("nothing changed in the %s", field_text(report, "kind"));
 }
@@ -82,16 +111,16 @@ static int diff(struct cli *cli)
 				 "a patch is no JSON: give --patch or --json");
 	if (cli->options[OPTION_PATCH])
 		return print_patch(cli);
-	return sbx_workspace_diff(NULL, cli->operands[0], &json, cli->err)
-		       ?: cli_show(cli, json, show_changes);
+	return sbx_workspace_diff(NULL, cli->operands[0], &json, cli->err) ?: show_changes(cli, json);
 }
 
 static int apply(struct cli *cli)
 {
+	const char *id = cli->operands[0];
+	int ret = cli->options[OPTION_AFTER_CRASH] ? sbx_workspace_accept(NULL, id, cli->err) : 0;
 	char *json = NULL;
 
-	return sbx_workspace_apply(NULL, cli->operands[0], &json, cli->err)
-		       ?: cli_show(cli, json, show_changes);
+	return ret ?: sbx_workspace_apply(NULL, id, &json, cli->err) ?: show_changes(cli, json);
 }
 
 static int discard(struct cli *cli)
@@ -113,7 +142,7 @@ static int list(struct cli *cli)
 
 const struct command workspace_commands[] = {
 	{ "diff", "ID", "List what changed in an overlay", diff, TAKES(PATCH) | TAKES(JSON), 1, 1 },
-	{ "apply", "ID", "Write an overlay's changes to the real folder", apply, TAKES(JSON), 1, 1,
+	{ "apply", "ID", "Write an overlay's changes to the real folder", apply, TAKES(AFTER_CRASH) | TAKES(JSON), 1, 1,
 	  .notes =
 		  "Nothing is written if a file changed outside meanwhile, or the policy forbids a change.\n"
 		  "If it is interrupted, run it again. A sandbox that runs goes on afterwards." },

@@ -190,6 +190,19 @@ static void mask_storage(struct plan *plan)
 	}
 }
 
+/* A command would see an empty folder there, and what it wrote would vanish. */
+static int check_workspace(const struct policy *policy, struct sbx_error *err)
+{
+	int fs = floor_folder_of(policy->workspace), ret;
+
+	if (fs < 0 || strcmp(floor_folders[fs], policy->workspace) != 0)
+		return 0;
+	ret = error_set(err, SBX_ERR_INVALID, "the workspace cannot be %s, since each sandbox has a private one",
+			policy->workspace);
+	error_hint(err, "work in a folder below it");
+	return ret;
+}
+
 int plan_make(struct plan *plan, struct sbx_error *err)
 {
 	const struct policy *policy = plan->policy;
@@ -202,6 +215,9 @@ int plan_make(struct plan *plan, struct sbx_error *err)
 		return error_set(err, SBX_ERR_UNIMPLEMENTED,
 				 "the agent's enforcer \"%s\" is unknown here",
 				 plan->host->enforcer);
+	ret = check_workspace(policy, err);
+	if (ret)
+		return ret;
 	plan->header.flags = (policy->flags & SBX_TABLE_HOST_NET ? SPEC_HOST_NET : 0) |
 			     (policy->flags & SBX_TABLE_EXEC_ALLOW ? SPEC_EXEC_ALLOW : 0);
 	plan->header.limits = (struct spec_limits){

@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: MIT
 
+#include "lib/feed.h"
+
 #include <string.h>
 
 #include "lib/options.h"
 #include "lib/sandbox.h"
 
 struct sbx_feed {
+	bool unchecked;
 	struct line *line;
 	struct message frame;
 	size_t next; /* the index of a record, or the offset of a line */
@@ -55,6 +58,11 @@ int sbx_job_watch(struct sbx_sandbox *sandbox, struct sbx_feed **feed, struct sb
 	return feed_open(&sandbox->worker, message_new("job_watch"), feed, err);
 }
 
+void feed_skip_checks(struct sbx_feed *feed)
+{
+	feed->unchecked = true;
+}
+
 int sbx_feed_fd(const struct sbx_feed *feed)
 {
 	return feed->line->wire.fd;
@@ -73,8 +81,8 @@ static const char *next_line(struct sbx_feed *feed, struct json_object *text)
 	feed->next += end + 1 - start;
 	free(feed->text);
 	feed->text = strndup(start, end - start);
-	record = json_tokener_parse(feed->text ?: "");
-	return record ? feed->text : "{\"seq\":0,\"op\":\"lost\",\"count\":1}";
+	record = feed->unchecked ? NULL : json_tokener_parse(feed->text ?: "");
+	return record || (feed->unchecked && feed->text) ? feed->text : "{\"seq\":0,\"op\":\"lost\",\"count\":1}";
 }
 
 static const char *next_record(struct sbx_feed *feed)

@@ -85,6 +85,18 @@ int occupancy_open(struct sbx_client *client, const char *id, struct slot *slot,
 	return error_set(err, SBX_ERR_NOT_FOUND, "workspace %s has never been used", id);
 }
 
+int occupancy_open_overlay(struct sbx_client *client, const char *id, const char *verb, struct slot *slot,
+			   struct sbx_error *err)
+{
+	int ret = occupancy_open(client, id, slot, err) ?: workspace_need_overlay(slot, verb, err);
+	struct workspace workspace;
+
+	if (ret)
+		return ret;
+	workspace = workspace_of(slot);
+	return overlay_provider.discard(&workspace, err);
+}
+
 int frozen_take(struct sbx_sandbox *sandbox, struct frozen *frozen, struct sbx_error *err)
 {
 	auto_line struct line *line = NULL;
@@ -118,7 +130,7 @@ int occupancy_freeze(struct sbx_client *client, const struct slot *slot, struct 
 	if (!may_run(slot->record))
 		return 0;
 	agent = find_agent(client, slot->record, &frozen->own_client);
-	if (agent && !sbx_attach(agent, slot->id, &frozen->own_sandbox, NULL)) {
+	if (agent && !sandbox_attach(agent, slot->id, &frozen->own_sandbox, NULL)) {
 		ret = frozen_take(frozen->own_sandbox, frozen, err);
 		if (ret != -ECONNRESET)
 			return ret;
@@ -154,7 +166,7 @@ static bool is_left_over(struct json_object *record)
 	if (workspace_is(record, STATE_SPARE))
 		return clock_wall_us() - field_number(record, "time_us") > SPARE_LIFE_US;
 	return workspace_is(record, STATE_STARTING) ||
-	       (workspace_is(record, STATE_RUNNING) && occupant_find(record) == OCCUPANT_GONE);
+	       (workspace_is(record, STATE_RUNNING) && !field_text(record, RESTORING) && occupant_find(record) == OCCUPANT_GONE);
 }
 
 /* What fails stays for the next sweep, and the list shows it. */

@@ -2,8 +2,10 @@
 #include "lib/provision.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/system.h"
+#include "policy/path.h"
 #include "pool/workspace/occupant.h"
 #include "pool/workspace/overlay.h"
 #include "pool/workspace/rules.h"
@@ -20,9 +22,10 @@ static int fill_temporaries(struct sbx_sandbox *sandbox, const struct temporarie
 }
 
 /* A fork or a restore opens the policy again from these. */
-static void note_start(struct json_object *record, const struct sbx_policy *policy,
+static void note_start(const struct slot *slot, const struct sbx_policy *policy,
 		       const struct sandbox_order *order, const struct sbx_sandbox *sandbox)
 {
+	struct json_object *record = slot->record;
 	uint64_t lifetime_ms = order->opts.lifetime_ms;
 
 	field_set_text(record, "policy", policy->reference);
@@ -30,7 +33,24 @@ static void note_start(struct json_object *record, const struct sbx_policy *poli
 	field_set_text(record, "socket", policy->client->socket);
 	field_set_flag(record, "created", order->keep);
 	field_set_number(record, "ends_ms", lifetime_ms ? clock_wall_us() / 1000 + lifetime_ms : 0);
-	occupant_note(record, sandbox->pid);
+	field_set_flag(record, "torn", false);
+	occupant_note(record, sandbox->pid, slot->fd);
+}
+
+/*
+ * A copy has a policy of its own. So has an overlay whose git folder lies elsewhere, which it would
+ * otherwise write for real. Leaves *OUT NULL for the others.
+ */
+static int vary_policy(struct sbx_policy *policy, const struct slot *slot, const struct provision *provision,
+		       struct sbx_policy **out, struct sbx_error *err)
+{
+	const char *origin = workspace_of(slot).origin;
+	auto_free char *dot_git = path_join(origin, ".git");
+	struct stat st;
+
+	if (!provision->path && dot_git && !lstat(dot_git, &st) && S_ISDIR(st.st_mode))
+		return 0;
+	return resolution_vary(policy, provision->path ?: origin, origin, out, err);
 }
 
 int provision_occupy(struct sbx_policy *policy, struct slot *slot, struct sandbox_order *order,
@@ -43,24 +63,28 @@ int provision_occupy(struct sbx_policy *policy, struct slot *slot, struct sandbo
 	auto_sandbox struct sbx_sandbox *sandbox = NULL;
 	auto_buffer struct buffer rules = { 0 };
 	int ret = workspace_provision(slot, &provision, err);
+	struct sandbox_order lease = *order;
 
-	if (!ret && provision.path)
-		ret = resolution_vary(policy, provision.path, origin, &varied, err);
-	order->id = slot->id;
-	order->details =
+	ret = ret ?: vary_policy(policy, slot, &provision, &varied, err);
+	/* Until all is in place, the sandbox ends with this process. */
+	lease.keep = false;
+	lease.id = slot->id;
+	lease.details =
 		(struct claim_details){ provision.layer, .rules = provision.layer ? &rules : NULL };
-	ret = ret ?: sandbox_claim(varied ?: policy, order, &sandbox, err);
-	order->details = (struct claim_details){ 0 };
+	ret = ret ?: sandbox_claim(varied ?: policy, &lease, &sandbox, err);
 	if (ret)
 		return ret;
-	note_start(slot->record, policy, order, sandbox);
+	note_start(slot, policy, order, sandbox);
 	if (strcmp(sandbox->profile->workspace, provision.path ?: origin) != 0)
 		return error_set(err, SBX_ERR_INVALID, "%.400s now leads to %.400s",
 				 provision.path ?: origin, sandbox->profile->workspace);
 	ret = provision.layer ? rules_save(slot->fd, &rules, err) : 0;
 	if (!ret && folders)
 		ret = fill_temporaries(sandbox, folders, err);
+	ret = ret ?: provision_settle(&provision, err);
 	ret = ret ?: workspace_enter(slot, STATE_RUNNING, err);
+	if (!ret && order->keep)
+		ret = sandbox_keep(sandbox, order->opts.lifetime_ms, err);
 	if (ret)
 		return ret;
 	sandbox->owns_workspace = !order->keep;
@@ -104,7 +128,7 @@ static int copy_snapshot(struct sbx_policy *policy, const struct slot *snapshot,
 	int ret = workspace_make(&overlay_provider, field_text(snapshot->record, "origin"),
 				 policy->client->socket, slot, err);
 
-	return ret ?: overlay_copy(snapshot->fd, slot->fd, OVERLAY_LAYER, UINT64_MAX, NULL, err);
+	return ret ?: overlay_copy(snapshot->fd, slot->fd, OVERLAY_LAYER, err);
 }
 
 static int start_from(struct sbx_policy *policy, const char *origin, struct sandbox_order *order,
@@ -121,7 +145,7 @@ static int start_from(struct sbx_policy *policy, const char *origin, struct sand
 		return ret;
 	/* A spare's worker may have been dropped from the pool since. */
 	if (shelf_visit(SHELF_WORKSPACES, take_spare, &search, NULL) > 0)
-		ret = workspace_enter(slot, STATE_STARTING, err) ?: overlay_rearm(slot->fd, err);
+		ret = workspace_enter(slot, STATE_STARTING, err);
 	else
 		ret = copy_snapshot(policy, &snapshot, slot, err);
 	return ret ?: provision_occupy(policy, slot, order, &folders, out, err);
@@ -167,20 +191,22 @@ int provision_start(struct sbx_policy *policy, struct sandbox_order *order,
 /* Returns whether its worker is idle now, or an error. */
 static int warm(struct sbx_policy *policy, struct slot *slot, struct sbx_error *err)
 {
+	auto_policy_handle struct sbx_policy *varied = NULL;
 	auto_provision struct provision provision = { 0 };
 	auto_message struct message reply = { 0 };
 	auto_line struct line *line = NULL;
 	struct claim_details details;
 	struct json_object *request;
-	int ret = workspace_provision(slot, &provision, err) ?: overlay_rearm(slot->fd, err);
+	int ret = workspace_provision(slot, &provision, err);
 
+	ret = ret ?: vary_policy(policy, slot, &provision, &varied, err);
 	ret = ret ?: link_take(&policy->client->agent, &line, err);
 	if (ret)
 		return ret;
 	request = message_new("pool_warm");
 	field_set_number(request, "count", 1);
 	details = (struct claim_details){ provision.layer };
-	ret = claim_call(policy, line, request, "done", &reply, &details, err);
+	ret = claim_call(varied ?: policy, line, request, "done", &reply, &details, err);
 	if (ret)
 		return ret;
 	profile_put(details.profile);
@@ -247,4 +273,17 @@ int sbx_pool_warm_from(struct sbx_policy *policy, const char *snapshot, unsigned
 	if (!ret && idle)
 		*idle = search->fitting;
 	return ret;
+}
+
+int provision_reopen_policy(struct sbx_client *client, struct json_object *record,
+			 struct sbx_policy **out, struct sbx_error *err)
+{
+	const struct sbx_policy_opts opts = {
+		.size = sizeof(opts),
+		.flags = resolution_noted_flags(record),
+		.policy = field_text(record, "policy") ?: "",
+		.workspace = field_text(record, "origin") ?: "",
+	};
+
+	return sbx_policy_open(client, &opts, out, err);
 }

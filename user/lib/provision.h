@@ -15,5 +15,8 @@ int provision_start(struct sbx_policy *policy, struct sandbox_order *order,
 int provision_occupy(struct sbx_policy *policy, struct slot *slot, struct sandbox_order *order,
 		     const struct temporaries *folders, struct sbx_sandbox **out,
 		     struct sbx_error *err);
+/* The policy that a workspace's RECORD was started with. */
+int provision_reopen_policy(struct sbx_client *client, struct json_object *record, struct sbx_policy **out,
+			    struct sbx_error *err);
 
 #endif

@@ -5,6 +5,7 @@
 
 #include "lib/options.h"
 #include "lib/provision.h"
+#include "lib/restore.h"
 
 /* A worker that takes longer is listed without its usage. */
 #define USAGE_TIMEOUT_MS 5000
@@ -68,6 +69,18 @@ int sandbox_claim(struct sbx_policy *policy, struct sandbox_order *order, struct
 	return 0;
 }
 
+int sandbox_keep(struct sbx_sandbox *sandbox, uint64_t lifetime_ms, struct sbx_error *err)
+{
+	struct json_object *request = sandbox_request("keep", sandbox->id);
+	int ret;
+
+	field_set_number(request, "lifetime_ms", lifetime_ms);
+	ret = line_call(sandbox->lease, request, -1, "done", NULL, err);
+	if (!ret)
+		line_put(take_ptr(&sandbox->lease));
+	return ret;
+}
+
 static int claim_sandbox(struct sbx_policy *policy, const struct sbx_sandbox_opts *opts, bool keep,
 			 struct sbx_sandbox **out, struct sbx_error *err)
 {
@@ -89,7 +102,7 @@ int sbx_create(struct sbx_policy *policy, const struct sbx_sandbox_opts *opts,
 	return claim_sandbox(policy, opts, true, sandbox, err);
 }
 
-int sbx_attach(struct sbx_client *client, const char *id, struct sbx_sandbox **out,
+int sandbox_attach(struct sbx_client *client, const char *id, struct sbx_sandbox **out,
 	       struct sbx_error *err)
 {
 	auto_sandbox struct sbx_sandbox *sandbox = calloc(1, sizeof(*sandbox));
@@ -107,6 +120,11 @@ int sbx_attach(struct sbx_client *client, const char *id, struct sbx_sandbox **o
 	profile_set_owner(sandbox->profile, field_number(reply.json, "uid"));
 	*out = take_ptr(&sandbox);
 	return 0;
+}
+
+int sbx_attach(struct sbx_client *client, const char *id, struct sbx_sandbox **out, struct sbx_error *err)
+{
+	return restore_resume(client, id, err) ?: sandbox_attach(client, id, out, err);
 }
 
 const char *sbx_sandbox_id(const struct sbx_sandbox *sandbox)
@@ -150,7 +168,7 @@ static void add_usage(struct sbx_client *client, struct json_object *item)
 	auto_sandbox struct sbx_sandbox *sandbox = NULL;
 	auto_message struct message reply = { 0 };
 
-	if (!sbx_attach(client, field_text(item, "sandbox"), &sandbox, NULL) &&
+	if (!sandbox_attach(client, field_text(item, "sandbox"), &sandbox, NULL) &&
 	    !line_send(&sandbox->worker.first, message_new("usage"), NULL, 0, NULL))
 		line_receive(&sandbox->worker.first, USAGE_TIMEOUT_MS, &reply, NULL);
 	for (size_t i = 0; i < ARRAY_SIZE(figures); i++)

@@ -177,26 +177,16 @@ static bool is_standard(struct json_object *json)
 	return true;
 }
 
-DEFINE_CLEANUP(struct json_tokener *, json_tokener_free)
-
 int tools_parse(const char *text, size_t size, struct json_object **out, struct sbx_error *err)
 {
-	auto_cleanup(json_tokener_free_ptr) struct json_tokener *tokener =
-		json_tokener_new_ex(DEPTH_MAX);
 	auto_json struct json_object *json = NULL;
-	enum json_tokener_error fault;
+	int ret;
 
-	if (!tokener)
-		return error_memory(err);
 	if (size > 2UL * TOOLS_MESSAGE_MAX)
 		return error_set(err, SBX_ERR_LIMIT, "%zu bytes of JSON are too many", size);
-	json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
-	json = json_tokener_parse_ex(tokener, text, (int)size + 1);
-	fault = json_tokener_get_error(tokener);
-	if (fault || json_tokener_get_parse_end(tokener) < size)
-		return error_set(err, SBX_ERR_INVALID, "not JSON: %s at byte %zu",
-				 fault ? json_tokener_error_desc(fault) : "a NUL",
-				 json_tokener_get_parse_end(tokener));
+	ret = json_parse(text, size, DEPTH_MAX, &json, err);
+	if (ret)
+		return ret;
 	if (!is_standard(json))
 		return error_set(err, SBX_ERR_INVALID, "not JSON: a number is not finite");
 	*out = take_ptr(&json);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/system.h"
+#include "base/text.h"
 #include "lib/listing.h"
 #include "lib/occupancy.h"
 #include "lib/result.h"
@@ -10,6 +11,7 @@
 #include "pool/workspace/occupant.h"
 #include "pool/workspace/overlay.h"
 #include "pool/workspace/patch.h"
+#include "pool/workspace/reserve.h"
 #include "pool/workspace/rules.h"
 
 static int release(struct sbx_client *client, const char *id, struct json_object **report,
@@ -62,7 +64,7 @@ static int list_one(const char *id, struct json_object *record, void *list)
 
 	/* Its release failed, or is under way. */
 	if (workspace_is(record, STATE_RUNNING) && occupant_find(record) == OCCUPANT_GONE)
-		state = "ended";
+		state = field_text(record, RESTORING) ? RESTORING : "ended";
 	field_set_text(json, "id", id);
 	field_set_escaped(json, "kind", field_text(record, "kind") ?: "unknown");
 	field_set_escaped(json, "state", state ?: "damaged");
@@ -78,6 +80,7 @@ int sbx_workspace_list(char **json, struct sbx_error *err)
 /* An overlay that holds still. */
 struct inspection {
 	struct slot slot;
+	struct workspace workspace;
 	struct frozen frozen;
 	struct overlay_folders folders;
 	struct changes changes;
@@ -96,10 +99,12 @@ static int inspect(struct sbx_client *client, const char *id, const char *verb,
 		   struct inspection *inspection, struct sbx_error *err)
 {
 	struct slot *slot = &inspection->slot;
-	int ret = occupancy_open(client, id, slot, err) ?: workspace_need_overlay(slot, verb, err);
-	struct workspace workspace = workspace_of(slot);
+	int ret = occupancy_open_overlay(client, id, verb, slot, err);
 
-	ret = ret ?: overlay_open(&workspace, &inspection->folders, err);
+	if (ret)
+		return ret;
+	inspection->workspace = workspace_of(slot);
+	ret = overlay_open(&inspection->workspace, &inspection->folders, err);
 	return ret ?: occupancy_freeze(client, slot, &inspection->frozen, err);
 }
 
@@ -111,14 +116,27 @@ static int list_changes(struct sbx_client *client, const char *id, struct inspec
 
 	if (ret && ret != -ECONNRESET)
 		return ret;
-	return changes_list(&inspection->folders, &inspection->changes, err);
+	return overlay_list(&inspection->workspace, &inspection->folders, &inspection->changes, err);
 }
 
+/* One by one: as objects, a million would take a gigabyte. */
 static int give_changes(const struct changes *changes, char **json, struct sbx_error *err)
 {
-	auto_json struct json_object *list = json ? overlay_describe(changes, SIZE_MAX) : NULL;
+	auto_buffer struct buffer text = { 0 };
 
-	return listing_give(list, json, err);
+	if (!json)
+		return 0;
+	buffer_add_text(&text, "[");
+	for (size_t i = 0; i < changes->count; i++) {
+		auto_json struct json_object *item = overlay_describe(&changes->items[i]);
+
+		buffer_add_text(&text, i ? "," : "");
+		json_printable(&text, item);
+		text.failed |= !item;
+	}
+	buffer_add_text(&text, "]");
+	*json = buffer_take(&text);
+	return *json ? 0 : error_memory(err);
 }
 
 int sbx_workspace_diff(struct sbx_client *client, const char *id, char **json,
@@ -148,6 +166,32 @@ int sbx_workspace_patch(struct sbx_client *client, const char *id, bool printabl
 	return 0;
 }
 
+static int refuse_torn(const char *id, struct sbx_error *err)
+{
+	int ret = error_set(err, SBX_ERR_CONFLICT,
+			    "nothing was applied: the machine or the disk failed while sandbox %s ran, so files that it had not synced may be torn", id);
+
+	error_hint(err, "read `sbxctl diff %s --patch`; `sbxctl apply %s --after-crash` takes them as they are", id, id);
+	return ret;
+}
+
+/* Where the sandbox has filled the disk, there is no room for a journal, nor for copies. */
+static int apply(struct inspection *inspection, const struct policy *rules, struct sbx_error *err)
+{
+	struct changes *changes = &inspection->changes;
+	bool has_ended = !inspection->frozen.line;
+	int ret = apply_changes(&inspection->folders, rules, false, changes, err);
+
+	if (ret != -ENOSPC && ret != -EDQUOT)
+		return ret;
+	reserve_spend();
+	changes_done(changes);
+	ret = apply_changes(&inspection->folders, rules, has_ended, changes, err);
+	if ((ret == -ENOSPC || ret == -EDQUOT) && !has_ended)
+		error_hint(err, "after `sbxctl destroy %s`, files on the same disk need no copy", inspection->slot.id);
+	return ret;
+}
+
 int sbx_workspace_apply(struct sbx_client *client, const char *id, char **json,
 			struct sbx_error *err)
 {
@@ -155,11 +199,23 @@ int sbx_workspace_apply(struct sbx_client *client, const char *id, char **json,
 	auto_policy struct policy *rules = NULL;
 	int ret = inspect(client, id, "apply", &inspection, err);
 
+	if (!ret && inspection.workspace.torn)
+		return refuse_torn(id, err);
 	ret = ret ?: rules_load(inspection.slot.fd, &rules, err);
-	ret = ret ?: apply_changes(&inspection.folders, rules, &inspection.changes, err);
+	ret = ret ?: apply(&inspection, rules, err);
 	if (ret && inspection.changes.conflict_count)
 		error_hint(err, "`sbxctl diff %s` marks each conflict, and --patch shows it", id);
 	if (!ret && !inspection.frozen.line)
 		ret = workspace_discard(&inspection.slot, err);
 	return ret ?: give_changes(&inspection.changes, json, err);
+}
+
+int sbx_workspace_accept(struct sbx_client *client, const char *id, struct sbx_error *err)
+{
+	auto_slot struct slot slot = { 0 };
+	int ret = occupancy_open_overlay(client, id, "apply", &slot, err);
+
+	if (ret || !workspace_of(&slot).torn)
+		return ret;
+	return occupancy_end(client, &slot, err) ?: workspace_keep(&slot, false, err);
 }

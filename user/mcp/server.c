@@ -260,22 +260,11 @@ static void serve_request(struct server *server, struct json_object **request, c
 	}
 }
 
-static struct json_object *parse(const char *line, size_t size)
-{
-	struct json_tokener *tokener = json_tokener_new();
-	struct json_object *json;
-
-	if (!tokener)
-		return NULL;
-	json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
-	json = json_tokener_parse_ex(tokener, line, (int)size + 1);
-	json_tokener_free(tokener);
-	return json;
-}
-
 static void serve_line(struct server *server, const char *line, size_t size)
 {
-	auto_json struct json_object *message = parse(line, size);
+	auto_json struct json_object *message = NULL;
+	struct sbx_error err = { 0 };
+	int ret = json_parse(line, size, JSON_TOKENER_DEFAULT_DEPTH, &message, &err);
 	const char *method = field_text(message, "method");
 	bool has_id = field_get(message, "id", json_type_string) ||
 		      field_get(message, "id", json_type_int);
@@ -283,7 +272,9 @@ static void serve_line(struct server *server, const char *line, size_t size)
 
 	if (strspn(line, " \t\r") == size)
 		return;
-	if (!message)
+	if (ret && err.code == SBX_ERR_LIMIT)
+		refuse(server, NULL, RPC_INVALID_REQUEST, err.message);
+	else if (!message)
 		refuse(server, NULL, RPC_PARSE, "the line is no JSON");
 	else if (method && has_id)
 		serve_request(server, &message, method);

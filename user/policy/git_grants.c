@@ -14,16 +14,15 @@
 #include "policy/rule.h"
 
 /* These grants follow no symlink at all: the sandbox could have made it under the granted name. */
-static void grant(struct walk *walk, enum rule_kind kind, const char *prefix, const char *glob)
+static void grant(struct walk *walk, enum rule_kind kind, const char *prefix)
 {
 	struct rule *rule;
 
 	if (walk->error)
 		return;
 	rule = policy_add_rule(walk->resolver->policy, kind, true,
-			       "fs.%s: %s%s%s (the workspace's repository)", rule_infos[kind].key,
-			       prefix, glob ? "/" : "", glob ?: "");
-	if (!rule || patterns_add(&rule->patterns, &rule->pattern_count, prefix, glob))
+			       "fs.%s: %s (the workspace's repository)", rule_infos[kind].key, prefix);
+	if (!rule || patterns_add(&rule->patterns, &rule->pattern_count, prefix, NULL))
 		walk_fail_memory(walk);
 }
 
@@ -62,56 +61,59 @@ static bool is_submodule_of(struct walk *walk, const char *folder, const char *t
 	return false;
 }
 
-/* A worktree that sbx has made needs no more than this to commit. */
-static void grant_for_commits(struct walk *walk, const char *folder, const char *common)
-{
-	static const char *const shared[] = { "objects",  "refs",     "logs",
-					      "reftable", "rr-cache", "lfs" };
-
-	grant(walk, RULE_WRITE, folder, NULL);
-	for (size_t i = 0; i < ARRAY_SIZE(shared); i++)
-		if (!strcmp(shared[i], "logs") || walk_type(walk, common, shared[i]))
-			grant(walk, RULE_WRITE, walk_join(walk, common, shared[i]), NULL);
-	/* Git replaces these files through a .lock beside them. */
-	grant(walk, RULE_WRITE, common, "packed-refs*");
-	if (walk->options->allow_config)
-		grant(walk, RULE_WRITE, common, "config*");
-}
-
 static void grant_writing(struct walk *walk, const char *folder, const char *common)
 {
-	if (walk->resolver->origin) {
-		grant_for_commits(walk, folder, common);
-		return;
-	}
-	grant(walk, RULE_WRITE, common, NULL);
+	grant(walk, RULE_WRITE, common);
 	if (folder == common)
 		return;
 	walk_protect(walk, RULE_DENY_WRITE, walk_join(walk, common, "index"), "another checkout's");
 	walk_protect(walk, RULE_DENY_WRITE, walk_join(walk, common, "HEAD"), "another checkout's");
 }
 
-void git_grant_repository(struct walk *walk, const char *tree)
+/* Sets *FOLDER to TREE's git folder. Returns the one with its objects, if that may be granted. */
+static const char *find_common(struct walk *walk, const char *tree, const char **folder)
 {
 	const struct policy *policy = walk->resolver->policy;
 	const char *pointer = walk_pointer(walk, tree, ".git", "gitdir: ");
-	const char *folder = pointer ? walk_real(walk, pointer) : walk_join(walk, tree, ".git");
-	unsigned int rights = policy_rights(policy, policy->workspace);
-	const char *common = folder;
 
+	*folder = pointer ? walk_real(walk, pointer) : walk_join(walk, tree, ".git");
 	/* A repository of the home folder's own files is not this project's. */
-	if (path_is_within(folder, policy->workspace) || view_type(walk->view, folder) != S_IFDIR ||
-	    !walk_type(walk, folder, "HEAD") || homes_is_shared(walk->resolver, tree) ||
-	    !(rights & SBX_RIGHT_READ))
-		return;
-	if (pointer && !is_submodule_of(walk, folder, tree))
-		common = verified_common(walk, folder, tree);
+	if (path_is_within(*folder, policy->workspace) || view_type(walk->view, *folder) != S_IFDIR ||
+	    !walk_type(walk, *folder, "HEAD") || homes_is_shared(walk->resolver, tree) ||
+	    !(policy_rights(policy, policy->workspace) & SBX_RIGHT_READ))
+		return NULL;
+	return pointer && !is_submodule_of(walk, *folder, tree) ? verified_common(walk, *folder, tree) : *folder;
+}
+
+/* A copy's repository borrows the objects of the original. */
+static void grant_origin(struct walk *walk, const char *tree)
+{
+	const char *folder, *common;
+
+	while (tree[1] && !walk_type(walk, tree, ".git"))
+		tree = walk_keep(walk, path_parent(tree));
+	common = find_common(walk, tree, &folder);
+	if (common)
+		grant(walk, RULE_READ, common);
+}
+
+void git_grant_repository(struct walk *walk, const char *tree)
+{
+	const struct policy *policy = walk->resolver->policy;
+	const char *origin = walk->resolver->origin, *folder;
+	const char *common = find_common(walk, tree, &folder);
+	bool is_copy = origin && strcmp(origin, policy->workspace) != 0;
+
+	if (is_copy)
+		grant_origin(walk, origin);
 	if (!common)
 		return;
 	if (strcmp(tree, policy->workspace) != 0)
-		grant(walk, RULE_READ, tree, NULL);
-	if (pointer)
-		grant(walk, RULE_READ, common, NULL);
-	if (rights & SBX_RIGHT_WRITE && (pointer || !walk->resolver->origin))
+		grant(walk, RULE_READ, tree);
+	if (!path_is_within(common, tree))
+		grant(walk, RULE_READ, common);
+	/* A dry run changes nothing real. */
+	if (policy_rights(policy, policy->workspace) & SBX_RIGHT_WRITE &&
+	    (!origin || (is_copy && path_is_within(common, tree))))
 		grant_writing(walk, folder, common);
 }

@@ -2,14 +2,19 @@
 #include "protocol/channel.h"
 
 #include <fcntl.h>
+#include <linux/sockios.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <utlist.h>
 
 #include "base/system.h"
 
 /* Unasked events can pile up behind a peer that does not read. Past this it is dropped. */
 #define QUEUE_FRAMES_MAX 1024
+/* A reply in a memfd takes no room in the socket, so that would not hold a peer back. */
+#define UNREAD_MAX (8U << 20)
 /* How long a peer may take over one frame once it has begun. */
 #define FRAME_TIMEOUT_S 30
 /* More than empty a full socket, so only a peer that keeps sending is cut short. */
@@ -30,6 +35,7 @@ struct channel {
 	void *owner;
 	struct frame *queue;
 	size_t queued;
+	uint64_t unread; /* in the files that were sent since the peer last had nothing to read */
 	bool timed;
 	bool failed;
 	bool calling;
@@ -102,8 +108,11 @@ void channel_send_fd(struct channel *channel, struct json_object *json, int fd)
 {
 	struct frame frame = { 0 };
 	int ret = channel->failed ? -EPIPE : wire_encode(&frame.bytes, json, fd >= 0);
+	struct stat st;
 
 	json_object_put(json);
+	if (fd >= 0 && !fstat(fd, &st))
+		channel->unread += st.st_size;
 	if (!ret)
 		ret = channel->queue ? -EAGAIN : frame_write(channel->wire.fd, &frame, fd);
 	if (ret == -EAGAIN)
@@ -261,6 +270,15 @@ void channel_guard(struct channel *channel, struct wire_guard *guard)
 	channel->wire.guard = guard;
 }
 
+static bool has_left_too_much(struct channel *channel)
+{
+	int waiting = 0;
+
+	if (channel->unread && !channel->queue && !ioctl(channel->wire.fd, SIOCOUTQ, &waiting) && !waiting)
+		channel->unread = 0;
+	return channel->unread > UNREAD_MAX;
+}
+
 void channel_route(struct channel *channel, const struct route *routes, struct message *request)
 {
 	struct sbx_error err;
@@ -273,7 +291,9 @@ void channel_route(struct channel *channel, const struct route *routes, struct m
 	}
 	while (routes->kind && !message_is(request, routes->kind))
 		routes++;
-	if (!routes->kind)
+	if (has_left_too_much(channel))
+		ret = error_set(&err, SBX_ERR_LIMIT, "more than %u MiB of earlier replies are unread", UNREAD_MAX >> 20);
+	else if (!routes->kind)
 		ret = error_set(&err, SBX_ERR_UNIMPLEMENTED, "there is no request \"%.64s\"",
 				request->kind);
 	else

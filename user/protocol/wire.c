@@ -124,21 +124,6 @@ int wire_fill(struct wire *wire)
 	return keep_descriptors(wire, &header);
 }
 
-static struct json_object *parse(const char *text, size_t size)
-{
-	struct json_tokener *tokener = json_tokener_new_ex(JSON_DEPTH_MAX);
-	struct json_object *json;
-
-	if (!tokener)
-		return NULL;
-	json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
-	json = json_tokener_parse_ex(tokener, text, (int)size);
-	if (json_tokener_get_parse_end(tokener) != size)
-		json_object_put(take_ptr(&json));
-	json_tokener_free(tokener);
-	return json;
-}
-
 int wire_take(struct wire *wire, struct message *message, struct sbx_error *err)
 {
 	size_t size = announced_size(wire);
@@ -151,7 +136,8 @@ int wire_take(struct wire *wire, struct message *message, struct sbx_error *err)
 				 "a frame of %zu bytes is over the limit of %u", size, FRAME_MAX);
 	if (wire->input.size < FRAME_HEADER + size)
 		return 0;
-	json = parse(wire->input.data + FRAME_HEADER, size);
+	if (json_parse(wire->input.data + FRAME_HEADER, size, JSON_DEPTH_MAX, &json, err) == -E2BIG)
+		return -E2BIG;
 	buffer_consume(&wire->input, FRAME_HEADER + size);
 	if (!wire->input.size && wire->input.capacity > SMALL_BUFFER) {
 		buffer_done(&wire->input);

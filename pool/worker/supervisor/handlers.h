@@ -30,6 +30,10 @@ handler_fn serve_reviewed_open, serve_reviewed_rename, serve_after_reviews;
 /* Whether the call would write one of git's files, which then goes to the function after it. */
 bool review_takes_open(struct call *call, struct place *place, int flags);
 long review_open(struct call *call, struct place *place, int flags, mode_t mode);
+/* moves.c. For a rename that the rules allow. */
+bool move_takes_rename(const struct place *old, const struct place *new, unsigned int flags);
+long move_rename(const struct place *old, const struct place *new, unsigned int flags);
+
 bool review_takes_rename(struct call *call, const struct place *old, struct place *new,
 			 unsigned int flags);
 long review_rename(struct call *call, struct place *old, struct place *new);

@@ -153,7 +153,7 @@ long serve_rename(struct call *call)
 	ret = ret ?: find_argument(call, &new, 1, FIND_NAME, SBX_OP_WRITE);
 	if (ret)
 		return ret;
-	by_types = judge_needs_types(call, &old, &new);
+	by_types = judge_needs_types(call, &old, &new) || move_takes_rename(&old, &new, flags);
 	lock = lock_names(by_types);
 	if (by_types)
 		ret = place_look(&old) ?: place_look(&new);
@@ -161,5 +161,7 @@ long serve_rename(struct call *call)
 	if (!ret && review_takes_rename(call, &old, &new, flags))
 		return review_rename(call, &old, &new);
 	ret = ret ?: judge_rename(call, &old, &new, flags & RENAME_EXCHANGE);
+	if (!ret && move_takes_rename(&old, &new, flags))
+		return move_rename(&old, &new, flags);
 	return ret ?: result_of(renameat2(old.dir_fd, old.name, new.dir_fd, new.name, flags));
 }

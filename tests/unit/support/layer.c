@@ -12,6 +12,7 @@
 #include <sys/xattr.h>
 
 #include "base/file.h"
+#include "pool/workspace/inventory.h"
 #include "pool/workspace/tree.h"
 
 static void set_privileged(bool privileged)
@@ -187,6 +188,7 @@ void layer_start(const char *name, const char *view)
 	assert_return_code(mkdirat(folders.layer_fd, "upper", 0700), errno);
 	assert_return_code(fchmodat(folders.layer_fd, "upper", st.st_mode, 0), errno);
 	assert_int_equal(changes_begin(&folders, NULL), 0);
+	assert_int_equal(inventory_finish(inventory_begin(&folders), NULL), 0);
 	if (view)
 		layer_mount(name, view);
 }
@@ -196,7 +198,7 @@ int try_apply(struct fixture *f, const char *name)
 	auto_layer struct overlay_folders folders = layer_open(name);
 	auto_changes struct changes changes = { 0 };
 
-	return apply_changes(&folders, f->policy, &changes, &f->err);
+	return apply_changes(&folders, f->policy, false, &changes, &f->err);
 }
 
 void assert_changes(const char *name, const char *expected)

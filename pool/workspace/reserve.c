@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: MIT
+#include "pool/workspace/reserve.h"
+
+#include <fcntl.h>
+#include <sys/statvfs.h>
+
+#include "pool/workspace/slot.h"
+
+#define FILE_SIZE (1 << 20)
+
+/* Several, for a disk that is out of inodes. */
+static const char *const names[] = { "reserve-1", "reserve-2", "reserve-3", "reserve-4" };
+
+void reserve_fill(int shelf_fd)
+{
+	struct statvfs fs;
+
+	if (!faccessat(shelf_fd, names[0], F_OK, 0) || fstatvfs(shelf_fd, &fs) < 0 ||
+	    fs.f_bavail * fs.f_frsize < 2 * ARRAY_SIZE(names) * FILE_SIZE)
+		return;
+	for (size_t i = ARRAY_SIZE(names); i--;) {
+		auto_close int fd = openat(shelf_fd, names[i], O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+
+		posix_fallocate(fd, 0, FILE_SIZE);
+	}
+}
+
+bool reserve_spend(void)
+{
+	auto_close int fd = shelf_open(SHELF_WORKSPACES, false, NULL, NULL);
+	bool any = false;
+
+	for (size_t i = 0; fd >= 0 && i < ARRAY_SIZE(names); i++)
+		any |= !unlinkat(fd, names[i], 0);
+	/* Some file systems free the blocks only now. */
+	if (any)
+		syncfs(fd);
+	return any;
+}

@@ -1,0 +1,38 @@
+// SPDX-License-Identifier: MIT
+#include "pool/workspace/waiting.h"
+
+#include <sys/file.h>
+#include <sys/param.h>
+
+#include "base/system.h"
+
+#define SILENT_US 1000000
+#define PAUSE_MAX_US 4000
+
+struct waiting waiting = { 60000 };
+
+int waiting_lock(int fd, const char *what, struct sbx_error *err)
+{
+	uint64_t start_us = clock_now_us();
+	bool told = !waiting.tell;
+	int ret;
+
+	for (unsigned int pause_us = 100; flock(fd, LOCK_EX | LOCK_NB) < 0; pause_us = MIN(2 * pause_us, PAUSE_MAX_US)) {
+		uint64_t waited_us = clock_now_us() - start_us;
+
+		if (errno != EWOULDBLOCK)
+			return error_system(err, errno, "cannot lock %s", what);
+		if (waited_us / 1000 > waiting.limit_ms) {
+			ret = error_set(err, SBX_ERR_TIMEOUT, "another process has kept %s locked for %u s", what,
+					waiting.limit_ms / 1000);
+			error_hint(err, "`lslocks` names it; let it go on, or end it");
+			return ret;
+		}
+		if (!told && waited_us > SILENT_US) {
+			waiting.tell(what);
+			told = true;
+		}
+		usleep(pause_us);
+	}
+	return 0;
+}
