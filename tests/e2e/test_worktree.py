@@ -65,7 +65,7 @@ def test_settings_that_the_sandbox_wrote_run_nothing(either):
     script = (
         f"for key in core.fsmonitor filter.x.clean; do git config --file '{either.path('.git')}'"
         f'/config $key "touch {either.outside}/$key; false"; done'
-        " && echo '* filter=x' >.gitattributes"
+        " && echo 'file filter=x' >.gitattributes"
     )
     policy = {"fs": {"write": [either.workspace], "allow_git_config": True}}
     assert "branch" in either.run(script, policy, WORKTREE).result["workspace"]

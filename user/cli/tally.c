@@ -99,7 +99,7 @@ int tally_add(struct tally *tally, const char *line)
 	for (size_t i = 0; i < ARRAY_SIZE(key_fields); i++) {
 		if (add_string(key, find_value(line, key_fields[i])))
 			continue;
-		tally->lost += *find_value(line, "verdict") ? 1 : count;
+		tally->lost += count && !*find_value(line, "verdict") ? count : 1;
 		return 0;
 	}
 	group = key->failed ? NULL : find_group(tally, key);

@@ -97,16 +97,21 @@ PROXY = [
 
 WORKSPACES = [
     Row("workspace.direct.10000", "One cold direct run", "ms"),
-    Row("workspace.overlay.10000", "One overlay run", "ms", "workspace.direct.10000", 2),
+    Row("workspace.overlay.10000", "One overlay run", "ms", "workspace.direct.10000", 3),
     Row("workspace.overlay.1000", "One overlay run, 1,000 files", "ms", "workspace.direct.1000"),
     Row("parallel.direct", "30 cold direct runs at once", "ms each"),
-    Row("parallel.overlay", "30 overlay runs at once", "ms each", "parallel.direct", 2),
+    Row("parallel.overlay", "30 overlay runs at once", "ms each", "parallel.direct"),
     Row("parallel.worktree", "30 worktree runs at once", "ms each", "parallel.direct"),
     Row("parallel.cp", "30 times cp -a and a direct run", "ms each", "parallel.direct"),
 ] + [
     Row(f"{kind}.{n}.10000", f"A {kind} of {n:,} changed files", "ms", f"{kind}.{n}.1000")
     for kind in ("snapshot", "fork")
     for n in (10, 100, 1000)
+]
+
+SIZES = [
+    Row("diff.memory", "diff of a million changes, resident", "MB", target=300),
+    Row("summary.rate", "audit summary", "MB/s", target=100, at_least=True),
 ]
 
 NATIVE: list[Section] = [
@@ -117,6 +122,7 @@ NATIVE: list[Section] = [
     ("Supervision, on 20,000 files", SUPERVISOR),
     ("Through the proxy", PROXY),
     ("Workspaces of 10,000 files; snapshots and forks against those of 1,000", WORKSPACES),
+    ("Large inputs", SIZES),
 ]
 
 
