@@ -136,6 +136,8 @@ def test_a_bad_message_ends_only_itself(sbx):
     server = Server(sbx)
     for line, code in (("{", -32700), ("[]", -32600), ('{"id": 1}', -32600)):
         assert server.say(line)["error"]["code"] == code
+    many = '{"id": 1, "method": "ping", "params": [%s{}]}' % ("{}," * 1000000)
+    assert "500000 values" in server.say(many)["error"]["message"]
     assert server.ask("resources/list")["error"]["code"] == -32601
     assert server.ask("tools/call", name="none")["error"]["code"] == -32602
     error = server.ask("ping", _meta={"io.modelcontextprotocol/protocolVersion": "1"})["error"]

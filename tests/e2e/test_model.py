@@ -26,17 +26,17 @@ EDITS = [
     "mkdir -p $(dirname {0}); (cat {0} 2>&-; echo {line}) >t; mv t {0}",
     "cat {0}; rm -f {0}",
     "[ {0} != {1} ] && [ -f {0} ] && mkdir -p $(dirname {1}) && (cat {1}; mv {0} {1})",
-    "cat d/*; rm -rf d",
+    "cat d/a d/b; rm -rf d",
     "[ -d d ] && [ ! -e e ] && mv d e",
 ]
-SHOW = "cat a b c d/* e/* *.sbx-kept-* */*.sbx-kept-* 2>&-; :"
+SHOW = "cat a b c d/a d/b e/a e/b 2>&-; :"
 
 
 class Model:
     def __init__(self, work, seed):
         self.work, self.random = work, random.Random(seed)
         self.count = 0
-        self.written, self.destroyed = set(), set()
+        self.written, self.destroyed, self.dropped = set(), set(), set()
         self.own = {}  # by sandbox: the lines that it wrote, and has not applied
         self.removed = {}  # by sandbox: the lines that its next apply may destroy
         self.snapshots = []
@@ -61,8 +61,10 @@ class Model:
     def real(self):
         return set(self.work.client.unconfined(SHOW).ok().split())
 
-    def view(self, sandbox):
-        return set(self.work.exec(sandbox, SHOW).split())
+    def assert_holds_its_own(self, sandbox):
+        patch = self.work.ctl("diff", sandbox, "--patch").ok().splitlines()
+        held = {line[1:] for line in patch if line[0] == "+"} | self.real() | self.destroyed
+        assert self.own[sandbox] - self.removed[sandbox] <= held
 
     def edit_outside(self, _):
         self.destroyed |= set(self.work.client.unconfined(self.script()[0]).ok().split())
@@ -72,8 +74,7 @@ class Model:
         outcome = self.work.ctl("exec", sandbox, "--", "sh", "-c", script)
         self.removed[sandbox] |= set(outcome.ok().split())
         # The kernel may refuse a write below a folder that has vanished from under the overlay.
-        if line and line not in self.view(sandbox):
-            assert outcome.err
+        if line and outcome.err:
             self.written.remove(line)
         elif line:
             self.own[sandbox].add(line)
@@ -95,12 +96,15 @@ class Model:
             assert self.real() == before and outcome.status
             assert outcome.status < 0 or any(change["conflict"] for change in left)
             self.counts["conflict"] += outcome.status > 0
+            if outcome.status > 0 and self.random.random() < 0.7:
+                self.discard(sandbox)
             return
         self.counts["applied"] += 1
         after = self.real()
         assert before - after <= self.removed[sandbox]
         assert self.own[sandbox] - self.removed[sandbox] <= after | self.destroyed
         self.destroyed |= (before | self.own[sandbox]) - after
+        self.dropped -= after
         self.own[sandbox] = set()
 
     def snapshot(self, sandbox):
@@ -122,7 +126,7 @@ class Model:
         assert outcome.status <= 0 or "was applied after the snapshot" in outcome.err
         if marks[0] == mark:
             self.counts["restored"] += 1
-            self.destroyed |= self.own[sandbox] - own
+            self.dropped |= self.own[sandbox] - own
             self.add(sandbox, own, removed)
 
     def fork(self, sandbox):
@@ -138,21 +142,22 @@ class Model:
         return {it for it, state in self.work.states().items() if state == "running"} & listed
 
     def discard(self, sandbox):
+        self.assert_holds_its_own(sandbox)
         self.work.ctl("discard", sandbox).ok()
-        self.destroyed |= self.own.pop(sandbox)
+        self.dropped |= self.own.pop(sandbox)
+        if not self.own:
+            self.add(self.work.create(), set(), set())
 
     def step(self):
         actions = [self.edit_inside] * 6 + [self.edit_outside] * 2 + [self.apply] * 3
         action = self.random.choice([*actions, self.snapshot, self.restore, self.fork])
         action(self.random.choice(list(self.own)))
-        pending = set()
-        for sandbox, own in self.own.items():
-            pending |= own
+        pending = self.dropped.union(*self.own.values())
         assert self.written - self.destroyed - pending <= self.real()
 
     def finish(self):
-        for sandbox, own in self.own.items():
-            assert own - self.removed[sandbox] - self.destroyed <= self.view(sandbox)
+        for sandbox in self.own:
+            self.assert_holds_its_own(sandbox)
         assert not list(self.work.client.workspace.rglob(".sbx-*"))
 
 

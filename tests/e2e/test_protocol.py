@@ -265,3 +265,24 @@ def test_an_error_is_never_answered(peer, closing):
     other.send("error", code="io", message="no request")
     other.assert_ended()
     assert_serves(peer)
+
+
+def test_a_frame_of_too_many_values_is_refused(peer):
+    peer.socket.sendall(frame(b'{"kind":"ping","a":[%s{}]}' % (b"{}," * 100000)))
+    assert "values" in json.dumps(peer.receive("error"))
+
+
+def test_replies_that_are_not_read_have_a_limit(worker, closing):
+    argv = ["head", "-c", "1M", "/dev/zero"]
+    job = worker.call("job_start", "done", argv=argv, cwd="/")["job"]
+    worker.call("job_wait", "exit", job=job)
+    other = closing(worker.another())
+    for _ in range(20):
+        worker.send("job_output", job=job, stream=1)
+        other.call("ping", "done")
+    for _ in range(9):
+        worker.receive("output")
+        assert len(worker.bulk()) == 1 << 20
+    for _ in range(11):
+        assert "unread" in json.dumps(worker.receive("error"))
+    worker.call("job_output", "output", job=job, stream=1)
