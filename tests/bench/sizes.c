@@ -49,7 +49,7 @@ static size_t write_log(void)
 	size_t total = 0, number = 0;
 	char path[PATH_MAX];
 
-	if (file_make_dirs("home/.local/state/sbx/audit", 0700))
+	if (file_make_dirs("state/audit", 0700))
 		errx(1, "cannot make the log's folder");
 	for (int segment = 1; segment <= SEGMENTS; segment++) {
 		auto_buffer struct buffer text = { 0 };
@@ -61,7 +61,7 @@ static size_t write_log(void)
 				      "\"op\":\"write\",\"pid\":4242,\"comm\":\"cc1\",\"target\":\"/usr/lib/file-%zu\","
 				      "\"rule\":\"no grant: fs.write\",\"verdict\":\"deny\",\"count\":1}\n",
 				      number + 1, geteuid(), number % 1000);
-		snprintf(path, sizeof(path), "home/.local/state/sbx/audit/%u.denials.%08d.v1.jsonl", geteuid(), segment);
+		snprintf(path, sizeof(path), "state/audit/%u.denials.%08d.v1.jsonl", geteuid(), segment);
 		if (text.failed || file_replace(AT_FDCWD, path, text.data, text.size, 0600))
 			errx(1, "cannot write %s", path);
 		total += text.size;
@@ -71,7 +71,8 @@ static size_t write_log(void)
 
 static void measure_summary(void)
 {
-	static const char script[] = "env -i HOME=\"$PWD/home\" \"$0\" audit summary | grep -q rarer";
+	static const char script[] = "echo \"{\\\"state_dir\\\": \\\"$PWD/state\\\"}\" >sbxd.json &&"
+				     "env -i SBX_CONFIG=\"$PWD/sbxd.json\" \"$0\" audit summary | grep rarer";
 	size_t size = write_log();
 	double ms[TURNS];
 
@@ -89,9 +90,7 @@ int main(int argc, char **argv)
 	rig_open(argv);
 	if (!getenv("XDG_STATE_HOME"))
 		errx(2, "$XDG_STATE_HOME must name a store");
-	if (is_chosen(argv + 2, "diff"))
-		measure_diff();
-	if (is_chosen(argv + 2, "summary"))
-		measure_summary();
+	measure_summary();
+	measure_diff();
 	return 0;
 }

@@ -3,12 +3,16 @@
 
 #include <string.h>
 
+#include "base/system.h"
+
 static void send_lines(struct peer *peer, const struct buffer *lines)
 {
 	struct json_object *frame = message_reply(peer->waiting, "lines");
+	auto_close int fd = field_flag(peer->waiting, "bulk") ? memfd_from(lines->data, lines->size) : -1;
 
-	field_set(frame, "text", json_object_new_string_len(lines->data, (int)lines->size));
-	channel_send(peer->channel, frame);
+	if (fd < 0)
+		field_set(frame, "text", json_object_new_string_len(lines->data, (int)lines->size));
+	channel_send_fd(peer->channel, frame, fd);
 }
 
 static void on_wake(int fd, short what, void *context)

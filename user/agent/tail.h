@@ -5,7 +5,7 @@
 
 #include "agent/peer.h"
 
-#define TAIL_SHAPE "last:n follow:b all:b since_us:n sandbox:s policy:s"
+#define TAIL_SHAPE "last:n follow:b bulk:b all:b since_us:n sandbox:s policy:s"
 
 int tail_serve(void *peer, struct message *request, struct sbx_error *err);
 /* For when PEER has read what was sent. */

@@ -7,6 +7,8 @@
 #include "lib/options.h"
 #include "lib/sandbox.h"
 
+#define BULK_RECORDS 10000
+
 struct sbx_feed {
 	bool unchecked;
 	struct line *line;
@@ -48,6 +50,8 @@ int sbx_audit_open(struct sbx_client *client, const struct sbx_audit_opts *opts,
 	field_set_text(request, "policy", known.policy);
 	field_set_number(request, "last", known.last);
 	field_set_flag(request, "follow", known.flags & SBX_AUDIT_FOLLOW);
+	/* Escaping the lines for a frame would take longer than reading them. */
+	field_set_flag(request, "bulk", known.last > BULK_RECORDS && !(known.flags & SBX_AUDIT_FOLLOW));
 	field_set_flag(request, "all", known.flags & SBX_AUDIT_ALL);
 	field_set_number(request, "since_us", known.since_us);
 	return feed_open(&client->agent, request, feed, err);
@@ -97,6 +101,16 @@ static const char *next_record(struct sbx_feed *feed)
 	return NULL;
 }
 
+static int take_bulk(struct message *frame, struct sbx_error *err)
+{
+	auto_buffer struct buffer text = { 0 };
+	int ret = message_bulk(frame, &text, err);
+
+	if (!ret)
+		field_set(frame->json, "text", json_object_new_string_len(text.data ?: "", (int)text.size));
+	return ret;
+}
+
 int sbx_feed_next(struct sbx_feed *feed, int timeout_ms, const char **json, struct sbx_error *err)
 {
 	while (!feed->ended) {
@@ -115,6 +129,8 @@ int sbx_feed_next(struct sbx_feed *feed, int timeout_ms, const char **json, stru
 		feed->ended = !ret && message_is(&feed->frame, "done");
 		if (!ret && !feed->ended && !message_is(&feed->frame, "lines"))
 			ret = message_expect(&feed->frame, "records", err);
+		if (!ret && feed->frame.fd_count)
+			ret = take_bulk(&feed->frame, err);
 		if (ret)
 			return ret;
 	}
