@@ -70,10 +70,30 @@ static int compare_entries(const void *a, const void *b, void *names)
 		      (char *)names + ((const struct inventory_entry *)b)->name);
 }
 
-/* A folder that cannot be read stays unlisted. */
-static int add_folder(struct inventory_job *job, int parent_fd, uint32_t index, int depth)
+static const char *name_at(const struct inventory_job *job, uint32_t index)
 {
-	auto_closedir DIR *dir = file_list(parent_fd, index ? job->names.data + entry_at(job, index)->name : ".");
+	return job->names.data + entry_at(job, index)->name;
+}
+
+/* The way to a folder, as indices of entries. */
+struct ancestry {
+	uint32_t index;
+	const struct ancestry *up;
+	int depth;
+};
+
+/* `.git/objects/ab`. An object's name says what it holds, so there is nothing to note. */
+static bool holds_loose_objects(const struct inventory_job *job, const struct ancestry *folder)
+{
+	return folder->depth >= 3 && strlen(name_at(job, folder->index)) == 2 &&
+	       !strcmp(name_at(job, folder->up->index), "objects") &&
+	       !strcmp(name_at(job, folder->up->up->index), ".git");
+}
+
+/* A folder that cannot be read stays unlisted. */
+static int add_folder(struct inventory_job *job, int parent_fd, const struct ancestry *folder)
+{
+	auto_closedir DIR *dir = file_list(parent_fd, folder->up ? name_at(job, folder->index) : ".");
 	uint32_t first = count_of(job), end;
 	const struct dirent *item;
 	int ret = dir ? 0 : -errno;
@@ -87,11 +107,16 @@ static int add_folder(struct inventory_job *job, int parent_fd, uint32_t index, 
 	end = count_of(job);
 	qsort_r(entry_at(job, first), end - first, sizeof(struct inventory_entry), compare_entries,
 		job->names.data);
-	entry_at(job, index)->first = first;
-	entry_at(job, index)->count = end - first;
-	for (uint32_t i = first; !ret && i < end && depth < TREE_DEPTH_MAX && count_of(job) < INVENTORY_MAX; i++)
-		if (S_ISDIR(entry_at(job, i)->mode))
-			ret = add_folder(job, dirfd(dir), i, depth + 1);
+	entry_at(job, folder->index)->first = first;
+	entry_at(job, folder->index)->count = end - first;
+	if (folder->depth >= TREE_DEPTH_MAX)
+		return 0;
+	for (uint32_t i = first; !ret && i < end && count_of(job) < INVENTORY_MAX; i++) {
+		const struct ancestry below = { i, folder, folder->depth + 1 };
+
+		if (S_ISDIR(entry_at(job, i)->mode) && !holds_loose_objects(job, &below))
+			ret = add_folder(job, dirfd(dir), &below);
+	}
 	return ret;
 }
 
@@ -115,7 +140,7 @@ static void *take(void *context)
 	int ret = add_entry(job, job->folders.base_fd, "");
 
 	if (!ret && count_of(job))
-		ret = add_folder(job, job->folders.base_fd, 0, 0);
+		ret = add_folder(job, job->folders.base_fd, &(struct ancestry){ 0 });
 	job->result = ret ?: save(job);
 	journal_pass_time(job->folders.layer_fd);
 	return NULL;
