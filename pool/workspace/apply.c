@@ -47,7 +47,8 @@ static int remove_journal(int layer_fd, const char *file, struct sbx_error *err)
 }
 
 /* Records that the scan did not come to are of no more use, and are dropped here. */
-static int complete(const struct overlay_folders *folders, struct records *journal, struct sbx_error *err)
+static int complete(const struct overlay_folders *folders, struct records *journal,
+		    struct sbx_error *err)
 {
 	auto_records struct records known = { journal->start_ns };
 	int ret = apply_clean(folders->base_fd, journal, true, NULL, err);
@@ -65,7 +66,8 @@ static int complete(const struct overlay_folders *folders, struct records *journ
 	return ret ?: remove_journal(folders->layer_fd, COMMITTED_FILE, err);
 }
 
-static int take_back(const struct overlay_folders *folders, const struct records *journal, struct sbx_error *err)
+static int take_back(const struct overlay_folders *folders, const struct records *journal,
+		     struct sbx_error *err)
 {
 	auto_records struct records known = { 0 };
 	auto_buffer struct buffer kept = { 0 };
@@ -76,8 +78,10 @@ static int take_back(const struct overlay_folders *folders, const struct records
 	ret = ret ?: remove_journal(folders->layer_fd, JOURNAL_FILE, err);
 	if (!kept.size)
 		return ret;
-	ret = error_set(err, SBX_ERR_CONFLICT,
-			"a file was written outside during an apply, and its earlier version is kept as %.600s", kept.data);
+	ret = error_set(
+		err, SBX_ERR_CONFLICT,
+		"a file was written outside during an apply, and its earlier version is kept as %.600s",
+		kept.data);
 	error_hint(err, "merge each *.sbx-kept-* with its file, and remove it");
 	return ret;
 }
@@ -149,7 +153,9 @@ static int carry_out(const struct overlay_folders *folders, struct apply *apply)
 		tree_sync_top(folders->layer_fd);
 		ret = complete(folders, &apply->journal, apply->err);
 		if (ret)
-			error_prefix(apply->err, "the changes are written, and another apply finishes the rest");
+			error_prefix(
+				apply->err,
+				"the changes are written, and another apply finishes the rest");
 		return ret;
 	}
 	/* If this fails too, the journal stays for the next time. */
@@ -166,7 +172,9 @@ int apply_changes(const struct overlay_folders *folders, const struct policy *po
 {
 	auto_cleanup(unlock_folder) int lock = lock_folder(folders->base_fd, err);
 	auto_close int upper_fd = lock < 0 ? lock : changes_open_upper(folders->layer_fd, err);
-	struct apply apply = { { folders->base_fd }, { upper_fd }, out, .links = links, .err = err };
+	struct apply apply = {
+		{ folders->base_fd }, { upper_fd }, out, .links = links, .err = err
+	};
 	int ret = upper_fd < 0 ? upper_fd : recover(folders, err);
 
 	if (ret)

@@ -44,18 +44,21 @@ struct cleaning {
 /* Whether the real folder has at RECORD's path what was staged, and nobody has changed that. */
 static bool is_as_staged(struct cleaning *cleaning, const struct record *record)
 {
-	const struct record *end = cleaning->journal->items + cleaning->journal->count, *it = record;
+	const struct record *end = cleaning->journal->items + cleaning->journal->count,
+			    *it = record;
 	struct stamp now;
 
 	do {
 		if (stamp_look(&cleaning->base, it->path, &now) || !stamp_matches(&it->base, &now))
 			return false;
 	} while (++it < end && it->base.mode && apply_is_below(it->path, record->path));
-	return !S_ISDIR(record->base.mode) || apply_count(&cleaning->base, record->path) == it - record - 1;
+	return !S_ISDIR(record->base.mode) ||
+	       apply_count(&cleaning->base, record->path) == it - record - 1;
 }
 
 /* Its place has been written since. */
-static int keep_beside(struct cleaning *cleaning, const struct record *record, int fd, const char *name)
+static int keep_beside(struct cleaning *cleaning, const struct record *record, int fd,
+		       const char *name)
 {
 	struct temporary temporary = temporary_of(cleaning->journal, record);
 	char beside[NAME_MAX + 1];
@@ -65,7 +68,8 @@ static int keep_beside(struct cleaning *cleaning, const struct record *record, i
 		 (uint16_t)cleaning->journal->token);
 	ret = apply_rename(fd, temporary.name, beside);
 	if (!ret && !cleaning->kept->size)
-		buffer_printf(cleaning->kept, "%.*s%s", (int)(name - record->path), record->path, beside);
+		buffer_printf(cleaning->kept, "%.*s%s", (int)(name - record->path), record->path,
+			      beside);
 	return ret;
 }
 
@@ -82,9 +86,11 @@ static int take_back(struct cleaning *cleaning, const struct record *record)
 	if (ret == -ENOENT && is_ours && record->flags & RECORD_ADDS)
 		return apply_rename(fd, name, temporary.name);
 	if (ret || !(record->flags & RECORD_DISPLACES) ||
-	    (record->flags & RECORD_STAGED && (!record->base.inode || record->base.inode == st.stx_ino)))
+	    (record->flags & RECORD_STAGED &&
+	     (!record->base.inode || record->base.inode == st.stx_ino)))
 		return ret;
-	ret = is_ours ? apply_exchange(fd, temporary.name, name) : apply_rename(fd, temporary.name, name);
+	ret = is_ours ? apply_exchange(fd, temporary.name, name)
+		      : apply_rename(fd, temporary.name, name);
 	return ret == -EEXIST ? keep_beside(cleaning, record, fd, name) : ret;
 }
 
@@ -107,10 +113,13 @@ static int set_mode(int base_fd, const struct record *record)
 	struct stamp now;
 	int ret = stamp_look(&base, record->path, &now);
 
-	return ret || !stamp_matches(&record->base, &now) ? ret : set_folder_mode(&base, record->path, record->base.mode);
+	return ret || !stamp_matches(&record->base, &now)
+		       ? ret
+		       : set_folder_mode(&base, record->path, record->base.mode);
 }
 
-static int clean_step(struct cleaning *cleaning, const struct record *record, uint32_t step, bool committed)
+static int clean_step(struct cleaning *cleaning, const struct record *record, uint32_t step,
+		      bool committed)
 {
 	if (step == RECORD_NARROW)
 		return narrow_again(cleaning->base.root_fd, record);
@@ -122,7 +131,8 @@ static int clean_step(struct cleaning *cleaning, const struct record *record, ui
 int apply_clean(int base_fd, const struct records *journal, bool committed, struct buffer *kept,
 		struct sbx_error *err)
 {
-	static const uint32_t steps[] = { RECORD_STAGED | RECORD_DISPLACES, RECORD_NARROW, RECORD_SETS_MODE };
+	static const uint32_t steps[] = { RECORD_STAGED | RECORD_DISPLACES, RECORD_NARROW,
+					  RECORD_SETS_MODE };
 	struct cleaning cleaning = { { base_fd }, journal, kept };
 	int ret = 0;
 
@@ -131,9 +141,12 @@ int apply_clean(int base_fd, const struct records *journal, bool committed, stru
 		for (size_t i = journal->count; !ret && i--;) {
 			const struct record *record = &journal->items[i];
 
-			ret = record->flags & steps[step] ? clean_step(&cleaning, record, steps[step], committed) : 0;
+			ret = record->flags & steps[step]
+				      ? clean_step(&cleaning, record, steps[step], committed)
+				      : 0;
 			if (ret)
-				ret = error_system(err, ret, "cannot clear up after an apply at %s", record->path);
+				ret = error_system(err, ret, "cannot clear up after an apply at %s",
+						   record->path);
 		}
 		trail_done(&cleaning.base);
 	}

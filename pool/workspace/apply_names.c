@@ -50,8 +50,9 @@ int apply_rename(int fd, const char *from, const char *to)
 
 	/* NFS lacks the flag. */
 	if (ret == -EINVAL)
-		ret = entry_look(fd, to, &st) == -ENOENT ? result_or_errno(renameat(fd, from, fd, to))
-							 : -EEXIST;
+		ret = entry_look(fd, to, &st) == -ENOENT
+			      ? result_or_errno(renameat(fd, from, fd, to))
+			      : -EEXIST;
 	return ret;
 }
 
@@ -86,7 +87,8 @@ int apply_exchange(int fd, const char *temporary, const char *name)
 		       ?: apply_rename(fd, halfway.name, temporary);
 }
 
-void apply_locate(const struct records *journal, const struct record *top, const char *path, struct moved *out)
+void apply_locate(const struct records *journal, const struct record *top, const char *path,
+		  struct moved *out)
 {
 	struct temporary temporary = temporary_of(journal, top);
 	const char *slash = strrchr(top->path, '/');

@@ -13,8 +13,10 @@ static bool is_folder_mode(const struct change *change)
 /* No file of the sandbox's counts as this one. */
 static int plan_file(struct records *journal, const struct change *change)
 {
-	struct record record = { change->before, { .mode = change->before.mode, .size = UINT64_MAX },
-				 RECORD_DISPLACED, .path = change->path };
+	struct record record = { change->before,
+				 { .mode = change->before.mode, .size = UINT64_MAX },
+				 RECORD_DISPLACED,
+				 .path = change->path };
 
 	record.base.ctime_ns = 0;
 	return records_add(journal, &record);
@@ -76,7 +78,8 @@ static int copy_metadata(int from, int to, const struct statx *st, mode_t mode)
 {
 	if (fchown(to, -1, st->stx_gid) < 0 && errno == EDQUOT)
 		return -errno;
-	return entry_copy_attributes(from, to, false) ?: result_or_errno(fchmod(to, mode & ALLPERMS));
+	return entry_copy_attributes(from, to, false)
+		       ?: result_or_errno(fchmod(to, mode & ALLPERMS));
 }
 
 static int stage_file(int from_fd, const char *from_name, int to_fd, const char *to_name,
@@ -108,7 +111,8 @@ static int stage_special(int from_fd, const char *from_name, int to_fd, const ch
 		return entry_read_link(from_fd, from_name, target)
 			       ?: result_or_errno(symlinkat(target, to_fd, to_name));
 	return result_or_errno(mkfifoat(to_fd, to_name, 0600))
-		       ?: result_or_errno(fchmodat(to_fd, to_name, mode & ALLPERMS, AT_SYMLINK_NOFOLLOW));
+		       ?: result_or_errno(
+				  fchmodat(to_fd, to_name, mode & ALLPERMS, AT_SYMLINK_NOFOLLOW));
 }
 
 /* Where the change INDEX is made, which is the change TOP or lies below it. */

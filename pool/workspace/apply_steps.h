@@ -47,7 +47,8 @@ struct temporary temporary_of(const struct records *journal, const struct record
 struct moved {
 	char path[PATH_MAX + sizeof(struct temporary)];
 };
-void apply_locate(const struct records *journal, const struct record *top, const char *path, struct moved *out);
+void apply_locate(const struct records *journal, const struct record *top, const char *path,
+		  struct moved *out);
 struct record *apply_record(const struct apply *apply, size_t index);
 bool apply_is_below(const char *path, const char *folder);
 int apply_fail(const struct apply *apply, int ret, size_t index);

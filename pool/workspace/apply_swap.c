@@ -45,7 +45,8 @@ static int lease_for(struct apply *apply, const struct change *change, const cha
 }
 
 /* Returns 1 for a conflict. Renaming one name of a file changes the ctime of them all. */
-static int compare(struct apply *apply, struct change *change, const char *path, int lease, bool renamed)
+static int compare(struct apply *apply, struct change *change, const char *path, int lease,
+		   bool renamed)
 {
 	struct stamp was = change->before, now;
 	int ret = stamp_look(&apply->base, path, &now);
@@ -99,7 +100,8 @@ static int swap(struct apply *apply, size_t index)
 	struct change *change = &apply->changes->items[index];
 	const struct record *record = apply_record(apply, index);
 	auto_lease int lease = lease_for(apply, change, change->path);
-	int ret = compare(apply, change, change->path, lease, change->before.links > 1) ?: move(apply, record, false);
+	int ret = compare(apply, change, change->path, lease, change->before.links > 1)
+			  ?: move(apply, record, false);
 	struct moved old;
 
 	if (ret == -EEXIST || ret == -ENOENT)
@@ -142,7 +144,8 @@ static int sync_folders(struct apply *apply)
 {
 	int ret = apply->changes->count > SYNC_EACH_MAX ? tree_sync_all(apply->base.root_fd) : 0;
 
-	for (size_t i = 0; !ret && apply->changes->count <= SYNC_EACH_MAX && i < apply->changes->count; i++) {
+	for (size_t i = 0;
+	     !ret && apply->changes->count <= SYNC_EACH_MAX && i < apply->changes->count; i++) {
 		const char *name;
 		int fd = trail_seek(&apply->base, apply->changes->items[i].path, &name);
 
@@ -152,7 +155,8 @@ static int sync_folders(struct apply *apply)
 }
 
 /* Takes STEP for each record with one of FLAGS. Returns 1 at a conflict. */
-static int for_each(struct apply *apply, uint32_t flags, int (*step)(struct apply *apply, size_t index))
+static int for_each(struct apply *apply, uint32_t flags,
+		    int (*step)(struct apply *apply, size_t index))
 {
 	for (size_t i = 0; i < apply->changes->count; i++) {
 		int ret = apply_record(apply, i)->flags & flags ? step(apply, i) : 0;

@@ -82,7 +82,8 @@ static const char *conflict_of(const struct scan *scan, const struct pair *pair)
 	struct stamp was = pair->record ? pair->record->base : holding_stamp(pair->held);
 
 	if (pair->record || (pair->held.listed && !pair->level->fate))
-		return stamp_matches(&was, &pair->base) ? NULL : changes_name_conflict(&was, &pair->base);
+		return stamp_matches(&was, &pair->base) ? NULL
+							: changes_name_conflict(&was, &pair->base);
 	if (pair->level->fate || !pair->base.mode)
 		return pair->level->fate;
 	if (S_ISDIR(pair->base.mode))
@@ -144,7 +145,9 @@ static int level_init(struct scan *scan, const struct pair *pair, struct level *
 	char opaque = 0;
 	int ret = 0;
 
-	*level = (struct level){ { -1 }, { -1 }, up->depth + 1, .fate = up->fate, .held = pair->held };
+	*level = (struct level){
+		{ -1 }, { -1 }, up->depth + 1, .fate = up->fate, .held = pair->held
+	};
 	/* What it held at the start has been replaced since. */
 	if (level->held.listed && pair->record &&
 	    (!S_ISDIR(pair->record->base.mode) || pair->record->flags & RECORD_OPAQUE))
@@ -265,8 +268,8 @@ static int visit_added(struct scan *scan, const struct pair *pair)
 {
 	const char *conflict = conflict_of(scan, pair);
 
-	if (!conflict && !pair->record && !pair->held.listed && pair->level->stirred && S_ISREG(pair->upper.mode) &&
-	    pair->upper.links == 1 && is_copied_up(pair))
+	if (!conflict && !pair->record && !pair->held.listed && pair->level->stirred &&
+	    S_ISREG(pair->upper.mode) && pair->upper.links == 1 && is_copied_up(pair))
 		conflict = CONFLICT_DELETED;
 	return add_change(scan, pair, CHANGE_ADDED, conflict);
 }
@@ -386,7 +389,8 @@ static bool is_whiteout(const struct pair *pair)
 static int visit(struct scan *scan, const struct level *level, const char *name)
 {
 	struct pair pair = { level, name, records_find(&scan->known, path_of(scan)),
-			     *name ? inventory_find(&scan->inventory, level->held, name) : inventory_top(&scan->inventory) };
+			     *name ? inventory_find(&scan->inventory, level->held, name)
+				   : inventory_top(&scan->inventory) };
 	int ret = look(level->upper.fd, name, &pair.upper_st, &pair.upper)
 			  ?: look(level->base.fd, name, &pair.base_st, &pair.base);
 

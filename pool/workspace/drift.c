@@ -59,10 +59,14 @@ static bool has_changed(struct past *past, const char *path)
 
 static int refuse(const char *path, struct sbx_error *err)
 {
-	int ret = error_set(err, SBX_ERR_CONFLICT,
-			    "nothing was restored: %.600s was applied after the snapshot, which does not hold it", path);
+	int ret = error_set(
+		err, SBX_ERR_CONFLICT,
+		"nothing was restored: %.600s was applied after the snapshot, which does not hold it",
+		path);
 
-	error_hint(err, "`sbxctl create --from SNAPSHOT` starts from it over the real folder as that is now");
+	error_hint(
+		err,
+		"`sbxctl create --from SNAPSHOT` starts from it over the real folder as that is now");
 	return ret;
 }
 
@@ -86,15 +90,18 @@ int drift_check(const struct workspace *workspace, int snapshot_fd, struct sbx_e
 	auto_close int upper_fd = changes_open_upper(layer_fd, err);
 	auto_records struct records applied = { 0 };
 	int ret = upper_fd < 0 ? upper_fd : overlay_open(workspace, &folders, err);
-	auto_cleanup(past_done) struct past past = { .upper = { upper_fd }, .base = { folders.base_fd } };
+	auto_cleanup(past_done) struct past past = { .upper = { upper_fd },
+						     .base = { folders.base_fd } };
 
 	ret = ret ?: load_applied(workspace, &folders, &applied, err);
 	if (ret || applied.count < 2)
 		return ret;
-	ret = journal_load(&(struct overlay_folders){ folders.base_fd, layer_fd }, &past.known, err);
+	ret = journal_load(&(struct overlay_folders){ folders.base_fd, layer_fd }, &past.known,
+			   err);
 	ret = ret ?: inventory_open(layer_fd, &past.inventory, err);
 	for (size_t i = 0; !ret && i < applied.count; i++)
-		if (!is_covered(&past, applied.items[i].path) && has_changed(&past, applied.items[i].path))
+		if (!is_covered(&past, applied.items[i].path) &&
+		    has_changed(&past, applied.items[i].path))
 			ret = refuse(applied.items[i].path, err);
 	return ret ?: journal_write(workspace->folder_fd, APPLIED_FILE, &applied, err);
 }

@@ -81,7 +81,9 @@ static char *verified_common(const struct gitrepo *repo, const char *dot_git)
 		if (!read_setting(repo->folder, "core", "worktree", &setting) && setting)
 			back = resolve(repo->folder, setting);
 		/* One that a sandbox has checked out has no such setting. */
-		if (!back && inner && asprintf(&back, "%.*s/%s", (int)(inner - repo->folder), repo->folder, inner + strlen(MODULES)) < 0)
+		if (!back && inner &&
+		    asprintf(&back, "%.*s/%s", (int)(inner - repo->folder), repo->folder,
+			     inner + strlen(MODULES)) < 0)
 			return NULL;
 		return same(back, repo->top) ? strdup(repo->folder) : NULL;
 	}
@@ -217,7 +219,8 @@ int gitrepo_share(const char *common, const char *folder, struct sbx_error *err)
 		ret = gitrepo_share_name(fd, common, shared[i].name);
 	}
 	if (!ret && reftable)
-		ret = gitrepo_share_name(fd, common, "reftable") ?: gitrepo_share_name(fd, common, "worktrees");
+		ret = gitrepo_share_name(fd, common, "reftable")
+			      ?: gitrepo_share_name(fd, common, "worktrees");
 	return ret ? error_system(err, ret, "cannot make %s", folder) : 0;
 }
 

@@ -13,10 +13,11 @@
 /* In sbx's git folders: the user's settings that decide what a commit holds. */
 #define GITREPO_USER_SETTINGS "user"
 /* The lock timeouts are for many jobs at once. The caches are files that a sandbox can forge. */
-#define GITREPO_SETTINGS                                                                                 \
-	"[core]\nrepositoryFormatVersion = 1\nhooksPath = /dev/null\nlogAllRefUpdates = false\n" \
-	"safecrlf = false\ncommitGraph = false\nmultiPackIndex = false\n"                        \
-	"filesRefLockTimeout = 10000\npackedRefsTimeout = 30000\n[include]\npath = " GITREPO_USER_SETTINGS "\n"
+#define GITREPO_SETTINGS                                                                                   \
+	"[core]\nrepositoryFormatVersion = 1\nhooksPath = /dev/null\nlogAllRefUpdates = false\n"           \
+	"safecrlf = false\ncommitGraph = false\nmultiPackIndex = false\n"                                  \
+	"filesRefLockTimeout = 10000\npackedRefsTimeout = 30000\n[include]\npath = " GITREPO_USER_SETTINGS \
+	"\n"
 
 /* Canonical paths. */
 struct gitrepo {

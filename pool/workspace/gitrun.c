@@ -116,8 +116,8 @@ static int set_environment(struct launch *launch, const struct git_scope *scope)
 		{ "GIT_COMMITTER_NAME", "sbx" },
 		{ "GIT_COMMITTER_EMAIL", "sbx@localhost" },
 	};
-	static const char *const users[] = { "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM",
-					     "GIT_CONFIG_NOSYSTEM" };
+	static const char *const users[] = { "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL",
+					     "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM" };
 	struct buffer *variables = &launch->variables;
 	size_t count = 0;
 
@@ -170,7 +170,9 @@ static int launch_init(struct launch *launch, const struct git_scope *scope,
 	launch->timeout_ms = scope->timeout_ms;
 	ret = set_environment(launch, scope);
 	for (int slot = 0; !ret && slot < 3; slot++)
-		ret = set_fd(launch, slot, !slot && scope->input_fd ? fcntl(scope->input_fd, F_DUPFD_CLOEXEC, 0) : memfd_from("", 0));
+		ret = set_fd(launch, slot,
+			     !slot && scope->input_fd ? fcntl(scope->input_fd, F_DUPFD_CLOEXEC, 0)
+						      : memfd_from("", 0));
 	if (ret)
 		return error_system(err, ret, "cannot start git");
 	ret = set_fd(launch, 3, open_ruleset(scope, launch->argv[0]));

@@ -16,9 +16,9 @@ struct git_scope {
 	int common_fd;	    /* the real repository, of which the objects and refs are writable */
 	bool deletes_refs;  /* which takes new files beside packed-refs */
 	unsigned int timeout_ms;
-	bool as_user; /* it reads the user's settings and any file, and writes nothing */
+	bool as_user;	       /* it reads the user's settings and any file, and writes nothing */
 	const char *also_read; /* a folder, or NULL */
-	int input_fd; /* its stdin, unless 0 */
+	int input_fd;	       /* its stdin, unless 0 */
 };
 
 /*

@@ -57,8 +57,8 @@ static int add_entry(struct inventory_job *job, int fd, const char *name)
 		return ret == -ENOENT ? 0 : ret;
 	buffer_add(&job->entries,
 		   &(struct inventory_entry){ st.stx_ino, st.stx_size, time_ns(st.stx_mtime),
-					      time_ns(st.stx_ctime), st.stx_mode, job->names.size, 0,
-					      S_ISDIR(st.stx_mode) ? UNLISTED : 0 },
+					      time_ns(st.stx_ctime), st.stx_mode, job->names.size,
+					      0, S_ISDIR(st.stx_mode) ? UNLISTED : 0 },
 		   sizeof(struct inventory_entry));
 	buffer_add_string(&job->names, name);
 	return job->entries.failed || job->names.failed ? -ENOMEM : 0;
@@ -93,7 +93,8 @@ static bool holds_loose_objects(const struct inventory_job *job, const struct an
 /* A folder that cannot be read stays unlisted. */
 static int add_folder(struct inventory_job *job, int parent_fd, const struct ancestry *folder)
 {
-	auto_closedir DIR *dir = file_list(parent_fd, folder->up ? name_at(job, folder->index) : ".");
+	auto_closedir DIR *dir =
+		file_list(parent_fd, folder->up ? name_at(job, folder->index) : ".");
 	uint32_t first = count_of(job), end;
 	const struct dirent *item;
 	int ret = dir ? 0 : -errno;
@@ -198,9 +199,11 @@ static bool is_whole(const struct inventory *inventory)
 {
 	const struct header *header = header_of(inventory);
 
-	return inventory->size > sizeof(*header) && !memcmp(header->magic, MAGIC, sizeof(header->magic)) &&
-	       header->version == VERSION && header->count && !inventory->data[inventory->size - 1] &&
-	       inventory->size == sizeof(*header) + header->count * sizeof(struct inventory_entry) + header->names_size;
+	return inventory->size > sizeof(*header) &&
+	       !memcmp(header->magic, MAGIC, sizeof(header->magic)) && header->version == VERSION &&
+	       header->count && !inventory->data[inventory->size - 1] &&
+	       inventory->size == sizeof(*header) + header->count * sizeof(struct inventory_entry) +
+					  header->names_size;
 }
 
 int inventory_open(int layer_fd, struct inventory *inventory, struct sbx_error *err)
@@ -218,7 +221,8 @@ int inventory_open(int layer_fd, struct inventory *inventory, struct sbx_error *
 	*inventory = (struct inventory){ data, st.st_size };
 	return is_whole(inventory) ? 0
 				   : error_set(err, SBX_ERR_INVALID,
-					       "the workspace's " INVENTORY_FILE " is damaged, or from another version of sbx");
+					       "the workspace's " INVENTORY_FILE
+					       " is damaged, or from another version of sbx");
 }
 
 void inventory_close(struct inventory *inventory)
@@ -233,7 +237,8 @@ struct holding inventory_top(const struct inventory *inventory)
 	return (struct holding){ inventory->data, inventory->data ? entries_of(inventory) : NULL };
 }
 
-struct holding inventory_find(const struct inventory *inventory, struct holding folder, const char *name)
+struct holding inventory_find(const struct inventory *inventory, struct holding folder,
+			      const char *name)
 {
 	const struct header *header = header_of(inventory);
 	uint64_t low, high;
@@ -247,7 +252,8 @@ struct holding inventory_find(const struct inventory *inventory, struct holding 
 	while (low < high) {
 		const struct inventory_entry *middle = entries_of(inventory) + (low + high) / 2;
 		const char *names = inventory->data + inventory->size - header->names_size;
-		int order = middle->name < header->names_size ? strcmp(names + middle->name, name) : 1;
+		int order =
+			middle->name < header->names_size ? strcmp(names + middle->name, name) : 1;
 
 		if (!order)
 			return (struct holding){ true, middle };
@@ -274,6 +280,7 @@ struct stamp holding_stamp(struct holding holding)
 {
 	const struct inventory_entry *entry = holding.entry;
 
-	return entry ? (struct stamp){ entry->inode, entry->size, entry->mtime_ns, entry->ctime_ns, entry->mode }
+	return entry ? (struct stamp){ entry->inode, entry->size, entry->mtime_ns, entry->ctime_ns,
+				       entry->mode }
 		     : (struct stamp){ 0 };
 }

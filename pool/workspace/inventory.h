@@ -36,7 +36,8 @@ void inventory_close(struct inventory *inventory);
 #define auto_inventory auto_cleanup(inventory_close)
 
 struct holding inventory_top(const struct inventory *inventory);
-struct holding inventory_find(const struct inventory *inventory, struct holding folder, const char *name);
+struct holding inventory_find(const struct inventory *inventory, struct holding folder,
+			      const char *name);
 struct holding inventory_find_path(const struct inventory *inventory, const char *path);
 struct stamp holding_stamp(struct holding holding);
 

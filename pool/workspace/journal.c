@@ -336,7 +336,8 @@ int changes_inherit(int from_fd, int to_fd, struct sbx_error *err)
 	if (ret == -ENOENT)
 		ret = unlinkat(to_fd, JOURNAL_FILE, 0) < 0 && errno != ENOENT ? -errno : 0;
 	ret = ret ?: copy_file(from_fd, to_fd, BASELINE_FILE);
-	if (!ret && linkat(from_fd, INVENTORY_FILE, to_fd, INVENTORY_FILE, 0) < 0 && errno != ENOENT)
+	if (!ret && linkat(from_fd, INVENTORY_FILE, to_fd, INVENTORY_FILE, 0) < 0 &&
+	    errno != ENOENT)
 		ret = copy_file(from_fd, to_fd, INVENTORY_FILE);
 	ret = ret ?: tree_sync_top(to_fd);
 	return ret ? error_system(err, ret, "cannot copy the workspace's " BASELINE_FILE) : 0;

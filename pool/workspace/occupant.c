@@ -54,7 +54,8 @@ static uint64_t disk_sequence(const struct statx *st)
 		auto_buffer struct buffer text = { 0 };
 		char path[64];
 
-		snprintf(path, sizeof(path), "/sys/dev/block/%u:%u/%s", st->stx_dev_major, st->stx_dev_minor, places[i]);
+		snprintf(path, sizeof(path), "/sys/dev/block/%u:%u/%s", st->stx_dev_major,
+			 st->stx_dev_minor, places[i]);
 		if (!file_read(AT_FDCWD, path, TEXT_MAX, &text))
 			return strtoull(text.data ?: "", NULL, 10);
 	}
@@ -74,7 +75,8 @@ static void note_disk(struct json_object *worker, int folder_fd)
 
 static bool differ(struct json_object *one, struct json_object *other, const char *key)
 {
-	return field_number(one, key) && field_number(other, key) && field_number(one, key) != field_number(other, key);
+	return field_number(one, key) && field_number(other, key) &&
+	       field_number(one, key) != field_number(other, key);
 }
 
 bool occupant_was_cut_off(struct json_object *record, int folder_fd)
@@ -84,8 +86,9 @@ bool occupant_was_cut_off(struct json_object *record, int folder_fd)
 	auto_buffer struct buffer boot = { 0 };
 
 	note_disk(now, folder_fd);
-	return strcmp(field_text(worker, "boot") ?: "", read_boot(&boot)) != 0 || differ(worker, now, "device") ||
-	       differ(worker, now, "disk") || (!differ(worker, now, "mounts") && differ(worker, now, "mount"));
+	return strcmp(field_text(worker, "boot") ?: "", read_boot(&boot)) != 0 ||
+	       differ(worker, now, "device") || differ(worker, now, "disk") ||
+	       (!differ(worker, now, "mounts") && differ(worker, now, "mount"));
 }
 
 void occupant_note(struct json_object *record, pid_t pid, int folder_fd)

@@ -68,7 +68,8 @@ static int open_origin(const struct workspace *workspace, struct sbx_error *err)
 }
 
 /* The view's top folder shows the status of the upper one. */
-static int make_empty(const struct workspace *workspace, struct provision *out, struct sbx_error *err)
+static int make_empty(const struct workspace *workspace, struct provision *out,
+		      struct sbx_error *err)
 {
 	auto_overlay struct overlay_folders folders = { open_origin(workspace, err), -1 };
 	auto_close int upper = -1;
@@ -134,7 +135,8 @@ int overlay_copy(int from_fd, int to_fd, const char *name, struct sbx_error *err
 	to_layer = make_layer(to_fd, name, &to, err);
 	if (to_layer < 0)
 		return to_layer;
-	return tree_copy(from, to, UINT64_MAX, NULL, err) ?: changes_inherit(from_layer, to_layer, err);
+	return tree_copy(from, to, UINT64_MAX, NULL, err)
+		       ?: changes_inherit(from_layer, to_layer, err);
 }
 
 static const char *type_name(const struct change *change)
@@ -154,12 +156,13 @@ struct json_object *overlay_describe(const struct change *change)
 	field_set_escaped(json, "path", change->path);
 	field_set_text(json, "change", change_kind_name(change->kind));
 	field_set_text(json, "type", type_name(change));
-	field_set(json, "conflict", change->conflict ? json_object_new_string(change->conflict) : NULL);
+	field_set(json, "conflict",
+		  change->conflict ? json_object_new_string(change->conflict) : NULL);
 	return json;
 }
 
-int overlay_list(const struct workspace *workspace, const struct overlay_folders *folders, struct changes *out,
-		 struct sbx_error *err)
+int overlay_list(const struct workspace *workspace, const struct overlay_folders *folders,
+		 struct changes *out, struct sbx_error *err)
 {
 	int ret = changes_list(folders, out, err);
 

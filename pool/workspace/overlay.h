@@ -23,8 +23,8 @@ void overlay_close(struct overlay_folders *folders);
 /* Copies the layer in the folder FROM_FD to NAME in TO_FD. */
 int overlay_copy(int from_fd, int to_fd, const char *name, struct sbx_error *err);
 /* As changes_list(), but marks all as conflicts after a crash. */
-int overlay_list(const struct workspace *workspace, const struct overlay_folders *folders, struct changes *out,
-		 struct sbx_error *err);
+int overlay_list(const struct workspace *workspace, const struct overlay_folders *folders,
+		 struct changes *out, struct sbx_error *err);
 /* As `sbxctl diff --json` prints it. */
 struct json_object *overlay_describe(const struct change *change);
 

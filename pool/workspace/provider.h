@@ -31,8 +31,8 @@ struct workspace {
 
 /* The caller ends it with provision_done(). */
 struct provision {
-	char *path;  /* the sandbox's workspace, or NULL for the origin */
-	char *layer; /* a STEP_LAYER to lay over it, or NULL */
+	char *path;			 /* the sandbox's workspace, or NULL for the origin */
+	char *layer;			 /* a STEP_LAYER to lay over it, or NULL */
 	struct inventory_job *inventory; /* under way while the sandbox starts, or NULL */
 };
 

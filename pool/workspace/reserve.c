@@ -19,7 +19,8 @@ void reserve_fill(int shelf_fd)
 	    fs.f_bavail * fs.f_frsize < 2 * ARRAY_SIZE(names) * FILE_SIZE)
 		return;
 	for (size_t i = ARRAY_SIZE(names); i--;) {
-		auto_close int fd = openat(shelf_fd, names[i], O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+		auto_close int fd =
+			openat(shelf_fd, names[i], O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
 
 		posix_fallocate(fd, 0, FILE_SIZE);
 	}

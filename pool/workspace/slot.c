@@ -232,7 +232,8 @@ int slot_save(const struct slot *slot, bool lasting, struct sbx_error *err)
 		openat(slot->fd, RECORD_DRAFT, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 	int ret = fd < 0 ? -errno : text ? file_write_fd(fd, text, strlen(text)) : -ENOMEM;
 
-	if (!ret && ((lasting && fsync(fd) < 0) || renameat(slot->fd, RECORD_DRAFT, slot->fd, RECORD) < 0))
+	if (!ret &&
+	    ((lasting && fsync(fd) < 0) || renameat(slot->fd, RECORD_DRAFT, slot->fd, RECORD) < 0))
 		ret = -errno;
 	if (!ret && lasting)
 		ret = sync_with_shelf(slot);

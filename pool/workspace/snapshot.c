@@ -60,7 +60,8 @@ static int write_number(int fd, const char *path, uint64_t number)
 {
 	char text[QUOTA_TEXT_MAX];
 
-	return file_replace(fd, path, text, snprintf(text, sizeof(text), "%" PRIu64 "\n", number), 0600);
+	return file_replace(fd, path, text, snprintf(text, sizeof(text), "%" PRIu64 "\n", number),
+			    0600);
 }
 
 struct usage {
@@ -79,7 +80,8 @@ static int count_one(const char *id, struct json_object *record, void *context)
 	if (!record && !slot_open_any(SHELF_SNAPSHOTS, id, SLOT_IF_FREE, &slot, NULL) && slot.bare)
 		slot_remove(&slot, NULL);
 	stpcpy(stpcpy(path, id), "/" SIZE_FILE);
-	usage->bytes += record ? field_number(record, "bytes") : read_number(usage->shelf_fd, path, &unused);
+	usage->bytes += record ? field_number(record, "bytes")
+			       : read_number(usage->shelf_fd, path, &unused);
 	return 0;
 }
 
@@ -104,10 +106,12 @@ int snapshot_quota(uint64_t bytes, uint64_t *quota, uint64_t *used, struct sbx_e
 	return ret;
 }
 
-static int measure(int workspace_fd, const struct temporaries *folders, struct tree_size *size, struct sbx_error *err)
+static int measure(int workspace_fd, const struct temporaries *folders, struct tree_size *size,
+		   struct sbx_error *err)
 {
 	auto_close int upper = open_exact(workspace_fd, OVERLAY_LAYER "/" LAYER_UPPER);
-	int ret = upper < 0 ? error_system(err, upper, "cannot open the layer to copy") : tree_measure(upper, size, err);
+	int ret = upper < 0 ? error_system(err, upper, "cannot open the layer to copy")
+			    : tree_measure(upper, size, err);
 
 	for (int i = 0; !ret && i < TEMPORARY_COUNT; i++)
 		ret = folders->fds[i] < 0 ? 0 : tree_measure(folders->fds[i], size, err);
@@ -126,28 +130,34 @@ static int claim_room(const struct snapshot *snapshot, uint64_t bytes, struct sb
 	if (ret || used <= quota)
 		return ret;
 	ret = error_set(err, SBX_ERR_LIMIT,
-			"the snapshot does not fit: it takes %" PRIu64 " bytes, and its quota is %" PRIu64
-			" bytes, of which %" PRIu64 " are used", bytes, quota, used - bytes);
-	error_hint(err, "`sbxctl snapshot remove` frees some, and `sbxctl snapshot quota SIZE` allows more");
+			"the snapshot does not fit: it takes %" PRIu64
+			" bytes, and its quota is %" PRIu64 " bytes, of which %" PRIu64 " are used",
+			bytes, quota, used - bytes);
+	error_hint(
+		err,
+		"`sbxctl snapshot remove` frees some, and `sbxctl snapshot quota SIZE` allows more");
 	return ret;
 }
 
 static int save_temporary(int from_fd, int folder_fd, const char *name, struct sbx_error *err)
 {
-	auto_close int fd = mkdirat(folder_fd, name, 0700) < 0 ? -errno : open_exact(folder_fd, name);
+	auto_close int fd =
+		mkdirat(folder_fd, name, 0700) < 0 ? -errno : open_exact(folder_fd, name);
 
 	if (fd < 0)
 		return error_system(err, fd, "cannot make the snapshot's %s", name);
 	return tree_copy(from_fd, fd, UINT64_MAX, NULL, err);
 }
 
-static int copy_all(const struct snapshot *snapshot, int workspace_fd, const struct temporaries *folders,
-		    struct sbx_error *err)
+static int copy_all(const struct snapshot *snapshot, int workspace_fd,
+		    const struct temporaries *folders, struct sbx_error *err)
 {
 	int fd = snapshot->slot.fd, ret = overlay_copy(workspace_fd, fd, OVERLAY_LAYER, err);
 
 	for (int i = 0; !ret && i < TEMPORARY_COUNT; i++)
-		ret = folders->fds[i] < 0 ? 0 : save_temporary(folders->fds[i], fd, temporary_names[i], err);
+		ret = folders->fds[i] < 0
+			      ? 0
+			      : save_temporary(folders->fds[i], fd, temporary_names[i], err);
 	if (ret)
 		return ret;
 	ret = tree_sync_all(fd);
@@ -159,7 +169,8 @@ int snapshot_fill(struct snapshot *snapshot, const struct slot *workspace,
 {
 	struct json_object *record = snapshot->slot.record;
 	struct tree_size size = { 0 };
-	int ret = measure(workspace->fd, folders, &size, err) ?: claim_room(snapshot, size.bytes, err);
+	int ret = measure(workspace->fd, folders, &size, err)
+			  ?: claim_room(snapshot, size.bytes, err);
 
 	ret = ret ?: copy_all(snapshot, workspace->fd, folders, err);
 	if (ret)

@@ -201,7 +201,9 @@ static int explain(const struct copy *copy, int ret, struct sbx_error *err)
 static int walk(int from_fd, int to_fd, uint64_t limit, struct tree_size *size,
 		struct sbx_error *err)
 {
-	struct copy copy = { .linked.root_fd = to_fd, .limit = limit, .size = to_fd < 0 ? *size : (struct tree_size){ 0 } };
+	struct copy copy = { .linked.root_fd = to_fd,
+			     .limit = limit,
+			     .size = to_fd < 0 ? *size : (struct tree_size){ 0 } };
 	int ret = copy_folder(&copy, from_fd, to_fd, "", 0);
 
 	if (ret)
@@ -231,7 +233,8 @@ int tree_sync_top(int fd)
 
 	while (dir && (entry = file_list_next(dir))) {
 		struct statx st;
-		auto_close int file = entry->d_type == DT_DIR ? -1 : entry_open(fd, entry->d_name, &st);
+		auto_close int file =
+			entry->d_type == DT_DIR ? -1 : entry_open(fd, entry->d_name, &st);
 
 		if (file >= 0 && fsync(file) < 0)
 			return -errno;

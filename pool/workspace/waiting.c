@@ -17,13 +17,15 @@ int waiting_lock(int fd, const char *what, struct sbx_error *err)
 	bool told = !waiting.tell;
 	int ret;
 
-	for (unsigned int pause_us = 100; flock(fd, LOCK_EX | LOCK_NB) < 0; pause_us = MIN(2 * pause_us, PAUSE_MAX_US)) {
+	for (unsigned int pause_us = 100; flock(fd, LOCK_EX | LOCK_NB) < 0;
+	     pause_us = MIN(2 * pause_us, PAUSE_MAX_US)) {
 		uint64_t waited_us = clock_now_us() - start_us;
 
 		if (errno != EWOULDBLOCK)
 			return error_system(err, errno, "cannot lock %s", what);
 		if (waited_us / 1000 > waiting.limit_ms) {
-			ret = error_set(err, SBX_ERR_TIMEOUT, "another process has kept %s locked for %u s", what,
+			ret = error_set(err, SBX_ERR_TIMEOUT,
+					"another process has kept %s locked for %u s", what,
 					waiting.limit_ms / 1000);
 			error_hint(err, "`lslocks` names it; let it go on, or end it");
 			return ret;

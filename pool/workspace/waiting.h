@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Whoever holds a lock may have been suspended, so every wait for one has an end, and can be told. */
+/* Whoever holds a lock may have been suspended, so every wait for one has an end, and can be told.
+ */
 #ifndef SBX_POOL_WORKSPACE_WAITING_H
 #define SBX_POOL_WORKSPACE_WAITING_H
 

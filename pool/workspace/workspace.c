@@ -37,19 +37,22 @@ int workspace_enter(struct slot *slot, const char *state, struct sbx_error *err)
 {
 	field_set_text(slot->record, "state", state);
 	/* Neither of these has work in it. */
-	return slot_save(slot, strcmp(state, STATE_STARTING) != 0 && strcmp(state, STATE_SPARE) != 0, err);
+	return slot_save(
+		slot, strcmp(state, STATE_STARTING) != 0 && strcmp(state, STATE_SPARE) != 0, err);
 }
 
 static bool is_torn(const struct slot *slot)
 {
-	return field_flag(slot->record, "torn") ||
-	       (workspace_is(slot->record, STATE_RUNNING) && occupant_was_cut_off(slot->record, slot->fd));
+	return field_flag(slot->record, "torn") || (workspace_is(slot->record, STATE_RUNNING) &&
+						    occupant_was_cut_off(slot->record, slot->fd));
 }
 
 struct workspace workspace_of(const struct slot *slot)
 {
-	return (struct workspace){ slot->id, field_text(slot->record, "origin") ?: "", slot->path,
-				   slot->fd, field_get(slot->record, "notes", json_type_object), is_torn(slot) };
+	return (struct workspace){
+		slot->id, field_text(slot->record, "origin") ?: "",	      slot->path,
+		slot->fd, field_get(slot->record, "notes", json_type_object), is_torn(slot)
+	};
 }
 
 static int find_provider(const struct slot *slot, const struct provider **out,

@@ -37,7 +37,10 @@ static int check_out(struct job *job)
 	git.tree = job->tree;
 	ret = git_run(&git, GIT_ARGS("read-tree", "--reset", "-u", job->base.id), NULL, job->err);
 	tree_fd = open_exact(AT_FDCWD, job->tree);
-	return ret ?: inventory_finish(inventory_begin(&(struct overlay_folders){ tree_fd, job->workspace->folder_fd }), job->err);
+	return ret
+		       ?: inventory_finish(inventory_begin(&(struct overlay_folders){
+						   tree_fd, job->workspace->folder_fd }),
+					   job->err);
 }
 
 /* The commit may lack the folder, or have a symlink there that would move the workspace. */
@@ -91,4 +94,5 @@ static int provision(struct workspace *workspace, struct provision *out, struct 
 	return 0;
 }
 
-const struct provider worktree_provider = { "worktree", provision, worktree_release, worktree_discard };
+const struct provider worktree_provider = { "worktree", provision, worktree_release,
+					    worktree_discard };

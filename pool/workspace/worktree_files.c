@@ -52,7 +52,8 @@ static int plan_undoing(struct job *job, const struct buffer *changes, const str
 	const char *filter = NULL, *path = NULL;
 	int ret = inventory_open(job->workspace->folder_fd, &inventory, job->err);
 
-	for (const char *change; !ret && (change = names_next(changes, path)) && (path = names_next(changes, change));) {
+	for (const char *change; !ret && (change = names_next(changes, path)) &&
+				 (path = names_next(changes, change));) {
 		filter = skip(filters, filter, 3);
 		if (is_untouched(&inventory, &tree, path)) {
 			add_undoing(undoing, change, path);
@@ -70,24 +71,29 @@ static int hold_back(struct job *job, const struct commit *parent)
 	auto_buffer struct buffer paths = { 0 };
 	auto_buffer struct buffer filters = { 0 };
 	auto_buffer struct buffer undoing = { 0 };
-	int ret = git_run(&job->seen, GIT_ARGS("diff-index", "--cached", "-z", parent->id, "--"), &changes, job->err);
+	int ret = git_run(&job->seen, GIT_ARGS("diff-index", "--cached", "-z", parent->id, "--"),
+			  &changes, job->err);
 
 	if (ret || !changes.size)
 		return ret;
 	for (const char *path = NULL; (path = skip(&changes, path, 2));)
 		buffer_add_string(&paths, path);
-	ret = git_feed(&job->seen, GIT_ARGS("check-attr", "-z", "--stdin", "filter"), &paths, &filters, job->err);
+	ret = git_feed(&job->seen, GIT_ARGS("check-attr", "-z", "--stdin", "filter"), &paths,
+		       &filters, job->err);
 	ret = ret ?: plan_undoing(job, &changes, &filters, &undoing);
 	if (ret || (!undoing.size && !undoing.failed))
 		return ret;
-	return git_feed(&job->seen, GIT_ARGS("update-index", "-z", "--index-info"), &undoing, NULL, job->err);
+	return git_feed(&job->seen, GIT_ARGS("update-index", "-z", "--index-info"), &undoing, NULL,
+			job->err);
 }
 
 static int leave_ignored(struct job *job)
 {
 	auto_buffer struct buffer list = { 0 };
-	int ret = git_run(&job->seen, GIT_ARGS("ls-files", "-z", "--others", "--ignored", "--exclude-standard",
-						"--directory", "--no-empty-directory"), &list, job->err);
+	int ret = git_run(&job->seen,
+			  GIT_ARGS("ls-files", "-z", "--others", "--ignored", "--exclude-standard",
+				   "--directory", "--no-empty-directory"),
+			  &list, job->err);
 
 	for (const char *path = NULL; !ret && (path = names_next(&list, path));)
 		job_leave(job, path, "ignored");

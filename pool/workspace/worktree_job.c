@@ -38,9 +38,11 @@ int job_open(struct job *job, const char *common)
 		if (texts[i].failed)
 			return error_memory(job->err);
 	job->tree = texts[TEXT_TREE].data;
-	job->entry = (struct gitrepo_entry){ texts[TEXT_COMMON].data, texts[TEXT_NAME].data, texts[TEXT_REF].data,
+	job->entry = (struct gitrepo_entry){ texts[TEXT_COMMON].data, texts[TEXT_NAME].data,
+					     texts[TEXT_REF].data,
 					     gitrepo_has_reftable(texts[TEXT_SHARED].data) };
-	job->real = (struct git_scope){ texts[TEXT_SHARED].data, .common_fd = open_exact(AT_FDCWD, common),
+	job->real = (struct git_scope){ texts[TEXT_SHARED].data,
+					.common_fd = open_exact(AT_FDCWD, common),
 					.timeout_ms = GIT_TIMEOUT_MS };
 	if (job->real.common_fd < 0)
 		return error_system(job->err, job->real.common_fd, "cannot open %s", common);
@@ -69,8 +71,7 @@ int job_load_claim(struct job *job)
 		return 0;
 	if (ret)
 		return error_system(job->err, ret, "cannot read %s/" CLAIM, job->workspace->folder);
-	if (!text.size ||
-	    sscanf(text.data, "%*1[12] %64[0-9a-f] %n", job->base.id, &end) != 1)
+	if (!text.size || sscanf(text.data, "%*1[12] %64[0-9a-f] %n", job->base.id, &end) != 1)
 		return error_set(job->err, SBX_ERR_INVALID,
 				 "%s/" CLAIM " is damaged, or from another version of sbx",
 				 job->workspace->folder);
@@ -89,8 +90,8 @@ int job_drop_claim(const struct job *job)
 	return 0;
 }
 
-int job_get_id(const struct job *job, const struct git_scope *scope, const char *const *args, bool optional,
-	       struct commit *out)
+int job_get_id(const struct job *job, const struct git_scope *scope, const char *const *args,
+	       bool optional, struct commit *out)
 {
 	auto_buffer struct buffer text = { 0 };
 	int ret = (optional ? git_ask : git_run)(scope, args, &text, job->err);
@@ -101,21 +102,23 @@ int job_get_id(const struct job *job, const struct git_scope *scope, const char 
 	return 0;
 }
 
-int job_peel(const struct job *job, const struct git_scope *scope, const char *name, const char *type,
-	     struct commit *out)
+int job_peel(const struct job *job, const struct git_scope *scope, const char *name,
+	     const char *type, struct commit *out)
 {
 	auto_buffer struct buffer spec = { 0 };
 
 	buffer_printf(&spec, "%s^{%s}", name, type);
 	if (spec.failed)
 		return error_memory(job->err);
-	return job_get_id(job, scope, GIT_ARGS("rev-parse", "-q", "--verify", spec.data), true, out);
+	return job_get_id(job, scope, GIT_ARGS("rev-parse", "-q", "--verify", spec.data), true,
+			  out);
 }
 
 /* Without --no-deref, a branch that a sandbox made a symbolic ref would move another. */
 int job_set_ref(const struct job *job, const char *ref, const struct commit *commit)
 {
-	return git_run(&job->real, GIT_ARGS("update-ref", "--no-deref", ref, commit->id), NULL, job->err);
+	return git_run(&job->real, GIT_ARGS("update-ref", "--no-deref", ref, commit->id), NULL,
+		       job->err);
 }
 
 void job_leave(struct job *job, const char *name, const char *reason)

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The worktree provider. The sandbox gets a checkout with a repository of its own, which borrows the
- * real one's objects. The git that sbx runs never sees that repository's settings or index, but git
- * folders in the store that no sandbox can reach.
+ * The worktree provider. The sandbox gets a checkout with a repository of its own, which borrows
+ * the real one's objects. The git that sbx runs never sees that repository's settings or index, but
+ * git folders in the store that no sandbox can reach.
  */
 #ifndef SBX_WORKSPACE_WORKTREE_JOB_H
 #define SBX_WORKSPACE_WORKTREE_JOB_H
@@ -56,15 +56,16 @@ int job_load_claim(struct job *job);
 int job_drop_claim(const struct job *job);
 
 /* Runs a command that prints an object's ID. If it is OPTIONAL, status 1 leaves OUT empty. */
-int job_get_id(const struct job *job, const struct git_scope *scope, const char *const *args, bool optional,
-	       struct commit *out);
-int job_peel(const struct job *job, const struct git_scope *scope, const char *name, const char *type,
-	     struct commit *out);
+int job_get_id(const struct job *job, const struct git_scope *scope, const char *const *args,
+	       bool optional, struct commit *out);
+int job_peel(const struct job *job, const struct git_scope *scope, const char *name,
+	     const char *type, struct commit *out);
 /* In the real repository. */
 int job_set_ref(const struct job *job, const char *ref, const struct commit *commit);
 void job_leave(struct job *job, const char *name, const char *reason);
 
-/* worktree_own.c. The first gives sbx's git the user's rules, the next the checkout its repository. */
+/* worktree_own.c. The first gives sbx's git the user's rules, the next the checkout its repository.
+ */
 int worktree_take_settings(const struct job *job, const struct gitrepo *repo);
 int worktree_make_own(const struct job *job);
 /* Lets `seen` read what the sandbox has left in its repository. */
@@ -72,7 +73,8 @@ int worktree_open_own(struct job *job);
 /* worktree_files.c. The tree of the checkout's files, less those that it leaves. */
 int worktree_write_tree(struct job *job, const struct commit *parent, struct commit *tree);
 /* worktree_release.c */
-int worktree_release(struct workspace *workspace, struct json_object *report, struct sbx_error *err);
+int worktree_release(struct workspace *workspace, struct json_object *report,
+		     struct sbx_error *err);
 int worktree_discard(struct workspace *workspace, struct sbx_error *err);
 
 #endif

@@ -61,13 +61,16 @@ static char *locate_users(const char *value, const char *usual, const char *top)
 static int copy_rules(const struct gitrepo *repo, const struct buffer *listing, int fd)
 {
 	static const char *const files[][3] = { { "core.excludesfile", "ignore", "exclude" },
-						{ "core.attributesfile", "attributes", "attributes" } };
+						{ "core.attributesfile", "attributes",
+						  "attributes" } };
 	auto_free char *info = path_join(repo->common, "info");
-	auto_close int info_fd = mkdirat(fd, "info", 0700) < 0 ? -errno : gitfile_open_folder(fd, "info");
+	auto_close int info_fd =
+		mkdirat(fd, "info", 0700) < 0 ? -errno : gitfile_open_folder(fd, "info");
 	int ret = info_fd < 0 ? info_fd : 0;
 
 	for (size_t i = 0; !ret && i < ARRAY_SIZE(files); i++) {
-		auto_free char *given = locate_users(find_value(listing, files[i][0]), files[i][1], repo->top);
+		auto_free char *given =
+			locate_users(find_value(listing, files[i][0]), files[i][1], repo->top);
 		auto_free char *real = given ? realpath(given, NULL) : NULL;
 		auto_free char *folder = real ? path_parent(real) : NULL;
 		auto_buffer struct buffer text = { 0 };
@@ -95,16 +98,20 @@ static int write_settings(const struct job *job, const struct buffer *listing, i
 	add_entry(&text, "core", "attributesfile", attributes);
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
 		if (find_value(listing, keys[i]))
-			add_entry(&text, "core", keys[i] + strlen("core."), find_value(listing, keys[i]));
+			add_entry(&text, "core", keys[i] + strlen("core."),
+				  find_value(listing, keys[i]));
 	return gitfile_put(fd, GITREPO_USER_SETTINGS, &text);
 }
 
 int worktree_take_settings(const struct job *job, const struct gitrepo *repo)
 {
-	const struct git_scope user = { repo->folder, .timeout_ms = GIT_TIMEOUT_MS, .as_user = true };
+	const struct git_scope user = { repo->folder, .timeout_ms = GIT_TIMEOUT_MS,
+					.as_user = true };
 	auto_close int fd = gitfile_open_folder(AT_FDCWD, job->real.folder);
 	auto_buffer struct buffer listing = { 0 };
-	int ret = git_ask(&user, GIT_ARGS("config", "-z", "--get-regexp", "^core[.](excludesfile|attributesfile|autocrlf|eol)$"),
+	int ret = git_ask(&user,
+			  GIT_ARGS("config", "-z", "--get-regexp",
+				   "^core[.](excludesfile|attributesfile|autocrlf|eol)$"),
 			  &listing, job->err);
 
 	if (ret < 0)
@@ -145,8 +152,9 @@ static int copy_common(const struct job *job, int fd)
 
 static int write_own(const struct job *job, const struct buffer *refs)
 {
-	auto_close int fd = make_folder(job->texts[TEXT_OWN].data,
-					GIT_ARGS("objects", "objects/info", "refs", "refs/heads", "refs/tags", "info"));
+	auto_close int fd =
+		make_folder(job->texts[TEXT_OWN].data, GIT_ARGS("objects", "objects/info", "refs",
+								"refs/heads", "refs/tags", "info"));
 	auto_free char *hooks = path_join(job->entry.common, "hooks");
 	auto_free char *settings = path_join(job->entry.common, "config");
 	auto_buffer struct buffer text = { 0 };
@@ -167,7 +175,8 @@ static int write_own(const struct job *job, const struct buffer *refs)
 int worktree_make_own(const struct job *job)
 {
 	auto_buffer struct buffer refs = { 0 };
-	int ret = git_run(&job->real, GIT_ARGS("for-each-ref", "--format=%(objectname) %(refname)"), &refs, job->err);
+	int ret = git_run(&job->real, GIT_ARGS("for-each-ref", "--format=%(objectname) %(refname)"),
+			  &refs, job->err);
 
 	if (ret)
 		return ret;
@@ -179,7 +188,8 @@ int worktree_make_own(const struct job *job)
 
 static int write_seen(const struct job *job)
 {
-	auto_close int fd = make_folder(job->seen.folder, GIT_ARGS("objects", "objects/info", "objects/pack", "info"));
+	auto_close int fd = make_folder(
+		job->seen.folder, GIT_ARGS("objects", "objects/info", "objects/pack", "info"));
 	const char *own = job->texts[TEXT_OWN].data;
 	auto_free char *refs = path_join(own, "refs");
 	auto_buffer struct buffer text = { 0 };
@@ -192,7 +202,8 @@ static int write_seen(const struct job *job)
 	buffer_add_text(&text, GITREPO_SETTINGS);
 	add_format(job, &text);
 	buffer_printf(&stores, "%s/objects\n%s/objects\n", job->entry.common, own);
-	ret = gitfile_put(fd, "config", &text) ?: gitfile_put(fd, "objects/info/alternates", &stores);
+	ret = gitfile_put(fd, "config", &text)
+		      ?: gitfile_put(fd, "objects/info/alternates", &stores);
 	ret = ret ?: copy_common(job, fd) ?: gitfile_copy(job->real.folder, GITREPO_USER_SETTINGS, fd);
 	ret = ret ?: gitfile_put_line(fd, "HEAD", "ref: ", GITREPO_NO_REF);
 	if (!ret && (lstat(refs, &st) < 0 || !S_ISDIR(st.st_mode)))

@@ -38,7 +38,8 @@ static int delete_branch(const struct job *job)
 	int ret;
 
 	git.deletes_refs = true;
-	ret = git_run(&git, GIT_ARGS("update-ref", "--no-deref", "-d", job->entry.ref), NULL, job->err);
+	ret = git_run(&git, GIT_ARGS("update-ref", "--no-deref", "-d", job->entry.ref), NULL,
+		      job->err);
 	if (!ret)
 		gitrepo_remove_reflog(&job->entry);
 	return ret;
@@ -48,8 +49,9 @@ static int delete_branch(const struct job *job)
 static int find_head(const struct job *job, const struct commit *branch, struct commit *out)
 {
 	const struct gitrepo_entry own = { .reftable = false };
-	auto_free char *head = job->is_linked ? gitrepo_name_head(&job->entry, job->texts[TEXT_ENTRY].data)
-					      : gitrepo_name_head(&own, job->texts[TEXT_OWN].data);
+	auto_free char *head = job->is_linked
+				       ? gitrepo_name_head(&job->entry, job->texts[TEXT_ENTRY].data)
+				       : gitrepo_name_head(&own, job->texts[TEXT_OWN].data);
 	int ret = 0;
 
 	if (head && strcmp(head, job->entry.ref) != 0)
@@ -64,7 +66,8 @@ static int commit_files(struct job *job, struct commit *tip)
 {
 	auto_buffer struct buffer message = { 0 };
 	struct commit before, after;
-	int ret = worktree_write_tree(job, tip, &after) ?: job_peel(job, &job->seen, tip->id, "tree", &before);
+	int ret = worktree_write_tree(job, tip, &after)
+			  ?: job_peel(job, &job->seen, tip->id, "tree", &before);
 
 	if (ret || same(&before, &after))
 		return ret;
@@ -72,11 +75,14 @@ static int commit_files(struct job *job, struct commit *tip)
 		      job->workspace->torn ? ", whose files a crash may have torn" : "");
 	if (message.failed)
 		return error_memory(job->err);
-	return job_get_id(job, &job->seen, GIT_ARGS("commit-tree", "-p", tip->id, "-m", message.data, after.id), false, tip);
+	return job_get_id(job, &job->seen,
+			  GIT_ARGS("commit-tree", "-p", tip->id, "-m", message.data, after.id),
+			  false, tip);
 }
 
 /* Commits on BRANCH are not dropped: TIP goes on to them, or else BESIDE gets them. */
-static int keep_branch(const struct job *job, const struct commit *branch, struct commit *tip, struct commit *beside)
+static int keep_branch(const struct job *job, const struct commit *branch, struct commit *tip,
+		       struct commit *beside)
 {
 	struct commit fork;
 	int ret;
@@ -103,13 +109,16 @@ static void list_tips(const struct work *work, const char *sign, struct buffer *
 static int holds_more(const struct job *job, const char *id, const struct buffer *known)
 {
 	auto_buffer struct buffer found = { 0 };
-	int ret = git_feed(&job->seen, GIT_ARGS("rev-list", "--ignore-missing", "--objects", "-n1", id, "--stdin"), known,
-			   &found, job->err);
+	int ret = git_feed(
+		&job->seen,
+		GIT_ARGS("rev-list", "--ignore-missing", "--objects", "-n1", id, "--stdin"), known,
+		&found, job->err);
 
 	return ret ?: found.size > 0;
 }
 
-/* Both lists have a line for each ref, sorted by name. Returns whether *FIRST has LINE, and passes it. */
+/* Both lists have a line for each ref, sorted by name. Returns whether *FIRST has LINE, and passes
+ * it. */
 static bool was_there(const char **first, const char *line)
 {
 	const char *name = strchrnul(line, ' ');
@@ -132,7 +141,8 @@ static int leave_refs(struct job *job, const struct work *work)
 	auto_buffer struct buffer first = { 0 };
 	auto_buffer struct buffer last = { 0 };
 	auto_buffer struct buffer known = { 0 };
-	int ret = git_run(&job->seen, GIT_ARGS("for-each-ref", "--format=%(objectname) %(refname)"), &last, job->err);
+	int ret = git_run(&job->seen, GIT_ARGS("for-each-ref", "--format=%(objectname) %(refname)"),
+			  &last, job->err);
 	const char *unpassed;
 	size_t examined = 0;
 
@@ -144,7 +154,8 @@ static int leave_refs(struct job *job, const struct work *work)
 	for (char *rest = last.data, *line; ret >= 0 && (line = strsep(&rest, "\n"));) {
 		char *name = strchr(line, ' ');
 
-		if (!name || was_there(&unpassed, line) || !strncmp(name, " refs/remotes/", strlen(" refs/remotes/")))
+		if (!name || was_there(&unpassed, line) ||
+		    !strncmp(name, " refs/remotes/", strlen(" refs/remotes/")))
 			continue;
 		*name++ = '\0';
 		ret = examined++ < REFS_EXAMINED_MAX ? holds_more(job, line, &known) : 1;
@@ -190,8 +201,11 @@ static int import_objects(const struct job *job, const struct work *work)
 	list_tips(work, "", &range);
 	buffer_printf(&range, "^%s\n", job->base.id);
 	buffer_printf(&stem, "%s/objects/pack/work", job->seen.folder);
-	ret = stem.failed ? error_memory(job->err)
-			  : git_feed(&job->seen, GIT_ARGS("pack-objects", "-q", "--revs", "--window=0", stem.data), &range, &name, job->err);
+	ret = stem.failed
+		      ? error_memory(job->err)
+		      : git_feed(&job->seen,
+				 GIT_ARGS("pack-objects", "-q", "--revs", "--window=0", stem.data),
+				 &range, &name, job->err);
 	if (ret)
 		return ret;
 	buffer_printf(&stem, "-%s.pack", name.data ?: "");
@@ -199,7 +213,9 @@ static int import_objects(const struct job *job, const struct work *work)
 	if (pack_fd < 0)
 		return error_system(job->err, errno, "cannot read %s", stem.data);
 	return git_run(&fed, GIT_ARGS("unpack-objects", "-q"), NULL, job->err)
-		       ?: git_feed(&job->real, GIT_ARGS("rev-list", "--objects", "--quiet", "--stdin"), &range, NULL, job->err);
+		       ?: git_feed(&job->real,
+				   GIT_ARGS("rev-list", "--objects", "--quiet", "--stdin"), &range,
+				   NULL, job->err);
 }
 
 static int set_beside(const struct job *job, const char *suffix, const struct commit *commit)
@@ -231,7 +247,8 @@ static int deliver(const struct job *job, const struct work *work)
 	return ret;
 }
 
-static int compare_with_delivered(struct job *job, const struct commit *branch, const struct commit *tip)
+static int compare_with_delivered(struct job *job, const struct commit *branch,
+				  const struct commit *tip)
 {
 	struct commit there = { "" }, here;
 	int ret = job_peel(job, &job->seen, tip->id, "tree", &here);
@@ -247,7 +264,8 @@ static int save_work(struct job *job, struct json_object *report)
 {
 	struct work work = { 0 };
 	struct commit branch;
-	int ret = job_peel(job, &job->real, job->entry.ref, "commit", &branch) ?: find_work(job, &branch, &work);
+	int ret = job_peel(job, &job->real, job->entry.ref, "commit", &branch)
+			  ?: find_work(job, &branch, &work);
 
 	if (ret)
 		return ret;
@@ -276,7 +294,8 @@ int worktree_release(struct workspace *workspace, struct json_object *report, st
 		return 0;
 	ret = ret < 0 ? ret : save_work(&job, report);
 	if (ret) {
-		error_prefix(err, "the work is not committed, and is kept in %s/" WORKSPACE_TREE, workspace->folder);
+		error_prefix(err, "the work is not committed, and is kept in %s/" WORKSPACE_TREE,
+			     workspace->folder);
 		return ret;
 	}
 	if (!job.left_count)

@@ -53,7 +53,8 @@ static int visit(struct tidy *tidy, int dir_fd, const char *name, struct buffer 
 	if (!S_ISDIR(st.st_mode) && !S_ISREG(st.st_mode) && !S_ISLNK(st.st_mode))
 		return unlinkat(dir_fd, name, 0) < 0 ? -errno : 0;
 	ret = allow(dir_fd, name, &st, S_ISDIR(st.st_mode) ? S_IRWXU : S_IRUSR);
-	if (!ret && depth > 1 && !strcmp(name, ".git") && strncmp(path->data + strlen(tidy->tree), "/.git/", 6) != 0)
+	if (!ret && depth > 1 && !strcmp(name, ".git") &&
+	    strncmp(path->data + strlen(tidy->tree), "/.git/", 6) != 0)
 		return move_aside(tidy, dir_fd, path->data, &st);
 	if (ret || !S_ISDIR(st.st_mode))
 		return ret;

@@ -27,8 +27,10 @@ static void measure_diff(void)
 
 	check(sbx_create(rig.policy, &how, &sandbox, &rig.error));
 	for (int i = 0; i < FOLDERS * FILES_EACH; i++) {
-		int size = snprintf(path, sizeof(path), "%s/sbx-workspaces/workspaces.v1/%s/layer/upper/folder-%d",
-				    getenv("XDG_STATE_HOME"), sbx_sandbox_id(sandbox), i / FILES_EACH);
+		int size =
+			snprintf(path, sizeof(path),
+				 "%s/sbx-workspaces/workspaces.v1/%s/layer/upper/folder-%d",
+				 getenv("XDG_STATE_HOME"), sbx_sandbox_id(sandbox), i / FILES_EACH);
 
 		if (!(i % FILES_EACH) && mkdir(path, 0755) < 0)
 			err(1, "cannot make %s", path);
@@ -36,7 +38,9 @@ static void measure_diff(void)
 		if (mknod(path, S_IFREG | 0644, 0) < 0)
 			err(1, "cannot make %s", path);
 	}
-	if (wait4(start(WORDS(rig.sbxctl, "diff", (char *)sbx_sandbox_id(sandbox))), &status, 0, &usage) < 0 || status)
+	if (wait4(start(WORDS(rig.sbxctl, "diff", (char *)sbx_sandbox_id(sandbox))), &status, 0,
+		  &usage) < 0 ||
+	    status)
 		errx(1, "diff failed");
 	figure((double)usage.ru_maxrss * 1024 / 1e6, "diff.memory");
 	check(sbx_workspace_discard(rig.client, sbx_sandbox_id(sandbox), &rig.error));
@@ -55,13 +59,15 @@ static size_t write_log(void)
 		auto_buffer struct buffer text = { 0 };
 
 		for (; text.size < SEGMENT_SIZE && !text.failed; number++)
-			buffer_printf(&text,
-				      "{\"v\":1,\"seq\":%zu,\"time\":\"2026-01-01T00:00:00.000000Z\","
-				      "\"sandbox\":\"0123456789ab\",\"policy\":\"workspace\",\"uid\":%u,"
-				      "\"op\":\"write\",\"pid\":4242,\"comm\":\"cc1\",\"target\":\"/usr/lib/file-%zu\","
-				      "\"rule\":\"no grant: fs.write\",\"verdict\":\"deny\",\"count\":1}\n",
-				      number + 1, geteuid(), number % 1000);
-		snprintf(path, sizeof(path), "state/audit/%u.denials.%08d.v1.jsonl", geteuid(), segment);
+			buffer_printf(
+				&text,
+				"{\"v\":1,\"seq\":%zu,\"time\":\"2026-01-01T00:00:00.000000Z\","
+				"\"sandbox\":\"0123456789ab\",\"policy\":\"workspace\",\"uid\":%u,"
+				"\"op\":\"write\",\"pid\":4242,\"comm\":\"cc1\",\"target\":\"/usr/lib/file-%zu\","
+				"\"rule\":\"no grant: fs.write\",\"verdict\":\"deny\",\"count\":1}\n",
+				number + 1, geteuid(), number % 1000);
+		snprintf(path, sizeof(path), "state/audit/%u.denials.%08d.v1.jsonl", geteuid(),
+			 segment);
 		if (text.failed || file_replace(AT_FDCWD, path, text.data, text.size, 0600))
 			errx(1, "cannot write %s", path);
 		total += text.size;
@@ -71,8 +77,9 @@ static size_t write_log(void)
 
 static void measure_summary(void)
 {
-	static const char script[] = "echo \"{\\\"state_dir\\\": \\\"$PWD/state\\\"}\" >sbxd.json &&"
-				     "env -i SBX_CONFIG=\"$PWD/sbxd.json\" \"$0\" audit summary | grep rarer";
+	static const char script[] =
+		"echo \"{\\\"state_dir\\\": \\\"$PWD/state\\\"}\" >sbxd.json &&"
+		"env -i SBX_CONFIG=\"$PWD/sbxd.json\" \"$0\" audit summary | grep rarer";
 	size_t size = write_log();
 	double ms[TURNS];
 

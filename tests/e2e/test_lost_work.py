@@ -84,7 +84,8 @@ def test_a_fork_ends_with_an_agent_that_is_killed_meanwhile(new_agent, new_clien
     made = fork.finish().out.split()
     agent.start()
     wait_until(
-        lambda: {item["sandbox"] for item in work.json("ps")} == {sandbox, *made}, "no other is left"
+        lambda: {item["sandbox"] for item in work.json("ps")} == {sandbox, *made},
+        "no other is left",
     )
 
 

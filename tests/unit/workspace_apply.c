@@ -277,10 +277,12 @@ static void a_file_that_is_open_for_writing_is_a_conflict(void **state)
 	prepare_edits();
 	remove_tree("w");
 	start_again();
-	for (const char *const *path = (const char *[]){ "w/a", "w/b", "w/gone/s/f", NULL }; *path; path++) {
+	for (const char *const *path = (const char *[]){ "w/a", "w/b", "w/gone/s/f", NULL }; *path;
+	     path++) {
 		auto_close int fd = open(*path, O_WRONLY | O_APPEND | O_CLOEXEC);
 
-		assert_fails(f, try_apply(f, "layer"), SBX_ERR_CONFLICT, "open for writing outside");
+		assert_fails(f, try_apply(f, "layer"), SBX_ERR_CONFLICT,
+			     "open for writing outside");
 		assert_same_trees("w", "first");
 	}
 	assert_applies(f, "layer");

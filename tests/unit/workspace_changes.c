@@ -56,7 +56,8 @@ static const struct story {
 	{ "echo x >>d/f", "touch n; touch d; chmod 700 d", "modified d/f; " },
 	{ "mv a d/c; echo x >d/c", "touch d/n", "deleted a; added d/c; " },
 	/* After an apply. */
-	{ "rm -r d", "", "deleted d; deleted d/f; deleted d/s; deleted d/s/g; ", "mkdir -p d/s; touch d/f", "", "added d; added d/f; added d/s; " },
+	{ "rm -r d", "", "deleted d; deleted d/f; deleted d/s; deleted d/s/g; ",
+	  "mkdir -p d/s; touch d/f", "", "added d; added d/f; added d/s; " },
 	{ "touch n", "", "added n; ", "mv a c; echo x >c", "", "deleted a; added c; " },
 	{ "touch n", "", "added n; ", "echo x >>a", "rm a", "added a (deleted outside); " },
 	{ "echo x >>a", "", "modified a; ", "echo y >>a", "", "modified a; " },

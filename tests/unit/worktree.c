@@ -47,7 +47,8 @@ static int call(struct job *job, enum step step)
 	job->left[0] = '\0';
 	for (size_t i = 0; i < jsonc_count(jsonc_get(report, "left")); i++)
 		snprintf(strchr(job->left, '\0'), 64, "%s ",
-			 json_object_get_string(jsonc_get(jsonc_item(jsonc_get(report, "left"), i), "name")));
+			 json_object_get_string(
+				 jsonc_get(jsonc_item(jsonc_get(report, "left"), i), "name")));
 	free(made.path);
 	return job->ret;
 }
@@ -320,10 +321,12 @@ static void the_real_refs_are_out_of_reach(void **state)
 {
 	struct job job;
 
-	shell(REPOSITORY " && echo 2 >a && " COMMIT "second && echo 3 >a && git stash -q && git for-each-ref >../refs");
+	shell(REPOSITORY " && echo 2 >a && " COMMIT
+			 "second && echo 3 >a && git stash -q && git for-each-ref >../refs");
 	start(&job, "x", "w",
 	      "git update-ref refs/heads/main HEAD~1 && git update-ref -d refs/stash && git tag light && "
-	      "git switch -qc side && rm a && " COMMIT "side && git switch -q sbx/x && rm b && git stash -q");
+	      "git switch -qc side && rm a && " COMMIT
+	      "side && git switch -q sbx/x && rm b && git stash -q");
 	assert_leaves(&job, "refs/heads/side refs/stash ");
 	succeed(&job, DISCARD);
 	shell("git -C w for-each-ref | cmp - refs");
@@ -333,9 +336,10 @@ static void the_users_rules_decide_what_is_committed(void **state)
 {
 	struct job job;
 
-	shell(REPOSITORY " && printf 'a\\r\\n' >dos && " COMMIT "dos && "
-			 "printf '* text\\n*.key filter=crypt' >.gitattributes && git add .gitattributes && "
-			 "git commit -qm attributes && echo .env >~/.config/git/ignore");
+	shell(REPOSITORY
+	      " && printf 'a\\r\\n' >dos && " COMMIT "dos && "
+	      "printf '* text\\n*.key filter=crypt' >.gitattributes && git add .gitattributes && "
+	      "git commit -qm attributes && echo .env >~/.config/git/ignore");
 	assert_false(work("idle", "w", ":"));
 	start(&job, "x", "w", "echo plain | tee .env a.key >new");
 	assert_leaves(&job, ".env a.key ");

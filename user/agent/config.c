@@ -131,7 +131,8 @@ static int expand_home(struct json_object *object, const char *key, struct sbx_e
 	if (!path || (*path != '~' && *path != '$'))
 		return 0;
 	if (*path == '$' || (path[1] && path[1] != '/') || !home || *home != '/')
-		return error_set(err, SBX_ERR_INVALID, "%s: \"%s\": only ~/ is expanded, and it needs HOME", key, path);
+		return error_set(err, SBX_ERR_INVALID,
+				 "%s: \"%s\": only ~/ is expanded, and it needs HOME", key, path);
 	if (asprintf(&expanded, "%s%s", home, path + 1) < 0)
 		return error_memory(err);
 	field_set_text(object, key, expanded);

@@ -264,7 +264,8 @@ int lease_keep(struct lease *lease, uint64_t lifetime_ms, struct sbx_error *err)
 	ret = lease->agent->private ? 0 : member_record_tenancy(member);
 	if (ret || !arm_expiry(lease, &member->tenancy)) {
 		lease_end(lease, RELEASE_FINAL);
-		return error_system(err, ret ?: ENOMEM, "cannot record the sandbox in %s", lease->agent->store.path);
+		return error_system(err, ret ?: ENOMEM, "cannot record the sandbox in %s",
+				    lease->agent->store.path);
 	}
 	DL_DELETE(lease->owner->leases, lease);
 	lease->owner = NULL;

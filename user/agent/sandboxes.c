@@ -40,7 +40,8 @@ int sandboxes_serve_keep(void *owner, struct message *request, struct sbx_error 
 	if (!lease)
 		return -ENOENT;
 	if (lease->owner != peer)
-		return error_set(err, SBX_ERR_INVALID, "only the connection that acquired a sandbox can keep it");
+		return error_set(err, SBX_ERR_INVALID,
+				 "only the connection that acquired a sandbox can keep it");
 	ret = lease_keep(lease, field_number(request->json, "lifetime_ms"), err);
 	if (!ret)
 		channel_send(peer->channel, message_reply(request->json, "done"));

@@ -8,7 +8,8 @@
 static void send_lines(struct peer *peer, const struct buffer *lines)
 {
 	struct json_object *frame = message_reply(peer->waiting, "lines");
-	auto_close int fd = field_flag(peer->waiting, "bulk") ? memfd_from(lines->data, lines->size) : -1;
+	auto_close int fd =
+		field_flag(peer->waiting, "bulk") ? memfd_from(lines->data, lines->size) : -1;
 
 	if (fd < 0)
 		field_set(frame, "text", json_object_new_string_len(lines->data, (int)lines->size));

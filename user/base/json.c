@@ -26,16 +26,19 @@ static bool has_too_many(const char *text, size_t size)
 	return count > JSON_VALUES_MAX;
 }
 
-int json_parse(const char *text, size_t size, int depth, struct json_object **out, struct sbx_error *err)
+int json_parse(const char *text, size_t size, int depth, struct json_object **out,
+	       struct sbx_error *err)
 {
-	auto_cleanup(json_tokener_free_ptr) struct json_tokener *tokener = json_tokener_new_ex(depth);
+	auto_cleanup(json_tokener_free_ptr) struct json_tokener *tokener =
+		json_tokener_new_ex(depth);
 	auto_json struct json_object *json = NULL;
 	enum json_tokener_error fault;
 
 	if (!tokener)
 		return error_memory(err);
 	if (size >= INT_MAX || has_too_many(text, size))
-		return error_set(err, SBX_ERR_LIMIT, "JSON may have %d values, of which an object counts as %d",
+		return error_set(err, SBX_ERR_LIMIT,
+				 "JSON may have %d values, of which an object counts as %d",
 				 JSON_VALUES_MAX, JSON_OBJECT_WEIGHT);
 	json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
 	json = json_tokener_parse_ex(tokener, text, (int)size);
@@ -43,10 +46,12 @@ int json_parse(const char *text, size_t size, int depth, struct json_object **ou
 	if (json_tokener_get_error(tokener) == json_tokener_continue)
 		json = json_tokener_parse_ex(tokener, "", 1);
 	else if (!json_tokener_get_error(tokener) && json_tokener_get_parse_end(tokener) < size)
-		return error_set(err, SBX_ERR_INVALID, "not JSON: a NUL at byte %zu", json_tokener_get_parse_end(tokener));
+		return error_set(err, SBX_ERR_INVALID, "not JSON: a NUL at byte %zu",
+				 json_tokener_get_parse_end(tokener));
 	fault = json_tokener_get_error(tokener);
 	if (fault)
-		return error_set(err, SBX_ERR_INVALID, "not JSON: %s at byte %zu", json_tokener_error_desc(fault),
+		return error_set(err, SBX_ERR_INVALID, "not JSON: %s at byte %zu",
+				 json_tokener_error_desc(fault),
 				 json_tokener_get_parse_end(tokener));
 	*out = take_ptr(&json);
 	return 0;

@@ -15,7 +15,8 @@
  * Parses all SIZE bytes of untrusted TEXT. Too many
  * values are SBX_ERR_LIMIT, before any is made. *OUT is NULL for a null.
  */
-int json_parse(const char *text, size_t size, int depth, struct json_object **out, struct sbx_error *err);
+int json_parse(const char *text, size_t size, int depth, struct json_object **out,
+	       struct sbx_error *err);
 
 DEFINE_CLEANUP(struct json_object *, json_object_put)
 #define auto_json auto_cleanup(json_object_put_ptr)

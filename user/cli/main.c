@@ -110,7 +110,8 @@ static int perform(const struct command *command, char **arguments)
 
 static void tell_wait(const char *what)
 {
-	cli_say("waiting up to %u s for another process, which has %s locked", waiting.limit_ms / 1000, what);
+	cli_say("waiting up to %u s for another process, which has %s locked",
+		waiting.limit_ms / 1000, what);
 }
 
 int main(int argc, char **argv)

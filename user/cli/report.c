@@ -74,7 +74,8 @@ int report_open(struct report *report, const char *path, struct sbx_error *err)
 	} else {
 		report->folder_fd = open_folder(path, report->name);
 		if (report->folder_fd >= 0)
-			report->stream = is_stream(report) ? open_stream(report, path) : create(report);
+			report->stream =
+				is_stream(report) ? open_stream(report, path) : create(report);
 	}
 	if (!report->stream && errno == EXDEV)
 		return error_set(err, SBX_ERR_INVALID,

@@ -63,7 +63,8 @@ static struct group *find_group(struct tally *tally, const struct buffer *key)
 	return group;
 }
 
-/* Parsing each line would take nine tenths of the time. No string holds a quote that is not escaped. */
+/* Parsing each line would take nine tenths of the time. No string holds a quote that is not
+ * escaped. */
 static const char *find_value(const char *line, const char *key)
 {
 	char label[16] = ",\"";
@@ -107,7 +108,8 @@ int tally_add(struct tally *tally, const char *line)
 		return -ENOMEM;
 	tally->denials += count;
 	group->count += count;
-	if (strnlen(time, RECORD_TIME_SIZE + 1) > RECORD_TIME_SIZE && memcmp(time + 1, group->last, RECORD_TIME_SIZE) > 0)
+	if (strnlen(time, RECORD_TIME_SIZE + 1) > RECORD_TIME_SIZE &&
+	    memcmp(time + 1, group->last, RECORD_TIME_SIZE) > 0)
 		memcpy(group->last, time + 1, RECORD_TIME_SIZE);
 	return 0;
 }

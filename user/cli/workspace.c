@@ -29,8 +29,10 @@ static int show_changes(struct cli *cli, char *text)
 
 	if (!tokener)
 		puts(text);
-	for (const char *at = text + 1; tokener && *at == '{'; at += json_tokener_get_parse_end(tokener) + 1) {
-		auto_json struct json_object *change = json_tokener_parse_ex(tokener, at, (int)MIN(end - at, INT_MAX));
+	for (const char *at = text + 1; tokener && *at == '{';
+	     at += json_tokener_get_parse_end(tokener) + 1) {
+		auto_json struct json_object *change =
+			json_tokener_parse_ex(tokener, at, (int)MIN(end - at, INT_MAX));
 
 		show_change(cli_print, "", change);
 	}
@@ -65,9 +67,11 @@ static void tell_leftovers(struct json_object *report)
 	struct json_object *left = field_get(report, "left", json_type_array);
 	uint64_t count = field_number(report, "left_count");
 
-	cli_say("the worktree stays in %s, with what was not committed:", field_text(report, "checkout"));
+	cli_say("the worktree stays in %s, with what was not committed:",
+		field_text(report, "checkout"));
 	for (size_t i = 0; i < jsonc_count(left) && i < SUMMARY_LINES; i++)
-		cli_say("  %s (%s)", field_text(jsonc_item(left, i), "name"), field_text(jsonc_item(left, i), "reason"));
+		cli_say("  %s (%s)", field_text(jsonc_item(left, i), "name"),
+			field_text(jsonc_item(left, i), "reason"));
 	if (count > SUMMARY_LINES)
 		cli_say("  and %" PRIu64 " more", count - SUMMARY_LINES);
 	cli_say("`sbxctl discard %s` drops that", field_text(report, "id"));
@@ -111,7 +115,8 @@ static int diff(struct cli *cli)
 				 "a patch is no JSON: give --patch or --json");
 	if (cli->options[OPTION_PATCH])
 		return print_patch(cli);
-	return sbx_workspace_diff(NULL, cli->operands[0], &json, cli->err) ?: show_changes(cli, json);
+	return sbx_workspace_diff(NULL, cli->operands[0], &json, cli->err)
+		       ?: show_changes(cli, json);
 }
 
 static int apply(struct cli *cli)
@@ -142,7 +147,8 @@ static int list(struct cli *cli)
 
 const struct command workspace_commands[] = {
 	{ "diff", "ID", "List what changed in an overlay", diff, TAKES(PATCH) | TAKES(JSON), 1, 1 },
-	{ "apply", "ID", "Write an overlay's changes to the real folder", apply, TAKES(AFTER_CRASH) | TAKES(JSON), 1, 1,
+	{ "apply", "ID", "Write an overlay's changes to the real folder", apply,
+	  TAKES(AFTER_CRASH) | TAKES(JSON), 1, 1,
 	  .notes =
 		  "Nothing is written if a file changed outside meanwhile, or the policy forbids a change.\n"
 		  "If it is interrupted, run it again. A sandbox that runs goes on afterwards." },

@@ -197,7 +197,8 @@ static int check_workspace(const struct policy *policy, struct sbx_error *err)
 
 	if (fs < 0 || strcmp(floor_folders[fs], policy->workspace) != 0)
 		return 0;
-	ret = error_set(err, SBX_ERR_INVALID, "the workspace cannot be %s, since each sandbox has a private one",
+	ret = error_set(err, SBX_ERR_INVALID,
+			"the workspace cannot be %s, since each sandbox has a private one",
 			policy->workspace);
 	error_hint(err, "work in a folder below it");
 	return ret;

@@ -51,7 +51,8 @@ int sbx_audit_open(struct sbx_client *client, const struct sbx_audit_opts *opts,
 	field_set_number(request, "last", known.last);
 	field_set_flag(request, "follow", known.flags & SBX_AUDIT_FOLLOW);
 	/* Escaping the lines for a frame would take longer than reading them. */
-	field_set_flag(request, "bulk", known.last > BULK_RECORDS && !(known.flags & SBX_AUDIT_FOLLOW));
+	field_set_flag(request, "bulk",
+		       known.last > BULK_RECORDS && !(known.flags & SBX_AUDIT_FOLLOW));
 	field_set_flag(request, "all", known.flags & SBX_AUDIT_ALL);
 	field_set_number(request, "since_us", known.since_us);
 	return feed_open(&client->agent, request, feed, err);
@@ -86,7 +87,9 @@ static const char *next_line(struct sbx_feed *feed, struct json_object *text)
 	free(feed->text);
 	feed->text = strndup(start, end - start);
 	record = feed->unchecked ? NULL : json_tokener_parse(feed->text ?: "");
-	return record || (feed->unchecked && feed->text) ? feed->text : "{\"seq\":0,\"op\":\"lost\",\"count\":1}";
+	return record || (feed->unchecked && feed->text)
+		       ? feed->text
+		       : "{\"seq\":0,\"op\":\"lost\",\"count\":1}";
 }
 
 static const char *next_record(struct sbx_feed *feed)
@@ -107,7 +110,8 @@ static int take_bulk(struct message *frame, struct sbx_error *err)
 	int ret = message_bulk(frame, &text, err);
 
 	if (!ret)
-		field_set(frame->json, "text", json_object_new_string_len(text.data ?: "", (int)text.size));
+		field_set(frame->json, "text",
+			  json_object_new_string_len(text.data ?: "", (int)text.size));
 	return ret;
 }
 

@@ -85,8 +85,8 @@ int occupancy_open(struct sbx_client *client, const char *id, struct slot *slot,
 	return error_set(err, SBX_ERR_NOT_FOUND, "workspace %s has never been used", id);
 }
 
-int occupancy_open_overlay(struct sbx_client *client, const char *id, const char *verb, struct slot *slot,
-			   struct sbx_error *err)
+int occupancy_open_overlay(struct sbx_client *client, const char *id, const char *verb,
+			   struct slot *slot, struct sbx_error *err)
 {
 	int ret = occupancy_open(client, id, slot, err) ?: workspace_need_overlay(slot, verb, err);
 	struct workspace workspace;
@@ -166,7 +166,8 @@ static bool is_left_over(struct json_object *record)
 	if (workspace_is(record, STATE_SPARE))
 		return clock_wall_us() - field_number(record, "time_us") > SPARE_LIFE_US;
 	return workspace_is(record, STATE_STARTING) ||
-	       (workspace_is(record, STATE_RUNNING) && !field_text(record, RESTORING) && occupant_find(record) == OCCUPANT_GONE);
+	       (workspace_is(record, STATE_RUNNING) && !field_text(record, RESTORING) &&
+		occupant_find(record) == OCCUPANT_GONE);
 }
 
 /* What fails stays for the next sweep, and the list shows it. */

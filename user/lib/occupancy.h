@@ -14,8 +14,8 @@
 int occupancy_open(struct sbx_client *client, const char *id, struct slot *slot,
 		   struct sbx_error *err);
 /* The same for an overlay, which VERB needs. An apply that was interrupted is settled first. */
-int occupancy_open_overlay(struct sbx_client *client, const char *id, const char *verb, struct slot *slot,
-			   struct sbx_error *err);
+int occupancy_open_overlay(struct sbx_client *client, const char *id, const char *verb,
+			   struct slot *slot, struct sbx_error *err);
 /* Returns once its sandbox is gone. Kills that itself if no agent does. */
 int occupancy_end(struct sbx_client *client, const struct slot *slot, struct sbx_error *err);
 /* Ends its sandbox and drops its work. */

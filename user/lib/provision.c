@@ -41,8 +41,9 @@ static void note_start(const struct slot *slot, const struct sbx_policy *policy,
  * A copy has a policy of its own. So has an overlay whose git folder lies elsewhere, which it would
  * otherwise write for real. Leaves *OUT NULL for the others.
  */
-static int vary_policy(struct sbx_policy *policy, const struct slot *slot, const struct provision *provision,
-		       struct sbx_policy **out, struct sbx_error *err)
+static int vary_policy(struct sbx_policy *policy, const struct slot *slot,
+		       const struct provision *provision, struct sbx_policy **out,
+		       struct sbx_error *err)
 {
 	const char *origin = workspace_of(slot).origin;
 	auto_free char *dot_git = path_join(origin, ".git");
@@ -276,7 +277,7 @@ int sbx_pool_warm_from(struct sbx_policy *policy, const char *snapshot, unsigned
 }
 
 int provision_reopen_policy(struct sbx_client *client, struct json_object *record,
-			 struct sbx_policy **out, struct sbx_error *err)
+			    struct sbx_policy **out, struct sbx_error *err)
 {
 	const struct sbx_policy_opts opts = {
 		.size = sizeof(opts),

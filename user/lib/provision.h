@@ -16,7 +16,7 @@ int provision_occupy(struct sbx_policy *policy, struct slot *slot, struct sandbo
 		     const struct temporaries *folders, struct sbx_sandbox **out,
 		     struct sbx_error *err);
 /* The policy that a workspace's RECORD was started with. */
-int provision_reopen_policy(struct sbx_client *client, struct json_object *record, struct sbx_policy **out,
-			    struct sbx_error *err);
+int provision_reopen_policy(struct sbx_client *client, struct json_object *record,
+			    struct sbx_policy **out, struct sbx_error *err);
 
 #endif

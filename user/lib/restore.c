@@ -58,20 +58,23 @@ static int check_restorable(const struct slot *slot, struct sbx_error *err)
 }
 
 /* Whatever can fail for want of room or of a policy comes before the sandbox is ended. */
-static int restore(struct sbx_client *client, struct slot *slot, const char *name, struct sbx_error *err)
+static int restore(struct sbx_client *client, struct slot *slot, const char *name,
+		   struct sbx_error *err)
 {
 	auto_temporaries struct temporaries folders = TEMPORARIES_CLOSED;
 	auto_policy_handle struct sbx_policy *policy = NULL;
 	struct workspace workspace = workspace_of(slot);
 	auto_slot struct slot snapshot = { 0 };
-	int ret = check_restorable(slot, err) ?: snapshot_open(name, workspace.origin, &snapshot, err);
+	int ret = check_restorable(slot, err)
+			  ?: snapshot_open(name, workspace.origin, &snapshot, err);
 
 	ret = ret ?: drift_check(&workspace, snapshot.fd, err);
 	ret = ret ?: temporaries_open(snapshot.fd, &folders, err);
 	ret = ret ?: provision_reopen_policy(client, slot->record, &policy, err);
 	if (ret)
 		return ret;
-	ret = tree_remove(slot->fd, NEXT_LAYER, err) ?: overlay_copy(snapshot.fd, slot->fd, NEXT_LAYER, err);
+	ret = tree_remove(slot->fd, NEXT_LAYER, err)
+		      ?: overlay_copy(snapshot.fd, slot->fd, NEXT_LAYER, err);
 	ret = ret ?: restart(policy, slot, snapshot.id, &folders, err);
 	tree_remove(slot->fd, NEXT_LAYER, NULL);
 	return ret;
@@ -81,7 +84,8 @@ int sbx_restore(struct sbx_client *client, const char *id, const char *name, str
 {
 	auto_slot struct slot slot = { 0 };
 
-	return snapshot_open_source(client, id, "a restore", &slot, err) ?: restore(client, &slot, name, err);
+	return snapshot_open_source(client, id, "a restore", &slot, err)
+		       ?: restore(client, &slot, name, err);
 }
 
 int restore_resume(struct sbx_client *client, const char *id, struct sbx_error *err)
@@ -89,7 +93,9 @@ int restore_resume(struct sbx_client *client, const char *id, struct sbx_error *
 	auto_json struct json_object *record = slot_peek(SHELF_WORKSPACES, id);
 	auto_slot struct slot slot = { 0 };
 	char name[SANDBOX_ID_SIZE + 1];
-	int ret = field_text(record, RESTORING) ? slot_open(SHELF_WORKSPACES, id, SLOT_WAIT, &slot, err) : 0;
+	int ret = field_text(record, RESTORING)
+			  ? slot_open(SHELF_WORKSPACES, id, SLOT_WAIT, &slot, err)
+			  : 0;
 
 	if (ret || !field_text(slot.record, RESTORING))
 		return ret;

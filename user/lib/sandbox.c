@@ -103,7 +103,7 @@ int sbx_create(struct sbx_policy *policy, const struct sbx_sandbox_opts *opts,
 }
 
 int sandbox_attach(struct sbx_client *client, const char *id, struct sbx_sandbox **out,
-	       struct sbx_error *err)
+		   struct sbx_error *err)
 {
 	auto_sandbox struct sbx_sandbox *sandbox = calloc(1, sizeof(*sandbox));
 	auto_message struct message reply = { 0 };
@@ -122,7 +122,8 @@ int sandbox_attach(struct sbx_client *client, const char *id, struct sbx_sandbox
 	return 0;
 }
 
-int sbx_attach(struct sbx_client *client, const char *id, struct sbx_sandbox **out, struct sbx_error *err)
+int sbx_attach(struct sbx_client *client, const char *id, struct sbx_sandbox **out,
+	       struct sbx_error *err)
 {
 	return restore_resume(client, id, err) ?: sandbox_attach(client, id, out, err);
 }

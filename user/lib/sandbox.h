@@ -38,6 +38,7 @@ struct json_object *sandbox_request(const char *kind, const char *id);
 /* Makes an acquired sandbox a created one. */
 int sandbox_keep(struct sbx_sandbox *sandbox, uint64_t lifetime_ms, struct sbx_error *err);
 /* As sbx_attach(), for callers that may hold the workspace's lock. */
-int sandbox_attach(struct sbx_client *client, const char *id, struct sbx_sandbox **out, struct sbx_error *err);
+int sandbox_attach(struct sbx_client *client, const char *id, struct sbx_sandbox **out,
+		   struct sbx_error *err);
 
 #endif

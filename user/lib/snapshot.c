@@ -10,7 +10,7 @@
 #include "pool/workspace/overlay.h"
 
 int snapshot_open_source(struct sbx_client *client, const char *id, const char *verb,
-			struct slot *slot, struct sbx_error *err)
+			 struct slot *slot, struct sbx_error *err)
 {
 	int ret = occupancy_open_overlay(client, id, verb, slot, err);
 

@@ -116,7 +116,8 @@ static int list_changes(struct sbx_client *client, const char *id, struct inspec
 
 	if (ret && ret != -ECONNRESET)
 		return ret;
-	return overlay_list(&inspection->workspace, &inspection->folders, &inspection->changes, err);
+	return overlay_list(&inspection->workspace, &inspection->folders, &inspection->changes,
+			    err);
 }
 
 /* One by one: as objects, a million would take a gigabyte. */
@@ -168,10 +169,15 @@ int sbx_workspace_patch(struct sbx_client *client, const char *id, bool printabl
 
 static int refuse_torn(const char *id, struct sbx_error *err)
 {
-	int ret = error_set(err, SBX_ERR_CONFLICT,
-			    "nothing was applied: the machine or the disk failed while sandbox %s ran, so files that it had not synced may be torn", id);
+	int ret = error_set(
+		err, SBX_ERR_CONFLICT,
+		"nothing was applied: the machine or the disk failed while sandbox %s ran, so files that it had not synced may be torn",
+		id);
 
-	error_hint(err, "read `sbxctl diff %s --patch`; `sbxctl apply %s --after-crash` takes them as they are", id, id);
+	error_hint(
+		err,
+		"read `sbxctl diff %s --patch`; `sbxctl apply %s --after-crash` takes them as they are",
+		id, id);
 	return ret;
 }
 
@@ -188,7 +194,8 @@ static int apply(struct inspection *inspection, const struct policy *rules, stru
 	changes_done(changes);
 	ret = apply_changes(&inspection->folders, rules, has_ended, changes, err);
 	if ((ret == -ENOSPC || ret == -EDQUOT) && !has_ended)
-		error_hint(err, "after `sbxctl destroy %s`, files on the same disk need no copy", inspection->slot.id);
+		error_hint(err, "after `sbxctl destroy %s`, files on the same disk need no copy",
+			   inspection->slot.id);
 	return ret;
 }
 

@@ -176,7 +176,8 @@ static void visit_command(struct walk *walk, const struct repository *repository
 		if (!*word)
 			continue;
 		if (first ? strchr(word, '/') != NULL
-			  : S_ISREG(walk_type(walk, "/", walk_expand(walk, repository->tree, word))))
+			  : S_ISREG(walk_type(walk, "/",
+					      walk_expand(walk, repository->tree, word))))
 			protect_program(walk, repository, word, PROGRAM);
 		first = false;
 	}

@@ -21,7 +21,8 @@ static void grant(struct walk *walk, enum rule_kind kind, const char *prefix)
 	if (walk->error)
 		return;
 	rule = policy_add_rule(walk->resolver->policy, kind, true,
-			       "fs.%s: %s (the workspace's repository)", rule_infos[kind].key, prefix);
+			       "fs.%s: %s (the workspace's repository)", rule_infos[kind].key,
+			       prefix);
 	if (!rule || patterns_add(&rule->patterns, &rule->pattern_count, prefix, NULL))
 		walk_fail_memory(walk);
 }
@@ -78,11 +79,14 @@ static const char *find_common(struct walk *walk, const char *tree, const char *
 
 	*folder = pointer ? walk_real(walk, pointer) : walk_join(walk, tree, ".git");
 	/* A repository of the home folder's own files is not this project's. */
-	if (path_is_within(*folder, policy->workspace) || view_type(walk->view, *folder) != S_IFDIR ||
-	    !walk_type(walk, *folder, "HEAD") || homes_is_shared(walk->resolver, tree) ||
+	if (path_is_within(*folder, policy->workspace) ||
+	    view_type(walk->view, *folder) != S_IFDIR || !walk_type(walk, *folder, "HEAD") ||
+	    homes_is_shared(walk->resolver, tree) ||
 	    !(policy_rights(policy, policy->workspace) & SBX_RIGHT_READ))
 		return NULL;
-	return pointer && !is_submodule_of(walk, *folder, tree) ? verified_common(walk, *folder, tree) : *folder;
+	return pointer && !is_submodule_of(walk, *folder, tree)
+		       ? verified_common(walk, *folder, tree)
+		       : *folder;
 }
 
 /* A copy's repository borrows the objects of the original. */

@@ -253,7 +253,8 @@ static int add_text(struct resolver *resolver, const struct target *target, cons
 	size_t first = *target->count, end;
 	int ret = add_anchored(resolver, target, text);
 
-	if (ret || !origin || !strcmp(origin, workspace) || (target->use != USE_DENY && target->use != USE_EXCEPT))
+	if (ret || !origin || !strcmp(origin, workspace) ||
+	    (target->use != USE_DENY && target->use != USE_EXCEPT))
 		return ret;
 	end = *target->count;
 	return add_twins(resolver, target, first, end, workspace, origin)

@@ -274,7 +274,8 @@ static bool has_left_too_much(struct channel *channel)
 {
 	int waiting = 0;
 
-	if (channel->unread && !channel->queue && !ioctl(channel->wire.fd, SIOCOUTQ, &waiting) && !waiting)
+	if (channel->unread && !channel->queue && !ioctl(channel->wire.fd, SIOCOUTQ, &waiting) &&
+	    !waiting)
 		channel->unread = 0;
 	return channel->unread > UNREAD_MAX;
 }
@@ -292,7 +293,8 @@ void channel_route(struct channel *channel, const struct route *routes, struct m
 	while (routes->kind && !message_is(request, routes->kind))
 		routes++;
 	if (has_left_too_much(channel))
-		ret = error_set(&err, SBX_ERR_LIMIT, "more than %u MiB of earlier replies are unread", UNREAD_MAX >> 20);
+		ret = error_set(&err, SBX_ERR_LIMIT,
+				"more than %u MiB of earlier replies are unread", UNREAD_MAX >> 20);
 	else if (!routes->kind)
 		ret = error_set(&err, SBX_ERR_UNIMPLEMENTED, "there is no request \"%.64s\"",
 				request->kind);

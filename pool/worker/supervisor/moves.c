@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * Without privileges, overlayfs renames no folder of its lower layer. Programs such as git take that
- * for an error, so the folder is moved for them, entry by entry.
+ * Without privileges, overlayfs renames no folder of its lower layer. Programs such as git take
+ * that for an error, so the folder is moved for them, entry by entry.
  */
 #include <dirent.h>
 #include <fcntl.h>
@@ -27,7 +27,8 @@ static int move_entries(int from_fd, int to_fd, int depth)
 
 			if (!strcmp(name, ".") || !strcmp(name, ".."))
 				continue;
-			ret = (int)result_of(renameat2(from_fd, name, to_fd, name, RENAME_NOREPLACE));
+			ret = (int)result_of(
+				renameat2(from_fd, name, to_fd, name, RENAME_NOREPLACE));
 			if (ret == -EXDEV && depth < DEPTH_MAX)
 				ret = move_folder(from_fd, name, to_fd, name, depth + 1);
 			if (ret)
@@ -61,8 +62,8 @@ static int move_folder(int from_fd, const char *from, int to_fd, const char *to,
 
 bool move_takes_rename(const struct place *old, const struct place *new, unsigned int flags)
 {
-	return supervisor.flags & SPEC_OVERLAY && place_type(old) == S_IFDIR && !(flags & ~RENAME_NOREPLACE) &&
-	       !places_are_apart(old, new);
+	return supervisor.flags & SPEC_OVERLAY && place_type(old) == S_IFDIR &&
+	       !(flags & ~RENAME_NOREPLACE) && !places_are_apart(old, new);
 }
 
 long move_rename(const struct place *old, const struct place *new, unsigned int flags)

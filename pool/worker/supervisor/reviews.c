@@ -316,8 +316,10 @@ static bool is_folder_in_overlay(struct call *call)
 	PLACE(place);
 
 	return supervisor.flags & SPEC_OVERLAY &&
-	       !caller_read_text(&call->caller, call_argument(call, call->shape->at[0].path), path, sizeof(path)) &&
-	       !place_find(call, &place, dir ? (int)call_argument(call, dir) : AT_FDCWD, path, FIND_NAME, 0) &&
+	       !caller_read_text(&call->caller, call_argument(call, call->shape->at[0].path), path,
+				 sizeof(path)) &&
+	       !place_find(call, &place, dir ? (int)call_argument(call, dir) : AT_FDCWD, path,
+			   FIND_NAME, 0) &&
 	       place_type(&place) == S_IFDIR;
 }
 
