@@ -39,21 +39,18 @@ $(Q)$(CC) $(CFLAGS) $(SBX_LDFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.
 	$(call libs,$(1)) $(2)
 endef
 
-# Parts. Each program links only those that it needs.
-BASE := user/base/*.c user/protocol/message.c user/protocol/wire.c user/protocol/spec.c
-LIBRARY := $(BASE) user/lib/*.c user/policy/*.c user/git/*.c user/audit/denial.c pool/workspace/*.c \
-	$(addprefix user/enforcer/,explain.c floor.c host.c near.c plan.c */plan.c landlock/points.c \
-		landlock/grants.c)
-AGENT := $(BASE) user/protocol/channel.c user/agent/*.c user/audit/*.c \
-	$(filter-out pool/filter-gen.c,$(wildcard pool/*.c)) \
-	$(addprefix user/policy/,name.c path.c table.c) \
-	$(addprefix user/enforcer/,enforcer.c floor.c host.c landlock/enforcer.c) \
-	$(filter-out %/plan.c,$(wildcard user/enforcer/bpf/*.c))
-WORKER := $(BASE) user/protocol/channel.c pool/worker/*.c pool/worker/*/*.c \
-	user/git/*.c user/audit/denial.c user/enforcer/floor.c user/policy/path.c user/policy/table.c
-OUTBOUND := $(BASE) user/proxy/*.c user/policy/net.c user/policy/reach.c
-PROXY := $(OUTBOUND) user/protocol/channel.c user/proxy/parse/*.c user/proxy/relay/*.c
-FETCH := $(OUTBOUND) user/policy/route.c user/proxy/fetch/*.c
+# Parts. Each program links only those that it needs. scripts/layers says which may use which.
+BASE := user/base/*.c user/rules/*.c $(addprefix user/protocol/,message.c wire.c spec.c)
+SERVER := $(BASE) user/protocol/channel.c
+LIBRARY := $(BASE) user/rules/git/*.c user/policy/*.c user/policy/*/*.c user/plan/*.c \
+	user/workspace/*.c user/workspace/*/*.c user/author/*.c user/author/*/*.c user/lib/*.c \
+	user/lib/*/*.c
+AGENT := $(SERVER) user/agent/*.c user/agent/*/*.c user/enforcer/*.c user/enforcer/*/*.c pool/*.c \
+	pool/process/*.c
+WORKER := $(SERVER) user/rules/git/*.c pool/worker/*.c pool/worker/files/*.c \
+	pool/worker/supervisor/*.c
+PROXY := $(SERVER) user/proxy/*.c user/proxy/parse/*.c user/proxy/relay/*.c
+FETCH := $(BASE) user/proxy/*.c user/proxy/fetch/*.c
 LIBRARY_LIBS := json-c nettle libelf
 
 SONAME := libsbx.so.0
@@ -88,7 +85,7 @@ $(O)/gen/prefix: FORCE
 	$(Q)mkdir -p $(@D) && { [ "$$(cat $@ 2>/dev/null)" = '$(PREFIX)' ] || echo '$(PREFIX)' >$@; }
 $(O)/obj/user/base/install.o: $(O)/gen/prefix
 # It embeds them.
-$(foreach kind,obj asan fuzz-obj,$(O)/$(kind)/user/lib/code.o): $(wildcard user/tools/launcher.*)
+$(foreach kind,obj asan fuzz-obj,$(O)/$(kind)/user/lib/code.o): $(wildcard user/lib/launchers/launcher.*)
 
 # BPF: one object, linked from a file per job and embedded in the agent as a skeleton.
 BPF_ARCH := $(patsubst aarch64,arm64,$(patsubst x86_64,x86,$(shell uname -m)))
@@ -113,7 +110,7 @@ $(O)/gen/sbx.skel.h: $(O)/gen/sbx.bpf.o
 
 $(O)/obj/user/enforcer/bpf/programs.o: $(O)/gen/sbx.skel.h
 
-$(O)/gen/filter-gen: $(O)/obj/pool/filter-gen.o
+$(O)/gen/filter-gen: $(O)/obj/pool/worker/build/filter-gen.o
 	$(call link,libseccomp)
 $(O)/gen/filters.h: $(O)/gen/filter-gen
 	$(call say,GEN)
@@ -125,7 +122,7 @@ $(O)/obj/pool/worker/filter.o: $(O)/gen/filters.h
 archives = $(foreach flag,$(filter-out -lm -lpthread,$(call libs,--static --libs-only-l $(1))) $(2), \
 	$(shell $(CC) -print-file-name=$(flag:-l%=lib%.a)))
 stays_shared = $(or $(SHARED_DEPS),$(findstring -fsanitize,$(CFLAGS)),$(filter-out /%,$(archives)))
-STATIC := $(call objects,user/static/*.c)
+STATIC := $(call objects,user/base/static/*.c)
 link_static = $(if $(call stays_shared,$(1),-lc),$(link),$(call \
 	link,,-static-pie $(STATIC) $(call archives,$(1))))
 # The agent keeps the shared C library, to look its group up.
@@ -134,7 +131,8 @@ link_agent = $(if $(call stays_shared,$(AGENT_LIBS)),$(call link,libmnl $(AGENT_
 	link,libmnl,$(call archives,$(AGENT_LIBS))))
 $(O)/bin/sbxd: $(call objects,$(AGENT))
 	$(link_agent)
-$(O)/bin/sbxctl: $(call objects,user/cli/*.c user/author/*.c user/mcp/*.c $(LIBRARY)) | $(STATIC)
+# Through the archive, it can call only what sbx.h declares.
+$(O)/bin/sbxctl: $(call objects,user/cli/*.c user/mcp/*.c user/base/*.c) $(O)/lib/libsbx.a | $(STATIC)
 	$(call link_static,$(LIBRARY_LIBS))
 $(O)/libexec/sbx/sbx-worker: $(call objects,$(WORKER)) | $(STATIC)
 	$(call link_static,json-c libevent_core libpcre2-8)
@@ -162,13 +160,13 @@ $(O)/lib/libsbx.a: $(call objects,$(LIBRARY))
 	$(Q)$(OBJCOPY) --localize-hidden $(O)/obj/libsbx.o && $(AR) rcs $@ $(O)/obj/libsbx.o
 
 # What unit tests and fuzzers may call.
-PARTS := $(LIBRARY) user/author/*.c user/audit/*.c user/proxy/*.c user/proxy/parse/*.c user/protocol/channel.c
+PARTS := $(LIBRARY) user/agent/audit/*.c user/proxy/*.c user/proxy/parse/*.c user/protocol/channel.c
 PARTS_LIBS := $(LIBRARY_LIBS) libevent_core libevent_extra libseccomp libcap
 $(O)/asan/parts.a: $(call objects,$(PARTS),asan)
 $(O)/fuzz-obj/parts.a: $(call objects,$(PARTS),fuzz-obj)
 %/parts.a:
 	$(Q)mkdir -p $(@D) && rm -f $@ && $(AR) qcs $@ $^
-$(O)/tests/unit/shed: $(O)/asan/pool/shed.o
+$(O)/tests/unit/privdrop: $(O)/asan/pool/privdrop.o
 $(O)/tests/unit/%: $(O)/asan/tests/unit/%.o $(call objects,tests/unit/support/*.c,asan) \
 		$(O)/asan/parts.a
 	$(call link,cmocka $(PARTS_LIBS),$(SANITIZE))
@@ -186,11 +184,10 @@ $(O)/tests/fuzz/%: $(O)/asan/tests/fuzz/%.o $(call objects,tests/fuzz/support/*.
 # those, and a call into them or to one of outside.wrap's does not link unless it has a stand-in.
 FUZZED_agent := $(filter-out user/enforcer/bpf/% user/enforcer/enforcer.c \
 	$(patsubst %,user/agent/%.c,admit listener main) \
-	$(patsubst %,pool/%.c,cgroup confine divert mounts netlink network overlay reserve shed \
-		sidecar spawn), \
-	$(wildcard $(AGENT)))
+	pool/cgroup.c pool/privdrop.c pool/sidecar.c pool/process/%, \
+	$(wildcard $(AGENT))) pool/process/backend.c
 FUZZED_worker := pool/worker/files/serve.c $(filter-out pool/worker/files/% \
-	pool/worker/supervisor/% $(patsubst %,pool/worker/%.c,filter landlock launch leaf main \
+	pool/worker/supervisor/% $(patsubst %,pool/worker/%.c,filter landlock launch cmd_cgroup main \
 		readable reset ruleset scratch supervision thread), \
 	$(wildcard $(WORKER)))
 define fuzzed_server

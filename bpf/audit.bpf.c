@@ -29,10 +29,11 @@ struct {
 /* Tells the agent when the counts are worth reading. */
 __u64 loss_generation;
 
-/* Counts a loss for the command's leaf or, failing that, for its sandbox. */
+/* Counts a loss for the command's command cgroup or, failing that, for its sandbox. */
 __noinline int audit_loss(__u64 sandbox)
 {
-	struct sbx_origin origin = { .sandbox = sandbox, .leaf = bpf_get_current_cgroup_id() };
+	struct sbx_origin origin = { .sandbox = sandbox,
+				     .cmd_cgroup = bpf_get_current_cgroup_id() };
 	__u64 *count = bpf_map_lookup_elem(&losses, &origin);
 	struct sbx_binding *binding;
 	__u64 zero = 0;
@@ -84,7 +85,7 @@ __noinline int audit_denial(struct check *check, __u32 reason, __u32 rights)
 	if (!check)
 		return -EACCES;
 	event = &check->event;
-	event->origin.leaf = bpf_get_current_cgroup_id();
+	event->origin.cmd_cgroup = bpf_get_current_cgroup_id();
 	event->boot_ns = bpf_ktime_get_boot_ns();
 	event->table = check->binding.table;
 	event->pid = bpf_get_current_pid_tgid() >> 32;

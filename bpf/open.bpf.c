@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* Opening a file: the one hook that is hot enough for a short cut. */
-#include "trail.h"
+#include "fastpath.h"
 
 #define SHORT_PATH 256
 #define CHUNK 8
@@ -48,7 +48,7 @@ static __always_inline const struct sbx_verdict *match_short(const __u32 *table,
 	return match_verdict(table, state - table);
 }
 
-/* The way of kernels that cannot follow a trail. */
+/* The way of kernels that cannot follow a fast path. */
 static __always_inline const struct sbx_verdict *match_copy(__u32 table_offset,
 							    const struct file *file)
 {
@@ -70,7 +70,7 @@ static __always_inline const struct sbx_verdict *match_copy(__u32 table_offset,
 }
 
 /* Allows the usual open. It never denies: the full check does that. */
-static __always_inline bool is_plainly_allowed(const struct file *file, bool by_trail)
+static __always_inline bool is_plainly_allowed(const struct file *file, bool by_fastpath)
 {
 	__u64 sandbox = current_sandbox();
 	const struct sbx_binding *binding = bpf_map_lookup_elem(&bindings, &sandbox);
@@ -85,7 +85,7 @@ static __always_inline bool is_plainly_allowed(const struct file *file, bool by_
 	    (type != S_IFREG && type != S_IFDIR) || magic == PROC_SUPER_MAGIC)
 		return false;
 	table = READ_ONCE(binding->table);
-	verdict = by_trail ? trail_match(table, &file->f_path) : match_copy(table, file);
+	verdict = by_fastpath ? fastpath_match(table, &file->f_path) : match_copy(table, file);
 	/* Only now, or the verifier would follow the match once for each kind of open. */
 	wanted = open_rights(file);
 	if (!verdict || wanted & verdict->denied ||
@@ -96,7 +96,7 @@ static __always_inline bool is_plainly_allowed(const struct file *file, bool by_
 }
 
 /* Functions of their own, so that their stack is free again for the full check. */
-static __noinline bool is_allowed_by_trail(const struct file *file)
+static __noinline bool is_allowed_by_fastpath(const struct file *file)
 {
 	return is_plainly_allowed(file, true);
 }
@@ -124,7 +124,7 @@ static __noinline int check_open(const struct file *file)
 SEC("lsm/file_open")
 int BPF_PROG(sbx_file_open, struct file *file, int ret)
 {
-	if (ret || task_is_outside() || is_allowed_by_trail(file))
+	if (ret || task_is_outside() || is_allowed_by_fastpath(file))
 		return hook_result(ret);
 	return hook_result(check_open(file));
 }

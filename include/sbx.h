@@ -50,6 +50,18 @@ struct sbx_error {
 	char hint[512]; /* how to fix it; may be empty */
 };
 
+#define SBX_DEFAULT_SOCKET "/run/sbx/sbxd.sock"
+#define SBX_DEFAULT_POLICY "workspace"
+/* A sandbox's ID has this many hexadecimal digits. */
+#define SBX_ID_LENGTH 12
+/* In bytes. A body's limit holds each way, and for a response once it is decompressed. */
+#define SBX_SNIPPET_MAX (64U << 20)
+#define SBX_TOOL_MESSAGE_MAX (64U << 20)
+#define SBX_HTTP_BODY_MAX (64U << 20)
+
+/* Gets a sentence for the user, which may hold raw text from a file or a sandbox. */
+typedef void sbx_note_fn(void *context, const char *text);
+
 /* Static strings. */
 const char *sbx_version(void);
 const char *sbx_code_name(enum sbx_code code);
@@ -60,6 +72,9 @@ struct sbx_client;
 
 /* Fail rather than start a private agent where no socket was named and none listens. */
 #define SBX_CONNECT_SHARED (1U << 0)
+/* Do not wait for the agent's greeting. The first call that needs it waits, and gives its errors.
+ */
+#define SBX_CONNECT_DEFER (1U << 1)
 
 struct sbx_connect_opts {
 	size_t size;
@@ -72,8 +87,12 @@ struct sbx_connect_opts {
 int sbx_connect(const struct sbx_connect_opts *opts, struct sbx_client **client,
 		struct sbx_error *err);
 void sbx_disconnect(struct sbx_client *client);
-/* "bpf" or "landlock". The client owns the string. */
+/* "bpf" or "landlock", or "" if a deferred connection failed. The client owns the string. */
 const char *sbx_client_enforcer(const struct sbx_client *client);
+/* Whether denied file calls are reported here, for a policy with these SBX_POLICY_* flags. */
+bool sbx_client_reports(const struct sbx_client *client, uint64_t policy_flags);
+/* What this host has and lacks, as `sbxctl doctor --json` prints it. The caller frees JSON. */
+int sbx_doctor(const struct sbx_connect_opts *opts, char **json, struct sbx_error *err);
 
 /* ---- Host tools: servers that a command may call, as far as its policy's `tools` allows ---- */
 
@@ -110,6 +129,8 @@ int sbx_tools_load(struct sbx_tools *tools, const char *file, struct sbx_error *
 /* Makes a call for this program itself, which no policy limits. The caller frees JSON. */
 int sbx_tools_call(struct sbx_tools *tools, const struct sbx_tool_call *call, char **json,
 		   struct sbx_error *err);
+/* For a command inside a sandbox: calls a tool that its host offers. The caller frees JSON. */
+int sbx_tools_call_host(const struct sbx_tool_call *call, char **json, struct sbx_error *err);
 /* Cancels the commands' calls, waits for the functions that serve them, and ends the servers. */
 void sbx_tools_free(struct sbx_tools *tools);
 
@@ -153,10 +174,78 @@ int sbx_policy_load(struct sbx_client *client, const char *file, char **name,
  */
 int sbx_policy_reload(struct sbx_client *client, const char *name, uint64_t flags, char **json,
 		      struct sbx_error *err);
+/* CLIENT may be NULL for a preset. */
 int sbx_policy_show(struct sbx_client *client, const char *name, char **text,
 		    struct sbx_error *err);
 int sbx_policy_list(struct sbx_client *client, char **json, struct sbx_error *err);
 int sbx_policy_remove(struct sbx_client *client, const char *name, struct sbx_error *err);
+
+/* The presets' names: static, and null-terminated. */
+const char *const *sbx_presets(void);
+
+/* ---- Examining and writing policies. The caller frees each JSON and TEXT. ---- */
+
+/* What this host holds of a policy, rule by rule, as `sbxctl policy check --json` prints it. */
+int sbx_policy_check(struct sbx_client *client, const struct sbx_policy_opts *opts, char **json,
+		     struct sbx_error *err);
+/*
+ * Whether a policy allows one access, as `sbxctl policy explain --json` prints it. OP is "read",
+ * "write", "exec" or "connect". With a null CLIENT, it does not say whether this host holds that.
+ */
+int sbx_policy_explain(struct sbx_client *client, const struct sbx_policy_opts *opts,
+		       const char *op, const char *target, char **json, struct sbx_error *err);
+
+/* Null-terminated lists, or NULL, with the values of the sbxctl flags of the same names. */
+struct sbx_rule_opts {
+	size_t size;
+	const char *const *policies; /* default: SBX_DEFAULT_POLICY */
+	const char *const *allow_read;
+	const char *const *allow_write;
+	const char *const *allow_host;
+	const char *const *deny_read;
+};
+
+/* Makes one policy of them, for `policy` in struct sbx_policy_opts. */
+int sbx_policy_compose(const struct sbx_rule_opts *opts, char **text, struct sbx_error *err);
+
+/* sbx_policy_import(): also honour grants that the source ignores on Linux. */
+#define SBX_AUTHOR_WIDEN (1U << 0)
+
+struct sbx_author_opts {
+	size_t size;
+	uint64_t flags;
+	const char *workspace; /* default: the current directory */
+	const char *policy; /* to which a suggestion adds; default: the one that the denials name */
+	uint64_t timeout_ms; /* for each tool that sbx_policy_init() asks; default 10 s */
+	sbx_note_fn *note;   /* is told how the policy came about; may be NULL */
+	/* Gets what sbx_policy_learn()'s command writes; may be NULL. */
+	void (*output)(void *context, const char *data, size_t size);
+	void *context;
+};
+
+/* A starter policy for the toolchains of a project. Runs some of the user's tools to ask them. */
+int sbx_policy_init(const struct sbx_author_opts *opts, char **text, struct sbx_error *err);
+/* FORMAT is "srt" or "koda". FILE may be "-" for stdin. Fails if a protection would be lost. */
+int sbx_policy_import(const char *format, const char *file, const struct sbx_author_opts *opts,
+		      char **text, struct sbx_error *err);
+/* Runs a trusted COMMAND, which is not confined, and gives a policy for what it did. */
+struct sbx_exec_opts;
+int sbx_policy_learn(struct sbx_client *client, const struct sbx_exec_opts *command,
+		     const struct sbx_author_opts *opts, int *exit_code, char **text,
+		     struct sbx_error *err);
+/*
+ * A sandbox's policy with grants for what it was denied. SOURCE is its ID, a file with its result,
+ * or "-" for one on stdin. CLIENT may be NULL unless that is an ID, or the policy is a loaded one.
+ */
+int sbx_policy_suggest(struct sbx_client *client, const char *source,
+		       const struct sbx_author_opts *opts, char **text, struct sbx_error *err);
+
+/* ---- Each project's cache. JSON, which may be NULL, lists those found or removed. ---- */
+
+int sbx_cache_list(char **json, struct sbx_error *err);
+/* Removes the caches of projects that are gone, or ALL. */
+int sbx_cache_prune(bool all, char **json, struct sbx_error *err);
+int sbx_cache_remove(const char *project, char **json, struct sbx_error *err);
 
 /* ---- Sandboxes ---- */
 
@@ -179,8 +268,11 @@ int sbx_create(struct sbx_policy *policy, const struct sbx_sandbox_opts *opts,
 /* Opens another handle on a created sandbox. */
 int sbx_attach(struct sbx_client *client, const char *id, struct sbx_sandbox **sandbox,
 	       struct sbx_error *err);
-/* The sandbox owns the string. */
+/* The sandbox owns what these three return. */
 const char *sbx_sandbox_id(const struct sbx_sandbox *sandbox);
+const char *sbx_sandbox_workspace(const struct sbx_sandbox *sandbox);
+/* Null-terminated sentences on the limits of its presets that this host cannot hold. */
+const char *const *sbx_sandbox_warnings(const struct sbx_sandbox *sandbox);
 /* Has the worker destroyed at release instead of reset and used again. */
 void sbx_mark_dirty(struct sbx_sandbox *sandbox);
 void sbx_release(struct sbx_sandbox *sandbox);
@@ -246,6 +338,16 @@ struct sbx_exec_opts {
 	struct sbx_tools *tools; /* served until the command ends, also a background one */
 };
 
+/* Fails for a `language` that is not known, for a caller that has yet to read the snippet. */
+int sbx_language_check(const char *language, struct sbx_error *err);
+
+/* What stands behind a denial, and so what would lift it. */
+enum sbx_cause {
+	SBX_CAUSE_FIXED,    /* the floor, or a rule that sbx implies, such as git's protection */
+	SBX_CAUSE_NO_GRANT, /* an entry in the list that `missing` names would allow it */
+	SBX_CAUSE_DENY,	    /* a deny rule that a policy or a preset lists */
+};
+
 /* All strings are printable UTF-8: other bytes of a name appear as \xNN. */
 struct sbx_denial {
 	const char *op; /* "read", "write", "exec", "connect", "listen" or "other" */
@@ -255,6 +357,8 @@ struct sbx_denial {
 	uint64_t count;
 	uint32_t pid;
 	bool allowed; /* audit mode let it through */
+	enum sbx_cause cause;
+	const char *missing; /* such as "fs.read", or NULL */
 };
 
 struct sbx_output {
@@ -356,6 +460,11 @@ int sbx_pty_leave(struct sbx_sandbox *sandbox, int master, struct sbx_error *err
  * caller frees it.
  */
 
+/*
+ * Has NOTE called when one of these calls has waited a second for a lock. The setting is the
+ * process's, so make it before other threads use the library.
+ */
+void sbx_on_wait(sbx_note_fn *note, void *context);
 /* Ends the sandbox, releases its workspace and notes that in RESULT. Release the handle still. */
 int sbx_finish(struct sbx_sandbox *sandbox, struct sbx_result *result, struct sbx_error *err);
 /* Like sbx_destroy(), with the report of `sbxctl destroy`. It is "null" for a direct workspace. */
@@ -422,6 +531,9 @@ struct sbx_audit_opts {
 /* The caller's denials, as `sbxctl audit tail --json` prints them. */
 int sbx_audit_open(struct sbx_client *client, const struct sbx_audit_opts *opts,
 		   struct sbx_feed **feed, struct sbx_error *err);
+/* The COUNT most frequent kinds, as `sbxctl audit summary --json` prints them. Takes no flags. */
+int sbx_audit_summary(struct sbx_client *client, const struct sbx_audit_opts *opts, uint64_t count,
+		      char **json, struct sbx_error *err);
 /* As `sbxctl metrics` prints them. The caller frees TEXT. */
 int sbx_metrics(struct sbx_client *client, char **text, struct sbx_error *err);
 

@@ -34,7 +34,8 @@ enum sbx_private_fs {
 	SBX_FS_COUNT,
 };
 
-/* The worker's own leaf, which runs only sbx's code and is not checked. Above SBX_TABLE_FLAGS. */
+/* The worker's own command cgroup, which runs only sbx's code and is not checked. Above
+ * SBX_TABLE_FLAGS. */
 #define SBX_BINDING_WORKER (1U << 31)
 
 /* Keyed by the ID of a cgroup two levels below the agent's: SANDBOX/worker or SANDBOX/jobs. */
@@ -59,7 +60,7 @@ struct sbx_rebinding {
 /* The key of a count of lost reports. */
 struct sbx_origin {
 	__u64 sandbox;
-	__u64 leaf;
+	__u64 cmd_cgroup;
 };
 
 enum sbx_op {

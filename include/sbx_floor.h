@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* The parts of the floor that the BPF programs and the supervisor both judge by. */
+/* The floor: what holds for every sandbox, whatever its policy. All enforcers take it from here. */
 #ifndef SBX_FLOOR_H
 #define SBX_FLOOR_H
 
@@ -11,38 +11,46 @@
 /* How many descriptors are searched for one that holds a file: further than shells move theirs. */
 #define SBX_HELD_FDS 1024
 
+/* The devices that every sandbox has: path, major and minor. */
+#define SBX_ORDINARY_DEVICES(X) \
+	X("/dev/null", 1, 3)    \
+	X("/dev/zero", 1, 5)    \
+	X("/dev/full", 1, 7)    \
+	X("/dev/random", 1, 8)  \
+	X("/dev/urandom", 1, 9) \
+	X("/dev/tty", 5, 0)     \
+	X("/dev/ptmx", 5, 2)
+
+/* File systems through which a write would steer the kernel: name and magic number. */
+#define SBX_KERNEL_FILE_SYSTEMS(X)   \
+	X("cgroup", 0x0027e0eb)      \
+	X("cgroup2", 0x63677270)     \
+	X("bpf", 0xcafe4a11)         \
+	X("sysfs", 0x62656572)       \
+	X("securityfs", 0x73636673)  \
+	X("debugfs", 0x64626720)     \
+	X("tracefs", 0x74726163)     \
+	X("configfs", 0x62656570)    \
+	X("efivarfs", 0xde5e81e4)    \
+	X("pstore", 0x6165676c)      \
+	X("binfmt_misc", 0x42494e4d) \
+	X("fusectl", 0x65735543)     \
+	X("selinuxfs", 0xf97cff8c)   \
+	X("smackfs", 0x43415d53)     \
+	X("resctrl", 0x07655821)     \
+	X("nfsd", 0x6e667364)
+
+#define SBX_OR_DEVICE(path, its_major, its_minor) || (major == (its_major) && minor == (its_minor))
+#define SBX_OR_MAGIC(name, its_magic) || magic == (its_magic)
+
 static inline bool sbx_is_ordinary_device(__u32 major, __u32 minor)
 {
-	/* null, zero, full, random and urandom; tty and ptmx */
-	if (major == 1)
-		return minor == 3 || minor == 5 || (minor >= 7 && minor <= 9);
-	return major == 5 && (minor == 0 || minor == 2);
+	return false SBX_ORDINARY_DEVICES(SBX_OR_DEVICE);
 }
 
-/* File systems through which a write would steer the kernel. */
 static inline bool sbx_is_kernel_fs(__u32 magic)
 {
-	switch (magic) {
-	case 0x0027e0eb: /* cgroup */
-	case 0x63677270: /* cgroup2 */
-	case 0xcafe4a11: /* bpf */
-	case 0x62656572: /* sysfs */
-	case 0x73636673: /* securityfs */
-	case 0x64626720: /* debugfs */
-	case 0x74726163: /* tracefs */
-	case 0x62656570: /* configfs */
-	case 0xde5e81e4: /* efivarfs */
-	case 0x6165676c: /* pstore */
-	case 0x42494e4d: /* binfmt_misc */
-	case 0x65735543: /* fusectl */
-	case 0xf97cff8c: /* selinuxfs */
-	case 0x43415d53: /* smackfs */
-	case 0x07655821: /* resctrl */
-	case 0x6e667364: /* nfsd */
-		return true;
-	default:
-		return false;
-	}
+	return false SBX_KERNEL_FILE_SYSTEMS(SBX_OR_MAGIC);
 }
 
 #endif

@@ -6,54 +6,55 @@
 
 void bucket_recount(struct bucket *bucket)
 {
-	const struct member *member;
+	const struct instance *instance;
 
 	memset(bucket->counts, 0, sizeof(bucket->counts));
-	DL_FOREACH(bucket->members, member)
-		bucket->counts[member->state]++;
+	DL_FOREACH(bucket->instances, instance)
+		bucket->counts[instance->state]++;
 }
 
 size_t bucket_coming(const struct bucket *bucket)
 {
-	return bucket->counts[MEMBER_STARTING] + bucket->counts[MEMBER_CHECKING];
+	return bucket->counts[INSTANCE_STARTING] + bucket->counts[INSTANCE_CHECKING];
 }
 
 size_t bucket_spare(const struct bucket *bucket)
 {
-	return bucket->counts[MEMBER_IDLE] + bucket_coming(bucket);
+	return bucket->counts[INSTANCE_IDLE] + bucket_coming(bucket);
 }
 
 bool bucket_is_in_use(const struct bucket *bucket)
 {
-	return bucket_spare(bucket) || bucket->counts[MEMBER_LEASED] || bucket->waiting;
+	return bucket_spare(bucket) || bucket->counts[INSTANCE_LEASED] || bucket->waiting;
 }
 
 bool bucket_holds_ports(const struct bucket *bucket)
 {
-	return bucket->pedigree.spec.header->flags & SPEC_LISTENS;
+	return bucket->config.spec.header->flags & SPEC_LISTENS;
 }
 
 bool bucket_has_overlay(const struct bucket *bucket)
 {
-	return bucket->pedigree.spec.header->flags & SPEC_OVERLAY;
+	return bucket->config.spec.header->flags & SPEC_OVERLAY;
 }
 
-struct member *bucket_warmest(const struct bucket *bucket)
+struct instance *bucket_warmest(const struct bucket *bucket)
 {
-	struct member *member, *best = NULL;
+	struct instance *instance, *best = NULL;
 
-	DL_FOREACH(bucket->members, member)
-		if (member->state == MEMBER_IDLE && (!best || member->heard_us > best->heard_us))
-			best = member;
+	DL_FOREACH(bucket->instances, instance)
+		if (instance->state == INSTANCE_IDLE &&
+		    (!best || instance->heard_us > best->heard_us))
+			best = instance;
 	return best;
 }
 
 void bucket_free(struct bucket *bucket)
 {
-	identity_done(&bucket->pedigree.identity);
-	spec_done(&bucket->pedigree.spec);
-	free(bucket->pedigree.policy);
-	free(bucket->pedigree.workspace);
+	identity_done(&bucket->config.identity);
+	spec_done(&bucket->config.spec);
+	free(bucket->config.policy);
+	free(bucket->config.workspace);
 	free(bucket);
 }
 
@@ -65,16 +66,16 @@ struct bucket *bucket_new(const struct identity *identity, const char *key, cons
 	if (!bucket)
 		return NULL;
 	snprintf(bucket->key, sizeof(bucket->key), "%s", key);
-	bucket->pedigree.policy = strdup(policy);
-	bucket->pedigree.workspace = strdup(workspace);
-	if (identity_copy(&bucket->pedigree.identity, identity) || !bucket->pedigree.policy ||
-	    !bucket->pedigree.workspace) {
+	bucket->config.policy = strdup(policy);
+	bucket->config.workspace = strdup(workspace);
+	if (identity_copy(&bucket->config.identity, identity) || !bucket->config.policy ||
+	    !bucket->config.workspace) {
 		bucket_free(bucket);
 		return NULL;
 	}
-	bucket->pedigree.spec = *spec;
+	bucket->config.spec = *spec;
 	*spec = (struct spec){ 0 };
-	/* It has no worker yet, and stays without one unless a claim follows. */
+	/* It has no worker yet, and stays without one unless a request follows. */
 	bucket->paused = true;
 	return bucket;
 }

@@ -3,19 +3,19 @@
 #ifndef SBX_POOL_BUCKET_H
 #define SBX_POOL_BUCKET_H
 
-#include "pool/member.h"
+#include "pool/instance.h"
 
 #define BUCKET_KEY_SIZE 64 /* hexadecimal SHA-256 */
 
-/* Lives while it has a worker or a claim. */
+/* Lives while it has a worker or a request. */
 struct bucket {
 	struct pool *pool;
-	struct pedigree pedigree;
+	struct instance_config config;
 	/* The client's word for the spec. A false one misleads only requests of the same identity.
 	 */
 	char key[BUCKET_KEY_SIZE + 1];
-	struct member *members;
-	size_t counts[MEMBER_DYING + 1];
+	struct instance *instances;
+	size_t counts[INSTANCE_DYING + 1];
 	size_t warm_target;
 	bool paused; /* no refills until a request has brought a worker up */
 	size_t waiting;
@@ -27,7 +27,7 @@ struct bucket *bucket_new(const struct identity *identity, const char *key, cons
 			  const char *workspace, struct spec *spec);
 void bucket_free(struct bucket *bucket);
 
-/* Follows each change to a member's state. */
+/* Follows each change to an instance's state. */
 void bucket_recount(struct bucket *bucket);
 /* How many workers will soon be idle, and how many are idle or will be. */
 size_t bucket_coming(const struct bucket *bucket);
@@ -35,9 +35,9 @@ size_t bucket_spare(const struct bucket *bucket);
 /* Whether it has more than dying workers. */
 bool bucket_is_in_use(const struct bucket *bucket);
 /* The idle worker that was heard last, so that the others can idle out, or NULL. */
-struct member *bucket_warmest(const struct bucket *bucket);
+struct instance *bucket_warmest(const struct bucket *bucket);
 
-/* Such a worker would keep others from its ports, so it lives for one claim only. */
+/* Such a worker would keep others from its ports, so it lives for one request only. */
 bool bucket_holds_ports(const struct bucket *bucket);
 bool bucket_has_overlay(const struct bucket *bucket);
 

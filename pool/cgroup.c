@@ -12,14 +12,14 @@
 #include <sys/vfs.h>
 
 #include "base/file.h"
-#include "policy/path.h"
+#include "base/path.h"
 
 #define CONTROL_FILE_MAX 65536
 /* Others may pass through but not open, so they cannot take the locks. */
 #define FOLDER_MODE 0711
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW)
 /* Running commands, and ended ones whose children live on. */
-#define LEAVES_MAX "1024"
+#define CMD_CGROUPS_MAX "1024"
 #define PIDS_DEFAULT 16384
 /* What a worker and its proxy may use on top of a limit. */
 #define WORKER_MEMORY (512U << 20)
@@ -319,7 +319,8 @@ static int fill_box(int fd, unsigned int wanted, struct cgroup_box *box)
 	/* Each command's leaf then has its own peak and its own count of OOM kills. */
 	enable_controllers(box->jobs_fd, box->controllers & HOST_LIMIT_MEMORY);
 	return file_write_control(box->jobs_fd, "cgroup.max.depth", "1")
-		       ?: file_write_control(box->jobs_fd, "cgroup.max.descendants", LEAVES_MAX);
+		       ?: file_write_control(box->jobs_fd, "cgroup.max.descendants",
+					     CMD_CGROUPS_MAX);
 }
 
 int cgroup_box_make(const struct cgroup_tree *tree, const char *name, bool limit_cpu,

@@ -10,7 +10,7 @@
 
 #include <limits.h>
 
-#include "enforcer/host.h"
+#include "base/host.h"
 #include "protocol/spec.h"
 
 #define CGROUP_NAME_SIZE 32

@@ -5,12 +5,12 @@
 #include <string.h>
 #include <utlist.h>
 
+#include "base/mountinfo.h"
 #include "base/system.h"
-#include "pool/reserve.h"
-#include "pool/share.h"
+#include "pool/quota.h"
 
 #define START_TIMEOUT_MS 60000
-/* A worker that spoke since this long before the claim needs no health check. */
+/* A worker that spoke since this long before the request needs no health check. */
 #define FRESH_US 10000
 #define TICK_MAX_MS 5000
 
@@ -25,108 +25,109 @@ static void unsettle(struct pool *pool)
 	event_active(pool->settle, EV_TIMEOUT, 0);
 }
 
-static void destroy(struct member *member, uint64_t *counter)
+static void destroy(struct instance *instance, uint64_t *counter)
 {
-	struct pool *pool = member->bucket->pool;
+	struct pool *pool = instance->bucket->pool;
 
-	if (member->state == MEMBER_DYING)
+	if (instance->state == INSTANCE_DYING)
 		return;
 	pool->dying++;
 	if (counter)
 		(*counter)++;
-	member_kill(member);
-	bucket_recount(member->bucket);
+	instance_kill(instance);
+	bucket_recount(instance->bucket);
 	unsettle(pool);
 }
 
-static void check(struct member *member, void (*ask)(struct member *member, uint64_t timeout_ms))
+static void check(struct instance *instance,
+		  void (*ask)(struct instance *instance, uint64_t timeout_ms))
 {
-	ask(member, member->bucket->pool->settings.health_ms);
-	bucket_recount(member->bucket);
+	ask(instance, instance->bucket->pool->settings.health_ms);
+	bucket_recount(instance->bucket);
 }
 
-static void vacate(struct member *member)
+static void vacate(struct instance *instance)
 {
-	if (member->tenant)
-		member->bucket->pool->handlers->vacated(take_ptr(&member->tenant));
+	if (instance->lease)
+		instance->bucket->pool->handlers->vacated(take_ptr(&instance->lease));
 }
 
-void pool_cancel(struct claim *claim)
+void pool_cancel(struct acquire_request *acquire)
 {
-	struct pool *pool = claim->bucket->pool;
+	struct pool *pool = acquire->bucket->pool;
 
-	DL_DELETE(pool->queue, claim);
+	DL_DELETE(pool->queue, acquire);
 	pool->queued--;
-	claim->bucket->waiting--;
-	event_free(claim->deadline);
+	acquire->bucket->waiting--;
+	event_free(acquire->deadline);
 	unsettle(pool);
 }
 
-static void refuse(struct claim *claim, const struct sbx_error *err)
+static void refuse(struct acquire_request *acquire, const struct sbx_error *err)
 {
-	pool_cancel(claim);
-	claim->failed(claim, err);
+	pool_cancel(acquire);
+	acquire->failed(acquire, err);
 }
 
 static void start_failed(struct bucket *bucket, const struct sbx_error *err)
 {
-	struct claim *claim;
+	struct acquire_request *acquire;
 
 	bucket->paused = true;
-	DL_FOREACH(bucket->pool->queue, claim) {
-		if (claim->bucket == bucket) {
-			refuse(claim, err);
+	DL_FOREACH(bucket->pool->queue, acquire) {
+		if (acquire->bucket == bucket) {
+			refuse(acquire, err);
 			return;
 		}
 	}
 }
 
-static void on_idle(struct member *member)
+static void on_idle(struct instance *instance)
 {
-	struct bucket *bucket = member->bucket;
+	struct bucket *bucket = instance->bucket;
 
-	if (!member->idle_since_us)
-		member->idle_since_us = member->heard_us;
-	vacate(member);
+	if (!instance->idle_since_us)
+		instance->idle_since_us = instance->heard_us;
+	vacate(instance);
 	bucket->paused = false;
 	bucket_recount(bucket);
-	if (member->stale || member->spent)
-		destroy(member, &bucket->pool->counts.killed_idle);
+	if (instance->stale || instance->spent)
+		destroy(instance, &bucket->pool->counts.killed_idle);
 	unsettle(bucket->pool);
 }
 
-static void on_failed(struct member *member, const struct sbx_error *err)
+static void on_failed(struct instance *instance, const struct sbx_error *err)
 {
-	bool starting = member->state == MEMBER_STARTING;
+	bool starting = instance->state == INSTANCE_STARTING;
 
-	destroy(member, &member->bucket->pool->counts.killed_error);
+	destroy(instance, &instance->bucket->pool->counts.killed_error);
 	if (starting)
-		start_failed(member->bucket, err);
+		start_failed(instance->bucket, err);
 }
 
-static void on_gone(struct member *member)
+static void on_gone(struct instance *instance)
 {
-	struct bucket *bucket = member->bucket;
+	struct bucket *bucket = instance->bucket;
 
-	vacate(member);
-	DL_DELETE(bucket->members, member);
-	member_free(member);
+	vacate(instance);
+	DL_DELETE(bucket->instances, instance);
+	instance_free(instance);
 	bucket->pool->workers--;
 	bucket->pool->dying--;
 	bucket_recount(bucket);
 	unsettle(bucket->pool);
 }
 
-static void on_news(struct member *member, struct message *message)
+static void on_event(struct instance *instance, struct message *message)
 {
-	if (member->tenant)
-		member->bucket->pool->handlers->news(member->tenant, message);
+	if (instance->lease)
+		instance->bucket->pool->handlers->event(instance->lease, message);
 }
 
-static void enrol(struct bucket *bucket, struct member *member)
+static void enrol(struct bucket *bucket, struct instance *instance)
 {
-	member->bucket = bucket;
-	DL_APPEND(bucket->members, member);
+	instance->bucket = bucket;
+	DL_APPEND(bucket->instances, instance);
 	bucket->pool->workers++;
 	bucket_recount(bucket);
 }
@@ -134,12 +135,12 @@ static void enrol(struct bucket *bucket, struct member *member)
 static int spawn(struct bucket *bucket, struct sbx_error *err)
 {
 	struct pool *pool = bucket->pool;
-	struct member *member;
-	int ret = member_start(&pool->context, &bucket->pedigree, START_TIMEOUT_MS, &member, err);
+	struct instance *instance;
+	int ret = instance_start(&pool->context, &bucket->config, START_TIMEOUT_MS, &instance, err);
 
 	if (ret)
 		return ret;
-	enrol(bucket, member);
+	enrol(bucket, instance);
 	pool->counts.spawned++;
 	return 0;
 }
@@ -147,90 +148,92 @@ static int spawn(struct bucket *bucket, struct sbx_error *err)
 /* A worker's view was taken when it started, and must not differ from a cold one's. */
 static void notice_host_mounts(struct pool *pool)
 {
+	struct pool_env *env = pool->context.env;
 	struct bucket *bucket;
-	struct member *member;
+	struct instance *instance;
 
-	if (!mounts_changed(pool->mounts_fd))
+	if (!mountinfo_changed(pool->mounts_fd))
 		return;
-	reserve_renew(pool->context.site);
+	env->backend->unprepare(env);
+	env->backend->prepare(env);
 	DL_FOREACH(pool->buckets, bucket) {
-		DL_FOREACH(bucket->members, member) {
-			member->stale = true;
-			if (member->state == MEMBER_IDLE)
-				destroy(member, &pool->counts.killed_idle);
+		DL_FOREACH(bucket->instances, instance) {
+			instance->stale = true;
+			if (instance->state == INSTANCE_IDLE)
+				destroy(instance, &pool->counts.killed_idle);
 		}
 	}
 }
 
 /* Of the user's, or for NULL of everyone's. */
-static struct member *coldest(const struct pool *pool, const struct identity *user)
+static struct instance *coldest(const struct pool *pool, const struct identity *user)
 {
-	struct member *member, *best = NULL;
+	struct instance *instance, *best = NULL;
 	const struct bucket *bucket;
 
 	DL_FOREACH(pool->buckets, bucket)
-		DL_FOREACH(bucket->members, member)
-			if (member->state == MEMBER_IDLE && !bucket->waiting &&
-			    (!user || user->uid == bucket->pedigree.identity.uid) &&
-			    (!best || member->idle_since_us < best->idle_since_us))
-				best = member;
+		DL_FOREACH(bucket->instances, instance)
+			if (instance->state == INSTANCE_IDLE && !bucket->waiting &&
+			    (!user || user->uid == bucket->config.identity.uid) &&
+			    (!best || instance->idle_since_us < best->idle_since_us))
+				best = instance;
 	return best;
 }
 
-static void grant(struct claim *claim, struct member *member)
+static void grant(struct acquire_request *acquire, struct instance *instance)
 {
-	pool_cancel(claim);
-	if (member) {
-		member->bucket->pool->counts.reused += member->uses++ > 0;
-		member->state = MEMBER_LEASED;
-		member->idle_since_us = 0;
-		bucket_recount(member->bucket);
+	pool_cancel(acquire);
+	if (instance) {
+		instance->bucket->pool->counts.reused += instance->uses++ > 0;
+		instance->state = INSTANCE_LEASED;
+		instance->idle_since_us = 0;
+		bucket_recount(instance->bucket);
 	}
-	claim->granted(claim, member);
+	acquire->granted(acquire, instance);
 }
 
-/* How many earlier claims wait for the same bucket's workers. */
-static size_t ahead_of(const struct claim *claim)
+/* How many earlier requests wait for the same bucket's workers. */
+static size_t ahead_of(const struct acquire_request *acquire)
 {
-	const struct claim *other = claim->bucket->pool->queue;
+	const struct acquire_request *other = acquire->bucket->pool->queue;
 	size_t count = 0;
 
-	for (; other != claim; other = other->next)
-		count += other->bucket == claim->bucket && !other->warm;
+	for (; other != acquire; other = other->next)
+		count += other->bucket == acquire->bucket && !other->warm;
 	return count;
 }
 
-/* STARVED counts the claims that wait for a place under the cap. */
-static void serve_lease(struct claim *claim, size_t *starved)
+/* STARVED counts the requests that wait for a place under the cap. */
+static void serve_lease(struct acquire_request *acquire, size_t *starved)
 {
-	struct bucket *bucket = claim->bucket;
+	struct bucket *bucket = acquire->bucket;
 	struct pool *pool = bucket->pool;
-	struct member *member;
+	struct instance *instance;
 	struct sbx_error err;
 
-	while ((member = bucket_warmest(bucket)) && member_mounts_changed(member))
-		destroy(member, &pool->counts.killed_idle);
-	if (member &&
-	    (member->heard_us >= claim->made_us || claim->made_us - member->heard_us < FRESH_US)) {
-		grant(claim, member);
+	while ((instance = bucket_warmest(bucket)) && instance_has_changed(instance))
+		destroy(instance, &pool->counts.killed_idle);
+	if (instance && (instance->heard_us >= acquire->made_us ||
+			 acquire->made_us - instance->heard_us < FRESH_US)) {
+		grant(acquire, instance);
 		return;
 	}
-	if (ahead_of(claim) < bucket_coming(bucket))
+	if (ahead_of(acquire) < bucket_coming(bucket))
 		return;
-	if (member) {
-		check(member, member_ping);
-	} else if (bucket_has_overlay(bucket) && bucket->members) {
+	if (instance) {
+		check(instance, instance_ping);
+	} else if (bucket_has_overlay(bucket) && bucket->instances) {
 		return;
-	} else if (share_has_all_workers(pool, bucket->pedigree.identity.uid)) {
-		member = pool->dying ? NULL : coldest(pool, &bucket->pedigree.identity);
-		if (member)
-			destroy(member, &pool->counts.killed_idle);
+	} else if (quota_has_all_workers(pool, bucket->config.identity.uid)) {
+		instance = pool->dying ? NULL : coldest(pool, &bucket->config.identity);
+		if (instance)
+			destroy(instance, &pool->counts.killed_idle);
 	} else if (pool->workers >= pool->settings.max_workers) {
-		member = ++*starved > pool->dying ? coldest(pool, NULL) : NULL;
-		if (member)
-			destroy(member, &pool->counts.killed_idle);
+		instance = ++*starved > pool->dying ? coldest(pool, NULL) : NULL;
+		if (instance)
+			destroy(instance, &pool->counts.killed_idle);
 	} else if (spawn(bucket, &err)) {
-		refuse(claim, &err);
+		refuse(acquire, &err);
 	}
 }
 
@@ -242,13 +245,13 @@ static void refill(struct bucket *bucket)
 	struct sbx_error err;
 
 	if (bucket_has_overlay(bucket))
-		least = bucket->waiting && !bucket->members;
+		least = bucket->waiting && !bucket->instances;
 	/* Leased workers count, since they come back, but not while a client waits for idle ones.
 	 */
 	while (!bucket->paused && pool->workers < pool->settings.max_workers &&
-	       bucket_spare(bucket) + (bucket->waiting ? 0 : bucket->counts[MEMBER_LEASED]) <
+	       bucket_spare(bucket) + (bucket->waiting ? 0 : bucket->counts[INSTANCE_LEASED]) <
 		       least &&
-	       !share_has_all_workers(pool, bucket->pedigree.identity.uid))
+	       !quota_has_all_workers(pool, bucket->config.identity.uid))
 		if (spawn(bucket, &err))
 			start_failed(bucket, &err);
 }
@@ -257,27 +260,27 @@ static void settle(int fd, short what, void *context)
 {
 	struct pool *pool = context;
 	struct bucket *bucket, *next_bucket;
-	struct claim *claim, *next;
+	struct acquire_request *acquire, *next;
 	size_t starved = 0, leased = 0;
 
 	notice_host_mounts(pool);
-	DL_FOREACH_SAFE(pool->queue, claim, next)
-		if (!claim->warm)
-			serve_lease(claim, &starved);
+	DL_FOREACH_SAFE(pool->queue, acquire, next)
+		if (!acquire->warm)
+			serve_lease(acquire, &starved);
 	DL_FOREACH_SAFE(pool->buckets, bucket, next_bucket) {
 		if (bucket_holds_ports(bucket) && !bucket->waiting && bucket_warmest(bucket))
 			destroy(bucket_warmest(bucket), &pool->counts.killed_idle);
 		if (!starved && !pool->stopping && !bucket_holds_ports(bucket))
 			refill(bucket);
-		leased += bucket->counts[MEMBER_LEASED];
-		if (!bucket->members && !bucket->waiting) {
+		leased += bucket->counts[INSTANCE_LEASED];
+		if (!bucket->instances && !bucket->waiting) {
 			DL_DELETE(pool->buckets, bucket);
 			bucket_free(bucket);
 		}
 	}
-	DL_FOREACH_SAFE(pool->queue, claim, next)
-		if (claim->warm && !bucket_coming(claim->bucket))
-			grant(claim, NULL);
+	DL_FOREACH_SAFE(pool->queue, acquire, next)
+		if (acquire->warm && !bucket_coming(acquire->bucket))
+			grant(acquire, NULL);
 	if (pool->stopping && pool->workers == leased)
 		pool->handlers->stopped(pool->owner);
 }
@@ -285,15 +288,15 @@ static void settle(int fd, short what, void *context)
 static void reap(struct bucket *bucket, uint64_t now_us)
 {
 	struct pool *pool = bucket->pool;
-	struct member *member;
+	struct instance *instance;
 
-	DL_FOREACH(bucket->members, member) {
-		if (member->state != MEMBER_IDLE ||
+	DL_FOREACH(bucket->instances, instance) {
+		if (instance->state != INSTANCE_IDLE ||
 		    bucket_spare(bucket) <=
 			    (bucket_has_overlay(bucket) ? 0 : pool->settings.min_warm) ||
-		    now_us - member->idle_since_us < pool->settings.idle_ms * 1000)
+		    now_us - instance->idle_since_us < pool->settings.idle_ms * 1000)
 			continue;
-		destroy(member, &pool->counts.killed_idle);
+		destroy(instance, &pool->counts.killed_idle);
 		bucket->warm_target = min_size(bucket->warm_target, bucket_spare(bucket));
 	}
 }
@@ -308,18 +311,18 @@ static void on_tick(int fd, short what, void *context)
 	unsettle(pool);
 }
 
-int pool_init(struct pool *pool, const struct member_context *context,
+int pool_init(struct pool *pool, const struct instance_context *context,
 	      const struct pool_settings *settings, const struct pool_handlers *handlers,
 	      void *owner, struct sbx_error *err)
 {
-	static const struct member_handlers member_handlers = { on_idle, on_failed, on_gone,
-								on_news };
+	static const struct instance_handlers instance_handlers = { on_idle, on_failed, on_gone,
+								    on_event };
 	struct timeval tick = clock_interval(min_size(settings->idle_ms / 2 + 1, TICK_MAX_MS));
 
 	*pool = (struct pool){
 		.context = *context, .settings = *settings, .handlers = handlers, .owner = owner
 	};
-	pool->context.handlers = &member_handlers;
+	pool->context.handlers = &instance_handlers;
 	pool->mounts_fd = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
 	if (pool->mounts_fd < 0)
 		return error_system(err, errno, "cannot open /proc/self/mountinfo");
@@ -332,7 +335,7 @@ int pool_init(struct pool *pool, const struct member_context *context,
 void pool_stop(struct pool *pool)
 {
 	struct bucket *bucket;
-	struct member *member;
+	struct instance *instance;
 	struct sbx_error err;
 
 	pool->stopping = true;
@@ -340,20 +343,20 @@ void pool_stop(struct pool *pool)
 	while (pool->queue)
 		refuse(pool->queue, &err);
 	DL_FOREACH(pool->buckets, bucket)
-		DL_FOREACH(bucket->members, member)
-			if (member->state != MEMBER_LEASED)
-				destroy(member, NULL);
+		DL_FOREACH(bucket->instances, instance)
+			if (instance->state != INSTANCE_LEASED)
+				destroy(instance, NULL);
 	unsettle(pool);
 }
 
 void pool_done(struct pool *pool)
 {
 	struct bucket *bucket, *next_bucket;
-	struct member *member, *next;
+	struct instance *instance, *next;
 
 	DL_FOREACH_SAFE(pool->buckets, bucket, next_bucket) {
-		DL_FOREACH_SAFE(bucket->members, member, next)
-			member_leave(member);
+		DL_FOREACH_SAFE(bucket->instances, instance, next)
+			instance_leave(instance);
 		bucket_free(bucket);
 	}
 	if (pool->settle)
@@ -369,7 +372,7 @@ struct bucket *pool_find(struct pool *pool, const struct identity *identity, con
 
 	DL_FOREACH(pool->buckets, bucket)
 		if (*key && !strcmp(bucket->key, key) &&
-		    identity_equal(&bucket->pedigree.identity, identity))
+		    identity_equal(&bucket->config.identity, identity))
 			break;
 	return bucket;
 }
@@ -387,26 +390,26 @@ struct bucket *pool_add(struct pool *pool, const struct identity *identity, cons
 	return bucket;
 }
 
-struct member *pool_adopt(struct pool *pool, struct roster_entry *entry, bool *alive)
+struct instance *pool_adopt(struct pool *pool, struct state_file *entry, bool *alive)
 {
 	struct bucket *bucket =
 		pool_add(pool, &entry->identity, "", entry->policy, entry->workspace, entry->spec);
-	struct member *member =
-		bucket ? member_adopt(&pool->context, &bucket->pedigree, entry, alive) : NULL;
+	struct instance *instance =
+		bucket ? instance_adopt(&pool->context, &bucket->config, entry, alive) : NULL;
 
-	if (member)
-		enrol(bucket, member);
-	return member;
+	if (instance)
+		enrol(bucket, instance);
+	return instance;
 }
 
 static void on_deadline(int fd, short what, void *context)
 {
-	struct claim *claim = context;
-	const struct pool *pool = claim->bucket->pool;
+	struct acquire_request *acquire = context;
+	const struct pool *pool = acquire->bucket->pool;
 	struct sbx_error err;
 
 	error_set(&err, SBX_ERR_TIMEOUT, "no sandbox got ready in time");
-	if (share_has_all_workers(pool, claim->bucket->pedigree.identity.uid))
+	if (quota_has_all_workers(pool, acquire->bucket->config.identity.uid))
 		error_hint(
 			&err,
 			"you have all the workers that pool.max_user_workers allows: see `sbxctl ps`");
@@ -414,18 +417,18 @@ static void on_deadline(int fd, short what, void *context)
 		error_hint(&err,
 			   "all %zu workers are in use: see `sbxctl ps`, or raise pool.max_workers",
 			   pool->workers);
-	refuse(claim, &err);
+	refuse(acquire, &err);
 }
 
-int pool_claim(struct claim *claim, uint64_t timeout_ms, struct sbx_error *err)
+int pool_acquire(struct acquire_request *acquire, uint64_t timeout_ms, struct sbx_error *err)
 {
 	struct timeval timeout = clock_interval(timeout_ms);
-	struct bucket *bucket = claim->bucket;
+	struct bucket *bucket = acquire->bucket;
 	struct pool *pool = bucket->pool;
 
 	if (pool->stopping)
 		return error_set(err, SBX_ERR_UNAVAILABLE, "the agent is shutting down");
-	if (claim->warm && bucket_holds_ports(bucket))
+	if (acquire->warm && bucket_holds_ports(bucket))
 		return error_set(
 			err, SBX_ERR_INVALID,
 			"a sandbox with net.listen cannot be kept warm: it would hold its ports");
@@ -433,62 +436,81 @@ int pool_claim(struct claim *claim, uint64_t timeout_ms, struct sbx_error *err)
 		return error_set(err, SBX_ERR_LIMIT,
 				 "%zu requests already wait for a sandbox (pool.max_queue)",
 				 pool->queued);
-	if (share_admit_claim(pool, bucket->pedigree.identity.uid, err))
+	if (quota_admit_request(pool, bucket->config.identity.uid, err))
 		return -EAGAIN;
-	claim->deadline = evtimer_new(pool->context.loop, on_deadline, claim);
-	if (!claim->deadline)
+	acquire->deadline = evtimer_new(pool->context.loop, on_deadline, acquire);
+	if (!acquire->deadline)
 		return error_memory(err);
-	evtimer_add(claim->deadline, &timeout);
-	claim->made_us = clock_now_us();
-	if (claim->warm) {
-		size_t target = min_size(claim->warm, pool->settings.max_idle);
+	evtimer_add(acquire->deadline, &timeout);
+	acquire->made_us = clock_now_us();
+	if (acquire->warm) {
+		size_t target = min_size(acquire->warm, pool->settings.max_idle);
 
 		bucket->warm_target = target > bucket->warm_target ? target : bucket->warm_target;
 		bucket->paused = false;
 	}
-	DL_APPEND(pool->queue, claim);
+	DL_APPEND(pool->queue, acquire);
 	pool->queued++;
 	bucket->waiting++;
 	unsettle(pool);
 	return 0;
 }
 
-void pool_release(struct member *member, enum release how)
+static bool can_serve_again(const struct bucket *bucket)
 {
-	struct bucket *bucket = member->bucket;
+	return bucket->pool->context.env->backend->resets && !bucket_holds_ports(bucket) &&
+	       !bucket_has_overlay(bucket);
+}
+
+void pool_release(struct instance *instance, enum release how)
+{
+	struct bucket *bucket = instance->bucket;
 	struct pool *pool = bucket->pool;
 
 	if (how == RELEASE_DIRTY)
-		destroy(member, &pool->counts.killed_error);
-	else if (how == RELEASE_FINAL || pool->stopping || bucket_holds_ports(bucket) ||
-		 bucket_has_overlay(bucket))
-		destroy(member, NULL);
-	else if (member->uses >= pool->settings.max_uses)
-		destroy(member, &pool->counts.killed_max_uses);
-	else if (member->stale || bucket_spare(bucket) >= pool->settings.max_idle + bucket->waiting)
-		destroy(member, &pool->counts.killed_idle);
-	else if (member->state == MEMBER_LEASED)
-		check(member, member_reset);
+		destroy(instance, &pool->counts.killed_error);
+	else if (how == RELEASE_FINAL || pool->stopping || !can_serve_again(bucket))
+		destroy(instance, NULL);
+	else if (instance->uses >= pool->settings.max_uses)
+		destroy(instance, &pool->counts.killed_max_uses);
+	else if (instance->stale ||
+		 bucket_spare(bucket) >= pool->settings.max_idle + bucket->waiting)
+		destroy(instance, &pool->counts.killed_idle);
+	else if (instance->state == INSTANCE_LEASED)
+		check(instance, instance_reset);
 }
 
 size_t pool_drain(struct pool *pool, const struct identity *identity)
 {
 	struct bucket *bucket;
-	struct member *member;
+	struct instance *instance;
 	size_t count = 0;
 
 	DL_FOREACH(pool->buckets, bucket) {
-		if (!identity_may_see(identity, bucket->pedigree.identity.uid))
+		if (!identity_may_see(identity, bucket->config.identity.uid))
 			continue;
 		/* Nothing refills it until it is used again. */
 		bucket->warm_target = 0;
 		bucket->paused = true;
-		DL_FOREACH(bucket->members, member) {
-			if (member->state == MEMBER_LEASED || member->state == MEMBER_DYING)
+		DL_FOREACH(bucket->instances, instance) {
+			if (instance->state == INSTANCE_LEASED || instance->state == INSTANCE_DYING)
 				continue;
-			destroy(member, &pool->counts.killed_idle);
+			destroy(instance, &pool->counts.killed_idle);
 			count++;
 		}
 	}
 	return count;
+}
+
+int pool_admit_spec(struct pool *pool, const struct identity *identity, const struct spec *spec,
+		    struct sbx_error *err)
+{
+	if (quota_has_room(pool, identity->uid, spec))
+		return 0;
+	pool_drain(pool, identity);
+	if (quota_has_room(pool, identity->uid, spec))
+		return 0;
+	return error_set(err, SBX_ERR_LIMIT,
+			 "a user's running policies may take %u MiB of tables and %u MiB in all",
+			 QUOTA_TABLES_MAX >> 20, QUOTA_SPECS_MAX >> 20);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Workers, kept warm by bucket. A cold start is a claim that finds its bucket empty. */
+/* Workers, kept warm by bucket. A cold start is a request that finds its bucket empty. */
 #ifndef SBX_POOL_POOL_H
 #define SBX_POOL_POOL_H
 
@@ -26,32 +26,32 @@ struct pool_counts {
 };
 
 /* A request that waits. Exactly one of its callbacks runs, unless it is cancelled. */
-struct claim {
+struct acquire_request {
 	struct bucket *bucket;
 	size_t warm; /* wait for this many idle workers instead of leasing one */
-	void (*granted)(struct claim *claim, struct member *member);
-	void (*failed)(struct claim *claim, const struct sbx_error *err);
+	void (*granted)(struct acquire_request *acquire, struct instance *instance);
+	void (*failed)(struct acquire_request *acquire, const struct sbx_error *err);
 	uint64_t made_us;
 	struct event *deadline;
-	struct claim *prev, *next;
+	struct acquire_request *prev, *next;
 };
 
 struct pool_handlers {
-	/* No process of the member's tenant is left. The pool then forgets the tenant. */
-	void (*vacated)(void *tenant);
+	/* No process of the instance's lease is left. The pool then forgets the lease. */
+	void (*vacated)(void *lease);
 	/* After pool_stop(), only leased workers are left. */
 	void (*stopped)(void *owner);
-	void (*news)(void *tenant, struct message *message);
+	void (*event)(void *lease, struct message *message);
 };
 
 struct pool {
-	struct member_context context;
+	struct instance_context context;
 	struct pool_settings settings;
 	struct pool_counts counts;
 	const struct pool_handlers *handlers;
 	void *owner;
 	struct bucket *buckets;
-	struct claim *queue;
+	struct acquire_request *queue;
 	size_t queued;
 	size_t workers;
 	size_t dying;
@@ -62,7 +62,7 @@ struct pool {
 };
 
 /* CONTEXT's handlers are the pool's to set. */
-int pool_init(struct pool *pool, const struct member_context *context,
+int pool_init(struct pool *pool, const struct instance_context *context,
 	      const struct pool_settings *settings, const struct pool_handlers *handlers,
 	      void *owner, struct sbx_error *err);
 /* Refuses what waits and what comes, and destroys the workers that are not leased. */
@@ -70,24 +70,27 @@ void pool_stop(struct pool *pool);
 /* Leaves those running. */
 void pool_done(struct pool *pool);
 
+/* Checks that the user has room for SPEC, and gives up their idle workers if that makes it. */
+int pool_admit_spec(struct pool *pool, const struct identity *identity, const struct spec *spec,
+		    struct sbx_error *err);
 struct bucket *pool_find(struct pool *pool, const struct identity *identity, const char *key);
 /* As bucket_new(). */
 struct bucket *pool_add(struct pool *pool, const struct identity *identity, const char *key,
 			const char *policy, const char *workspace, struct spec *spec);
 
-/* As member_adopt(), in a bucket of its own that no claim finds. Takes the entry's spec. */
-struct member *pool_adopt(struct pool *pool, struct roster_entry *entry, bool *alive);
+/* As instance_adopt(), in a bucket of its own that no request finds. Takes the entry's spec. */
+struct instance *pool_adopt(struct pool *pool, struct state_file *entry, bool *alive);
 
 /* The callbacks run from the loop, never from here. */
-int pool_claim(struct claim *claim, uint64_t timeout_ms, struct sbx_error *err);
-void pool_cancel(struct claim *claim);
+int pool_acquire(struct acquire_request *acquire, uint64_t timeout_ms, struct sbx_error *err);
+void pool_cancel(struct acquire_request *acquire);
 
 enum release {
 	RELEASE_CLEAN,
 	RELEASE_DIRTY,
 	RELEASE_FINAL, /* it served a created sandbox */
 };
-void pool_release(struct member *member, enum release how);
+void pool_release(struct instance *instance, enum release how);
 
 /* Destroys the idle workers that IDENTITY may see, and returns how many. */
 size_t pool_drain(struct pool *pool, const struct identity *identity);

@@ -10,14 +10,14 @@
 #include <utlist.h>
 
 #include "base/system.h"
-#include "pool/shed.h"
-#include "proxy/start.h"
+#include "pool/privdrop.h"
+#include "protocol/proxy_start.h"
 
 #define SIDECARS_MAX 64
 #define FD_PROGRAM PROXY_FD_END
 
 struct sidecar {
-	struct member *member;
+	struct instance *instance;
 	enum program program;
 	int pidfd;
 	struct event *exited;
@@ -27,7 +27,7 @@ struct sidecar {
 
 static void sidecar_free(struct sidecar *sidecar)
 {
-	DL_DELETE(sidecar->member->sidecars, sidecar);
+	DL_DELETE(sidecar->instance->sidecars, sidecar);
 	if (sidecar->exited)
 		event_free(sidecar->exited);
 	channel_free(sidecar->control);
@@ -44,19 +44,19 @@ static void on_exited(int fd, short what, void *sidecar)
 }
 
 /* With no_new_privs and no capability, not even uid 0 gains one from exec. */
-static __attribute__((noreturn)) void run(const struct member *member, enum program program,
+static __attribute__((noreturn)) void run(const struct instance *instance, enum program program,
 					  int fds[FD_PROGRAM + 1])
 {
-	const struct site *site = member->context->site;
-	char *argv[] = { (char *)site_program_name(program), NULL };
-	int ret = shed_descriptors(fds, FD_PROGRAM + 1);
+	const struct pool_env *env = instance->context->env;
+	char *argv[] = { (char *)pool_env_program_name(program), NULL };
+	int ret = privdrop_descriptors(fds, FD_PROGRAM + 1);
 	struct sbx_error err;
 
-	if (!ret && !site->user_namespace)
-		ret = shed_keyring() ?: shed_identity(&member->pedigree->identity);
-	ret = ret ?: shed_capabilities(NULL, 0);
+	if (!ret && !env->user_namespace)
+		ret = privdrop_keyring() ?: privdrop_identity(&instance->config->identity);
+	ret = ret ?: privdrop_capabilities(NULL, 0);
 	if (!ret && !prctl(PR_SET_DUMPABLE, 0) && !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
-		execveat(FD_PROGRAM, "", argv, site->proxy_env, AT_EMPTY_PATH);
+		execveat(FD_PROGRAM, "", argv, env->proxy_env, AT_EMPTY_PATH);
 	error_system(&err, ret ?: errno, "cannot run %s", argv[0]);
 	wire_refuse(fds[program == PROGRAM_FETCH ? PROXY_FD_CLIENT : PROXY_FD_CONTROL], &err);
 	_exit(1);
@@ -64,21 +64,21 @@ static __attribute__((noreturn)) void run(const struct member *member, enum prog
 
 static int launch(struct sidecar *sidecar, int control_fd, int client_fd)
 {
-	const struct member *member = sidecar->member;
-	const struct site *site = member->context->site;
-	int fds[] = { -1, -1, -1, control_fd, client_fd, site->programs[sidecar->program] };
-	auto_close int cgroup_fd = cgroup_box_open_worker(&site->cgroups, &member->box);
+	const struct instance *instance = sidecar->instance;
+	const struct pool_env *env = instance->context->env;
+	int fds[] = { -1, -1, -1, control_fd, client_fd, env->programs[sidecar->program] };
+	auto_close int cgroup_fd = cgroup_box_open_worker(&env->cgroups, &instance->box);
 	pid_t pid;
 
-	if (cgroup_fd < 0 && member->box.worker_id)
+	if (cgroup_fd < 0 && instance->box.worker_id)
 		return cgroup_fd;
 	pid = fork_into(0, cgroup_fd < 0 ? -1 : cgroup_fd, &sidecar->pidfd, NULL);
 	if (!pid)
-		run(member, sidecar->program, fds);
+		run(instance, sidecar->program, fds);
 	if (pid < 0)
 		return pid;
 	sidecar->exited =
-		event_new(member->context->loop, sidecar->pidfd, EV_READ, on_exited, sidecar);
+		event_new(instance->context->loop, sidecar->pidfd, EV_READ, on_exited, sidecar);
 	if (sidecar->exited && !event_add(sidecar->exited, NULL))
 		return 0;
 	kill(pid, SIGKILL);
@@ -86,17 +86,18 @@ static int launch(struct sidecar *sidecar, int control_fd, int client_fd)
 	return -ENOMEM;
 }
 
-/* Returns the other end of its control socket. The new sidecar is first in the member's list. */
-static int start(struct member *member, enum program program, int client_fd, struct sbx_error *err)
+/* Returns the other end of its control socket. The new sidecar is first in the instance's list. */
+static int start(struct instance *instance, enum program program, int client_fd,
+		 struct sbx_error *err)
 {
 	auto_cleanup(close_pair) int ends[2] = { -1, -1 };
-	const char *name = site_program_name(program);
+	const char *name = pool_env_program_name(program);
 	struct sidecar *sidecar;
 	int count, ret;
 
-	if (member->context->site->programs[program] < 0)
+	if (instance->context->env->programs[program] < 0)
 		return error_set(err, SBX_ERR_INTERNAL, "this installation lacks %s", name);
-	DL_COUNT(member->sidecars, sidecar, count);
+	DL_COUNT(instance->sidecars, sidecar, count);
 	if (count >= SIDECARS_MAX + (program == PROGRAM_PROXY))
 		return error_set(err, SBX_ERR_LIMIT, "a sandbox may have %d HTTP requests at once",
 				 SIDECARS_MAX);
@@ -105,8 +106,8 @@ static int start(struct member *member, enum program program, int client_fd, str
 	sidecar = malloc(sizeof(*sidecar));
 	if (!sidecar)
 		return error_memory(err);
-	*sidecar = (struct sidecar){ member, program, .pidfd = -1 };
-	DL_PREPEND(member->sidecars, sidecar);
+	*sidecar = (struct sidecar){ instance, program, .pidfd = -1 };
+	DL_PREPEND(instance->sidecars, sidecar);
 	ret = launch(sidecar, ends[1], client_fd);
 	if (!ret)
 		return take_fd(&ends[0]);
@@ -114,31 +115,31 @@ static int start(struct member *member, enum program program, int client_fd, str
 	return error_system(err, ret, "cannot start %s", name);
 }
 
-int sidecar_start_proxy(struct member *member, struct sbx_error *err)
+int sidecar_start_proxy(struct instance *instance, struct sbx_error *err)
 {
 	auto_close int fd = -1;
 	struct sidecar *sidecar;
 
-	if (!(member->spec->header->flags & SPEC_PROXY))
+	if (!(instance->spec->header->flags & SPEC_PROXY))
 		return error_set(err, SBX_ERR_PROTOCOL, "this sandbox has no proxy");
-	DL_FOREACH(member->sidecars, sidecar)
+	DL_FOREACH(instance->sidecars, sidecar)
 		if (sidecar->program == PROGRAM_PROXY)
 			pidfd_send_signal(sidecar->pidfd, SIGKILL, NULL, 0);
-	fd = start(member, PROGRAM_PROXY, -1, err);
+	fd = start(instance, PROGRAM_PROXY, -1, err);
 	if (fd < 0)
 		return fd;
-	channel_send_fd(member->control, message_new("proxy"), fd);
+	channel_send_fd(instance->control, message_new("proxy"), fd);
 	return 0;
 }
 
 static void on_fetch_message(void *owner, struct message *message)
 {
 	struct sidecar *sidecar = owner;
-	struct member *member = sidecar->member;
+	struct instance *instance = sidecar->instance;
 
 	if (message_is(message, "refused")) {
-		field_set_text(message->json, "comm", site_program_name(PROGRAM_FETCH));
-		member->context->handlers->news(member, message);
+		field_set_text(message->json, "comm", pool_env_program_name(PROGRAM_FETCH));
+		instance->context->handlers->event(instance, message);
 	}
 	channel_send(sidecar->control, message_reply(message->json, "done"));
 }
@@ -150,39 +151,39 @@ static void on_fetch_closed(void *owner)
 	channel_free(take_ptr(&sidecar->control));
 }
 
-int sidecar_start_fetch(struct member *member, struct sbx_error *err)
+int sidecar_start_fetch(struct instance *instance, struct sbx_error *err)
 {
 	static const struct channel_handlers handlers = { on_fetch_message, on_fetch_closed };
-	auto_close int rules_fd = spec_pack_network(member->spec);
+	auto_close int rules_fd = spec_pack_network(instance->spec);
 	auto_cleanup(close_pair) int ends[2] = { -1, -1 };
 	auto_close int control_fd = -1;
 	struct sidecar *sidecar;
 
 	if (rules_fd < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
 		return error_system(err, rules_fd < 0 ? rules_fd : errno, "cannot start a request");
-	control_fd = start(member, PROGRAM_FETCH, ends[1], err);
+	control_fd = start(instance, PROGRAM_FETCH, ends[1], err);
 	if (control_fd < 0)
 		return control_fd;
-	sidecar = member->sidecars;
-	sidecar->control = channel_new(member->context->loop, control_fd, &handlers, sidecar);
+	sidecar = instance->sidecars;
+	sidecar->control = channel_new(instance->context->loop, control_fd, &handlers, sidecar);
 	if (!sidecar->control)
 		return error_memory(err);
 	take_fd(&control_fd);
-	channel_guard(sidecar->control, member->guard);
+	channel_guard(sidecar->control, instance->guard);
 	channel_send_fd(sidecar->control, message_new("rules"), rules_fd);
 	return take_fd(&ends[0]);
 }
 
-void sidecars_kill(struct member *member)
+void sidecars_kill(struct instance *instance)
 {
 	struct sidecar *sidecar;
 
-	DL_FOREACH(member->sidecars, sidecar)
+	DL_FOREACH(instance->sidecars, sidecar)
 		pidfd_send_signal(sidecar->pidfd, SIGKILL, NULL, 0);
 }
 
-void sidecars_free(struct member *member)
+void sidecars_free(struct instance *instance)
 {
-	while (member->sidecars)
-		sidecar_free(member->sidecars);
+	while (instance->sidecars)
+		sidecar_free(instance->sidecars);
 }

@@ -3,8 +3,8 @@
 
 #include <sys/socket.h>
 
-#include "pool/worker/news.h"
-#include "pool/worker/start.h"
+#include "pool/worker/events.h"
+#include "protocol/worker_start.h"
 
 static void on_message(void *owner, struct message *request)
 {
@@ -20,15 +20,15 @@ static void on_closed(void *owner)
 	channel_free(take_ptr(&worker->control));
 	worker->heard = false;
 	worker->orphaned = true;
-	if (!worker->door || event_add(worker->door, NULL))
+	if (!worker->adopt_listener || event_add(worker->adopt_listener, NULL))
 		worker->keep = false;
 	if (!worker->sessions)
-		worker_unattended(worker);
+		worker->unattended(worker);
 }
 
 static void on_drained(void *worker)
 {
-	news_flush(worker);
+	events_flush(worker);
 }
 
 static const struct channel_handlers handlers = { on_message, on_closed, on_drained };
@@ -50,8 +50,9 @@ static bool read_origin(int fd, struct origin *origin)
 }
 
 /*
- * The door lies in the agent's state, which is hidden only from that agent's sandboxes. A caller
- * from this one would have a process ID here, and one from another mostly has its own network.
+ * The adopt socket lies in the agent's state, which is hidden only from that agent's sandboxes. A
+ * caller from this one would have a process ID here, and one from another mostly has its own
+ * network.
  */
 static bool is_agent(int fd)
 {
@@ -61,10 +62,10 @@ static bool is_agent(int fd)
 	       origin.peer.uid == first_agent.peer.uid && origin.network == first_agent.network;
 }
 
-/* News waits for "adopt", since an agent also knocks just to see who lives. */
-static void on_knock(int door_fd, short what, void *context)
+/* Events waits for "adopt", since an agent also knocks just to see who lives. */
+static void on_agent_connect(int adopt_fd, short what, void *context)
 {
-	auto_close int fd = accept4(door_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+	auto_close int fd = accept4(adopt_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 	struct worker *worker = context;
 
 	if (!is_agent(fd))
@@ -73,7 +74,7 @@ static void on_knock(int door_fd, short what, void *context)
 	if (!worker->control)
 		return;
 	take_fd(&fd);
-	event_del(worker->door);
+	event_del(worker->adopt_listener);
 }
 
 int agent_serve_adopt(void *owner, struct message *request, struct sbx_error *err)
@@ -81,7 +82,7 @@ int agent_serve_adopt(void *owner, struct message *request, struct sbx_error *er
 	struct worker *worker = owner;
 
 	worker->heard = true;
-	news_flush(worker);
+	events_flush(worker);
 	return 0;
 }
 
@@ -89,9 +90,9 @@ int agent_listen(struct worker *worker, const struct route *routes, struct sbx_e
 {
 	worker->agent_routes = routes;
 	worker->heard = true;
-	if (wire_accepts(WORKER_FD_DOOR) && read_origin(WORKER_FD_CONTROL, &first_agent))
-		worker->door = event_new(worker->loop, WORKER_FD_DOOR, EV_READ | EV_PERSIST,
-					 on_knock, worker);
+	if (wire_accepts(WORKER_FD_ADOPT) && read_origin(WORKER_FD_CONTROL, &first_agent))
+		worker->adopt_listener = event_new(worker->loop, WORKER_FD_ADOPT,
+						   EV_READ | EV_PERSIST, on_agent_connect, worker);
 	worker->control = channel_new(worker->loop, WORKER_FD_CONTROL, &handlers, worker);
 	return worker->control ? 0 : error_memory(err);
 }

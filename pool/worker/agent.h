@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The worker's connection to the agent, and to the next one if that goes. */
-#ifndef SBX_WORKER_AGENT_H
-#define SBX_WORKER_AGENT_H
+#ifndef SBX_POOL_WORKER_AGENT_H
+#define SBX_POOL_WORKER_AGENT_H
 
 #include "pool/worker/worker.h"
 

@@ -9,9 +9,9 @@
 #include <utlist.h>
 
 #include "base/system.h"
+#include "pool/worker/events.h"
+#include "pool/worker/exec_files.h"
 #include "pool/worker/freeze.h"
-#include "pool/worker/kit.h"
-#include "pool/worker/news.h"
 #include "pool/worker/supervision.h"
 
 #define COMMANDS_MAX 256
@@ -26,7 +26,7 @@ static void command_free(struct command *command)
 {
 	if (command->timer)
 		event_free(command->timer);
-	leaf_put(&command->worker->leaves, &command->leaf);
+	cmd_cgroup_put(&command->worker->cgroups, &command->cmd_cgroup);
 	close_fd(&command->notes_fd);
 	free(command);
 }
@@ -62,7 +62,7 @@ static void set_limits_hit(struct json_object *result, const struct command *com
 
 	if (figures->oom_kills)
 		hit[count++] = "memory";
-	if (leaves_refused_forks(&command->worker->leaves) > command->refused_forks)
+	if (cmd_cgroups_refused_forks(&command->worker->cgroups) > command->refused_forks)
 		hit[count++] = "pids";
 	/* A shell passes on its child's signal as a status, and a handler earns SIGKILL. */
 	if (cpu_time_ms && (signal == SIGXCPU || figures->cpu_us / 1000 >= cpu_time_ms) &&
@@ -87,7 +87,7 @@ static struct json_object *make_result(struct command *command)
 	if (command->notes.has_status)
 		command->status = command->notes.status;
 	signal = WIFSIGNALED(command->status) ? WTERMSIG(command->status) : 0;
-	leaf_measure(&command->worker->leaves, &command->leaf, &figures);
+	cmd_cgroup_measure(&command->worker->cgroups, &command->cmd_cgroup, &figures);
 	field_set_number(result, "exit_code",
 			 command->timed_out ? EXIT_TIMED_OUT
 			 : signal	    ? EXIT_SIGNALLED + signal
@@ -96,12 +96,12 @@ static struct json_object *make_result(struct command *command)
 	field_set_number(result, "elapsed_us", command->ended_us - command->started_us);
 	field_set_number(result, "cpu_us", figures.cpu_us);
 	field_set_number(result, "memory_peak", figures.memory_peak);
-	field_set_number(result, "leaf", command->leaf.id);
+	field_set_number(result, "leaf", command->cmd_cgroup.id);
 	if (command->worker->spec.header->flags & SPEC_OVERLAY)
 		field_set_flag(result, "overlay", true);
 	if (command->refused)
 		field_set_flag(result, "refused", true);
-	if (command->refused && news_is_behind(command->worker))
+	if (command->refused && events_is_behind(command->worker))
 		field_set_flag(result, "audit_gap", true);
 	set_limits_hit(result, command, &figures, signal);
 	field_set_text(result, "error", command->notes.error[0] ? command->notes.error : NULL);
@@ -111,7 +111,7 @@ static struct json_object *make_result(struct command *command)
 /* Arguments past ANNOUNCED_BYTES_MAX are left out. The environment is never told. */
 static void announce_start(struct command *command, const struct launch *launch)
 {
-	struct json_object *news = message_new("started"), *argv = json_object_new_array();
+	struct json_object *events = message_new("started"), *argv = json_object_new_array();
 	size_t room = ANNOUNCED_BYTES_MAX;
 	const char *const *word;
 
@@ -121,28 +121,29 @@ static void announce_start(struct command *command, const struct launch *launch)
 		json_object_array_add(argv, json_object_new_string_len(*word, (int)size));
 		room -= size + (size < room);
 	}
-	field_set_number(news, "command", command->number);
-	field_set_number(news, "leaf", command->leaf.id);
-	field_set_number(news, "time_us", clock_wall_us() - (clock_now_us() - command->started_us));
-	field_set(news, "argv", argv);
-	field_set(news, "cwd",
+	field_set_number(events, "command", command->number);
+	field_set_number(events, "leaf", command->cmd_cgroup.id);
+	field_set_number(events, "time_us",
+			 clock_wall_us() - (clock_now_us() - command->started_us));
+	field_set(events, "argv", argv);
+	field_set(events, "cwd",
 		  json_object_new_string_len(launch->cwd, (int)strnlen(launch->cwd, PATH_MAX)));
 	if (!room)
-		field_set_flag(news, "cut", true);
-	news_send(command->worker, news, -1);
+		field_set_flag(events, "cut", true);
+	events_send(command->worker, events, -1);
 }
 
 static void announce_end(const struct command *command, struct json_object *result)
 {
 	static const char *const keys[] = { "exit_code", "signal", "elapsed_us" };
-	struct json_object *news = message_new("ended");
+	struct json_object *events = message_new("ended");
 
-	field_set_number(news, "command", command->number);
-	field_set_number(news, "time_us", clock_wall_us());
+	field_set_number(events, "command", command->number);
+	field_set_number(events, "time_us", clock_wall_us());
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
-		field_set(news, keys[i],
+		field_set(events, keys[i],
 			  json_object_get(field_get(result, keys[i], json_type_int)));
-	news_send(command->worker, news, -1);
+	events_send(command->worker, events, -1);
 }
 
 static bool has_children(void)
@@ -156,7 +157,7 @@ static bool has_children(void)
 static bool remains_are_gone(struct command *command)
 {
 	if (!command->last || !command->ended_us)
-		return leaf_kill(&command->worker->leaves, command->leaf.number) &&
+		return cmd_cgroup_kill(&command->worker->cgroups, command->cmd_cgroup.number) &&
 		       command->ended_us;
 	if (!has_children())
 		return true;
@@ -172,7 +173,7 @@ static bool is_settled(struct command *command)
 
 	supervision_report(worker);
 	if (!command->ended || worker->resetting ||
-	    !(busy || (command->refused && news_is_behind(worker))))
+	    !(busy || (command->refused && events_is_behind(worker))))
 		return true;
 	command->report_by_us = command->report_by_us ?: clock_now_us() + KILL_PATIENCE_US;
 	return clock_now_us() >= command->report_by_us;
@@ -196,7 +197,7 @@ static void advance(struct command *command)
 		evtimer_add(command->timer, &recheck);
 		return;
 	}
-	kit_free(take_ptr(&command->kit));
+	exec_files_free(take_ptr(&command->exec_files));
 	DL_DELETE(command->worker->commands, command);
 	result = make_result(command);
 	/* First, so that whoever has the result finds the end in the log. */
@@ -235,7 +236,7 @@ static bool may_wait_for_exec(const struct worker *worker, const struct launch *
 static int fork_command(struct command *command, const struct launch *launch, bool timed)
 {
 	struct worker *worker = command->worker;
-	int ret = leaf_take(&worker->leaves, &command->leaf);
+	int ret = cmd_cgroup_take(&worker->cgroups, &command->cmd_cgroup);
 	int notes[2] = { -1, -1 };
 
 	if (ret)
@@ -243,9 +244,10 @@ static int fork_command(struct command *command, const struct launch *launch, bo
 	if (!may_wait_for_exec(worker, launch, timed) && pipe2(notes, O_CLOEXEC | O_NONBLOCK) < 0)
 		return -errno;
 	command->notes_fd = notes[0];
-	command->refused_forks = leaves_refused_forks(&worker->leaves);
+	command->refused_forks = cmd_cgroups_refused_forks(&worker->cgroups);
 	command->started_us = clock_now_us();
-	command->pid = launch_start(worker, &command->leaf, launch, notes[1], &command->notes);
+	command->pid =
+		launch_start(worker, &command->cmd_cgroup, launch, notes[1], &command->notes);
 	if (command->pid > 0)
 		freeze_newcomer(worker, command->pid);
 	close_fd(&notes[1]);
@@ -266,7 +268,8 @@ int command_start(struct worker *worker, const struct launch *launch, uint64_t t
 	command = malloc(sizeof(*command));
 	if (!command)
 		return error_memory(err);
-	*command = (struct command){ worker, .leaf = { .fd = -1, .cpu_fd = -1 }, .notes_fd = -1 };
+	*command = (struct command){ worker, .cmd_cgroup = { .fd = -1, .cpu_fd = -1 },
+				     .notes_fd = -1 };
 	command->timer = evtimer_new(worker->loop, on_timer, command);
 	ret = command->timer ? fork_command(command, launch, timeout_ms) : -ENOMEM;
 	if (ret) {
@@ -284,7 +287,7 @@ int command_start(struct worker *worker, const struct launch *launch, uint64_t t
 		command->number = worker->commands_started;
 		announce_start(command, launch);
 	}
-	leaves_tidy(&worker->leaves);
+	cmd_cgroups_tidy(&worker->cgroups);
 	*out = command;
 	return 0;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* A process tree under the policy, from its start to its result. */
-#ifndef SBX_WORKER_COMMAND_H
-#define SBX_WORKER_COMMAND_H
+#ifndef SBX_POOL_WORKER_COMMAND_H
+#define SBX_POOL_WORKER_COMMAND_H
 
 #include <sys/resource.h>
 
@@ -13,11 +13,11 @@ struct command {
 	void (*ended)(struct command *command, struct json_object *result);
 	void (*stopped)(struct command *command);
 	void *owner;
-	struct kit *kit; /* freed with it; may be NULL */
-	bool last;	 /* everything else in the sandbox ends with it */
+	struct exec_files *exec_files; /* freed with it; may be NULL */
+	bool last;		       /* everything else in the sandbox ends with it */
 
 	uint64_t number; /* in the audit log; 0 for a file operation, which is not logged */
-	struct leaf leaf;
+	struct cmd_cgroup cmd_cgroup;
 	pid_t pid;
 	int notes_fd;
 	struct launch_notes notes;

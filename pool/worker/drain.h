@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Reads and drops the output of processes that outlived their command, so that they can go on. */
-#ifndef SBX_WORKER_DRAIN_H
-#define SBX_WORKER_DRAIN_H
+#ifndef SBX_POOL_WORKER_DRAIN_H
+#define SBX_POOL_WORKER_DRAIN_H
 
 #include "pool/worker/worker.h"
 

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#include "pool/worker/kit.h"
+#include "pool/worker/exec_files.h"
 
 #define BULK_MAX (32U << 20)
 #define NULL_DEVICE makedev(1, 3)
@@ -65,7 +65,7 @@ int exec_start(struct session *session, const struct message *request, const int
 	       struct command **out, struct sbx_error *err)
 {
 	static const char *const no_env[] = { NULL };
-	auto_kit struct kit *kit = take_ptr(&session->kit);
+	auto_exec_files struct exec_files *exec_files = take_ptr(&session->exec_files);
 	struct worker *worker = session->worker;
 	auto_json struct json_object *bulk = NULL;
 	auto_free const char **argv = NULL;
@@ -96,11 +96,11 @@ int exec_start(struct session *session, const struct message *request, const int
 		launch.stdio[2] = output[1];
 		launch.terminal = -1;
 	}
-	launch.kit = field_flag(request->json, "kit") ? kit : NULL;
+	launch.exec_files = field_flag(request->json, "kit") ? exec_files : NULL;
 	ret = command_start(worker, &launch, field_number(request->json, "timeout_ms"), out, err);
-	if (!ret && launch.kit) {
-		kit_start(kit, (*out)->leaf.id);
-		(*out)->kit = take_ptr(&kit);
+	if (!ret && launch.exec_files) {
+		exec_files_start(exec_files, (*out)->cmd_cgroup.id);
+		(*out)->exec_files = take_ptr(&exec_files);
 	}
 	return ret;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* From a client's request to a running program. */
-#ifndef SBX_WORKER_EXEC_H
-#define SBX_WORKER_EXEC_H
+#ifndef SBX_POOL_WORKER_EXEC_H
+#define SBX_POOL_WORKER_EXEC_H
 
 #include "pool/worker/command.h"
 

@@ -4,8 +4,8 @@
  * each would cost more than the rest of a start. The few calls that the worker needs and commands
  * must not make pass only with a random key in their unused arguments.
  */
-#ifndef SBX_WORKER_FILTER_H
-#define SBX_WORKER_FILTER_H
+#ifndef SBX_POOL_WORKER_FILTER_H
+#define SBX_POOL_WORKER_FILTER_H
 
 #include <stdint.h>
 

@@ -12,8 +12,8 @@
 
 #include "base/file.h"
 #include "base/system.h"
-#include "enforcer/floor.h"
 #include "pool/worker/supervision.h"
+#include "rules/floor.h"
 
 #define RECHECK_MS 1
 #define PATIENCE_US 10000000
@@ -26,8 +26,8 @@ static int set_frozen(const struct worker *worker, bool frozen)
 	/* A call may be given up only while the kernel has a reason to make it again. */
 	if (!frozen)
 		supervision_set_frozen(worker, false);
-	if (worker->leaves.jobs_fd >= 0)
-		ret = file_write_control(worker->leaves.jobs_fd, "cgroup.freeze",
+	if (worker->cgroups.jobs_fd >= 0)
+		ret = file_write_control(worker->cgroups.jobs_fd, "cgroup.freeze",
 					 frozen ? "1" : "0");
 	else
 		kill(-1, frozen ? SIGSTOP : SIGCONT);
@@ -58,9 +58,9 @@ static bool is_frozen(const struct worker *worker)
 {
 	auto_buffer struct buffer events = { 0 };
 
-	if (worker->leaves.jobs_fd < 0)
+	if (worker->cgroups.jobs_fd < 0)
 		return !set_frozen(worker, true) && all_are_stopped();
-	return !file_read(worker->leaves.jobs_fd, "cgroup.events", STATE_MAX, &events) &&
+	return !file_read(worker->cgroups.jobs_fd, "cgroup.events", STATE_MAX, &events) &&
 	       strstr(events.data, "frozen 1");
 }
 
@@ -114,7 +114,7 @@ void freeze_let_go(struct session *session)
 
 void freeze_newcomer(const struct worker *worker, pid_t pid)
 {
-	if (worker->freezers && worker->leaves.jobs_fd < 0)
+	if (worker->freezers && worker->cgroups.jobs_fd < 0)
 		kill(pid, SIGSTOP);
 }
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Holding a sandbox still, and showing its private folders, for a client that copies its files. */
-#ifndef SBX_WORKER_FREEZE_H
-#define SBX_WORKER_FREEZE_H
+#ifndef SBX_POOL_WORKER_FREEZE_H
+#define SBX_POOL_WORKER_FREEZE_H
 
 #include "pool/worker/worker.h"
 

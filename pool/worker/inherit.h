@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-#ifndef SBX_WORKER_INHERIT_H
-#define SBX_WORKER_INHERIT_H
+#ifndef SBX_POOL_WORKER_INHERIT_H
+#define SBX_POOL_WORKER_INHERIT_H
 
 /*
  * A descriptor from the caller lies on the host's own mounts, where no mask or read-only flag of

@@ -9,7 +9,7 @@
 
 #include "base/text.h"
 #include "pool/worker/exec.h"
-#include "pool/worker/spool.h"
+#include "pool/worker/ring.h"
 
 /* The oldest that has ended makes room for a new one. */
 #define JOBS_MAX 64
@@ -19,18 +19,18 @@
 struct job {
 	struct worker *worker;
 	uint64_t id;
-	uint64_t leaf_number;
+	uint64_t cmd_cgroup_number;
 	char *title;
 	struct command *command;    /* while it runs */
 	struct json_object *result; /* afterwards */
-	struct spool output[2];
+	struct ring output[2];
 	struct job *prev, *next;
 };
 
 static void job_free(struct job *job)
 {
-	spool_done(&job->output[0]);
-	spool_done(&job->output[1]);
+	ring_done(&job->output[0]);
+	ring_done(&job->output[1]);
 	json_object_put(job->result);
 	free(job->title);
 	free(job);
@@ -150,8 +150,8 @@ static char *make_title(const struct message *request)
 static int job_start(struct job *job, struct session *session, const struct message *request,
 		     struct sbx_error *err)
 {
-	auto_close int out = spool_init(&job->output[0], job->worker->loop);
-	auto_close int errors = spool_init(&job->output[1], job->worker->loop);
+	auto_close int out = ring_init(&job->output[0], job->worker->loop);
+	auto_close int errors = ring_init(&job->output[1], job->worker->loop);
 
 	job->title = make_title(request);
 	if (out < 0 || errors < 0)
@@ -177,7 +177,7 @@ int job_serve_start(void *owner, struct message *request, struct sbx_error *err)
 		return ret;
 	job = take_ptr(&fresh);
 	job->id = ++worker->last_job;
-	job->leaf_number = job->command->leaf.number;
+	job->cmd_cgroup_number = job->command->cmd_cgroup.number;
 	job->command->owner = job;
 	job->command->ended = on_ended;
 	DL_APPEND(worker->jobs, job);
@@ -212,7 +212,7 @@ int job_serve_output(void *owner, struct message *request, struct sbx_error *err
 		return -ENOENT;
 	if (stream != 1 && stream != 2)
 		return error_set(err, SBX_ERR_INVALID, "the stream must be 1 or 2");
-	fd = spool_read(&job->output[stream - 1], field_number(request->json, "offset"));
+	fd = ring_read(&job->output[stream - 1], field_number(request->json, "offset"));
 	if (fd < 0)
 		return error_system(err, fd, "cannot send the output");
 	reply = message_reply(request->json, "output");
@@ -249,7 +249,7 @@ int job_serve_kill(void *owner, struct message *request, struct sbx_error *err)
 	if (job->command)
 		command_signal(job->command, (int)number, true);
 	else if (number == SIGKILL)
-		leaf_kill(&session->worker->leaves, job->leaf_number);
+		cmd_cgroup_kill(&session->worker->cgroups, job->cmd_cgroup_number);
 	channel_send(session->channel, message_reply(request->json, "done"));
 	return 0;
 }

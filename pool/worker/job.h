@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Background commands: they belong to the sandbox, which keeps their output and their results. */
-#ifndef SBX_WORKER_JOB_H
-#define SBX_WORKER_JOB_H
+#ifndef SBX_POOL_WORKER_JOB_H
+#define SBX_POOL_WORKER_JOB_H
 
 #include "pool/worker/worker.h"
 

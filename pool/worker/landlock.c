@@ -10,8 +10,8 @@
 #include <sbx_table.h>
 
 #include "base/system.h"
-#include "enforcer/floor.h"
-#include "pool/worker/start.h"
+#include "protocol/worker_start.h"
+#include "rules/floor.h"
 
 #define FS_DEVICE (FS_READ_FILE | FS_WRITE_FILE | FS_IOCTL_DEV)
 

@@ -6,8 +6,8 @@
  *
  * With a supervisor, the first also bounds what that can write, and the second grants no writing.
  */
-#ifndef SBX_WORKER_LANDLOCK_H
-#define SBX_WORKER_LANDLOCK_H
+#ifndef SBX_POOL_WORKER_LANDLOCK_H
+#define SBX_POOL_WORKER_LANDLOCK_H
 
 #include "pool/worker/readable.h"
 

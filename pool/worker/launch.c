@@ -12,8 +12,8 @@
 #include <termios.h>
 
 #include "base/system.h"
+#include "pool/worker/exec_files.h"
 #include "pool/worker/inherit.h"
-#include "pool/worker/kit.h"
 #include "pool/worker/supervision.h"
 
 #define FD_NOTES 3
@@ -24,7 +24,7 @@
 
 struct child {
 	const struct worker *worker;
-	const struct leaf *leaf;
+	const struct cmd_cgroup *cmd_cgroup;
 	const struct launch *launch;
 	int notes_fd;
 	int stdio[3];
@@ -48,14 +48,14 @@ static __attribute__((noreturn)) void die(struct child *child, int status, const
 	_exit(status);
 }
 
-static int mark_leaf(struct child *child)
+static int mark_cmd_cgroup(struct child *child)
 {
-	return leaf_mark(&child->worker->leaves, child->leaf, child->worker->key);
+	return cmd_cgroup_mark(&child->worker->cgroups, child->cmd_cgroup, child->worker->key);
 }
 
-static int enter_kit(struct child *child)
+static int enter_exec_files(struct child *child)
 {
-	return kit_enter(child->launch->kit);
+	return exec_files_enter(child->launch->exec_files);
 }
 
 static int enter_landlock(struct child *child)
@@ -110,7 +110,7 @@ static int set_limits(struct child *child)
 	const struct spec_limits *limits = &child->worker->spec.header->limits;
 	uint64_t seconds = (limits->cpu_time_ms + 999) / 1000;
 	/* Without the controller, the user namespace's count serves, which includes the worker. */
-	uint64_t pids = limits->pids && child->worker->leaves.pids_events_fd < 0
+	uint64_t pids = limits->pids && child->worker->cgroups.pids_events_fd < 0
 				? limits->pids + supervision_threads(child->worker)
 				: 0;
 	uint64_t data = child->worker->spec.header->flags & SPEC_MEMORY_EACH ? limits->memory : 0;
@@ -227,8 +227,8 @@ static __attribute__((noreturn)) void run_child(void *context)
 		int (*run)(struct child *child);
 		const char *what;
 	} steps[] = {
-		{ mark_leaf, "cannot mark the command" },
-		{ enter_kit, "cannot make the tools' socket in /dev/shm" },
+		{ mark_cmd_cgroup, "cannot mark the command" },
+		{ enter_exec_files, "cannot make the tools' socket in /dev/shm" },
 		{ enter_landlock, "cannot confine the command and its stdio" },
 		{ place_descriptors, "cannot pass stdio" },
 		{ start_session, "cannot start a session" },
@@ -261,19 +261,19 @@ static pid_t fork_child(void *context)
 	pid_t pid;
 
 	if (child->notes_fd < 0)
-		return vfork_into(child->leaf->fd, child->worker->key, run_child, child);
-	pid = fork_into(0, child->leaf->fd, NULL, child->worker->key);
+		return vfork_into(child->cmd_cgroup->fd, child->worker->key, run_child, child);
+	pid = fork_into(0, child->cmd_cgroup->fd, NULL, child->worker->key);
 	if (!pid)
 		run_child(child);
 	return pid;
 }
 
-pid_t launch_start(struct worker *worker, const struct leaf *leaf, const struct launch *launch,
-		   int notes_fd, struct launch_notes *notes)
+pid_t launch_start(struct worker *worker, const struct cmd_cgroup *cmd_cgroup,
+		   const struct launch *launch, int notes_fd, struct launch_notes *notes)
 {
 	const int *stdio = launch->stdio;
 	struct child child = {
-		worker, leaf, launch, notes_fd, { stdio[0], stdio[1], stdio[2] }, -1
+		worker, cmd_cgroup, launch, notes_fd, { stdio[0], stdio[1], stdio[2] }, -1
 	};
 	pid_t pid = worker_is_supervised(worker)
 			    ? supervision_fork(worker, stdio[0], &child.ruleset_fd, notes_fd >= 0,

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* A command's process, from the fork to the first instruction that is not sbx's. */
-#ifndef SBX_WORKER_LAUNCH_H
-#define SBX_WORKER_LAUNCH_H
+#ifndef SBX_POOL_WORKER_LAUNCH_H
+#define SBX_POOL_WORKER_LAUNCH_H
 
 #include <sys/types.h>
 
@@ -17,7 +17,7 @@ struct launch {
 	/* Runs in place of a program, confined in the same way. Returns the exit status. */
 	int (*body)(void *context);
 	void *context;
-	const struct kit *kit; /* may be NULL */
+	const struct exec_files *exec_files; /* may be NULL */
 };
 
 /* What the process tells the worker. */
@@ -33,7 +33,7 @@ struct launch_notes {
  * NOTES_FD. With -1 instead, which is quicker, this blocks until the exec and the child writes
  * NOTES itself. That takes VFORK_SHARES_MEMORY, and a launch with no body and no terminal.
  */
-pid_t launch_start(struct worker *worker, const struct leaf *leaf, const struct launch *launch,
-		   int notes_fd, struct launch_notes *notes);
+pid_t launch_start(struct worker *worker, const struct cmd_cgroup *cmd_cgroup,
+		   const struct launch *launch, int notes_fd, struct launch_notes *notes);
 
 #endif

@@ -9,27 +9,16 @@
 #include "pool/worker/agent.h"
 #include "pool/worker/command.h"
 #include "pool/worker/drain.h"
+#include "pool/worker/events.h"
 #include "pool/worker/filter.h"
 #include "pool/worker/job.h"
-#include "pool/worker/news.h"
-#include "pool/worker/start.h"
 #include "pool/worker/supervision.h"
 #include "pool/worker/usage.h"
+#include "protocol/worker_start.h"
 
 /* How long a check stands while no client asks for anything. Only outsiders could change it. */
 #define CLEAN_FOR_US 500
 #define PARTING_MS 600000
-
-/* The count tells the agent whether it has sent another client since. */
-void worker_ready(struct worker *worker)
-{
-	struct json_object *ready = message_new("ready");
-
-	field_set_number(ready, "clients", worker->clients);
-	if (worker->spent)
-		field_set_flag(ready, "spent", true);
-	news_send(worker, ready, -1);
-}
 
 static void finish_reset(struct worker *worker)
 {
@@ -40,7 +29,7 @@ static void finish_reset(struct worker *worker)
 	worker->resetting = false;
 	jobs_clear(worker);
 	drains_clear(worker);
-	leaves_restart(&worker->leaves);
+	cmd_cgroups_restart(&worker->cgroups);
 	worker->commands_started = 0;
 	worker->cpu_us_before = usage_of_children_us();
 	if (worker->tainted)
@@ -53,9 +42,9 @@ static void finish_reset(struct worker *worker)
 		channel_catch_up(worker->proxy.channel);
 	if (worker->tainted ||
 	    (!still_clean && !worker->spent && baseline_restore(&worker->baseline, &err)))
-		news_send(worker, message_error(NULL, &err), -1);
+		events_send(worker, message_error(NULL, &err), -1);
 	else
-		worker_ready(worker);
+		events_send_ready(worker);
 }
 
 static void reap(struct worker *worker)
@@ -109,7 +98,7 @@ static void part(struct worker *worker)
 		return;
 	proxy_dismiss(&worker->proxy);
 	supervision_report(worker);
-	if (!worker->door || !news_owes_refusals(worker) ||
+	if (!worker->adopt_listener || !events_owes_refusals(worker) ||
 	    event_base_once(worker->loop, -1, EV_TIMEOUT, give_up, NULL, &patience))
 		_exit(0);
 	worker->parting = true;
@@ -118,7 +107,7 @@ static void part(struct worker *worker)
 	commands_kill_all(worker);
 }
 
-void worker_unattended(struct worker *worker)
+static void on_unattended(struct worker *worker)
 {
 	if (worker->keep)
 		return;
@@ -141,7 +130,7 @@ static int serve_ping(void *owner, struct message *request, struct sbx_error *er
 	int ret = baseline_check_process(&worker->baseline, err);
 
 	if (!ret)
-		worker_ready(worker);
+		events_send_ready(worker);
 	return ret;
 }
 
@@ -202,6 +191,7 @@ static int start_loop(struct worker *worker, struct sbx_error *err)
 	sigaddset(&signals, SIGCHLD);
 	sigprocmask(SIG_BLOCK, &signals, NULL);
 	signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+	worker->unattended = on_unattended;
 	worker->loop = event_base_new();
 	if (worker->loop && signal_fd >= 0)
 		children =
@@ -213,7 +203,7 @@ static int start_loop(struct worker *worker, struct sbx_error *err)
 		return -EIO;
 	if (worker->spec.header->flags & SPEC_PROXY)
 		return proxy_init(worker, err);
-	worker_ready(worker);
+	events_send_ready(worker);
 	return 0;
 }
 
@@ -229,19 +219,19 @@ static int start(struct worker *worker, char **argv, struct sbx_error *err)
 		return error_system(err, errno, "cannot open /dev/null");
 	for (int i = 0; i < SBX_FS_COUNT; i++)
 		worker->devices[i] = strtoull(argv[2 + i], NULL, 10);
-	leaves_init(&worker->leaves, WORKER_FD_JOBS);
+	cmd_cgroups_init(&worker->cgroups, WORKER_FD_JOBS);
 	ret = baseline_take(&worker->baseline, worker->devices, worker->spec.header->flags, err);
 	ret = ret ?: confine(worker, strtoul(argv[1], NULL, 10), err);
 	ret = ret ?: start_loop(worker, err);
-	/* While the news of its start goes round. */
+	/* While the events of its start goes round. */
 	if (!ret)
-		leaves_tidy(&worker->leaves);
+		cmd_cgroups_tidy(&worker->cgroups);
 	return ret;
 }
 
 static int serve(struct worker *worker)
 {
-	while (!worker->parting || news_owes_refusals(worker))
+	while (!worker->parting || events_owes_refusals(worker))
 		if (event_base_loop(worker->loop, EVLOOP_ONCE))
 			return 1;
 	return 0;

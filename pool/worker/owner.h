@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-#ifndef SBX_WORKER_OWNER_H
-#define SBX_WORKER_OWNER_H
+#ifndef SBX_POOL_WORKER_OWNER_H
+#define SBX_POOL_WORKER_OWNER_H
 
 #include <stdbool.h>
 #include <sys/types.h>

@@ -8,9 +8,9 @@
 
 #include "base/file.h"
 #include "base/system.h"
-#include "pool/worker/news.h"
+#include "pool/worker/events.h"
 #include "pool/worker/owner.h"
-#include "pool/worker/start.h"
+#include "protocol/worker_start.h"
 
 /* A proxy that ends sooner than the longest pause doubles the pause before the next. */
 #define PAUSE_MIN_MS 10
@@ -68,18 +68,19 @@ static int serve_refused(void *owner, struct message *request, struct sbx_error 
 	field_set_flag(report, "allowed", field_flag(request->json, "allowed"));
 	field_set_number(report, "time_us", clock_wall_us());
 	field_set_number(report, "leaf",
-			 (pid ? leaf_id_of(&worker->leaves, pid) : 0) ?: worker->leaves.latest_id);
+			 (pid ? cmd_cgroup_id_of(&worker->cgroups, pid) : 0)
+				 ?: worker->cgroups.latest_id);
 	if (pid)
 		name_process(report, pid);
-	news_send(worker, report, pidfd);
-	news_count_lost(worker, field_number(request->json, "lost"));
+	events_send(worker, report, pidfd);
+	events_count_lost(worker, field_number(request->json, "lost"));
 	channel_send(worker->proxy.channel, message_reply(request->json, "done"));
 	return 0;
 }
 
 static int serve_lost(void *worker, struct message *request, struct sbx_error *err)
 {
-	news_count_lost(worker, field_number(request->json, "count"));
+	events_count_lost(worker, field_number(request->json, "count"));
 	return 0;
 }
 
@@ -108,7 +109,7 @@ static int serve_ready(void *owner, struct message *request, struct sbx_error *e
 	struct worker *worker = owner;
 
 	if (!worker->proxy.served)
-		worker_ready(worker);
+		events_send_ready(worker);
 	worker->proxy.served = true;
 	return 0;
 }
@@ -126,7 +127,7 @@ static void on_message(void *owner, struct message *message)
 	struct worker *worker = owner;
 
 	if (message_is(message, "error") && !worker->proxy.served)
-		news_send(worker, json_object_get(message->json), -1);
+		events_send(worker, json_object_get(message->json), -1);
 	channel_route(worker->proxy.channel, routes, message);
 }
 
@@ -140,7 +141,7 @@ static void on_closed(void *owner)
 	worker->spent = true;
 	if (!proxy->served) {
 		error_set(&err, SBX_ERR_INTERNAL, "the sandbox's proxy ended as it started");
-		news_send(worker, message_error(NULL, &err), -1);
+		events_send(worker, message_error(NULL, &err), -1);
 		return;
 	}
 	if (!proxy->pause_ms || clock_now_us() - proxy->started_us > PAUSE_MAX_MS * 1000ULL)

@@ -3,8 +3,8 @@
  * The worker's side of sbx-proxy. The worker keeps the sockets and the rules, so a proxy that has
  * ended can be replaced, and one that runs needs no agent.
  */
-#ifndef SBX_WORKER_PROXY_H
-#define SBX_WORKER_PROXY_H
+#ifndef SBX_POOL_WORKER_PROXY_H
+#define SBX_POOL_WORKER_PROXY_H
 
 #include "protocol/channel.h"
 
@@ -19,7 +19,7 @@ struct proxy {
 	bool served;	   /* one has got ready at some time */
 };
 
-/* Asks the agent for the first one. worker_ready() follows, or an error to the agent. */
+/* Asks the agent for the first one. events_send_ready() follows, or an error to the agent. */
 int proxy_init(struct worker *worker, struct sbx_error *err);
 /* The agent's `proxy` and `rules`. */
 int proxy_serve_new(void *worker, struct message *request, struct sbx_error *err);

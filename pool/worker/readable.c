@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "base/system.h"
-#include "policy/path.h"
 
 /* A file's times can lag the clock by a tick. */
 #define TIME_GRAIN_US 20000

@@ -4,8 +4,8 @@
  * entry, so whatever comes to lie under such a name later has no rule. The same goes for any other
  * entry that is new or replaced there, until the rules are made again.
  */
-#ifndef SBX_WORKER_READABLE_H
-#define SBX_WORKER_READABLE_H
+#ifndef SBX_POOL_WORKER_READABLE_H
+#define SBX_POOL_WORKER_READABLE_H
 
 #include "pool/worker/ruleset.h"
 #include "protocol/spec.h"

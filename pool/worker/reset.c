@@ -11,8 +11,8 @@
 
 #include "base/file.h"
 #include "base/system.h"
-#include "enforcer/floor.h"
 #include "protocol/spec.h"
+#include "rules/floor.h"
 
 #define MQUEUE_MAGIC 0x19800202
 

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* Making sure that nothing of one tenant is there for the next. What is in doubt fails. */
-#ifndef SBX_WORKER_RESET_H
-#define SBX_WORKER_RESET_H
+/* Making sure that nothing of one job is there for the next. What is in doubt fails. */
+#ifndef SBX_POOL_WORKER_RESET_H
+#define SBX_POOL_WORKER_RESET_H
 
 #include <sys/resource.h>
 
 #include "pool/worker/scratch.h"
-#include "pool/worker/start.h"
+#include "protocol/worker_start.h"
 
 /* The sandbox as it was before its first command. */
 struct baseline {

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* A Landlock ruleset under construction. All return -errno or 0. */
-#ifndef SBX_WORKER_RULESET_H
-#define SBX_WORKER_RULESET_H
+#ifndef SBX_POOL_WORKER_RULESET_H
+#define SBX_POOL_WORKER_RULESET_H
 
-#include "enforcer/landlock/abi.h"
+#include "base/landlock_abi.h"
 
 #define FS_READ (FS_READ_FILE | FS_READ_DIR)
 #define FS_WRITE                                                                      \

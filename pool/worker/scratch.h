@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* One private file system, and how to bring it back to what it held at the start. */
-#ifndef SBX_WORKER_SCRATCH_H
-#define SBX_WORKER_SCRATCH_H
+#ifndef SBX_POOL_WORKER_SCRATCH_H
+#define SBX_POOL_WORKER_SCRATCH_H
 
 #include <sys/stat.h>
 

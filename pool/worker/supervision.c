@@ -6,12 +6,12 @@
 #include <utlist.h>
 
 #include "base/system.h"
-#include "enforcer/floor.h"
 #include "pool/worker/command.h"
-#include "pool/worker/news.h"
-#include "pool/worker/start.h"
+#include "pool/worker/events.h"
 #include "pool/worker/supervisor/supervisor.h"
 #include "pool/worker/thread.h"
+#include "protocol/worker_start.h"
+#include "rules/floor.h"
 
 /* The main one, and the two runners. */
 #define OWN_THREADS 3
@@ -20,7 +20,7 @@
 
 int supervision_prepare(struct worker *worker, struct sbx_error *err)
 {
-	struct supervisor_setting setting = { &worker->spec, &worker->leaves, worker->landlock.abi,
+	struct supervisor_setting setting = { &worker->spec, &worker->cgroups, worker->landlock.abi,
 					      .host_proc_fd = WORKER_FD_HOST_PROC };
 
 	if (!worker_is_supervised(worker))
@@ -86,16 +86,16 @@ int supervision_start(struct worker *worker, struct sbx_error *err)
 	return reports && !event_add(reports, NULL) ? 0 : error_memory(err);
 }
 
-static void pass_on(void *context, uint64_t leaf, const struct denial *denial)
+static void pass_on(void *context, uint64_t cmd_cgroup, const struct denial *denial)
 {
 	struct worker *worker = context;
 	struct json_object *report;
 	struct command *command;
 
 	DL_FOREACH(worker->commands, command)
-		command->refused |= !leaf || command->leaf.id == leaf;
+		command->refused |= !cmd_cgroup || command->cmd_cgroup.id == cmd_cgroup;
 	if (!denial->op) {
-		news_count_lost(worker, denial->count);
+		events_count_lost(worker, denial->count);
 		return;
 	}
 	report = message_new("refused");
@@ -107,8 +107,8 @@ static void pass_on(void *context, uint64_t leaf, const struct denial *denial)
 	field_set_number(report, "pid", denial->pid);
 	field_set_number(report, "count", denial->count);
 	field_set_number(report, "time_us", denial->time_us);
-	field_set_number(report, "leaf", leaf ?: worker->leaves.latest_id);
-	news_send(worker, report, -1);
+	field_set_number(report, "leaf", cmd_cgroup ?: worker->cgroups.latest_id);
+	events_send(worker, report, -1);
 }
 
 void supervision_report(struct worker *worker)

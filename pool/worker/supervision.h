@@ -4,8 +4,8 @@
  * another that is. That one also holds their Landlock domain: processes can trace and inspect each
  * other only if they have inherited the very same one.
  */
-#ifndef SBX_WORKER_SUPERVISION_H
-#define SBX_WORKER_SUPERVISION_H
+#ifndef SBX_POOL_WORKER_SUPERVISION_H
+#define SBX_POOL_WORKER_SUPERVISION_H
 
 #include "pool/worker/worker.h"
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The worker's threads. A new one inherits its maker's seccomp filters, domain and capabilities. */
-#ifndef SBX_WORKER_THREAD_H
-#define SBX_WORKER_THREAD_H
+#ifndef SBX_POOL_WORKER_THREAD_H
+#define SBX_POOL_WORKER_THREAD_H
 
 #include <pthread.h>
 

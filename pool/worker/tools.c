@@ -11,8 +11,8 @@
 #include "base/file.h"
 #include "base/system.h"
 #include "pool/worker/command.h"
-#include "pool/worker/conduit.h"
-#include "pool/worker/news.h"
+#include "pool/worker/events.h"
+#include "pool/worker/relay.h"
 #include "protocol/tools.h"
 
 #define BACKLOG 1024
@@ -27,15 +27,15 @@ struct gate {
 	struct event *listening; /* NULL until then */
 	struct sockaddr_un address;
 	struct channel *client; /* NULL once it has gone */
-	uint64_t leaf_id;
-	struct conduit *conduits[TOOLS_CALLERS_MAX];
+	uint64_t cmd_cgroup_id;
+	struct relay *relays[TOOLS_CALLERS_MAX];
 };
 
-static struct conduit **free_place(struct gate *gate)
+static struct relay **free_place(struct gate *gate)
 {
 	for (size_t i = 0; i < TOOLS_CALLERS_MAX; i++)
-		if (!gate->conduits[i])
-			return &gate->conduits[i];
+		if (!gate->relays[i])
+			return &gate->relays[i];
 	return NULL;
 }
 
@@ -52,36 +52,37 @@ static void update_listening(void *owner)
 		event_del(gate->listening);
 }
 
-static void report(struct gate *gate, pid_t pid, uint64_t leaf_id, const char *target,
+static void report(struct gate *gate, pid_t pid, uint64_t cmd_cgroup_id, const char *target,
 		   const char *rule)
 {
-	struct json_object *news = message_new("refused");
+	struct json_object *events = message_new("refused");
 	auto_close int pidfd = pidfd_open(pid, 0);
 	auto_buffer struct buffer comm = { 0 };
 	struct command *command;
 	char path[32];
 
 	DL_FOREACH(gate->worker->commands, command)
-		command->refused |= command->leaf.id == leaf_id;
+		command->refused |= command->cmd_cgroup.id == cmd_cgroup_id;
 	snprintf(path, sizeof(path), "/proc/%d/comm", pid);
 	if (!file_read(AT_FDCWD, path, COMM_FILE_MAX, &comm) && comm.size)
-		field_set(news, "comm", json_object_new_string_len(comm.data, (int)comm.size - 1));
-	field_set(news, "target",
+		field_set(events, "comm",
+			  json_object_new_string_len(comm.data, (int)comm.size - 1));
+	field_set(events, "target",
 		  json_object_new_string_len(target, (int)strnlen(target, TEXT_MAX)));
-	field_set(news, "rule", json_object_new_string_len(rule, (int)strnlen(rule, TEXT_MAX)));
-	field_set_flag(news, "tool", true);
-	field_set_number(news, "time_us", clock_wall_us());
-	field_set_number(news, "leaf", leaf_id);
-	news_send(gate->worker, news, pidfd);
+	field_set(events, "rule", json_object_new_string_len(rule, (int)strnlen(rule, TEXT_MAX)));
+	field_set_flag(events, "tool", true);
+	field_set_number(events, "time_us", clock_wall_us());
+	field_set_number(events, "leaf", cmd_cgroup_id);
+	events_send(gate->worker, events, pidfd);
 }
 
-static void on_call_ended(void *owner, struct conduit *conduit)
+static void on_call_ended(void *owner, struct relay *relay)
 {
 	struct gate *gate = owner;
 
 	for (size_t i = 0; i < TOOLS_CALLERS_MAX; i++)
-		if (gate->conduits[i] == conduit)
-			conduit_free(take_ptr(&gate->conduits[i]));
+		if (gate->relays[i] == relay)
+			relay_free(take_ptr(&gate->relays[i]));
 	update_listening(gate);
 }
 
@@ -89,17 +90,18 @@ static void on_call_ended(void *owner, struct conduit *conduit)
 static int admit(struct gate *gate, int *fd, struct sbx_error *err)
 {
 	auto_cleanup(close_pair) int pair[2] = { -1, -1 };
-	struct conduit **place = free_place(gate);
+	struct relay **place = free_place(gate);
 	socklen_t size = sizeof(struct ucred);
 	struct json_object *message;
 	struct ucred peer = { 0 };
-	uint64_t leaf_id;
+	uint64_t cmd_cgroup_id;
 
 	getsockopt(*fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
-	leaf_id = peer.pid > 0 ? leaf_id_of(&gate->worker->leaves, peer.pid) : 0;
-	if (leaf_id != gate->leaf_id) {
-		if (leaf_id)
-			report(gate, peer.pid, leaf_id, "tools", "the socket of another command");
+	cmd_cgroup_id = peer.pid > 0 ? cmd_cgroup_id_of(&gate->worker->cgroups, peer.pid) : 0;
+	if (cmd_cgroup_id != gate->cmd_cgroup_id) {
+		if (cmd_cgroup_id)
+			report(gate, peer.pid, cmd_cgroup_id, "tools",
+			       "the socket of another command");
 		return error_set(err, SBX_ERR_FORBIDDEN, "these tools belong to another command");
 	}
 	if (!gate->client || !place)
@@ -107,7 +109,7 @@ static int admit(struct gate *gate, int *fd, struct sbx_error *err)
 				 "the program that offered the tools has gone");
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
 		return error_system(err, errno, "cannot pass the call on");
-	*place = conduit_new(gate->worker->loop, fd, &pair[0], on_call_ended, gate);
+	*place = relay_new(gate->worker->loop, fd, &pair[0], on_call_ended, gate);
 	if (!*place)
 		return error_memory(err);
 	message = message_new("caller");
@@ -124,7 +126,7 @@ static void turn_away(int fd, const struct sbx_error *err)
 	json_printable(&line, reply);
 	buffer_add_text(&line, "\n");
 	wire_write(fd, line.data, line.size, NULL, 0, MSG_DONTWAIT);
-	conduit_close_inner(fd);
+	relay_close_inner(fd);
 }
 
 static void on_caller(int listener_fd, short what, void *context)
@@ -143,7 +145,7 @@ static int serve_refused(void *owner, struct message *request, struct sbx_error 
 {
 	struct gate *gate = owner;
 
-	report(gate, (pid_t)field_number(request->json, "pid"), gate->leaf_id,
+	report(gate, (pid_t)field_number(request->json, "pid"), gate->cmd_cgroup_id,
 	       field_text(request->json, "target"), field_text(request->json, "rule"));
 	return 0;
 }
@@ -171,10 +173,10 @@ void gate_free(struct gate *gate)
 {
 	if (!gate)
 		return;
-	if (gate->client && gate->leaf_id)
+	if (gate->client && gate->cmd_cgroup_id)
 		channel_catch_up(gate->client);
 	for (size_t i = 0; i < TOOLS_CALLERS_MAX; i++)
-		conduit_free(gate->conduits[i]);
+		relay_free(gate->relays[i]);
 	channel_free(gate->client);
 	if (gate->arriving)
 		event_free(gate->arriving);
@@ -182,9 +184,9 @@ void gate_free(struct gate *gate)
 		event_free(gate->listening);
 	close_fd(&gate->pair[1]);
 	if (gate->pair[0] >= 0)
-		conduit_close_inner(gate->pair[0]);
+		relay_close_inner(gate->pair[0]);
 	if (gate->listener_fd >= 0)
-		conduit_close_inner(gate->listener_fd);
+		relay_close_inner(gate->listener_fd);
 	free(gate);
 }
 DEFINE_CLEANUP(struct gate *, gate_free)
@@ -225,7 +227,8 @@ int gate_new(struct worker *worker, const char *name, int *client_fd, struct gat
 	if (!gate)
 		return error_memory(err);
 	*gate = (struct gate){ worker, { -1, -1 }, .listener_fd = -1, .address = { AF_UNIX } };
-	snprintf(gate->address.sun_path, sizeof(gate->address.sun_path), KIT_FOLDER "/%s", name);
+	snprintf(gate->address.sun_path, sizeof(gate->address.sun_path), EXEC_FILES_FOLDER "/%s",
+		 name);
 	if (!wire_accepts(*client_fd))
 		return error_set(err, SBX_ERR_PROTOCOL, "tools need a unix stream socket");
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, gate->pair) < 0)
@@ -240,9 +243,9 @@ int gate_new(struct worker *worker, const char *name, int *client_fd, struct gat
 	return 0;
 }
 
-void gate_open(struct gate *gate, uint64_t leaf_id)
+void gate_open(struct gate *gate, uint64_t cmd_cgroup_id)
 {
-	gate->leaf_id = leaf_id;
+	gate->cmd_cgroup_id = cmd_cgroup_id;
 	close_fd(&gate->pair[1]);
 	event_add(gate->arriving, NULL);
 }

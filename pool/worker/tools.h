@@ -3,14 +3,15 @@
  * The socket through which one command calls its client's tools. The worker checks who calls, and
  * carries the bytes without reading them.
  */
-#ifndef SBX_WORKER_TOOLS_H
-#define SBX_WORKER_TOOLS_H
+#ifndef SBX_POOL_WORKER_TOOLS_H
+#define SBX_POOL_WORKER_TOOLS_H
 
 #include "pool/worker/worker.h"
 
 struct gate;
 
-/* The socket will be NAME in KIT_FOLDER, which the caller removes. Takes *CLIENT_FD on success. */
+/* The socket will be NAME in EXEC_FILES_FOLDER, which the caller removes. Takes *CLIENT_FD on
+ * success. */
 int gate_new(struct worker *worker, const char *name, int *client_fd, struct gate **out,
 	     struct sbx_error *err);
 /*
@@ -18,7 +19,7 @@ int gate_new(struct worker *worker, const char *name, int *client_fd, struct gat
  * would be an outsider's. Returns -errno.
  */
 int gate_listen(const struct gate *gate);
-void gate_open(struct gate *gate, uint64_t leaf_id);
+void gate_open(struct gate *gate, uint64_t cmd_cgroup_id);
 /* First passes on the refusals that the client has reported. Takes NULL. */
 void gate_free(struct gate *gate);
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* What a sandbox uses, from its own /proc, so that it is known with or without cgroups. */
-#ifndef SBX_WORKER_USAGE_H
-#define SBX_WORKER_USAGE_H
+#ifndef SBX_POOL_WORKER_USAGE_H
+#define SBX_POOL_WORKER_USAGE_H
 
 #include "pool/worker/worker.h"
 

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /* sbx-worker: PID 1 of a sandbox. It starts commands for its clients and never blocks on them. */
-#ifndef SBX_WORKER_WORKER_H
-#define SBX_WORKER_WORKER_H
+#ifndef SBX_POOL_WORKER_WORKER_H
+#define SBX_POOL_WORKER_WORKER_H
 
 #include <sbx_bpf.h>
 
+#include "pool/worker/cmd_cgroup.h"
 #include "pool/worker/landlock.h"
-#include "pool/worker/leaf.h"
 #include "pool/worker/proxy.h"
 #include "pool/worker/reset.h"
 #include "protocol/channel.h"
@@ -19,12 +19,13 @@ struct worker {
 	dev_t devices[SBX_FS_COUNT];
 	struct landlock landlock;
 	struct runner *supervised, *confined; /* of supervision.h */
-	struct leaves leaves;
+	struct cmd_cgroups cgroups;
 	struct baseline baseline;
 	struct channel *control; /* NULL while there is no agent */
 	bool heard;		 /* an agent is at its other end */
 	const struct route *agent_routes;
-	struct event *door; /* NULL if no other agent will come */
+	void (*unattended)(struct worker *worker); /* called when the last session has closed */
+	struct event *adopt_listener;		   /* NULL if no other agent will come */
 	struct event *expiry;
 	bool orphaned;		     /* its first agent has gone, so it serves no other job */
 	struct json_object *backlog; /* of news.h */
@@ -38,13 +39,13 @@ struct worker {
 	uint64_t reset_at; /* how many it had sent when the last reset began */
 	uint64_t last_job;
 	uint64_t commands_started;
-	uint64_t cpu_us_before; /* used by earlier tenants */
+	uint64_t cpu_us_before; /* used by earlier jobs */
 	bool keep;		/* a created sandbox, which lives on without clients */
 	bool tainted;		/* a command timed out */
 	bool spent;		/* its proxy has served a job, or was replaced */
 	unsigned int freezers;	/* sessions that hold it still */
 	bool resetting;
-	bool parting;	     /* all has ended, and it only waits to hand its news to an agent */
+	bool parting;	     /* all has ended, and it only waits to hand its events to an agent */
 	bool last_ran;	     /* a command was started that ends all others */
 	uint64_t emptied_us; /* when such a command last ended */
 	bool released_late;  /* the last release came long after that */
@@ -56,8 +57,8 @@ struct session {
 	struct worker *worker;
 	struct channel *channel;
 	struct command *command;
-	struct kit *kit;	     /* for its next command */
-	struct json_object *waiting; /* the request that is answered when a command or job ends */
+	struct exec_files *exec_files; /* for its next command */
+	struct json_object *waiting;   /* the request that is answered when a command or job ends */
 	uint64_t awaited_job;
 	struct json_object *watching;
 	struct event *freezer; /* while it holds the sandbox still */
@@ -72,10 +73,5 @@ void session_close(struct session *session);
 int session_defer(struct session *session, struct message *request, struct sbx_error *err);
 /* Takes REPLY, gives it the waiting request's ID and sends it. */
 void session_finish(struct session *session, struct json_object *reply);
-
-/* Tells the agent that the worker can take a client. */
-void worker_ready(struct worker *worker);
-/* Called when the last session has closed. */
-void worker_unattended(struct worker *worker);
 
 #endif

@@ -79,7 +79,7 @@ _sbx_find_command() {
 			[[ ${name[i]} == [[:upper:]]* || ${name[i]} == "${words[i + 1]}" ]] || continue 2
 		done
 		return 0
-	done < <("$program" --help 2>/dev/null)
+	done < <("$program" --help --all 2>/dev/null)
 	if [[ $cur == -* ]]; then
 		_sbx_offer --help
 		((cword > 1)) || _sbx_offer --version

@@ -13,7 +13,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-#include "enforcer/landlock/abi.h"
+#include "base/landlock_abi.h"
 #include "support/rig.h"
 
 #define ROUNDS 9

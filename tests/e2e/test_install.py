@@ -55,7 +55,7 @@ def test_destdir_holds_all_and_the_programs_run_from_anywhere(
 
 def commands(prefix):
     """The words of each command that the overview lists."""
-    overview = output(prefix / "bin/sbxctl", "--help")
+    overview = output(prefix / "bin/sbxctl", "--help", "--all")
     found = [line[2:].split("  ")[0] for line in overview.splitlines() if line.startswith("  ")]
     assert {"run", "policy load", "fs ID read"} <= set(found)
     return found
@@ -122,3 +122,14 @@ def test_completion_follows_the_help_and_the_agent(installed, new_folder, closin
     )
     assert dict(zip(expected, (set(line.split()) for line in offers.splitlines()))) == expected
     assert not (folder / "made").exists()
+
+
+def test_the_help_fits_a_screen_and_leads_to_every_command(installed):
+    sbxctl = installed / "bin/sbxctl"
+    screen = output(sbxctl, "--help")
+    assert len(screen.splitlines()) <= 24 and max(map(len, screen.splitlines())) <= 80
+    named = set(", ".join(re.findall(r"^[A-Z][a-z ]+:  +(.+)", screen, re.M)).split(", "))
+    assert named == {command.split()[0] for command in commands(installed)}
+    for command in commands(installed):
+        if " " in command:
+            assert command in output(sbxctl, command.split()[0], "--help")

@@ -12,6 +12,7 @@
 
 #include <sbx_table.h>
 
+#include "agent/lease.h"
 #include "agent/machine.h"
 #include "base/file.h"
 #include "base/system.h"
@@ -110,7 +111,7 @@ static int step(char letter, char *text)
 		return make_spec(text, letter == 'T');
 	if (letter == 'D' && *text) {
 		buffer_add_string(&machine.denials, text);
-		agent_drain(&agent, false);
+		leases_collect_denials(&agent, false);
 	}
 	if (letter == 'K')
 		workers_crash(strtoul(text, NULL, 10));

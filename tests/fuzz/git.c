@@ -8,8 +8,8 @@
 #include <sys/wait.h>
 
 #include "base/file.h"
-#include "git/inert.h"
-#include "git/review.h"
+#include "rules/git/inert.h"
+#include "rules/git/review.h"
 #include "support/target.h"
 
 /* Returns false if git refuses the text. OUT gets NAME, a newline and VALUE if any, and a NUL. */

@@ -8,10 +8,10 @@
  *   p    the presets' rules follow
  */
 #include "policy/pattern.h"
+#include "base/path.h"
 #include "base/text.h"
-#include "policy/path.h"
 #include "policy/rule.h"
-#include "policy/table.h"
+#include "rules/table.h"
 #include "support/target.h"
 #include "support/tour.h"
 

@@ -8,7 +8,8 @@
 
 #include "base/file.h"
 #include "base/json.h"
-#include "policy/reach.h"
+#include "policy/policy.h"
+#include "rules/reach.h"
 #include "support/fence.h"
 #include "support/target.h"
 
@@ -61,7 +62,7 @@ static void put_input(const uint8_t *data, size_t size)
 
 static bool rules_are_equal(const struct rule *a, const struct rule *b)
 {
-	return a->kind == b->kind && a->preset == b->preset && !strcmp(a->text, b->text) &&
+	return a->kind == b->kind && a->origin == b->origin && !strcmp(a->text, b->text) &&
 	       a->pattern_count == b->pattern_count && a->except_count == b->except_count &&
 	       a->range_count == b->range_count;
 }
@@ -71,7 +72,7 @@ NOT_GUIDING static void require_rules(const struct policy *of, const struct poli
 {
 	for (size_t number = 0; number < of->rule_count; number++) {
 		const struct rule *rule = &of->rules[number];
-		bool found = rule->preset && strstr(rule->text, IMPLIED_BY_FILE);
+		bool found = rule->origin != ORIGIN_USER && strstr(rule->text, IMPLIED_BY_FILE);
 
 		for (size_t i = 0; !found && i < in->rule_count; i++)
 			found = rules_are_equal(rule, &in->rules[i]);

@@ -6,7 +6,7 @@
  *   INDEX=VALUE ...                 words to overwrite, the header's too
  *   TEXT                            a line for each rule
  */
-#include "policy/table.h"
+#include "rules/table.h"
 #include "base/buffer.h"
 #include "support/target.h"
 #include "support/tour.h"

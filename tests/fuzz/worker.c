@@ -16,12 +16,19 @@
 
 static struct worker worker;
 
+/* It is a created sandbox. */
+static void on_unattended(struct worker *unattended)
+{
+}
+
 static struct event_base *start(void)
 {
 	static const struct spec_header header = { .limits.cpu_time_ms = 1000 };
 
-	worker = (struct worker){ .loop = event_base_new(), .spec.header = &header };
-	worker.leaves.jobs_fd = -1;
+	worker = (struct worker){ .loop = event_base_new(),
+				  .spec.header = &header,
+				  .unattended = on_unattended };
+	worker.cgroups.jobs_fd = -1;
 	worker.null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
 	require(worker.loop && worker.null_fd >= 0);
 	return worker.loop;
@@ -31,11 +38,6 @@ static void connect_session(int fd, unsigned int number)
 {
 	session_open(&worker, &fd);
 	require(fd < 0);
-}
-
-/* It is a created sandbox. */
-void worker_unattended(struct worker *unattended)
-{
 }
 
 static void reset(void)

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <sys/resource.h>
 
-#include "audit/history.h"
+#include "agent/audit/history.h"
 #include "base/system.h"
 #include "protocol/message.h"
 #include "support/fixture.h"

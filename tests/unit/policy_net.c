@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include <arpa/inet.h>
 
-#include "policy/net.h"
+#include "rules/net.h"
 #include "support/fixture.h"
 
 static void describe(const struct net_entry *entry, struct buffer *out)

@@ -2,7 +2,7 @@
 /* What the rules on paths mean. */
 #include <pwd.h>
 
-#include "policy/path.h"
+#include "base/path.h"
 #include "support/fixture.h"
 
 #define LINK SBX_RIGHT_SYMLINK

@@ -2,11 +2,11 @@
 /* Random policies: the compiled table against the plain matcher, and that against fnmatch(). */
 #include <fnmatch.h>
 
-#include "policy/intern.h"
-#include "policy/path.h"
+#include "base/path.h"
+#include "policy/compile/intern.h"
 #include "policy/pattern.h"
 #include "policy/rule.h"
-#include "policy/table.h"
+#include "rules/table.h"
 #include "support/fixture.h"
 #include "support/random.h"
 
@@ -95,7 +95,7 @@ static bool is_plain(const struct rule *rule)
 static bool presets_are_plain(const struct policy *policy)
 {
 	for (size_t i = 0; i < policy->rule_count; i++)
-		if (policy->rules[i].preset && !is_plain(&policy->rules[i]))
+		if (policy->rules[i].origin != ORIGIN_USER && !is_plain(&policy->rules[i]))
 			return false;
 	return true;
 }
@@ -125,7 +125,7 @@ static void check_blame(const struct policy *policy, const uint32_t *table, cons
 		/* A state names one rule for a right: the one that later states rely on. */
 		if (1U << bit != SBX_RIGHT_SYMLINK && !first->except_count &&
 		    presets_are_plain(policy) && !has_kind(policy, RULE_GUARD))
-			assert_int_equal(policy->rules[blamed - 1].preset, first->preset);
+			assert_int_equal(policy->rules[blamed - 1].origin, first->origin);
 	}
 }
 

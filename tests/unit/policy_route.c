@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "policy/route.h"
+#include "rules/route.h"
 #include "support/fixture.h"
 #include "support/random.h"
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The compiler's limits, and tables from a client that cannot be trusted. */
 #include "policy/limits.h"
-#include "policy/table.h"
+#include "rules/table.h"
 #include "support/fixture.h"
 #include "support/random.h"
 

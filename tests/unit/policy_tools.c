@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A policy's tools section. */
-#include "policy/tools.h"
+#include "policy/read/tools.h"
 #include "support/fixture.h"
 #include "support/random.h"
 

@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <time.h>
 
-#include "policy/path.h"
+#include "base/path.h"
 #include "policy/view_entry.h"
 #include "support/fixture.h"
 #include "support/random.h"

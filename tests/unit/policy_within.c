@@ -2,10 +2,10 @@
 /* "within": by example, and for random pairs of policies. */
 #include <arpa/inet.h>
 
-#include "policy/reach.h"
-#include "policy/table.h"
-#include "policy/tools.h"
+#include "policy/read/tools.h"
 #include "protocol/message.h"
+#include "rules/reach.h"
+#include "rules/table.h"
 #include "support/fixture.h"
 #include "support/random.h"
 

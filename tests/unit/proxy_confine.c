@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "enforcer/host.h"
+#include "base/host.h"
 #include "proxy/confine.h"
 #include "proxy/lookup.h"
 #include "support/fixture.h"

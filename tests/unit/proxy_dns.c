@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
-#include "proxy/parse/noise.h"
-#include "proxy/parse/standin.h"
+#include "proxy/parse/dns_dedup.h"
+#include "proxy/parse/fake_ip.h"
 #include "support/fixture.h"
 
 #define HEADER "id\1\0\0\1\0\0\0\0\0\0"
@@ -68,56 +68,56 @@ static void one_lookup_is_one_report(void **state)
 		{ "a", DNS_TYPE_A, false },
 		{ "a", DNS_TYPE_A, false },
 		{ "a", 16, false },
-		{ "a.corp", DNS_TYPE_A, false, NOISE_WINDOW_US },
+		{ "a.corp", DNS_TYPE_A, false, DNS_DEDUP_WINDOW_US },
 		{ "a", DNS_TYPE_AAAA, false },
 	};
 	char settings[] = "domain old\n\n# search no\nsearch\tCorp. . lan\r\noptions ndots:5";
 	auto_json struct json_object *rules =
 		json_tokener_parse("{'allow': ['allowed'], 'deny': [], 'listen': []}");
-	static struct noise noise;
+	static struct dns_dedup dns_dedup;
 	struct reach reach;
 	uint64_t now_us = 0;
 
 	assert_int_equal(reach_read(&reach, rules, NULL), 0);
-	noise_read_domains(&noise, settings);
+	dns_dedup_read_domains(&dns_dedup, settings);
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
 		snprintf(query.name, sizeof(query.name), "%s", steps[i].name);
 		query.type = steps[i].type;
 		now_us += steps[i].after_us;
-		if (noise_covers(&noise, &reach, &query, now_us) != steps[i].covered)
+		if (dns_dedup_covers(&dns_dedup, &reach, &query, now_us) != steps[i].covered)
 			fail_msg("step %zu", i);
 	}
 	reach_done(&reach);
 }
 
-static void standins_are_stable_and_bounded(void **state)
+static void fake_ips_are_stable_and_bounded(void **state)
 {
-	static struct standins standins;
+	static struct fake_ips fake_ips;
 	struct in6_addr kept, forgotten, address;
 	size_t count = 0;
 	char name[32];
 
-	assert_true(standin_assign(&standins, "kept", &kept));
-	assert_true(standin_assign(&standins, "forgotten", &forgotten));
-	for (int i = 0; i < 3 * STANDIN_NAMES_MAX; i++) {
+	assert_true(fake_ip_assign(&fake_ips, "kept", &kept));
+	assert_true(fake_ip_assign(&fake_ips, "forgotten", &forgotten));
+	for (int i = 0; i < 3 * FAKE_IP_NAMES_MAX; i++) {
 		snprintf(name, sizeof(name), "n%d.example", i);
-		assert_true(standin_assign(&standins, name, &address));
+		assert_true(fake_ip_assign(&fake_ips, name, &address));
 		assert_in_range(address.s6_addr[15], 1, 254);
 		assert_int_not_equal(ntohl(address.s6_addr32[3]), SBX_PROXY_ADDRESS);
-		assert_string_equal(standin_name(&standins, &address), name);
-		assert_string_equal(standin_name(&standins, &kept), "kept");
+		assert_string_equal(fake_ip_name(&fake_ips, &address), name);
+		assert_string_equal(fake_ip_name(&fake_ips, &kept), "kept");
 	}
-	for (size_t i = 0; i < STANDIN_SLOTS; i++)
-		count += !!standins.slots[i];
-	assert_int_equal(count, STANDIN_NAMES_MAX);
-	assert_string_not_equal(standin_name(&standins, &forgotten) ?: "", "forgotten");
-	assert_null(standin_name(&standins, localhost_addresses));
+	for (size_t i = 0; i < FAKE_IP_SLOTS; i++)
+		count += !!fake_ips.slots[i];
+	assert_int_equal(count, FAKE_IP_NAMES_MAX);
+	assert_string_not_equal(fake_ip_name(&fake_ips, &forgotten) ?: "", "forgotten");
+	assert_null(fake_ip_name(&fake_ips, localhost_addresses));
 
-	standins_done(&standins);
-	assert_null(standin_name(&standins, &kept));
-	assert_true(standin_assign(&standins, "forgotten", &address));
+	fake_ips_done(&fake_ips);
+	assert_null(fake_ip_name(&fake_ips, &kept));
+	assert_true(fake_ip_assign(&fake_ips, "forgotten", &address));
 	assert_memory_equal(&address, &forgotten, sizeof(address));
-	standins_done(&standins);
+	fake_ips_done(&fake_ips);
 }
 
 int main(void)
@@ -127,7 +127,7 @@ int main(void)
 		cmocka_unit_test(odd_queries_name_no_host),
 		cmocka_unit_test(a_name_has_at_most_253_characters),
 		cmocka_unit_test(one_lookup_is_one_report),
-		cmocka_unit_test(standins_are_stable_and_bounded),
+		cmocka_unit_test(fake_ips_are_stable_and_bounded),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

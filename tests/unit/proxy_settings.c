@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
+#include "protocol/proxy_start.h"
 #include "proxy/address.h"
 #include "proxy/settings.h"
-#include "proxy/start.h"
 #include "support/fixture.h"
 
 static int read_with(const char *name, const char *value, struct settings *settings,

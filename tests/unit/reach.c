@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "policy/reach.h"
+#include "rules/reach.h"
 #include "proxy/address.h"
 #include "support/fixture.h"
 

@@ -10,9 +10,9 @@
 #include <sys/xattr.h>
 
 #include "base/file.h"
-#include "pool/workspace/tree.h"
 #include "support/layer.h"
 #include "support/random.h"
+#include "workspace/tree.h"
 
 #define SEEDS 30
 #define ROUNDS 4

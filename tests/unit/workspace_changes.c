@@ -4,9 +4,9 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "pool/workspace/patch.h"
-#include "pool/workspace/tree.h"
 #include "support/layer.h"
+#include "workspace/overlay/patch.h"
+#include "workspace/tree.h"
 
 /* Each side's commands run in its own folder, and "apply" applies. */
 static const struct story {

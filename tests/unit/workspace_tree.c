@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
-#include "pool/workspace/tree.h"
 #include "support/layer.h"
+#include "workspace/tree.h"
 
 static int open_folder(const char *path)
 {

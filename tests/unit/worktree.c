@@ -7,9 +7,9 @@
 #include <sys/stat.h>
 
 #include "base/jsonc.h"
-#include "pool/workspace/gitrun.h"
-#include "pool/workspace/provider.h"
 #include "support/fixture.h"
+#include "workspace/provider.h"
+#include "workspace/worktree/gitrun.h"
 
 #define PARALLEL 30
 #define INIT "git init -q -b main --template= "

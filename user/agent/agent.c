@@ -7,33 +7,19 @@
 #include <string.h>
 #include <sys/capability.h>
 
+#include "agent/conn_quota.h"
+#include "agent/events.h"
 #include "agent/lease.h"
-#include "agent/news.h"
 #include "agent/notify.h"
-#include "agent/peer.h"
-#include "agent/succession.h"
-#include "agent/visitor.h"
+#include "agent/server.h"
+#include "agent/takeover.h"
 #include "base/system.h"
-#include "pool/reserve.h"
-#include "pool/shed.h"
-
-static void commit_denials(void *agent)
-{
-	history_commit(&((struct agent *)agent)->history);
-}
-
-bool agent_drain(struct agent *agent, bool all)
-{
-	const struct denial_sink sink = { lease_denied, lease_lost, commit_denials, agent };
-	bool complete = agent->enforcer->ops->drain(agent->enforcer, &sink, all);
-
-	commit_denials(agent);
-	return complete;
-}
+#include "pool/privdrop.h"
+#include "pool/process/backend.h"
 
 static void on_denials(int fd, short what, void *agent)
 {
-	agent_drain(agent, false);
+	leases_collect_denials(agent, false);
 }
 
 static void on_signal(int number, short what, void *agent)
@@ -49,29 +35,29 @@ static void on_pool_stopped(void *owner)
 }
 
 /* Binding comes first, so that clients wait for the enforcer instead of finding no agent. */
-static int open_site(struct agent *agent, struct sbx_error *err)
+static int open_env(struct agent *agent, struct sbx_error *err)
 {
 	const struct config *config = &agent->config;
-	struct site *site = &agent->site;
+	struct pool_env *env = &agent->env;
 	char tree[CGROUP_NAME_SIZE];
 	int ret = 0;
 
-	site_init(site);
+	pool_env_init(env, &backend_process);
 	agent->listener.fd = agent->listener.spare_fd = agent->listener.lock_fd = -1;
 	agent->pool.mounts_fd = -1;
 	if (!agent->private)
 		ret = listener_bind(&agent->listener, config->socket, config->group, err);
 	ret = ret ?: store_open(&agent->store, config->state_dir, !agent->private, err);
-	ret = ret ?: site_open(site, err);
+	ret = ret ?: pool_env_open(env, err);
 	if (!ret && !agent->private)
-		ret = succession_open(agent, tree, err);
+		ret = takeover_open(agent, tree, err);
 	if (ret)
 		return ret;
-	site->state_path = agent->store.path;
-	site->socket_path = agent->listener.path;
-	site->proxy_env = config->proxy_env;
+	env->state_path = agent->store.path;
+	env->socket_path = agent->listener.path;
+	env->proxy_env = config->proxy_env;
 	/* Only the bpf enforcer cannot do without cgroups, and it says so. */
-	ret = cgroup_tree_open(&site->cgroups, agent->private ? NULL : config->cgroup,
+	ret = cgroup_tree_open(&env->cgroups, agent->private ? NULL : config->cgroup,
 			       agent->private ? NULL : tree, &agent->no_cgroups);
 	if (ret && config->cgroup && !agent->private) {
 		*err = agent->no_cgroups;
@@ -96,11 +82,11 @@ static int open_history(struct agent *agent, struct sbx_error *err)
 
 static int open_enforcer(struct agent *agent, struct sbx_error *err)
 {
-	struct site *site = &agent->site;
-	const struct cgroup_tree *tree = &site->cgroups;
+	struct pool_env *env = &agent->env;
+	const struct cgroup_tree *tree = &env->cgroups;
 	const struct enforcer_home home = { tree->fd, tree->name,  tree->path,
 					    tree->id, tree->level, cgroup_tree_is_populated(tree) };
-	int ret = succession_choose_enforcer(agent, err);
+	int ret = takeover_choose_enforcer(agent, err);
 
 	ret = ret
 		      ?: enforcer_open(agent->config.enforcer, &home, &agent->enforcer,
@@ -108,19 +94,18 @@ static int open_enforcer(struct agent *agent, struct sbx_error *err)
 
 	if (ret)
 		return ret;
-	snprintf(site->host.enforcer, sizeof(site->host.enforcer), "%s",
-		 agent->enforcer->ops->name);
-	site->host.landlock_abi = agent->enforcer->landlock_abi;
-	site->host.supervises = !host_check_supervisor(site->user_namespace, &agent->no_supervisor);
-	site->host.limits = tree->controllers;
+	snprintf(env->host.enforcer, sizeof(env->host.enforcer), "%s", agent->enforcer->ops->name);
+	env->host.landlock_abi = agent->enforcer->landlock_abi;
+	env->host.supervises = !host_check_supervisor(env->user_namespace, &agent->no_supervisor);
+	env->host.limits = tree->controllers;
 	/* RLIMIT_NPROC counts within a user namespace, but never for root. */
-	if (site->user_namespace && geteuid())
-		site->host.limits |= HOST_LIMIT_PIDS;
+	if (env->user_namespace && geteuid())
+		env->host.limits |= HOST_LIMIT_PIDS;
 	return 0;
 }
 
 /* docs/operating.md says what each is for. */
-static int shed_privileges(const struct agent *agent, struct sbx_error *err)
+static int drop_privileges(const struct agent *agent, struct sbx_error *err)
 {
 	static const cap_value_t needed[] = { CAP_SYS_ADMIN, CAP_NET_ADMIN, CAP_NET_BIND_SERVICE,
 					      CAP_SETUID,    CAP_SETGID,    CAP_SETPCAP,
@@ -129,30 +114,30 @@ static int shed_privileges(const struct agent *agent, struct sbx_error *err)
 	cap_value_t kept[ARRAY_SIZE(needed)];
 	int count = 0, ret;
 
-	if (agent->site.user_namespace)
+	if (agent->env.user_namespace)
 		return 0;
 	for (size_t i = 0; i < ARRAY_SIZE(needed); i++)
 		if (cap_get_bound(needed[i]) > 0)
 			kept[count++] = needed[i];
-	ret = shed_bounding_set(kept, count) ?: shed_capabilities(kept, count);
+	ret = privdrop_bounding_set(kept, count) ?: privdrop_capabilities(kept, count);
 	return ret ? error_system(err, ret, "cannot drop the agent's spare capabilities") : 0;
 }
 
 static struct wire_guard *guard_for(void *agent, uid_t uid)
 {
-	return visitor_guard(&((struct agent *)agent)->visitors, uid);
+	return conn_quota_guard(&((struct agent *)agent)->conn_quotas, uid);
 }
 
 static int open_pool(struct agent *agent, struct sbx_error *err)
 {
 	static const struct pool_handlers handlers = { lease_vacated, on_pool_stopped,
-						       news_receive };
-	const struct member_context context = { agent->loop, &agent->site, agent->enforcer,
-						guard_for, agent };
+						       events_receive };
+	const struct instance_context context = { agent->loop, &agent->env, agent->enforcer,
+						  guard_for, agent };
 
 	if (agent->private)
 		agent->config.pool.min_warm = 0;
-	agent->site.keeps_reserve = !agent->private;
+	agent->env.keeps_spare = !agent->private;
 	return pool_init(&agent->pool, &context, &agent->config.pool, &handlers, agent, err);
 }
 
@@ -176,7 +161,7 @@ static int accept_peer(void *agent, int fd, struct sbx_error *err)
 
 int agent_tear_down(struct agent *agent, struct sbx_error *err)
 {
-	return open_site(agent, err) ?: succession_tear_down(agent, err);
+	return open_env(agent, err) ?: takeover_tear_down(agent, err);
 }
 
 int agent_start(struct agent *agent, int client_fd, struct sbx_error *err)
@@ -184,22 +169,23 @@ int agent_start(struct agent *agent, int client_fd, struct sbx_error *err)
 	int ret;
 
 	agent->private = client_fd >= 0;
-	ret = open_site(agent, err);
-	agent->site.loop = agent->loop = event_base_new();
+	agent->stop = agent_stop;
+	ret = open_env(agent, err);
+	agent->env.loop = agent->loop = event_base_new();
 	if (!ret && !agent->loop)
 		return error_memory(err);
 	ret = ret ?: open_history(agent, err);
 	ret = ret ?: open_enforcer(agent, err);
-	ret = ret ?: shed_privileges(agent, err);
+	ret = ret ?: drop_privileges(agent, err);
 	ret = ret ?: open_pool(agent, err);
 	ret = ret ?: watch_events(agent, err);
 	if (ret)
 		return ret;
 	agent->started_us = clock_wall_us();
-	succession_adopt(agent);
+	takeover_adopt(agent);
 	if (agent->private)
 		return peer_adopt_first(agent, client_fd, err);
-	reserve_refill(&agent->site);
+	agent->env.backend->prepare(&agent->env);
 	return listener_serve(&agent->listener, agent->loop, accept_peer, agent, err);
 }
 
@@ -209,7 +195,7 @@ void agent_stop(struct agent *agent)
 		return;
 	if (!agent->private)
 		notify("STOPPING=1");
-	visitor_watch();
+	conn_quota_watch();
 	listener_close(&agent->listener);
 	pool_stop(&agent->pool);
 	lease_end_unrecorded(agent);
@@ -224,11 +210,11 @@ void agent_done(struct agent *agent)
 		if (agent->events[i])
 			event_free(agent->events[i]);
 	pool_done(&agent->pool);
-	visitors_done(&agent->visitors);
+	conn_quotas_done(&agent->conn_quotas);
 	history_done(&agent->history);
 	if (agent->enforcer)
 		agent->enforcer->ops->close(agent->enforcer);
-	site_close(&agent->site);
+	pool_env_close(&agent->env);
 	if (!geteuid())
 		enforcer_sweep();
 	listener_close(&agent->listener);

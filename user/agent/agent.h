@@ -2,17 +2,17 @@
 #ifndef SBX_AGENT_AGENT_H
 #define SBX_AGENT_AGENT_H
 
+#include "agent/audit/history.h"
 #include "agent/config.h"
 #include "agent/listener.h"
 #include "agent/store.h"
-#include "audit/history.h"
 
 struct agent {
 	struct config config;
 	bool private;	     /* serves one client, and ends with it */
 	uint64_t started_us; /* by the wall clock */
 	struct event_base *loop;
-	struct site site;
+	struct pool_env env;
 	struct enforcer *enforcer;
 	struct sbx_error no_cgroups;	/* why it has none */
 	struct sbx_error passed_over;	/* why "auto" did not take the first enforcer */
@@ -22,10 +22,11 @@ struct agent {
 	struct listener listener;
 	struct history history;
 	struct peer *peers;
-	struct visitor *visitors;
+	struct conn_quota *conn_quotas;
 	struct lease *leases;		/* by ID */
 	struct lease *leases_by_cgroup; /* while they have processes */
 	struct event *events[3];
+	void (*stop)(struct agent *agent); /* for when a private agent's client leaves */
 };
 
 /* CLIENT_FD is the one client of a private agent, or -1 to listen. */
@@ -35,8 +36,5 @@ int agent_tear_down(struct agent *agent, struct sbx_error *err);
 /* Makes the loop end, once only workers are left that the next agent can take over. */
 void agent_stop(struct agent *agent);
 void agent_done(struct agent *agent);
-
-/* Moves denials from the enforcer to ledgers and readers. Returns as enforcer_ops.drain. */
-bool agent_drain(struct agent *agent, bool all);
 
 #endif

@@ -4,11 +4,11 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "audit/history.h"
+#include "agent/audit/history.h"
 #include "base/file.h"
 #include "base/jsonc.h"
 #include "base/units.h"
-#include "proxy/start.h"
+#include "protocol/proxy_start.h"
 
 #define CONFIG_SIZE_MAX (64U << 10)
 
@@ -154,7 +154,7 @@ int config_read(struct config *config, const char *path, struct sbx_error *err)
 	ret = parse_file(config, path, err) ?: expand_paths(config->json, err) ?: read_proxy(config, err);
 	if (ret)
 		return ret;
-	config->socket = field_text(config->json, "socket") ?: DEFAULT_SOCKET;
+	config->socket = field_text(config->json, "socket") ?: SBX_DEFAULT_SOCKET;
 	config->enforcer = field_text(config->json, "enforcer") ?: "auto";
 	config->group = field_text(config->json, "group");
 	config->state_dir = field_text(config->json, "state_dir");

@@ -2,12 +2,12 @@
 #include "agent/lease.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <sys/random.h>
 #include <utlist.h>
 
-#include "agent/news.h"
 #include "base/system.h"
-#include "pool/worker/start.h"
+#include "protocol/worker_start.h"
 
 /* Leases whose worker has gone, and whose denials a connection may still collect. */
 #define SPENT_MAX 16
@@ -24,7 +24,7 @@ struct lease *lease_find(const struct agent *agent, const char *id)
 
 static void free_if_unused(struct lease *lease)
 {
-	if (lease->owner || lease->member)
+	if (lease->owner || lease->instance)
 		return;
 	HASH_DELETE(by_id, lease->agent->leases, lease);
 	if (lease->expiry)
@@ -37,9 +37,9 @@ static void free_if_unused(struct lease *lease)
 
 void lease_end(struct lease *lease, enum release how)
 {
-	if (lease->member && !lease->ending) {
-		member_catch_up(lease->member);
-		pool_release(lease->member, how);
+	if (lease->instance && !lease->ending) {
+		instance_catch_up(lease->instance);
+		pool_release(lease->instance, how);
 	}
 	lease->ending = true;
 }
@@ -55,7 +55,7 @@ void lease_release(struct lease *lease, enum release how)
 void lease_end_unrecorded(struct agent *agent)
 {
 	for (struct lease *lease = agent->leases; lease; lease = lease->by_id.next)
-		if (lease->member && lease->member->entry_fd < 0)
+		if (lease->instance && lease->instance->state_file_fd < 0)
 			lease_end(lease, RELEASE_FINAL);
 }
 
@@ -64,13 +64,13 @@ void lease_leave_all(struct agent *agent)
 	struct lease *lease, *next;
 
 	if (agent->leases)
-		agent_drain(agent, true);
+		leases_collect_denials(agent, true);
 	HASH_CLEAR(by_cgroup, agent->leases_by_cgroup);
 	HASH_ITER(by_id, agent->leases, lease, next) {
-		if (!lease->member)
+		if (!lease->instance)
 			continue;
-		member_hang_up(lease->member);
-		lease->member = NULL;
+		instance_hang_up(lease->instance);
+		lease->instance = NULL;
 		free_if_unused(lease);
 	}
 }
@@ -81,42 +81,53 @@ static void forget_oldest_spent(const struct peer *owner)
 	size_t count = 0;
 
 	DL_FOREACH(owner->leases, lease)
-		if (!lease->member && !count++)
+		if (!lease->instance && !count++)
 			oldest = lease;
 	if (count >= SPENT_MAX)
 		lease_release(oldest, RELEASE_CLEAN);
 }
 
-void lease_vacated(void *tenant)
+/* Once no process is left: logs the end of the commands that went with the worker. */
+static void log_unfinished(struct lease *lease)
 {
-	struct lease *lease = tenant;
+	for (size_t i = 0; i < lease->running.size / sizeof(uint64_t); i++)
+		history_add_end(&lease->agent->history, &lease->subject,
+				&(struct command_end){
+					clock_wall_us(), ((uint64_t *)lease->running.data)[i],
+					.exit_code = 128 + SIGKILL, .signal = SIGKILL });
+	buffer_done(&lease->running);
+}
+
+void lease_vacated(void *context)
+{
+	struct lease *lease = context;
 	struct agent *agent = lease->agent;
 	struct peer *peer;
 
-	/* What is still in the ring would otherwise be taken for the next tenant's. */
-	if (!agent_drain(agent, true))
-		lease->member->stale = true;
-	news_conclude(lease);
+	/* What is still in the ring would otherwise be taken for the next lease's. */
+	if (!leases_collect_denials(agent, true))
+		lease->instance->stale = true;
+	log_unfinished(lease);
 	if (lease->owner)
 		forget_oldest_spent(lease->owner);
 	HASH_DELETE(by_cgroup, agent->leases_by_cgroup, lease);
-	lease->member = NULL;
+	lease->instance = NULL;
 	DL_FOREACH(agent->peers, peer)
 		if (peer->awaited == lease)
 			peer_finish(peer, message_reply(peer->waiting, "done"), -1);
 	free_if_unused(lease);
 }
 
-void lease_report(struct lease *lease, const uint64_t *leaf, struct denial *denial)
+void lease_report(struct lease *lease, const uint64_t *cmd_cgroup, struct denial *denial)
 {
 	if (survey_add(&lease->survey, denial))
 		return;
 	history_add(&lease->agent->history, &lease->subject, denial);
-	if (leaf)
-		ledger_add(&lease->ledger, *leaf, denial);
+	if (cmd_cgroup)
+		ledger_add(&lease->ledger, *cmd_cgroup, denial);
 }
 
-void lease_denied(void *context, const struct sbx_origin *origin, const struct denial *denial)
+static void on_denied(void *context, const struct sbx_origin *origin, const struct denial *denial)
 {
 	static const struct subject nobody;
 	struct agent *agent = context;
@@ -125,14 +136,28 @@ void lease_denied(void *context, const struct sbx_origin *origin, const struct d
 
 	HASH_FIND(by_cgroup, agent->leases_by_cgroup, &origin->sandbox, sizeof(uint64_t), lease);
 	if (lease)
-		lease_report(lease, &(uint64_t){ origin->leaf }, &numbered);
+		lease_report(lease, &(uint64_t){ origin->cmd_cgroup }, &numbered);
 	else
 		history_add(&agent->history, &nobody, &numbered);
 }
 
-void lease_lost(void *agent, const struct sbx_origin *origin, uint64_t count)
+static void on_lost(void *agent, const struct sbx_origin *origin, uint64_t count)
 {
-	lease_denied(agent, origin, &(struct denial){ .time_us = clock_wall_us(), .count = count });
+	on_denied(agent, origin, &(struct denial){ .time_us = clock_wall_us(), .count = count });
+}
+
+static void commit_denials(void *agent)
+{
+	history_commit(&((struct agent *)agent)->history);
+}
+
+bool leases_collect_denials(struct agent *agent, bool all)
+{
+	const struct denial_sink sink = { on_denied, on_lost, commit_denials, agent };
+	bool complete = agent->enforcer->ops->drain(agent->enforcer, &sink, all);
+
+	commit_denials(agent);
+	return complete;
 }
 
 static void on_expiry(int fd, short what, void *lease)
@@ -140,33 +165,33 @@ static void on_expiry(int fd, short what, void *lease)
 	lease_end(lease, RELEASE_FINAL);
 }
 
-static int choose_id(const struct agent *agent, char id[SANDBOX_ID_SIZE + 1])
+static int choose_id(const struct agent *agent, char id[SBX_ID_LENGTH + 1])
 {
 	do {
 		uint64_t number;
 
 		if (getrandom(&number, sizeof(number), 0) < 0)
 			return -errno;
-		snprintf(id, SANDBOX_ID_SIZE + 1, "%012" PRIx64, number >> 16);
+		snprintf(id, SBX_ID_LENGTH + 1, "%012" PRIx64, number >> 16);
 	} while (lease_find(agent, id));
 	return 0;
 }
 
-static bool arm_expiry(struct lease *lease, const struct tenancy *tenancy)
+static bool arm_expiry(struct lease *lease, const struct lease_terms *terms)
 {
-	uint64_t age_ms = tenancy->lifetime_ms ? (clock_now_us() - tenancy->began_us) / 1000 : 0;
-	uint64_t overdue_ms = age_ms > tenancy->lifetime_ms + WORKER_EXPIRY_LAG_MS ? PARTING_MS : 0;
+	uint64_t age_ms = terms->lifetime_ms ? (clock_now_us() - terms->began_us) / 1000 : 0;
+	uint64_t overdue_ms = age_ms > terms->lifetime_ms + WORKER_EXPIRY_LAG_MS ? PARTING_MS : 0;
 	struct timeval left = clock_interval(
-		age_ms < tenancy->lifetime_ms ? tenancy->lifetime_ms - age_ms : overdue_ms);
+		age_ms < terms->lifetime_ms ? terms->lifetime_ms - age_ms : overdue_ms);
 
-	if (!tenancy->lifetime_ms)
+	if (!terms->lifetime_ms)
 		return true;
 	lease->expiry = evtimer_new(lease->agent->loop, on_expiry, lease);
 	return lease->expiry && !evtimer_add(lease->expiry, &left);
 }
 
-/* For the member's tenancy. Returns NULL if memory is short. */
-static struct lease *lease_new(struct agent *agent, struct member *member)
+/* For the instance's lease terms. Returns NULL if memory is short. */
+static struct lease *lease_new(struct agent *agent, struct instance *instance)
 {
 	struct lease *lease = malloc(sizeof(*lease));
 
@@ -174,72 +199,74 @@ static struct lease *lease_new(struct agent *agent, struct member *member)
 		return NULL;
 	*lease = (struct lease){
 		.agent = agent,
-		.subject.uid = member->pedigree->identity.uid,
-		.member = member,
-		.created = member->tenancy.created,
-		.cgroup = member->box.jobs_id ?: (uintptr_t)member,
+		.subject.uid = instance->config->identity.uid,
+		.instance = instance,
+		.created = instance->terms.created,
+		.cgroup = instance->box.jobs_id ?: (uintptr_t)instance,
 	};
-	memcpy(lease->subject.sandbox, member->tenancy.sandbox, sizeof(lease->subject.sandbox));
+	memcpy(lease->subject.sandbox, instance->terms.sandbox, sizeof(lease->subject.sandbox));
 	snprintf(lease->subject.policy, sizeof(lease->subject.policy), "%s",
-		 member->pedigree->policy);
-	if (!arm_expiry(lease, &member->tenancy)) {
+		 instance->config->policy);
+	if (!arm_expiry(lease, &instance->terms)) {
 		free(lease);
 		return NULL;
 	}
-	member->tenant = lease;
-	HASH_ADD(by_id, agent->leases, subject.sandbox, SANDBOX_ID_SIZE, lease);
+	instance->lease = lease;
+	HASH_ADD(by_id, agent->leases, subject.sandbox, SBX_ID_LENGTH, lease);
 	HASH_ADD(by_cgroup, agent->leases_by_cgroup, cgroup, sizeof(lease->cgroup), lease);
 	return lease;
 }
 
-void lease_resume(struct agent *agent, struct member *member, bool alive)
+void lease_resume(struct agent *agent, struct instance *instance, bool alive)
 {
-	const char *id = member->tenancy.sandbox;
-	struct lease *lease = *id && !lease_find(agent, id) ? lease_new(agent, member) : NULL;
+	const char *id = instance->terms.sandbox;
+	struct lease *lease = *id && !lease_find(agent, id) ? lease_new(agent, instance) : NULL;
 
 	if (lease)
 		lease->complete_from = UINT64_MAX;
 	if (!lease)
-		pool_release(member, RELEASE_FINAL);
+		pool_release(instance, RELEASE_FINAL);
 	else if (!alive)
 		lease_end(lease, RELEASE_FINAL);
 }
 
-int lease_begin(struct peer *peer, struct member *member, struct sbx_error *err)
+int lease_begin(struct peer *peer, struct instance *instance, struct sbx_error *err)
 {
 	auto_cleanup(close_pair) int ends[2] = { -1, -1 };
 	const char *wanted = field_text(peer->waiting, "sandbox");
-	struct tenancy *tenancy = &member->tenancy;
+	struct lease_terms *terms = &instance->terms;
 	struct agent *agent = peer->agent;
 	struct json_object *reply;
 	struct lease *lease;
 	int ret;
 
-	*tenancy = (struct tenancy){ .created = field_flag(peer->waiting, "keep"),
-				     .loaded = field_number(peer->waiting, "revision"),
-				     .began_us = clock_now_us(),
-				     .lifetime_ms = field_number(peer->waiting, "lifetime_ms") };
-	if (wanted && (strlen(wanted) != SANDBOX_ID_SIZE ||
+	*terms = (struct lease_terms){ .created = field_flag(peer->waiting, "keep"),
+				       .loaded = field_number(peer->waiting, "revision"),
+				       .began_us = clock_now_us(),
+				       .lifetime_ms = field_number(peer->waiting, "lifetime_ms") };
+	if (wanted && (strlen(wanted) != SBX_ID_LENGTH ||
 		       wanted[strspn(wanted, "0123456789abcdef")] || lease_find(agent, wanted)))
 		return error_set(err, SBX_ERR_INVALID, "the ID \"%.64s\" is malformed or in use",
 				 wanted);
 	if (wanted)
-		memcpy(tenancy->sandbox, wanted, SANDBOX_ID_SIZE);
-	ret = member_open_line(member, ends) ?: wanted ? 0 : choose_id(agent, tenancy->sandbox);
+		memcpy(terms->sandbox, wanted, SBX_ID_LENGTH);
+	ret = instance_open_connection(instance, ends)
+		      ?: wanted ? 0
+				: choose_id(agent, terms->sandbox);
 	if (ret)
 		return error_system(err, ret, "cannot lease the sandbox");
 	/* A created sandbox must outlive the agent from the moment that its ID is known. */
-	ret = tenancy->created && !agent->private ? member_record_tenancy(member) : 0;
+	ret = terms->created && !agent->private ? instance_record_terms(instance) : 0;
 	if (ret)
 		return error_system(err, ret, "cannot record the sandbox in %s", agent->store.path);
-	lease = lease_new(agent, member);
+	lease = lease_new(agent, instance);
 	if (!lease)
 		return error_memory(err);
 	reply = message_reply(peer->waiting, "lease");
-	field_set_text(reply, "sandbox", tenancy->sandbox);
-	field_set_number(reply, "pid", member->pid);
-	if (tenancy->created) {
-		member_connect(member, ends[1]);
+	field_set_text(reply, "sandbox", terms->sandbox);
+	field_set_number(reply, "pid", instance->pid);
+	if (terms->created) {
+		instance_connect(instance, ends[1]);
 		peer_finish(peer, reply, ends[0]);
 		return 0;
 	}
@@ -247,22 +274,22 @@ int lease_begin(struct peer *peer, struct member *member, struct sbx_error *err)
 	DL_APPEND(peer->leases, lease);
 	/* The client first: it has a request to build before the worker is needed. */
 	peer_finish(peer, reply, ends[0]);
-	member_connect(member, ends[1]);
-	member_record_tenancy(member);
+	instance_connect(instance, ends[1]);
+	instance_record_terms(instance);
 	return 0;
 }
 
 int lease_keep(struct lease *lease, uint64_t lifetime_ms, struct sbx_error *err)
 {
-	struct member *member = lease->member;
+	struct instance *instance = lease->instance;
 	int ret;
 
-	member->tenancy.created = true;
-	member->tenancy.lifetime_ms = lifetime_ms;
+	instance->terms.created = true;
+	instance->terms.lifetime_ms = lifetime_ms;
 	if (lease->expiry)
 		event_free(take_ptr(&lease->expiry));
-	ret = lease->agent->private ? 0 : member_record_tenancy(member);
-	if (ret || !arm_expiry(lease, &member->tenancy)) {
+	ret = lease->agent->private ? 0 : instance_record_terms(instance);
+	if (ret || !arm_expiry(lease, &instance->terms)) {
 		lease_end(lease, RELEASE_FINAL);
 		return error_system(err, ret ?: ENOMEM, "cannot record the sandbox in %s",
 				    lease->agent->store.path);
@@ -270,11 +297,11 @@ int lease_keep(struct lease *lease, uint64_t lifetime_ms, struct sbx_error *err)
 	DL_DELETE(lease->owner->leases, lease);
 	lease->owner = NULL;
 	lease->created = true;
-	member_connect(member, -1);
+	instance_connect(instance, -1);
 	return 0;
 }
 
 bool lease_is_live(const struct lease *lease)
 {
-	return lease->member && lease->member->state == MEMBER_LEASED && !lease->ending;
+	return lease->instance && lease->instance->state == INSTANCE_LEASED && !lease->ending;
 }

@@ -5,17 +5,17 @@
 
 #include <uthash.h>
 
+#include "agent/audit/ledger.h"
+#include "agent/audit/survey.h"
 #include "agent/peer.h"
-#include "audit/ledger.h"
-#include "audit/survey.h"
 
-/* Freed once it has neither an owner, who may still collect denials, nor a member. */
+/* Freed once it has neither an owner, who may still collect denials, nor an instance. */
 struct lease {
 	struct agent *agent;
 	struct subject subject;
-	struct member *member;
+	struct instance *instance;
 	struct peer *owner; /* NULL for a created sandbox, or an earlier agent's */
-	bool ending;	    /* the member is the pool's again, but may still have its processes */
+	bool ending;	    /* the instance is the pool's again, but may still have its processes */
 	bool created;
 	uint64_t cgroup;
 	/* Commands in leaves below this one may have had denials that only an earlier agent saw. */
@@ -28,8 +28,8 @@ struct lease {
 	struct lease *prev, *next; /* among its owner's */
 };
 
-/* Leases MEMBER to PEER, and answers the request that waits. */
-int lease_begin(struct peer *peer, struct member *member, struct sbx_error *err);
+/* Leases INSTANCE to PEER, and answers the request that waits. */
+int lease_begin(struct peer *peer, struct instance *instance, struct sbx_error *err);
 /* Makes an acquired sandbox a created one. After a failure it ends. */
 int lease_keep(struct lease *lease, uint64_t lifetime_ms, struct sbx_error *err);
 struct lease *lease_find(const struct agent *agent, const char *id);
@@ -39,18 +39,19 @@ void lease_release(struct lease *lease, enum release how);
 bool lease_is_live(const struct lease *lease);
 
 /* Goes on with the lease of an earlier agent, or ends it unless the worker is ALIVE. */
-void lease_resume(struct agent *agent, struct member *member, bool alive);
+void lease_resume(struct agent *agent, struct instance *instance, bool alive);
 /* Ends those that no later agent could resume. */
 void lease_end_unrecorded(struct agent *agent);
 /* Lets go of the others' workers. */
 void lease_leave_all(struct agent *agent);
 
-/* Gives a denial or a loss to the survey, or else to the log and to LEAF unless that is NULL. */
-void lease_report(struct lease *lease, const uint64_t *leaf, struct denial *denial);
+/* Gives a denial or a loss to the survey, or else to the log and to CMD_CGROUP unless that is NULL.
+ */
+void lease_report(struct lease *lease, const uint64_t *cmd_cgroup, struct denial *denial);
 
-/* For the pool and the enforcer. */
+/* Moves denials from the enforcer to ledgers and readers. Returns as enforcer_ops.drain. */
+bool leases_collect_denials(struct agent *agent, bool all);
+/* For the pool. */
 void lease_vacated(void *lease);
-void lease_denied(void *agent, const struct sbx_origin *origin, const struct denial *denial);
-void lease_lost(void *agent, const struct sbx_origin *origin, uint64_t count);
 
 #endif

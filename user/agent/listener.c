@@ -12,7 +12,7 @@
 
 #include <sbx_bpf.h>
 
-#include "agent/visitor.h"
+#include "agent/conn_quota.h"
 #include "base/file.h"
 #include "base/system.h"
 #include "protocol/wire.h"
@@ -87,7 +87,7 @@ static void on_pause_over(int fd, short what, void *context)
 static void refuse(int fd, const struct sbx_error *err)
 {
 	wire_refuse(fd, err);
-	visitor_watch();
+	conn_quota_watch();
 	close(fd);
 }
 

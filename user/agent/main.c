@@ -27,7 +27,7 @@ static const char usage[] =
 	"Serves sandboxes to root and to the group sbx. Stays in the foreground. When it\n"
 	"ends, running sandboxes go on, and the next agent on its socket takes them over.\n"
 	"\n"
-	"  --socket PATH    where to listen (default " DEFAULT_SOCKET ")\n"
+	"  --socket PATH    where to listen (default " SBX_DEFAULT_SOCKET ")\n"
 	"  --config FILE    settings (default $SBX_CONFIG, or " DEFAULT_CONFIG " if it exists)\n"
 	"  --enforcer NAME  auto (the default), bpf or landlock; auto takes bpf where it works\n"
 	"  --cgroup PATH    the cgroup v2 folder to make sandboxes below (default: the root)\n"
@@ -82,7 +82,7 @@ static void announce(const struct agent *agent)
 	say("hint: ", agent->passed_over.hint);
 	say("no supervisor: ", agent->no_supervisor.message);
 	fprintf(stderr, "sbxd: serving %s with the %s enforcer\n", agent->config.socket,
-		agent->site.host.enforcer);
+		agent->env.host.enforcer);
 }
 
 static int serve(struct agent *agent, bool private, struct sbx_error *err)

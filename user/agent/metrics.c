@@ -49,7 +49,7 @@ static void add_agent(struct page *page)
 	begin(page, "build_info", "The agent's version and enforcer.");
 	buffer_printf(&page->text,
 		      "sbx_build_info{version=\"" SBX_VERSION "\",enforcer=\"%s\"} 1\n",
-		      agent->site.host.enforcer);
+		      agent->env.host.enforcer);
 	DL_FOREACH(agent->peers, peer)
 		connections += identity_may_see(page->viewer, peer->identity.uid);
 	single(page, "connections", "Connections to the agent.", connections);
@@ -63,7 +63,7 @@ static void add_sandboxes(struct page *page)
 	uint64_t counts[2] = { 0 };
 
 	for (const struct lease *lease = page->agent->leases; lease; lease = lease->by_id.next)
-		if (lease->member && !lease->ending &&
+		if (lease->instance && !lease->ending &&
 		    identity_may_see(page->viewer, lease->subject.uid))
 			counts[lease->created]++;
 	begin(page, "sandboxes", "Sandboxes in use.");
@@ -73,10 +73,10 @@ static void add_sandboxes(struct page *page)
 
 static void add_pool(struct page *page)
 {
-	static const char *const states[MEMBER_DYING + 1] = {
-		[MEMBER_STARTING] = "starting", [MEMBER_IDLE] = "idle",
-		[MEMBER_CHECKING] = "checking", [MEMBER_LEASED] = "leased",
-		[MEMBER_DYING] = "dying",
+	static const char *const states[INSTANCE_DYING + 1] = {
+		[INSTANCE_STARTING] = "starting", [INSTANCE_IDLE] = "idle",
+		[INSTANCE_CHECKING] = "checking", [INSTANCE_LEASED] = "leased",
+		[INSTANCE_DYING] = "dying",
 	};
 	const struct pool *pool = &page->agent->pool;
 	const struct bucket *bucket;
@@ -86,7 +86,7 @@ static void add_pool(struct page *page)
 		uint64_t count = 0;
 
 		DL_FOREACH(pool->buckets, bucket)
-			if (identity_may_see(page->viewer, bucket->pedigree.identity.uid))
+			if (identity_may_see(page->viewer, bucket->config.identity.uid))
 				count += bucket->counts[state];
 		sample(page, "state", states[state], count);
 	}
@@ -128,7 +128,7 @@ int metrics_serve(void *owner, struct message *request, struct sbx_error *err)
 	struct page page = { peer->agent, &peer->identity };
 	auto_close int fd = -1;
 
-	agent_drain(peer->agent, true);
+	leases_collect_denials(peer->agent, true);
 	history_flush(&peer->agent->history, false);
 	add_agent(&page);
 	add_sandboxes(&page);

@@ -11,20 +11,16 @@ struct peer {
 	struct channel *channel;
 	struct wire_guard *guard;
 	bool first; /* of a private agent, which ends with it */
-	/* A connection has at most one request that waits: for a claim, a sandbox's end or records.
+	/* A connection has at most one request that waits: for a request, a sandbox's end or
+	 * records.
 	 */
 	struct json_object *waiting;
-	struct claim claim;
+	struct acquire_request acquire;
 	struct lease *awaited;
 	struct reader reader;
 	struct lease *leases; /* that end with the connection */
 	struct peer *prev, *next;
 };
-
-/* These take FD only on success. */
-int peer_accept(struct agent *agent, int fd, struct sbx_error *err);
-int peer_adopt_first(struct agent *agent, int fd, struct sbx_error *err);
-void peer_free(struct peer *peer);
 
 /* Keeps REQUEST to be answered later, unless another one waits already. */
 int peer_defer(struct peer *peer, struct message *request, struct sbx_error *err);

@@ -6,9 +6,8 @@
 #include <sbx_table.h>
 
 #include "agent/lease.h"
+#include "base/path.h"
 #include "base/system.h"
-#include "policy/path.h"
-#include "pool/share.h"
 
 #define PLAIN_FLAGS (SPEC_HOST_NET | SPEC_PROXY | SPEC_LISTENS | SPEC_OVERLAY)
 #define COMPARISONS_MAX 1000000
@@ -20,10 +19,10 @@ static struct lease *next_target(const struct peer *peer, const struct lease *af
 {
 	struct lease *lease = after ? after->by_id.next : peer->agent->leases;
 
-	while (lease && !(lease_is_live(lease) && lease->member->tenancy.loaded &&
+	while (lease && !(lease_is_live(lease) && lease->instance->terms.loaded &&
 			  lease->subject.uid == peer->identity.uid &&
 			  !strcmp(lease->subject.policy, policy) &&
-			  (!workspace || !strcmp(lease->member->pedigree->workspace, workspace))))
+			  (!workspace || !strcmp(lease->instance->config->workspace, workspace))))
 		lease = lease->by_id.next;
 	return lease;
 }
@@ -36,7 +35,7 @@ int reload_serve_targets(void *owner, struct message *request, struct sbx_error 
 
 	for (struct lease *lease = NULL;
 	     workspaces && (lease = next_target(peer, lease, policy, NULL));)
-		json_object_object_add(workspaces, lease->member->pedigree->workspace, NULL);
+		json_object_object_add(workspaces, lease->instance->config->workspace, NULL);
 	return channel_send_list(peer->channel, request->json, workspaces, err);
 }
 
@@ -195,16 +194,17 @@ static struct json_object *reload(struct lease *lease, const struct spec *spec)
 	bool whole = false;
 	struct sbx_error err;
 
-	if ((lease->member->spec->header->flags ^ spec->header->flags) & SPEC_HOST_NET)
+	if ((lease->instance->spec->header->flags ^ spec->header->flags) & SPEC_HOST_NET)
 		fixed[0] = "net.mode, and with it all rules";
-	else if (member_revise(lease->member, spec, &err))
+	else if (instance_revise(lease->instance, spec, &err))
 		field_set_text(outcome, "error", err.message);
 	else
-		whole = find_fixed(lease->member->spec, spec, fixed);
+		whole = find_fixed(lease->instance->spec, spec, fixed);
 	field_set_text(outcome, "sandbox", lease->subject.sandbox);
 	field_set_flag(outcome, "changed", whole);
-	field_set_flag(outcome, "proxy", lease->member->spec->header->flags & SPEC_PROXY);
-	field_set_flag(outcome, "supervisor", lease->member->spec->header->flags & SPEC_SUPERVISED);
+	field_set_flag(outcome, "proxy", lease->instance->spec->header->flags & SPEC_PROXY);
+	field_set_flag(outcome, "supervisor",
+		       lease->instance->spec->header->flags & SPEC_SUPERVISED);
 	field_set_texts(outcome, "fixed", fixed);
 	return outcome;
 }
@@ -220,7 +220,7 @@ int reload_serve(void *owner, struct message *request, struct sbx_error *err)
 	int ret = spec_read(&spec, request->fd_count ? request->fds[0] : -1, err);
 
 	ret = ret ?: agent->enforcer->ops->accept(&spec, err);
-	ret = ret ?: share_admit_spec(&agent->pool, &peer->identity, &spec, err);
+	ret = ret ?: pool_admit_spec(&agent->pool, &peer->identity, &spec, err);
 	ret = ret ?: policy_name_check(policy, err);
 	if (ret)
 		return ret;
@@ -233,7 +233,7 @@ int reload_serve(void *owner, struct message *request, struct sbx_error *err)
 						    .live = true, .size = spec.bytes.size });
 	/* Reports that name an old table must be read before it goes. */
 	agent->enforcer->ops->settle(agent->enforcer);
-	agent_drain(agent, true);
+	leases_collect_denials(agent, true);
 	agent->enforcer->ops->prune(agent->enforcer);
 	return channel_send_list(peer->channel, request->json, outcomes, err);
 }

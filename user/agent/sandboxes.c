@@ -56,11 +56,11 @@ int sandboxes_serve_collect(void *owner, struct message *request, struct sbx_err
 
 	if (!lease)
 		return -ENOENT;
-	if (lease->member)
-		member_catch_up(lease->member);
+	if (lease->instance)
+		instance_catch_up(lease->instance);
 	reply = message_reply(request->json, "denials");
 	field_set_flag(reply, "audit_gap",
-		       !agent_drain(peer->agent, true) ||
+		       !leases_collect_denials(peer->agent, true) ||
 			       field_number(request->json, "leaf") < lease->complete_from);
 	ledger_collect(&lease->ledger, field_number(request->json, "leaf"), &lease->subject, reply);
 	channel_send(peer->channel, reply);
@@ -74,9 +74,9 @@ int sandboxes_serve_survey(void *owner, struct message *request, struct sbx_erro
 
 	if (!lease)
 		return -ENOENT;
-	if (lease->member)
-		member_catch_up(lease->member);
-	agent_drain(peer->agent, true);
+	if (lease->instance)
+		instance_catch_up(lease->instance);
+	leases_collect_denials(peer->agent, true);
 	return channel_send_list(peer->channel, request->json, survey_take(&lease->survey), err);
 }
 
@@ -90,13 +90,13 @@ int sandboxes_serve_attach(void *owner, struct message *request, struct sbx_erro
 
 	if (!lease)
 		return -ENOENT;
-	ret = member_open_line(lease->member, ends);
+	ret = instance_open_connection(lease->instance, ends);
 	if (ret)
 		return error_system(err, ret, "cannot reach the sandbox's worker");
-	member_connect(lease->member, ends[1]);
+	instance_connect(lease->instance, ends[1]);
 	reply = message_reply(request->json, "lease");
 	field_set_text(reply, "sandbox", lease->subject.sandbox);
-	field_set_text(reply, "profile", lease->member->spec->profile);
+	field_set_text(reply, "profile", lease->instance->spec->profile);
 	field_set_number(reply, "uid", lease->subject.uid);
 	channel_send_fd(peer->channel, reply, ends[0]);
 	return 0;
@@ -106,7 +106,7 @@ int sandboxes_serve_http(void *owner, struct message *request, struct sbx_error 
 {
 	struct peer *peer = owner;
 	struct lease *lease = find_requested(peer, request, true, err);
-	auto_close int fd = lease ? sidecar_start_fetch(lease->member, err) : -ENOENT;
+	auto_close int fd = lease ? sidecar_start_fetch(lease->instance, err) : -ENOENT;
 
 	if (fd < 0)
 		return fd;
@@ -133,14 +133,14 @@ static struct json_object *describe(const struct lease *lease)
 
 	field_set_text(json, "sandbox", lease->subject.sandbox);
 	field_set_text(json, "policy", lease->subject.policy);
-	field_set_escaped(json, "workspace", lease->member->pedigree->workspace);
+	field_set_escaped(json, "workspace", lease->instance->config->workspace);
 	field_set_number(json, "uid", lease->subject.uid);
-	field_set_number(json, "pid", lease->member->pid);
+	field_set_number(json, "pid", lease->instance->pid);
 	field_set_flag(json, "created", lease->created);
-	field_set_number(json, "age_ms", (clock_now_us() - lease->member->tenancy.began_us) / 1000);
+	field_set_number(json, "age_ms", (clock_now_us() - lease->instance->terms.began_us) / 1000);
 	field_set(json, "lifetime_ms",
-		  lease->member->tenancy.lifetime_ms
-			  ? json_object_new_uint64(lease->member->tenancy.lifetime_ms)
+		  lease->instance->terms.lifetime_ms
+			  ? json_object_new_uint64(lease->instance->terms.lifetime_ms)
 			  : NULL);
 	return json;
 }

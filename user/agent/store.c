@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 #include "base/system.h"
-#include "policy/name.h"
+#include "rules/name.h"
 
 #define SYSTEM_STATE "/var/lib/sbx"
 /* The suffix is the format's version. */

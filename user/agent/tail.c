@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "agent/lease.h"
 #include "base/system.h"
 
 static void send_lines(struct peer *peer, const struct buffer *lines)
@@ -60,14 +61,14 @@ int tail_serve(void *owner, struct message *request, struct sbx_error *err)
 	};
 	int ret;
 
-	if (strlen(sandbox) > SANDBOX_ID_SIZE || strlen(policy) > POLICY_NAME_MAX)
+	if (strlen(sandbox) > SBX_ID_LENGTH || strlen(policy) > POLICY_NAME_MAX)
 		return error_set(err, SBX_ERR_INVALID, "no sandbox or policy has so long a name");
 	memcpy(query.subject.sandbox, sandbox, strlen(sandbox));
 	memcpy(query.subject.policy, policy, strlen(policy));
 	ret = peer_defer(peer, request, err);
 	if (ret)
 		return ret;
-	agent_drain(agent, true);
+	leases_collect_denials(agent, true);
 	if (reader_open(&peer->reader, &agent->history, &query,
 			evtimer_new(agent->loop, on_wake, peer), err))
 		peer_finish(peer, message_error(request->json, err), -1);

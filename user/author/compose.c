@@ -42,18 +42,22 @@ bool compose_append(struct json_object *policy, const char *section, const char 
 	return !json_object_array_add(list, json_object_get(value));
 }
 
-void compose_print(struct json_object *policy, FILE *stream)
+int compose_text(struct json_object *policy, char **out, struct sbx_error *err)
 {
 	const char *text = json_object_to_json_string_ext(
 		policy,
 		JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE);
+	auto_buffer struct buffer safe = { 0 };
 
 	while (text && *text) {
-		auto_buffer struct buffer line = { 0 };
 		size_t size = strcspn(text, "\n");
 
-		text_escape_json(&line, text, size);
-		fprintf(stream, "%s\n", line.data ?: "");
+		text_escape_json(&safe, text, size);
+		buffer_add_text(&safe, "\n");
 		text += size + !!text[size];
 	}
+	if (!text || safe.failed)
+		return error_memory(err);
+	*out = buffer_take(&safe);
+	return 0;
 }

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "author/compose.h"
+#include "base/field.h"
 #include "base/jsonc.h"
-#include "policy/schema.h"
-#include "protocol/message.h"
+#include "policy/read/schema.h"
 
 #define KEY_SIZE 160
 #define ANY_TYPE (~0U)

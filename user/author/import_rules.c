@@ -5,10 +5,10 @@
 #include "author/compose.h"
 #include "author/import.h"
 #include "base/jsonc.h"
-#include "enforcer/floor.h"
-#include "policy/net.h"
-#include "policy/path.h"
+#include "base/path.h"
 #include "policy/pattern.h"
+#include "rules/floor.h"
+#include "rules/net.h"
 
 /* A path of the source, as a policy spells it and as it would resolve here. */
 struct place {

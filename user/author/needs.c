@@ -6,11 +6,11 @@
 
 #include "author/compose.h"
 #include "base/jsonc.h"
-#include "enforcer/floor.h"
-#include "policy/net.h"
-#include "policy/path.h"
+#include "base/path.h"
 #include "policy/pattern.h"
-#include "policy/reach.h"
+#include "rules/floor.h"
+#include "rules/net.h"
+#include "rules/reach.h"
 
 /* A folder with this many of its names in use is granted whole. */
 #define CROWD 3

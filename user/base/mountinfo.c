@@ -2,6 +2,7 @@
 #include "base/mountinfo.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <string.h>
 
 #include "base/file.h"
@@ -52,4 +53,11 @@ int mountinfo_visit(int (*visit)(const struct mount_line *line, void *context), 
 		ret = line.type ? visit(&line, context) : -EBADMSG;
 	}
 	return ret;
+}
+
+bool mountinfo_changed(int mountinfo_fd)
+{
+	struct pollfd watch = { .fd = mountinfo_fd, .events = POLLPRI };
+
+	return mountinfo_fd < 0 || TEMP_FAILURE_RETRY(poll(&watch, 1, 0)) != 0;
 }

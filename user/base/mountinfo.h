@@ -16,5 +16,7 @@ struct mount_line {
 
 /* Calls VISIT for each of this process's mounts until it returns non-zero, and returns that. */
 int mountinfo_visit(int (*visit)(const struct mount_line *line, void *context), void *context);
+/* Whether the mounts behind a mountinfo descriptor changed since the last call. */
+bool mountinfo_changed(int mountinfo_fd);
 
 #endif

@@ -54,7 +54,7 @@ static const struct {
 	[OPTION_TOOLS] = { "tools", 0, "FILE", "stdio MCP servers that the sandbox may call" },
 	[OPTION_WIDEN] = { "widen", 0, NULL,
 			   "also honour grants that the source ignores on Linux" },
-	[OPTION_SOCKET] = { "socket", 0, "PATH", "default: $SBX_SOCKET, or " DEFAULT_SOCKET },
+	[OPTION_SOCKET] = { "socket", 0, "PATH", "default: $SBX_SOCKET, or " SBX_DEFAULT_SOCKET },
 	[OPTION_ENFORCER] = { "enforcer", 0, "NAME", "auto (the default), bpf or landlock" },
 };
 
@@ -100,14 +100,44 @@ static int misuse(const struct command *command, struct cli *cli, const char *wh
 	return ret;
 }
 
-static int take_option(const struct command *command, struct cli *cli, int id)
+/* ARGC bounds how often an option can be given. */
+static int take_option(const struct command *command, struct cli *cli, int id, int argc)
 {
-	bool is_rule = takes(command, OPTION_ALLOW_READ) && TAKES_RULES >> id & 1;
+	const char **end;
 
-	if (id == OPTION_POLICY && cli->options[id] && !is_rule)
+	if (id == OPTION_POLICY && cli->options[id] && !takes(command, OPTION_ALLOW_READ))
 		return misuse(command, cli, "this command takes one ", "-p");
 	cli->options[id] = optarg ?: "";
-	return is_rule ? cli_add_rule(cli, id, optarg) : 0;
+	if (!cli->values[id])
+		cli->values[id] = calloc(argc, sizeof(*cli->values[id]));
+	if (!cli->values[id])
+		return error_memory(cli->err);
+	for (end = cli->values[id]; *end;)
+		end++;
+	*end = cli->options[id];
+	return 0;
+}
+
+/* Makes one policy of the options of TAKES_RULES, unless a single -p is all that there is. */
+static int compose_policy(struct cli *cli)
+{
+	const struct sbx_rule_opts opts = { sizeof(opts),
+					    cli->values[OPTION_POLICY],
+					    cli->values[OPTION_ALLOW_READ],
+					    cli->values[OPTION_ALLOW_WRITE],
+					    cli->values[OPTION_ALLOW_HOST],
+					    cli->values[OPTION_DENY_READ] };
+	bool has_rules = opts.allow_read || opts.allow_write || opts.allow_host || opts.deny_read;
+	int ret;
+
+	if (!has_rules && (!opts.policies || (*opts.policies[0] && !opts.policies[1])))
+		return 0;
+	if (!opts.policies && cli->options[OPTION_FROM])
+		return error_set(cli->err, SBX_ERR_INVALID,
+				 "with --from, rules need a -p to add to");
+	ret = sbx_policy_compose(&opts, &cli->composed, cli->err);
+	cli->options[OPTION_POLICY] = cli->composed;
+	return ret;
 }
 
 /* KEY=VALUE for what -e was given, or NULL for a name that the caller has not set. */
@@ -126,15 +156,14 @@ static const char *find_variable(const char *given)
 int arguments_parse(const struct command *command, char **argv, struct cli *cli)
 {
 	struct grammar grammar = { 0 };
-	size_t env_count = 0, header_count = 0;
+	size_t env_count = 0;
 	int argc = 1, code;
 
 	for (argv--; argv[argc]; argc++)
 		;
 	cli->env = calloc(argc, sizeof(*cli->env));
-	cli->headers = calloc(argc, sizeof(*cli->headers));
 	cli->operands = calloc(argc, sizeof(*cli->operands));
-	if (!cli->env || !cli->headers || !cli->operands)
+	if (!cli->env || !cli->operands)
 		return error_memory(cli->err);
 	build_grammar(command, &grammar);
 	while ((code = getopt_long(argc, argv, grammar.shorts, grammar.longs, NULL)) != -1) {
@@ -149,12 +178,10 @@ int arguments_parse(const struct command *command, char **argv, struct cli *cli)
 		if (code == OPERAND && command->has_command && cli->operand_count == command->least)
 			break;
 		for (int id = 0; id < OPTION_IDS; id++)
-			if (code == code_of(id) && take_option(command, cli, id))
+			if (code == code_of(id) && take_option(command, cli, id, argc))
 				return -EINVAL;
 		if (code == code_of(OPTION_ENV) && find_variable(optarg))
 			cli->env[env_count++] = find_variable(optarg);
-		if (code == code_of(OPTION_HEADER))
-			cli->headers[header_count++] = optarg;
 	}
 	while (optind < argc)
 		cli->operands[cli->operand_count++] = argv[optind++];
@@ -162,7 +189,7 @@ int arguments_parse(const struct command *command, char **argv, struct cli *cli)
 		return misuse(command, cli, "too few arguments", "");
 	if (!command->has_command && cli->operand_count > command->most)
 		return misuse(command, cli, "unexpected argument ", cli->operands[command->most]);
-	return cli_finish_rules(cli);
+	return takes(command, OPTION_ALLOW_READ) ? compose_policy(cli) : 0;
 }
 
 void arguments_print_help(const struct command *command, FILE *stream)

@@ -6,8 +6,6 @@
 #include "base/system.h"
 #include "base/units.h"
 #include "cli/cli.h"
-#include "cli/tally.h"
-#include "lib/feed.h"
 
 #define TAIL_DEFAULT 10
 #define SUMMARY_DEFAULT 50
@@ -148,18 +146,25 @@ static int parse_since(struct cli *cli, uint64_t *time_us)
 	return ret;
 }
 
-static int open_feed(struct cli *cli, uint64_t last, struct sbx_feed **feed)
+/* Also connects. */
+static int make_query(struct cli *cli, struct sbx_audit_opts *opts)
 {
-	struct sbx_audit_opts opts = {
-		.size = sizeof(opts),
+	*opts = (struct sbx_audit_opts){
+		.size = sizeof(*opts),
 		.flags = (cli->options[OPTION_FOLLOW] ? SBX_AUDIT_FOLLOW : 0) |
 			 (cli->options[OPTION_ALL] ? SBX_AUDIT_ALL : 0),
-		.last = last,
 		.sandbox = cli->options[OPTION_SANDBOX],
 		.policy = cli->options[OPTION_POLICY],
 	};
-	int ret = parse_since(cli, &opts.since_us) ?: cli_connect(cli, false);
+	return parse_since(cli, &opts->since_us) ?: cli_connect(cli, false);
+}
 
+static int open_feed(struct cli *cli, uint64_t last, struct sbx_feed **feed)
+{
+	struct sbx_audit_opts opts;
+	int ret = make_query(cli, &opts);
+
+	opts.last = last;
 	return ret ?: sbx_audit_open(cli->client, &opts, feed, cli->err);
 }
 
@@ -173,22 +178,6 @@ static int tail(struct cli *cli)
 }
 
 /* Frees FEED. */
-static int tally_feed(struct tally *tally, struct sbx_feed *feed, struct sbx_error *err)
-{
-	const char *line;
-	int ret;
-
-	feed_skip_checks(feed);
-	while (!(ret = sbx_feed_next(feed, -1, &line, err))) {
-		if (tally_add(tally, line ?: "")) {
-			ret = error_memory(err);
-			break;
-		}
-	}
-	sbx_feed_free(feed);
-	return ret < 0 ? ret : 0;
-}
-
 static void show_summary(struct json_object *summary)
 {
 	cli_table(field_get(summary, "groups", json_type_array),
@@ -201,20 +190,13 @@ static void show_summary(struct json_object *summary)
 
 static int summarise(struct cli *cli)
 {
-	auto_cleanup(tally_done) struct tally tally = { 0 };
-	auto_json struct json_object *summary = NULL;
 	uint64_t count = SUMMARY_DEFAULT;
-	struct sbx_feed *feed = NULL;
-	int ret = cli_number(cli, OPTION_COUNT, &count) ?: open_feed(cli, EVERY_RECORD, &feed);
+	struct sbx_audit_opts opts;
+	char *json = NULL;
+	int ret = cli_number(cli, OPTION_COUNT, &count) ?: make_query(cli, &opts);
 
-	ret = ret ?: tally_feed(&tally, feed, cli->err);
-	if (ret)
-		return ret;
-	summary = tally_json(&tally, count);
-	if (!summary)
-		return error_memory(cli->err);
-	(cli->options[OPTION_JSON] ? cli_print_json : show_summary)(summary);
-	return 0;
+	ret = ret ?: sbx_audit_summary(cli->client, &opts, count, &json, cli->err);
+	return ret ?: cli_show(cli, json, show_summary);
 }
 
 static int metrics(struct cli *cli)

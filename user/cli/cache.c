@@ -1,102 +1,32 @@
 // SPDX-License-Identifier: MIT
-/* Seeing and removing the projects' caches. */
-#include <fcntl.h>
-#include <string.h>
-
-#include "base/file.h"
-#include "base/system.h"
 #include "cli/cli.h"
-#include "policy/caches.h"
-#include "policy/path.h"
-#include "pool/workspace/tree.h"
 
-/* Returns the folder of all projects' caches, or -errno. */
-static int open_projects(char **path)
+static void show(struct json_object *caches)
 {
-	auto_free char *given = path_join(getenv("HOME") ?: "/nonexistent", ".cache");
-	auto_free char *caches = given ? realpath(given, NULL) : NULL;
-
-	*path = caches ? path_join(caches, "sbx/" CACHES_PROJECTS) : NULL;
-	return *path ? open_exact(AT_FDCWD, *path) : -errno;
-}
-
-static struct json_object *describe(int top_fd, const char *top, const char *tag)
-{
-	struct json_object *item = json_object_new_object();
-	auto_close int fd = open_exact(top_fd, tag);
-	auto_free char *path = path_join(top, tag);
-	char project[PATH_MAX] = "", current[CACHE_TAG_SIZE];
-	bool is_known = readlinkat(fd, CACHE_PROJECT, project, sizeof(project) - 1) > 0;
-	struct tree_size size = { 0 };
-	int ret = is_known ? cache_tag(project, current) : -ENOENT;
-
-	tree_measure(fd, &size, NULL);
-	field_set_escaped(item, "project", project);
-	field_set_number(item, "bytes", size.bytes);
-	field_set_flag(item, "stale", ret == -ENOENT || (!ret && strcmp(current, tag) != 0));
-	field_set_escaped(item, "path", path ?: tag);
-	return item;
-}
-
-/* Lists them or, given REMOVES, those that it has had removed. */
-static int visit(struct cli *cli,
-		 bool (*removes)(struct json_object *item, const char *tag, const char *own),
-		 const char *own)
-{
-	auto_json struct json_object *list = json_object_new_array();
-	auto_free char *top = NULL;
-	auto_close int fd = open_projects(&top);
-	auto_closedir DIR *dir = fd < 0 ? NULL : file_list(fd, ".");
-	const struct dirent *entry;
-	int ret = 0;
-
-	if (!dir && fd != -ENOENT)
-		return error_system(cli->err, fd < 0 ? fd : errno,
-				    "cannot list ~/" CACHES_BELOW_HOME);
-	while (!ret && dir && (entry = file_list_next(dir))) {
-		auto_json struct json_object *item = describe(fd, top, entry->d_name);
-
-		if (removes && !removes(item, entry->d_name, own))
-			continue;
-		ret = removes ? tree_remove(fd, entry->d_name, cli->err) : 0;
-		json_object_array_add(list, take_ptr(&item));
-	}
-	if (!ret && cli->options[OPTION_JSON])
-		cli_print_json(list);
-	else if (!ret)
-		cli_table(list, (const char *[]){ "bytes", "stale", "project", NULL });
-	return ret;
+	cli_table(caches, (const char *[]){ "bytes", "stale", "project", NULL });
 }
 
 static int list(struct cli *cli)
 {
-	return visit(cli, NULL, NULL);
-}
+	char *json = NULL;
 
-static bool is_stale(struct json_object *item, const char *tag, const char *own)
-{
-	return field_flag(item, "stale");
-}
-
-static bool is_chosen(struct json_object *item, const char *tag, const char *own)
-{
-	return !own || !strcmp(tag, own);
+	return sbx_cache_list(&json, cli->err) ?: cli_show(cli, json, show);
 }
 
 static int prune(struct cli *cli)
 {
-	return visit(cli, cli->options[OPTION_ALL] ? is_chosen : is_stale, NULL);
+	char *json = NULL;
+
+	return sbx_cache_prune(cli->options[OPTION_ALL], &json, cli->err)
+		       ?: cli_show(cli, json, show);
 }
 
 static int clear(struct cli *cli)
 {
-	const char *given = cli->operands[0] ?: ".";
-	auto_free char *project = realpath(given, NULL);
-	char tag[CACHE_TAG_SIZE];
-	int ret = project ? cache_tag(project, tag) : -errno;
+	char *json = NULL;
 
-	return ret ? error_system(cli->err, ret, "cannot find %s", given)
-		   : visit(cli, is_chosen, tag);
+	return sbx_cache_remove(cli->operands[0] ?: ".", &json, cli->err)
+		       ?: cli_show(cli, json, show);
 }
 
 const struct command cache_commands[] = {

@@ -3,7 +3,7 @@
 #ifndef SBX_CLI_CLI_H
 #define SBX_CLI_CLI_H
 
-#include "protocol/message.h"
+#include "base/field.h"
 
 #define EXIT_OWN_FAILURE 125
 
@@ -58,10 +58,11 @@ _Static_assert(OPTION_IDS <= 64, "a command's options are a mask");
 
 struct cli {
 	const char *options[OPTION_IDS]; /* NULL if absent, and "" for a flag that was given */
-	const char **env;		 /* every -e; null-terminated */
-	const char **headers;		 /* every -H, likewise */
-	struct json_object *rules; /* the policy that the options of TAKES_RULES make, or NULL */
-	char **operands;	   /* null-terminated; a command's words come last */
+	const char *
+		*values[OPTION_IDS]; /* each that an option was given; null-terminated, or NULL */
+	const char **env;	     /* KEY=VALUE for each -e; null-terminated */
+	char *composed;		     /* the policy that the options of TAKES_RULES make, or NULL */
+	char **operands;	     /* null-terminated; a command's words come last */
 	size_t operand_count;
 	struct sbx_error *err;
 	/* Opened on demand, and closed by main(). */
@@ -88,7 +89,7 @@ struct command {
 extern const struct command run_commands[], sandbox_commands[], job_commands[], policy_commands[],
 	inspect_commands[], audit_commands[], pool_commands[], doctor_commands[], fs_commands[],
 	http_commands[], workspace_commands[], snapshot_commands[], code_commands[], mcp_commands[],
-	cache_commands[];
+	cache_commands[], author_commands[];
 
 /* fs.c */
 /* WORDS follow "fs". Moves the verb before the ID, and returns its command or NULL. */
@@ -119,23 +120,14 @@ int cli_duration(struct cli *cli, enum option_id id, uint64_t *ms);
 int cli_number(struct cli *cli, enum option_id id, uint64_t *value);
 int cli_parse_number(struct cli *cli, const char *what, const char *text, uint64_t *value);
 
-/* rules.c */
-/* Adds one of the options of TAKES_RULES to cli->rules. */
-int cli_add_rule(struct cli *cli, enum option_id id, const char *value);
-/* Makes that the value of -p, unless one -p is all that there was. */
-int cli_finish_rules(struct cli *cli);
-
 /* summary.c */
 /* Tells on stderr what was denied, and what would allow it. */
-/* Says which of its preset's limits this host cannot hold. */
-void cli_tell_lapses(const struct sbx_sandbox *sandbox);
 void cli_summarise_denials(const struct cli *cli, const struct sbx_result *result);
 
 /* connect.c */
 /* With SHARED, a private agent will not do: the command is about what outlasts it. */
 int cli_connect(struct cli *cli, bool shared);
-/* Once it is connected: whether denied file calls are reported. */
-bool cli_hears_denials(const struct cli *cli);
+struct sbx_connect_opts cli_connect_opts(const struct cli *cli, uint64_t flags);
 uint64_t cli_policy_flags(const struct cli *cli);
 int cli_open_policy(struct cli *cli, bool shared);
 /* The same for one direct sbx_acquire(), which must come next and gives most errors. */
@@ -146,12 +138,19 @@ int cli_attach(struct cli *cli);
 /* output.c */
 /* A line on stderr, safe for a terminal. */
 void cli_say(const char *format, ...) printf_like(1, 2);
+/* The same as an sbx_note_fn. */
+void cli_note(void *context, const char *text);
 /* A line on stdout, safe for a terminal. */
 void cli_print(const char *format, ...) printf_like(1, 2);
 void cli_print_json(struct json_object *json);
 /* Prints TEXT, which it frees, as it is with --json, and otherwise through SHOW. */
 int cli_show(struct cli *cli, char *text, void (*show)(struct json_object *json));
-/* The same for each record of FEED, which it frees, until that ends. */
+/* The same, but returns 1 if the field KEY is false or null. */
+int cli_show_verdict(struct cli *cli, char *text, void (*show)(struct json_object *json),
+		     const char *key);
+/* Parses what libsbx gave, however deep it is. */
+struct json_object *cli_parse(const char *text);
+/* As cli_show() for each record of FEED, which it frees, until that ends. */
 int cli_show_feed(struct cli *cli, struct sbx_feed *feed, void (*show)(struct json_object *json));
 /* Prints a list of objects as a table. COLUMNS are their keys, null-terminated. */
 void cli_table(struct json_object *list, const char *const *columns);

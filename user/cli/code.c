@@ -5,7 +5,6 @@
 
 #include "base/file.h"
 #include "cli/cli.h"
-#include "lib/code.h"
 
 static int read_snippet(const char *operand, struct buffer *text, struct sbx_error *err)
 {
@@ -13,14 +12,14 @@ static int read_snippet(const char *operand, struct buffer *text, struct sbx_err
 	int ret = 0;
 
 	if (!operand || !strcmp(operand, "-"))
-		ret = file_read_fd(STDIN_FILENO, KIT_FILE_MAX, text);
+		ret = file_read_fd(STDIN_FILENO, SBX_SNIPPET_MAX, text);
 	else if (named)
-		ret = file_read(AT_FDCWD, operand + 1, KIT_FILE_MAX, text);
+		ret = file_read(AT_FDCWD, operand + 1, SBX_SNIPPET_MAX, text);
 	else
 		buffer_add_text(text, operand);
 	if (ret == -EFBIG)
 		return error_set(err, SBX_ERR_LIMIT, "a snippet may have %u MiB",
-				 KIT_FILE_MAX >> 20);
+				 SBX_SNIPPET_MAX >> 20);
 	if (ret)
 		return error_system(err, ret, "cannot read %s",
 				    named ? operand + 1 : "the snippet");
@@ -32,7 +31,7 @@ static int code(struct cli *cli)
 	struct sbx_exec_opts opts = { sizeof(opts), .language = cli->operands[0] };
 	const char *sandbox = cli->options[OPTION_SANDBOX];
 	auto_buffer struct buffer text = { 0 };
-	int ret = code_check_language(opts.language, cli->err);
+	int ret = sbx_language_check(opts.language, cli->err);
 
 	if (!ret && sandbox &&
 	    (cli->options[OPTION_POLICY] || cli->options[OPTION_WORKSPACE] ||

@@ -1,16 +1,15 @@
 // SPDX-License-Identifier: MIT
 #include "cli/cli.h"
-#include "lib/client.h"
 
 /* After `sbxd &`, the next command can be quicker than the agent's bind(). */
 #define START_GRACE_MS 1000
 #define RETRY_MS 20
 
-static struct sbx_connect_opts connect_opts(const struct cli *cli, bool shared)
+struct sbx_connect_opts cli_connect_opts(const struct cli *cli, uint64_t flags)
 {
 	return (struct sbx_connect_opts){
 		.size = sizeof(struct sbx_connect_opts),
-		.flags = shared ? SBX_CONNECT_SHARED : 0,
+		.flags = flags,
 		.socket = cli->options[OPTION_SOCKET],
 		.enforcer = cli->options[OPTION_ENFORCER],
 	};
@@ -18,7 +17,7 @@ static struct sbx_connect_opts connect_opts(const struct cli *cli, bool shared)
 
 int cli_connect(struct cli *cli, bool shared)
 {
-	const struct sbx_connect_opts opts = connect_opts(cli, shared);
+	const struct sbx_connect_opts opts = cli_connect_opts(cli, shared ? SBX_CONNECT_SHARED : 0);
 	int ret = cli->client ? 0 : sbx_connect(&opts, &cli->client, cli->err);
 
 	for (int waited = 0;
@@ -28,13 +27,6 @@ int cli_connect(struct cli *cli, bool shared)
 		ret = sbx_connect(&opts, &cli->client, cli->err);
 	}
 	return ret;
-}
-
-bool cli_hears_denials(const struct cli *cli)
-{
-	const struct host *host = &cli->client->host;
-
-	return !host->landlock_abi || (host->supervises && !cli->options[OPTION_NO_SUPERVISOR]);
 }
 
 uint64_t cli_policy_flags(const struct cli *cli)
@@ -66,8 +58,8 @@ int cli_open_policy(struct cli *cli, bool shared)
 
 int cli_defer_policy(struct cli *cli)
 {
-	const struct sbx_connect_opts opts = connect_opts(cli, false);
-	int ret = cli->client ? 0 : client_begin(&opts, &cli->client, cli->err);
+	const struct sbx_connect_opts opts = cli_connect_opts(cli, SBX_CONNECT_DEFER);
+	int ret = cli->client ? 0 : sbx_connect(&opts, &cli->client, cli->err);
 
 	return ret ?: open_policy(cli, false, SBX_POLICY_DEFER);
 }

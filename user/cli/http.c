@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* `sbxctl http`: one request under a sandbox's network rules. */
-#include "protocol/http.h"
 
 #include <fcntl.h>
 #include <nettle/base64.h>
@@ -23,8 +22,8 @@ static int read_body(struct cli *cli, struct buffer *body)
 		buffer_add_text(body, data);
 		return body->failed ? error_memory(cli->err) : 0;
 	}
-	ret = strcmp(data, "@-") ? file_read(AT_FDCWD, data + 1, HTTP_BODY_MAX, body)
-				 : file_read_fd(STDIN_FILENO, HTTP_BODY_MAX, body);
+	ret = strcmp(data, "@-") ? file_read(AT_FDCWD, data + 1, SBX_HTTP_BODY_MAX, body)
+				 : file_read_fd(STDIN_FILENO, SBX_HTTP_BODY_MAX, body);
 	/* The library names the limit. */
 	return ret && ret != -EFBIG ? error_system(cli->err, ret, "cannot read %s", data + 1) : 0;
 }
@@ -92,8 +91,10 @@ static void print_for_terminal(const char *text, size_t size)
 /* Scripts need the code, to tell the policy's refusal from other failures. */
 static int fail(struct cli *cli, int ret)
 {
-	auto_json struct json_object *json = message_error(NULL, cli->err);
+	auto_json struct json_object *json = json_object_new_object();
 
+	field_set_text(json, "kind", "error");
+	field_set_error(json, cli->err);
 	if (cli->options[OPTION_JSON])
 		cli_print_json(json);
 	error_prefix(cli->err, "%s", sbx_code_name(cli->err->code));
@@ -123,7 +124,7 @@ static int request(struct cli *cli)
 {
 	auto_cleanup(sbx_http_response_free_ptr) struct sbx_http_response *response = NULL;
 	struct sbx_http_opts opts = { sizeof(opts), 0, cli->operands[1], cli->operands[2],
-				      cli->headers };
+				      cli->values[OPTION_HEADER] };
 	auto_buffer struct buffer body = { 0 };
 	int ret = cli_duration(cli, OPTION_TIMEOUT, &opts.timeout_ms)
 			  ?: cli_number(cli, OPTION_MAX_BYTES, &opts.max_bytes);

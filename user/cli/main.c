@@ -3,12 +3,12 @@
 
 #include "base/spelling.h"
 #include "cli/cli.h"
-#include "pool/workspace/waiting.h"
 
 static const struct command *const tables[] = {
-	run_commands,	  code_commands,  mcp_commands,	      sandbox_commands,	 fs_commands,
-	http_commands,	  job_commands,	  workspace_commands, snapshot_commands, policy_commands,
-	inspect_commands, audit_commands, pool_commands,      cache_commands,	 doctor_commands,
+	run_commands,	   code_commands,   mcp_commands,    sandbox_commands,
+	fs_commands,	   http_commands,   job_commands,    workspace_commands,
+	snapshot_commands, author_commands, policy_commands, inspect_commands,
+	audit_commands,	   pool_commands,   cache_commands,  doctor_commands,
 };
 
 /* With a GROUP, only its commands. Returns whether there were any. */
@@ -47,6 +47,29 @@ static int refuse_word(const char *word)
 	return 1;
 }
 
+static void print_tasks(FILE *stream)
+{
+	fputs("Usage: sbxctl COMMAND [OPTION...]\n"
+	      "\n"
+	      "`run` runs a command that nobody has vetted, in a sandbox:\n"
+	      "\n"
+	      "  sbxctl run -- make test\n"
+	      "  sbxctl run -p node --allow-host example.com -- npm install\n"
+	      "\n"
+	      "Run something:        run, code, mcp\n"
+	      "Choose what it may:   policy\n"
+	      "Find out why:         audit, doctor\n"
+	      "Try changes safely:   diff, apply, discard, workspace, snapshot, restore, fork\n"
+	      "Keep a sandbox:       create, exec, job, fs, http, ps, destroy\n"
+	      "Look after the host:  pool, cache, metrics\n"
+	      "From inside one:      call, resource\n"
+	      "\n"
+	      "`sbxctl COMMAND --help` shows a command's options or subcommands, and\n"
+	      "`sbxctl --help --all` every command. See also sbxctl(1) and sbx-policy(5).\n",
+	      stream);
+}
+
+/* For WORDS that name no command. Help that was not asked for goes to stderr. */
 static int print_overview(char **words)
 {
 	const char *group = words[0] && list_commands(words[0], NULL) ? words[0] : NULL;
@@ -57,11 +80,15 @@ static int print_overview(char **words)
 		return refuse_word(unknown);
 	if (unknown && stream == stderr)
 		cli_say("there is no command \"%s %s\"", group, unknown);
-	fputs("Usage: sbxctl COMMAND [OPTION...]\n\nRuns commands that nobody has vetted, in sandboxes.\n\n",
-	      stream);
-	list_commands(group, stream);
-	fputs("\n`sbxctl COMMAND --help` shows a command's options, and `sbxctl --version` the\nversion. See also sbxctl(1) and sbx-policy(5).\n",
-	      stream);
+	if (group) {
+		fprintf(stream, "Usage: sbxctl %s SUBCOMMAND [OPTION...]\n\n", group);
+		list_commands(group, stream);
+		fprintf(stream, "\n`sbxctl %s SUBCOMMAND --help` shows its options.\n", group);
+	} else if (unknown && words[1] && !strcmp(words[1], "--all")) {
+		list_commands(NULL, stream);
+	} else {
+		print_tasks(stream);
+	}
 	return stream == stderr;
 }
 
@@ -86,6 +113,9 @@ static int perform(const struct command *command, char **arguments)
 
 	if (status > 0) {
 		arguments_print_help(command, stdout);
+		if (list_commands(command->name, NULL))
+			puts("\nSubcommands:");
+		list_commands(command->name, stdout);
 		status = 0;
 	} else if (!status) {
 		status = command->run(&cli);
@@ -96,9 +126,10 @@ static int perform(const struct command *command, char **arguments)
 	sbx_policy_close(cli.policy);
 	sbx_disconnect(cli.client);
 	sbx_tools_free(cli.tools);
-	json_object_put(cli.rules);
+	free(cli.composed);
 	free((void *)cli.env);
-	free((void *)cli.headers);
+	for (int id = 0; id < OPTION_IDS; id++)
+		free((void *)cli.values[id]);
 	free((void *)cli.operands);
 	if (status >= 0)
 		return status;
@@ -108,15 +139,9 @@ static int perform(const struct command *command, char **arguments)
 	return command->failure ?: 1;
 }
 
-static void tell_wait(const char *what)
-{
-	cli_say("waiting up to %u s for another process, which has %s locked",
-		waiting.limit_ms / 1000, what);
-}
-
 int main(int argc, char **argv)
 {
-	waiting.tell = tell_wait;
+	sbx_on_wait(cli_note, NULL);
 	if (argc == 2 && !strcmp(argv[1], "--version"))
 		return printf("sbxctl %s\n", sbx_version()) < 0;
 	if (argc > 2 && !strcmp(argv[1], "help")) {

@@ -4,12 +4,12 @@
 #include <string.h>
 
 #include "base/jsonc.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "cli/cli.h"
-#include "lib/sandbox.h"
-#include "policy/path.h"
 
 #define COLUMNS_MAX 16
+#define DEPTH_MAX 256
 
 static void printf_like(3, 0)
 	print_line(FILE *stream, const char *lead, const char *format, va_list args)
@@ -32,6 +32,11 @@ void cli_say(const char *format, ...)
 	va_end(args);
 }
 
+void cli_note(void *context, const char *text)
+{
+	cli_say("%s", text);
+}
+
 void cli_print(const char *format, ...)
 {
 	va_list args;
@@ -49,15 +54,34 @@ void cli_print_json(struct json_object *json)
 	puts(text.failed ? "null" : text.data);
 }
 
+struct json_object *cli_parse(const char *text)
+{
+	struct json_tokener *tokener = json_tokener_new_ex(DEPTH_MAX);
+	struct json_object *json =
+		tokener && text ? json_tokener_parse_ex(tokener, text, -1) : NULL;
+
+	if (tokener)
+		json_tokener_free(tokener);
+	return json;
+}
+
 int cli_show(struct cli *cli, char *text, void (*show)(struct json_object *json))
 {
-	auto_json struct json_object *json = json_tokener_parse(text ?: "");
+	auto_json struct json_object *json = cli_parse(text);
 
 	free(text);
 	if (!json)
 		return error_set(cli->err, SBX_ERR_PROTOCOL, "the reply is no JSON");
 	(cli->options[OPTION_JSON] ? cli_print_json : show)(json);
 	return 0;
+}
+
+int cli_show_verdict(struct cli *cli, char *text, void (*show)(struct json_object *json),
+		     const char *key)
+{
+	auto_json struct json_object *json = cli_parse(text);
+
+	return cli_show(cli, text, show) ?: !json_object_get_boolean(jsonc_get(json, key));
 }
 
 int cli_show_feed(struct cli *cli, struct sbx_feed *feed, void (*show)(struct json_object *json))
@@ -159,7 +183,7 @@ static void tell_outcome(const struct cli *cli, const struct sbx_result *result)
 	if (result->exit_code)
 		explain_failure(result);
 	if (result->exit_code || cli->options[OPTION_EXPLAIN] ||
-	    wrote_in_vain(result, cli->sandbox->profile->workspace))
+	    wrote_in_vain(result, sbx_sandbox_workspace(cli->sandbox)))
 		cli_summarise_denials(cli, result);
 	tell_quarantined(result->quarantined);
 	cli_tell_workspace(result->workspace);

@@ -1,14 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* The presets and the policies that the agent keeps. */
-#include <limits.h>
 #include <string.h>
 
-#include "base/install.h"
-#include "cli/author.h"
-#include "cli/init.h"
-#include "policy/name.h"
-#include "policy/path.h"
-#include "policy/policy.h"
+#include "cli/cli.h"
 
 /* Returns whether the sandbox now has all of the policy's rules. */
 static bool say_outcome(struct json_object *outcome)
@@ -92,7 +86,7 @@ static int list(struct cli *cli)
 
 	if (!all)
 		return error_memory(cli->err);
-	for (const char *const *name = policy_presets; *name; name++) {
+	for (const char *const *name = sbx_presets(); *name; name++) {
 		struct json_object *item = json_object_new_object();
 
 		field_set_text(item, "name", *name);
@@ -108,31 +102,22 @@ static int list(struct cli *cli)
 	return ret;
 }
 
-static int read_preset(const char *name, struct buffer *text, struct sbx_error *err)
+static bool is_preset(const char *name)
 {
-	char part[PATH_MAX];
-	auto_free char *path = NULL;
-
-	snprintf(part, sizeof(part), INSTALL_PRESETS "/%s.json", name);
-	path = install_find(part);
-	if (!path)
-		return error_set(err, SBX_ERR_INTERNAL, "this installation lacks %s", part);
-	return policy_fold(path, NULL, text, NULL, err);
+	for (const char *const *preset = sbx_presets(); *preset; preset++)
+		if (!strcmp(*preset, name))
+			return true;
+	return false;
 }
 
 static int show(struct cli *cli)
 {
 	const char *name = cli->operands[0];
-	auto_buffer struct buffer preset = { 0 };
-	auto_free char *loaded = NULL;
-	int ret;
+	auto_free char *text = NULL;
+	int ret = is_preset(name) ? 0 : cli_connect(cli, true);
 
-	if (policy_is_preset(name))
-		ret = read_preset(name, &preset, cli->err);
-	else
-		ret = cli_connect(cli, true)
-			      ?: sbx_policy_show(cli->client, name, &loaded, cli->err);
-	for (char *rest = loaded ?: preset.data; !ret && rest && *rest;)
+	ret = ret ?: sbx_policy_show(cli->client, name, &text, cli->err);
+	for (char *rest = text; !ret && rest && *rest;)
 		cli_print("%s", strsep(&rest, "\n"));
 	return ret;
 }
@@ -143,21 +128,9 @@ static int forget(struct cli *cli)
 }
 
 const struct command policy_commands[] = {
-	{ "policy init", "[FILE]", "Write a starter policy for a project's toolchains", policy_init,
-	  TAKES(WORKSPACE) | TAKES(TIMEOUT), 0, 1 },
 	{ "policy load", "FILE", "Check a policy, and have the agent keep it under its name", load,
 	  TAKES(LIVE) | TAKES(BEST_EFFORT) | TAKES(JSON), 1, 1,
 	  .notes = "With --live, exits with 1 if a sandbox keeps some of its old rules." },
-	{ "policy import", "FILE", "Print a policy for another sandbox's settings", author_import,
-	  TAKES(FROM) | TAKES(WIDEN) | TAKES(WORKSPACE), 1, 1,
-	  .notes = "--from is srt or koda. Says on stderr what became of each key." },
-	{ "policy learn", "-- COMMAND [ARG...]", "Run a trusted command, and print a policy for it",
-	  author_learn, TAKES(WORKSPACE) | TAKES(ENV) | TAKES(TIMEOUT), 1, 1, true,
-	  EXIT_OWN_FAILURE,
-	  "The command is not confined. Its output goes to stderr, and its status is passed on." },
-	{ "policy suggest", "ID|REPORT", "Print a sandbox's policy with what it was denied added",
-	  author_suggest, TAKES(POLICY) | TAKES(WORKSPACE), 1, 1,
-	  .notes = "REPORT is a file of --report. -p names the policy, which a file needs." },
 	{ "policy list", "", "List the presets and the loaded policies", list, TAKES(JSON) },
 	{ "policy show", "NAME", "Print a preset or a loaded policy", show, TAKES(JSON), 1, 1 },
 	{ "policy remove", "NAME", "Have the agent forget a policy", forget, 0, 1, 1 },

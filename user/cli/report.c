@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "base/path.h"
 #include "cli/cli.h"
-#include "policy/path.h"
 
 #define READER_WAIT_S 30
 #define TRIES_A_SECOND 200

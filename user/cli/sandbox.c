@@ -15,7 +15,8 @@ static int create(struct cli *cli)
 	ret = ret ?: sbx_create(cli->policy, &opts, &cli->sandbox, cli->err);
 	if (ret)
 		return ret;
-	cli_tell_lapses(cli->sandbox);
+	for (const char *const *warning = sbx_sandbox_warnings(cli->sandbox); *warning; warning++)
+		cli_say("%s", *warning);
 	printf(cli->options[OPTION_JSON] ? "{\"sandbox\":\"%s\"}\n" : "%s\n",
 	       sbx_sandbox_id(cli->sandbox));
 	return 0;

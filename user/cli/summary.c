@@ -3,11 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "audit/denial.h"
-#include "base/jsonc.h"
+#include "base/path.h"
 #include "cli/cli.h"
-#include "lib/sandbox.h"
-#include "policy/path.h"
 
 #define SUMMARY_LINES 8
 #define PLAIN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-:@+,"
@@ -38,27 +35,27 @@ static bool add_word(struct buffer *out, const char *flag, const char *word)
 	return true;
 }
 
-static const char *flag_for(const char *rule)
+static const char *flag_for(const char *list)
 {
 	static const char *const flags[][2] = {
-		{ DENIAL_NO_GRANT "fs.read", "--allow-read" },
-		{ DENIAL_NO_GRANT "fs.write", "--allow-write" },
-		{ DENIAL_NO_GRANT "net.allow", "--allow-host" },
+		{ "fs.read", "--allow-read" },
+		{ "fs.write", "--allow-write" },
+		{ "net.allow", "--allow-host" },
 	};
 
-	for (size_t i = 0; i < ARRAY_SIZE(flags); i++)
-		if (!strcmp(rule, flags[i][0]))
+	for (size_t i = 0; list && i < ARRAY_SIZE(flags); i++)
+		if (!strcmp(list, flags[i][0]))
 			return flags[i][1];
 	return NULL;
 }
 
 static void note(struct hints *hints, const struct sbx_denial *denial, const char *workspace)
 {
-	const char *flag = flag_for(denial->rule);
+	const char *flag = flag_for(denial->missing);
 
-	if (!strncmp(denial->rule, DENIAL_NO_GRANT, strlen(DENIAL_NO_GRANT)))
+	if (denial->cause == SBX_CAUSE_NO_GRANT)
 		hints->other_grant |= !flag || !add_word(&hints->flags, flag, denial->target);
-	else if (strstr(denial->rule, ".deny") && !strstr(denial->rule, " ("))
+	else if (denial->cause == SBX_CAUSE_DENY)
 		hints->deny_rule = true;
 	if (!strcmp(denial->comm, "git") && !strcmp(denial->op, "write") && !flag &&
 	    path_is_within(denial->target, workspace) && !strstr(denial->target, ".git/") &&
@@ -100,17 +97,9 @@ void cli_summarise_denials(const struct cli *cli, const struct sbx_result *resul
 		cli_say("denied %s of %s to %s (%s)",
 			strcmp(denial->op, "other") ? denial->op : "use", denial->target,
 			denial->comm, denial->rule);
-		note(&hints, denial, cli->sandbox->profile->workspace);
+		note(&hints, denial, sbx_sandbox_workspace(cli->sandbox));
 	}
 	if (shown && more)
 		cli_say("and %" PRIu64 " more: see --report or `sbxctl audit tail`", more);
 	tell(&hints);
-}
-
-void cli_tell_lapses(const struct sbx_sandbox *sandbox)
-{
-	struct json_object *lapses = jsonc_get(sandbox->profile->json, "warnings");
-
-	for (size_t i = 0; i < jsonc_count(lapses); i++)
-		cli_say("%s", json_object_get_string(jsonc_item(lapses, i)));
 }

@@ -7,9 +7,9 @@
 
 #include <sbx_bpf.h>
 
-#include "audit/denial.h"
-#include "enforcer/host.h"
+#include "base/host.h"
 #include "protocol/spec.h"
+#include "rules/denial.h"
 
 /* The cgroup that the agent's sandboxes lie below. */
 struct enforcer_home {
@@ -31,7 +31,7 @@ struct confinement {
 
 struct denial_sink {
 	void (*denied)(void *context, const struct sbx_origin *origin, const struct denial *denial);
-	/* A leaf of 0 means that the command is not known. */
+	/* A command cgroup of 0 means that the command is not known. */
 	void (*lost)(void *context, const struct sbx_origin *origin, uint64_t count);
 	/* Until this has returned, the enforcer keeps them for the next agent. */
 	void (*commit)(void *context);

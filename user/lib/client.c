@@ -14,8 +14,8 @@
 
 #include "base/file.h"
 #include "base/install.h"
+#include "base/path.h"
 #include "lib/options.h"
-#include "policy/path.h"
 
 /* Where a private agent expects its connection. */
 #define PRIVATE_FD 3
@@ -28,11 +28,6 @@ const char *sbx_version(void)
 const char *sbx_code_name(enum sbx_code code)
 {
 	return error_code_name(code);
-}
-
-const char *sbx_client_enforcer(const struct sbx_client *client)
-{
-	return client->host.enforcer;
 }
 
 static int dial(const char *path)
@@ -156,14 +151,13 @@ static mode_t current_umask(void)
 	return line ? strtoul(line + strlen("\nUmask:"), NULL, 8) : 022;
 }
 
-int client_await(struct sbx_client *client, struct sbx_error *err)
+static int read_greeting(struct sbx_client *client, struct sbx_error *err)
 {
 	struct host *host = &client->host;
 	struct json_object *hello;
 	int ret;
 
-	if (host->enforcer[0])
-		return 0;
+	message_done(&client->hello);
 	ret = line_receive(&client->agent.first, -1, &client->hello, err)
 		      ?: message_expect(&client->hello, "hello", err);
 	if (ret)
@@ -181,6 +175,36 @@ int client_await(struct sbx_client *client, struct sbx_error *err)
 				 : error_set(err, SBX_ERR_PROTOCOL, "the agent names no enforcer");
 }
 
+int client_await(struct sbx_client *client, struct sbx_error *err)
+{
+	int ret = 0;
+
+	pthread_mutex_lock(&client->greeting);
+	if (!client->host.enforcer[0])
+		ret = read_greeting(client, err);
+	pthread_mutex_unlock(&client->greeting);
+	return ret;
+}
+
+static int await_greeting(struct link *link, struct sbx_error *err)
+{
+	return client_await((struct sbx_client *)link, err);
+}
+
+const char *sbx_client_enforcer(const struct sbx_client *client)
+{
+	client_await((struct sbx_client *)client, NULL);
+	return client->host.enforcer;
+}
+
+bool sbx_client_reports(const struct sbx_client *client, uint64_t policy_flags)
+{
+	if (client_await((struct sbx_client *)client, NULL))
+		return false;
+	return host_judges_in_kernel(&client->host) ||
+	       (client->host.supervises && !(policy_flags & SBX_POLICY_NO_SUPERVISOR));
+}
+
 /* Takes FD, or passes it on if it is an error. Waits for the greeting only to check an ENFORCER. */
 static int greet(struct sbx_client *client, int fd, const char *enforcer, struct sbx_error *err)
 {
@@ -189,6 +213,8 @@ static int greet(struct sbx_client *client, int fd, const char *enforcer, struct
 	if (fd < 0)
 		return fd;
 	link_init(&client->agent, fd, "the agent");
+	client->agent.await = await_greeting;
+	pthread_mutex_init(&client->greeting, NULL);
 	client->umask = current_umask();
 	if (!strcmp(enforcer, "auto"))
 		return 0;
@@ -230,12 +256,12 @@ static int find_agent(struct sbx_client *client, const struct sbx_connect_opts *
 
 	if (ret)
 		return ret;
-	fd = dial(named ?: DEFAULT_SOCKET);
+	fd = dial(named ?: SBX_DEFAULT_SOCKET);
 	if (fd < 0 && !may_start)
-		return dial_error(named ?: DEFAULT_SOCKET, -fd, err);
+		return dial_error(named ?: SBX_DEFAULT_SOCKET, -fd, err);
 	if (fd >= 0) {
 		ret = greet(client, fd, enforcer, err);
-		client->socket = path_absolute(named ?: DEFAULT_SOCKET);
+		client->socket = path_absolute(named ?: SBX_DEFAULT_SOCKET);
 		client->agent.redial = client->socket ? redial : NULL;
 		if (ret != -EOPNOTSUPP || !may_start)
 			return ret;
@@ -244,12 +270,12 @@ static int find_agent(struct sbx_client *client, const struct sbx_connect_opts *
 	return greet(client, start_private(client, enforcer, err), "auto", err);
 }
 
-int client_begin(const struct sbx_connect_opts *given, struct sbx_client **out,
-		 struct sbx_error *err)
+int sbx_connect(const struct sbx_connect_opts *given, struct sbx_client **out,
+		struct sbx_error *err)
 {
 	struct sbx_connect_opts opts = { 0 };
 	struct sbx_client *client;
-	int ret = options_take(&opts, given, SBX_CONNECT_SHARED, err);
+	int ret = options_take(&opts, given, SBX_CONNECT_SHARED | SBX_CONNECT_DEFER, err);
 
 	if (ret)
 		return ret;
@@ -257,26 +283,14 @@ int client_begin(const struct sbx_connect_opts *given, struct sbx_client **out,
 	if (!client)
 		return error_memory(err);
 	ret = find_agent(client, &opts, err);
+	if (!ret && !(opts.flags & SBX_CONNECT_DEFER))
+		ret = client_await(client, err);
 	if (ret) {
 		sbx_disconnect(client);
 		return ret;
 	}
 	*out = client;
 	return 0;
-}
-
-int sbx_connect(const struct sbx_connect_opts *opts, struct sbx_client **out, struct sbx_error *err)
-{
-	struct sbx_client *client = NULL;
-	int ret = client_begin(opts, &client, err);
-
-	if (client)
-		ret = client_await(client, err);
-	if (ret)
-		sbx_disconnect(client);
-	else
-		*out = client;
-	return ret;
 }
 
 void sbx_disconnect(struct sbx_client *client)

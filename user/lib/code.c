@@ -6,15 +6,15 @@
 #include <sys/random.h>
 
 #include "base/system.h"
-#include "lib/tools_desk.h"
+#include "lib/tools/broker.h"
 
 #define EMBED(name, file)                                                 \
 	__asm__(".pushsection .rodata\n" #name ": .incbin \"" file "\"\n" \
 		".byte 0\n.popsection");                                  \
 	extern const char(name)[] __attribute__((visibility("hidden")))
 
-EMBED(python_launcher, "user/tools/launcher.py");
-EMBED(node_launcher, "user/tools/launcher.cjs");
+EMBED(python_launcher, "user/lib/launchers/launcher.py");
+EMBED(node_launcher, "user/lib/launchers/launcher.cjs");
 
 /* A launcher gives the snippet the `sbx` helper, and the current folder to import from. */
 static const struct language {
@@ -31,9 +31,9 @@ static const struct language {
 
 /* An "equip" request in the making. */
 struct parcel {
-	struct kit *kit;
+	struct files *files;
 	uint64_t stem;
-	int fds[KIT_FILES_MAX + 1];
+	int fds[EXEC_FILES_MAX + 1];
 	size_t count;
 };
 
@@ -43,10 +43,10 @@ static void parcel_done(struct parcel *parcel)
 		close_fd(&parcel->fds[i]);
 }
 
-void kit_done(struct kit *kit)
+void exec_files_done(struct files *files)
 {
-	free((void *)kit->argv);
-	free((void *)kit->env);
+	free((void *)files->argv);
+	free((void *)files->env);
 }
 
 static const struct language *find_language(const char *name, struct sbx_error *err)
@@ -60,7 +60,7 @@ static const struct language *find_language(const char *name, struct sbx_error *
 	return NULL;
 }
 
-int code_check_language(const char *language, struct sbx_error *err)
+int sbx_language_check(const char *language, struct sbx_error *err)
 {
 	return find_language(language, err) ? 0 : -EINVAL;
 }
@@ -68,11 +68,12 @@ int code_check_language(const char *language, struct sbx_error *err)
 /* Takes FD, which may be an error, and returns its path in the sandbox. */
 static const char *pack(struct parcel *parcel, int fd, const char *role, const char *ending)
 {
-	char *path = parcel->kit->paths[parcel->count];
+	char *path = parcel->files->paths[parcel->count];
 
 	parcel->fds[parcel->count++] = fd;
-	snprintf(path, KIT_PATH_SIZE, KIT_FOLDER "/" KIT_PREFIX "%016" PRIx64 "-%s.%s",
-		 parcel->stem, role, ending);
+	snprintf(path, EXEC_FILES_PATH_SIZE,
+		 EXEC_FILES_FOLDER "/" EXEC_FILES_PREFIX "%016" PRIx64 "-%s.%s", parcel->stem, role,
+		 ending);
 	return path;
 }
 
@@ -100,9 +101,9 @@ static int pack_code(struct parcel *parcel, const struct sbx_exec_opts *opts, st
 	if (!opts->code || opts->shell)
 		return error_set(err, SBX_ERR_INVALID, "a snippet needs `code`, and no `shell`");
 	size = opts->code_size ?: strlen(opts->code);
-	if (size > KIT_FILE_MAX)
+	if (size > SBX_SNIPPET_MAX)
 		return error_set(err, SBX_ERR_LIMIT, "a snippet may have %u MiB",
-				 KIT_FILE_MAX >> 20);
+				 SBX_SNIPPET_MAX >> 20);
 	words[count++] = language->program;
 	if (language->launcher)
 		words[count++] =
@@ -112,34 +113,34 @@ static int pack_code(struct parcel *parcel, const struct sbx_exec_opts *opts, st
 	for (size_t i = 0; i < parcel->count; i++)
 		if (parcel->fds[i] < 0)
 			return error_system(err, parcel->fds[i], "cannot send the snippet");
-	parcel->kit->argv = concatenate(words, opts->argv);
-	return parcel->kit->argv ? 0 : error_memory(err);
+	parcel->files->argv = concatenate(words, opts->argv);
+	return parcel->files->argv ? 0 : error_memory(err);
 }
 
 static int pack_tools(struct parcel *parcel, struct sbx_sandbox *sandbox,
 		      const struct sbx_exec_opts *opts, struct sbx_error *err)
 {
-	int fd = desk_open(opts->tools, sandbox, err);
-	struct kit *kit = parcel->kit;
+	int fd = tool_broker_open(opts->tools, sandbox, err);
+	struct files *files = parcel->files;
 
 	if (fd < 0)
 		return fd;
-	snprintf(kit->variable, sizeof(kit->variable), TOOLS_VARIABLE "=%s",
+	snprintf(files->variable, sizeof(files->variable), TOOLS_VARIABLE "=%s",
 		 pack(parcel, fd, "tools", "sock"));
-	kit->env = concatenate((const char *const[]){ kit->variable, NULL }, opts->env);
-	return kit->env ? 0 : error_memory(err);
+	files->env = concatenate((const char *const[]){ files->variable, NULL }, opts->env);
+	return files->env ? 0 : error_memory(err);
 }
 
 static int send_parcel(const struct parcel *parcel, struct line *line, struct sbx_error *err)
 {
-	const char *names[KIT_FILES_MAX + 2] = { NULL };
+	const char *names[EXEC_FILES_MAX + 2] = { NULL };
 	struct json_object *request = message_new("equip");
 	auto_message struct message reply = { 0 };
 	int ret;
 
 	for (size_t i = 0; i < parcel->count; i++)
-		names[i] = parcel->kit->paths[i] + strlen(KIT_FOLDER "/");
-	if (parcel->kit->env)
+		names[i] = parcel->files->paths[i] + strlen(EXEC_FILES_FOLDER "/");
+	if (parcel->files->env)
 		field_set_text(request, "socket", take_ptr(&names[parcel->count - 1]));
 	field_set_texts(request, "files", names);
 	ret = line_send(line, request, parcel->fds, parcel->count, err);
@@ -147,10 +148,10 @@ static int send_parcel(const struct parcel *parcel, struct line *line, struct sb
 	return ret ?: message_expect(&reply, "done", err);
 }
 
-int kit_send(struct kit *kit, struct sbx_sandbox *sandbox, struct line *line,
-	     const struct sbx_exec_opts *opts, struct sbx_error *err)
+int exec_files_send(struct files *files, struct sbx_sandbox *sandbox, struct line *line,
+		    const struct sbx_exec_opts *opts, struct sbx_error *err)
 {
-	auto_cleanup(parcel_done) struct parcel parcel = { kit };
+	auto_cleanup(parcel_done) struct parcel parcel = { files };
 	bool has_tools = opts->tools || sandbox->profile->tools;
 	int ret;
 
@@ -165,6 +166,6 @@ int kit_send(struct kit *kit, struct sbx_sandbox *sandbox, struct line *line,
 	if (!ret && has_tools)
 		ret = pack_tools(&parcel, sandbox, opts, err);
 	ret = ret ?: send_parcel(&parcel, line, err);
-	kit->sent = !ret;
+	files->sent = !ret;
 	return ret;
 }

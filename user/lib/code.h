@@ -6,12 +6,12 @@
 #include "lib/sandbox.h"
 #include "protocol/tools.h"
 
-#define KIT_PATH_SIZE (sizeof(KIT_FOLDER) + KIT_NAME_SIZE)
+#define EXEC_FILES_PATH_SIZE (sizeof(EXEC_FILES_FOLDER) + EXEC_FILES_NAME_SIZE)
 
 /* What a command has in the sandbox beside its arguments. A zeroed one is nothing. */
-struct kit {
-	char paths[KIT_FILES_MAX + 1][KIT_PATH_SIZE];
-	char variable[sizeof(TOOLS_VARIABLE) + KIT_PATH_SIZE];
+struct files {
+	char paths[EXEC_FILES_MAX + 1][EXEC_FILES_PATH_SIZE];
+	char variable[sizeof(TOOLS_VARIABLE) + EXEC_FILES_PATH_SIZE];
 	/* In place of the options', unless NULL. */
 	const char **argv;
 	const char **env;
@@ -19,10 +19,8 @@ struct kit {
 };
 
 /* Has the worker lay out what OPTS needs, if anything, for the next command on LINE. */
-int kit_send(struct kit *kit, struct sbx_sandbox *sandbox, struct line *line,
-	     const struct sbx_exec_opts *opts, struct sbx_error *err);
-void kit_done(struct kit *kit);
-/* For a caller that would otherwise read a snippet first. */
-int code_check_language(const char *language, struct sbx_error *err);
+int exec_files_send(struct files *files, struct sbx_sandbox *sandbox, struct line *line,
+		    const struct sbx_exec_opts *opts, struct sbx_error *err);
+void exec_files_done(struct files *files);
 
 #endif

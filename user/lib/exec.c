@@ -3,9 +3,9 @@
 
 #include <string.h>
 
+#include "base/path.h"
 #include "base/system.h"
 #include "lib/code.h"
-#include "policy/path.h"
 
 /* Escaping makes a byte six at most, so this much always fits a frame. */
 #define INLINE_BYTES_MAX (FRAME_MAX / 8)
@@ -81,15 +81,15 @@ int exec_send(struct sbx_sandbox *sandbox, struct line *line, const char *kind,
 	      const struct sbx_exec_opts *opts, const int stdio[3], struct sbx_error *err)
 {
 	auto_json struct json_object *request = message_new(kind);
-	auto_cleanup(kit_done) struct kit kit = { 0 };
+	auto_cleanup(exec_files_done) struct files files = { 0 };
 	struct sbx_exec_opts whole = *opts;
-	int ret = kit_send(&kit, sandbox, line, opts, err);
+	int ret = exec_files_send(&files, sandbox, line, opts, err);
 
 	if (ret)
 		return ret;
-	whole.argv = kit.argv ?: opts->argv;
-	whole.env = kit.env ?: opts->env;
-	if (kit.sent)
+	whole.argv = files.argv ?: opts->argv;
+	whole.env = files.env ?: opts->env;
+	if (files.sent)
 		field_set_flag(request, "kit", true);
 	return send_request(sandbox, line, request, &whole, stdio, err);
 }

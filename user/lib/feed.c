@@ -1,16 +1,15 @@
 // SPDX-License-Identifier: MIT
-
-#include "lib/feed.h"
-
 #include <string.h>
 
+#include "lib/listing.h"
 #include "lib/options.h"
 #include "lib/sandbox.h"
+#include "lib/tally.h"
 
 #define BULK_RECORDS 10000
 
 struct sbx_feed {
-	bool unchecked;
+	bool unchecked; /* its reader bears damaged lines, and is too quick to have each parsed */
 	struct line *line;
 	struct message frame;
 	size_t next; /* the index of a record, or the offset of a line */
@@ -61,11 +60,6 @@ int sbx_audit_open(struct sbx_client *client, const struct sbx_audit_opts *opts,
 int sbx_job_watch(struct sbx_sandbox *sandbox, struct sbx_feed **feed, struct sbx_error *err)
 {
 	return feed_open(&sandbox->worker, message_new("job_watch"), feed, err);
-}
-
-void feed_skip_checks(struct sbx_feed *feed)
-{
-	feed->unchecked = true;
 }
 
 int sbx_feed_fd(const struct sbx_feed *feed)
@@ -153,4 +147,31 @@ void sbx_feed_free(struct sbx_feed *feed)
 	message_done(&feed->frame);
 	free(feed->text);
 	free(feed);
+}
+
+DEFINE_CLEANUP(struct sbx_feed *, sbx_feed_free)
+
+int sbx_audit_summary(struct sbx_client *client, const struct sbx_audit_opts *given, uint64_t count,
+		      char **json, struct sbx_error *err)
+{
+	auto_cleanup(sbx_feed_free_ptr) struct sbx_feed *feed = NULL;
+	auto_cleanup(tally_done) struct tally tally = { 0 };
+	auto_json struct json_object *summary = NULL;
+	struct sbx_audit_opts opts = { 0 };
+	int ret = options_take(&opts, given, 0, err);
+	const char *line = NULL;
+
+	opts.size = sizeof(opts);
+	opts.last = opts.last ?: INT64_MAX;
+	ret = ret ?: sbx_audit_open(client, &opts, &feed, err);
+	if (ret)
+		return ret;
+	feed->unchecked = true;
+	while (!(ret = sbx_feed_next(feed, -1, &line, err)))
+		if (tally_add(&tally, line ?: ""))
+			return error_memory(err);
+	if (ret < 0)
+		return ret;
+	summary = tally_json(&tally, count);
+	return summary ? listing_give(summary, json, err) : error_memory(err);
 }

@@ -11,7 +11,7 @@
 #include "lib/options.h"
 #include "lib/sandbox.h"
 #include "policy/limits.h"
-#include "policy/route.h"
+#include "rules/route.h"
 
 /* sbx-fetch keeps the time itself, and says what it was waiting for. */
 #define GRACE_MS 5000
@@ -171,8 +171,9 @@ static int check_options(struct sbx_http_opts *opts, struct sbx_error *err)
 	if (!opts->url || (opts->body_size && !opts->body))
 		return error_set(err, SBX_ERR_INVALID, "the request lacks its %s",
 				 opts->url ? "body" : "URL");
-	if (opts->body_size > HTTP_BODY_MAX || opts->max_bytes > HTTP_BODY_MAX)
-		return error_set(err, SBX_ERR_LIMIT, "a body may take %u MiB", HTTP_BODY_MAX >> 20);
+	if (opts->body_size > SBX_HTTP_BODY_MAX || opts->max_bytes > SBX_HTTP_BODY_MAX)
+		return error_set(err, SBX_ERR_LIMIT, "a body may take %u MiB",
+				 SBX_HTTP_BODY_MAX >> 20);
 	if (opts->timeout_ms > HTTP_TIMEOUT_MAX_MS)
 		return error_set(err, SBX_ERR_LIMIT, "a request may take %d minutes",
 				 HTTP_TIMEOUT_MAX_MS / 60000);

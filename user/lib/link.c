@@ -43,9 +43,11 @@ void link_done(struct link *link)
 int link_open(struct link *link, struct line **out, struct sbx_error *err)
 {
 	auto_free struct line *line = malloc(sizeof(*line));
+	int ret = link->await ? link->await(link, err) : 0;
 	int pair[2];
-	int ret;
 
+	if (ret)
+		return ret;
 	if (!line || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
 		return error_system(err, errno, "cannot open a connection to %s", link->peer);
 	ret = line_send(&link->first, message_new("open"), &pair[1], 1, err);
@@ -63,8 +65,11 @@ int link_open(struct link *link, struct line **out, struct sbx_error *err)
 
 int link_take(struct link *link, struct line **out, struct sbx_error *err)
 {
+	int ret = link->await ? link->await(link, err) : 0;
 	struct line *line;
 
+	if (ret)
+		return ret;
 	pthread_mutex_lock(&link->lock);
 	line = link->idle;
 	if (line) {

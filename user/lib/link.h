@@ -24,6 +24,8 @@ struct link {
 	pthread_mutex_t lock;
 	struct line *idle;
 	size_t idle_count;
+	/* Reads what the peer says first, unless that was done. May be NULL. */
+	int (*await)(struct link *link, struct sbx_error *err);
 	/* Returns a new connection once the peer has ended, to its successor. May be NULL. */
 	int (*redial)(struct link *link, struct sbx_error *err);
 };

@@ -3,12 +3,13 @@
 #ifndef SBX_LIB_LISTING_H
 #define SBX_LIB_LISTING_H
 
-#include "pool/workspace/slot.h"
+#include "workspace/store.h"
 
 /* Sets *TEXT, which the caller frees, unless TEXT is NULL. A null JSON is "null". */
 int listing_give(struct json_object *json, char **text, struct sbx_error *err);
-/* Gives the shelf's slots, oldest first. DESCRIBE calls listing_add() and adds to its result. */
-int listing_make(enum shelf shelf,
+/* Gives the store folder's store entrys, oldest first. DESCRIBE calls listing_add() and adds to its
+ * result. */
+int listing_make(enum store_dir store_dir,
 		 int (*describe)(const char *id, struct json_object *record, void *list),
 		 char **text, struct sbx_error *err);
 struct json_object *listing_add(struct json_object *list, struct json_object *record);

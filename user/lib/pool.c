@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
-#include "lib/claim.h"
-#include "lib/occupancy.h"
+#include "lib/acquire.h"
+#include "lib/recovery.h"
 
 int sbx_pool_warm(struct sbx_policy *policy, unsigned int count, unsigned int *idle,
 		  struct sbx_error *err)
@@ -14,7 +14,7 @@ int sbx_pool_warm(struct sbx_policy *policy, unsigned int count, unsigned int *i
 		return ret;
 	request = message_new("pool_warm");
 	field_set_number(request, "count", count);
-	ret = claim_call(policy, line, request, "done", &reply, NULL, err);
+	ret = acquire_call(policy, line, request, "done", &reply, NULL, err);
 	if (!ret && idle)
 		*idle = field_number(reply.json, "count");
 	return ret;
@@ -31,7 +31,7 @@ int sbx_pool_drain(struct sbx_client *client, unsigned int *destroyed, struct sb
 	int ret = link_call(&client->agent, message_new("pool_drain"), -1, "done", &reply, err);
 
 	if (!ret)
-		occupancy_drop_spares(client, NULL);
+		recovery_drop_spares(client, NULL);
 	if (!ret && destroyed)
 		*destroyed = field_number(reply.json, "count");
 	return ret;

@@ -50,13 +50,13 @@ static struct json_object *list_unenforced(const struct plan *plan)
 	struct json_object *list = json_object_new_array();
 	size_t bytes = 0;
 
-	for (size_t i = 0; list && i < plan->shortfall_count && bytes <= UNENFORCED_BYTES_MAX;
+	for (size_t i = 0; list && i < plan->unenforced_count && bytes <= UNENFORCED_BYTES_MAX;
 	     i++) {
-		bytes += strlen(plan->shortfalls[i].rule);
+		bytes += strlen(plan->unenforced[i].rule);
 		json_object_array_add(
 			list,
 			json_object_new_string(bytes <= UNENFORCED_BYTES_MAX
-						       ? plan->shortfalls[i].rule
+						       ? plan->unenforced[i].rule
 						       : "and more: see `sbxctl policy check`"));
 	}
 	return list;
@@ -79,7 +79,7 @@ static struct json_object *list_lapses(const struct plan *plan)
 	auto_buffer struct buffer line = { 0 };
 
 	for (enum limit_kind kind = 0; kind < LIMIT_KINDS; kind++) {
-		const struct shortfall *lapse = plan_find_shortfall(plan, plan_limit_name(kind));
+		const struct unenforced *lapse = plan_find_unenforced(plan, plan_limit_name(kind));
 
 		if (lapse && !lapse->fatal)
 			buffer_printf(&line, "%s%s: %s", line.size ? "; " : "the preset's ",
@@ -127,6 +127,7 @@ void profile_set_owner(struct profile *profile, uid_t owner)
 {
 	profile->own = owner == geteuid();
 	if (profile->own) {
+		profile->warnings = field_texts(profile->json, "warnings");
 		profile->unguarded = profile->unguarded ?: field_texts(profile->json, "unguarded");
 		profile->git_folders =
 			profile->git_folders ?: field_texts(profile->json, "git_folders");
@@ -151,6 +152,7 @@ void profile_put(struct profile *profile)
 	free((void *)profile->env_set);
 	free((void *)profile->secrets);
 	free((void *)profile->unenforced);
+	free((void *)profile->warnings);
 	free((void *)profile->unguarded);
 	free((void *)profile->git_folders);
 	json_object_put(profile->json);

@@ -9,7 +9,7 @@
 #include <stdatomic.h>
 #include <sys/types.h>
 
-#include "enforcer/plan.h"
+#include "plan/plan.h"
 
 struct profile {
 	atomic_uint users;
@@ -20,6 +20,7 @@ struct profile {
 	const char **secrets; /* the sources that net.http names */
 	bool own;	      /* this user wrote it, so its secrets may be read */
 	const char **unenforced;
+	const char **warnings;
 	const char **unguarded;	  /* as in the plan; may be NULL */
 	const char **git_folders; /* likewise */
 	uint64_t timeout_ms;

@@ -4,11 +4,11 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/path.h"
 #include "base/system.h"
-#include "policy/path.h"
-#include "pool/workspace/occupant.h"
-#include "pool/workspace/overlay.h"
-#include "pool/workspace/rules.h"
+#include "workspace/overlay/overlay.h"
+#include "workspace/overlay/rules.h"
+#include "workspace/owner.h"
 
 /* Each holds a copy of its snapshot, which no quota counts. */
 #define SPARES_MAX 64
@@ -18,14 +18,14 @@ static int fill_temporaries(struct sbx_sandbox *sandbox, const struct temporarie
 {
 	auto_temporaries struct temporaries to = TEMPORARIES_CLOSED;
 
-	return occupancy_temporaries(sandbox, &to, err) ?: temporaries_copy(from, &to, err);
+	return recovery_temporaries(sandbox, &to, err) ?: temporaries_copy(from, &to, err);
 }
 
 /* A fork or a restore opens the policy again from these. */
-static void note_start(const struct slot *slot, const struct sbx_policy *policy,
+static void note_start(const struct store_entry *stored, const struct sbx_policy *policy,
 		       const struct sandbox_order *order, const struct sbx_sandbox *sandbox)
 {
-	struct json_object *record = slot->record;
+	struct json_object *record = stored->record;
 	uint64_t lifetime_ms = order->opts.lifetime_ms;
 
 	field_set_text(record, "policy", policy->reference);
@@ -34,18 +34,18 @@ static void note_start(const struct slot *slot, const struct sbx_policy *policy,
 	field_set_flag(record, "created", order->keep);
 	field_set_number(record, "ends_ms", lifetime_ms ? clock_wall_us() / 1000 + lifetime_ms : 0);
 	field_set_flag(record, "torn", false);
-	occupant_note(record, sandbox->pid, slot->fd);
+	owner_note(record, sandbox->pid, stored->fd);
 }
 
 /*
  * A copy has a policy of its own. So has an overlay whose git folder lies elsewhere, which it would
  * otherwise write for real. Leaves *OUT NULL for the others.
  */
-static int vary_policy(struct sbx_policy *policy, const struct slot *slot,
+static int vary_policy(struct sbx_policy *policy, const struct store_entry *stored,
 		       const struct provision *provision, struct sbx_policy **out,
 		       struct sbx_error *err)
 {
-	const char *origin = workspace_of(slot).origin;
+	const char *origin = workspace_of(stored).origin;
 	auto_free char *dot_git = path_join(origin, ".git");
 	struct stat st;
 
@@ -54,36 +54,36 @@ static int vary_policy(struct sbx_policy *policy, const struct slot *slot,
 	return resolution_vary(policy, provision->path ?: origin, origin, out, err);
 }
 
-int provision_occupy(struct sbx_policy *policy, struct slot *slot, struct sandbox_order *order,
-		     const struct temporaries *folders, struct sbx_sandbox **out,
-		     struct sbx_error *err)
+int provision_occupy(struct sbx_policy *policy, struct store_entry *stored,
+		     struct sandbox_order *order, const struct temporaries *folders,
+		     struct sbx_sandbox **out, struct sbx_error *err)
 {
-	const char *origin = workspace_of(slot).origin;
+	const char *origin = workspace_of(stored).origin;
 	auto_policy_handle struct sbx_policy *varied = NULL;
 	auto_provision struct provision provision = { 0 };
 	auto_sandbox struct sbx_sandbox *sandbox = NULL;
 	auto_buffer struct buffer rules = { 0 };
-	int ret = workspace_provision(slot, &provision, err);
+	int ret = workspace_provision(stored, &provision, err);
 	struct sandbox_order lease = *order;
 
-	ret = ret ?: vary_policy(policy, slot, &provision, &varied, err);
+	ret = ret ?: vary_policy(policy, stored, &provision, &varied, err);
 	/* Until all is in place, the sandbox ends with this process. */
 	lease.keep = false;
-	lease.id = slot->id;
-	lease.details =
-		(struct claim_details){ provision.layer, .rules = provision.layer ? &rules : NULL };
-	ret = ret ?: sandbox_claim(varied ?: policy, &lease, &sandbox, err);
+	lease.id = stored->id;
+	lease.details = (struct acquire_details){ provision.layer,
+						  .rules = provision.layer ? &rules : NULL };
+	ret = ret ?: sandbox_acquire(varied ?: policy, &lease, &sandbox, err);
 	if (ret)
 		return ret;
-	note_start(slot, policy, order, sandbox);
+	note_start(stored, policy, order, sandbox);
 	if (strcmp(sandbox->profile->workspace, provision.path ?: origin) != 0)
 		return error_set(err, SBX_ERR_INVALID, "%.400s now leads to %.400s",
 				 provision.path ?: origin, sandbox->profile->workspace);
-	ret = provision.layer ? rules_save(slot->fd, &rules, err) : 0;
+	ret = provision.layer ? rules_save(stored->fd, &rules, err) : 0;
 	if (!ret && folders)
 		ret = fill_temporaries(sandbox, folders, err);
 	ret = ret ?: provision_settle(&provision, err);
-	ret = ret ?: workspace_enter(slot, STATE_RUNNING, err);
+	ret = ret ?: workspace_enter(stored, STATE_RUNNING, err);
 	if (!ret && order->keep)
 		ret = sandbox_keep(sandbox, order->opts.lifetime_ms, err);
 	if (ret)
@@ -96,8 +96,8 @@ int provision_occupy(struct sbx_policy *policy, struct slot *slot, struct sandbo
 struct search {
 	const char *snapshot;
 	const char *socket;
-	char key[CLAIM_KEY_SIZE + 1];
-	struct slot *slot; /* gets the first that fits, unless it is NULL */
+	char key[ACQUIRE_KEY_SIZE + 1];
+	struct store_entry *stored; /* gets the first that fits, unless it is NULL */
 	unsigned int fitting;
 	unsigned int all;
 };
@@ -115,41 +115,41 @@ static int take_spare(const char *id, struct json_object *record, void *context)
 	struct search *search = context;
 
 	if (!fits(search, record) ||
-	    slot_open(SHELF_WORKSPACES, id, SLOT_IF_FREE, search->slot, NULL))
+	    store_entry_open(STORE_DIR_WORKSPACES, id, STORE_ENTRY_IF_FREE, search->stored, NULL))
 		return 0;
-	if (fits(search, search->slot->record))
+	if (fits(search, search->stored->record))
 		return 1;
-	slot_close(search->slot);
+	store_entry_close(search->stored);
 	return 0;
 }
 
-static int copy_snapshot(struct sbx_policy *policy, const struct slot *snapshot, struct slot *slot,
-			 struct sbx_error *err)
+static int copy_snapshot(struct sbx_policy *policy, const struct store_entry *snapshot,
+			 struct store_entry *stored, struct sbx_error *err)
 {
 	int ret = workspace_make(&overlay_provider, field_text(snapshot->record, "origin"),
-				 policy->client->socket, slot, err);
+				 policy->client->socket, stored, err);
 
-	return ret ?: overlay_copy(snapshot->fd, slot->fd, OVERLAY_LAYER, err);
+	return ret ?: overlay_copy(snapshot->fd, stored->fd, OVERLAY_LAYER, err);
 }
 
 static int start_from(struct sbx_policy *policy, const char *origin, struct sandbox_order *order,
-		      struct slot *slot, struct sbx_sandbox **out, struct sbx_error *err)
+		      struct store_entry *stored, struct sbx_sandbox **out, struct sbx_error *err)
 {
-	struct search search = { order->opts.snapshot, policy->client->socket, .slot = slot };
+	struct search search = { order->opts.snapshot, policy->client->socket, .stored = stored };
 	auto_temporaries struct temporaries folders = TEMPORARIES_CLOSED;
-	auto_slot struct slot snapshot = { 0 };
-	int ret = claim_key(policy, search.key, err)
+	auto_store_entry struct store_entry snapshot = { 0 };
+	int ret = acquire_key(policy, search.key, err)
 			  ?: snapshot_open(search.snapshot, origin, &snapshot, err);
 
 	ret = ret ?: temporaries_open(snapshot.fd, &folders, err);
 	if (ret)
 		return ret;
 	/* A spare's worker may have been dropped from the pool since. */
-	if (shelf_visit(SHELF_WORKSPACES, take_spare, &search, NULL) > 0)
-		ret = workspace_enter(slot, STATE_STARTING, err);
+	if (store_dir_visit(STORE_DIR_WORKSPACES, take_spare, &search, NULL) > 0)
+		ret = workspace_enter(stored, STATE_STARTING, err);
 	else
-		ret = copy_snapshot(policy, &snapshot, slot, err);
-	return ret ?: provision_occupy(policy, slot, order, &folders, out, err);
+		ret = copy_snapshot(policy, &snapshot, stored, err);
+	return ret ?: provision_occupy(policy, stored, order, &folders, out, err);
 }
 
 static int find_origin(const struct sbx_policy *policy, char **origin, struct sbx_error *err)
@@ -164,7 +164,7 @@ int provision_start(struct sbx_policy *policy, struct sandbox_order *order,
 	const char *snapshot = order->opts.snapshot;
 	const char *kind = order->opts.workspace ?: snapshot ? overlay_provider.name : NULL;
 	const struct provider *provider;
-	auto_slot struct slot slot = { 0 };
+	auto_store_entry struct store_entry stored = { 0 };
 	auto_free char *origin = NULL;
 	int ret = provider_find(kind, &provider, err);
 
@@ -174,46 +174,46 @@ int provision_start(struct sbx_policy *policy, struct sandbox_order *order,
 		return error_set(err, SBX_ERR_INVALID, "a snapshot starts in an overlay, not as %s",
 				 kind);
 	if (!provider->provision)
-		return sandbox_claim(policy, order, out, err);
-	occupancy_sweep(policy->client, true);
+		return sandbox_acquire(policy, order, out, err);
+	recovery_sweep(policy->client, true);
 	ret = find_origin(policy, &origin, err);
 	if (!ret && snapshot)
-		ret = start_from(policy, origin, order, &slot, out, err);
+		ret = start_from(policy, origin, order, &stored, out, err);
 	else if (!ret)
-		ret = workspace_make(provider, origin, policy->client->socket, &slot, err)
-			      ?: provision_occupy(policy, &slot, order, NULL, out, err);
-	if (ret && slot.path) {
-		field_set_text(slot.record, "state", STATE_STARTING);
-		occupancy_discard(policy->client, &slot, NULL);
+		ret = workspace_make(provider, origin, policy->client->socket, &stored, err)
+			      ?: provision_occupy(policy, &stored, order, NULL, out, err);
+	if (ret && stored.path) {
+		field_set_text(stored.record, "state", STATE_STARTING);
+		recovery_discard(policy->client, &stored, NULL);
 	}
 	return ret;
 }
 
 /* Returns whether its worker is idle now, or an error. */
-static int warm(struct sbx_policy *policy, struct slot *slot, struct sbx_error *err)
+static int warm(struct sbx_policy *policy, struct store_entry *stored, struct sbx_error *err)
 {
 	auto_policy_handle struct sbx_policy *varied = NULL;
 	auto_provision struct provision provision = { 0 };
 	auto_message struct message reply = { 0 };
 	auto_line struct line *line = NULL;
-	struct claim_details details;
+	struct acquire_details details;
 	struct json_object *request;
-	int ret = workspace_provision(slot, &provision, err);
+	int ret = workspace_provision(stored, &provision, err);
 
-	ret = ret ?: vary_policy(policy, slot, &provision, &varied, err);
+	ret = ret ?: vary_policy(policy, stored, &provision, &varied, err);
 	ret = ret ?: link_take(&policy->client->agent, &line, err);
 	if (ret)
 		return ret;
 	request = message_new("pool_warm");
 	field_set_number(request, "count", 1);
-	details = (struct claim_details){ provision.layer };
-	ret = claim_call(varied ?: policy, line, request, "done", &reply, &details, err);
+	details = (struct acquire_details){ provision.layer };
+	ret = acquire_call(varied ?: policy, line, request, "done", &reply, &details, err);
 	if (ret)
 		return ret;
 	profile_put(details.profile);
-	field_set_text(slot->record, "bucket", details.key);
-	field_set_number(slot->record, "time_us", clock_wall_us());
-	return workspace_enter(slot, STATE_SPARE, err) ?: field_number(reply.json, "count") > 0;
+	field_set_text(stored->record, "bucket", details.key);
+	field_set_number(stored->record, "time_us", clock_wall_us());
+	return workspace_enter(stored, STATE_SPARE, err) ?: field_number(reply.json, "count") > 0;
 }
 
 struct warming {
@@ -225,30 +225,31 @@ static int rewarm(const char *id, struct json_object *record, void *context)
 {
 	struct warming *warming = context;
 	struct search *search = &warming->search;
-	auto_slot struct slot slot = { 0 };
+	auto_store_entry struct store_entry stored = { 0 };
 
 	search->all += workspace_is(record, STATE_SPARE);
-	if (fits(search, record) && !slot_open(SHELF_WORKSPACES, id, SLOT_IF_FREE, &slot, NULL) &&
-	    fits(search, slot.record))
-		search->fitting += warm(warming->policy, &slot, NULL) > 0;
+	if (fits(search, record) &&
+	    !store_entry_open(STORE_DIR_WORKSPACES, id, STORE_ENTRY_IF_FREE, &stored, NULL) &&
+	    fits(search, stored.record))
+		search->fitting += warm(warming->policy, &stored, NULL) > 0;
 	return 0;
 }
 
 static int add_spare(struct sbx_policy *policy, const struct search *search, const char *origin,
 		     struct sbx_error *err)
 {
-	auto_slot struct slot snapshot = { 0 };
-	auto_slot struct slot slot = { 0 };
+	auto_store_entry struct store_entry snapshot = { 0 };
+	auto_store_entry struct store_entry stored = { 0 };
 	int ret = snapshot_open(search->snapshot, origin, &snapshot, err)
-			  ?: copy_snapshot(policy, &snapshot, &slot, err);
+			  ?: copy_snapshot(policy, &snapshot, &stored, err);
 
 	if (!ret) {
-		field_set_text(slot.record, "snapshot", search->snapshot);
-		field_set_text(slot.record, "key", search->key);
-		ret = warm(policy, &slot, err);
+		field_set_text(stored.record, "snapshot", search->snapshot);
+		field_set_text(stored.record, "key", search->key);
+		ret = warm(policy, &stored, err);
 	}
-	if (ret <= 0 && slot.path)
-		occupancy_discard(policy->client, &slot, NULL);
+	if (ret <= 0 && stored.path)
+		recovery_discard(policy->client, &stored, NULL);
 	return ret;
 }
 
@@ -258,12 +259,12 @@ int sbx_pool_warm_from(struct sbx_policy *policy, const char *snapshot, unsigned
 	struct warming warming = { { snapshot ?: "", policy->client->socket }, policy };
 	struct search *search = &warming.search;
 	auto_free char *origin = NULL;
-	int ret = find_origin(policy, &origin, err) ?: claim_key(policy, search->key, err);
+	int ret = find_origin(policy, &origin, err) ?: acquire_key(policy, search->key, err);
 
 	if (!ret && !count)
 		return error_set(err, SBX_ERR_INVALID, "the number of workers must be 1 or more");
-	occupancy_sweep(policy->client, true);
-	ret = ret ?: shelf_visit(SHELF_WORKSPACES, rewarm, &warming, err);
+	recovery_sweep(policy->client, true);
+	ret = ret ?: store_dir_visit(STORE_DIR_WORKSPACES, rewarm, &warming, err);
 	while (!ret && search->fitting < count && search->all++ < SPARES_MAX) {
 		ret = add_spare(policy, search, origin, err);
 		if (ret <= 0)

@@ -5,11 +5,11 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "base/system.h"
-#include "policy/path.h"
-#include "policy/storage.h"
-#include "pool/workspace/tree_entry.h"
+#include "policy/implied/storage.h"
 #include "protocol/message.h"
+#include "workspace/tree_entry.h"
 
 /* What a command made: the protected name itself, or a symlink on the way to it. */
 struct find {

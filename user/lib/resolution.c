@@ -5,14 +5,14 @@
 #include <nettle/sha2.h>
 #include <string.h>
 
+#include "base/path.h"
 #include "lib/options.h"
 #include "lib/store.h"
-#include "lib/tools.h"
-#include "policy/caches.h"
-#include "policy/path.h"
-#include "policy/storage.h"
+#include "lib/tools/tools.h"
+#include "policy/implied/caches.h"
+#include "policy/implied/storage.h"
 #include "policy/view.h"
-#include "pool/workspace/snapshot.h"
+#include "workspace/overlay/snapshot.h"
 
 /* The cache folders, and then what belongs in them. */
 #define CACHE_ROUNDS 2
@@ -32,8 +32,7 @@ static int fetch(void *context, const char *name, struct buffer *text, struct sb
 {
 	struct resolution *resolution = context;
 
-	return client_await(resolution->client, err)
-		       ?: store_fetch(resolution->client, name, text, &resolution->revision, err);
+	return store_fetch(resolution->client, name, text, &resolution->revision, err);
 }
 
 /* The steps hold the device and inode of each path that is bound, masked or granted. */
@@ -216,7 +215,7 @@ int sbx_policy_open(struct sbx_client *client, const struct sbx_policy_opts *giv
 	policy = malloc(sizeof(*policy));
 	if (!policy)
 		return error_memory(err);
-	reference = opts.policy ?: POLICY_DEFAULT;
+	reference = opts.policy ?: SBX_DEFAULT_POLICY;
 	/* The handle must mean the same after the caller's next chdir(). */
 	*policy = (struct sbx_policy){
 		.client = client,

@@ -17,7 +17,7 @@ struct sbx_policy {
 	struct resolution *current;
 };
 
-#define CLAIM_KEY_SIZE 64
+#define ACQUIRE_KEY_SIZE 64
 
 /* A policy as resolved at one time. It never changes, so threads share it. */
 struct resolution {
@@ -29,7 +29,7 @@ struct resolution {
 	struct plan plan;
 	struct profile *profile;
 	uint64_t revision; /* of the agent's store, if the policy came from there */
-	char key[CLAIM_KEY_SIZE + 1];
+	char key[ACQUIRE_KEY_SIZE + 1];
 };
 
 /* Gives a use of the resolution that holds now, once the folders that it needs are made. */

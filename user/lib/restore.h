@@ -4,13 +4,13 @@
 #ifndef SBX_LIB_RESTORE_H
 #define SBX_LIB_RESTORE_H
 
-#include "lib/occupancy.h"
+#include "lib/recovery.h"
 
 /* Does nothing unless a restore of ID is under way, or was interrupted. */
 int restore_resume(struct sbx_client *client, const char *id, struct sbx_error *err);
-/* In snapshot.c: occupancy_open_overlay(), with the error that a snapshot, fork or restore gives.
+/* In snapshot.c: recovery_open_overlay(), with the error that a snapshot, fork or restore gives.
  */
 int snapshot_open_source(struct sbx_client *client, const char *id, const char *verb,
-			 struct slot *slot, struct sbx_error *err);
+			 struct store_entry *stored, struct sbx_error *err);
 
 #endif

@@ -10,7 +10,7 @@
 
 struct result {
 	struct sbx_result public;
-	char sandbox[SANDBOX_ID_SIZE + 1];
+	char sandbox[SBX_ID_LENGTH + 1];
 	struct host host;
 	struct profile *profile;
 	struct json_object *exit;
@@ -45,7 +45,7 @@ static void collect(struct result *result, struct sbx_sandbox *sandbox)
 	struct json_object *request;
 
 	/* Under Landlock, the worker knows of all denials but the proxy's. */
-	if (sandbox->client->host.landlock_abi && !sandbox->profile->proxied &&
+	if (!host_judges_in_kernel(&sandbox->client->host) && !sandbox->profile->proxied &&
 	    !field_flag(result->exit, "refused"))
 		return;
 	request = sandbox_request("collect", sandbox->id);
@@ -79,6 +79,8 @@ static bool list_denials(struct result *result)
 			.pid = field_number(json, "pid"),
 			.allowed = !strcmp(field_text(json, "verdict") ?: "", "would_deny"),
 		};
+		result->denials[i].cause =
+			denial_cause(result->denials[i].rule, &result->denials[i].missing);
 		pointers[i] = &result->denials[i];
 	}
 	return true;

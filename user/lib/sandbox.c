@@ -39,8 +39,8 @@ int sandbox_take_order(struct sandbox_order *order, const struct sbx_sandbox_opt
 	return ret;
 }
 
-int sandbox_claim(struct sbx_policy *policy, struct sandbox_order *order, struct sbx_sandbox **out,
-		  struct sbx_error *err)
+int sandbox_acquire(struct sbx_policy *policy, struct sandbox_order *order,
+		    struct sbx_sandbox **out, struct sbx_error *err)
 {
 	auto_sandbox struct sbx_sandbox *sandbox = calloc(1, sizeof(*sandbox));
 	auto_message struct message reply = { 0 };
@@ -58,7 +58,7 @@ int sandbox_claim(struct sbx_policy *policy, struct sandbox_order *order, struct
 		field_set_flag(request, "keep", true);
 		field_set_number(request, "lifetime_ms", order->opts.lifetime_ms);
 	}
-	ret = claim_call(policy, line, request, "lease", &reply, &order->details, err);
+	ret = acquire_call(policy, line, request, "lease", &reply, &order->details, err);
 	sandbox->profile = take_ptr(&order->details.profile);
 	ret = ret ?: take_lease(sandbox, &reply, err);
 	if (ret)
@@ -81,8 +81,8 @@ int sandbox_keep(struct sbx_sandbox *sandbox, uint64_t lifetime_ms, struct sbx_e
 	return ret;
 }
 
-static int claim_sandbox(struct sbx_policy *policy, const struct sbx_sandbox_opts *opts, bool keep,
-			 struct sbx_sandbox **out, struct sbx_error *err)
+static int acquire_sandbox(struct sbx_policy *policy, const struct sbx_sandbox_opts *opts,
+			   bool keep, struct sbx_sandbox **out, struct sbx_error *err)
 {
 	struct sandbox_order order = { 0 };
 
@@ -93,13 +93,13 @@ static int claim_sandbox(struct sbx_policy *policy, const struct sbx_sandbox_opt
 int sbx_acquire(struct sbx_policy *policy, const struct sbx_sandbox_opts *opts,
 		struct sbx_sandbox **sandbox, struct sbx_error *err)
 {
-	return claim_sandbox(policy, opts, false, sandbox, err);
+	return acquire_sandbox(policy, opts, false, sandbox, err);
 }
 
 int sbx_create(struct sbx_policy *policy, const struct sbx_sandbox_opts *opts,
 	       struct sbx_sandbox **sandbox, struct sbx_error *err)
 {
-	return claim_sandbox(policy, opts, true, sandbox, err);
+	return acquire_sandbox(policy, opts, true, sandbox, err);
 }
 
 int sandbox_attach(struct sbx_client *client, const char *id, struct sbx_sandbox **out,
@@ -229,4 +229,16 @@ int sbx_get_env(struct sbx_sandbox *sandbox, const char *name, char **value, str
 		return error_memory(err);
 	*value = found;
 	return 0;
+}
+
+const char *sbx_sandbox_workspace(const struct sbx_sandbox *sandbox)
+{
+	return sandbox->profile->workspace;
+}
+
+const char *const *sbx_sandbox_warnings(const struct sbx_sandbox *sandbox)
+{
+	static const char *const none[] = { NULL };
+
+	return sandbox->profile->warnings ?: none;
 }

@@ -2,12 +2,12 @@
 #ifndef SBX_LIB_SANDBOX_H
 #define SBX_LIB_SANDBOX_H
 
-#include "audit/denial.h"
-#include "lib/claim.h"
+#include "lib/acquire.h"
+#include "rules/denial.h"
 
 struct sbx_sandbox {
 	struct sbx_client *client;
-	char id[SANDBOX_ID_SIZE + 1];
+	char id[SBX_ID_LENGTH + 1];
 	struct link worker;
 	struct line *lease; /* the agent's line that a leased sandbox ends with, or NULL */
 	struct profile *profile;
@@ -23,15 +23,15 @@ struct sandbox_order {
 	struct sbx_sandbox_opts opts;
 	bool keep;	/* a created one */
 	const char *id; /* NULL lets the agent choose */
-	struct claim_details details;
+	struct acquire_details details;
 };
 
 /* Fills a zeroed ORDER from a caller's options. */
 int sandbox_take_order(struct sandbox_order *order, const struct sbx_sandbox_opts *opts, bool keep,
 		       struct sbx_error *err);
 /* Gets a worker from the agent, whatever the order's options say of the workspace. */
-int sandbox_claim(struct sbx_policy *policy, struct sandbox_order *order, struct sbx_sandbox **out,
-		  struct sbx_error *err);
+int sandbox_acquire(struct sbx_policy *policy, struct sandbox_order *order,
+		    struct sbx_sandbox **out, struct sbx_error *err);
 
 /* A request to the agent about the sandbox with that ID. */
 struct json_object *sandbox_request(const char *kind, const char *id);

@@ -7,12 +7,12 @@
 #include "lib/listing.h"
 #include "lib/provision.h"
 #include "lib/restore.h"
-#include "pool/workspace/overlay.h"
+#include "workspace/overlay/overlay.h"
 
 int snapshot_open_source(struct sbx_client *client, const char *id, const char *verb,
-			 struct slot *slot, struct sbx_error *err)
+			 struct store_entry *stored, struct sbx_error *err)
 {
-	int ret = occupancy_open_overlay(client, id, verb, slot, err);
+	int ret = recovery_open_overlay(client, id, verb, stored, err);
 
 	if (ret != -ENOENT)
 		return ret;
@@ -24,30 +24,33 @@ int snapshot_open_source(struct sbx_client *client, const char *id, const char *
 
 int sbx_snapshot(struct sbx_sandbox *sandbox, char **name, struct sbx_error *err)
 {
-	auto_slot struct slot slot = { 0 };
+	auto_store_entry struct store_entry stored = { 0 };
 	auto_cleanup(snapshot_done) struct snapshot snapshot = { 0 };
 	auto_temporaries struct temporaries folders = TEMPORARIES_CLOSED;
 	auto_frozen struct frozen frozen = { 0 };
-	auto_free char *id = malloc(sizeof(snapshot.slot.id));
-	int ret = id ? snapshot_open_source(sandbox->client, sandbox->id, "a snapshot", &slot, err)
-		     : error_memory(err);
+	auto_free char *id = malloc(sizeof(snapshot.stored.id));
+	int ret =
+		id ? snapshot_open_source(sandbox->client, sandbox->id, "a snapshot", &stored, err)
+		   : error_memory(err);
 
-	ret = ret ?: slot_make(SHELF_SNAPSHOTS, &snapshot.slot, err);
-	ret = ret ?: occupancy_temporaries(sandbox, &folders, err);
+	ret = ret ?: store_entry_make(STORE_DIR_SNAPSHOTS, &snapshot.stored, err);
+	ret = ret ?: recovery_temporaries(sandbox, &folders, err);
 	ret = ret ?: frozen_take(sandbox, &frozen, err);
-	ret = ret ?: snapshot_fill(&snapshot, &slot, &folders, err);
+	ret = ret ?: snapshot_fill(&snapshot, &stored, &folders, err);
 	if (!ret)
-		*name = memcpy(take_ptr(&id), snapshot.slot.id, sizeof(snapshot.slot.id));
+		*name = memcpy(take_ptr(&id), snapshot.stored.id, sizeof(snapshot.stored.id));
 	return ret;
 }
 
 static int list_one(const char *id, struct json_object *record, void *list)
 {
-	auto_slot struct slot slot = { 0 };
+	auto_store_entry struct store_entry stored = { 0 };
 	struct json_object *json;
 
 	/* One that is being taken or removed is none yet, or none any more. */
-	if (!record && (slot_open_any(SHELF_SNAPSHOTS, id, SLOT_IF_FREE, &slot, NULL) || slot.bare))
+	if (!record &&
+	    (store_entry_open_any(STORE_DIR_SNAPSHOTS, id, STORE_ENTRY_IF_FREE, &stored, NULL) ||
+	     stored.bare))
 		return 0;
 	json = listing_add(list, record);
 	field_set_text(json, "snapshot", id);
@@ -59,17 +62,18 @@ static int list_one(const char *id, struct json_object *record, void *list)
 
 int sbx_snapshot_list(char **json, struct sbx_error *err)
 {
-	return listing_make(SHELF_SNAPSHOTS, list_one, json, err);
+	return listing_make(STORE_DIR_SNAPSHOTS, list_one, json, err);
 }
 
 int sbx_snapshot_remove(const char *snapshot, struct sbx_error *err)
 {
-	auto_slot struct slot slot = { 0 };
-	int ret = slot_open_any(SHELF_SNAPSHOTS, snapshot, SLOT_WAIT, &slot, err)
-			  ?: slot_remove(&slot, err);
+	auto_store_entry struct store_entry stored = { 0 };
+	int ret =
+		store_entry_open_any(STORE_DIR_SNAPSHOTS, snapshot, STORE_ENTRY_WAIT, &stored, err)
+			?: store_entry_remove(&stored, err);
 
 	if (!ret)
-		occupancy_drop_spares(NULL, snapshot);
+		recovery_drop_spares(NULL, snapshot);
 	return ret;
 }
 
@@ -87,8 +91,9 @@ int sbx_snapshot_quota(uint64_t bytes, char **text, struct sbx_error *err)
 }
 
 /* The temporary folders go straight from one sandbox to the other, so it stays frozen till then. */
-static int start_copy(struct sbx_sandbox *sandbox, const struct slot *source, struct slot *slot,
-		      struct sandbox_order *order, struct sbx_sandbox **out, struct sbx_error *err)
+static int start_copy(struct sbx_sandbox *sandbox, const struct store_entry *source,
+		      struct store_entry *stored, struct sandbox_order *order,
+		      struct sbx_sandbox **out, struct sbx_error *err)
 {
 	auto_temporaries struct temporaries folders = TEMPORARIES_CLOSED;
 	auto_policy_handle struct sbx_policy *policy = NULL;
@@ -97,27 +102,27 @@ static int start_copy(struct sbx_sandbox *sandbox, const struct slot *source, st
 
 	ret = ret
 		      ?: workspace_make(&overlay_provider, workspace_of(source).origin,
-					sandbox->client->socket, slot, err);
-	ret = ret ?: occupancy_temporaries(sandbox, &folders, err);
+					sandbox->client->socket, stored, err);
+	ret = ret ?: recovery_temporaries(sandbox, &folders, err);
 	ret = ret ?: frozen_take(sandbox, &frozen, err);
-	ret = ret ?: overlay_copy(source->fd, slot->fd, OVERLAY_LAYER, err);
-	return ret ?: provision_occupy(policy, slot, order, &folders, out, err);
+	ret = ret ?: overlay_copy(source->fd, stored->fd, OVERLAY_LAYER, err);
+	return ret ?: provision_occupy(policy, stored, order, &folders, out, err);
 }
 
 int sbx_fork(struct sbx_sandbox *sandbox, const struct sbx_sandbox_opts *opts,
 	     struct sbx_sandbox **copy, struct sbx_error *err)
 {
 	struct sandbox_order order = { 0 };
-	auto_slot struct slot source = { 0 };
-	auto_slot struct slot slot = { 0 };
+	auto_store_entry struct store_entry source = { 0 };
+	auto_store_entry struct store_entry stored = { 0 };
 	int ret = sandbox_take_order(&order, opts, true, err);
 
 	if (!ret && (order.opts.workspace || order.opts.snapshot))
 		return error_set(err, SBX_ERR_INVALID,
 				 "a fork takes its workspace from its sandbox");
 	ret = ret ?: snapshot_open_source(sandbox->client, sandbox->id, "a fork", &source, err);
-	ret = ret ?: start_copy(sandbox, &source, &slot, &order, copy, err);
-	if (ret && slot.path)
-		occupancy_discard(sandbox->client, &slot, NULL);
+	ret = ret ?: start_copy(sandbox, &source, &stored, &order, copy, err);
+	if (ret && stored.path)
+		recovery_discard(sandbox->client, &stored, NULL);
 	return ret;
 }

@@ -2,8 +2,12 @@
 /* The policies that the agent keeps. */
 #include "lib/store.h"
 
+#include <limits.h>
+
+#include "base/install.h"
 #include "base/system.h"
 #include "policy/policy.h"
+#include "rules/name.h"
 
 static struct json_object *about_policy(const char *kind, const char *name)
 {
@@ -43,9 +47,38 @@ int sbx_policy_load(struct sbx_client *client, const char *file, char **name, st
 	return ret;
 }
 
+static int read_preset(const char *name, struct buffer *text, struct sbx_error *err)
+{
+	char part[PATH_MAX];
+	auto_free char *path = NULL;
+
+	snprintf(part, sizeof(part), INSTALL_PRESETS "/%s.json", name);
+	path = install_find(part);
+	if (!path)
+		return error_set(err, SBX_ERR_INTERNAL, "this installation lacks %s", part);
+	return policy_fold(path, NULL, text, NULL, err);
+}
+
+const char *const *sbx_presets(void)
+{
+	return policy_presets;
+}
+
 int sbx_policy_show(struct sbx_client *client, const char *name, char **text, struct sbx_error *err)
 {
-	return link_fetch(&client->agent, about_policy("policy_get", name), "policy", text, err);
+	auto_buffer struct buffer preset = { 0 };
+	int ret = client ? link_fetch(&client->agent, about_policy("policy_get", name), "policy",
+				      text, err)
+			 : -ENOENT;
+
+	if (client && !(ret && policy_is_preset(name)))
+		return ret;
+	if (!policy_is_preset(name))
+		return error_set(err, SBX_ERR_NOT_FOUND, "there is no preset \"%.80s\"", name);
+	ret = read_preset(name, &preset, err);
+	if (!ret)
+		*text = buffer_take(&preset);
+	return ret;
 }
 
 int sbx_policy_list(struct sbx_client *client, char **json, struct sbx_error *err)

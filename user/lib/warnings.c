@@ -7,8 +7,8 @@
 
 #include "base/file.h"
 #include "base/jsonc.h"
+#include "base/path.h"
 #include "base/text.h"
-#include "policy/path.h"
 #include "protocol/message.h"
 
 #define REBASE_LIST "rebase-merge/git-rebase-todo"

@@ -5,20 +5,21 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "lib/listing.h"
-#include "lib/occupancy.h"
+#include "lib/recovery.h"
 #include "lib/result.h"
-#include "pool/workspace/apply.h"
-#include "pool/workspace/occupant.h"
-#include "pool/workspace/overlay.h"
-#include "pool/workspace/patch.h"
-#include "pool/workspace/reserve.h"
-#include "pool/workspace/rules.h"
+#include "workspace/disk_reserve.h"
+#include "workspace/overlay/apply.h"
+#include "workspace/overlay/overlay.h"
+#include "workspace/overlay/patch.h"
+#include "workspace/overlay/rules.h"
+#include "workspace/owner.h"
+#include "workspace/waiting.h"
 
 static int release(struct sbx_client *client, const char *id, struct json_object **report,
 		   struct sbx_error *err)
 {
-	auto_slot struct slot slot = { 0 };
-	int ret = occupancy_open(client, id, &slot, err);
+	auto_store_entry struct store_entry stored = { 0 };
+	int ret = recovery_open(client, id, &stored, err);
 
 	/* With a store that cannot be used, there is no workspace in it either. */
 	if (client && ret && (ret == -ENOENT || storage_find(NULL, NULL)))
@@ -26,7 +27,7 @@ static int release(struct sbx_client *client, const char *id, struct json_object
 				 err);
 	if (ret && storage_find(NULL, NULL))
 		return error_set(err, SBX_ERR_NOT_FOUND, "there is no workspace \"%.64s\"", id);
-	return ret ?: occupancy_end(client, &slot, err) ?: workspace_release(&slot, report, err);
+	return ret ?: recovery_end(client, &stored, err) ?: workspace_release(&stored, report, err);
 }
 
 int sbx_workspace_release(struct sbx_client *client, const char *id, char **json,
@@ -51,10 +52,10 @@ int sbx_finish(struct sbx_sandbox *sandbox, struct sbx_result *result, struct sb
 
 int sbx_workspace_discard(struct sbx_client *client, const char *id, struct sbx_error *err)
 {
-	auto_slot struct slot slot = { 0 };
+	auto_store_entry struct store_entry stored = { 0 };
 
-	return slot_open_any(SHELF_WORKSPACES, id, SLOT_WAIT, &slot, err)
-		       ?: occupancy_discard(client, &slot, err);
+	return store_entry_open_any(STORE_DIR_WORKSPACES, id, STORE_ENTRY_WAIT, &stored, err)
+		       ?: recovery_discard(client, &stored, err);
 }
 
 static int list_one(const char *id, struct json_object *record, void *list)
@@ -63,7 +64,7 @@ static int list_one(const char *id, struct json_object *record, void *list)
 	const char *state = field_text(record, "state");
 
 	/* Its release failed, or is under way. */
-	if (workspace_is(record, STATE_RUNNING) && occupant_find(record) == OCCUPANT_GONE)
+	if (workspace_is(record, STATE_RUNNING) && owner_find(record) == OWNER_GONE)
 		state = field_text(record, RESTORING) ? RESTORING : "ended";
 	field_set_text(json, "id", id);
 	field_set_escaped(json, "kind", field_text(record, "kind") ?: "unknown");
@@ -73,13 +74,13 @@ static int list_one(const char *id, struct json_object *record, void *list)
 
 int sbx_workspace_list(char **json, struct sbx_error *err)
 {
-	occupancy_sweep(NULL, false);
-	return listing_make(SHELF_WORKSPACES, list_one, json, err);
+	recovery_sweep(NULL, false);
+	return listing_make(STORE_DIR_WORKSPACES, list_one, json, err);
 }
 
 /* An overlay that holds still. */
 struct inspection {
-	struct slot slot;
+	struct store_entry stored;
 	struct workspace workspace;
 	struct frozen frozen;
 	struct overlay_folders folders;
@@ -91,21 +92,21 @@ static void inspection_done(struct inspection *inspection)
 	changes_done(&inspection->changes);
 	overlay_close(&inspection->folders);
 	frozen_done(&inspection->frozen);
-	slot_close(&inspection->slot);
+	store_entry_close(&inspection->stored);
 }
 #define auto_inspection auto_cleanup(inspection_done)
 
 static int inspect(struct sbx_client *client, const char *id, const char *verb,
 		   struct inspection *inspection, struct sbx_error *err)
 {
-	struct slot *slot = &inspection->slot;
-	int ret = occupancy_open_overlay(client, id, verb, slot, err);
+	struct store_entry *stored = &inspection->stored;
+	int ret = recovery_open_overlay(client, id, verb, stored, err);
 
 	if (ret)
 		return ret;
-	inspection->workspace = workspace_of(slot);
+	inspection->workspace = workspace_of(stored);
 	ret = overlay_open(&inspection->workspace, &inspection->folders, err);
-	return ret ?: occupancy_freeze(client, slot, &inspection->frozen, err);
+	return ret ?: recovery_freeze(client, stored, &inspection->frozen, err);
 }
 
 /* Looking does no harm, so it does without a freeze that nobody can be asked for. */
@@ -190,12 +191,12 @@ static int apply(struct inspection *inspection, const struct policy *rules, stru
 
 	if (ret != -ENOSPC && ret != -EDQUOT)
 		return ret;
-	reserve_spend();
+	disk_reserve_spend();
 	changes_done(changes);
 	ret = apply_changes(&inspection->folders, rules, has_ended, changes, err);
 	if ((ret == -ENOSPC || ret == -EDQUOT) && !has_ended)
 		error_hint(err, "after `sbxctl destroy %s`, files on the same disk need no copy",
-			   inspection->slot.id);
+			   inspection->stored.id);
 	return ret;
 }
 
@@ -208,21 +209,27 @@ int sbx_workspace_apply(struct sbx_client *client, const char *id, char **json,
 
 	if (!ret && inspection.workspace.torn)
 		return refuse_torn(id, err);
-	ret = ret ?: rules_load(inspection.slot.fd, &rules, err);
+	ret = ret ?: rules_load(inspection.stored.fd, &rules, err);
 	ret = ret ?: apply(&inspection, rules, err);
 	if (ret && inspection.changes.conflict_count)
 		error_hint(err, "`sbxctl diff %s` marks each conflict, and --patch shows it", id);
 	if (!ret && !inspection.frozen.line)
-		ret = workspace_discard(&inspection.slot, err);
+		ret = workspace_discard(&inspection.stored, err);
 	return ret ?: give_changes(&inspection.changes, json, err);
 }
 
 int sbx_workspace_accept(struct sbx_client *client, const char *id, struct sbx_error *err)
 {
-	auto_slot struct slot slot = { 0 };
-	int ret = occupancy_open_overlay(client, id, "apply", &slot, err);
+	auto_store_entry struct store_entry stored = { 0 };
+	int ret = recovery_open_overlay(client, id, "apply", &stored, err);
 
-	if (ret || !workspace_of(&slot).torn)
+	if (ret || !workspace_of(&stored).torn)
 		return ret;
-	return occupancy_end(client, &slot, err) ?: workspace_keep(&slot, false, err);
+	return recovery_end(client, &stored, err) ?: workspace_keep(&stored, false, err);
+}
+
+void sbx_on_wait(sbx_note_fn *note, void *context)
+{
+	waiting.note = note;
+	waiting.context = context;
 }

@@ -5,7 +5,6 @@
 #include <signal.h>
 #include <string.h>
 
-#include "audit/denial.h"
 #include "base/system.h"
 #include "mcp/tool.h"
 
@@ -30,9 +29,8 @@ static void word_denial(struct buffer *out, const struct sbx_denial *denial)
 {
 	buffer_printf(out, "- %s was denied: %s %s, ", denial->comm[0] ? denial->comm : "a process",
 		      denial->op, denial->target);
-	if (!strncmp(denial->rule, DENIAL_NO_GRANT, strlen(DENIAL_NO_GRANT)))
-		buffer_printf(out, "because the policy's %s does not list it.\n",
-			      denial->rule + strlen(DENIAL_NO_GRANT));
+	if (denial->missing)
+		buffer_printf(out, "because the policy's %s does not list it.\n", denial->missing);
 	else
 		buffer_printf(out, "by the rule \"%s\".\n", denial->rule);
 }

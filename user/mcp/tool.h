@@ -3,8 +3,8 @@
 #ifndef SBX_MCP_TOOL_H
 #define SBX_MCP_TOOL_H
 
+#include "base/field.h"
 #include "mcp/session.h"
-#include "protocol/message.h"
 
 /* Of each text in a result. A model can ask for the rest. */
 #define SHOWN_BYTES_MAX (64U << 10)

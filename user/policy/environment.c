@@ -3,7 +3,8 @@
 #include <fnmatch.h>
 #include <string.h>
 
-#include "policy/route.h"
+#include "policy/policy.h"
+#include "rules/route.h"
 
 static const char *const always_passed[] = {
 	"PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "COLORTERM", "TZ", "LANG", "LC_*", NULL,

@@ -3,7 +3,7 @@
 #ifndef SBX_POLICY_LIMITS_H
 #define SBX_POLICY_LIMITS_H
 
-#include "policy/name.h"
+#include "rules/name.h"
 
 #define POLICY_RULES_MAX 10000 /* not counting presets' and implied rules */
 #define POLICY_SECRETS_MAX 100 /* entries of net.http that add a header */

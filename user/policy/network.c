@@ -2,8 +2,8 @@
 /* The net section as the proxy gets it. */
 #include <string.h>
 
+#include "base/field.h"
 #include "policy/rule.h"
-#include "protocol/message.h"
 
 static struct json_object *list_entries(const struct policy *policy, enum rule_kind kind)
 {
@@ -14,8 +14,7 @@ static struct json_object *list_entries(const struct policy *policy, enum rule_k
 
 		/* A missing deny would widen the policy, and a missing list is refused. */
 		if (rule->kind == kind &&
-		    json_object_array_add(list,
-					  json_object_new_string(strchr(rule->text, ' ') + 1)))
+		    json_object_array_add(list, json_object_new_string(rule->entry)))
 			json_object_put(take_ptr(&list));
 	}
 	return list;

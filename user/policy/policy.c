@@ -126,7 +126,7 @@ void policy_digest(const struct policy *policy, uint8_t digest[POLICY_DIGEST_SIZ
 	for (size_t i = 0; i < policy->rule_count; i++) {
 		const struct rule *rule = &policy->rules[i];
 
-		hash_number(&hash, rule->range_count << 16 | rule->kind << 1 | rule->preset);
+		hash_number(&hash, rule->range_count << 16 | rule->kind << 1 | !!rule->origin);
 		hash_string(&hash, rule->text);
 		/* The text has the rest of an entry of net.http. */
 		if (rule->http.prefix)

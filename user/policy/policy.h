@@ -11,7 +11,6 @@
 
 #include "base/buffer.h"
 
-#define POLICY_DEFAULT "workspace"
 #define POLICY_DIGEST_SIZE 32
 
 enum rule_kind {
@@ -48,10 +47,19 @@ struct http_rule {
 	char *secret; /* its source, as route.h spells it */
 };
 
+enum rule_origin {
+	ORIGIN_USER, /* a rule that cannot be held stops the run only if it is this */
+	ORIGIN_PRESET,
+	ORIGIN_IMPLIED, /* by sbx, as for git */
+	ORIGIN_CACHE,	/* a preset's grant of the project's cache */
+	ORIGIN_STORE,	/* the deny of the user's workspaces and snapshots */
+};
+
 struct rule {
 	enum rule_kind kind;
-	char *text;  /* as denials name it, such as "fs.deny_write: $WORKSPACE/deploy" */
-	bool preset; /* from a preset or implied by sbx, not written by the user */
+	char *text; /* as denials name it, such as "fs.deny_write: $WORKSPACE/deploy" */
+	enum rule_origin origin;
+	const char *entry; /* of net.allow, deny and listen: as it was written, within `text` */
 	/* A deny that passes through symlinks has a pattern for each spelling of its path. */
 	struct pattern *patterns;
 	size_t pattern_count;

@@ -4,7 +4,7 @@
 #include <pwd.h>
 #include <string.h>
 
-#include "policy/path.h"
+#include "base/path.h"
 #include "policy/pattern.h"
 #include "policy/rule.h"
 
@@ -272,8 +272,8 @@ int resolver_note_writable(struct resolver *resolver, const char *text)
 static struct target patterns_of(struct rule *rule)
 {
 	return (struct target){ rule_infos[rule->kind].denies ? USE_DENY : USE_GRANT,
-				&rule->patterns, &rule->pattern_count, rule->preset,
-				rule->preset && rule->kind == RULE_READ };
+				&rule->patterns, &rule->pattern_count, rule->origin != ORIGIN_USER,
+				rule->origin != ORIGIN_USER && rule->kind == RULE_READ };
 }
 
 int resolver_add_pattern(struct resolver *resolver, struct rule *rule, const char *text)
@@ -286,7 +286,7 @@ int resolver_add_pattern(struct resolver *resolver, struct rule *rule, const cha
 int resolver_add_except(struct resolver *resolver, struct rule *rule, const char *text)
 {
 	const struct target target = { USE_EXCEPT, &rule->excepts, &rule->except_count,
-				       rule->preset };
+				       rule->origin != ORIGIN_USER };
 
 	return add_text(resolver, &target, text);
 }
@@ -301,8 +301,8 @@ int resolver_protect(struct resolver *resolver, enum rule_kind kind, const char 
 	if (!shown)
 		return error_memory(resolver->err);
 	path_normalise(shown);
-	rule = policy_add_rule(resolver->policy, kind, true, "fs.deny_write: %s (%s)", shown,
-			       reason);
+	rule = policy_add_rule(resolver->policy, kind, ORIGIN_IMPLIED, "fs.deny_write: %s (%s)",
+			       shown, reason);
 	if (!rule)
 		return error_memory(resolver->err);
 	target = patterns_of(rule);

@@ -4,8 +4,8 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "policy/net.h"
 #include "policy/pattern.h"
+#include "rules/net.h"
 
 /* Each has all of the one before, so that the automaton can forget weaker rules below a deny. */
 #define GUARDED (SBX_RIGHT_FILL | SBX_RIGHT_SYMLINK | SBX_RIGHT_POINT | SBX_RIGHT_SHARE)
@@ -55,7 +55,7 @@ unsigned int policy_default_rights(const struct policy *policy)
 	       (policy->flags & SBX_TABLE_EXEC_ALLOW ? 0 : SBX_RIGHT_EXEC);
 }
 
-struct rule *policy_add_rule(struct policy *policy, enum rule_kind kind, bool preset,
+struct rule *policy_add_rule(struct policy *policy, enum rule_kind kind, enum rule_origin origin,
 			     const char *format, ...)
 {
 	size_t count = policy->rule_count;
@@ -76,7 +76,7 @@ struct rule *policy_add_rule(struct policy *policy, enum rule_kind kind, bool pr
 	va_end(args);
 	if (size < 0)
 		return NULL;
-	policy->rules[count] = (struct rule){ .kind = kind, .text = text, .preset = preset };
+	policy->rules[count] = (struct rule){ .kind = kind, .text = text, .origin = origin };
 	return &policy->rules[policy->rule_count++];
 }
 
@@ -94,11 +94,11 @@ void rule_done(struct rule *rule)
 int policy_set_destination(struct policy *policy, struct rule *rule, const char *text,
 			   struct sbx_error *err)
 {
-	enum sbx_net_kind kind = rule->kind == RULE_NET_ALLOW  ? SBX_NET_ALLOW
-				 : rule->kind == RULE_NET_DENY ? SBX_NET_DENY
-							       : SBX_NET_LISTEN;
+	static const enum sbx_net_kind kinds[RULE_KINDS] = { [RULE_NET_ALLOW] = SBX_NET_ALLOW,
+							     [RULE_NET_DENY] = SBX_NET_DENY,
+							     [RULE_NET_LISTEN] = SBX_NET_LISTEN };
 	struct net_entry entry;
-	int ret = net_parse(text, kind, &entry, err);
+	int ret = net_parse(text, kinds[rule->kind], &entry, err);
 
 	if (ret)
 		return ret;
@@ -109,6 +109,7 @@ int policy_set_destination(struct policy *policy, struct rule *rule, const char 
 		error_hint(err, "leave net.mode out, or list addresses such as \"10.0.0.0/8\"");
 		return ret;
 	}
+	rule->entry = rule->text + strlen(rule->text) - strlen(text);
 	/* Only the proxy sees names. */
 	if (entry.name[0])
 		return 0;
@@ -165,7 +166,7 @@ unsigned int policy_rights(const struct policy *policy, const char *path)
 
 int policy_grant(struct policy *policy, enum rule_kind kind, const char *path, const char *reason)
 {
-	struct rule *rule = policy_add_rule(policy, kind, true, "fs.%s: %s (%s)",
+	struct rule *rule = policy_add_rule(policy, kind, ORIGIN_IMPLIED, "fs.%s: %s (%s)",
 					    rule_infos[kind].key, path, reason);
 
 	return rule ? patterns_add(&rule->patterns, &rule->pattern_count, path, NULL) : -ENOMEM;

@@ -31,13 +31,14 @@ int policy_grant(struct policy *policy, enum rule_kind kind, const char *path, c
 /* Adds what RULE says of PATH. Of several rules for a right, the first of the policy is named. */
 void decision_add(struct decision *decision, const struct rule *rule, const char *path);
 
-/* For the newest rule, of net.allow, net.deny or net.listen: checks and takes its entry. */
+/* For the newest rule, of net.allow, net.deny or net.listen: checks and takes the entry that its
+ * text ends in. */
 int policy_set_destination(struct policy *policy, struct rule *rule, const char *text,
 			   struct sbx_error *err);
 void rule_done(struct rule *rule);
 
 /* Returns a new rule, which is valid until the next one is added, or NULL if memory is short. */
-struct rule *policy_add_rule(struct policy *policy, enum rule_kind kind, bool preset,
+struct rule *policy_add_rule(struct policy *policy, enum rule_kind kind, enum rule_origin origin,
 			     const char *format, ...) printf_like(4, 5);
 
 #endif

@@ -7,7 +7,7 @@
 #include <time.h>
 
 #include "base/file.h"
-#include "policy/path.h"
+#include "base/path.h"
 #include "policy/view_entry.h"
 
 /* A change time is as coarse as the kernel's tick, or as 2 s where it has no fraction. */

@@ -3,7 +3,6 @@
 #ifndef SBX_PROTOCOL_HTTP_H
 #define SBX_PROTOCOL_HTTP_H
 
-#define HTTP_BODY_MAX (64U << 20)  /* each way; a response's counts once it is decompressed */
 #define HTTP_HEAD_MAX (128U << 10) /* bytes of headers, each way */
 #define HTTP_HEADERS_MAX 500
 #define HTTP_REDIRECTS_MAX 10

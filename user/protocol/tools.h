@@ -3,12 +3,11 @@
 #ifndef SBX_PROTOCOL_TOOLS_H
 #define SBX_PROTOCOL_TOOLS_H
 
-/* A command's kit lies in this private folder, under names that begin with the prefix. */
-#define KIT_FOLDER "/dev/shm"
-#define KIT_PREFIX "sbx-"
-#define KIT_NAME_SIZE 64
-#define KIT_FILES_MAX 2
-#define KIT_FILE_MAX (64U << 20)
+/* A command's set of files lies in this private folder, under names that begin with the prefix. */
+#define EXEC_FILES_FOLDER "/dev/shm"
+#define EXEC_FILES_PREFIX "sbx-"
+#define EXEC_FILES_NAME_SIZE 64
+#define EXEC_FILES_MAX 2
 
 #define TOOLS_VARIABLE "SBX_TOOLS" /* the path of the command's socket */
 #define TOOLS_CALLERS_MAX 16	   /* of one command at once; more wait */

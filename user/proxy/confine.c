@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "enforcer/landlock/abi.h"
+#include "base/landlock_abi.h"
 #include "proxy/lookup.h"
 
 #define SOCKET_TYPE_MASK 0xf

@@ -4,8 +4,8 @@
 #include <event2/http.h>
 #include <string.h>
 
+#include "protocol/proxy_start.h"
 #include "proxy/address.h"
-#include "proxy/start.h"
 
 #define DNS_PORT 53
 

@@ -5,7 +5,7 @@
 
 #include <netinet/in.h>
 
-#include "policy/net.h"
+#include "rules/net.h"
 
 #define SETTINGS_CREDENTIALS_MAX 768 /* bytes of USER:PASSWORD */
 

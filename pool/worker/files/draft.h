@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* A file's next content. It has no name until it is whole, so a failure leaves nothing. */
-#ifndef SBX_WORKER_FILES_DRAFT_H
-#define SBX_WORKER_FILES_DRAFT_H
+#ifndef SBX_POOL_WORKER_FILES_DRAFT_H
+#define SBX_POOL_WORKER_FILES_DRAFT_H
 
 #include <sys/stat.h>
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The list in a reply, which stays within one frame. */
-#ifndef SBX_WORKER_FILES_ENTRIES_H
-#define SBX_WORKER_FILES_ENTRIES_H
+#ifndef SBX_POOL_WORKER_FILES_ENTRIES_H
+#define SBX_POOL_WORKER_FILES_ENTRIES_H
 
 #include <sys/stat.h>
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Matching a glob one name at a time, so that a walk can leave out folders that cannot match. */
-#ifndef SBX_WORKER_FILES_GLOB_H
-#define SBX_WORKER_FILES_GLOB_H
+#ifndef SBX_POOL_WORKER_FILES_GLOB_H
+#define SBX_POOL_WORKER_FILES_GLOB_H
 
 #include "pool/worker/files/limits.h"
 

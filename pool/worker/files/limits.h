@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* What a file operation may take. docs/files.md repeats these. */
-#ifndef SBX_WORKER_FILES_LIMITS_H
-#define SBX_WORKER_FILES_LIMITS_H
+#ifndef SBX_POOL_WORKER_FILES_LIMITS_H
+#define SBX_POOL_WORKER_FILES_LIMITS_H
 
 #include "protocol/wire.h"
 

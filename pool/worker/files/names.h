@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Making, removing and moving names. */
-#ifndef SBX_WORKER_FILES_NAMES_H
-#define SBX_WORKER_FILES_NAMES_H
+#ifndef SBX_POOL_WORKER_FILES_NAMES_H
+#define SBX_POOL_WORKER_FILES_NAMES_H
 
 #include "pool/worker/files/operation.h"
 

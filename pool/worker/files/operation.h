@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* A file operation, in the confined child that carries it out. */
-#ifndef SBX_WORKER_FILES_OPERATION_H
-#define SBX_WORKER_FILES_OPERATION_H
+#ifndef SBX_POOL_WORKER_FILES_OPERATION_H
+#define SBX_POOL_WORKER_FILES_OPERATION_H
 
 #include <stdatomic.h>
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Taking apart a path as a client wrote it. Results are for the caller to free, or NULL. */
-#ifndef SBX_WORKER_FILES_PLACE_H
-#define SBX_WORKER_FILES_PLACE_H
+#ifndef SBX_POOL_WORKER_FILES_PLACE_H
+#define SBX_POOL_WORKER_FILES_PLACE_H
 
 /* PATH without the slashes at its end. */
 char *place_trim(const char *path);

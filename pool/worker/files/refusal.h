@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Telling the policy's refusals from the file system's own, which share their errnos. */
-#ifndef SBX_WORKER_FILES_REFUSAL_H
-#define SBX_WORKER_FILES_REFUSAL_H
+#ifndef SBX_POOL_WORKER_FILES_REFUSAL_H
+#define SBX_POOL_WORKER_FILES_REFUSAL_H
 
 #include "pool/worker/files/operation.h"
 

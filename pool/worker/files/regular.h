@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Opening and copying regular files, the only kind whose content is served. */
-#ifndef SBX_WORKER_FILES_REGULAR_H
-#define SBX_WORKER_FILES_REGULAR_H
+#ifndef SBX_POOL_WORKER_FILES_REGULAR_H
+#define SBX_POOL_WORKER_FILES_REGULAR_H
 
 #include <sys/stat.h>
 

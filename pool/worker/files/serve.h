@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The worker's side of a file operation: it starts a child, and forwards the reply. */
-#ifndef SBX_WORKER_FILES_SERVE_H
-#define SBX_WORKER_FILES_SERVE_H
+#ifndef SBX_POOL_WORKER_FILES_SERVE_H
+#define SBX_POOL_WORKER_FILES_SERVE_H
 
 #include "protocol/message.h"
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Visiting what a glob matches below a folder, in order and through no symlink. */
-#ifndef SBX_WORKER_FILES_WALK_H
-#define SBX_WORKER_FILES_WALK_H
+#ifndef SBX_POOL_WORKER_FILES_WALK_H
+#define SBX_POOL_WORKER_FILES_WALK_H
 
 #include "pool/worker/files/entries.h"
 #include "pool/worker/files/glob.h"

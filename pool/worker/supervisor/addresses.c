@@ -43,7 +43,7 @@ static bool stays_inside(const struct sockaddr_in6 *to, uint32_t flags)
 		return true;
 	return flags & SBX_TABLE_PROXY &&
 	       (ntohs(to->sin6_port) == SBX_RESOLVER_PORT ||
-		is_in_ipv4(address, SBX_STANDIN_NETWORK, SBX_STANDIN_BITS));
+		is_in_ipv4(address, SBX_FAKE_IP_NETWORK, SBX_FAKE_IP_BITS));
 }
 
 long serve_inet_connect(struct call *call)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* One supervised system call, and what all of the supervisor's threads share. */
-#ifndef SBX_SUPERVISOR_CALL_H
-#define SBX_SUPERVISOR_CALL_H
+#ifndef SBX_POOL_WORKER_SUPERVISOR_CALL_H
+#define SBX_POOL_WORKER_SUPERVISOR_CALL_H
 
 #include <limits.h>
 #include <linux/seccomp.h>

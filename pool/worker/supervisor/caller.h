@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The thread that made a call: its memory, descriptors and settings. Failures are -errno. */
-#ifndef SBX_SUPERVISOR_CALLER_H
-#define SBX_SUPERVISOR_CALLER_H
+#ifndef SBX_POOL_WORKER_SUPERVISOR_CALLER_H
+#define SBX_POOL_WORKER_SUPERVISOR_CALLER_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* The seccomp filter that sends calls to the supervisor. The worker's own has refused other ABIs.
  */
-#ifndef SBX_SUPERVISOR_FILTER_H
-#define SBX_SUPERVISOR_FILTER_H
+#ifndef SBX_POOL_WORKER_SUPERVISOR_FILTER_H
+#define SBX_POOL_WORKER_SUPERVISOR_FILTER_H
 
 #include <stdint.h>
 

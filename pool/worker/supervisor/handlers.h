@@ -3,8 +3,8 @@
  * What the supervisor does for each kind of call. A handler may answer CALL_CONTINUE only where
  * the command's Landlock domain would refuse whatever another thread puts in the arguments' place.
  */
-#ifndef SBX_SUPERVISOR_HANDLERS_H
-#define SBX_SUPERVISOR_HANDLERS_H
+#ifndef SBX_POOL_WORKER_SUPERVISOR_HANDLERS_H
+#define SBX_POOL_WORKER_SUPERVISOR_HANDLERS_H
 
 #include "pool/worker/supervisor/judge.h"
 
@@ -30,13 +30,14 @@ handler_fn serve_reviewed_open, serve_reviewed_rename, serve_after_reviews;
 /* Whether the call would write one of git's files, which then goes to the function after it. */
 bool review_takes_open(struct call *call, struct place *place, int flags);
 long review_open(struct call *call, struct place *place, int flags, mode_t mode);
-/* moves.c. For a rename that the rules allow. */
-bool move_takes_rename(const struct place *old, const struct place *new, unsigned int flags);
-long move_rename(const struct place *old, const struct place *new, unsigned int flags);
-
 bool review_takes_rename(struct call *call, const struct place *old, struct place *new,
 			 unsigned int flags);
 long review_rename(struct call *call, struct place *old, struct place *new);
+/* Finds the path with that INDEX among the call's, if it could be one of git's reviewed files. */
+bool review_find(struct call *call, struct place *place, int index, enum find how);
+/* moves.c. For a rename that the rules allow. */
+bool move_takes_rename(const struct place *old, const struct place *new, unsigned int flags);
+long move_rename(const struct place *old, const struct place *new, unsigned int flags);
 /* addresses.c */
 handler_fn serve_inet_bind, serve_inet_connect;
 /* processes.c */

@@ -8,10 +8,10 @@
 
 #include <sbx_floor.h>
 
-#include "policy/path.h"
-#include "policy/table.h"
+#include "base/path.h"
 #include "pool/worker/supervisor/proc.h"
 #include "pool/worker/supervisor/reports.h"
+#include "rules/table.h"
 
 /* One use of the table, which cannot be replaced meanwhile. */
 struct trial {

@@ -3,8 +3,8 @@
  * Verdicts, as bpf/judge.bpf.c and bpf/tree.bpf.c give them: the floor first, then the table. Each
  * function that refuses has reported why, and returns the error for the caller.
  */
-#ifndef SBX_SUPERVISOR_JUDGE_H
-#define SBX_SUPERVISOR_JUDGE_H
+#ifndef SBX_POOL_WORKER_SUPERVISOR_JUDGE_H
+#define SBX_POOL_WORKER_SUPERVISOR_JUDGE_H
 
 #include <netinet/in.h>
 

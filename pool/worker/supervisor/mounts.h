@@ -3,8 +3,8 @@
  * What kind of mount a file lies on. The kernel gives a path for a file on any mount, but only on
  * the sandbox's own does that path mean what the policy's do.
  */
-#ifndef SBX_SUPERVISOR_MOUNTS_H
-#define SBX_SUPERVISOR_MOUNTS_H
+#ifndef SBX_POOL_WORKER_SUPERVISOR_MOUNTS_H
+#define SBX_POOL_WORKER_SUPERVISOR_MOUNTS_H
 
 #include <stdbool.h>
 #include <stdint.h>

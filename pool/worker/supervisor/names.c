@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "policy/path.h"
+#include "base/path.h"
 #include "pool/worker/supervisor/handlers.h"
 
 static pthread_rwlock_t *lock_names(bool alone)
@@ -164,4 +164,33 @@ long serve_rename(struct call *call)
 	if (!ret && move_takes_rename(&old, &new, flags))
 		return move_rename(&old, &new, flags);
 	return ret ?: result_of(renameat2(old.dir_fd, old.name, new.dir_fd, new.name, flags));
+}
+
+/* The LSM would allow its rename, and overlayfs then refuse it. */
+static bool is_folder_in_overlay(struct call *call)
+{
+	unsigned int dir = call->shape->at[0].dir;
+	char path[PATH_MAX];
+	PLACE(place);
+
+	return supervisor.flags & SPEC_OVERLAY &&
+	       !caller_read_text(&call->caller, call_argument(call, call->shape->at[0].path), path,
+				 sizeof(path)) &&
+	       !place_find(call, &place, dir ? (int)call_argument(call, dir) : AT_FDCWD, path,
+			   FIND_NAME, 0) &&
+	       place_type(&place) == S_IFDIR;
+}
+
+long serve_reviewed_rename(struct call *call)
+{
+	PLACE(old);
+	PLACE(new);
+
+	if (is_folder_in_overlay(call))
+		return serve_rename(call);
+	return review_find(call, &new, 1, FIND_NAME) &&
+			       !find_argument(call, &old, 0, FIND_NAME, SBX_OP_WRITE) &&
+			       review_takes_rename(call, &old, &new, call_flags(call))
+		       ? review_rename(call, &old, &new)
+		       : CALL_CONTINUE;
 }

@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
-#include "enforcer/landlock/abi.h"
+#include "base/landlock_abi.h"
 #include "pool/worker/supervisor/handlers.h"
 
 /* How often a name may appear between the look for it and its creation. */

@@ -3,8 +3,8 @@
  * The resolver: where a caller's path leads. It holds what it finds by descriptor, so that the file
  * that is judged is the one that is used, whatever happens to the path meanwhile.
  */
-#ifndef SBX_SUPERVISOR_PLACE_H
-#define SBX_SUPERVISOR_PLACE_H
+#ifndef SBX_POOL_WORKER_SUPERVISOR_PLACE_H
+#define SBX_POOL_WORKER_SUPERVISOR_PLACE_H
 
 #include <sys/stat.h>
 

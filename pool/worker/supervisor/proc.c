@@ -7,8 +7,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/path.h"
 #include "base/system.h"
-#include "policy/path.h"
 
 #define PROC "/proc/"
 #define WORKER 1

@@ -3,8 +3,8 @@
  * /proc answers by who asks. The supervisor is a part of the worker and may trace any command, so
  * it has to refuse for itself what the kernel would refuse the caller.
  */
-#ifndef SBX_SUPERVISOR_PROC_H
-#define SBX_SUPERVISOR_PROC_H
+#ifndef SBX_POOL_WORKER_SUPERVISOR_PROC_H
+#define SBX_POOL_WORKER_SUPERVISOR_PROC_H
 
 #include "pool/worker/supervisor/call.h"
 

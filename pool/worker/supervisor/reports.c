@@ -11,7 +11,7 @@
 
 struct report {
 	size_t size;
-	uint64_t leaf;
+	uint64_t cmd_cgroup;
 	struct denial denial; /* its texts follow */
 	char texts[];
 };
@@ -38,12 +38,13 @@ int supervisor_reports_fd(void)
 	return wake_fd;
 }
 
-static void enqueue(struct queue *queue, uint64_t leaf, const struct denial *denial)
+static void enqueue(struct queue *queue, uint64_t cmd_cgroup, const struct denial *denial)
 {
 	size_t size = (sizeof(struct report) + denial_size(denial) + 7) & ~7UL;
 	struct report *report = (struct report *)(queue->bytes + queue->last_at);
 
-	if (queue->size && report->leaf == leaf && denial_repeats(&report->denial, denial)) {
+	if (queue->size && report->cmd_cgroup == cmd_cgroup &&
+	    denial_repeats(&report->denial, denial)) {
 		report->denial.count++;
 	} else if (size > QUEUE_BYTES - queue->size) {
 		queue->lost++;
@@ -51,14 +52,14 @@ static void enqueue(struct queue *queue, uint64_t leaf, const struct denial *den
 		queue->last_at = queue->size;
 		queue->size += size;
 		report = (struct report *)(queue->bytes + queue->last_at);
-		*report = (struct report){ size, leaf };
+		*report = (struct report){ size, cmd_cgroup };
 		denial_copy_to(&report->denial, report->texts, denial);
 	}
 }
 
 struct reporter reporter_of(struct call *call)
 {
-	struct reporter reporter = { leaf_id_of(supervisor.setting.leaves, call->caller.tid),
+	struct reporter reporter = { cmd_cgroup_id_of(supervisor.setting.cgroups, call->caller.tid),
 				     caller_host_pid(&call->caller,
 						     supervisor.setting.host_proc_fd) };
 
@@ -84,7 +85,7 @@ void reports_add_by(const struct reporter *reporter, const struct denial *denial
 	whole.count = 1;
 	pthread_mutex_lock(&lock);
 	first = !queues[filling].size;
-	enqueue(&queues[filling], reporter->leaf, &whole);
+	enqueue(&queues[filling], reporter->cmd_cgroup, &whole);
 	if (first)
 		eventfd_write(wake_fd, 1);
 	pthread_mutex_unlock(&lock);
@@ -108,7 +109,7 @@ void supervisor_take_reports(supervisor_report_fn *take, void *context)
 	for (size_t at = 0; at < queue->size;) {
 		const struct report *report = (const struct report *)(queue->bytes + at);
 
-		take(context, report->leaf, &report->denial);
+		take(context, report->cmd_cgroup, &report->denial);
 		at += report->size;
 	}
 	if (queue->lost)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Denials on their way to the worker's main thread. No call ever waits for that. */
-#ifndef SBX_SUPERVISOR_REPORTS_H
-#define SBX_SUPERVISOR_REPORTS_H
+#ifndef SBX_POOL_WORKER_SUPERVISOR_REPORTS_H
+#define SBX_POOL_WORKER_SUPERVISOR_REPORTS_H
 
 #include "pool/worker/supervisor/call.h"
 
@@ -9,7 +9,7 @@ int reports_init(void);
 /* Adds who made the call, and when. What finds no room is counted. */
 /* Who is to be named in a report, which may come after its call has ended. */
 struct reporter {
-	uint64_t leaf;
+	uint64_t cmd_cgroup;
 	uint32_t pid;
 	char comm[CALLER_COMM_SIZE];
 };

@@ -10,11 +10,11 @@
 #include <sys/random.h>
 
 #include "base/file.h"
-#include "enforcer/floor.h"
-#include "git/review.h"
 #include "pool/worker/supervisor/handlers.h"
 #include "pool/worker/supervisor/reports.h"
 #include "pool/worker/supervisor/threads.h"
+#include "rules/floor.h"
+#include "rules/git/review.h"
 
 #define DRAFTS_MAX 32
 
@@ -283,7 +283,7 @@ long serve_after_reviews(struct call *call)
 }
 
 /* Resolves the path only if its last name is that of such a file. */
-static bool find_reviewed(struct call *call, struct place *place, int index, enum find how)
+bool review_find(struct call *call, struct place *place, int index, enum find how)
 {
 	unsigned int dir = call->shape->at[index].dir;
 	char path[PATH_MAX];
@@ -302,37 +302,7 @@ long serve_reviewed_open(struct call *call)
 	PLACE(place);
 	int flags = call_flags(call);
 
-	return find_reviewed(call, &place, 0, FIND_NOFOLLOW) &&
-			       review_takes_open(call, &place, flags)
+	return review_find(call, &place, 0, FIND_NOFOLLOW) && review_takes_open(call, &place, flags)
 		       ? review_open(call, &place, flags, (mode_t)call_rest(call, 0))
-		       : CALL_CONTINUE;
-}
-
-/* The LSM would allow its rename, and overlayfs then refuse it. */
-static bool is_folder_in_overlay(struct call *call)
-{
-	unsigned int dir = call->shape->at[0].dir;
-	char path[PATH_MAX];
-	PLACE(place);
-
-	return supervisor.flags & SPEC_OVERLAY &&
-	       !caller_read_text(&call->caller, call_argument(call, call->shape->at[0].path), path,
-				 sizeof(path)) &&
-	       !place_find(call, &place, dir ? (int)call_argument(call, dir) : AT_FDCWD, path,
-			   FIND_NAME, 0) &&
-	       place_type(&place) == S_IFDIR;
-}
-
-long serve_reviewed_rename(struct call *call)
-{
-	PLACE(old);
-	PLACE(new);
-
-	if (is_folder_in_overlay(call))
-		return serve_rename(call);
-	return find_reviewed(call, &new, 1, FIND_NAME) &&
-			       !find_argument(call, &old, 0, FIND_NAME, SBX_OP_WRITE) &&
-			       review_takes_rename(call, &old, &new, call_flags(call))
-		       ? review_rename(call, &old, &new)
 		       : CALL_CONTINUE;
 }

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
  * Every supervised call. Landlock has no right for modes, owners, times and attributes, so for
- * those this list has to be complete up to the last call that pool/filter-gen.c lets through.
+ * those this list has to be complete up to the last call that pool/worker/build/filter-gen.c lets
+ * through.
  */
 #include <fcntl.h>
 #include <sys/syscall.h>

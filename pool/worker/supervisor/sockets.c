@@ -10,14 +10,14 @@
 
 #define OWN_SOCKETS_MAX 4096
 /* For a maker whose command cannot be told. */
-#define LEAF_UNKNOWN UINT64_MAX
+#define CMD_CGROUP_UNKNOWN UINT64_MAX
 
 /* The latest that were made in the sandbox, which any of its commands may use. */
 static struct own_socket {
 	uint64_t device;
 	uint64_t inode;
 	uint64_t born_ns; /* since a removed file's number goes to another */
-	uint64_t leaf;
+	uint64_t cmd_cgroup;
 } own_sockets[OWN_SOCKETS_MAX];
 static size_t own_count;
 static pthread_mutex_t own_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -44,24 +44,25 @@ static void remember(struct call *call, const struct place *place)
 {
 	struct own_socket socket = identify(place);
 
-	socket.leaf = leaf_id_of(supervisor.setting.leaves, call->caller.tid) ?: LEAF_UNKNOWN;
+	socket.cmd_cgroup = cmd_cgroup_id_of(supervisor.setting.cgroups, call->caller.tid)
+				    ?: CMD_CGROUP_UNKNOWN;
 	pthread_mutex_lock(&own_lock);
 	*(find_own(socket) ?: &own_sockets[own_count++ % OWN_SOCKETS_MAX]) = socket;
 	pthread_mutex_unlock(&own_lock);
 }
 
-/* The leaf of the command that made the socket, or 0 for one from outside. */
+/* The command cgroup of the command that made the socket, or 0 for one from outside. */
 static uint64_t maker_of(const struct place *place)
 {
 	struct own_socket wanted = identify(place);
 	const struct own_socket *found;
-	uint64_t leaf;
+	uint64_t cmd_cgroup;
 
 	pthread_mutex_lock(&own_lock);
 	found = find_own(wanted);
-	leaf = found && found->born_ns == wanted.born_ns ? found->leaf : 0;
+	cmd_cgroup = found && found->born_ns == wanted.born_ns ? found->cmd_cgroup : 0;
 	pthread_mutex_unlock(&own_lock);
-	return leaf;
+	return cmd_cgroup;
 }
 
 void sockets_forget(void)
@@ -168,8 +169,8 @@ static bool is_stale(struct address *address)
 /* Whether the command's own domain lets it connect, so that the server sees who it is. */
 static bool may_connect_itself(struct call *call, uint64_t maker)
 {
-	return !(supervisor.flags & SPEC_SOCKET_RULES) || maker == LEAF_UNKNOWN ||
-	       (maker && maker == leaf_id_of(supervisor.setting.leaves, call->caller.tid));
+	return !(supervisor.flags & SPEC_SOCKET_RULES) || maker == CMD_CGROUP_UNKNOWN ||
+	       (maker && maker == cmd_cgroup_id_of(supervisor.setting.cgroups, call->caller.tid));
 }
 
 long serve_connect(struct call *call)

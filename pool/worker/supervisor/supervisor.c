@@ -7,11 +7,11 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
-#include "policy/table.h"
 #include "pool/worker/supervisor/filter.h"
 #include "pool/worker/supervisor/handlers.h"
 #include "pool/worker/supervisor/reports.h"
 #include "pool/worker/supervisor/threads.h"
+#include "rules/table.h"
 
 struct supervisor supervisor = {
 	.listener = -1,
@@ -26,7 +26,7 @@ static struct buffer replaced_table;
 static bool is_needed(int fd)
 {
 	return fd == supervisor.listener || fd == supervisor_reports_fd() ||
-	       fd == supervisor.setting.host_proc_fd || fd == supervisor.setting.leaves->jobs_fd;
+	       fd == supervisor.setting.host_proc_fd || fd == supervisor.setting.cgroups->jobs_fd;
 }
 
 /*

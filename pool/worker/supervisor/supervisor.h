@@ -7,20 +7,20 @@
  * the heap, which the worker's children go on using after a fork. The functions here are for the
  * worker's main thread.
  */
-#ifndef SBX_SUPERVISOR_SUPERVISOR_H
-#define SBX_SUPERVISOR_SUPERVISOR_H
+#ifndef SBX_POOL_WORKER_SUPERVISOR_SUPERVISOR_H
+#define SBX_POOL_WORKER_SUPERVISOR_SUPERVISOR_H
 
 #include <sys/types.h>
 
 #include <sbx_bpf.h>
 
-#include "audit/denial.h"
-#include "pool/worker/leaf.h"
+#include "pool/worker/cmd_cgroup.h"
 #include "protocol/spec.h"
+#include "rules/denial.h"
 
 struct supervisor_setting {
 	const struct spec *spec;
-	const struct leaves *leaves;
+	const struct cmd_cgroups *cgroups;
 	unsigned int landlock_abi;
 	dev_t devices[SBX_FS_COUNT]; /* of the sandbox's own file systems, or 0 */
 	int host_proc_fd;	     /* the agent's /proc, which has the IDs that reports give */
@@ -38,7 +38,7 @@ int supervisor_replace_table(int fd, struct sbx_error *err);
 /* Readable while there are reports to take. */
 int supervisor_reports_fd(void);
 /* The texts are raw. A denial without an `op` is a count of those that found no room. */
-typedef void supervisor_report_fn(void *context, uint64_t leaf, const struct denial *denial);
+typedef void supervisor_report_fn(void *context, uint64_t cmd_cgroup, const struct denial *denial);
 void supervisor_take_reports(supervisor_report_fn *take, void *context);
 
 /* Returns once each of git's files that a command has written and closed is installed or refused.

@@ -3,8 +3,8 @@
  * How many threads take calls. The kernel wakes all that wait for one, so a thread that is not
  * needed makes every call slower. One stands by instead, and joins when calls are kept waiting.
  */
-#ifndef SBX_SUPERVISOR_THREADS_H
-#define SBX_SUPERVISOR_THREADS_H
+#ifndef SBX_POOL_WORKER_SUPERVISOR_THREADS_H
+#define SBX_POOL_WORKER_SUPERVISOR_THREADS_H
 
 #include <stdbool.h>
 

@@ -6,9 +6,9 @@
 #include "../dialogue/outside.h"
 #include "../support/fence.h"
 #include "agent/admit.h"
-#include "policy/table.h"
-#include "pool/reserve.h"
-#include "pool/shed.h"
+#include "pool/privdrop.h"
+#include "pool/process/prefork.h"
+#include "rules/table.h"
 
 struct machine machine;
 
@@ -39,11 +39,11 @@ int admit(int fd, bool any_user, struct identity *identity, struct sbx_error *er
 	return identity_copy(identity, &(struct identity){ machine.caller, group, &group, 1 });
 }
 
-void reserve_refill(struct site *site)
+void prefork_refill(struct pool_env *env)
 {
 }
 
-void reserve_renew(struct site *site)
+void prefork_drop(struct pool_env *env)
 {
 }
 
@@ -88,12 +88,12 @@ int cgroup_box_remove(const struct cgroup_tree *tree, struct cgroup_box *box)
 	return 0;
 }
 
-int shed_capabilities(const cap_value_t *kept, int count)
+int privdrop_capabilities(const cap_value_t *kept, int count)
 {
 	return 0;
 }
 
-int shed_bounding_set(const cap_value_t *kept, int count)
+int privdrop_bounding_set(const cap_value_t *kept, int count)
 {
 	return 0;
 }
@@ -111,7 +111,8 @@ static bool drain(struct enforcer *enforcer, const struct denial_sink *sink, boo
 
 	machine.denials = (struct buffer){ 0 };
 	for (size_t at = 0; at < denials.size; at += strlen(denials.data + at) + 1) {
-		const struct sbx_origin origin = { .sandbox = denials.data[at] & 15, .leaf = 1 };
+		const struct sbx_origin origin = { .sandbox = denials.data[at] & 15,
+						   .cmd_cgroup = 1 };
 		const char *target = denials.data + at + 1;
 
 		if (*target)

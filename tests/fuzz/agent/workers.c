@@ -7,7 +7,7 @@
 
 #include "../dialogue/outside.h"
 #include "machine.h"
-#include "pool/reserve.h"
+#include "pool/process/prefork.h"
 #include "pool/sidecar.h"
 
 #define WORKERS_MAX 16
@@ -31,7 +31,7 @@ static void check_spec(const struct spec *spec)
 	require(spec->profile + strlen(spec->profile) < end);
 }
 
-int reserve_take(struct site *site, const struct spec *spec, struct blank *out,
+int prefork_take(struct pool_env *env, const struct spec *spec, struct sandbox_process *out,
 		 struct sbx_error *err)
 {
 	struct worker *worker = workers;
@@ -44,7 +44,7 @@ int reserve_take(struct site *site, const struct spec *spec, struct blank *out,
 		return error_system(err, EAGAIN, "cannot start a worker");
 	require(!socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends));
 	*worker = (struct worker){ .control.fd = ends[0], .exists = true };
-	*out = (struct blank){
+	*out = (struct sandbox_process){
 		.pid = INT_MAX,
 		.pidfd = eventfd(0, 0),
 		.control_fd = ends[1],
@@ -54,18 +54,18 @@ int reserve_take(struct site *site, const struct spec *spec, struct blank *out,
 	return 0;
 }
 
-int spawn_order(const struct blank *blank, const struct identity *identity, const struct spec *spec,
-		int door_fd, struct sbx_error *err)
+int spawn_worker(const struct sandbox_process *prefork, const struct identity *identity,
+		 const struct spec *spec, int adopt_fd, struct sbx_error *err)
 {
 	return 0;
 }
 
-void spawn_discard(const struct site *site, struct blank *blank)
+void spawn_discard(const struct pool_env *env, struct sandbox_process *prefork)
 {
-	if (!blank->pid)
+	if (!prefork->pid)
 		return;
-	close_fd(&blank->pidfd);
-	close_fd(&blank->control_fd);
+	close_fd(&prefork->pidfd);
+	close_fd(&prefork->control_fd);
 }
 
 static void say_mounted(const struct worker *worker)
@@ -140,22 +140,22 @@ void workers_done(void)
 		worker_end(&workers[i]);
 }
 
-int sidecar_start_proxy(struct member *member, struct sbx_error *err)
+int sidecar_start_proxy(struct instance *instance, struct sbx_error *err)
 {
 	return 0;
 }
 
-int sidecar_start_fetch(struct member *member, struct sbx_error *err)
+int sidecar_start_fetch(struct instance *instance, struct sbx_error *err)
 {
 	return machine.refuses ? error_system(err, EAGAIN, "cannot start a request")
 			       : eventfd(0, 0);
 }
 
-void sidecars_kill(struct member *member)
+void sidecars_kill(struct instance *instance)
 {
 }
 
-void sidecars_free(struct member *member)
+void sidecars_free(struct instance *instance)
 {
 }
 
@@ -169,7 +169,7 @@ STAND_IN(int, pidfd_send_signal, int pidfd, int number, siginfo_t *info, unsigne
 	return 0;
 }
 
-STAND_IN(int, roster_make_door, int roster_fd, const char *name)
+STAND_IN(int, state_file_listen, int state_fd, const char *name)
 {
 	return eventfd(0, 0);
 }

@@ -15,7 +15,7 @@
 #include <sys/syscall.h>
 
 #include "base/file.h"
-#include "policy/path.h"
+#include "base/path.h"
 #include "target.h"
 
 #define MAY_READ LANDLOCK_ACCESS_FS_READ_FILE

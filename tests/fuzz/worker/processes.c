@@ -16,7 +16,7 @@
 #define FIRST_PID (1 << 23)
 
 static struct process {
-	uint64_t leaf;
+	uint64_t cmd_cgroup;
 	int output_fd;
 	int notes_fd;
 	int status;
@@ -42,14 +42,14 @@ static void check_launch(const struct launch *launch)
 		require(launch->stdio[i] == -1 || fcntl(launch->stdio[i], F_GETFD) >= 0);
 }
 
-pid_t launch_start(struct worker *worker, const struct leaf *leaf, const struct launch *launch,
-		   int notes_fd, struct launch_notes *notes)
+pid_t launch_start(struct worker *worker, const struct cmd_cgroup *cmd_cgroup,
+		   const struct launch *launch, int notes_fd, struct launch_notes *notes)
 {
 	check_launch(launch);
 	if (count == PROCESSES_MAX)
 		return -EAGAIN;
-	processes[count] = (struct process){ leaf->number, dup(launch->stdio[1]), dup(notes_fd),
-					     .alive = true };
+	processes[count] = (struct process){ cmd_cgroup->number, dup(launch->stdio[1]),
+					     dup(notes_fd), .alive = true };
 	/* With an odd umask, a file operation never gets to its reply. */
 	if (launch->body && !(launch->umask & 1)) {
 		require(!launch->body(launch->context));
@@ -169,23 +169,23 @@ STAND_IN(pid_t, wait4, pid_t pid, int *status, int options, struct rusage *usage
 	return stand_in_waitid(P_ALL, 0, NULL, WNOWAIT);
 }
 
-int leaf_take(struct leaves *leaves, struct leaf *leaf)
+int cmd_cgroup_take(struct cmd_cgroups *cgroups, struct cmd_cgroup *cmd_cgroup)
 {
-	leaf->id = leaf->number = ++leaves->last_number;
+	cmd_cgroup->id = cmd_cgroup->number = ++cgroups->last_number;
 	return 0;
 }
 
-uint64_t leaf_id_of(const struct leaves *leaves, pid_t pid)
+uint64_t cmd_cgroup_id_of(const struct cmd_cgroups *cgroups, pid_t pid)
 {
 	return 0;
 }
 
-bool leaf_kill(const struct leaves *leaves, uint64_t number)
+bool cmd_cgroup_kill(const struct cmd_cgroups *cgroups, uint64_t number)
 {
 	bool none = true;
 
 	for (size_t i = 0; i < count; i++) {
-		if (processes[i].leaf == number && processes[i].alive) {
+		if (processes[i].cmd_cgroup == number && processes[i].alive) {
 			process_report(i, SIGKILL);
 			none = false;
 		}
@@ -193,19 +193,20 @@ bool leaf_kill(const struct leaves *leaves, uint64_t number)
 	return none;
 }
 
-void leaf_measure(const struct leaves *leaves, const struct leaf *leaf, struct figures *figures)
+void cmd_cgroup_measure(const struct cmd_cgroups *cgroups, const struct cmd_cgroup *cmd_cgroup,
+			struct figures *figures)
 {
 }
 
-void leaf_put(struct leaves *leaves, struct leaf *leaf)
+void cmd_cgroup_put(struct cmd_cgroups *cgroups, struct cmd_cgroup *cmd_cgroup)
 {
 }
 
-void leaves_tidy(struct leaves *leaves)
+void cmd_cgroups_tidy(struct cmd_cgroups *cgroups)
 {
 }
 
-uint64_t leaves_refused_forks(const struct leaves *leaves)
+uint64_t cmd_cgroups_refused_forks(const struct cmd_cgroups *cgroups)
 {
 	return 0;
 }

@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 
 #include "base/file.h"
-#include "policy/storage.h"
+#include "policy/implied/storage.h"
 
 #define START_PATIENCE_S 120
 

@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 
 #include "agent.h"
-#include "enforcer/landlock/abi.h"
+#include "base/landlock_abi.h"
 
 /* The error stays as it is. */
 #define SILENT (-1)

@@ -208,7 +208,7 @@ static pid_t start_private(struct probe *probe, pid_t *agent)
 				     "-p", policy_write("private", "secret", ""), "--",
 				     PROBE_PROGRAM, "loop", probe->path));
 	if (!eventually(list_children(client, NULL, agent, 1)))
-		tap_bail("no private agent starts: does an agent serve " DEFAULT_SOCKET "?");
+		tap_bail("no private agent starts: does an agent serve " SBX_DEFAULT_SOCKET "?");
 	return client;
 }
 

@@ -7,7 +7,7 @@
 
 #include <sbx_bpf.h>
 
-#include "enforcer/host.h"
+#include "base/host.h"
 
 #define FILE_MAX (1U << 20)
 #define CHILDREN_MAX 4096

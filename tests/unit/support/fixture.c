@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "policy/path.h"
-#include "policy/table.h"
+#include "base/path.h"
+#include "rules/table.h"
 
 int fixture_setup(void **state)
 {

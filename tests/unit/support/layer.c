@@ -12,8 +12,8 @@
 #include <sys/xattr.h>
 
 #include "base/file.h"
-#include "pool/workspace/inventory.h"
-#include "pool/workspace/tree.h"
+#include "workspace/inventory.h"
+#include "workspace/tree.h"
 
 static void set_privileged(bool privileged)
 {

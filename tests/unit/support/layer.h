@@ -7,7 +7,7 @@
 #define SBX_TESTS_LAYER_H
 
 #include "fixture.h"
-#include "pool/workspace/apply.h"
+#include "workspace/overlay/apply.h"
 
 /* For cmocka's group. */
 int layer_enter_namespace(void **state);

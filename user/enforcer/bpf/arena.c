@@ -8,7 +8,7 @@
 #include <sbx_bpf.h>
 
 #include "base/cleanup.h"
-#include "policy/table.h"
+#include "rules/table.h"
 
 #define ARENA_BYTES (SBX_ARENA_WORDS * sizeof(uint32_t))
 

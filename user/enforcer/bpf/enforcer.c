@@ -10,7 +10,7 @@
 
 #include "base/system.h"
 #include "enforcer/bpf/reports.h"
-#include "policy/table.h"
+#include "rules/table.h"
 
 #define PROOF_CGROUP "proof"
 

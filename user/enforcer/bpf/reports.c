@@ -9,7 +9,7 @@
 
 #include "base/system.h"
 #include "base/text.h"
-#include "policy/table.h"
+#include "rules/table.h"
 
 /* After this many the loop gets a turn, so that a flood cannot hold the agent. */
 #define BATCH 512
@@ -174,7 +174,7 @@ static void read_losses(struct reports *reports)
 	     key = &origin)
 		if (!bpf_map_lookup_elem(programs->losses_fd, &origin, &count))
 			note_count(reports, &origin, count);
-	origin.leaf = 0;
+	origin.cmd_cgroup = 0;
 	for (void *key = NULL; !bpf_map_get_next_key(programs->bindings_fd, key, &origin.sandbox);
 	     key = &origin.sandbox)
 		if (!bpf_map_lookup_elem(programs->bindings_fd, &origin.sandbox, &binding))

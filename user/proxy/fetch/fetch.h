@@ -3,11 +3,11 @@
 #ifndef SBX_PROXY_FETCH_FETCH_H
 #define SBX_PROXY_FETCH_FETCH_H
 
-#include "policy/reach.h"
-#include "policy/route.h"
 #include "protocol/http.h"
 #include "protocol/wire.h"
 #include "proxy/lookup.h"
+#include "rules/reach.h"
+#include "rules/route.h"
 
 #define AUTHORITY_SIZE (NET_NAME_MAX + sizeof(":65535"))
 

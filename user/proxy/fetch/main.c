@@ -6,10 +6,10 @@
 
 #include "base/file.h"
 #include "base/system.h"
+#include "protocol/proxy_start.h"
 #include "protocol/spec.h"
 #include "proxy/confine.h"
 #include "proxy/fetch/fetch.h"
-#include "proxy/start.h"
 
 #define FIRST_MESSAGE_TIMEOUT_MS 30000
 
@@ -77,7 +77,7 @@ static int serve(struct fetch *fetch, int body_fd)
 	ret = ret ?: request_read(&request, message.json, err);
 	if (!ret && message.fd_count) {
 		request.body = &body;
-		ret = bulk_read(message.fds[0], HTTP_BODY_MAX, &body, err);
+		ret = bulk_read(message.fds[0], SBX_HTTP_BODY_MAX, &body, err);
 		close_fd(&message.fds[0]);
 	}
 	if (timeout_ms > HTTP_TIMEOUT_MAX_MS)

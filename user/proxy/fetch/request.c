@@ -92,7 +92,7 @@ int request_read(struct request *request, struct json_object *json, struct sbx_e
 
 	request->method = field_text(json, "method");
 	request->headers = field_texts(json, "headers");
-	request->max_bytes = max_bytes < HTTP_BODY_MAX ? max_bytes : HTTP_BODY_MAX;
+	request->max_bytes = max_bytes < SBX_HTTP_BODY_MAX ? max_bytes : SBX_HTTP_BODY_MAX;
 	if (!request->method || !url || !request->headers)
 		return error_set(err, SBX_ERR_PROTOCOL, "the request is malformed");
 	if (!strcmp(request->method, "HEAD") && field_number(json, "fds"))

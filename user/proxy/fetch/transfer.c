@@ -140,8 +140,9 @@ static size_t on_body(char *data, size_t one, size_t size, void *context)
 	transfer->response->cut = true;
 	if (transfer->request->max_bytes)
 		return stop(transfer, 0);
-	return stop(transfer, error_set(transfer->fetch->err, SBX_ERR_LIMIT,
-					"the response's body is over %u MiB", HTTP_BODY_MAX >> 20));
+	return stop(transfer,
+		    error_set(transfer->fetch->err, SBX_ERR_LIMIT,
+			      "the response's body is over %u MiB", SBX_HTTP_BODY_MAX >> 20));
 }
 
 static void append(struct transfer *transfer, struct curl_slist **list, const struct buffer *text)
@@ -300,7 +301,7 @@ int transfer_run(struct fetch *fetch, const struct request *request, const struc
 		curl_multi_init(),
 		curl_easy_init(),
 		.body_max = request->max_bytes ? request->max_bytes + secrets_span(fetch)
-					       : HTTP_BODY_MAX,
+					       : SBX_HTTP_BODY_MAX,
 	};
 	CURLcode code;
 

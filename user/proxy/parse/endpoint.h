@@ -3,8 +3,8 @@
 #ifndef SBX_PROXY_PARSE_ENDPOINT_H
 #define SBX_PROXY_PARSE_ENDPOINT_H
 
-#include "policy/net.h"
 #include "proxy/address.h"
+#include "rules/net.h"
 
 #define ENDPOINT_TEXT_SIZE (NET_NAME_MAX + sizeof(":65535"))
 

@@ -52,7 +52,7 @@ static void halt(struct connection *connection)
 	flow_halt(&connection->down);
 	lookup_cancel(take_ptr(&connection->lookup));
 	dial_cancel(take_ptr(&connection->dial));
-	question_cancel(&connection->proxy->worker, take_ptr(&connection->question));
+	worker_rpc_cancel(&connection->proxy->worker, take_ptr(&connection->rpc));
 }
 
 static void connection_free(struct connection *connection)
@@ -137,7 +137,7 @@ static void on_reported(void *owner, int fd)
 	struct connection *connection = owner;
 
 	close_fd(&fd);
-	connection->question = NULL;
+	connection->rpc = NULL;
 	connection->reported(connection);
 }
 
@@ -145,9 +145,9 @@ void connection_report(struct connection *connection, const char *target, struct
 		       connection_step *then)
 {
 	connection->reported = then;
-	connection->question = question_report(&connection->proxy->worker, target, ruling, "tcp",
-					       connection->source_port, on_reported, connection);
-	if (!connection->question)
+	connection->rpc = worker_rpc_report(&connection->proxy->worker, target, ruling, "tcp",
+					    connection->source_port, on_reported, connection);
+	if (!connection->rpc)
 		then(connection);
 }
 
@@ -243,7 +243,7 @@ struct connection *connection_accept(struct proxy *proxy, int listener)
 			turn_away_with_spare(proxy, listener);
 		return NULL;
 	}
-	questions_mark_used(&proxy->worker);
+	worker_rpc_mark_used(&proxy->worker);
 	connection = proxy->connection_count < CONNECTIONS_MAX ? malloc(sizeof(*connection)) : NULL;
 	if (!connection) {
 		turn_away(fd);
@@ -252,8 +252,8 @@ struct connection *connection_accept(struct proxy *proxy, int listener)
 	*connection = (struct connection){ .proxy = proxy, .client = fd, .server = -1 };
 	address_from_socket(&source.any, &address, &connection->source_port);
 	send_without_delay(fd);
-	flow_init(&connection->up, proxy->loop, &proxy->conduits, on_flow_end, connection);
-	flow_init(&connection->down, proxy->loop, &proxy->conduits, on_flow_end, connection);
+	flow_init(&connection->up, proxy->loop, &proxy->relays, on_flow_end, connection);
+	flow_init(&connection->down, proxy->loop, &proxy->relays, on_flow_end, connection);
 	evtimer_assign(&connection->timer, proxy->loop, on_timer, connection);
 	DL_APPEND(proxy->connections, connection);
 	proxy->connection_count++;

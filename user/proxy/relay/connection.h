@@ -48,7 +48,7 @@ struct connection {
 	/* What it waits for. */
 	struct lookup *lookup;
 	struct dial *dial;
-	struct question *question;
+	struct worker_rpc *rpc;
 	connection_step *reported;
 	struct buffer withheld; /* an answer, until the worker has its report */
 	struct event timer;

@@ -16,31 +16,31 @@ enum {
 
 static bool take_pipe(struct flow *flow)
 {
-	struct conduits *conduits = flow->conduits;
+	struct relays *relays = flow->relays;
 
-	if (conduits->spare_count) {
-		memcpy(flow->pipe, conduits->spare[--conduits->spare_count], sizeof(flow->pipe));
+	if (relays->spare_count) {
+		memcpy(flow->pipe, relays->spare[--relays->spare_count], sizeof(flow->pipe));
 		return true;
 	}
-	if (conduits->pipe_count == CONDUIT_PIPES_MAX || pipe2(flow->pipe, O_CLOEXEC | O_NONBLOCK))
+	if (relays->pipe_count == RELAY_PIPES_MAX || pipe2(flow->pipe, O_CLOEXEC | O_NONBLOCK))
 		return false;
 	/* A smaller one is only slower. */
 	fcntl(flow->pipe[0], F_SETPIPE_SZ, PIPE_SIZE);
-	conduits->pipe_count++;
+	relays->pipe_count++;
 	return true;
 }
 
 static void return_pipe(struct flow *flow)
 {
-	struct conduits *conduits = flow->conduits;
+	struct relays *relays = flow->relays;
 
 	if (flow->pipe[0] < 0)
 		return;
-	if (flow->piped || conduits->spare_count == ARRAY_SIZE(conduits->spare)) {
+	if (flow->piped || relays->spare_count == ARRAY_SIZE(relays->spare)) {
 		close_pair(&flow->pipe);
-		conduits->pipe_count--;
+		relays->pipe_count--;
 	} else {
-		memcpy(conduits->spare[conduits->spare_count++], flow->pipe, sizeof(flow->pipe));
+		memcpy(relays->spare[relays->spare_count++], flow->pipe, sizeof(flow->pipe));
 		flow->pipe[0] = flow->pipe[1] = -1;
 	}
 	flow->piped = 0;
@@ -85,8 +85,8 @@ static int flush(struct flow *flow)
 /* What the receiver has no room for stays in the sender's socket. */
 static int move_by_copy(struct flow *flow)
 {
-	char *scratch = flow->conduits->scratch;
-	const ssize_t got = recv(flow->from, scratch, sizeof(flow->conduits->scratch), MSG_PEEK);
+	char *scratch = flow->relays->scratch;
+	const ssize_t got = recv(flow->from, scratch, sizeof(flow->relays->scratch), MSG_PEEK);
 	ssize_t sent;
 
 	if (got <= 0)
@@ -132,8 +132,8 @@ static int filter_input(struct flow *flow)
 
 static int move_filtered(struct flow *flow)
 {
-	char *scratch = flow->conduits->scratch;
-	const ssize_t got = recv(flow->from, scratch, sizeof(flow->conduits->scratch), 0);
+	char *scratch = flow->relays->scratch;
+	const ssize_t got = recv(flow->from, scratch, sizeof(flow->relays->scratch), 0);
 
 	if (got <= 0)
 		return !got && flow->input.size ? -EPROTO : read_failure(got);
@@ -174,13 +174,13 @@ static void on_ready(int fd, short what, void *context)
 	flow->end(flow->owner, flow, ret == AT_END ? 0 : ret);
 }
 
-void flow_init(struct flow *flow, struct event_base *loop, struct conduits *conduits,
-	       flow_ending *end, struct connection *owner)
+void flow_init(struct flow *flow, struct event_base *loop, struct relays *relays, flow_ending *end,
+	       struct connection *owner)
 {
 	*flow = (struct flow){ .from = -1, .to = -1, .pipe = { -1, -1 }, .held = true };
 	flow->owner = owner;
 	flow->end = end;
-	flow->conduits = conduits;
+	flow->relays = relays;
 	event_assign(&flow->event, loop, -1, 0, on_ready, flow);
 }
 

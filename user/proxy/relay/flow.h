@@ -9,10 +9,10 @@
 #include "base/buffer.h"
 
 /* Pipes count against a limit for each user, so flows copy once this many are in use. */
-#define CONDUIT_PIPES_MAX 8
+#define RELAY_PIPES_MAX 8
 
 /* What all flows share, so that an idle one holds neither a buffer nor a pipe. Starts zeroed. */
-struct conduits {
+struct relays {
 	int spare[2][2];
 	size_t spare_count, pipe_count;
 	char scratch[64 * 1024];
@@ -35,15 +35,15 @@ struct flow {
 
 	struct connection *owner;
 	flow_ending *end;
-	struct conduits *conduits;
+	struct relays *relays;
 	struct event event;
 	int pipe[2];
 	size_t piped;
 	bool held, unfiltered;
 };
 
-void flow_init(struct flow *flow, struct event_base *loop, struct conduits *conduits,
-	       flow_ending *end, struct connection *owner);
+void flow_init(struct flow *flow, struct event_base *loop, struct relays *relays, flow_ending *end,
+	       struct connection *owner);
 /* Starts or resumes from the loop, with the input that is left. TO is -1 if nothing is output. */
 void flow_run(struct flow *flow, int from, int to, flow_filter *filter);
 /* For a filter: stops reading and filtering until flow_run(). The output still goes out. */

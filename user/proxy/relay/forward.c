@@ -64,7 +64,7 @@ void forward_start(struct connection *connection, const char *upstream_fields)
 	struct http_request request;
 	const int size = http_read_request(up->input.data, up->input.size, &request);
 
-	/* What was judged, where the URL had a stand-in. */
+	/* What was judged, where the URL had a fake address. */
 	request.target = connection->target;
 	http_write_request(&up->output, &request, upstream_fields);
 	connection->body = request.body;

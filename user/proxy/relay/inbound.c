@@ -40,7 +40,7 @@ static void on_socket(void *owner, int fd)
 {
 	struct connection *connection = owner;
 
-	connection->question = NULL;
+	connection->rpc = NULL;
 	if (fd >= 0)
 		connection->dial = dial_start(connection->proxy->loop, &connection->peers,
 					      connection->target.port, fd, on_dialled, connection);
@@ -51,9 +51,9 @@ static void on_socket(void *owner, int fd)
 static void ask_for_socket(struct connection *connection, const struct in6_addr *address)
 {
 	connection->peers = (struct addresses){ { *address }, 1 };
-	connection->question = question_socket(
-		&connection->proxy->worker, !IN6_IS_ADDR_V4MAPPED(address), on_socket, connection);
-	if (!connection->question)
+	connection->rpc = worker_rpc_socket(&connection->proxy->worker,
+					    !IN6_IS_ADDR_V4MAPPED(address), on_socket, connection);
+	if (!connection->rpc)
 		connection_reset(connection);
 }
 

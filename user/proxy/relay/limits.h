@@ -7,7 +7,7 @@
 #define LISTEN_PORTS_MAX 1024
 #define RULES_SIZE_MAX (16U << 20)
 /* Of each kind of question that the worker has not answered yet. */
-#define QUESTIONS_MAX 64
+#define WORKER_RPCS_MAX 64
 
 /* For a whole request, TLS hello or DNS query. */
 #define HANDSHAKE_TIMEOUT_MS 10000

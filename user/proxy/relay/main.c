@@ -8,12 +8,12 @@
 #include "base/file.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "protocol/proxy_start.h"
 #include "proxy/confine.h"
 #include "proxy/relay/entrance.h"
 #include "proxy/relay/inbound.h"
 #include "proxy/relay/outbound.h"
 #include "proxy/relay/resolver.h"
-#include "proxy/start.h"
 
 static void complain(const struct sbx_error *err)
 {
@@ -105,7 +105,7 @@ static void on_message(void *owner, struct message *message)
 		ret = take_descriptor(message, &proxy->resolver_fd, &err);
 	else if (message_is(message, "start"))
 		ret = start(proxy, message, &err);
-	else if (!questions_take_answer(&proxy->worker, message))
+	else if (!worker_rpc_take_answer(&proxy->worker, message))
 		ret = error_set(&err, SBX_ERR_PROTOCOL, "the proxy did not expect \"%.64s\"",
 				message->kind);
 	if (ret)

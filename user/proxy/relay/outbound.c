@@ -7,7 +7,7 @@
 #include "proxy/relay/forward.h"
 #include "proxy/relay/tunnel.h"
 
-#define UNKNOWN_STANDIN "floor: the resolver gave this address for no name"
+#define UNKNOWN_FAKE_IP "floor: the resolver gave this address for no name"
 
 static bool has_upstream(const struct connection *connection)
 {
@@ -265,11 +265,11 @@ void outbound_start(struct connection *connection)
 
 	connection->purpose = PURPOSE_OUTBOUND;
 	connection_set_timer(connection, CONNECT_TIMEOUT_MS, time_out);
-	if (!target->name[0] && standin_in_range(&target->address)) {
-		const char *name = standin_name(&proxy->standins, &target->address);
+	if (!target->name[0] && fake_ip_in_range(&target->address)) {
+		const char *name = fake_ip_name(&proxy->fake_ips, &target->address);
 
 		if (!name) {
-			connection_refuse(connection, target, UNKNOWN_STANDIN);
+			connection_refuse(connection, target, UNKNOWN_FAKE_IP);
 			return;
 		}
 		snprintf(target->name, sizeof(target->name), "%s", name);

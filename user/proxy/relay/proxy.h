@@ -3,19 +3,19 @@
 #ifndef SBX_PROXY_RELAY_PROXY_H
 #define SBX_PROXY_RELAY_PROXY_H
 
-#include "policy/reach.h"
 #include "proxy/lookup.h"
-#include "proxy/parse/noise.h"
-#include "proxy/parse/standin.h"
+#include "proxy/parse/dns_dedup.h"
+#include "proxy/parse/fake_ip.h"
 #include "proxy/relay/flow.h"
 #include "proxy/relay/limits.h"
-#include "proxy/relay/questions.h"
+#include "proxy/relay/worker_rpc.h"
+#include "rules/reach.h"
 
 struct proxy {
 	struct event_base *loop;
 	struct settings settings;
 	struct reach reach;
-	struct questions worker;
+	struct rpcs worker;
 	struct lookups *lookups;
 
 	int listener_fd, resolver_fd; /* the sandbox's */
@@ -25,9 +25,9 @@ struct proxy {
 	struct connection *connections;
 	size_t connection_count;
 
-	struct conduits conduits;
-	struct noise noise;
-	struct standins standins;
+	struct relays relays;
+	struct dns_dedup dns_dedup;
+	struct fake_ips fake_ips;
 };
 
 #endif

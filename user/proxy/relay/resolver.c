@@ -45,10 +45,10 @@ static enum dns_code judge(struct proxy *proxy, struct answer *answer, struct in
 					     : (struct ruling){ false, true, REACH_NO_GRANT };
 	if (answer->ruling.reported)
 		answer->ruling.reported =
-			!noise_covers(&proxy->noise, &proxy->reach, query, clock_now_us());
+			!dns_dedup_covers(&proxy->dns_dedup, &proxy->reach, query, clock_now_us());
 	if (!answer->ruling.allowed)
 		return DNS_NO_SUCH_NAME;
-	if (query->type == DNS_TYPE_A && !standin_assign(&proxy->standins, query->name, address))
+	if (query->type == DNS_TYPE_A && !fake_ip_assign(&proxy->fake_ips, query->name, address))
 		return DNS_SERVER_FAILURE;
 	return DNS_NO_ERROR;
 }
@@ -107,15 +107,15 @@ static void on_datagram(int fd, short what, void *context)
 
 	if (!datagram)
 		return;
-	questions_mark_used(&proxy->worker);
+	worker_rpc_mark_used(&proxy->worker);
 	got.client_size = message.msg_namelen;
 	got.control_size = message.msg_controllen;
 	address_from_socket(&got.client.any, &source, &port);
 	answer_query(proxy, query, size, &got.answer);
 	*datagram = got;
 	if (!got.answer.ruling.reported ||
-	    !question_report(&proxy->worker, got.answer.query.name, got.answer.ruling, "udp", port,
-			     send_datagram, datagram))
+	    !worker_rpc_report(&proxy->worker, got.answer.query.name, got.answer.ruling, "udp",
+			       port, send_datagram, datagram))
 		send_datagram(datagram, -1);
 }
 
@@ -189,6 +189,6 @@ int resolver_open(struct proxy *proxy, struct sbx_error *err)
 	/* Without it there are only more reports. */
 	if (!file_read(AT_FDCWD, LOOKUP_RESOLVERS_FILE, RESOLVERS_FILE_MAX, &settings) &&
 	    settings.data)
-		noise_read_domains(&proxy->noise, settings.data);
+		dns_dedup_read_domains(&proxy->dns_dedup, settings.data);
 	return 0;
 }

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: MIT */
+/* What is the same for all of an agent's sandboxes. */
+#ifndef SBX_POOL_ENV_H
+#define SBX_POOL_ENV_H
+
+#include <sys/resource.h>
+
+#include "pool/backend.h"
+
+enum program {
+	PROGRAM_WORKER,
+	PROGRAM_PROXY,
+	PROGRAM_FETCH,
+	PROGRAM_COUNT,
+};
+
+struct pool_env {
+	struct event_base *loop;
+	struct cgroup_tree cgroups;
+	const struct backend *backend;
+	bool keeps_spare;
+	struct sandbox_process spare; /* which the back end has prepared */
+	struct host host;
+	bool user_namespace; /* the agent lacks the capabilities to do without */
+	/* Held open, so that an upgrade cannot mix versions. Only the worker's is never -1. */
+	int programs[PROGRAM_COUNT];
+	char *const *proxy_env;
+	struct rlimit open_files; /* as they were before the agent raised its own */
+	char *state_path;
+	char *socket_path;
+	int state_fd; /* the folder of state_file.h, or -1 if no later agent will look for workers
+		       */
+};
+
+/* Makes ENV safe for pool_env_close(). */
+void pool_env_init(struct pool_env *env, const struct backend *backend);
+/* Finds the programs, and how to make namespaces. */
+int pool_env_open(struct pool_env *env, struct sbx_error *err);
+void pool_env_close(struct pool_env *env);
+const char *pool_env_program_name(enum program program);
+
+#endif

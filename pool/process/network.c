@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A private network has only a loopback. With a proxy, every address is local to it, so that a
+ * packet can reach the proxy's sockets whatever it is addressed to, and nothing else.
+ */
+#include "pool/process/network.h"
+
+#include <net/if.h>
+#include <netinet/in.h>
+#include <sys/ioctl.h>
+
+#include <linux/rtnetlink.h>
+
+#include <sbx_net.h>
+
+#include "pool/process/divert.h"
+#include "pool/process/netlink.h"
+
+#define LOOPBACK_INDEX 1
+/* No command can bind a port below 1024, so this one is in nobody's way. */
+#define LISTENER_PORT 1
+
+int network_start_loopback(void)
+{
+	struct ifreq request = { .ifr_name = "lo",
+				 .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING };
+	auto_close int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+	return fd < 0 || ioctl(fd, SIOCSIFFLAGS, &request) < 0 ? -errno : 0;
+}
+
+/* getaddrinfo() hides a family in which the host has no address but the loopback's, hence OWN. */
+static int claim_family(int family, const void *own, size_t size)
+{
+	const struct ifaddrmsg address = { family, size * 8, IFA_F_NODAD, RT_SCOPE_UNIVERSE,
+					   LOOPBACK_INDEX };
+	const struct rtmsg route = { .rtm_family = family,
+				     .rtm_table = RT_TABLE_LOCAL,
+				     .rtm_protocol = RTPROT_STATIC,
+				     .rtm_scope = RT_SCOPE_HOST,
+				     .rtm_type = RTN_LOCAL };
+	struct batch batch = { 0 };
+
+	mnl_attr_put(batch_add(&batch, RTM_NEWADDR, NLM_F_CREATE, &address, sizeof(address)),
+		     IFA_LOCAL, size, own);
+	mnl_attr_put_u32(batch_add(&batch, RTM_NEWROUTE, NLM_F_CREATE, &route, sizeof(route)),
+			 RTA_OIF, LOOPBACK_INDEX);
+	return batch_send(&batch, NETLINK_ROUTE);
+}
+
+/* Returns a socket on PORT of every address, of both families if DUAL. */
+static int bind_everywhere(bool dual, int type, uint16_t port)
+{
+	const struct sockaddr_in6 six = { AF_INET6, htons(port) };
+	const struct sockaddr_in four = { AF_INET, htons(port) };
+	auto_close int fd =
+		socket(dual ? AF_INET6 : AF_INET, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	const int on = 1;
+
+	if (fd < 0 || setsockopt(fd, SOL_IP, IP_TRANSPARENT, &on, sizeof(on)) < 0 ||
+	    bind(fd, dual ? (const void *)&six : &four, dual ? sizeof(six) : sizeof(four)) < 0 ||
+	    (type == SOCK_STREAM && listen(fd, SOMAXCONN) < 0))
+		return -errno;
+	return take_fd(&fd);
+}
+
+static int open_gateway(struct gateway *gateway)
+{
+	static const struct in6_addr own_six = { .s6_addr = { 0xfd, 's', 'b', 'x', [15] = 1 } };
+	const struct in_addr own_four = { htonl(SBX_PROXY_ADDRESS) };
+	/* A host can have IPv6 turned off. */
+	bool dual = !claim_family(AF_INET6, &own_six, sizeof(own_six));
+	int ret = claim_family(AF_INET, &own_four, sizeof(own_four));
+
+	if (ret)
+		return ret;
+	gateway->listener_fd = bind_everywhere(dual, SOCK_STREAM, LISTENER_PORT);
+	gateway->resolver_fd = bind_everywhere(dual, SOCK_DGRAM, SBX_RESOLVER_PORT);
+	if (gateway->listener_fd < 0)
+		return gateway->listener_fd;
+	return gateway->resolver_fd < 0 ? gateway->resolver_fd : 0;
+}
+
+int network_open_gateway(const struct spec *spec, struct gateway *gateway, struct sbx_error *err)
+{
+	int ret = open_gateway(gateway);
+
+	if (ret)
+		return error_system(err, ret, "cannot open the sandbox's network to the proxy");
+	ret = divert_connections(spec, LISTENER_PORT);
+	if (!ret)
+		return 0;
+	ret = error_system(err, ret, "cannot divert the sandbox's connections to the proxy");
+	error_hint(err, "this takes the kernel modules nf_tables, nft_socket and nft_tproxy");
+	return ret;
+}

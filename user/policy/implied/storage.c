@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: MIT
+#include "policy/implied/storage.h"
+
+#include <pwd.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "policy/pattern.h"
+#include "policy/rule.h"
+
+#define BELOW_HOME ".local/state/" STORAGE_NAME
+#define REASON " (other sandboxes' work)"
+#define PASSWD_ENTRY_MAX 16384
+
+static bool is_absolute(const char *path)
+{
+	return path && path[0] == '/';
+}
+
+static char *locate(void)
+{
+	const char *state = secure_getenv("XDG_STATE_HOME"), *home = secure_getenv("HOME");
+	struct passwd entry, *found = NULL;
+	char room[PASSWD_ENTRY_MAX];
+
+	if (is_absolute(state))
+		return path_join(state, STORAGE_NAME);
+	if (!is_absolute(home) && !getpwuid_r(geteuid(), &entry, room, sizeof(room), &found))
+		home = found ? found->pw_dir : NULL;
+	/* The home folder itself is not for sbx to make. */
+	return is_absolute(home) && !access(home, F_OK) ? path_join(home, BELOW_HOME) : NULL;
+}
+
+/* Under sudo, HOME may be another user's, who could not use folders that root made there. */
+static bool is_in_foreign_folder(const char *path)
+{
+	auto_free char *parent = path_parent(path);
+	struct stat st;
+
+	if (!parent || !path[1])
+		return false;
+	if (stat(parent, &st) < 0)
+		return is_in_foreign_folder(parent);
+	return st.st_uid && st.st_uid != geteuid();
+}
+
+static int find(bool make, char **out, struct sbx_error *err)
+{
+	auto_free char *path = locate();
+	struct stat st = { 0 };
+	int ret = path && stat(path, &st) < 0 ? -errno : 0;
+
+	if (!path)
+		return error_set(err, make ? SBX_ERR_INVALID : SBX_ERR_NOT_FOUND,
+				 "there is no home folder to store workspaces in");
+	if (ret == -ENOENT && !make)
+		return error_set(err, SBX_ERR_NOT_FOUND, "%s does not exist", path);
+	if (ret == -ENOENT)
+		ret = is_in_foreign_folder(path) ? -EPERM : file_make_dirs(path, 0700);
+	if (ret || (!st.st_mode && stat(path, &st) < 0))
+		ret = error_system(err, ret ?: errno, "cannot store workspaces in %s", path);
+	else if (st.st_uid != geteuid() || st.st_mode & (S_IWGRP | S_IWOTH))
+		ret = error_set(err, SBX_ERR_FORBIDDEN, "%s is not yours alone", path);
+	if (ret) {
+		error_hint(err, "XDG_STATE_HOME names another place");
+		return ret;
+	}
+	if (out)
+		*out = realpath(path, NULL);
+	return !out || *out ? 0 : error_system(err, errno, "cannot find %s", path);
+}
+
+int storage_make(char **path, struct sbx_error *err)
+{
+	return find(true, path, err);
+}
+
+int storage_find(char **path, struct sbx_error *err)
+{
+	return find(false, path, err);
+}
+
+/* If the workspace lies in STORE/STORAGE_WORKSPACES/ID/STORAGE_TREE, that tree is its own. */
+static int except_own_tree(struct rule *rule, const char *store, const char *workspace)
+{
+	auto_free char *all = path_join(store, STORAGE_WORKSPACES);
+	auto_free char *tree = NULL;
+	const char *name;
+
+	if (!all)
+		return -ENOMEM;
+	if (!path_is_within(workspace, all) || !workspace[strlen(all)])
+		return 0;
+	name = strchrnul(workspace + strlen(all) + 1, '/');
+	if (!path_is_within(name, "/" STORAGE_TREE))
+		return 0;
+	tree = strndup(workspace, name - workspace + strlen("/" STORAGE_TREE));
+	return tree ? patterns_add(&rule->excepts, &rule->except_count, tree, NULL) : -ENOMEM;
+}
+
+static int hide(struct resolver *resolver, const char *path, bool in_use)
+{
+	auto_trace struct view_trace trace = { 0 };
+	struct policy *policy = resolver->policy;
+	struct rule *rule;
+	int ret;
+
+	if (!path)
+		return error_memory(resolver->err);
+	if (view_trace(resolver->view, path, &trace))
+		return view_check(resolver->view, resolver->err);
+	if (!in_use && !view_type(resolver->view, trace.real))
+		return 0;
+	rule = policy_add_rule(policy, RULE_DENY_READ, ORIGIN_STORE, "fs.deny_read: %s" REASON,
+			       path);
+	ret = rule ? patterns_add(&rule->patterns, &rule->pattern_count, trace.real, NULL)
+		   : -ENOMEM;
+	for (size_t i = 0; !ret && i < trace.link_count; i++)
+		ret = patterns_add(&rule->patterns, &rule->pattern_count, trace.links[i].spelling,
+				   NULL);
+	ret = ret ?: except_own_tree(rule, trace.real, policy->workspace);
+	return ret ? error_memory(resolver->err) : 0;
+}
+
+/* The caller may use the default place at other times, so a store there is hidden too. */
+int storage_add_rules(struct resolver *resolver)
+{
+	const char *state = view_getenv(resolver->view, "XDG_STATE_HOME");
+	const char *home = resolver_home(resolver);
+	auto_free char *chosen = is_absolute(state) ? path_join(state, STORAGE_NAME) : NULL;
+	auto_free char *usual = home ? path_join(home, BELOW_HOME) : NULL;
+	int ret = is_absolute(state) ? hide(resolver, chosen, true) : 0;
+
+	if (ret || !home || (chosen && usual && !strcmp(chosen, usual)))
+		return ret;
+	return hide(resolver, usual, !chosen);
+}
+
+static bool is_due(const struct policy *policy, const char *store)
+{
+	auto_free char *parent = path_parent(store);
+	struct decision decision;
+
+	if (view_type(policy->view, store) || path_is_within(store, policy->workspace))
+		return false;
+	if (!parent || view_type(policy->view, parent) || policy->flags & SBX_TABLE_AUDIT)
+		return true;
+	policy_decide(policy, parent, &decision);
+	return decision.granted & ~decision.denied & SBX_RIGHT_WRITE;
+}
+
+bool storage_needs_making(const struct policy *policy)
+{
+	for (size_t i = 0; i < policy->rule_count; i++)
+		if (policy->rules[i].origin == ORIGIN_STORE &&
+		    is_due(policy, policy->rules[i].patterns->prefix))
+			return true;
+	return false;
+}

@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: MIT
+/* The network's half of narrow.h. */
+#include <arpa/inet.h>
+#include <string.h>
+
+#include "base/field.h"
+#include "policy/limits.h"
+#include "policy/resolve/http.h"
+#include "policy/resolve/narrow.h"
+#include "policy/rule.h"
+#include "rules/reach.h"
+#include "rules/route.h"
+
+#define MAPPED_BITS 96
+
+/* One range of an entry. */
+struct side {
+	const char *name;
+	const struct sbx_net_rule *range;
+	bool host_mode;
+};
+
+/* In a private network "*" stands for names and public addresses, and on the host for addresses. */
+static bool holds(const struct side *outer, const struct side *inner)
+{
+	const struct in6_addr *address = (const struct in6_addr *)inner->range->address;
+
+	if (*outer->name)
+		return *inner->name && net_name_matches(outer->name, inner->name);
+	if (reach_is_wildcard(outer->range))
+		return outer->host_mode || reach_is_wildcard(inner->range) ||
+		       (!~inner->range->mask[3] && !reach_special(address));
+	for (int i = 0; i < 4; i++)
+		if (outer->range->mask[i] & ~inner->range->mask[i])
+			return false;
+	return reach_covers(outer->range, address);
+}
+
+static void spell_host(struct buffer *out, const struct side *side)
+{
+	const struct in6_addr *address = (const struct in6_addr *)side->range->address;
+	char text[INET6_ADDRSTRLEN];
+	int bits = 0;
+
+	for (int i = 0; i < 4; i++)
+		bits += __builtin_popcount(side->range->mask[i]);
+	if (*side->name || !bits)
+		buffer_printf(out, "%s:", *side->name ? side->name : "*");
+	else if (IN6_IS_ADDR_V4MAPPED(address))
+		buffer_printf(out, "%s/%d:",
+			      inet_ntop(AF_INET, &address->s6_addr32[3], text, sizeof(text)),
+			      bits - MAPPED_BITS);
+	else
+		buffer_printf(out, "[%s]/%d:", inet_ntop(AF_INET6, address, text, sizeof(text)),
+			      bits);
+}
+
+static int add_entry(struct policy *result, enum rule_kind kind, const char *text,
+		     struct sbx_error *err)
+{
+	struct rule *rule;
+
+	if (result->rule_count >= SBX_BLAME_AT_END)
+		return error_set(err, SBX_ERR_LIMIT,
+				 "the network's rules overlap in too many ways");
+	rule = policy_add_rule(result, kind, ORIGIN_USER, "net.%s: %s", rule_infos[kind].key, text);
+	return rule ? policy_set_destination(result, rule, text, err) : error_memory(err);
+}
+
+static int add_overlap(struct policy *result, const struct side *a, const struct side *b,
+		       struct sbx_error *err)
+{
+	const struct sbx_net_rule *x = a->range, *y = b->range;
+	unsigned int first = (x->port_min > y->port_min ? x->port_min : y->port_min) ?: 1;
+	unsigned int last = x->port_max < y->port_max ? x->port_max : y->port_max;
+	const struct side *inner = holds(a, b) ? b : holds(b, a) ? a : NULL;
+	bool listens = x->kind == SBX_NET_LISTEN;
+	auto_buffer struct buffer text = { 0 };
+
+	if (x->kind != y->kind || x->kind == SBX_NET_DENY || first > last || !inner)
+		return 0;
+	if (!listens)
+		spell_host(&text, inner);
+	buffer_printf(&text, "%u", first);
+	if (last > first)
+		buffer_printf(&text, "-%u", last);
+	return text.failed ? error_memory(err)
+			   : add_entry(result, listens ? RULE_NET_LISTEN : RULE_NET_ALLOW,
+				       text.data, err);
+}
+
+static int add_overlaps(const struct narrowing *narrowing, const struct net_entry *own,
+			const struct reach *parent, struct sbx_error *err)
+{
+	int ret = 0;
+
+	for (const struct reach_rule *rule = parent->rules;
+	     !ret && rule < parent->rules + parent->count; rule++) {
+		for (size_t i = 0; !ret && i < own->range_count * rule->entry.range_count; i++) {
+			const struct side a = { own->name, &own->ranges[i % own->range_count],
+						narrowing->own->flags & SBX_TABLE_HOST_NET };
+			const struct side b = { rule->entry.name,
+						&rule->entry.ranges[i / own->range_count],
+						narrowing->parent->flags & SBX_TABLE_HOST_NET };
+
+			ret = add_overlap(narrowing->result, &a, &b, err);
+		}
+	}
+	return ret;
+}
+
+static int add_denies(struct policy *result, const struct reach *reach, struct sbx_error *err)
+{
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < reach->count; i++)
+		if (reach->rules[i].entry.ranges->kind == SBX_NET_DENY)
+			ret = add_entry(result, RULE_NET_DENY,
+					strchr(reach->rules[i].text, ' ') + 1, err);
+	return ret;
+}
+
+static bool has_route(const struct policy *policy, const struct rule *rule)
+{
+	for (const struct rule *it = policy->rules; it < policy->rules + policy->rule_count; it++)
+		if (it->http.route && !strcmp(it->text, rule->text) &&
+		    !strcmp(it->http.prefix ?: "", rule->http.prefix ?: ""))
+			return true;
+	return false;
+}
+
+/* Whether net.allow opens the route's name on each of its few ports. */
+static bool allows_route(const struct reach *reach, const struct rule *rule)
+{
+	auto_route struct route route = { 0 };
+	bool all = !rule->http.secret && !route_parse(rule->http.route, false, &route, NULL) &&
+		   route.host.name[0];
+
+	for (size_t i = 0; all && i < route.host.range_count; i++)
+		all = route.host.ranges[i].port_min == route.host.ranges[i].port_max &&
+		      reach_name(reach, route.host.name, route.host.ranges[i].port_min).allowed;
+	return all;
+}
+
+/* The routes of FROM that the other allows whole, or with TWINS also has itself. */
+static int add_routes(struct policy *result, const struct policy *from, const struct policy *twins,
+		      const struct reach *other, struct sbx_error *err)
+{
+	int ret = 0;
+
+	for (const struct rule *rule = from->rules; !ret && rule < from->rules + from->rule_count;
+	     rule++)
+		if (rule->http.route &&
+		    ((twins && has_route(twins, rule)) || allows_route(other, rule)))
+			ret = http_copy_rule(result, rule, err);
+	return ret;
+}
+
+static int read_reach(struct reach *reach, const struct policy *policy, struct sbx_error *err)
+{
+	auto_json struct json_object *network = policy_network(policy, false);
+
+	return reach_read(reach, network, err);
+}
+
+int narrow_network(const struct narrowing *narrowing, struct sbx_error *err)
+{
+	auto_cleanup(reach_done) struct reach own = { 0 };
+	auto_cleanup(reach_done) struct reach parent = { 0 };
+	struct policy *result = narrowing->result;
+	int ret = read_reach(&own, narrowing->own, err)
+			  ?: read_reach(&parent, narrowing->parent, err);
+
+	for (size_t i = 0; !ret && i < own.count; i++)
+		ret = add_overlaps(narrowing, &own.rules[i].entry, &parent, err);
+	ret = ret ?: add_denies(result, &own, err);
+	ret = ret ?: add_denies(result, &parent, err);
+	ret = ret ?: add_routes(result, narrowing->own, narrowing->parent, &parent, err);
+	return ret ?: add_routes(result, narrowing->parent, NULL, &own, err);
+}

@@ -1,0 +1,448 @@
+// SPDX-License-Identifier: MIT
+/* From a policy's files to struct policy. */
+#include <string.h>
+
+#include <sbx_net.h>
+
+#include "base/path.h"
+#include "policy/implied/aliases.h"
+#include "policy/implied/caches.h"
+#include "policy/implied/case_folding.h"
+#include "policy/implied/git.h"
+#include "policy/implied/homes.h"
+#include "policy/implied/loader.h"
+#include "policy/implied/settings.h"
+#include "policy/implied/storage.h"
+#include "policy/pattern.h"
+#include "policy/read/layers.h"
+#include "policy/read/schema.h"
+#include "policy/read/tools.h"
+#include "policy/resolve/http.h"
+#include "policy/resolve/narrow.h"
+#include "policy/rule.h"
+
+/* What a policy's resolution shares with those of the policies that it is within. */
+struct family {
+	struct view *view;
+	size_t members;
+};
+
+/* Those of one policy. They borrow its view. */
+struct parents {
+	struct policy *items[POLICY_PARENTS_MAX];
+	size_t count;
+};
+
+static int resolve_workspace(struct policy *policy, const char *given, struct sbx_error *err)
+{
+	auto_free char *path = path_absolute(given ?: "");
+	struct view_stat st;
+
+	if (!path)
+		return error_system(err, errno, "cannot find the current directory");
+	if (given && !*given)
+		return error_set(err, SBX_ERR_INVALID, "the workspace's path is empty");
+	policy->workspace = view_resolve(policy->view, path);
+	if (!policy->workspace || view_lstat(policy->view, policy->workspace, &st))
+		return view_check(policy->view, err);
+	if (!st.type)
+		return error_set(err, SBX_ERR_NOT_FOUND,
+				 "the workspace %s does not exist or cannot be reached", path);
+	if (!S_ISDIR(st.type))
+		return error_set(err, SBX_ERR_INVALID, "the workspace %s is not a folder", path);
+	return 0;
+}
+
+static bool setting_is(const struct layers *layers, const char *section, const char *key,
+		       const char *text)
+{
+	struct json_object *value = layers_get(layers, section, key, NULL);
+
+	return value && !strcmp(json_object_get_string(value), text);
+}
+
+static bool reads_system(const struct layers *layers)
+{
+	return setting_is(layers, "fs", "read_system", "true");
+}
+
+static bool has_preset(const struct layers *layers)
+{
+	for (size_t i = 0; i < layers->count; i++)
+		if (layers->items[i].preset)
+			return true;
+	return false;
+}
+
+static bool needs_proxy(const struct layers *layers, uint32_t flags)
+{
+	bool opens = flags & SBX_TABLE_AUDIT;
+
+	for (size_t i = 0; i < layers->rule_count; i++)
+		opens |= layers->rules[i].kind == RULE_NET_ALLOW ||
+			 layers->rules[i].kind == RULE_NET_LISTEN;
+	return opens && !(flags & SBX_TABLE_HOST_NET);
+}
+
+static int resolve_settings(struct policy *policy, const struct layers *layers,
+			    const struct parents *parents, struct sbx_error *err)
+{
+	if (setting_is(layers, NULL, "mode", "audit"))
+		policy->flags |= SBX_TABLE_AUDIT;
+	if (setting_is(layers, "net", "mode", "host"))
+		policy->flags |= SBX_TABLE_HOST_NET;
+	for (size_t i = 0; i < parents->count; i++)
+		policy->flags &= parents->items[i]->flags;
+	if (layers_get(layers, "exec", "allow", NULL))
+		policy->flags |= SBX_TABLE_EXEC_ALLOW;
+	if (needs_proxy(layers, policy->flags))
+		policy->flags |= SBX_TABLE_PROXY;
+	for (enum limit_kind kind = 0; kind < LIMIT_KINDS; kind++) {
+		const struct layer *from = NULL;
+		struct json_object *value =
+			layers_get(layers, "limits", schema_limits[kind].key, &from);
+		int ret;
+
+		if (!value)
+			continue;
+		ret = schema_limit_value(kind, value, &policy->limits[kind].value, err);
+		if (ret)
+			return ret;
+		policy->limits[kind].preset = from->preset;
+	}
+	return 0;
+}
+
+static int set_variable(struct resolver *resolver, const char *key, const char *value, bool preset)
+{
+	char **slot = resolver->policy->env_set;
+	const char *rest = value;
+	enum anchor anchor = pattern_take_anchor(&rest);
+	const char *base = anchor == ANCHOR_WORKSPACE ? resolver->policy->workspace : "";
+	char *entry;
+
+	if (anchor == ANCHOR_HOME)
+		base = resolver_home(resolver) ?: preset ? "/tmp" : NULL; /* for its caches */
+	if (!base)
+		return error_set(resolver->err, SBX_ERR_INVALID,
+				 "env.set.%s: HOME is not set, and this account has no home", key);
+	if (asprintf(&entry, "%s=%s%s", key, base, rest) < 0)
+		return error_memory(resolver->err);
+	while (*slot && strncmp(*slot, entry, strlen(key) + 1) != 0)
+		slot++;
+	free(*slot);
+	*slot = entry;
+	return 0;
+}
+
+/* ALL_PROXY names HTTP, because some clients stop at a SOCKS URL even if they would not use it. */
+static const char *const proxy_variables[][3] = {
+	{ "HTTP_PROXY", "http_proxy", "http://" SBX_PROXY_AUTHORITY },
+	{ "HTTPS_PROXY", "https_proxy", "http://" SBX_PROXY_AUTHORITY },
+	{ "ALL_PROXY", "all_proxy", "http://" SBX_PROXY_AUTHORITY },
+	{ "SOCKS_PROXY", "socks_proxy", "socks5h://" SBX_PROXY_AUTHORITY },
+	{ "NO_PROXY", "no_proxy", "localhost,127.0.0.1,::1,0.0.0.0" },
+};
+
+static int set_proxy_variables(struct resolver *resolver)
+{
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < ARRAY_SIZE(proxy_variables); i++)
+		ret = set_variable(resolver, proxy_variables[i][0], proxy_variables[i][2], true)
+			      ?: set_variable(resolver, proxy_variables[i][1],
+					      proxy_variables[i][2], true);
+	return ret;
+}
+
+static int resolve_environment(struct resolver *resolver, const struct layers *layers)
+{
+	struct policy *policy = resolver->policy;
+	size_t passed = 0;
+
+	policy->env_pass = calloc(layers->variable_count + 1, sizeof(char *));
+	policy->env_set = calloc(layers->variable_count + 2 * ARRAY_SIZE(proxy_variables) + 1,
+				 sizeof(char *));
+	if (!policy->env_pass || !policy->env_set ||
+	    (policy->flags & SBX_TABLE_PROXY && set_proxy_variables(resolver)))
+		return error_memory(resolver->err);
+	for (size_t i = 0; i < layers->count; i++) {
+		struct json_object *pass = layer_get(&layers->items[i], "env", "pass");
+		struct json_object *set = layer_get(&layers->items[i], "env", "set");
+
+		for (size_t j = 0; j < jsonc_count(pass); j++) {
+			policy->env_pass[passed] =
+				strdup(json_object_get_string(jsonc_item(pass, j)));
+			if (!policy->env_pass[passed++])
+				return error_memory(resolver->err);
+		}
+		if (!set)
+			continue;
+		json_object_object_foreach(set, key, value) {
+			const char *text = json_object_get_string(value);
+			int ret = set_variable(resolver, key, text, layers->items[i].preset);
+
+			if (ret)
+				return ret;
+		}
+	}
+	return 0;
+}
+
+/* The exception lies in the denied folder, so a deny on what that holds comes with a guard on it.
+ */
+static int let_folder_be_made(struct resolver *resolver, struct rule *rule)
+{
+	struct policy *policy = resolver->policy;
+	struct rule *guard = policy_add_rule(policy, RULE_GUARD, ORIGIN_IMPLIED, "%s", rule->text);
+	int ret = guard ? 0 : -ENOMEM;
+
+	for (size_t i = 0; !ret && i < guard[-1].except_count; i++)
+		ret = patterns_add(&guard->excepts, &guard->except_count,
+				   guard[-1].excepts[i].prefix, NULL);
+	for (size_t i = 0; !ret && i < guard[-1].pattern_count; i++) {
+		struct pattern *pattern = &guard[-1].patterns[i];
+
+		ret = patterns_add(&guard->patterns, &guard->pattern_count, pattern->prefix, NULL);
+		pattern->glob = strdup("*");
+		ret = pattern->glob ? ret : -ENOMEM;
+	}
+	return ret ? error_memory(resolver->err) : 0;
+}
+
+static int resolve_rule(struct resolver *resolver, const struct written_rule *written)
+{
+	const struct rule_info *info = &rule_infos[written->kind];
+	struct json_object *excepts = jsonc_get(written->item, "except");
+	const char *text = schema_rule_text(written->item);
+	struct policy *policy = resolver->policy;
+	struct rule *rule = policy_add_rule(policy, written->kind, layer_origin(written->layer),
+					    "%s.%s: %s", info->section, info->key, text);
+	int ret;
+
+	if (!rule)
+		return error_memory(resolver->err);
+	if (!info->rights)
+		return policy_set_destination(policy, rule, text, resolver->err);
+	if (rule->origin == ORIGIN_PRESET && rule->kind == RULE_WRITE &&
+	    path_is_within(text, "~/" CACHES_BELOW_HOME)) {
+		rule->origin = ORIGIN_CACHE;
+		return caches_add_pattern(resolver, rule);
+	}
+	if (rule->kind == RULE_EXEC_DENY)
+		policy->flags |= SBX_TABLE_EXEC_DENY;
+	ret = resolver_add_pattern(resolver, rule, text);
+	for (size_t i = 0; !ret && i < jsonc_count(excepts); i++)
+		ret = resolver_add_except(resolver, rule,
+					  json_object_get_string(jsonc_item(excepts, i)));
+	if (!ret && rule->origin != ORIGIN_USER && !rule->pattern_count)
+		rule_done(&policy->rules[--policy->rule_count]);
+	else if (!ret && rule->origin != ORIGIN_USER && rule->kind == RULE_DENY_WRITE && excepts)
+		ret = let_folder_be_made(resolver, rule);
+	return ret;
+}
+
+/* Whoever drops a preset's deny on something in the closed home folder means to read that. */
+static int grant_dropped(struct resolver *resolver, const struct written_rule *written)
+{
+	const char *text = schema_rule_text(written->item);
+	struct rule *rule;
+
+	if (!written->layer->preset || written->kind != RULE_DENY_READ || *text != '~')
+		return 0;
+	rule = policy_add_rule(resolver->policy, RULE_READ, ORIGIN_IMPLIED,
+			       "fs.read: %s (its deny is dropped)", text);
+	return rule ? resolver_add_pattern(resolver, rule, text) : error_memory(resolver->err);
+}
+
+/* The user's rules come first, so that the lowest number is the one to blame. */
+static int resolve_rules(struct resolver *resolver, const struct layers *layers)
+{
+	enum {
+		NOTE_WRITABLE,
+		OWN_RULES,
+		PRESET_RULES
+	};
+
+	for (int pass = NOTE_WRITABLE; pass <= PRESET_RULES; pass++) {
+		for (size_t i = 0; i < layers->rule_count; i++) {
+			const struct written_rule *rule = &layers->rules[i];
+			int ret = 0;
+
+			if (pass == NOTE_WRITABLE && rule->kind == RULE_WRITE)
+				ret = resolver_note_writable(resolver,
+							     schema_rule_text(rule->item));
+			if (pass == (rule->layer->preset ? PRESET_RULES : OWN_RULES) &&
+			    !rule->dropped)
+				ret = rule->kind == RULE_NET_HTTP ? http_add_rule(resolver, rule)
+								  : resolve_rule(resolver, rule);
+			if (pass == PRESET_RULES && rule->dropped && reads_system(layers))
+				ret = grant_dropped(resolver, rule);
+			if (ret) {
+				written_rule_blame(rule, resolver->err);
+				return ret;
+			}
+		}
+	}
+	return 0;
+}
+
+static int protect_all(struct resolver *resolver, const struct buffer *paths, const char *reason)
+{
+	int ret = 0;
+
+	for (size_t at = 0; !ret && paths && at < paths->size; at += strlen(paths->data + at) + 1)
+		ret = resolver_protect(resolver, RULE_DENY_WRITE, paths->data + at, reason);
+	return ret;
+}
+
+static int add_implied_rules(struct resolver *resolver, const struct layers *layers,
+			     const struct policy_request *request)
+{
+	const struct git_options git = {
+		.anywhere = setting_is(layers, "fs", "protect_git", "anywhere"),
+		.allow_config = setting_is(layers, "fs", "allow_git_config", "true"),
+	};
+	int ret = protect_all(resolver, &layers->files, "a policy file")
+			  ?: protect_all(resolver, request->protect, "the caller's settings");
+
+	if (!ret && reads_system(layers))
+		ret = homes_add_rules(resolver);
+	if (!ret && (git.anywhere || setting_is(layers, "fs", "protect_git", "true")))
+		ret = git_add_rules(resolver, &git);
+	if (!ret && resolver->policy->flags & SBX_TABLE_EXEC_ALLOW)
+		ret = loader_add_rule(resolver);
+	ret = ret ?: storage_add_rules(resolver);
+	if (!ret && (has_preset(layers) || reads_system(layers)))
+		ret = settings_add_rules(resolver, reads_system(layers));
+	ret = ret ?: aliases_add(resolver);
+	return ret ?: folding_apply(resolver);
+}
+
+static void parents_done(struct parents *parents)
+{
+	while (parents->count)
+		policy_free(parents->items[--parents->count]);
+}
+
+static int resolve(const struct policy_request *request, struct json_object *in_place,
+		   struct family *family, struct policy **out, struct sbx_error *err);
+
+static int resolve_parent(struct policy_request request, const struct layer *layer,
+			  struct json_object *item, struct family *family, struct policy **out,
+			  struct sbx_error *err)
+{
+	bool in_place = json_object_is_type(item, json_type_object);
+	auto_free char *path = NULL;
+
+	if (++family->members > POLICY_PARENTS_MAX)
+		return error_set(err, SBX_ERR_LIMIT, "more than %d policies, or a cycle",
+				 POLICY_PARENTS_MAX);
+	request.reference = in_place ? "within" : json_object_get_string(item);
+	if (policy_is_file(request.reference) && !layer->real)
+		return error_set(err, SBX_ERR_INVALID, "only a file can name a file");
+	if (policy_is_file(request.reference))
+		request.reference = path = layer_locate(layer, request.reference, family->view);
+	return request.reference ? resolve(&request, in_place ? item : NULL, family, out, err)
+				 : error_memory(err);
+}
+
+static int resolve_parents(const struct policy_request *request, const struct layers *layers,
+			   struct family *family, struct parents *parents, struct sbx_error *err)
+{
+	for (const struct layer *layer = layers->items; layer < layers->items + layers->count;
+	     layer++) {
+		struct json_object *list = layer_get(layer, NULL, "within");
+		bool outermost = !family->members;
+
+		for (size_t i = 0; i < jsonc_count(list); i++) {
+			struct policy *parent = NULL;
+			int ret = resolve_parent(*request, layer, jsonc_item(list, i), family,
+						 &parent, err);
+
+			if (ret && (outermost || family->members <= POLICY_PARENTS_MAX))
+				error_prefix(err, "%s:%u: within", layer->label,
+					     jsonc_line(jsonc_item(list, i)));
+			if (ret)
+				return ret;
+			parents->items[parents->count++] = parent;
+		}
+	}
+	return 0;
+}
+
+static int narrow(struct policy *policy, const struct layers *layers, const struct parents *parents,
+		  struct sbx_error *err)
+{
+	/* Its "*" means more than a private network's until it has been narrowed by one. */
+	uint32_t host = setting_is(layers, "net", "mode", "host") ? SBX_TABLE_HOST_NET : 0;
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < parents->count; i++) {
+		uint32_t own_flags = policy->flags | host;
+
+		policy->flags = narrow_flags(policy->flags, parents->items[i]->flags);
+		ret = policy_narrow(policy, own_flags, parents->items[i], err);
+		host &= parents->items[i]->flags;
+	}
+	return ret;
+}
+
+static int fill(struct policy *policy, const struct policy_request *request,
+		const struct layers *layers, struct family *family, struct sbx_error *err)
+{
+	auto_cleanup(resolver_done) struct resolver resolver = { policy, family->view, err };
+	auto_cleanup(parents_done) struct parents parents = { 0 };
+	int ret = resolve_workspace(policy, request->workspace, err);
+	bool outermost = !family->members;
+
+	resolver.origin = request->origin;
+	ret = ret ?: resolve_parents(request, layers, family, &parents, err);
+	ret = ret ?: resolve_settings(policy, layers, &parents, err);
+	ret = ret ?: resolve_environment(&resolver, layers);
+	ret = ret ?: resolve_rules(&resolver, layers);
+	ret = ret ?: add_implied_rules(&resolver, layers, request);
+	ret = ret ?: tools_resolve(layers, &policy->tools, err);
+	ret = ret ?: narrow(policy, layers, &parents, err);
+	return ret || !outermost || !has_preset(layers) ? ret : caches_fit(&resolver);
+}
+
+/* The result has no view. */
+static int resolve(const struct policy_request *request, struct json_object *in_place,
+		   struct family *family, struct policy **out, struct sbx_error *err)
+{
+	auto_policy struct policy *policy = calloc(1, sizeof(*policy));
+	auto_layers struct layers layers = { 0 };
+	int ret;
+
+	if (!policy)
+		return error_memory(err);
+	policy->view = family->view;
+	ret = in_place ? layers_load_object(&layers, request, in_place, family->view, err)
+		       : layers_load(&layers, request, family->view, err);
+	ret = ret ?: fill(policy, request, &layers, family, err);
+	policy->view = NULL;
+	ret = ret ?: view_check(family->view, err);
+	if (ret)
+		return ret;
+	policy->name = take_ptr(&layers.name);
+	*out = take_ptr(&policy);
+	return 0;
+}
+
+int policy_resolve(const struct policy_request *request, struct policy **out, struct sbx_error *err)
+{
+	struct family family = { view_new() };
+	struct policy_request named = *request;
+	int ret;
+
+	if (!family.view)
+		return error_memory(err);
+	named.reference = named.reference ?: SBX_DEFAULT_POLICY;
+	ret = resolve(&named, NULL, &family, out, err);
+	if (ret)
+		view_free(family.view);
+	else
+		(*out)->view = family.view;
+	return ret;
+}

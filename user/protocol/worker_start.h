@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * How the agent starts a worker:
+ *
+ *   sbx-worker LANDLOCK_ABI DEVICE...
+ *
+ * An ABI of 0 means that Landlock is not used. There is a device for each enum sbx_private_fs,
+ * where 0 means that the folder is not private. A worker with a supervisor gets CAP_SYS_PTRACE.
+ */
+#ifndef SBX_PROTOCOL_WORKER_START_H
+#define SBX_PROTOCOL_WORKER_START_H
+
+#define WORKER_TEMPORARY_COUNT 3
+/* A worker ends its sandbox this long after the lifetime. An agent sees to it first, if one runs.
+ */
+#define WORKER_EXPIRY_LAG_MS 1000
+
+/* A descriptor that does not apply, or that the host cannot offer, is /dev/null. */
+enum {
+	WORKER_FD_CONTROL = 3,
+	WORKER_FD_SPEC,
+	WORKER_FD_QUEUES,   /* the root of its POSIX message queues */
+	WORKER_FD_JOBS,	    /* its `jobs` cgroup */
+	WORKER_FD_ADOPT,    /* a listener, where the next agent connects once this one has gone */
+	WORKER_FD_LISTENER, /* the sockets that the proxy serves */
+	WORKER_FD_RESOLVER,
+	WORKER_FD_HOST_PROC, /* the agent's /proc, for a supervisor */
+	WORKER_FD_END,
+};
+
+#endif

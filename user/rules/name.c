@@ -1,0 +1,55 @@
+// SPDX-License-Identifier: MIT
+#include "rules/name.h"
+
+#include <string.h>
+
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
+/* These come first in the list. */
+#define BASE_PRESETS 4
+/* No policy can be loaded under these names. Users may have taken those of later presets. */
+#define RESERVED_PRESETS 10
+
+const char *const policy_presets[] = {
+	"workspace", "read-only", "strict", "minimal", "node", "python",
+	"rust",	     "go",	  "github", "srt",     "java", NULL,
+};
+
+bool policy_is_preset(const char *name)
+{
+	for (const char *const *preset = policy_presets; *preset; preset++)
+		if (!strcmp(*preset, name))
+			return true;
+	return false;
+}
+
+static bool is_among_first(const char *name, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (!strcmp(policy_presets[i], name))
+			return true;
+	return false;
+}
+
+bool policy_is_base(const char *name)
+{
+	return is_among_first(name, BASE_PRESETS);
+}
+
+int policy_name_check(const char *name, struct sbx_error *err)
+{
+	size_t size = strlen(name);
+
+	if (!size || size > POLICY_NAME_MAX || strspn(name, NAME_CHARACTERS) != size ||
+	    name[0] == '.' || name[0] == '-')
+		return error_set(
+			err, SBX_ERR_INVALID,
+			"\"%.80s\" cannot name a policy: use 1 to %d letters, digits, '_', '-' and '.', with no '-' or '.' first",
+			name, POLICY_NAME_MAX);
+	if (size >= 5 && !strcmp(name + size - 5, ".json"))
+		return error_set(err, SBX_ERR_INVALID,
+				 "\"%s\" cannot name a policy: it would be taken for a file", name);
+	if (is_among_first(name, RESERVED_PRESETS))
+		return error_set(err, SBX_ERR_INVALID,
+				 "\"%s\" cannot name a policy: it is a preset's name", name);
+	return 0;
+}
