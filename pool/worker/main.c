@@ -16,16 +16,12 @@
 #include "pool/worker/usage.h"
 #include "protocol/worker_start.h"
 
-/* How long a check stands while no client asks for anything. Only outsiders could change it. */
-#define CLEAN_FOR_US 500
 #define PARTING_MS 600000
 
 static void finish_reset(struct worker *worker)
 {
-	bool still_clean = worker->clean_us && clock_now_us() - worker->clean_us < CLEAN_FOR_US;
 	struct sbx_error err;
 
-	worker->released_late = clock_now_us() - worker->emptied_us >= CLEAN_FOR_US;
 	worker->resetting = false;
 	jobs_clear(worker);
 	drains_clear(worker);
@@ -40,8 +36,7 @@ static void finish_reset(struct worker *worker)
 	}
 	if (worker->proxy.channel)
 		channel_catch_up(worker->proxy.channel);
-	if (worker->tainted ||
-	    (!still_clean && !worker->spent && baseline_restore(&worker->baseline, &err)))
+	if (worker->tainted || (!worker->spent && baseline_restore(&worker->baseline, &err)))
 		events_send(worker, message_error(NULL, &err), -1);
 	else
 		events_send_ready(worker);
@@ -49,18 +44,8 @@ static void finish_reset(struct worker *worker)
 
 static void reap(struct worker *worker)
 {
-	bool alone = commands_reap(worker);
-
-	if (alone && worker->resetting) {
+	if (commands_reap(worker) && worker->resetting)
 		finish_reset(worker);
-	} else if (alone && worker->last_ran) {
-		/* Until the release there is nothing else to do, but a late one needs a new check.
-		 */
-		worker->last_ran = false;
-		if (!worker->released_late && baseline_is_intact(&worker->baseline))
-			worker->clean_us = clock_now_us();
-		worker->emptied_us = clock_now_us();
-	}
 }
 
 static void on_child(int fd, short what, void *worker)

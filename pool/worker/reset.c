@@ -160,14 +160,6 @@ static const char *find_remains(const struct baseline *baseline)
 	return NULL;
 }
 
-bool baseline_is_intact(const struct baseline *baseline)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(baseline->folders); i++)
-		if (!scratch_is_pristine(&baseline->folders[i]))
-			return false;
-	return !find_remains(baseline) && !baseline_check_process(baseline, NULL);
-}
-
 int baseline_restore(struct baseline *baseline, struct sbx_error *err)
 {
 	const char *left = find_remains(baseline);

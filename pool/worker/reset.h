@@ -23,8 +23,7 @@ int baseline_take(struct baseline *baseline, const dev_t devices[WORKER_TEMPORAR
 		  uint32_t spec_flags, struct sbx_error *err);
 /* Whether the worker's own limits, which commands inherit, are as they were. */
 int baseline_check_process(const struct baseline *baseline, struct sbx_error *err);
-/* These two only while the worker is the sandbox's only process. The first removes nothing. */
-bool baseline_is_intact(const struct baseline *baseline);
+/* Only while the worker is the sandbox's only process. */
 int baseline_restore(struct baseline *baseline, struct sbx_error *err);
 
 #endif

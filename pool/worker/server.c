@@ -43,7 +43,7 @@ static int serve_exec(void *owner, struct message *request, struct sbx_error *er
 	session->command->owner = session;
 	session->command->ended = on_ended;
 	session->command->stopped = on_stopped;
-	session->command->last = session->worker->last_ran = field_flag(request->json, "last");
+	session->command->last = field_flag(request->json, "last");
 	return 0;
 }
 
@@ -153,7 +153,6 @@ static void on_message(void *owner, struct message *request)
 {
 	struct session *session = owner;
 
-	session->worker->clean_us = 0;
 	channel_route(session->channel, routes, request);
 }
 

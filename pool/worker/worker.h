@@ -45,11 +45,7 @@ struct worker {
 	bool spent;		/* its proxy has served a job, or was replaced */
 	unsigned int freezers;	/* sessions that hold it still */
 	bool resetting;
-	bool parting;	     /* all has ended, and it only waits to hand its events to an agent */
-	bool last_ran;	     /* a command was started that ends all others */
-	uint64_t emptied_us; /* when such a command last ended */
-	bool released_late;  /* the last release came long after that */
-	uint64_t clean_us;   /* when the sandbox was last found as at its start, or 0 */
+	bool parting; /* all has ended, and it only waits to hand its events to an agent */
 };
 
 /* One client connection. A foreground command ends with it. */

@@ -59,7 +59,8 @@ def test_npm_installs_a_local_package(sbx):
     write_packages(sbx)
     outcome = sbx.run(f"{NPM_INSTALL} >&2 && node_modules/.bin/dep", GUARDING_SECRETS)
     assert outcome.ok() == "from dep\n"
-    assert os.listdir(sbx.home) == []
+    assert [str(path.relative_to(sbx.home)) for path in sbx.home.glob("*/*")] == [".cache/sbx"]
+    assert os.listdir(sbx.home) == [".cache"]
 
 
 @pytest.mark.heavy

@@ -17,12 +17,12 @@ static void ordinary_changes_keep_it_current(void **state)
 {
 	struct fixture *f = *state;
 
-	put_file("w/build/old", "");
+	put_file("w/build/out/old", "");
 	use_json(f, "{'extends': 'workspace', 'fs': {'deny_read': ['build/secret']}}");
 	put_file("w/a.c", "");
 	put_file("w/build/secret", "");
 	put_file("home/notes", "");
-	put_link("w/build/latest", "old");
+	put_link("w/build/out/latest", "old");
 	assert_return_code(chdir("home"), errno);
 	assert_true(policy_is_current(f->policy));
 }

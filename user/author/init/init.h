@@ -75,15 +75,15 @@ void project_list_folders(struct draft *draft);
 /* Whether any of the folders has a file by one of NAMES, which are null-terminated. */
 bool project_has(const struct draft *draft, const char *const *names);
 /* Reads a regular file of settings. */
-bool settings_read(struct draft *draft, const char *path, struct buffer *text);
+bool tool_settings_read(struct draft *draft, const char *path, struct buffer *text);
 /* Moves *REST past the next "KEY = VALUE", "KEY: VALUE" or "KEY VALUE", which it cuts in place. */
-bool settings_next(char **rest, char **section, char **key, char **value);
+bool tool_settings_next(char **rest, char **section, char **key, char **value);
 /*
  * Allows the URLs in a file. KEYS are null-terminated patterns for "SECTION/KEY", in which the
  * section may be empty. Returns whether the first of them was met.
  */
-bool settings_scan(struct draft *draft, const char *path, const struct origin *origin,
-		   const char *const *keys);
+bool tool_settings_scan(struct draft *draft, const char *path, const struct origin *origin,
+			const char *const *keys);
 /* The same for each file of the project that has this NAME. */
 bool project_scan(struct draft *draft, const char *name, const char *const *keys);
 

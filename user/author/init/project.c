@@ -65,7 +65,7 @@ bool project_has(const struct draft *draft, const char *const *names)
 	return false;
 }
 
-bool settings_read(struct draft *draft, const char *path, struct buffer *text)
+bool tool_settings_read(struct draft *draft, const char *path, struct buffer *text)
 {
 	auto_close int fd = -1;
 	struct stat st;
@@ -109,7 +109,7 @@ static char *unquote(char *text)
 	return text + 1;
 }
 
-bool settings_next(char **rest, char **section, char **key, char **value)
+bool tool_settings_next(char **rest, char **section, char **key, char **value)
 {
 	for (char *line; (line = strsep(rest, "\n"));) {
 		char *end;
@@ -151,15 +151,15 @@ static void allow_urls(struct draft *draft, const struct origin *origin, const c
 	}
 }
 
-bool settings_scan(struct draft *draft, const char *path, const struct origin *origin,
-		   const char *const *keys)
+bool tool_settings_scan(struct draft *draft, const char *path, const struct origin *origin,
+			const char *const *keys)
 {
 	auto_buffer struct buffer text = { 0 };
-	char *rest = settings_read(draft, path, &text) ? text.data : NULL;
+	char *rest = tool_settings_read(draft, path, &text) ? text.data : NULL;
 	char *section = NULL, *key, *value;
 	bool met_first = false;
 
-	while (settings_next(&rest, &section, &key, &value)) {
+	while (tool_settings_next(&rest, &section, &key, &value)) {
 		char name[256];
 
 		snprintf(name, sizeof(name), "%.120s/%.120s", section ?: "", key);
@@ -182,7 +182,7 @@ bool project_scan(struct draft *draft, const char *name, const char *const *keys
 	for (size_t at = 0; next_path(draft, &at, name, &path);) {
 		const struct origin origin = { path.data + strlen(draft->workspace) + 1, true };
 
-		met_first |= settings_scan(draft, path.data, &origin, keys);
+		met_first |= tool_settings_scan(draft, path.data, &origin, keys);
 	}
 	return met_first;
 }

@@ -49,7 +49,7 @@ static bool scan_own(struct draft *draft, const char *name, const char *const *k
 {
 	auto_free char *path = find_own(draft, name);
 
-	return path && settings_scan(draft, path, &(struct origin){ name }, keys);
+	return path && tool_settings_scan(draft, path, &(struct origin){ name }, keys);
 }
 
 /* Calls VISIT with the name and the value of each variable whose name matches. */
@@ -89,11 +89,11 @@ static struct json_object *get_npm_settings(struct draft *draft)
 			?: json_object_new_object();
 	auto_free char *path = find_own(draft, field_text(settings, "userconfig") ?: ".npmrc");
 	auto_buffer struct buffer text = { 0 };
-	char *rest = path && settings_read(draft, path, &text) ? text.data : NULL;
+	char *rest = path && tool_settings_read(draft, path, &text) ? text.data : NULL;
 	char *section = NULL, *key, *value;
 
 	visit_variables("npm_config_*registry", FNM_CASEFOLD, settings, keep_npm_variable);
-	while (settings_next(&rest, &section, &key, &value)) {
+	while (tool_settings_next(&rest, &section, &key, &value)) {
 		if (!fnmatch("*registry", key, 0))
 			keep_setting(settings, key, value);
 		else if (strstr(key, "_auth") || strstr(key, "_password"))
