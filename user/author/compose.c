@@ -17,7 +17,9 @@ static struct json_object *put(struct json_object *object, const char *key,
 
 static struct json_object *section_of(struct json_object *policy, const char *section)
 {
-	return !section ? policy : jsonc_get(policy, section) ?: put(policy, section, json_object_new_object());
+	if (!section)
+		return policy;
+	return jsonc_get(policy, section) ?: put(policy, section, json_object_new_object());
 }
 
 bool compose_set(struct json_object *policy, const char *section, const char *key,

@@ -83,6 +83,14 @@ static bool is_unset(struct json_object *value)
 static void convert_keys(struct import *import, const char *path, struct json_object *object,
 			 const struct key *keys);
 
+static void call_converter(struct setting *setting)
+{
+	setting->known->convert(setting);
+	if (!setting->noted)
+		import_note(setting->import, FATE_KEPT, setting->key, "as %s",
+			    setting->known->text);
+}
+
 static void convert(struct setting *setting, const char *name)
 {
 	const struct key *known = setting->known;
@@ -103,8 +111,8 @@ static void convert(struct setting *setting, const char *name)
 							   : json_type_to_name(known->type));
 	else if (known->keys)
 		convert_keys(setting->import, setting->key, setting->value, known->keys);
-	else if (known->convert(setting), !setting->noted)
-		import_note(setting->import, FATE_KEPT, setting->key, "as %s", known->text);
+	else
+		call_converter(setting);
 }
 
 static void convert_keys(struct import *import, const char *path, struct json_object *object,
@@ -121,12 +129,19 @@ static void convert_keys(struct import *import, const char *path, struct json_ob
 	}
 }
 
+static const struct format *find_format(const char *name)
+{
+	if (!strcmp(name, "srt"))
+		return &format_srt;
+	if (!strcmp(name, "koda"))
+		return &format_koda;
+	return NULL;
+}
+
 int import_settings(struct import *import, const char *format_name, const char *file,
 		    const struct buffer *text, struct sbx_error *err)
 {
-	const struct format *format = !strcmp(format_name, "srt")    ? &format_srt
-				      : !strcmp(format_name, "koda") ? &format_koda
-								     : NULL;
+	const struct format *format = find_format(format_name);
 	auto_json struct json_object *settings = NULL;
 	auto_json struct json_object *checked = NULL;
 	const char *result;

@@ -36,13 +36,18 @@ static int place_read(struct place *place, const struct import *import, const ch
 	auto_parsed struct parsed_pattern parsed = { 0 };
 	bool at_home = source[0] == '~' && (!source[1] || source[1] == '/');
 	const char *rest = source + at_home;
+	const char *base = at_home ? import->home : "/";
 	int ret;
 
 	place->source = source;
 	if (!*source)
 		return error_set(err, SBX_ERR_INVALID, "it is empty");
 	if (!at_home && *source != '/') {
-		rest += !strncmp(rest, "./", 2) ? 2 : !strcmp(rest, ".");
+		base = import->workspace;
+		if (!strncmp(rest, "./", 2))
+			rest += 2;
+		else if (!strcmp(rest, "."))
+			rest++;
 		buffer_add_text(&place->text, *rest ? "$WORKSPACE/" : "$WORKSPACE");
 	}
 	buffer_add_text(&place->text, at_home ? "~" : "");
@@ -51,10 +56,7 @@ static int place_read(struct place *place, const struct import *import, const ch
 				 : pattern_parse(place->text.data, &parsed, err);
 	if (ret)
 		return ret;
-	place->pattern.prefix = path_join(at_home	   ? import->home
-					  : *source == '/' ? "/"
-							   : import->workspace,
-					  parsed.literal);
+	place->pattern.prefix = path_join(base, parsed.literal);
 	place->pattern.glob = take_ptr(&parsed.glob);
 	if (!place->pattern.prefix)
 		return error_memory(err);

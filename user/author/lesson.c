@@ -52,9 +52,11 @@ static void say_withheld(const struct lesson *lesson)
 	if (!left)
 		return;
 	json_object_object_foreach(lesson->needs.withheld, access, why) {
-		if (room-- > 0 && left--)
-			notes_add(&lesson->notes, "not granted: %s (%s)", access,
-				  json_object_get_string(why));
+		if (!room--)
+			break;
+		left--;
+		notes_add(&lesson->notes, "not granted: %s (%s)", access,
+			  json_object_get_string(why));
 	}
 	if (left)
 		notes_add(&lesson->notes, "not granted: %d more", left);

@@ -128,11 +128,10 @@ static void add_destination(struct needs *needs, const char *target, const char 
 		withhold(needs, "connect", target, special);
 		return;
 	}
+	if (range && (starts_with(range, "127.") || starts_with(range, "::1")))
+		range = "localhost";
 	if (range && entry.name[0] && port)
-		buffer_printf(&text, "%s%s",
-			      starts_with(range, "127.") || starts_with(range, "::1") ? "localhost"
-										      : range,
-			      port);
+		buffer_printf(&text, "%s%s", range, port);
 	else if (port && (starts_with(target, "127.0.0.1:") || starts_with(target, "[::1]:")))
 		buffer_printf(&text, "localhost%s", port);
 	else if (entry.name[0] && (!port || !strcmp(port, ":80") || !strcmp(port, ":443")))

@@ -52,15 +52,17 @@ int open_exact(int dir_fd, const char *path)
 pid_t fork_into(uint64_t flags, int cgroup_fd, int *pidfd, const uint64_t key[2])
 {
 	struct clone_args args = {
-		.flags = flags | (cgroup_fd >= 0 ? CLONE_INTO_CGROUP : 0) |
-			 (pidfd ? CLONE_PIDFD : 0),
+		.flags = flags | (pidfd ? CLONE_PIDFD : 0),
 		.pidfd = (uintptr_t)pidfd,
 		.exit_signal = SIGCHLD,
-		.cgroup = cgroup_fd >= 0 ? cgroup_fd : 0,
 	};
-	long pid =
-		syscall(SYS_clone3, &args, sizeof(args), 0, 0, key ? key[0] : 0, key ? key[1] : 0);
+	long pid;
 
+	if (cgroup_fd >= 0) {
+		args.flags |= CLONE_INTO_CGROUP;
+		args.cgroup = cgroup_fd;
+	}
+	pid = syscall(SYS_clone3, &args, sizeof(args), 0, 0, key ? key[0] : 0, key ? key[1] : 0);
 	return pid < 0 ? -errno : (pid_t)pid;
 }
 
@@ -112,7 +114,6 @@ int memfd_from(const void *data, size_t size)
 	if (fd < 0 && errno == ENOSYS)
 		fd = open("/tmp", O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
 	ret = fd < 0 ? -errno : file_write_fd(fd, data, size);
-
 	if (ret)
 		return ret;
 	return lseek(fd, 0, SEEK_SET) < 0 ? -errno : take_fd(&fd);

@@ -10,7 +10,9 @@ static size_t size_by_lead(unsigned char lead)
 		return 1;
 	if (lead < 0xc2 || lead > 0xf4)
 		return 0;
-	return lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
+	if (lead < 0xe0)
+		return 2;
+	return lead < 0xf0 ? 3 : 4;
 }
 
 static size_t decode(const char *text, size_t size, uint32_t *code)

@@ -5,13 +5,12 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "plan/plan.h"
-#include "rules/denial.h"
-#include "rules/floor.h"
-
 #include "base/path.h"
+#include "plan/plan.h"
 #include "policy/pattern.h"
 #include "policy/view.h"
+#include "rules/denial.h"
+#include "rules/floor.h"
 #include "rules/reach.h"
 
 static void answer(struct explanation *out, bool allowed, const char *rule)
@@ -114,7 +113,11 @@ static struct ruling judge_on_host(const struct policy *policy, const struct in6
 	const char *denied = address ? find_range(policy, RULE_NET_DENY, address, port) : NULL;
 	const char *granted = address ? find_range(policy, RULE_NET_ALLOW, address, port) : NULL;
 
-	return (struct ruling){ granted && !denied, .rule = denied ?: granted ?: REACH_NO_GRANT };
+	if (denied)
+		return (struct ruling){ false, .rule = denied };
+	if (granted)
+		return (struct ruling){ true, .rule = granted };
+	return (struct ruling){ false, .rule = REACH_NO_GRANT };
 }
 
 static struct ruling judge_in_private(const struct reach *reach, const char *name,
@@ -159,14 +162,24 @@ static int explain_address(const struct policy *policy, struct explanation *out,
 	return 0;
 }
 
+/* Returns 0 for an unknown OP. */
+static unsigned int rights_needed(const char *op)
+{
+	if (!strcmp(op, "read"))
+		return SBX_RIGHT_READ;
+	if (!strcmp(op, "write"))
+		return SBX_RIGHT_WRITE;
+	if (!strcmp(op, "exec"))
+		return SBX_RIGHT_READ | SBX_RIGHT_EXEC;
+	if (!strcmp(op, "connect"))
+		return SBX_RIGHT_UNIX;
+	return 0;
+}
+
 int explain_access(const struct policy *policy, const char *op, const char *target,
 		   struct explanation *out, struct sbx_error *err)
 {
-	unsigned int wanted = !strcmp(op, "read")      ? SBX_RIGHT_READ
-			      : !strcmp(op, "write")   ? SBX_RIGHT_WRITE
-			      : !strcmp(op, "exec")    ? SBX_RIGHT_READ | SBX_RIGHT_EXEC
-			      : !strcmp(op, "connect") ? SBX_RIGHT_UNIX
-						       : 0;
+	unsigned int wanted = rights_needed(op);
 	auto_free char *absolute = NULL;
 	auto_free char *real = NULL;
 

@@ -77,12 +77,16 @@ static unsigned int show_flags(const struct plan *plan, const struct point *poin
 {
 	unsigned int rights = decision->granted & ~decision->denied;
 	bool writable = rights & SBX_RIGHT_WRITE && !(point->flags & POINT_CLOSED);
+	unsigned int flags = 0;
 
 	/* A device is written through a read-only mount too, but its mode is not. */
 	if (point->st.type == S_IFCHR)
 		return rights & SBX_RIGHT_DEV_READ ? SHOW_DEVICES : 0;
-	return (writable || plan_is_supervised(plan) ? SHOW_WRITABLE : 0) |
-	       (decision->denied & SBX_RIGHT_MAP ? SHOW_NOEXEC : 0);
+	if (writable || plan_is_supervised(plan))
+		flags |= SHOW_WRITABLE;
+	if (decision->denied & SBX_RIGHT_MAP)
+		flags |= SHOW_NOEXEC;
+	return flags;
 }
 
 static void mount_on_host(struct plan *plan, struct region *region, const struct point *point,

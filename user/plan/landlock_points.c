@@ -403,7 +403,10 @@ int points_collect(struct plan *plan, struct points *points, struct sbx_error *e
 					   policy->rules[i].origin == ORIGIN_USER;
 	for (size_t i = 0; i < policy->rule_count; i++) {
 		collector.rule = &policy->rules[i];
-		(plan_is_supervised(plan) ? add_supervised_rule : add_rule)(&collector);
+		if (plan_is_supervised(plan))
+			add_supervised_rule(&collector);
+		else
+			add_rule(&collector);
 	}
 	merge(points);
 	if (collector.scanned > SCAN_ENTRIES_MAX || points->count > POINTS_MAX)

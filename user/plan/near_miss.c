@@ -48,12 +48,14 @@ static char *find_near(const struct policy *policy, const char *path, long *budg
 		return NULL;
 	name = path + strlen(folder) + !!folder[1];
 	dir = file_list(AT_FDCWD, folder);
-	while (dir && --*budget > 0 && (entry = file_list_next(dir)))
-		if (is_near(name, strcspn(name, "/"), entry->d_name))
-			return asprintf(&near, "%.*s%s%s", (int)(name - path), path, entry->d_name,
-					name + strcspn(name, "/")) < 0
-				       ? NULL
-				       : near;
+	while (dir && --*budget > 0 && (entry = file_list_next(dir))) {
+		if (!is_near(name, strcspn(name, "/"), entry->d_name))
+			continue;
+		if (asprintf(&near, "%.*s%s%s", (int)(name - path), path, entry->d_name,
+			     name + strcspn(name, "/")) < 0)
+			return NULL;
+		return near;
+	}
 	return NULL;
 }
 

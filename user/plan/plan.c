@@ -208,8 +208,9 @@ int plan_make(struct plan *plan, struct sbx_error *err)
 	ret = check_workspace(policy, err);
 	if (ret)
 		return ret;
-	plan->header.flags = (policy->flags & SBX_TABLE_HOST_NET ? SPEC_HOST_NET : 0) |
-			     (policy->flags & SBX_TABLE_EXEC_ALLOW ? SPEC_EXEC_ALLOW : 0);
+	plan->header.flags = policy->flags & SBX_TABLE_HOST_NET ? SPEC_HOST_NET : 0;
+	if (policy->flags & SBX_TABLE_EXEC_ALLOW)
+		plan->header.flags |= SPEC_EXEC_ALLOW;
 	plan->header.limits = (struct spec_limits){
 		.memory = keep_limit(plan, LIMIT_MEMORY, HOST_LIMIT_MEMORY),
 		.pids = keep_limit(plan, LIMIT_PIDS, HOST_LIMIT_PIDS),
@@ -228,9 +229,9 @@ int plan_make(struct plan *plan, struct sbx_error *err)
 	ret = ret ?: view_check(policy->view, err);
 	if (!ret && policy->flags & SBX_TABLE_PROXY)
 		ret = plan_forwards(plan, err);
-	return !ret && (plan->failed || plan->steps.failed || plan->unguarded.failed)
-		       ? error_memory(err)
-		       : ret;
+	if (!ret && (plan->failed || plan->steps.failed || plan->unguarded.failed))
+		return error_memory(err);
+	return ret;
 }
 
 int plan_check(const struct plan *plan, struct sbx_error *err)

@@ -259,7 +259,11 @@ void pattern_escape(struct buffer *out, const char *path, bool globs)
 
 		if (strchr(globs ? "\\{}$" : "\\{}$*?[", *at) || (*at == '~' && at == path))
 			buffer_add_text(out, "\\");
-		buffer_add(out, size ? at : "?", size ?: 1);
-		at += size ? size - 1 : 0;
+		if (size) {
+			buffer_add(out, at, size);
+			at += size - 1;
+		} else {
+			buffer_add_text(out, "?");
+		}
 	}
 }

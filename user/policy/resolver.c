@@ -86,15 +86,17 @@ char *resolver_moved(struct resolver *resolver, const char *path)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(movable); i++) {
-		const char *folder = path_is_within(path, movable[i][0])
-					     ? view_getenv(resolver->view, movable[i][1])
-					     : NULL;
+		const char *folder;
 		char *moved;
 
-		if (folder && *folder == '/')
-			return asprintf(&moved, "%s%s", folder, path + strlen(movable[i][0])) < 0
-				       ? NULL
-				       : moved;
+		if (!path_is_within(path, movable[i][0]))
+			continue;
+		folder = view_getenv(resolver->view, movable[i][1]);
+		if (!folder || *folder != '/')
+			continue;
+		if (asprintf(&moved, "%s%s", folder, path + strlen(movable[i][0])) < 0)
+			return NULL;
+		return moved;
 	}
 	return NULL;
 }

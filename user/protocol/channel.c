@@ -299,8 +299,9 @@ void channel_route(struct channel *channel, const struct route *routes, struct m
 		ret = error_set(&err, SBX_ERR_UNIMPLEMENTED, "there is no request \"%.64s\"",
 				request->kind);
 	else
-		ret = message_check(request, routes->shape, &err)
-			      ?: routes->serve(channel->owner, request, &err);
+		ret = message_check(request, routes->shape, &err);
+	if (!ret)
+		ret = routes->serve(channel->owner, request, &err);
 	if (ret < 0)
 		channel_send(channel, message_error(request->json, &err));
 }

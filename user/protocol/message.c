@@ -51,10 +51,9 @@ static const char *type_mismatch(struct json_object *value, char type)
 	case 's':
 		return json_string_of(value) ? NULL : "a string without NUL";
 	case 'n':
-		return json_object_is_type(value, json_type_int) &&
-				       json_object_get_int64(value) >= 0
-			       ? NULL
-			       : "a whole number";
+		if (json_object_is_type(value, json_type_int) && json_object_get_int64(value) >= 0)
+			return NULL;
+		return "a whole number";
 	case 'b':
 		return json_object_is_type(value, json_type_boolean) ? NULL : "true or false";
 	default:

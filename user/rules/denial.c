@@ -119,7 +119,9 @@ static const char *const fixed_rules[SBX_REASON_COUNT] = {
 
 const char *denial_fixed_rule(unsigned int reason)
 {
-	return (reason < SBX_REASON_COUNT ? fixed_rules[reason] : NULL) ?: DENIAL_UNKNOWN_RULE;
+	if (reason >= SBX_REASON_COUNT || !fixed_rules[reason])
+		return DENIAL_UNKNOWN_RULE;
+	return fixed_rules[reason];
 }
 
 const char *denial_missing_address(unsigned int op)

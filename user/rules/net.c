@@ -45,7 +45,10 @@ static bool set_address(struct sbx_net_rule *range, const char *text, long bits)
 
 	if (!v4 && inet_pton(AF_INET6, text, address) != 1)
 		return false;
-	bits = bits < 0 ? 128 : bits + (v4 ? 96 : 0);
+	if (bits < 0)
+		bits = 128;
+	else if (v4)
+		bits += 96;
 	if (bits > 128)
 		return false;
 	for (long bit = 0; bit < bits; bit++)
@@ -142,6 +145,7 @@ static int parse_destination(const char *text, struct net_entry *entry, struct s
 {
 	auto_free char *host = strdup(text);
 	char *colon = host ? find_ports(host) : NULL;
+	bool is_address;
 	int ret;
 
 	if (!host)
@@ -156,9 +160,8 @@ static int parse_destination(const char *text, struct net_entry *entry, struct s
 	}
 	if (!strcmp(host, "*"))
 		return 0;
-	if (strpbrk(host, "[/:") || strspn(host, DIGITS ".") == strlen(host)
-		    ? set_network(entry->ranges, host)
-		    : set_name(entry, host, colon))
+	is_address = strpbrk(host, "[/:") || strspn(host, DIGITS ".") == strlen(host);
+	if (is_address ? set_network(entry->ranges, host) : set_name(entry, host, colon))
 		return 0;
 	return refuse(
 		err,

@@ -262,7 +262,9 @@ static int read_route(const char *text, bool has_secret, struct route *route, st
 	if (rest - text > METHOD_SIZE_MAX)
 		rest = "";
 	rest += strspn(rest, " ");
-	route->scheme = take_scheme(&rest) ?: has_secret ? ROUTE_HTTPS : ROUTE_EITHER;
+	route->scheme = take_scheme(&rest);
+	if (route->scheme == ROUTE_EITHER && has_secret)
+		route->scheme = ROUTE_HTTPS;
 	path = strchr(rest, '/');
 	if (!path || has_blanks(rest) || strstr(rest, "://"))
 		return refuse(

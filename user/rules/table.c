@@ -114,10 +114,13 @@ int table_validate(const uint32_t *table, size_t size, struct sbx_error *err)
 		fault = "it is cut short";
 	else
 		fault = check_layout(header_of(table), size);
-	fault = fault ?: check_cells(table) ?: check_states(table, seen);
-	fault = fault ?: check_rules(table) ?: check_texts(table);
-	return fault ? error_set(err, SBX_ERR_INVALID, "the compiled policy is invalid: %s", fault)
-		     : 0;
+	fault = fault ?: check_cells(table);
+	fault = fault ?: check_states(table, seen);
+	fault = fault ?: check_rules(table);
+	fault = fault ?: check_texts(table);
+	if (fault)
+		return error_set(err, SBX_ERR_INVALID, "the compiled policy is invalid: %s", fault);
+	return 0;
 }
 
 static uint32_t step(const uint32_t *table, uint32_t state, unsigned char byte)

@@ -181,7 +181,18 @@ static int run(const struct draft *draft, const char *program, const char *const
 	kill(-pid, SIGKILL);
 	if (waitpid(pid, &status, 0) < 0)
 		return -errno;
-	return ret ?: WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+	if (ret)
+		return ret;
+	return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+static const char *describe_failure(int error)
+{
+	if (error == -ETIMEDOUT)
+		return "it took too long";
+	if (error == -EFBIG)
+		return "its answer is too long";
+	return strerror(-error);
 }
 
 int tool_ask(struct draft *draft, const char *const *argv, const char *const *settings,
@@ -197,9 +208,9 @@ int tool_ask(struct draft *draft, const char *const *argv, const char *const *se
 			argv[0]);
 	else if (ret < 0)
 		draft_note(draft, "%s did not give its settings: %s.", argv[0],
-			   ret == -ETIMEDOUT ? "it took too long"
-			   : ret == -EFBIG   ? "its answer is too long"
-					     : strerror(-ret));
+			   describe_failure(ret));
 	buffer_add_text(answer, "");
-	return ret ?: answer->failed ? -ENOMEM : 0;
+	if (ret)
+		return ret;
+	return answer->failed ? -ENOMEM : 0;
 }

@@ -61,6 +61,11 @@ static void add_quoted(struct buffer *out, const char *text)
 		out->failed = true;
 }
 
+static const char *text_of(const struct buffer *buffer)
+{
+	return buffer->data ?: "";
+}
+
 static void add_comment(struct buffer *out, const char *text)
 {
 	buffer_add_text(out, "// ");
@@ -268,7 +273,7 @@ void draft_write(const struct draft *draft, struct buffer *text)
 		"  \"env\": {\n"
 		"    // Variables to take from your environment, such as a token.\n"
 		"    \"pass\": [],\n",
-		draft->notes.data ?: "", draft->presets.data ?: "", draft->hosts.data ?: "");
+		text_of(&draft->notes), text_of(&draft->presets), text_of(&draft->hosts));
 	if (draft->variables.size)
 		buffer_printf(
 			text,

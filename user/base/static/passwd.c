@@ -22,16 +22,13 @@ struct query {
 
 static void search(FILE *stream, const struct query *query)
 {
-	int ret = stream ? 0 : ENOENT;
+	const struct passwd *entry = query->entry;
 
-	do
-		ret = ret
-			      ?: fgetpwent_r(stream, query->entry, query->room, query->size,
-					     query->found);
-	while (!ret && (query->entry->pw_uid != query->uid || query->entry->pw_name[0] == '+' ||
-			query->entry->pw_name[0] == '-'));
-	if (ret)
-		*query->found = NULL;
+	while (stream && !fgetpwent_r(stream, query->entry, query->room, query->size, query->found))
+		if (entry->pw_uid == query->uid && entry->pw_name[0] != '+' &&
+		    entry->pw_name[0] != '-')
+			return;
+	*query->found = NULL;
 }
 
 static int ask_getent(const struct query *query)
@@ -49,9 +46,9 @@ static int ask_getent(const struct query *query)
 	snprintf(uid, sizeof(uid), "%u", query->uid);
 	posix_spawn_file_actions_init(&actions);
 	ret = posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-	ret = ret
-		      ?: posix_spawn(&pid, "/usr/bin/getent", &actions, NULL,
-				     (char *[]){ "getent", "passwd", uid, NULL }, environ);
+	if (!ret)
+		ret = posix_spawn(&pid, "/usr/bin/getent", &actions, NULL,
+				  (char *[]){ "getent", "passwd", uid, NULL }, environ);
 	posix_spawn_file_actions_destroy(&actions);
 	close(ends[1]);
 	/* A host without getent has no directory service either. */

@@ -84,8 +84,13 @@ static struct group group_at(const struct builder *builder, const struct set *se
 
 		if (node->held != held)
 			break;
-		*(node->in_except ? &group.has_excepts : &group.has_patterns) = true;
-		*(node->in_except ? &group.excepted : &group.matched) |= node->ends;
+		if (node->in_except) {
+			group.has_excepts = true;
+			group.excepted |= node->ends;
+		} else {
+			group.has_patterns = true;
+			group.matched |= node->ends;
+		}
 	}
 	return group;
 }
@@ -316,6 +321,18 @@ static void add_set_move(struct builder *builder, uint32_t number, bool entering
 		push(&builder->by_set, number << 1 | entering);
 }
 
+/* The GUARDED_* flags that stand for the effect GUARDS in a state's key. */
+static uint32_t guard_flags(uint32_t guards)
+{
+	uint32_t flags = guards ? GUARDED : 0;
+
+	if (guards & SBX_RIGHT_FILL)
+		flags |= GUARDED_FILL;
+	if (guards >> EFFECT_OWN_SHIFT)
+		flags |= GUARDED_OWN;
+	return flags;
+}
+
 /* Sorts out what the current state's nodes do with the bytes of a name. */
 static void collect_moves(struct builder *builder, const struct outcome *outcome)
 {
@@ -323,10 +340,8 @@ static void collect_moves(struct builder *builder, const struct outcome *outcome
 	uint32_t guards = outcome->effects[REACH_NAME], move_count = 0;
 
 	builder->staying.size = builder->by_set.size = 0;
-	push(&builder->staying, outcome->inherited | outcome->effects[REACH_CERTAIN] |
-					(guards ? GUARDED : 0) |
-					(guards & SBX_RIGHT_FILL ? GUARDED_FILL : 0) |
-					(guards >> EFFECT_OWN_SHIFT ? GUARDED_OWN : 0));
+	push(&builder->staying,
+	     outcome->inherited | outcome->effects[REACH_CERTAIN] | guard_flags(guards));
 	memset(builder->special, 0, sizeof(builder->special));
 	builder->special[0] = 1ULL << '/';
 	for (size_t i = 1; i < set->size; i++) {

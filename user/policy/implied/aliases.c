@@ -119,9 +119,9 @@ static int add_aliases(struct mounts *mounts, struct pattern **patterns, size_t 
 			if (!alias || path_is_within(alias, pattern.prefix) ||
 			    mount_of(mounts, alias) != it || !view_type(mounts->view, it->point))
 				continue;
-			ret = ++mounts->alias_count > ALIASES_MAX
-				      ? -E2BIG
-				      : patterns_add(patterns, count, alias, pattern.glob);
+			if (++mounts->alias_count > ALIASES_MAX)
+				return -E2BIG;
+			ret = patterns_add(patterns, count, alias, pattern.glob);
 		}
 	}
 	return ret;
@@ -141,10 +141,8 @@ int aliases_add(struct resolver *resolver)
 	     rule++) {
 		if (rule->kind == RULE_DENY_READ || rule->kind == RULE_DENY_WRITE)
 			ret = add_aliases(&mounts, &rule->patterns, &rule->pattern_count, true);
-		if (rule->kind <= RULE_DENY_WRITE)
-			ret = ret
-				      ?: add_aliases(&mounts, &rule->excepts, &rule->except_count,
-						     false);
+		if (!ret && rule->kind <= RULE_DENY_WRITE)
+			ret = add_aliases(&mounts, &rule->excepts, &rule->except_count, false);
 	}
 	if (ret == -E2BIG)
 		return error_set(resolver->err, SBX_ERR_LIMIT,

@@ -77,9 +77,9 @@ int caches_add_pattern(struct resolver *resolver, struct rule *rule)
 	/* A symlink in the way may have been left by a sandbox in the home folder. */
 	if (real && strcmp(real, files.data) != 0)
 		return 0;
-	return !real || patterns_add(&rule->patterns, &rule->pattern_count, real, NULL)
-		       ? error_memory(resolver->err)
-		       : 0;
+	if (!real || patterns_add(&rule->patterns, &rule->pattern_count, real, NULL))
+		return error_memory(resolver->err);
+	return 0;
 }
 
 /* An empty TARGET stands for a folder, and any other for a symlink. */
@@ -234,10 +234,9 @@ static int protect_stores(const struct fitter *fitter)
 		if (!workspace_has(fitter, installs[i]))
 			continue;
 		path = path_join(fitter->policy->workspace, installs[i]);
-		rule = rule
-			       ?: policy_add_rule(
-					  fitter->policy, RULE_NO_SHARING, ORIGIN_IMPLIED,
-					  "fs.deny_write: hard links into stores of packages");
+		if (!rule)
+			rule = policy_add_rule(fitter->policy, RULE_NO_SHARING, ORIGIN_IMPLIED,
+					       "fs.deny_write: hard links into stores of packages");
 		if (!path || !rule ||
 		    patterns_add(&rule->patterns, &rule->pattern_count, path, NULL))
 			return -ENOMEM;
@@ -352,6 +351,7 @@ static int fit(struct fitter *fitter)
 	auto_free char *link = folder ? path_join(folder, CACHE_PROJECT) : NULL;
 	bool lasts =
 		own && view_type(fitter->policy->view, own) == S_IFDIR && !access(own, W_OK | X_OK);
+	int ret = 0;
 
 	if (!spelled || (own && !link))
 		return -ENOMEM;
@@ -362,9 +362,13 @@ static int fit(struct fitter *fitter)
 	fitter->files = lasts ? own : STAND_IN;
 	if (move_variables(fitter->policy, spelled, fitter->files) < 0)
 		return -ENOMEM;
-	return (lasts ? fit_cargo(fitter) ?: fit_repositories(fitter) : 0)
-		       ?: protect_others(fitter->resolver, own)
-		       ?: protect_stores(fitter) ?: fit_pnpm(fitter, lasts) ?: fit_maven(fitter) ?: fit_installs(fitter);
+	if (lasts)
+		ret = fit_cargo(fitter) ?: fit_repositories(fitter);
+	ret = ret ?: protect_others(fitter->resolver, own);
+	ret = ret ?: protect_stores(fitter);
+	ret = ret ?: fit_pnpm(fitter, lasts);
+	ret = ret ?: fit_maven(fitter);
+	return ret ?: fit_installs(fitter);
 }
 
 int caches_fit(struct resolver *resolver)

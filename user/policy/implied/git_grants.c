@@ -84,9 +84,9 @@ static const char *find_common(struct walk *walk, const char *tree, const char *
 	    homes_is_shared(walk->resolver, tree) ||
 	    !(policy_rights(policy, policy->workspace) & SBX_RIGHT_READ))
 		return NULL;
-	return pointer && !is_submodule_of(walk, *folder, tree)
-		       ? verified_common(walk, *folder, tree)
-		       : *folder;
+	if (pointer && !is_submodule_of(walk, *folder, tree))
+		return verified_common(walk, *folder, tree);
+	return *folder;
 }
 
 /* A copy's repository borrows the objects of the original. */

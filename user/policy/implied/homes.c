@@ -225,13 +225,15 @@ static void grant_named(struct survey *survey)
 		const char *path = view_getenv(survey->view, variables[i]);
 		auto_free char *real = path && *path == '/' ? resolve_safely(survey, path) : NULL;
 
-		/* One in the host's /tmp is out of sight without a grant. */
-		if (real && floor_hides(real) && view_type(survey->view, real) == S_IFREG)
-			survey->error = survey->error
-						?: policy_grant(survey->resolver->policy, RULE_READ,
-								real, variables[i]);
-		else if (real)
+		if (!real)
+			continue;
+		/* A file in the host's /tmp needs a grant too, or the private /tmp would hide it.
+		 */
+		if (!floor_hides(real) || view_type(survey->view, real) != S_IFREG)
 			grant(survey, real, NULL, variables[i]);
+		else if (!survey->error)
+			survey->error = policy_grant(survey->resolver->policy, RULE_READ, real,
+						     variables[i]);
 	}
 }
 

@@ -174,9 +174,11 @@ static const struct buffer *add_file(struct survey *survey, const char *path,
 
 static char *expand(const struct survey *survey, const char *folder, const char *value)
 {
-	return strncmp(value, "~/", 2)
-		       ? folder || *value == '/' ? path_join(folder ?: "/", value) : NULL
-		       : path_join(survey->home, value + 1 + strspn(value + 1, "/"));
+	if (!strncmp(value, "~/", 2))
+		return path_join(survey->home, value + 1 + strspn(value + 1, "/"));
+	if (!folder && *value != '/')
+		return NULL;
+	return path_join(folder ?: "/", value);
 }
 
 static bool names_public_file(const struct git_config *entry)

@@ -436,7 +436,8 @@ static int finish(struct loader *loader)
 
 	if (!ret && (!layers->name || layers->files.failed))
 		return error_memory(loader->err);
-	return ret ?: list_rules(layers, loader->err) ?: apply_drops(layers, loader->err);
+	ret = ret ?: list_rules(layers, loader->err);
+	return ret ?: apply_drops(layers, loader->err);
 }
 
 int layers_load_file(struct layers *layers, const struct policy_request *request, struct view *view,

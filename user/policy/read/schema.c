@@ -20,10 +20,9 @@
 
 const char *schema_rule_text(struct json_object *item)
 {
-	bool object = json_object_is_type(item, json_type_object);
-
-	return json_object_get_string(object ? jsonc_get(item, "path") ?: jsonc_get(item, "route")
-					     : item);
+	if (json_object_is_type(item, json_type_object))
+		item = jsonc_get(item, "path") ?: jsonc_get(item, "route");
+	return json_object_get_string(item);
 }
 
 static int read_count(struct json_object *value, int max, uint64_t *out, struct sbx_error *err)

@@ -31,6 +31,13 @@ static int hide_file(struct resolver *resolver, const char *text)
 	return rule ? resolver_add_pattern(resolver, rule, text) : error_memory(resolver->err);
 }
 
+static const char *anchor_folder(struct resolver *resolver, enum anchor anchor)
+{
+	if (anchor == ANCHOR_HOME)
+		return resolver_home(resolver);
+	return anchor == ANCHOR_NONE ? "/" : resolver->policy->workspace;
+}
+
 static int name_file(struct resolver *resolver, const char *text, struct buffer *source)
 {
 	auto_parsed struct parsed_pattern parsed = { 0 };
@@ -40,10 +47,7 @@ static int name_file(struct resolver *resolver, const char *text, struct buffer 
 
 	if (ret)
 		return ret;
-	path = path_join(parsed.anchor == ANCHOR_HOME	? resolver_home(resolver)
-			 : parsed.anchor == ANCHOR_NONE ? "/"
-							: resolver->policy->workspace,
-			 parsed.literal);
+	path = path_join(anchor_folder(resolver, parsed.anchor), parsed.literal);
 	if (!path)
 		return error_memory(resolver->err);
 	path_normalise(path);

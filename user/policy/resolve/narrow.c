@@ -80,9 +80,9 @@ static int add_overlap(struct rule *rule, const struct pattern *inner, const str
 		ret = add_remainders(&remainders, outer, inner->prefix);
 	for (size_t i = 0; i < remainders.pattern_count; i++)
 		same |= !strcmp(remainders.patterns[i].glob, inner->glob);
-	return ret || !same ? ret
-			    : patterns_add(&rule->patterns, &rule->pattern_count, inner->prefix,
-					   inner->glob);
+	if (ret || !same)
+		return ret;
+	return patterns_add(&rule->patterns, &rule->pattern_count, inner->prefix, inner->glob);
 }
 
 /*
@@ -137,11 +137,11 @@ static int copy_patterns(struct pattern **patterns, size_t *count, const struct 
 static int add_overlaps(const struct narrowing *narrowing, struct rule *rule,
 			const struct rule *own, const struct rule *other)
 {
-	size_t pairs = common_kind(own->kind, other->kind) == rule->kind
-			       ? own->pattern_count * other->pattern_count
-			       : 0;
+	size_t pairs = own->pattern_count * other->pattern_count;
 	int ret = 0;
 
+	if (common_kind(own->kind, other->kind) != rule->kind)
+		return 0;
 	for (size_t i = 0; !ret && i < pairs; i++) {
 		const struct pattern *a = &own->patterns[i % own->pattern_count];
 		const struct pattern *b = &other->patterns[i / own->pattern_count];
@@ -207,19 +207,25 @@ static int add_grant(const struct narrowing *narrowing, const struct rule *own, 
 
 static int copy_rule(struct policy *result, const struct rule *from, const char *parent)
 {
-	struct rule *rule =
-		policy_add_rule(result, from->kind, from->origin, "%s%s%s%s", from->text,
-				parent ? " (within " : "", parent ?: "", parent ? ")" : "");
+	struct rule *rule;
+	int ret;
 
+	if (parent)
+		rule = policy_add_rule(result, from->kind, from->origin, "%s (within %s)",
+				       from->text, parent);
+	else
+		rule = policy_add_rule(result, from->kind, from->origin, "%s", from->text);
 	if (!rule)
 		return -ENOMEM;
 	/* The policy's own rule has the store masked already. */
 	if (parent && rule->origin == ORIGIN_STORE)
 		rule->origin = ORIGIN_IMPLIED;
-	return copy_patterns(&rule->patterns, &rule->pattern_count, from->patterns,
-			     from->pattern_count)
-		       ?: copy_patterns(&rule->excepts, &rule->except_count, from->excepts,
-					from->except_count);
+	ret = copy_patterns(&rule->patterns, &rule->pattern_count, from->patterns,
+			    from->pattern_count);
+	if (ret)
+		return ret;
+	return copy_patterns(&rule->excepts, &rule->except_count, from->excepts,
+			     from->except_count);
 }
 
 static bool are_equal(const struct pattern *a, size_t a_count, const struct pattern *b,
@@ -247,21 +253,26 @@ static bool has_twin(const struct policy *policy, const struct rule *rule)
 
 static int add_own(const struct narrowing *narrowing, const struct rule *rule)
 {
+	int ret;
+
 	if (rule_infos[rule->kind].denies ||
 	    (rule->kind == RULE_EXEC_ALLOW && !(narrowing->parent->flags & SBX_TABLE_EXEC_ALLOW)))
 		return copy_rule(narrowing->result, rule, NULL);
-	return add_grant(narrowing, rule, rule->kind)
-		       ?: rule->kind == RULE_WRITE ? add_grant(narrowing, rule, RULE_READ)
-						   : 0;
+	ret = add_grant(narrowing, rule, rule->kind);
+	if (!ret && rule->kind == RULE_WRITE)
+		ret = add_grant(narrowing, rule, RULE_READ);
+	return ret;
 }
 
 static int add_parents(const struct narrowing *narrowing, const struct rule *rule)
 {
-	bool applies = rule_infos[rule->kind].denies
-			       ? !has_twin(narrowing->own, rule)
-			       : rule->kind == RULE_EXEC_ALLOW &&
-					 !(narrowing->own->flags & SBX_TABLE_EXEC_ALLOW);
+	bool applies;
 
+	if (rule_infos[rule->kind].denies)
+		applies = !has_twin(narrowing->own, rule);
+	else
+		applies = rule->kind == RULE_EXEC_ALLOW &&
+			  !(narrowing->own->flags & SBX_TABLE_EXEC_ALLOW);
 	return applies ? copy_rule(narrowing->result, rule, narrowing->parent->name) : 0;
 }
 
@@ -302,6 +313,14 @@ static bool passes_all_of(const char *outer, const char *inner)
 	       (!strcmp(outer + start, "*") && !strncmp(outer, inner, start));
 }
 
+/* Of two env.pass patterns, the one that the other includes, or NULL. */
+static const char *narrower_pass(const char *own, const char *other)
+{
+	if (passes_all_of(other, own))
+		return own;
+	return passes_all_of(own, other) ? other : NULL;
+}
+
 /* The parent keeps its secrets from its sandboxes, whatever it passes. */
 static bool passes_secret(const struct narrowing *narrowing, const char *pattern)
 {
@@ -325,12 +344,12 @@ static int narrow_environment(const struct narrowing *narrowing, struct sbx_erro
 	for (char **own = narrowing->own->env_pass; list && *own; own++) {
 		for (char **other = narrowing->parent->env_pass; *other && count < POLICY_ENV_MAX;
 		     other++) {
-			const char *both = passes_all_of(*other, *own)	 ? *own
-					   : passes_all_of(*own, *other) ? *other
-									 : NULL;
+			const char *both = narrower_pass(*own, *other);
 
-			if (both && !passes_secret(narrowing, both) &&
-			    !(list[count++] = strdup(both)))
+			if (!both || passes_secret(narrowing, both))
+				continue;
+			list[count] = strdup(both);
+			if (!list[count++])
 				return error_memory(err);
 		}
 	}

@@ -67,16 +67,26 @@ static int add_entry(struct policy *result, enum rule_kind kind, const char *tex
 	return rule ? policy_set_destination(result, rule, text, err) : error_memory(err);
 }
 
+/* The side whose hosts all lie within the other's, or NULL. */
+static const struct side *narrower_side(const struct side *a, const struct side *b)
+{
+	if (holds(a, b))
+		return b;
+	return holds(b, a) ? a : NULL;
+}
+
 static int add_overlap(struct policy *result, const struct side *a, const struct side *b,
 		       struct sbx_error *err)
 {
 	const struct sbx_net_rule *x = a->range, *y = b->range;
-	unsigned int first = (x->port_min > y->port_min ? x->port_min : y->port_min) ?: 1;
+	unsigned int first = x->port_min > y->port_min ? x->port_min : y->port_min;
 	unsigned int last = x->port_max < y->port_max ? x->port_max : y->port_max;
-	const struct side *inner = holds(a, b) ? b : holds(b, a) ? a : NULL;
+	const struct side *inner = narrower_side(a, b);
 	bool listens = x->kind == SBX_NET_LISTEN;
 	auto_buffer struct buffer text = { 0 };
 
+	if (!first)
+		first = 1;
 	if (x->kind != y->kind || x->kind == SBX_NET_DENY || first > last || !inner)
 		return 0;
 	if (!listens)
@@ -84,9 +94,9 @@ static int add_overlap(struct policy *result, const struct side *a, const struct
 	buffer_printf(&text, "%u", first);
 	if (last > first)
 		buffer_printf(&text, "-%u", last);
-	return text.failed ? error_memory(err)
-			   : add_entry(result, listens ? RULE_NET_LISTEN : RULE_NET_ALLOW,
-				       text.data, err);
+	if (text.failed)
+		return error_memory(err);
+	return add_entry(result, listens ? RULE_NET_LISTEN : RULE_NET_ALLOW, text.data, err);
 }
 
 static int add_overlaps(const struct narrowing *narrowing, const struct net_entry *own,
@@ -168,9 +178,9 @@ int narrow_network(const struct narrowing *narrowing, struct sbx_error *err)
 	auto_cleanup(reach_done) struct reach own = { 0 };
 	auto_cleanup(reach_done) struct reach parent = { 0 };
 	struct policy *result = narrowing->result;
-	int ret = read_reach(&own, narrowing->own, err)
-			  ?: read_reach(&parent, narrowing->parent, err);
+	int ret = read_reach(&own, narrowing->own, err);
 
+	ret = ret ?: read_reach(&parent, narrowing->parent, err);
 	for (size_t i = 0; !ret && i < own.count; i++)
 		ret = add_overlaps(narrowing, &own.rules[i].entry, &parent, err);
 	ret = ret ?: add_denies(result, &own, err);

@@ -122,7 +122,9 @@ static int set_variable(struct resolver *resolver, const char *key, const char *
 	char *entry;
 
 	if (anchor == ANCHOR_HOME)
-		base = resolver_home(resolver) ?: preset ? "/tmp" : NULL; /* for its caches */
+		base = resolver_home(resolver);
+	if (!base && preset)
+		base = "/tmp"; /* a preset's variables only say where caches go */
 	if (!base)
 		return error_set(resolver->err, SBX_ERR_INVALID,
 				 "env.set.%s: HOME is not set, and this account has no home", key);
@@ -148,10 +150,12 @@ static int set_proxy_variables(struct resolver *resolver)
 {
 	int ret = 0;
 
-	for (size_t i = 0; !ret && i < ARRAY_SIZE(proxy_variables); i++)
-		ret = set_variable(resolver, proxy_variables[i][0], proxy_variables[i][2], true)
-			      ?: set_variable(resolver, proxy_variables[i][1],
-					      proxy_variables[i][2], true);
+	for (size_t i = 0; !ret && i < ARRAY_SIZE(proxy_variables); i++) {
+		const char *value = proxy_variables[i][2];
+
+		ret = set_variable(resolver, proxy_variables[i][0], value, true);
+		ret = ret ?: set_variable(resolver, proxy_variables[i][1], value, true);
+	}
 	return ret;
 }
 
@@ -205,7 +209,8 @@ static int let_folder_be_made(struct resolver *resolver, struct rule *rule)
 
 		ret = patterns_add(&guard->patterns, &guard->pattern_count, pattern->prefix, NULL);
 		pattern->glob = strdup("*");
-		ret = pattern->glob ? ret : -ENOMEM;
+		if (!pattern->glob)
+			ret = -ENOMEM;
 	}
 	return ret ? error_memory(resolver->err) : 0;
 }
@@ -267,15 +272,18 @@ static int resolve_rules(struct resolver *resolver, const struct layers *layers)
 	for (int pass = NOTE_WRITABLE; pass <= PRESET_RULES; pass++) {
 		for (size_t i = 0; i < layers->rule_count; i++) {
 			const struct written_rule *rule = &layers->rules[i];
+			int adding_pass = rule->layer->preset ? PRESET_RULES : OWN_RULES;
 			int ret = 0;
 
 			if (pass == NOTE_WRITABLE && rule->kind == RULE_WRITE)
 				ret = resolver_note_writable(resolver,
 							     schema_rule_text(rule->item));
-			if (pass == (rule->layer->preset ? PRESET_RULES : OWN_RULES) &&
-			    !rule->dropped)
-				ret = rule->kind == RULE_NET_HTTP ? http_add_rule(resolver, rule)
-								  : resolve_rule(resolver, rule);
+			if (pass == adding_pass && !rule->dropped) {
+				if (rule->kind == RULE_NET_HTTP)
+					ret = http_add_rule(resolver, rule);
+				else
+					ret = resolve_rule(resolver, rule);
+			}
 			if (pass == PRESET_RULES && rule->dropped && reads_system(layers))
 				ret = grant_dropped(resolver, rule);
 			if (ret) {
@@ -303,9 +311,9 @@ static int add_implied_rules(struct resolver *resolver, const struct layers *lay
 		.anywhere = setting_is(layers, "fs", "protect_git", "anywhere"),
 		.allow_config = setting_is(layers, "fs", "allow_git_config", "true"),
 	};
-	int ret = protect_all(resolver, &layers->files, "a policy file")
-			  ?: protect_all(resolver, request->protect, "the caller's settings");
+	int ret = protect_all(resolver, &layers->files, "a policy file");
 
+	ret = ret ?: protect_all(resolver, request->protect, "the caller's settings");
 	if (!ret && reads_system(layers))
 		ret = homes_add_rules(resolver);
 	if (!ret && (git.anywhere || setting_is(layers, "fs", "protect_git", "true")))
@@ -343,8 +351,9 @@ static int resolve_parent(struct policy_request request, const struct layer *lay
 		return error_set(err, SBX_ERR_INVALID, "only a file can name a file");
 	if (policy_is_file(request.reference))
 		request.reference = path = layer_locate(layer, request.reference, family->view);
-	return request.reference ? resolve(&request, in_place ? item : NULL, family, out, err)
-				 : error_memory(err);
+	if (!request.reference)
+		return error_memory(err);
+	return resolve(&request, in_place ? item : NULL, family, out, err);
 }
 
 static int resolve_parents(const struct policy_request *request, const struct layers *layers,
@@ -404,7 +413,9 @@ static int fill(struct policy *policy, const struct policy_request *request,
 	ret = ret ?: add_implied_rules(&resolver, layers, request);
 	ret = ret ?: tools_resolve(layers, &policy->tools, err);
 	ret = ret ?: narrow(policy, layers, &parents, err);
-	return ret || !outermost || !has_preset(layers) ? ret : caches_fit(&resolver);
+	if (!ret && outermost && has_preset(layers))
+		ret = caches_fit(&resolver);
+	return ret;
 }
 
 /* The result has no view. */

@@ -159,7 +159,9 @@ static int read_entry(struct git_config *config, char c)
 	config->value[0] = '\0';
 	if (c != '=' && c != '\n')
 		return -EINVAL;
-	return close_field(&key, 0) ?: config->has_value ? read_value(config) : GIT_ENTRY;
+	if (close_field(&key, 0))
+		return -E2BIG;
+	return config->has_value ? read_value(config) : GIT_ENTRY;
 }
 
 int git_config_next(struct git_config *config)
