@@ -38,8 +38,7 @@ int plan_for_bpf(struct plan *plan, struct sbx_error *err)
 	    needs_reviews(policy))
 		plan->header.flags |= SPEC_SUPERVISED | SPEC_REVIEWS_ONLY;
 	consider(&list, policy->workspace);
-	for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
-	     rule++)
+	for_each_rule(rule, policy)
 		for (size_t i = 0; plan_rule_shows(rule) && i < rule->pattern_count; i++)
 			consider(&list, rule->patterns[i].prefix);
 	if (list.failed)

@@ -98,8 +98,7 @@ static bool is_loopback(const struct in6_addr *address)
 static const char *find_range(const struct policy *policy, enum rule_kind kind,
 			      const struct in6_addr *address, uint16_t port)
 {
-	for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
-	     rule++)
+	for_each_rule(rule, policy)
 		for (size_t i = 0; rule->kind == kind && i < rule->range_count; i++)
 			if (reach_covers(&rule->ranges[i], address) &&
 			    port >= rule->ranges[i].port_min && port <= rule->ranges[i].port_max)

@@ -233,8 +233,7 @@ static void plan_host_network(struct plan *plan)
 			plan, "net.mode: host", true,
 			"this kernel's Landlock leaves the host's abstract unix sockets open");
 	plan->header.flags |= SPEC_NO_INET;
-	for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
-	     rule++)
+	for_each_rule(rule, policy)
 		for (size_t i = 0; i < rule->range_count; i++)
 			plan_range(plan, rule, &rule->ranges[i]);
 	if (plan->header.flags & SPEC_NO_INET)

@@ -10,11 +10,6 @@
 #include "policy/rule.h"
 #include "rules/floor.h"
 
-/* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a name to declare. */
-#define for_each_rule(rule, policy)                     \
-	for (const struct rule *rule = (policy)->rules; \
-	     (rule) < (policy)->rules + (policy)->rule_count; (rule)++)
-
 static mode_t type_at(const struct plan *plan, const char *path)
 {
 	return view_type(plan->policy->view, path);
@@ -67,6 +62,7 @@ static size_t list_omitted(const struct plan *plan, struct buffer *paths)
 	return closed_size;
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a name to declare. */
 #define for_each_path(path, paths)                                                               \
 	for (const char *path = (paths)->data; (path) && (path) < (paths)->data + (paths)->size; \
 	     (path) += strlen(path) + 1)

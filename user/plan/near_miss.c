@@ -64,8 +64,7 @@ void plan_find_near_matches(struct plan *plan)
 	const struct policy *policy = plan->policy;
 	long budget = ENTRIES_MAX;
 
-	for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
-	     rule++) {
+	for_each_rule(rule, policy) {
 		auto_buffer struct buffer why = { 0 };
 		auto_free char *near = NULL;
 

@@ -66,8 +66,7 @@ bool plan_is_private(const struct policy *policy, const char *path)
 		return floor_folder_of(path) >= 0;
 	if (floor_hides(policy->workspace) && path_is_within(path, policy->workspace))
 		return false;
-	for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
-	     rule++)
+	for_each_rule(rule, policy)
 		for (size_t i = 0; plan_rule_shows(rule) && i < rule->pattern_count; i++)
 			if (floor_hides(rule->patterns[i].prefix) &&
 			    path_is_within(path, rule->patterns[i].prefix))
@@ -170,8 +169,7 @@ static void mask_storage(struct plan *plan)
 {
 	const struct policy *policy = plan->policy;
 
-	for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
-	     rule++) {
+	for_each_rule(rule, policy) {
 		if (rule->origin != ORIGIN_STORE || plan_is_private(policy, rule->patterns->prefix))
 			continue;
 		pin_ancestors(plan, rule->patterns->prefix);

@@ -21,8 +21,7 @@ int index_init(struct rule_index *index, const struct policy *policy)
 	struct buffer *entries = &index->entries;
 
 	*index = (struct rule_index){ policy };
-	for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
-	     rule++)
+	for_each_rule(rule, policy)
 		for (size_t i = 0; i < rule->pattern_count; i++)
 			buffer_add(entries, &(struct entry){ rule, &rule->patterns[i] },
 				   sizeof(struct entry));

@@ -112,6 +112,12 @@ struct policy {
 	struct view *view;	   /* all that resolving saw of the file system */
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a name to declare. */
+#define for_each_rule(name, policy)                     \
+	for (const struct rule *name = (policy)->rules; \
+	     (name) < (policy)->rules + (policy)->rule_count; (name)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
 struct policy_request {
 	/* A policy's text if it starts with {, a file if it has a slash or ends in .json, else a
 	 * name. */

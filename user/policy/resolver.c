@@ -101,6 +101,19 @@ char *resolver_moved(struct resolver *resolver, const char *path)
 	return NULL;
 }
 
+char *resolver_trusted_path(const struct resolver *resolver, const char *path)
+{
+	auto_trace struct view_trace trace = { 0 };
+
+	if (!path || view_trace(resolver->view, path, &trace))
+		return NULL;
+	for (size_t i = 0; i < trace.link_count; i++)
+		if (patterns_cover(resolver->writable, resolver->writable_count,
+				   trace.links[i].path))
+			return NULL;
+	return take_ptr(&trace.real);
+}
+
 static bool link_is_writable(struct resolver *resolver, const char *path)
 {
 	struct buffer *judged = &resolver->judged_links;

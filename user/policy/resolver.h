@@ -28,6 +28,11 @@ const char *resolver_home(struct resolver *resolver);
 const char *resolver_account_home(struct resolver *resolver);
 /* Where PATH, which starts below ~, lies for a caller whose variables have moved it, or NULL. */
 char *resolver_moved(struct resolver *resolver, const char *path);
+/*
+ * The real path of PATH, which the caller frees. NULL if PATH is NULL, or passes through a symlink
+ * that a sandbox with this policy could have made.
+ */
+char *resolver_trusted_path(const struct resolver *resolver, const char *path);
 
 /* Every write grant is noted before any pattern is added. */
 int resolver_note_writable(struct resolver *resolver, const char *text);

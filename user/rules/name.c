@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "base/cleanup.h"
+
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
 /* These come first in the list. */
 #define BASE_PRESETS 4
@@ -14,20 +16,17 @@ const char *const policy_presets[] = {
 	"rust",	     "go",	  "github", "srt",     "java", NULL,
 };
 
-bool policy_is_preset(const char *name)
-{
-	for (const char *const *preset = policy_presets; *preset; preset++)
-		if (!strcmp(*preset, name))
-			return true;
-	return false;
-}
-
 static bool is_among_first(const char *name, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		if (!strcmp(policy_presets[i], name))
 			return true;
 	return false;
+}
+
+bool policy_is_preset(const char *name)
+{
+	return is_among_first(name, ARRAY_SIZE(policy_presets) - 1);
 }
 
 bool policy_is_base(const char *name)

@@ -220,7 +220,7 @@ const char **table_texts(const uint32_t *table)
 const struct sbx_net_rule *table_find_net_rule(const uint32_t *table, bool listens,
 					       const struct in6_addr *address, uint16_t port)
 {
-	const struct sbx_table_header *header = (const struct sbx_table_header *)table;
+	const struct sbx_table_header *header = header_of(table);
 	const struct sbx_net_rule *rules = (const struct sbx_net_rule *)(table + header->net_rules);
 	const struct sbx_net_rule *allowing = NULL;
 

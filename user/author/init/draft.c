@@ -53,10 +53,9 @@ static bool is_new(struct draft *draft, enum entry_kind kind, const char *text)
 static void add_quoted(struct buffer *out, const char *text)
 {
 	auto_json struct json_object *string = json_object_new_string(text);
-	const char *json = string ? json_text(string) : NULL;
 
-	if (json)
-		text_escape_json(out, json, strlen(json));
+	if (string)
+		json_printable(out, string);
 	else
 		out->failed = true;
 }

@@ -52,7 +52,7 @@ struct builder {
 struct group {
 	size_t end;
 	bool matched, excepted; /* if the name ends here */
-	bool has_patterns, has_excepts;
+	bool has_excepts;
 };
 
 static const struct node *node_at(const struct builder *builder, const struct set *set, size_t i)
@@ -88,7 +88,6 @@ static struct group group_at(const struct builder *builder, const struct set *se
 			group.has_excepts = true;
 			group.excepted |= node->ends;
 		} else {
-			group.has_patterns = true;
 			group.matched |= node->ends;
 		}
 	}

@@ -320,8 +320,7 @@ static int fit_maven(const struct fitter *fitter)
 
 static const char *find_granted(const struct policy *policy)
 {
-	for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
-	     rule++)
+	for_each_rule(rule, policy)
 		if (rule->origin == ORIGIN_CACHE && rule->pattern_count &&
 		    policy_rights(policy, rule->patterns->prefix) & SBX_RIGHT_WRITE)
 			return rule->patterns->prefix;

@@ -9,21 +9,14 @@
 #include "policy/implied/git_guards.h"
 #include "policy/implied/git_walk.h"
 #include "policy/implied/homes.h"
-#include "policy/pattern.h"
 #include "policy/rule.h"
 #include "rules/git/config.h"
 
 /* These grants follow no symlink at all: the sandbox could have made it under the granted name. */
 static void grant(struct walk *walk, enum rule_kind kind, const char *prefix)
 {
-	struct rule *rule;
-
-	if (walk->error)
-		return;
-	rule = policy_add_rule(walk->resolver->policy, kind, ORIGIN_IMPLIED,
-			       "fs.%s: %s (the workspace's repository)", rule_infos[kind].key,
-			       prefix);
-	if (!rule || patterns_add(&rule->patterns, &rule->pattern_count, prefix, NULL))
+	if (!walk->error &&
+	    policy_grant(walk->resolver->policy, kind, prefix, "the workspace's repository"))
 		walk_fail_memory(walk);
 }
 

@@ -119,8 +119,7 @@ static int find_trees(struct places *places)
 	const struct policy *policy = places->resolver->policy;
 	int ret = 0;
 
-	for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
-	     rule++) {
+	for_each_rule(rule, policy) {
 		for (size_t i = 0; rule->kind == RULE_WRITE && i < rule->pattern_count; i++) {
 			const char *prefix = rule->patterns[i].prefix;
 			mode_t type = view_type(policy->view, prefix);

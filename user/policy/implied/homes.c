@@ -161,21 +161,6 @@ static bool grant_install(struct survey *survey, const char *programs)
 	return true;
 }
 
-/* The real path, unless a sandbox of this policy could have made a symlink on the way. */
-static char *resolve_safely(struct survey *survey, const char *path)
-{
-	auto_trace struct view_trace trace = { 0 };
-	const struct resolver *resolver = survey->resolver;
-
-	if (view_trace(survey->view, path, &trace))
-		return NULL;
-	for (size_t i = 0; i < trace.link_count; i++)
-		if (patterns_cover(resolver->writable, resolver->writable_count,
-				   trace.links[i].path))
-			return NULL;
-	return take_ptr(&trace.real);
-}
-
 /* A folder like ~/.local/bin holds links into installs. */
 static void grant_linked(struct survey *survey, const char *programs)
 {
@@ -185,7 +170,7 @@ static void grant_linked(struct survey *survey, const char *programs)
 		return;
 	for (size_t at = 0; at < names->size; at += strlen(names->data + at) + 1) {
 		auto_free char *link = path_join(programs, names->data + at);
-		auto_free char *real = link ? resolve_safely(survey, link) : NULL;
+		auto_free char *real = link ? resolver_trusted_path(survey->resolver, link) : NULL;
 		auto_free char *folder = real ? path_parent(real) : NULL;
 
 		if (folder && view_type(survey->view, real) == S_IFREG && !access(real, X_OK) &&
@@ -199,7 +184,8 @@ static void grant_path_entries(struct survey *survey)
 	auto_free char *copy = strdup(view_getenv(survey->view, "PATH") ?: "");
 
 	for (char *rest = copy, *entry; (entry = strsep(&rest, ":"));) {
-		auto_free char *real = *entry == '/' ? resolve_safely(survey, entry) : NULL;
+		auto_free char *real =
+			*entry == '/' ? resolver_trusted_path(survey->resolver, entry) : NULL;
 
 		path_normalise(entry);
 		/* Another project's sandbox may have turned its bin into a link to anything. */
@@ -223,7 +209,8 @@ static void grant_named(struct survey *survey)
 
 	for (size_t i = 0; i < ARRAY_SIZE(variables); i++) {
 		const char *path = view_getenv(survey->view, variables[i]);
-		auto_free char *real = path && *path == '/' ? resolve_safely(survey, path) : NULL;
+		auto_free char *real =
+			path && *path == '/' ? resolver_trusted_path(survey->resolver, path) : NULL;
 
 		if (!real)
 			continue;

@@ -75,27 +75,11 @@ static bool names_exactly(const struct rule *rule, const char *path)
 
 static bool is_granted_by_name(const struct policy *policy, const char *path)
 {
-	for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count;
-	     rule++)
+	for_each_rule(rule, policy)
 		if (rule->origin == ORIGIN_USER && rule->kind <= RULE_WRITE &&
 		    names_exactly(rule, path))
 			return true;
 	return false;
-}
-
-/* Returns the real path, unless a sandbox of this policy could have chosen it. */
-static char *find_real(struct survey *survey, const char *path)
-{
-	auto_trace struct view_trace trace = { 0 };
-	const struct resolver *resolver = survey->resolver;
-
-	if (!path || view_trace(resolver->view, path, &trace))
-		return NULL;
-	for (size_t i = 0; i < trace.link_count; i++)
-		if (patterns_cover(resolver->writable, resolver->writable_count,
-				   trace.links[i].path))
-			return NULL;
-	return take_ptr(&trace.real);
 }
 
 /* Narrows the presets' denies that hold only PATH, which is then closed for want of a grant. */
@@ -140,7 +124,7 @@ static const struct buffer *add_file(struct survey *survey, const char *path,
 				     const struct setting *setting, bool untrusted)
 {
 	static const struct buffer unknown;
-	auto_free char *real = find_real(survey, path);
+	auto_free char *real = resolver_trusted_path(survey->resolver, path);
 	auto_buffer struct buffer copy = { 0 };
 	const struct buffer *text = &unknown;
 	struct policy *policy = survey->policy;
@@ -198,7 +182,7 @@ static bool names_public_file(const struct git_config *entry)
 static void grant_named(struct survey *survey, const char *value)
 {
 	auto_free char *path = expand(survey, NULL, value);
-	auto_free char *real = find_real(survey, path);
+	auto_free char *real = resolver_trusted_path(survey->resolver, path);
 
 	if (real && survey->grants && view_type(survey->resolver->view, real) &&
 	    !homes_is_shared(survey->resolver, real) &&
@@ -245,7 +229,7 @@ static void grant_public_keys(struct survey *survey)
 {
 	struct policy *policy = survey->policy;
 	auto_free char *given = path_join(survey->home, ".ssh");
-	auto_free char *folder = find_real(survey, given);
+	auto_free char *folder = resolver_trusted_path(survey->resolver, given);
 	auto_buffer struct buffer names = { 0 };
 
 	if (!folder || view_list_ending(survey->resolver->view, folder, ".pub", &names))

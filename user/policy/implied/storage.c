@@ -140,14 +140,12 @@ int storage_add_rules(struct resolver *resolver)
 static bool is_due(const struct policy *policy, const char *store)
 {
 	auto_free char *parent = path_parent(store);
-	struct decision decision;
 
 	if (view_type(policy->view, store) || path_is_within(store, policy->workspace))
 		return false;
 	if (!parent || view_type(policy->view, parent) || policy->flags & SBX_TABLE_AUDIT)
 		return true;
-	policy_decide(policy, parent, &decision);
-	return decision.granted & ~decision.denied & SBX_RIGHT_WRITE;
+	return policy_rights(policy, parent) & SBX_RIGHT_WRITE;
 }
 
 bool storage_needs_making(const struct policy *policy)

@@ -132,7 +132,7 @@ static int add_denies(struct policy *result, const struct reach *reach, struct s
 
 static bool has_route(const struct policy *policy, const struct rule *rule)
 {
-	for (const struct rule *it = policy->rules; it < policy->rules + policy->rule_count; it++)
+	for_each_rule(it, policy)
 		if (it->http.route && !strcmp(it->text, rule->text) &&
 		    !strcmp(it->http.prefix ?: "", rule->http.prefix ?: ""))
 			return true;
