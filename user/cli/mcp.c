@@ -39,7 +39,7 @@ static int serve(struct cli *cli)
 	session.client = cli->client;
 	session.policy = cli->policy;
 	session.tools = cli->tools;
-	session.hears_denials = sbx_client_reports(cli->client, cli_policy_flags(cli));
+	session.reports_denials = sbx_client_reports(cli->client, cli_policy_flags(cli));
 	session_init(&session);
 	ret = mcp_serve(&session, stop_fd, cli->err);
 	session_done(&session);

@@ -151,7 +151,7 @@ static void explain_failure(const struct sbx_result *result)
 }
 
 /* A command that goes on after such a denial has most likely left out some of its work. */
-static bool wrote_in_vain(const struct sbx_result *result, const char *workspace)
+static bool was_denied_workspace_write(const struct sbx_result *result, const char *workspace)
 {
 	auto_buffer struct buffer folder = { 0 };
 
@@ -183,7 +183,7 @@ static void tell_outcome(const struct cli *cli, const struct sbx_result *result)
 	if (result->exit_code)
 		explain_failure(result);
 	if (result->exit_code || cli->options[OPTION_EXPLAIN] ||
-	    wrote_in_vain(result, sbx_sandbox_workspace(cli->sandbox)))
+	    was_denied_workspace_write(result, sbx_sandbox_workspace(cli->sandbox)))
 		cli_summarise_denials(cli, result);
 	tell_quarantined(result->quarantined);
 	cli_tell_workspace(result->workspace);

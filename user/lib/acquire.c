@@ -27,8 +27,9 @@ static void name_bucket(const struct resolution *resolution, struct acquire_deta
 	base16_encode_update(details->key, sizeof(digest), digest);
 }
 
-static int send_with_spec(const struct resolution *resolution, const char *layer, struct line *line,
-			  struct json_object *request, struct message *reply, struct sbx_error *err)
+static int send_with_spec(const struct resolution *resolution, const char *layer,
+			  struct connection *conn, struct json_object *request,
+			  struct message *reply, struct sbx_error *err)
 {
 	auto_buffer struct buffer spec = { 0 };
 	auto_close int fd = -1;
@@ -40,11 +41,11 @@ static int send_with_spec(const struct resolution *resolution, const char *layer
 	if (fd < 0)
 		return error_system(err, fd, "cannot send the policy");
 	message_done(reply);
-	return line_call(line, json_object_get(request), fd, NULL, reply, err);
+	return connection_call(conn, json_object_get(request), fd, NULL, reply, err);
 }
 
 static int ask(const struct resolution *resolution, struct acquire_details *details,
-	       struct line *line, struct json_object *request, struct message *reply,
+	       struct connection *conn, struct json_object *request, struct message *reply,
 	       struct sbx_error *err)
 {
 	int ret;
@@ -56,13 +57,13 @@ static int ask(const struct resolution *resolution, struct acquire_details *deta
 	field_set_text(request, "workspace", resolution->policy->workspace);
 	field_set_number(request, "revision", resolution->revision);
 	message_done(reply);
-	ret = line_call(line, json_object_get(request), -1, NULL, reply, err);
+	ret = connection_call(conn, json_object_get(request), -1, NULL, reply, err);
 	if (!ret && message_is(reply, "need_spec"))
-		return send_with_spec(resolution, details->layer, line, request, reply, err);
+		return send_with_spec(resolution, details->layer, conn, request, reply, err);
 	return ret;
 }
 
-int acquire_call(struct sbx_policy *policy, struct line *line, struct json_object *request,
+int acquire_call(struct sbx_policy *policy, struct connection *conn, struct json_object *request,
 		 const char *kind, struct message *reply, struct acquire_details *details,
 		 struct sbx_error *err)
 {
@@ -73,7 +74,7 @@ int acquire_call(struct sbx_policy *policy, struct line *line, struct json_objec
 		auto_resolution struct resolution *resolution = NULL;
 		int ret = resolution_take(policy, attempt > 1, &resolution, err);
 
-		ret = ret ?: ask(resolution, details ?: &plain, line, owned, reply, err);
+		ret = ret ?: ask(resolution, details ?: &plain, conn, owned, reply, err);
 		if (ret)
 			return ret;
 		ret = message_expect(reply, kind, err);

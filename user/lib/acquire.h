@@ -17,7 +17,7 @@ struct acquire_details {
  * Sends REQUEST, which it takes, with the fields that name the policy's bucket as of now. Waits
  * for a reply of KIND. DETAILS may be NULL.
  */
-int acquire_call(struct sbx_policy *policy, struct line *line, struct json_object *request,
+int acquire_call(struct sbx_policy *policy, struct connection *conn, struct json_object *request,
 		 const char *kind, struct message *reply, struct acquire_details *details,
 		 struct sbx_error *err);
 /* The key of the policy's bucket as of now, without a layer. */

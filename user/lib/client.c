@@ -158,7 +158,7 @@ static int read_greeting(struct sbx_client *client, struct sbx_error *err)
 	int ret;
 
 	message_done(&client->hello);
-	ret = line_receive(&client->agent.first, -1, &client->hello, err)
+	ret = connection_receive(&client->agent.first, -1, &client->hello, err)
 		      ?: message_expect(&client->hello, "hello", err);
 	if (ret)
 		return ret;

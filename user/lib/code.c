@@ -30,20 +30,20 @@ static const struct language {
 };
 
 /* An "equip" request in the making. */
-struct parcel {
-	struct files *files;
+struct equip_request {
+	struct sent_files *files;
 	uint64_t stem;
 	int fds[EXEC_FILES_MAX + 1];
 	size_t count;
 };
 
-static void parcel_done(struct parcel *parcel)
+static void equip_done(struct equip_request *equip)
 {
-	for (size_t i = 0; i < parcel->count; i++)
-		close_fd(&parcel->fds[i]);
+	for (size_t i = 0; i < equip->count; i++)
+		close_fd(&equip->fds[i]);
 }
 
-void exec_files_done(struct files *files)
+void exec_files_done(struct sent_files *files)
 {
 	free((void *)files->argv);
 	free((void *)files->env);
@@ -66,13 +66,13 @@ int sbx_language_check(const char *language, struct sbx_error *err)
 }
 
 /* Takes FD, which may be an error, and returns its path in the sandbox. */
-static const char *pack(struct parcel *parcel, int fd, const char *role, const char *ending)
+static const char *pack(struct equip_request *equip, int fd, const char *role, const char *ending)
 {
-	char *path = parcel->files->paths[parcel->count];
+	char *path = equip->files->paths[equip->count];
 
-	parcel->fds[parcel->count++] = fd;
+	equip->fds[equip->count++] = fd;
 	snprintf(path, EXEC_FILES_PATH_SIZE,
-		 EXEC_FILES_FOLDER "/" EXEC_FILES_PREFIX "%016" PRIx64 "-%s.%s", parcel->stem, role,
+		 EXEC_FILES_FOLDER "/" EXEC_FILES_PREFIX "%016" PRIx64 "-%s.%s", equip->stem, role,
 		 ending);
 	return path;
 }
@@ -90,7 +90,8 @@ static const char **concatenate(const char *const *first, const char *const *res
 	return (const char **)buffer_take(&all);
 }
 
-static int pack_code(struct parcel *parcel, const struct sbx_exec_opts *opts, struct sbx_error *err)
+static int pack_code(struct equip_request *equip, const struct sbx_exec_opts *opts,
+		     struct sbx_error *err)
 {
 	const struct language *language = find_language(opts->language, err);
 	const char *words[4] = { NULL };
@@ -107,51 +108,52 @@ static int pack_code(struct parcel *parcel, const struct sbx_exec_opts *opts, st
 	words[count++] = language->program;
 	if (language->launcher)
 		words[count++] =
-			pack(parcel, memfd_from(language->launcher, strlen(language->launcher)),
+			pack(equip, memfd_from(language->launcher, strlen(language->launcher)),
 			     "launcher", language->ending);
-	words[count] = pack(parcel, memfd_from(opts->code, size), "snippet", language->ending);
-	for (size_t i = 0; i < parcel->count; i++)
-		if (parcel->fds[i] < 0)
-			return error_system(err, parcel->fds[i], "cannot send the snippet");
-	parcel->files->argv = concatenate(words, opts->argv);
-	return parcel->files->argv ? 0 : error_memory(err);
+	words[count] = pack(equip, memfd_from(opts->code, size), "snippet", language->ending);
+	for (size_t i = 0; i < equip->count; i++)
+		if (equip->fds[i] < 0)
+			return error_system(err, equip->fds[i], "cannot send the snippet");
+	equip->files->argv = concatenate(words, opts->argv);
+	return equip->files->argv ? 0 : error_memory(err);
 }
 
-static int pack_tools(struct parcel *parcel, struct sbx_sandbox *sandbox,
+static int pack_tools(struct equip_request *equip, struct sbx_sandbox *sandbox,
 		      const struct sbx_exec_opts *opts, struct sbx_error *err)
 {
 	int fd = tool_broker_open(opts->tools, sandbox, err);
-	struct files *files = parcel->files;
+	struct sent_files *files = equip->files;
 
 	if (fd < 0)
 		return fd;
 	snprintf(files->variable, sizeof(files->variable), TOOLS_VARIABLE "=%s",
-		 pack(parcel, fd, "tools", "sock"));
+		 pack(equip, fd, "tools", "sock"));
 	files->env = concatenate((const char *const[]){ files->variable, NULL }, opts->env);
 	return files->env ? 0 : error_memory(err);
 }
 
-static int send_parcel(const struct parcel *parcel, struct line *line, struct sbx_error *err)
+static int send_equip(const struct equip_request *equip, struct connection *conn,
+		      struct sbx_error *err)
 {
 	const char *names[EXEC_FILES_MAX + 2] = { NULL };
 	struct json_object *request = message_new("equip");
 	auto_message struct message reply = { 0 };
 	int ret;
 
-	for (size_t i = 0; i < parcel->count; i++)
-		names[i] = parcel->files->paths[i] + strlen(EXEC_FILES_FOLDER "/");
-	if (parcel->files->env)
-		field_set_text(request, "socket", take_ptr(&names[parcel->count - 1]));
+	for (size_t i = 0; i < equip->count; i++)
+		names[i] = equip->files->paths[i] + strlen(EXEC_FILES_FOLDER "/");
+	if (equip->files->env)
+		field_set_text(request, "socket", take_ptr(&names[equip->count - 1]));
 	field_set_texts(request, "files", names);
-	ret = line_send(line, request, parcel->fds, parcel->count, err);
-	ret = ret ?: line_receive(line, -1, &reply, err);
+	ret = connection_send(conn, request, equip->fds, equip->count, err);
+	ret = ret ?: connection_receive(conn, -1, &reply, err);
 	return ret ?: message_expect(&reply, "done", err);
 }
 
-int exec_files_send(struct files *files, struct sbx_sandbox *sandbox, struct line *line,
+int exec_files_send(struct sent_files *files, struct sbx_sandbox *sandbox, struct connection *conn,
 		    const struct sbx_exec_opts *opts, struct sbx_error *err)
 {
-	auto_cleanup(parcel_done) struct parcel parcel = { files };
+	auto_cleanup(equip_done) struct equip_request equip = { files };
 	bool has_tools = opts->tools || sandbox->profile->tools;
 	int ret;
 
@@ -160,12 +162,12 @@ int exec_files_send(struct files *files, struct sbx_sandbox *sandbox, struct lin
 	if (!opts->language && !has_tools)
 		return 0;
 	/* Another command of the sandbox must not be able to take the names first. */
-	if (getrandom(&parcel.stem, sizeof(parcel.stem), 0) < 0)
+	if (getrandom(&equip.stem, sizeof(equip.stem), 0) < 0)
 		return error_system(err, errno, "cannot name the command's files");
-	ret = opts->language ? pack_code(&parcel, opts, err) : 0;
+	ret = opts->language ? pack_code(&equip, opts, err) : 0;
 	if (!ret && has_tools)
-		ret = pack_tools(&parcel, sandbox, opts, err);
-	ret = ret ?: send_parcel(&parcel, line, err);
+		ret = pack_tools(&equip, sandbox, opts, err);
+	ret = ret ?: send_equip(&equip, conn, err);
 	files->sent = !ret;
 	return ret;
 }

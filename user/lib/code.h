@@ -9,7 +9,7 @@
 #define EXEC_FILES_PATH_SIZE (sizeof(EXEC_FILES_FOLDER) + EXEC_FILES_NAME_SIZE)
 
 /* What a command has in the sandbox beside its arguments. A zeroed one is nothing. */
-struct files {
+struct sent_files {
 	char paths[EXEC_FILES_MAX + 1][EXEC_FILES_PATH_SIZE];
 	char variable[sizeof(TOOLS_VARIABLE) + EXEC_FILES_PATH_SIZE];
 	/* In place of the options', unless NULL. */
@@ -19,8 +19,8 @@ struct files {
 };
 
 /* Has the worker lay out what OPTS needs, if anything, for the next command on LINE. */
-int exec_files_send(struct files *files, struct sbx_sandbox *sandbox, struct line *line,
+int exec_files_send(struct sent_files *files, struct sbx_sandbox *sandbox, struct connection *conn,
 		    const struct sbx_exec_opts *opts, struct sbx_error *err);
-void exec_files_done(struct files *files);
+void exec_files_done(struct sent_files *files);
 
 #endif

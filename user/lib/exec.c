@@ -47,8 +47,9 @@ static int add_strings(struct json_object *request, const struct sbx_sandbox *sa
 	return *bulk_fd < 0 ? error_system(err, *bulk_fd, "cannot send the arguments") : 0;
 }
 
-static int send_request(struct sbx_sandbox *sandbox, struct line *line, struct json_object *request,
-			const struct sbx_exec_opts *opts, const int stdio[3], struct sbx_error *err)
+static int send_request(struct sbx_sandbox *sandbox, struct connection *conn,
+			struct json_object *request, const struct sbx_exec_opts *opts,
+			const int stdio[3], struct sbx_error *err)
 {
 	const char *workspace = sandbox->profile->workspace;
 	auto_free char *cwd = opts->cwd ? path_join(workspace, opts->cwd) : strdup(workspace);
@@ -74,16 +75,16 @@ static int send_request(struct sbx_sandbox *sandbox, struct line *line, struct j
 		field_set_number(request, "timeout_ms", opts->timeout_ms);
 	if (opts->flags & SBX_EXEC_LAST)
 		field_set_flag(request, "last", true);
-	return line_send(line, json_object_get(request), fds, count, err);
+	return connection_send(conn, json_object_get(request), fds, count, err);
 }
 
-int exec_send(struct sbx_sandbox *sandbox, struct line *line, const char *kind,
+int exec_send(struct sbx_sandbox *sandbox, struct connection *conn, const char *kind,
 	      const struct sbx_exec_opts *opts, const int stdio[3], struct sbx_error *err)
 {
 	auto_json struct json_object *request = message_new(kind);
-	auto_cleanup(exec_files_done) struct files files = { 0 };
+	auto_cleanup(exec_files_done) struct sent_files files = { 0 };
 	struct sbx_exec_opts whole = *opts;
-	int ret = exec_files_send(&files, sandbox, line, opts, err);
+	int ret = exec_files_send(&files, sandbox, conn, opts, err);
 
 	if (ret)
 		return ret;
@@ -91,5 +92,5 @@ int exec_send(struct sbx_sandbox *sandbox, struct line *line, const char *kind,
 	whole.env = files.env ?: opts->env;
 	if (files.sent)
 		field_set_flag(request, "kit", true);
-	return send_request(sandbox, line, request, &whole, stdio, err);
+	return send_request(sandbox, conn, request, &whole, stdio, err);
 }

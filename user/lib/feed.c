@@ -10,7 +10,7 @@
 
 struct sbx_feed {
 	bool unchecked; /* its reader bears damaged lines, and is too quick to have each parsed */
-	struct line *line;
+	struct connection *conn;
 	struct message frame;
 	size_t next; /* the index of a record, or the offset of a line */
 	char *text;  /* of the last line */
@@ -27,8 +27,8 @@ static int feed_open(struct link *link, struct json_object *request, struct sbx_
 
 	if (!feed)
 		return error_memory(err);
-	ret = link_open(link, &feed->line, err)
-		      ?: line_call(feed->line, take_ptr(&owned), -1, "watching", NULL, err);
+	ret = link_open(link, &feed->conn, err)
+		      ?: connection_call(feed->conn, take_ptr(&owned), -1, "watching", NULL, err);
 	if (ret)
 		sbx_feed_free(feed);
 	else
@@ -64,7 +64,7 @@ int sbx_job_watch(struct sbx_sandbox *sandbox, struct sbx_feed **feed, struct sb
 
 int sbx_feed_fd(const struct sbx_feed *feed)
 {
-	return feed->line->wire.fd;
+	return feed->conn->wire.fd;
 }
 
 /* The agent passes the log's lines on without parsing them, so a damaged one shows only here. */
@@ -121,7 +121,7 @@ int sbx_feed_next(struct sbx_feed *feed, int timeout_ms, const char **json, stru
 		}
 		message_done(&feed->frame);
 		feed->next = 0;
-		ret = line_receive(feed->line, timeout_ms, &feed->frame, err);
+		ret = connection_receive(feed->conn, timeout_ms, &feed->frame, err);
 		if (ret == -ETIMEDOUT)
 			break;
 		feed->ended = !ret && message_is(&feed->frame, "done");
@@ -140,9 +140,9 @@ void sbx_feed_free(struct sbx_feed *feed)
 {
 	if (!feed)
 		return;
-	if (feed->line) {
-		feed->line->spoiled = true;
-		line_put(feed->line);
+	if (feed->conn) {
+		feed->conn->spoiled = true;
+		connection_put(feed->conn);
 	}
 	message_done(&feed->frame);
 	free(feed->text);

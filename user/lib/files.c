@@ -176,32 +176,32 @@ static int transfer_run(struct sbx_sandbox *sandbox, struct json_object *request
 	auto_json struct json_object *unsent = request;
 	auto_message struct message reply = { 0 };
 	struct sbx_error *err = transfer->err;
-	auto_line struct line *line = NULL;
-	int ret = link_take(&sandbox->worker, &line, err);
+	auto_connection struct connection *conn = NULL;
+	int ret = link_take(&sandbox->worker, &conn, err);
 	int pair[2];
 
 	if (ret)
 		return ret;
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
 		return error_system(err, errno, "cannot open a socket for the content");
-	ret = line_send(line, take_ptr(&unsent), &pair[1], 1, err);
+	ret = connection_send(conn, take_ptr(&unsent), &pair[1], 1, err);
 	close(pair[1]);
 	if (ret) {
 		close(pair[0]);
 		return ret;
 	}
 	transfer->socket = pair[0];
-	transfer->replies = line->wire.fd;
+	transfer->replies = conn->wire.fd;
 	ret = pump(transfer);
 	/* A process that the caller forked meanwhile would keep the socket open. */
 	shutdown(pair[0], SHUT_RDWR);
 	close(pair[0]);
 	/* The reply is due even after a failure here, and the line's next user must not get it. */
 	if (ret) {
-		line_receive(line, -1, &reply, NULL);
+		connection_receive(conn, -1, &reply, NULL);
 		return ret;
 	}
-	ret = line_receive(line, -1, &reply, err) ?: message_expect(&reply, "done", err);
+	ret = connection_receive(conn, -1, &reply, err) ?: message_expect(&reply, "done", err);
 	if (!ret && cut)
 		*cut = field_flag(reply.json, "cut");
 	return ret;

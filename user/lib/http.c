@@ -93,7 +93,7 @@ static int read_secret(const struct profile *profile, const char *source, struct
 	return 0;
 }
 
-static int give_secret(const struct profile *profile, struct line *line, const char *source,
+static int give_secret(const struct profile *profile, struct connection *conn, const char *source,
 		       struct sbx_error *err)
 {
 	auto_buffer struct buffer value = { 0 };
@@ -104,7 +104,7 @@ static int give_secret(const struct profile *profile, struct line *line, const c
 		return ret;
 	reply = message_new("secret");
 	field_set_text(reply, "value", value.data);
-	return line_send(line, reply, NULL, 0, err);
+	return connection_send(conn, reply, NULL, 0, err);
 }
 
 static struct json_object *describe(const struct sbx_http_opts *opts)
@@ -119,21 +119,21 @@ static struct json_object *describe(const struct sbx_http_opts *opts)
 	return request;
 }
 
-static int converse(const struct profile *profile, struct line *line,
+static int converse(const struct profile *profile, struct connection *conn,
 		    const struct sbx_http_opts *opts, int body, struct message *reply,
 		    struct sbx_error *err)
 {
-	int ret = line_send(line, describe(opts), &body, body >= 0, err);
+	int ret = connection_send(conn, describe(opts), &body, body >= 0, err);
 
 	/* One that could not start said why before it closed. */
 	if (ret && ret != -ECONNRESET)
 		return ret;
 	for (int asked = 0; asked <= POLICY_SECRETS_MAX; asked++) {
 		message_done(reply);
-		ret = line_receive(line, (int)opts->timeout_ms + GRACE_MS, reply, err);
+		ret = connection_receive(conn, (int)opts->timeout_ms + GRACE_MS, reply, err);
 		if (ret || !message_is(reply, "secret"))
 			break;
-		ret = give_secret(profile, line, field_text(reply->json, "source"), err);
+		ret = give_secret(profile, conn, field_text(reply->json, "source"), err);
 		if (ret)
 			break;
 	}

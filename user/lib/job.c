@@ -20,7 +20,7 @@ int sbx_job_start(struct sbx_sandbox *sandbox, const struct sbx_exec_opts *opts,
 		  struct sbx_error *err)
 {
 	auto_message struct message reply = { 0 };
-	auto_line struct line *line = NULL;
+	auto_connection struct connection *conn = NULL;
 	struct sbx_exec_opts known = { 0 };
 	auto_close int input = -1;
 	int ret = options_take(&known, opts, 0, err);
@@ -29,12 +29,12 @@ int sbx_job_start(struct sbx_sandbox *sandbox, const struct sbx_exec_opts *opts,
 		return error_set(err, SBX_ERR_INVALID, "a background command takes no `stdio`");
 	if (!ret && known.input && (input = memfd_from(known.input, known.input_size)) < 0)
 		return error_system(err, input, "cannot send the input");
-	ret = ret ?: link_take(&sandbox->worker, &line, err);
+	ret = ret ?: link_take(&sandbox->worker, &conn, err);
 	ret = ret
-		      ?: exec_send(sandbox, line, "job_start", &known,
+		      ?: exec_send(sandbox, conn, "job_start", &known,
 				   (const int[]){ input, SBX_STDIO_DEFAULT, SBX_STDIO_DEFAULT },
 				   err);
-	ret = ret ?: line_receive(line, -1, &reply, err);
+	ret = ret ?: connection_receive(conn, -1, &reply, err);
 	ret = ret ?: message_expect(&reply, "done", err);
 	if (!ret)
 		*job = field_number(reply.json, "job");
@@ -80,19 +80,19 @@ int sbx_job_wait(struct sbx_sandbox *sandbox, uint64_t job, int timeout_ms,
 		 struct sbx_result **result, struct sbx_error *err)
 {
 	auto_message struct message reply = { 0 };
-	auto_line struct line *line = NULL;
+	auto_connection struct connection *conn = NULL;
 	struct capture output[2] = { { 0 }, { 0 } };
-	int ret = link_open(&sandbox->worker, &line, err);
+	int ret = link_open(&sandbox->worker, &conn, err);
 
 	if (ret)
 		return ret;
-	line->spoiled = true;
+	conn->spoiled = true;
 	/* The reply to a ping shows that a job which has already ended would have been reported. */
-	ret = line_send(line, about_job("job_wait", job), NULL, 0, err)
-		      ?: line_call(line, message_new("ping"), -1, NULL, &reply, err);
+	ret = connection_send(conn, about_job("job_wait", job), NULL, 0, err)
+		      ?: connection_call(conn, message_new("ping"), -1, NULL, &reply, err);
 	if (!ret && message_is(&reply, "done")) {
 		message_done(&reply);
-		ret = line_receive(line, timeout_ms, &reply, err);
+		ret = connection_receive(conn, timeout_ms, &reply, err);
 	}
 	if (ret == -ETIMEDOUT)
 		return error_set(err, SBX_ERR_TIMEOUT, "job %" PRIu64 " still runs", job);

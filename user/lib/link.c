@@ -6,51 +6,53 @@
 
 #include "protocol/spec.h"
 
-#define IDLE_LINES_MAX 16
+#define IDLE_CONNECTIONS_MAX 16
 #define BULK_MAX (64U << 20)
 
-static void line_init(struct line *line, struct link *link, int fd)
+static void connection_init(struct connection *conn, struct link *link, int fd)
 {
-	*line = (struct line){ .wire.fd = fd, .link = link, .sending = PTHREAD_MUTEX_INITIALIZER };
+	*conn = (struct connection){ .wire.fd = fd,
+				     .link = link,
+				     .sending = PTHREAD_MUTEX_INITIALIZER };
 }
 
-static void line_close(struct line *line)
+static void connection_close(struct connection *conn)
 {
-	if (line == &line->link->first)
+	if (conn == &conn->link->first)
 		return;
-	wire_done(&line->wire);
-	free(line);
+	wire_done(&conn->wire);
+	free(conn);
 }
 
 void link_init(struct link *link, int fd, const char *peer)
 {
 	*link = (struct link){ peer, .lock = PTHREAD_MUTEX_INITIALIZER, .idle = &link->first, 1 };
-	line_init(&link->first, link, fd);
+	connection_init(&link->first, link, fd);
 }
 
 void link_done(struct link *link)
 {
 	while (link->idle) {
-		struct line *line = link->idle;
+		struct connection *conn = link->idle;
 
-		link->idle = line->next;
-		line_close(line);
+		link->idle = conn->next;
+		connection_close(conn);
 	}
 	if (link->peer)
 		wire_done(&link->first.wire);
 }
 
-int link_open(struct link *link, struct line **out, struct sbx_error *err)
+int link_open(struct link *link, struct connection **out, struct sbx_error *err)
 {
-	auto_free struct line *line = malloc(sizeof(*line));
+	auto_free struct connection *conn = malloc(sizeof(*conn));
 	int ret = link->await ? link->await(link, err) : 0;
 	int pair[2];
 
 	if (ret)
 		return ret;
-	if (!line || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+	if (!conn || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
 		return error_system(err, errno, "cannot open a connection to %s", link->peer);
-	ret = line_send(&link->first, message_new("open"), &pair[1], 1, err);
+	ret = connection_send(&link->first, message_new("open"), &pair[1], 1, err);
 	close(pair[1]);
 	if (ret) {
 		close(pair[0]);
@@ -58,103 +60,104 @@ int link_open(struct link *link, struct line **out, struct sbx_error *err)
 	}
 	if (pair[0] < 0)
 		return pair[0];
-	line_init(line, link, pair[0]);
-	*out = take_ptr(&line);
+	connection_init(conn, link, pair[0]);
+	*out = take_ptr(&conn);
 	return 0;
 }
 
-int link_take(struct link *link, struct line **out, struct sbx_error *err)
+int link_take(struct link *link, struct connection **out, struct sbx_error *err)
 {
 	int ret = link->await ? link->await(link, err) : 0;
-	struct line *line;
+	struct connection *conn;
 
 	if (ret)
 		return ret;
 	pthread_mutex_lock(&link->lock);
-	line = link->idle;
-	if (line) {
-		link->idle = line->next;
+	conn = link->idle;
+	if (conn) {
+		link->idle = conn->next;
 		link->idle_count--;
-		*out = line;
+		*out = conn;
 	}
 	pthread_mutex_unlock(&link->lock);
-	return line ? 0 : link_open(link, out, err);
+	return conn ? 0 : link_open(link, out, err);
 }
 
-void line_put(struct line *line)
+void connection_put(struct connection *conn)
 {
-	struct link *link = line->link;
+	struct link *link = conn->link;
 	bool kept;
 
 	pthread_mutex_lock(&link->lock);
-	kept = !line->spoiled && link->idle_count < IDLE_LINES_MAX;
+	kept = !conn->spoiled && link->idle_count < IDLE_CONNECTIONS_MAX;
 	if (kept) {
-		line->next = link->idle;
-		link->idle = line;
+		conn->next = link->idle;
+		link->idle = conn;
 		link->idle_count++;
 	}
 	pthread_mutex_unlock(&link->lock);
 	if (!kept)
-		line_close(line);
+		connection_close(conn);
 }
 
-static int name_peer(const struct line *line, int ret, struct sbx_error *err)
+static int name_peer(const struct connection *conn, int ret, struct sbx_error *err)
 {
 	if (ret == -ECONNRESET)
-		error_set(err, SBX_ERR_UNAVAILABLE, "%s has ended", line->link->peer);
+		error_set(err, SBX_ERR_UNAVAILABLE, "%s has ended", conn->link->peer);
 	return ret;
 }
 
-int line_send(struct line *line, struct json_object *json, const int *fds, size_t fd_count,
-	      struct sbx_error *err)
+int connection_send(struct connection *conn, struct json_object *json, const int *fds,
+		    size_t fd_count, struct sbx_error *err)
 {
 	int ret;
 
-	pthread_mutex_lock(&line->sending);
-	ret = wire_send(line->wire.fd, json, fds, fd_count, err);
-	pthread_mutex_unlock(&line->sending);
-	return name_peer(line, ret, err);
+	pthread_mutex_lock(&conn->sending);
+	ret = wire_send(conn->wire.fd, json, fds, fd_count, err);
+	pthread_mutex_unlock(&conn->sending);
+	return name_peer(conn, ret, err);
 }
 
-int line_receive(struct line *line, int timeout_ms, struct message *message, struct sbx_error *err)
+int connection_receive(struct connection *conn, int timeout_ms, struct message *message,
+		       struct sbx_error *err)
 {
-	int ret = wire_receive(&line->wire, timeout_ms, message, err);
+	int ret = wire_receive(&conn->wire, timeout_ms, message, err);
 
 	if (ret && (timeout_ms || ret != -ETIMEDOUT))
-		line->spoiled = true;
-	return name_peer(line, ret, err);
+		conn->spoiled = true;
+	return name_peer(conn, ret, err);
 }
 
 /* The descriptor keeps its number, since other threads open lines over the first. */
-static int reconnect(struct line *line, struct sbx_error *err)
+static int reconnect(struct connection *conn, struct sbx_error *err)
 {
-	auto_close int fd = line->link->redial(line->link, err);
+	auto_close int fd = conn->link->redial(conn->link, err);
 
 	if (fd < 0)
 		return fd;
-	if (dup3(fd, line->wire.fd, O_CLOEXEC) < 0)
-		return error_system(err, errno, "cannot connect to %s again", line->link->peer);
-	buffer_resize(&line->wire.input, 0);
-	line->spoiled = false;
+	if (dup3(fd, conn->wire.fd, O_CLOEXEC) < 0)
+		return error_system(err, errno, "cannot connect to %s again", conn->link->peer);
+	buffer_resize(&conn->wire.input, 0);
+	conn->spoiled = false;
 	return 0;
 }
 
-int line_call(struct line *line, struct json_object *request, int fd, const char *kind,
-	      struct message *reply, struct sbx_error *err)
+int connection_call(struct connection *conn, struct json_object *request, int fd, const char *kind,
+		    struct message *reply, struct sbx_error *err)
 {
 	auto_message struct message unwanted = { 0 };
 	auto_json struct json_object *owned = request;
-	int ret = line_send(line, json_object_get(owned), &fd, fd >= 0, err);
+	int ret = connection_send(conn, json_object_get(owned), &fd, fd >= 0, err);
 	bool unsent = ret == -ECONNRESET;
 
 	reply = reply ?: &unwanted;
 	/* A peer that refused the connection said why before it closed. */
 	if (!ret || ret == -ECONNRESET)
-		ret = line_receive(line, -1, reply, err);
-	if (ret && unsent && line->link->redial) {
-		ret = reconnect(line, err)
-			      ?: line_send(line, json_object_get(owned), &fd, fd >= 0, err);
-		ret = ret ?: line_receive(line, -1, reply, err);
+		ret = connection_receive(conn, -1, reply, err);
+	if (ret && unsent && conn->link->redial) {
+		ret = reconnect(conn, err)
+			      ?: connection_send(conn, json_object_get(owned), &fd, fd >= 0, err);
+		ret = ret ?: connection_receive(conn, -1, reply, err);
 	}
 	return ret || !kind ? ret : message_expect(reply, kind, err);
 }
@@ -162,11 +165,11 @@ int line_call(struct line *line, struct json_object *request, int fd, const char
 int link_call(struct link *link, struct json_object *request, int fd, const char *kind,
 	      struct message *reply, struct sbx_error *err)
 {
-	auto_line struct line *line = NULL;
-	int ret = link_take(link, &line, err);
+	auto_connection struct connection *conn = NULL;
+	int ret = link_take(link, &conn, err);
 
-	if (line)
-		return line_call(line, request, fd, kind, reply, err);
+	if (conn)
+		return connection_call(conn, request, fd, kind, reply, err);
 	json_object_put(request);
 	return ret;
 }

@@ -10,19 +10,19 @@
 
 #include "protocol/wire.h"
 
-struct line {
+struct connection {
 	struct wire wire;
 	struct link *link;
 	pthread_mutex_t sending;
 	bool spoiled; /* out of step or in use for good: closed when it is put back */
-	struct line *next;
+	struct connection *next;
 };
 
 struct link {
 	const char *peer; /* for messages */
-	struct line first;
+	struct connection first;
 	pthread_mutex_t lock;
-	struct line *idle;
+	struct connection *idle;
 	size_t idle_count;
 	/* Reads what the peer says first, unless that was done. May be NULL. */
 	int (*await)(struct link *link, struct sbx_error *err);
@@ -34,21 +34,22 @@ struct link {
 void link_init(struct link *link, int fd, const char *peer);
 void link_done(struct link *link);
 
-int link_take(struct link *link, struct line **out, struct sbx_error *err);
+int link_take(struct link *link, struct connection **out, struct sbx_error *err);
 /* A line that can be closed without closing the link, for a request that may be given up. */
-int link_open(struct link *link, struct line **out, struct sbx_error *err);
-void line_put(struct line *line);
-DEFINE_CLEANUP(struct line *, line_put)
-#define auto_line auto_cleanup(line_put_ptr)
+int link_open(struct link *link, struct connection **out, struct sbx_error *err);
+void connection_put(struct connection *conn);
+DEFINE_CLEANUP(struct connection *, connection_put)
+#define auto_connection auto_cleanup(connection_put_ptr)
 
 /* Takes JSON, but not the descriptors. Any thread may send on a line. */
-int line_send(struct line *line, struct json_object *json, const int *fds, size_t fd_count,
-	      struct sbx_error *err);
+int connection_send(struct connection *conn, struct json_object *json, const int *fds,
+		    size_t fd_count, struct sbx_error *err);
 /* A timeout of 0 only looks, and leaves the line as it is. A negative one waits for ever. */
-int line_receive(struct line *line, int timeout_ms, struct message *message, struct sbx_error *err);
+int connection_receive(struct connection *conn, int timeout_ms, struct message *message,
+		       struct sbx_error *err);
 /* Sends REQUEST, with FD unless that is -1, and waits for a reply of KIND. REPLY may be NULL. */
-int line_call(struct line *line, struct json_object *request, int fd, const char *kind,
-	      struct message *reply, struct sbx_error *err);
+int connection_call(struct connection *conn, struct json_object *request, int fd, const char *kind,
+		    struct message *reply, struct sbx_error *err);
 int link_call(struct link *link, struct json_object *request, int fd, const char *kind,
 	      struct message *reply, struct sbx_error *err);
 /* For a reply with a memfd: returns its content as a string that the caller frees. */

@@ -43,12 +43,12 @@ static int compare_times(const void *a, const void *b)
 	return (first > second) - (first < second);
 }
 
-int listing_make(enum store_dir store_dir,
+int listing_make(enum store_dir which,
 		 int (*describe)(const char *id, struct json_object *record, void *list),
 		 char **text, struct sbx_error *err)
 {
 	auto_json struct json_object *list = json_object_new_array();
-	int ret = list ? store_dir_visit(store_dir, describe, list, err) : error_memory(err);
+	int ret = list ? store_dir_visit(which, describe, list, err) : error_memory(err);
 
 	if (ret)
 		return ret;

@@ -9,7 +9,7 @@
 int listing_give(struct json_object *json, char **text, struct sbx_error *err);
 /* Gives the store folder's store entrys, oldest first. DESCRIBE calls listing_add() and adds to its
  * result. */
-int listing_make(enum store_dir store_dir,
+int listing_make(enum store_dir which,
 		 int (*describe)(const char *id, struct json_object *record, void *list),
 		 char **text, struct sbx_error *err);
 struct json_object *listing_add(struct json_object *list, struct json_object *record);

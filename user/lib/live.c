@@ -78,8 +78,8 @@ static void await_worker(struct sbx_client *client, struct json_object *outcome)
 	struct sbx_error err;
 	int ret = sbx_attach(client, field_text(outcome, "sandbox"), &sandbox, &err);
 
-	ret = ret ?: line_send(&sandbox->worker.first, message_new("ping"), NULL, 0, &err);
-	ret = ret ?: line_receive(&sandbox->worker.first, WORKER_TIMEOUT_MS, &reply, &err);
+	ret = ret ?: connection_send(&sandbox->worker.first, message_new("ping"), NULL, 0, &err);
+	ret = ret ?: connection_receive(&sandbox->worker.first, WORKER_TIMEOUT_MS, &reply, &err);
 	sbx_release(sandbox);
 	/* One that has ended meanwhile has no rules to keep. */
 	if (!ret || err.code == SBX_ERR_NOT_FOUND || (sandbox && err.code == SBX_ERR_UNAVAILABLE))

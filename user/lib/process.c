@@ -19,7 +19,7 @@
 
 struct sbx_process {
 	struct sbx_sandbox *sandbox;
-	struct line *line;
+	struct connection *conn;
 	struct streams streams;
 	struct capture captures[2];
 	bool streaming;
@@ -45,7 +45,7 @@ static void list_interests(const struct sbx_process *process, struct pollfd fds[
 	for (int i = 1; i <= 2; i++)
 		fds[i] = (struct pollfd){ streams_is_open(streams, i) ? streams->ends[i] : -1,
 					  POLLIN };
-	fds[3] = (struct pollfd){ process->line->wire.fd, POLLIN };
+	fds[3] = (struct pollfd){ process->conn->wire.fd, POLLIN };
 }
 
 static int update_epoll(struct sbx_process *process)
@@ -105,7 +105,7 @@ static void hand_over_output(struct sbx_process *process)
 		if (streams_is_open(&process->streams, stream))
 			fds[count++] = process->streams.ends[stream];
 	if (count)
-		line_send(process->line, message_new("drain"), fds, count, NULL);
+		connection_send(process->conn, message_new("drain"), fds, count, NULL);
 }
 
 static void finish(struct sbx_process *process, struct sbx_event *event)
@@ -125,10 +125,10 @@ static void finish(struct sbx_process *process, struct sbx_event *event)
 	event->kind = exit_timed_out(process->exit.json) ? SBX_EVENT_TIMED_OUT : SBX_EVENT_EXIT;
 }
 
-static int read_line(struct sbx_process *process, struct sbx_event *event, struct sbx_error *err)
+static int read_message(struct sbx_process *process, struct sbx_event *event, struct sbx_error *err)
 {
 	auto_message struct message message = { 0 };
-	int ret = line_receive(process->line, 0, &message, err);
+	int ret = connection_receive(process->conn, 0, &message, err);
 
 	if (ret == -ETIMEDOUT)
 		return 0;
@@ -157,7 +157,7 @@ static int serve_ready(struct sbx_process *process, struct sbx_event *event, str
 	int ret = 0;
 
 	for (int i = 0; !ret && !event->kind && i < WATCHED; i++) {
-		if (!process->ready[i].revents && !(i == 3 && process->line->wire.input.size))
+		if (!process->ready[i].revents && !(i == 3 && process->conn->wire.input.size))
 			continue;
 		process->ready[i].revents = 0;
 		if (!i)
@@ -165,7 +165,7 @@ static int serve_ready(struct sbx_process *process, struct sbx_event *event, str
 		else if (i < 3)
 			read_output(process, i, event);
 		else
-			ret = read_line(process, event, err);
+			ret = read_message(process, event, err);
 	}
 	return ret;
 }
@@ -249,7 +249,7 @@ int sbx_process_signal(struct sbx_process *process, int signal, bool group, stru
 	request = message_new("signal");
 	field_set_number(request, "signal", signal);
 	field_set_flag(request, "group", group);
-	return line_send(process->line, request, NULL, 0, err);
+	return connection_send(process->conn, request, NULL, 0, err);
 }
 
 static int start(struct sbx_process *process, struct sbx_exec_opts *opts, struct sbx_error *err)
@@ -261,8 +261,8 @@ static int start(struct sbx_process *process, struct sbx_exec_opts *opts, struct
 
 	if (limit_ms && (!opts->timeout_ms || limit_ms < opts->timeout_ms))
 		opts->timeout_ms = limit_ms;
-	ret = ret ?: link_take(&sandbox->worker, &process->line, err);
-	ret = ret ?: exec_send(sandbox, process->line, "exec", opts, stdio, err);
+	ret = ret ?: link_take(&sandbox->worker, &process->conn, err);
+	ret = ret ?: exec_send(sandbox, process->conn, "exec", opts, stdio, err);
 	if (ret)
 		return ret;
 	process->running = true;
@@ -307,9 +307,9 @@ void sbx_process_free(struct sbx_process *process)
 	if (process->running && !sbx_process_signal(process, SIGKILL, true, NULL))
 		while (process->running && !sbx_process_next(process, -1, &event, NULL))
 			;
-	if (process->line) {
-		process->line->spoiled |= process->running;
-		line_put(process->line);
+	if (process->conn) {
+		process->conn->spoiled |= process->running;
+		connection_put(process->conn);
 	}
 	streams_done(&process->streams);
 	capture_done(&process->captures[0]);

@@ -73,17 +73,17 @@ static struct json_object *list_strings(const struct buffer *strings)
 }
 
 /* Nobody has asked to do without these. */
-static struct json_object *list_lapses(const struct plan *plan)
+static struct json_object *list_unenforced_limits(const struct plan *plan)
 {
 	struct json_object *list = json_object_new_array();
 	auto_buffer struct buffer line = { 0 };
 
 	for (enum limit_kind kind = 0; kind < LIMIT_KINDS; kind++) {
-		const struct unenforced *lapse = plan_find_unenforced(plan, plan_limit_name(kind));
+		const struct unenforced *limit = plan_find_unenforced(plan, plan_limit_name(kind));
 
-		if (lapse && !lapse->fatal)
+		if (limit && !limit->fatal)
 			buffer_printf(&line, "%s%s: %s", line.size ? "; " : "the preset's ",
-				      lapse->rule, lapse->why);
+				      limit->rule, limit->why);
 	}
 	if (list && line.size)
 		json_object_array_add(list, json_object_new_string(line.data));
@@ -105,7 +105,7 @@ int profile_from_plan(const struct plan *plan, struct profile **out, struct sbx_
 		field_set(json, "unguarded", list_strings(&plan->unguarded));
 	if (policy->git_folders.size)
 		field_set(json, "git_folders", list_strings(&policy->git_folders));
-	field_set(json, "warnings", list_lapses(plan));
+	field_set(json, "warnings", list_unenforced_limits(plan));
 	field_set_number(json, "timeout_ms", policy->limits[LIMIT_TIMEOUT_MS].value);
 	field_set_number(json, "output", policy->limits[LIMIT_OUTPUT].value);
 	field_set_flag(json, "proxy", policy->flags & SBX_TABLE_PROXY);

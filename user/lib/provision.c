@@ -54,9 +54,9 @@ static int vary_policy(struct sbx_policy *policy, const struct store_entry *stor
 	return resolution_vary(policy, provision->path ?: origin, origin, out, err);
 }
 
-int provision_occupy(struct sbx_policy *policy, struct store_entry *stored,
-		     struct sandbox_order *order, const struct temporaries *folders,
-		     struct sbx_sandbox **out, struct sbx_error *err)
+int provision_start_in(struct sbx_policy *policy, struct store_entry *stored,
+		       struct sandbox_order *order, const struct temporaries *folders,
+		       struct sbx_sandbox **out, struct sbx_error *err)
 {
 	const char *origin = workspace_of(stored).origin;
 	auto_policy_handle struct sbx_policy *varied = NULL;
@@ -149,7 +149,7 @@ static int start_from(struct sbx_policy *policy, const char *origin, struct sand
 		ret = workspace_enter(stored, STATE_STARTING, err);
 	else
 		ret = copy_snapshot(policy, &snapshot, stored, err);
-	return ret ?: provision_occupy(policy, stored, order, &folders, out, err);
+	return ret ?: provision_start_in(policy, stored, order, &folders, out, err);
 }
 
 static int find_origin(const struct sbx_policy *policy, char **origin, struct sbx_error *err)
@@ -181,7 +181,7 @@ int provision_start(struct sbx_policy *policy, struct sandbox_order *order,
 		ret = start_from(policy, origin, order, &stored, out, err);
 	else if (!ret)
 		ret = workspace_make(provider, origin, policy->client->socket, &stored, err)
-			      ?: provision_occupy(policy, &stored, order, NULL, out, err);
+			      ?: provision_start_in(policy, &stored, order, NULL, out, err);
 	if (ret && stored.path) {
 		field_set_text(stored.record, "state", STATE_STARTING);
 		recovery_discard(policy->client, &stored, NULL);
@@ -195,19 +195,19 @@ static int warm(struct sbx_policy *policy, struct store_entry *stored, struct sb
 	auto_policy_handle struct sbx_policy *varied = NULL;
 	auto_provision struct provision provision = { 0 };
 	auto_message struct message reply = { 0 };
-	auto_line struct line *line = NULL;
+	auto_connection struct connection *conn = NULL;
 	struct acquire_details details;
 	struct json_object *request;
 	int ret = workspace_provision(stored, &provision, err);
 
 	ret = ret ?: vary_policy(policy, stored, &provision, &varied, err);
-	ret = ret ?: link_take(&policy->client->agent, &line, err);
+	ret = ret ?: link_take(&policy->client->agent, &conn, err);
 	if (ret)
 		return ret;
 	request = message_new("pool_warm");
 	field_set_number(request, "count", 1);
 	details = (struct acquire_details){ provision.layer };
-	ret = acquire_call(varied ?: policy, line, request, "done", &reply, &details, err);
+	ret = acquire_call(varied ?: policy, conn, request, "done", &reply, &details, err);
 	if (ret)
 		return ret;
 	profile_put(details.profile);

@@ -12,9 +12,9 @@ int provision_start(struct sbx_policy *policy, struct sandbox_order *order,
  * Starts the sandbox of STORE_ENTRY, with copies of the FOLDERS unless that is NULL. After a
  * failure the sandbox may run, and the record may not say so.
  */
-int provision_occupy(struct sbx_policy *policy, struct store_entry *stored,
-		     struct sandbox_order *order, const struct temporaries *folders,
-		     struct sbx_sandbox **out, struct sbx_error *err);
+int provision_start_in(struct sbx_policy *policy, struct store_entry *stored,
+		       struct sandbox_order *order, const struct temporaries *folders,
+		       struct sbx_sandbox **out, struct sbx_error *err);
 /* The policy that a workspace's RECORD was started with. */
 int provision_reopen_policy(struct sbx_client *client, struct json_object *record,
 			    struct sbx_policy **out, struct sbx_error *err);

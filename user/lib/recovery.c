@@ -100,23 +100,23 @@ int recovery_open_overlay(struct sbx_client *client, const char *id, const char 
 
 int frozen_take(struct sbx_sandbox *sandbox, struct frozen *frozen, struct sbx_error *err)
 {
-	auto_line struct line *line = NULL;
-	int ret = link_open(&sandbox->worker, &line, err);
+	auto_connection struct connection *conn = NULL;
+	int ret = link_open(&sandbox->worker, &conn, err);
 
 	if (ret)
 		return ret;
 	/* Closing it is what thaws. */
-	line->spoiled = true;
-	ret = line_call(line, message_new("freeze"), -1, "done", NULL, err);
+	conn->spoiled = true;
+	ret = connection_call(conn, message_new("freeze"), -1, "done", NULL, err);
 	if (!ret)
-		frozen->line = take_ptr(&line);
+		frozen->conn = take_ptr(&conn);
 	return ret;
 }
 
 void frozen_done(struct frozen *frozen)
 {
-	if (frozen->line)
-		line_put(frozen->line);
+	if (frozen->conn)
+		connection_put(frozen->conn);
 	sbx_release(frozen->own_sandbox);
 	sbx_disconnect(frozen->own_client);
 	*frozen = (struct frozen){ 0 };
@@ -190,23 +190,23 @@ static int sweep_one(const char *id, struct json_object *record, void *client)
 	return 0;
 }
 
-static bool take_turn(void)
+static bool sweep_is_due(void)
 {
-	auto_close int store_dir = store_dir_open(STORE_DIR_WORKSPACES, false, NULL, NULL);
+	auto_close int dir_fd = store_dir_open(STORE_DIR_WORKSPACES, false, NULL, NULL);
 	auto_close int fd = -1;
 	struct stat st;
 
-	if (store_dir < 0 || (!fstatat(store_dir, SWEEP_STAMP, &st, 0) &&
-			      clock_wall_us() / 1000000 - st.st_mtime < SWEEP_INTERVAL_S))
+	if (dir_fd < 0 || (!fstatat(dir_fd, SWEEP_STAMP, &st, 0) &&
+			   clock_wall_us() / 1000000 - st.st_mtime < SWEEP_INTERVAL_S))
 		return false;
-	fd = openat(store_dir, SWEEP_STAMP, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+	fd = openat(dir_fd, SWEEP_STAMP, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
 	futimens(fd, NULL);
 	return true;
 }
 
 void recovery_sweep(struct sbx_client *client, bool if_due)
 {
-	if (!if_due || take_turn())
+	if (!if_due || sweep_is_due())
 		store_dir_visit(STORE_DIR_WORKSPACES, sweep_one, client, NULL);
 }
 

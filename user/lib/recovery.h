@@ -26,7 +26,7 @@ int recovery_discard(struct sbx_client *client, struct store_entry *stored, stru
 struct frozen {
 	struct sbx_client *own_client;
 	struct sbx_sandbox *own_sandbox;
-	struct line *line;
+	struct connection *conn;
 };
 void frozen_done(struct frozen *frozen);
 #define auto_frozen auto_cleanup(frozen_done)

@@ -34,7 +34,7 @@ static int restart(struct sbx_policy *policy, struct store_entry *stored, const 
 	if (ret)
 		return ret;
 	ret = recovery_end(policy->client, stored, err) ?: swap_layers(stored, err);
-	ret = ret ?: provision_occupy(policy, stored, &order, folders, &sandbox, err);
+	ret = ret ?: provision_start_in(policy, stored, &order, folders, &sandbox, err);
 	if (!ret) {
 		json_object_object_del(stored->record, RESTORING);
 		return workspace_enter(stored, STATE_RUNNING, err);

@@ -44,9 +44,9 @@ int sandbox_acquire(struct sbx_policy *policy, struct sandbox_order *order,
 {
 	auto_sandbox struct sbx_sandbox *sandbox = calloc(1, sizeof(*sandbox));
 	auto_message struct message reply = { 0 };
-	auto_line struct line *line = NULL;
+	auto_connection struct connection *conn = NULL;
 	struct json_object *request;
-	int ret = sandbox ? link_take(&policy->client->agent, &line, err) : error_memory(err);
+	int ret = sandbox ? link_take(&policy->client->agent, &conn, err) : error_memory(err);
 
 	if (ret)
 		return ret;
@@ -58,13 +58,13 @@ int sandbox_acquire(struct sbx_policy *policy, struct sandbox_order *order,
 		field_set_flag(request, "keep", true);
 		field_set_number(request, "lifetime_ms", order->opts.lifetime_ms);
 	}
-	ret = acquire_call(policy, line, request, "lease", &reply, &order->details, err);
+	ret = acquire_call(policy, conn, request, "lease", &reply, &order->details, err);
 	sandbox->profile = take_ptr(&order->details.profile);
 	ret = ret ?: take_lease(sandbox, &reply, err);
 	if (ret)
 		return ret;
 	if (!order->keep)
-		sandbox->lease = take_ptr(&line);
+		sandbox->lease = take_ptr(&conn);
 	*out = take_ptr(&sandbox);
 	return 0;
 }
@@ -75,9 +75,9 @@ int sandbox_keep(struct sbx_sandbox *sandbox, uint64_t lifetime_ms, struct sbx_e
 	int ret;
 
 	field_set_number(request, "lifetime_ms", lifetime_ms);
-	ret = line_call(sandbox->lease, request, -1, "done", NULL, err);
+	ret = connection_call(sandbox->lease, request, -1, "done", NULL, err);
 	if (!ret)
-		line_put(take_ptr(&sandbox->lease));
+		connection_put(take_ptr(&sandbox->lease));
 	return ret;
 }
 
@@ -151,8 +151,9 @@ void sbx_release(struct sbx_sandbox *sandbox)
 
 		if (sandbox->dirty)
 			field_set_flag(request, "dirty", true);
-		sandbox->lease->spoiled |= line_send(sandbox->lease, request, NULL, 0, NULL) != 0;
-		line_put(sandbox->lease);
+		sandbox->lease->spoiled |=
+			connection_send(sandbox->lease, request, NULL, 0, NULL) != 0;
+		connection_put(sandbox->lease);
 	}
 	profile_put(sandbox->profile);
 	free(sandbox);
@@ -170,8 +171,8 @@ static void add_usage(struct sbx_client *client, struct json_object *item)
 	auto_message struct message reply = { 0 };
 
 	if (!sandbox_attach(client, field_text(item, "sandbox"), &sandbox, NULL) &&
-	    !line_send(&sandbox->worker.first, message_new("usage"), NULL, 0, NULL))
-		line_receive(&sandbox->worker.first, USAGE_TIMEOUT_MS, &reply, NULL);
+	    !connection_send(&sandbox->worker.first, message_new("usage"), NULL, 0, NULL))
+		connection_receive(&sandbox->worker.first, USAGE_TIMEOUT_MS, &reply, NULL);
 	for (size_t i = 0; i < ARRAY_SIZE(figures); i++)
 		field_set(item, figures[i],
 			  json_object_get(field_get(reply.json, figures[i], json_type_int)));

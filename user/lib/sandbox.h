@@ -9,7 +9,7 @@ struct sbx_sandbox {
 	struct sbx_client *client;
 	char id[SBX_ID_LENGTH + 1];
 	struct link worker;
-	struct line *lease; /* the agent's line that a leased sandbox ends with, or NULL */
+	struct connection *lease; /* the agent's line that a leased sandbox ends with, or NULL */
 	struct profile *profile;
 	atomic_bool dirty;
 	pid_t pid;	     /* of its worker, if this handle started it */

@@ -106,7 +106,7 @@ static int start_copy(struct sbx_sandbox *sandbox, const struct store_entry *sou
 	ret = ret ?: recovery_temporaries(sandbox, &folders, err);
 	ret = ret ?: frozen_take(sandbox, &frozen, err);
 	ret = ret ?: overlay_copy(source->fd, stored->fd, OVERLAY_LAYER, err);
-	return ret ?: provision_occupy(policy, stored, order, &folders, out, err);
+	return ret ?: provision_start_in(policy, stored, order, &folders, out, err);
 }
 
 int sbx_fork(struct sbx_sandbox *sandbox, const struct sbx_sandbox_opts *opts,

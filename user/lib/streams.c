@@ -28,7 +28,7 @@ int sbx_pty_open(struct sbx_sandbox *sandbox, int *master, int *slave, struct sb
 
 int sbx_pty_leave(struct sbx_sandbox *sandbox, int master, struct sbx_error *err)
 {
-	return line_send(&sandbox->worker.first, message_new("drain"), &master, 1, err);
+	return connection_send(&sandbox->worker.first, message_new("drain"), &master, 1, err);
 }
 
 int streams_resize(const struct streams *streams, unsigned int rows, unsigned int columns,

@@ -60,14 +60,14 @@ static void check_rebase(struct json_object *list, const char *folder)
 
 struct json_object *warnings_find(const struct profile *profile)
 {
-	struct json_object *lapses = jsonc_get(profile->json, "warnings");
+	struct json_object *from_profile = jsonc_get(profile->json, "warnings");
 	struct json_object *all = json_object_new_object(), *list = json_object_new_array();
 
 	/* Copies, since threads share the profile. */
-	for (size_t i = 0; list && i < jsonc_count(lapses); i++)
-		json_object_array_add(list,
-				      json_object_new_string(
-					      json_object_get_string(jsonc_item(lapses, i)) ?: ""));
+	for (size_t i = 0; list && i < jsonc_count(from_profile); i++)
+		json_object_array_add(
+			list, json_object_new_string(
+				      json_object_get_string(jsonc_item(from_profile, i)) ?: ""));
 	for (const char **folder = profile->git_folders; list && folder && *folder; folder++)
 		check_rebase(list, *folder);
 	field_set(all, "warnings", list);

@@ -186,7 +186,7 @@ static int refuse_torn(const char *id, struct sbx_error *err)
 static int apply(struct inspection *inspection, const struct policy *rules, struct sbx_error *err)
 {
 	struct changes *changes = &inspection->changes;
-	bool has_ended = !inspection->frozen.line;
+	bool has_ended = !inspection->frozen.conn;
 	int ret = apply_changes(&inspection->folders, rules, false, changes, err);
 
 	if (ret != -ENOSPC && ret != -EDQUOT)
@@ -213,7 +213,7 @@ int sbx_workspace_apply(struct sbx_client *client, const char *id, char **json,
 	ret = ret ?: apply(&inspection, rules, err);
 	if (ret && inspection.changes.conflict_count)
 		error_hint(err, "`sbxctl diff %s` marks each conflict, and --patch shows it", id);
-	if (!ret && !inspection.frozen.line)
+	if (!ret && !inspection.frozen.conn)
 		ret = workspace_discard(&inspection.stored, err);
 	return ret ?: give_changes(&inspection.changes, json, err);
 }

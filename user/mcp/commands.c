@@ -69,7 +69,7 @@ static void word_denials(const struct call *call, const struct sbx_result *resul
 		buffer_add_text(
 			out,
 			"The sandbox's policy will deny these again, also with sudo. Work in the workspace or /tmp instead, or ask the user to change the policy.\n");
-	else if (!call->session->hears_denials && sounds_denied(result))
+	else if (!call->session->reports_denials && sounds_denied(result))
 		buffer_add_text(
 			out,
 			"That error may come from the sandbox's policy, whose file denials this host does not report. If so, work in the workspace or /tmp instead, or ask the user to change the policy.\n");

@@ -26,8 +26,8 @@ struct session {
 	struct sbx_client *client;
 	struct sbx_policy *policy;
 	struct sbx_tools *tools;
-	const char *kind;   /* of workspace; NULL for "direct" */
-	bool hears_denials; /* of file calls */
+	const char *kind;     /* of workspace; NULL for "direct" */
+	bool reports_denials; /* of file calls */
 	/* Gets the report on each workspace that is released at the end. */
 	void (*released)(const char *report);
 

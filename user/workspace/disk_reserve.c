@@ -11,16 +11,15 @@
 /* Several, for a disk that is out of inodes. */
 static const char *const names[] = { "reserve-1", "reserve-2", "reserve-3", "reserve-4" };
 
-void disk_reserve_fill(int store_dir_fd)
+void disk_reserve_fill(int dir_fd)
 {
 	struct statvfs fs;
 
-	if (!faccessat(store_dir_fd, names[0], F_OK, 0) || fstatvfs(store_dir_fd, &fs) < 0 ||
+	if (!faccessat(dir_fd, names[0], F_OK, 0) || fstatvfs(dir_fd, &fs) < 0 ||
 	    fs.f_bavail * fs.f_frsize < 2 * ARRAY_SIZE(names) * FILE_SIZE)
 		return;
 	for (size_t i = ARRAY_SIZE(names); i--;) {
-		auto_close int fd =
-			openat(store_dir_fd, names[i], O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+		auto_close int fd = openat(dir_fd, names[i], O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
 
 		posix_fallocate(fd, 0, FILE_SIZE);
 	}

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 
 /* Takes it, unless it has it or the disk is nearly full. */
-void disk_reserve_fill(int store_dir_fd);
+void disk_reserve_fill(int dir_fd);
 /* Gives it up. Returns whether there was any. */
 bool disk_reserve_spend(void);
 

@@ -232,13 +232,14 @@ void inventory_close(struct inventory *inventory)
 	*inventory = (struct inventory){ 0 };
 }
 
-struct holding inventory_top(const struct inventory *inventory)
+struct inventory_match inventory_top(const struct inventory *inventory)
 {
-	return (struct holding){ inventory->data, inventory->data ? entries_of(inventory) : NULL };
+	return (struct inventory_match){ inventory->data,
+					 inventory->data ? entries_of(inventory) : NULL };
 }
 
-struct holding inventory_find(const struct inventory *inventory, struct holding folder,
-			      const char *name)
+struct inventory_match inventory_find(const struct inventory *inventory,
+				      struct inventory_match folder, const char *name)
 {
 	const struct header *header = header_of(inventory);
 	uint64_t low, high;
@@ -248,7 +249,7 @@ struct holding inventory_find(const struct inventory *inventory, struct holding 
 	low = folder.entry->first;
 	high = low + folder.entry->count;
 	if (high > header->count)
-		return (struct holding){ false };
+		return (struct inventory_match){ false };
 	while (low < high) {
 		const struct inventory_entry *middle = entries_of(inventory) + (low + high) / 2;
 		const char *names = inventory->data + inventory->size - header->names_size;
@@ -256,29 +257,29 @@ struct holding inventory_find(const struct inventory *inventory, struct holding 
 			middle->name < header->names_size ? strcmp(names + middle->name, name) : 1;
 
 		if (!order)
-			return (struct holding){ true, middle };
+			return (struct inventory_match){ true, middle };
 		if (order < 0)
 			low = (low + high) / 2 + 1;
 		else
 			high = (low + high) / 2;
 	}
-	return (struct holding){ true };
+	return (struct inventory_match){ true };
 }
 
-struct holding inventory_find_path(const struct inventory *inventory, const char *path)
+struct inventory_match inventory_find_path(const struct inventory *inventory, const char *path)
 {
-	struct holding holding = inventory_top(inventory);
+	struct inventory_match match = inventory_top(inventory);
 	char copy[PATH_MAX];
 
 	snprintf(copy, sizeof(copy), "%s", path);
 	for (char *rest = copy, *name; (name = strsep(&rest, "/"));)
-		holding = inventory_find(inventory, holding, name);
-	return holding;
+		match = inventory_find(inventory, match, name);
+	return match;
 }
 
-struct stamp holding_stamp(struct holding holding)
+struct stamp inventory_stamp(struct inventory_match match)
 {
-	const struct inventory_entry *entry = holding.entry;
+	const struct inventory_entry *entry = match.entry;
 
 	return entry ? (struct stamp){ entry->inode, entry->size, entry->mtime_ns, entry->ctime_ns,
 				       entry->mode }

@@ -21,7 +21,7 @@ struct inventory {
 };
 
 /* What is known of one path. Where it is not LISTED, nothing is. */
-struct holding {
+struct inventory_match {
 	bool listed;
 	const struct inventory_entry *entry; /* NULL if it was absent */
 };
@@ -35,10 +35,10 @@ int inventory_open(int layer_fd, struct inventory *inventory, struct sbx_error *
 void inventory_close(struct inventory *inventory);
 #define auto_inventory auto_cleanup(inventory_close)
 
-struct holding inventory_top(const struct inventory *inventory);
-struct holding inventory_find(const struct inventory *inventory, struct holding folder,
-			      const char *name);
-struct holding inventory_find_path(const struct inventory *inventory, const char *path);
-struct stamp holding_stamp(struct holding holding);
+struct inventory_match inventory_top(const struct inventory *inventory);
+struct inventory_match inventory_find(const struct inventory *inventory,
+				      struct inventory_match folder, const char *name);
+struct inventory_match inventory_find_path(const struct inventory *inventory, const char *path);
+struct stamp inventory_stamp(struct inventory_match match);
 
 #endif

@@ -36,7 +36,7 @@ static bool is_id(const char *text)
 	return text && strspn(text, "0123456789abcdef") == SBX_ID_LENGTH && !text[SBX_ID_LENGTH];
 }
 
-int store_dir_open(enum store_dir store_dir, bool make, char **out, struct sbx_error *err)
+int store_dir_open(enum store_dir which, bool make, char **out, struct sbx_error *err)
 {
 	auto_free char *store = NULL;
 	auto_free char *path = NULL;
@@ -44,7 +44,7 @@ int store_dir_open(enum store_dir store_dir, bool make, char **out, struct sbx_e
 
 	if (ret)
 		return ret;
-	path = path_join(store, store_dirs[store_dir].folder);
+	path = path_join(store, store_dirs[which].folder);
 	if (!path)
 		return error_memory(err);
 	ret = make && mkdir(path, 0700) < 0 && errno != EEXIST ? -1 : open(path, OPEN_FOLDER);
@@ -67,11 +67,11 @@ static int read_record(int dir_fd, const char *path, struct json_object **out)
 	return 0;
 }
 
-int store_dir_visit(enum store_dir store_dir,
+int store_dir_visit(enum store_dir which,
 		    int (*visit)(const char *id, struct json_object *record, void *context),
 		    void *context, struct sbx_error *err)
 {
-	auto_close int fd = store_dir_open(store_dir, false, NULL, err);
+	auto_close int fd = store_dir_open(which, false, NULL, err);
 	auto_closedir DIR *dir = fd < 0 ? NULL : file_list(fd, ".");
 	const struct dirent *entry;
 	int ret = 0;
@@ -79,7 +79,7 @@ int store_dir_visit(enum store_dir store_dir,
 	if (fd < 0)
 		return fd == -ENOENT ? 0 : fd;
 	if (!dir)
-		return error_system(err, errno, "cannot list the %ss", store_dirs[store_dir].noun);
+		return error_system(err, errno, "cannot list the %ss", store_dirs[which].noun);
 	while (!ret && (entry = file_list_next(dir))) {
 		auto_json struct json_object *record = NULL;
 		char path[SBX_ID_LENGTH + sizeof("/" RECORD)];
@@ -105,10 +105,10 @@ void store_entry_close(struct store_entry *stored)
 	*stored = (struct store_entry){ 0 };
 }
 
-static int take(int store_dir_fd, const char *store_dir, const char *id, enum store_entry_lock lock,
+static int take(int dir_fd, const char *dir_path, const char *id, enum store_entry_lock lock,
 		struct store_entry *stored, struct sbx_error *err)
 {
-	auto_close int fd = openat(store_dir_fd, id, OPEN_FOLDER);
+	auto_close int fd = openat(dir_fd, id, OPEN_FOLDER);
 	int ret = fd >= 0 && lock == STORE_ENTRY_WAIT ? waiting_lock(fd, id, err) : 0;
 	struct stat st;
 
@@ -116,9 +116,9 @@ static int take(int store_dir_fd, const char *store_dir, const char *id, enum st
 		return ret;
 	/* The one that held the lock may have removed it. */
 	if (fd < 0 || (lock != STORE_ENTRY_WAIT && flock(fd, LOCK_EX | LOCK_NB) < 0) ||
-	    fstatat(store_dir_fd, id, &st, AT_SYMLINK_NOFOLLOW) < 0)
-		return error_system(err, errno, "cannot open %s/%s", store_dir, id);
-	stored->path = path_join(store_dir, id);
+	    fstatat(dir_fd, id, &st, AT_SYMLINK_NOFOLLOW) < 0)
+		return error_system(err, errno, "cannot open %s/%s", dir_path, id);
+	stored->path = path_join(dir_path, id);
 	if (!stored->path)
 		return error_memory(err);
 	memcpy(stored->id, id, sizeof(stored->id));
@@ -126,7 +126,7 @@ static int take(int store_dir_fd, const char *store_dir, const char *id, enum st
 	return 0;
 }
 
-static int check_room(enum store_dir store_dir, int fd, struct sbx_error *err)
+static int check_room(enum store_dir which, int fd, struct sbx_error *err)
 {
 	auto_closedir DIR *dir = file_list(fd, ".");
 	const struct dirent *entry;
@@ -138,17 +138,17 @@ static int check_room(enum store_dir store_dir, int fd, struct sbx_error *err)
 	if (count < STORE_ENTRIES_MAX)
 		return 0;
 	ret = error_set(err, SBX_ERR_LIMIT, "a user may have %d %ss", STORE_ENTRIES_MAX,
-			store_dirs[store_dir].noun);
+			store_dirs[which].noun);
 	error_hint(err, "`sbxctl %s list` shows them, and `sbxctl %s ID` drops one",
-		   store_dirs[store_dir].noun, store_dirs[store_dir].removal);
+		   store_dirs[which].noun, store_dirs[which].removal);
 	return ret;
 }
 
-int store_entry_make(enum store_dir store_dir, struct store_entry *stored, struct sbx_error *err)
+int store_entry_make(enum store_dir which, struct store_entry *stored, struct sbx_error *err)
 {
 	auto_free char *path = NULL;
-	auto_close int fd = store_dir_open(store_dir, true, &path, err);
-	int ret = fd < 0 ? fd : check_room(store_dir, fd, err);
+	auto_close int fd = store_dir_open(which, true, &path, err);
+	int ret = fd < 0 ? fd : check_room(which, fd, err);
 
 	if (ret)
 		return ret;
@@ -166,53 +166,52 @@ int store_entry_make(enum store_dir store_dir, struct store_entry *stored, struc
 	} while (ret == -ENOENT);
 	if (ret)
 		return ret;
-	if (store_dir == STORE_DIR_WORKSPACES)
+	if (which == STORE_DIR_WORKSPACES)
 		disk_reserve_fill(fd);
 	stored->record = json_object_new_object();
 	field_set_number(stored->record, "version", STORE_ENTRY_VERSION);
 	return 0;
 }
 
-static int not_found(enum store_dir store_dir, const char *id, struct sbx_error *err)
+static int not_found(enum store_dir which, const char *id, struct sbx_error *err)
 {
 	int ret = error_set(err, SBX_ERR_NOT_FOUND, "there is no %s \"%.64s\"",
-			    store_dirs[store_dir].noun, id ?: "");
+			    store_dirs[which].noun, id ?: "");
 
-	error_hint(err, "`sbxctl %s list` shows them%s", store_dirs[store_dir].noun,
-		   store_dir == STORE_DIR_WORKSPACES ? "; a sandbox gets one with --workspace"
-						     : "");
+	error_hint(err, "`sbxctl %s list` shows them%s", store_dirs[which].noun,
+		   which == STORE_DIR_WORKSPACES ? "; a sandbox gets one with --workspace" : "");
 	return ret;
 }
 
-int store_entry_open_any(enum store_dir store_dir, const char *id, enum store_entry_lock lock,
+int store_entry_open_any(enum store_dir which, const char *id, enum store_entry_lock lock,
 			 struct store_entry *stored, struct sbx_error *err)
 {
 	auto_free char *path = NULL;
-	auto_close int fd = is_id(id) ? store_dir_open(store_dir, false, &path, err) : -ENOENT;
+	auto_close int fd = is_id(id) ? store_dir_open(which, false, &path, err) : -ENOENT;
 	int ret = fd < 0 ? fd : take(fd, path, id, lock, stored, err);
 
 	if (ret == -ENOENT)
-		return not_found(store_dir, id, err);
+		return not_found(which, id, err);
 	if (ret)
 		return ret;
 	stored->bare = read_record(stored->fd, RECORD, &stored->record) == -ENOENT;
 	return 0;
 }
 
-int store_entry_open(enum store_dir store_dir, const char *id, enum store_entry_lock lock,
+int store_entry_open(enum store_dir which, const char *id, enum store_entry_lock lock,
 		     struct store_entry *stored, struct sbx_error *err)
 {
-	int ret = store_entry_open_any(store_dir, id, lock, stored, err);
+	int ret = store_entry_open_any(which, id, lock, stored, err);
 
 	if (ret || stored->record)
 		return ret;
 	if (stored->bare) {
-		ret = not_found(store_dir, id, err);
+		ret = not_found(which, id, err);
 	} else {
 		ret = error_set(err, SBX_ERR_INVALID,
 				"%s/" RECORD " is damaged, or of another version of sbx",
 				stored->path);
-		error_hint(err, "`sbxctl %s %s` drops it", store_dirs[store_dir].removal, id);
+		error_hint(err, "`sbxctl %s %s` drops it", store_dirs[which].removal, id);
 	}
 	store_entry_close(stored);
 	return ret;
@@ -220,9 +219,9 @@ int store_entry_open(enum store_dir store_dir, const char *id, enum store_entry_
 
 static int sync_with_store_dir(const struct store_entry *stored)
 {
-	auto_close int store_dir_fd = openat(stored->fd, "..", OPEN_FOLDER);
+	auto_close int dir_fd = openat(stored->fd, "..", OPEN_FOLDER);
 
-	return store_dir_fd < 0 || fsync(stored->fd) < 0 || fsync(store_dir_fd) < 0 ? -errno : 0;
+	return dir_fd < 0 || fsync(stored->fd) < 0 || fsync(dir_fd) < 0 ? -errno : 0;
 }
 
 int store_entry_save(const struct store_entry *stored, bool lasting, struct sbx_error *err)
@@ -240,9 +239,9 @@ int store_entry_save(const struct store_entry *stored, bool lasting, struct sbx_
 	return ret ? error_system(err, ret, "cannot write %s/" RECORD, stored->path) : 0;
 }
 
-struct json_object *store_entry_peek(enum store_dir store_dir, const char *id)
+struct json_object *store_entry_peek(enum store_dir which, const char *id)
 {
-	auto_close int fd = is_id(id) ? store_dir_open(store_dir, false, NULL, NULL) : -ENOENT;
+	auto_close int fd = is_id(id) ? store_dir_open(which, false, NULL, NULL) : -ENOENT;
 	char path[SBX_ID_LENGTH + sizeof("/" RECORD)];
 	struct json_object *record = NULL;
 
@@ -255,12 +254,12 @@ struct json_object *store_entry_peek(enum store_dir store_dir, const char *id)
 
 int store_entry_remove(struct store_entry *stored, struct sbx_error *err)
 {
-	auto_close int store_dir_fd = openat(stored->fd, "..", OPEN_FOLDER);
+	auto_close int dir_fd = openat(stored->fd, "..", OPEN_FOLDER);
 	int ret = 0;
 
-	if (store_dir_fd < 0 || (unlinkat(stored->fd, RECORD, 0) < 0 && errno != ENOENT))
+	if (dir_fd < 0 || (unlinkat(stored->fd, RECORD, 0) < 0 && errno != ENOENT))
 		ret = error_system(err, errno, "cannot remove %s", stored->path);
-	ret = ret ?: tree_remove(store_dir_fd, stored->id, err);
+	ret = ret ?: tree_remove(dir_fd, stored->id, err);
 	store_entry_close(stored);
 	return ret;
 }

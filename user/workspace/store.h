@@ -34,24 +34,24 @@ void store_entry_close(struct store_entry *stored);
 
 /* Under a new ID, with an empty record that is not yet saved. A full store folder is SBX_ERR_LIMIT.
  */
-int store_entry_make(enum store_dir store_dir, struct store_entry *stored, struct sbx_error *err);
+int store_entry_make(enum store_dir which, struct store_entry *stored, struct sbx_error *err);
 /* Also opens one whose record is missing or unreadable. An unknown ID is -ENOENT. */
-int store_entry_open_any(enum store_dir store_dir, const char *id, enum store_entry_lock lock,
+int store_entry_open_any(enum store_dir which, const char *id, enum store_entry_lock lock,
 			 struct store_entry *stored, struct sbx_error *err);
-int store_entry_open(enum store_dir store_dir, const char *id, enum store_entry_lock lock,
+int store_entry_open(enum store_dir which, const char *id, enum store_entry_lock lock,
 		     struct store_entry *stored, struct sbx_error *err);
 /* With LASTING, it returns once the record is on disk. */
 int store_entry_save(const struct store_entry *stored, bool lasting, struct sbx_error *err);
 /* The record as of now, which the caller puts, or NULL. It takes no lock. */
-struct json_object *store_entry_peek(enum store_dir store_dir, const char *id);
+struct json_object *store_entry_peek(enum store_dir which, const char *id);
 /* Removes it with all that it holds, and closes it. */
 int store_entry_remove(struct store_entry *stored, struct sbx_error *err);
 
 /* Opens the store folder's own folder, which the caller closes. Without MAKE, an absent one is
  * -ENOENT. */
-int store_dir_open(enum store_dir store_dir, bool make, char **path, struct sbx_error *err);
+int store_dir_open(enum store_dir which, bool make, char **path, struct sbx_error *err);
 /* Calls VISIT with each ID, and the record as of now or NULL, until it fails. It holds no lock. */
-int store_dir_visit(enum store_dir store_dir,
+int store_dir_visit(enum store_dir which,
 		    int (*visit)(const char *id, struct json_object *record, void *context),
 		    void *context, struct sbx_error *err);
 

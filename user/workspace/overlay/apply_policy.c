@@ -11,7 +11,7 @@
 #include "policy/rule.h"
 #include "rules/git/review.h"
 
-struct trial {
+struct policy_check {
 	const struct policy *policy;
 	int base_fd, upper_fd;
 	char why[GIT_WHY_SIZE];
@@ -37,7 +37,7 @@ static int read_side(int top_fd, const char *path, const struct stamp *stamp, st
 }
 
 /* The file is copied as it is, so it must be just what a review would install. */
-static bool passes_review(struct trial *trial, const struct change *change, const char *path)
+static bool passes_review(struct policy_check *check, const struct change *change, const char *path)
 {
 	auto_buffer struct buffer before = { 0 };
 	auto_buffer struct buffer after = { 0 };
@@ -45,29 +45,29 @@ static bool passes_review(struct trial *trial, const struct change *change, cons
 	struct git_review review;
 
 	if (git_file_kind(path) == GIT_FILE_OTHER ||
-	    read_side(trial->base_fd, change->path, &change->before, &before) ||
-	    read_side(trial->upper_fd, change->path, &change->after, &after))
+	    read_side(check->base_fd, change->path, &change->before, &before) ||
+	    read_side(check->upper_fd, change->path, &change->after, &after))
 		return false;
 	room = malloc(GIT_REVIEW_ROOM(after.size));
 	review = (struct git_review){ path,	     before.data,
 				      after.data,    before.size,
 				      after.size,    rights_at,
-				      trial->policy, { room, GIT_REVIEW_ROOM(after.size) } };
+				      check->policy, { room, GIT_REVIEW_ROOM(after.size) } };
 	if (room && git_review(&review))
 		return review.out.size == after.size && !memcmp(room, after.data ?: "", after.size);
-	snprintf(trial->why, sizeof(trial->why), "%s", review.why);
+	snprintf(check->why, sizeof(check->why), "%s", review.why);
 	return false;
 }
 
 /* Returns 0 if the policy allows it, 1 with *RULE if not, or -errno. */
-static int judge(struct trial *trial, const struct change *change, const char **rule)
+static int check_change(struct policy_check *check, const struct change *change, const char **rule)
 {
 	bool link = S_ISLNK(change->before.mode) || S_ISLNK(change->after.mode);
 	bool fills =
 		change->after.mode && !S_ISDIR(change->after.mode) && change->kind != CHANGE_MODE;
 	unsigned int missing =
 		SBX_RIGHT_WRITE | (link ? SBX_RIGHT_SYMLINK : 0) | (fills ? SBX_RIGHT_FILL : 0);
-	auto_free char *path = path_join(trial->policy->workspace, change->path);
+	auto_free char *path = path_join(check->policy->workspace, change->path);
 	const struct rule *denier;
 	struct decision decision;
 
@@ -76,9 +76,9 @@ static int judge(struct trial *trial, const struct change *change, const char **
 	if (S_ISLNK(change->after.mode))
 		missing |= SBX_RIGHT_POINT;
 	path_normalise(path);
-	policy_decide(trial->policy, path, &decision);
+	policy_decide(check->policy, path, &decision);
 	missing &= ~decision.granted | decision.denied;
-	if (!missing || (missing == SBX_RIGHT_FILL && passes_review(trial, change, path)))
+	if (!missing || (missing == SBX_RIGHT_FILL && passes_review(check, change, path)))
 		return 0;
 	denier = decision.denied_by[__builtin_ctz(missing)];
 	*rule = denier ? denier->text : "no grant: fs.write";
@@ -88,12 +88,12 @@ static int judge(struct trial *trial, const struct change *change, const char **
 int apply_check_policy(const struct policy *policy, const struct changes *changes, int base_fd,
 		       int upper_fd, struct sbx_error *err)
 {
-	struct trial trial = { policy, base_fd, upper_fd };
+	struct policy_check check = { policy, base_fd, upper_fd };
 
 	for (size_t i = 0; !(policy->flags & SBX_TABLE_AUDIT) && i < changes->count; i++) {
 		const struct change *change = &changes->items[i];
 		const char *rule = NULL;
-		int ret = judge(&trial, change, &rule);
+		int ret = check_change(&check, change, &rule);
 
 		if (ret < 0)
 			return error_memory(err);
@@ -102,7 +102,7 @@ int apply_check_policy(const struct policy *policy, const struct changes *change
 		ret = error_set(err, SBX_ERR_POLICY_DENIED,
 				"nothing was applied: the policy forbids %s %.500s (%s)",
 				change->after.mode ? "writing" : "deleting", change->path,
-				trial.why[0] ? trial.why : rule);
+				check.why[0] ? check.why : rule);
 		error_hint(err, "undo that change in the sandbox, and apply again");
 		return ret;
 	}

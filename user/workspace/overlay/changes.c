@@ -34,11 +34,11 @@ struct level {
 	struct folder upper;
 	struct folder base;
 	int depth;
-	bool hides;	  /* nothing of the real folder shows through */
-	bool touched;	  /* the real folder's entries changed since the start */
-	bool stirred;	  /* and since the last apply */
-	const char *fate; /* the conflict of all below that has no record */
-	struct holding held;
+	bool hides;		  /* nothing of the real folder shows through */
+	bool touched;		  /* the real folder's entries changed since the start */
+	bool touched_since_apply; /* and since the last apply */
+	const char *inherited;	  /* the conflict of all below that has no record */
+	struct inventory_match at_start;
 };
 
 /* One name in it. */
@@ -46,7 +46,7 @@ struct pair {
 	const struct level *level;
 	const char *name;
 	const struct record *record;
-	struct holding held;
+	struct inventory_match at_start;
 	struct statx upper_st, base_st;
 	struct stamp upper, base;
 	bool whiteout;
@@ -69,7 +69,7 @@ static bool is_new(const struct scan *scan, const struct statx *st)
  */
 static bool is_moved_in(const struct scan *scan, const struct pair *pair)
 {
-	if (pair->level->depth && (pair->held.listed || is_new(scan, &pair->base_st)))
+	if (pair->level->depth && (pair->at_start.listed || is_new(scan, &pair->base_st)))
 		return false;
 	if (pair->record)
 		return !stamp_matches(&pair->record->base, &pair->base);
@@ -79,13 +79,13 @@ static bool is_moved_in(const struct scan *scan, const struct pair *pair)
 
 static const char *conflict_of(const struct scan *scan, const struct pair *pair)
 {
-	struct stamp was = pair->record ? pair->record->base : holding_stamp(pair->held);
+	struct stamp was = pair->record ? pair->record->base : inventory_stamp(pair->at_start);
 
-	if (pair->record || (pair->held.listed && !pair->level->fate))
+	if (pair->record || (pair->at_start.listed && !pair->level->inherited))
 		return stamp_matches(&was, &pair->base) ? NULL
 							: changes_name_conflict(&was, &pair->base);
-	if (pair->level->fate || !pair->base.mode)
-		return pair->level->fate;
+	if (pair->level->inherited || !pair->base.mode)
+		return pair->level->inherited;
 	if (S_ISDIR(pair->base.mode))
 		return is_new(scan, &pair->base_st) || is_moved_in(scan, pair) ? CONFLICT_CHANGED
 									       : NULL;
@@ -145,13 +145,15 @@ static int level_init(struct scan *scan, const struct pair *pair, struct level *
 	char opaque = 0;
 	int ret = 0;
 
-	*level = (struct level){
-		{ -1 }, { -1 }, up->depth + 1, .fate = up->fate, .held = pair->held
-	};
+	*level = (struct level){ { -1 },
+				 { -1 },
+				 up->depth + 1,
+				 .inherited = up->inherited,
+				 .at_start = pair->at_start };
 	/* What it held at the start has been replaced since. */
-	if (level->held.listed && pair->record &&
+	if (level->at_start.listed && pair->record &&
 	    (!S_ISDIR(pair->record->base.mode) || pair->record->flags & RECORD_OPAQUE))
-		level->held.entry = NULL;
+		level->at_start.entry = NULL;
 	if (up->depth > TREE_DEPTH_MAX)
 		return -E2BIG;
 	if (S_ISDIR(pair->upper.mode)) {
@@ -165,12 +167,13 @@ static int level_init(struct scan *scan, const struct pair *pair, struct level *
 	if (ret || !S_ISDIR(pair->base.mode))
 		return ret;
 	level->touched = is_since_start(scan, pair->base_st.stx_ctime);
-	level->stirred = level->touched &&
-			 (!pair->record || pair->record->base.ctime_ns != pair->base.ctime_ns);
+	level->touched_since_apply =
+		level->touched &&
+		(!pair->record || pair->record->base.ctime_ns != pair->base.ctime_ns);
 	if (is_moved_in(scan, pair))
-		level->fate = CONFLICT_FOLDER_REPLACED;
+		level->inherited = CONFLICT_FOLDER_REPLACED;
 	ret = folder_enter(&level->base, up->base.fd, pair->name);
-	if (ret || !level->base.widened || pair->record || level->touched || level->fate)
+	if (ret || !level->base.widened || pair->record || level->touched || level->inherited)
 		return ret;
 	return records_add(&scan->opened,
 			   &(struct record){ pair->base, pair->base, .path = path_of(scan) });
@@ -268,8 +271,9 @@ static int visit_added(struct scan *scan, const struct pair *pair)
 {
 	const char *conflict = conflict_of(scan, pair);
 
-	if (!conflict && !pair->record && !pair->held.listed && pair->level->stirred &&
-	    S_ISREG(pair->upper.mode) && pair->upper.links == 1 && is_copied_up(pair))
+	if (!conflict && !pair->record && !pair->at_start.listed &&
+	    pair->level->touched_since_apply && S_ISREG(pair->upper.mode) &&
+	    pair->upper.links == 1 && is_copied_up(pair))
 		conflict = CONFLICT_DELETED;
 	return add_change(scan, pair, CHANGE_ADDED, conflict);
 }
@@ -302,7 +306,8 @@ static bool was_real_folder(const struct pair *pair)
 {
 	if (pair->record)
 		return S_ISDIR(pair->record->upper.mode);
-	return pair->held.listed ? S_ISDIR(holding_stamp(pair->held).mode) : is_copied_up(pair);
+	return pair->at_start.listed ? S_ISDIR(inventory_stamp(pair->at_start).mode)
+				     : is_copied_up(pair);
 }
 
 /* A folder that the outside took away is a change only if there is work in it. */
@@ -318,7 +323,7 @@ static int visit_new_folder(struct scan *scan, const struct pair *pair, struct l
 		return ret;
 	changes->items[at].opaque = level->hides;
 	if (lost)
-		level->fate = CONFLICT_FOLDER_DELETED;
+		level->inherited = CONFLICT_FOLDER_DELETED;
 	ret = visit_level(scan, pair, level);
 	if (ret || !lost || changes->count > at + 1)
 		return ret;
@@ -331,25 +336,25 @@ static int compare_folder_modes(struct scan *scan, const struct pair *pair,
 {
 	const struct record *record = pair->record;
 	uint32_t flags = level->hides ? RECORD_OPAQUE_NEXT | (record ? record->flags : 0) : 0;
-	mode_t was = holding_stamp(pair->held).mode;
+	mode_t was = inventory_stamp(pair->at_start).mode;
 	bool outside = level->touched;
 	int ret = 0;
 
 	if (record && S_ISDIR(record->upper.mode) && pair->upper.mode == record->upper.mode &&
 	    pair->base.mode != pair->upper.mode)
 		return keep_record(scan, pair, flags);
-	if (!record && was == pair->upper.mode && was != pair->base.mode && !level->fate)
+	if (!record && was == pair->upper.mode && was != pair->base.mode && !level->inherited)
 		return agree(scan, pair->base, pair->upper, flags);
-	if (record || pair->held.listed)
+	if (record || pair->at_start.listed)
 		outside = pair->base.mode != (record ? record->base.mode : was);
 	else if (pair->upper_st.stx_mask & STATX_BTIME && !level->hides && is_copied_up(pair))
 		outside &= pair->base.ctime_ns >= time_ns(pair->upper_st.stx_btime);
 	if (pair->base.mode != pair->upper.mode)
 		ret = add_change(scan, pair, CHANGE_MODE,
-				 level->fate
+				 level->inherited
 					 ?: outside ? CONFLICT_CHANGED
 						    : NULL);
-	if (ret || level->fate)
+	if (ret || level->inherited)
 		return ret ?: keep_record(scan, pair, 0);
 	if (pair->base.mode != pair->upper.mode)
 		scan->changes->items[scan->changes->count - 1].opaque = level->hides;
@@ -389,7 +394,7 @@ static bool is_whiteout(const struct pair *pair)
 static int visit(struct scan *scan, const struct level *level, const char *name)
 {
 	struct pair pair = { level, name, records_find(&scan->known, path_of(scan)),
-			     *name ? inventory_find(&scan->inventory, level->held, name)
+			     *name ? inventory_find(&scan->inventory, level->at_start, name)
 				   : inventory_top(&scan->inventory) };
 	int ret = look(level->upper.fd, name, &pair.upper_st, &pair.upper)
 			  ?: look(level->base.fd, name, &pair.base_st, &pair.base);

@@ -46,12 +46,12 @@ static bool is_covered(struct past *past, const char *path)
 static bool has_changed(struct past *past, const char *path)
 {
 	const struct record *record = records_find(&past->known, path);
-	struct holding holding = inventory_find_path(&past->inventory, path);
-	struct stamp was = record ? record->base : holding_stamp(holding), now;
+	struct inventory_match match = inventory_find_path(&past->inventory, path);
+	struct stamp was = record ? record->base : inventory_stamp(match), now;
 
 	if (stamp_look(&past->base, path, &now))
 		return true;
-	if (!record && !holding.listed)
+	if (!record && !match.listed)
 		return !S_ISDIR(now.mode) && (!now.mode || now.ctime_ns > past->known.start_ns);
 	was.ctime_ns = 0;
 	return was.mode != now.mode || (!S_ISDIR(now.mode) && !stamp_matches(&was, &now));

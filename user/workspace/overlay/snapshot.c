@@ -65,7 +65,7 @@ static int write_number(int fd, const char *path, uint64_t number)
 }
 
 struct usage {
-	int store_dir_fd;
+	int dir_fd;
 	uint64_t bytes;
 };
 
@@ -82,8 +82,8 @@ static int count_one(const char *id, struct json_object *record, void *context)
 	    stored.bare)
 		store_entry_remove(&stored, NULL);
 	stpcpy(stpcpy(path, id), "/" SIZE_FILE);
-	usage->bytes += record ? field_number(record, "bytes")
-			       : read_number(usage->store_dir_fd, path, &unused);
+	usage->bytes +=
+		record ? field_number(record, "bytes") : read_number(usage->dir_fd, path, &unused);
 	return 0;
 }
 
@@ -121,7 +121,7 @@ static int measure(int workspace_fd, const struct temporaries *folders, struct t
 }
 
 /* Each says what it needs before it looks at the others, so together they cannot pass the quota. */
-static int claim_room(const struct snapshot *snapshot, uint64_t bytes, struct sbx_error *err)
+static int reserve_quota(const struct snapshot *snapshot, uint64_t bytes, struct sbx_error *err)
 {
 	int ret = write_number(snapshot->stored.fd, SIZE_FILE, bytes);
 	uint64_t quota = 0, used = 0;
@@ -172,7 +172,7 @@ int snapshot_fill(struct snapshot *snapshot, const struct store_entry *workspace
 	struct json_object *record = snapshot->stored.record;
 	struct tree_size size = { 0 };
 	int ret = measure(workspace->fd, folders, &size, err)
-			  ?: claim_room(snapshot, size.bytes, err);
+			  ?: reserve_quota(snapshot, size.bytes, err);
 
 	ret = ret ?: copy_all(snapshot, workspace->fd, folders, err);
 	if (ret)

@@ -16,7 +16,7 @@
 static bool is_untouched(const struct inventory *inventory, struct dir_cursor *tree,
 			 const char *path)
 {
-	struct stamp was = holding_stamp(inventory_find_path(inventory, path)), now;
+	struct stamp was = inventory_stamp(inventory_find_path(inventory, path)), now;
 
 	return was.mode && !stamp_look(tree, path, &now) && stamp_matches(&was, &now);
 }

@@ -144,13 +144,13 @@ static int set_environment(struct launch *launch, const struct git_scope *scope)
 }
 
 /* Moves FD, or an error, into STORE_ENTRY, above the numbers that the child is going to fill. */
-static int set_fd(struct launch *launch, int stored, int fd)
+static int set_fd(struct launch *launch, int index, int fd)
 {
 	if (fd < 0)
 		return fd;
-	launch->fds[stored] = fcntl(fd, F_DUPFD_CLOEXEC, (int)ARRAY_SIZE(launch->fds));
+	launch->fds[index] = fcntl(fd, F_DUPFD_CLOEXEC, (int)ARRAY_SIZE(launch->fds));
 	close_fd(&fd);
-	return launch->fds[stored] < 0 ? -errno : 0;
+	return launch->fds[index] < 0 ? -errno : 0;
 }
 
 static int launch_init(struct launch *launch, const struct git_scope *scope,
@@ -169,10 +169,10 @@ static int launch_init(struct launch *launch, const struct git_scope *scope,
 	launch->cwd = scope->tree ?: scope->folder;
 	launch->timeout_ms = scope->timeout_ms;
 	ret = set_environment(launch, scope);
-	for (int stored = 0; !ret && stored < 3; stored++)
-		ret = set_fd(launch, stored,
-			     !stored && scope->input_fd ? fcntl(scope->input_fd, F_DUPFD_CLOEXEC, 0)
-							: memfd_from("", 0));
+	for (int index = 0; !ret && index < 3; index++)
+		ret = set_fd(launch, index,
+			     !index && scope->input_fd ? fcntl(scope->input_fd, F_DUPFD_CLOEXEC, 0)
+						       : memfd_from("", 0));
 	if (ret)
 		return error_system(err, ret, "cannot start git");
 	ret = set_fd(launch, 3, open_ruleset(scope, launch->argv[0]));
