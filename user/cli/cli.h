@@ -58,11 +58,11 @@ _Static_assert(OPTION_IDS <= 64, "a command's options are a mask");
 
 struct cli {
 	const char *options[OPTION_IDS]; /* NULL if absent, and "" for a flag that was given */
-	const char *
-		*values[OPTION_IDS]; /* each that an option was given; null-terminated, or NULL */
-	const char **env;	     /* KEY=VALUE for each -e; null-terminated */
-	char *composed;		     /* the policy that the options of TAKES_RULES make, or NULL */
-	char **operands;	     /* null-terminated; a command's words come last */
+	/* Every value that an option was given: null-terminated, or NULL. */
+	const char **values[OPTION_IDS];
+	const char **env; /* KEY=VALUE for each -e; null-terminated */
+	char *composed;	  /* the policy that the options of TAKES_RULES make, or NULL */
+	char **operands;  /* null-terminated; a command's words come last */
 	size_t operand_count;
 	struct sbx_error *err;
 	/* Opened on demand, and closed by main(). */
@@ -132,7 +132,8 @@ uint64_t cli_policy_flags(const struct cli *cli);
 int cli_open_policy(struct cli *cli, bool shared);
 /* The same for one direct sbx_acquire(), which must come next and gives most errors. */
 int cli_defer_policy(struct cli *cli);
-/* To the sandbox that the first operand names. */
+int cli_attach_to(struct cli *cli, const char *id);
+/* Attaches to the sandbox that the first operand names. */
 int cli_attach(struct cli *cli);
 
 /* output.c */
@@ -154,6 +155,8 @@ struct json_object *cli_parse(const char *text);
 int cli_show_feed(struct cli *cli, struct sbx_feed *feed, void (*show)(struct json_object *json));
 /* Prints a list of objects as a table. COLUMNS are their keys, null-terminated. */
 void cli_table(struct json_object *list, const char *const *columns);
+
+/* result.c */
 /* Reports a command's result as the options ask, frees it, and returns the exit status. */
 int cli_conclude(struct cli *cli, struct sbx_result *result, FILE *report);
 

@@ -31,9 +31,15 @@ int cli_connect(struct cli *cli, bool shared)
 
 uint64_t cli_policy_flags(const struct cli *cli)
 {
-	return (cli->options[OPTION_BEST_EFFORT] ? SBX_POLICY_BEST_EFFORT : 0) |
-	       (cli->options[OPTION_EXPLAIN] ? SBX_POLICY_EXPLAIN : 0) |
-	       (cli->options[OPTION_NO_SUPERVISOR] ? SBX_POLICY_NO_SUPERVISOR : 0);
+	uint64_t flags = 0;
+
+	if (cli->options[OPTION_BEST_EFFORT])
+		flags |= SBX_POLICY_BEST_EFFORT;
+	if (cli->options[OPTION_EXPLAIN])
+		flags |= SBX_POLICY_EXPLAIN;
+	if (cli->options[OPTION_NO_SUPERVISOR])
+		flags |= SBX_POLICY_NO_SUPERVISOR;
+	return flags;
 }
 
 static int open_policy(struct cli *cli, bool shared, uint64_t flags)
@@ -64,8 +70,12 @@ int cli_defer_policy(struct cli *cli)
 	return ret ?: open_policy(cli, false, SBX_POLICY_DEFER);
 }
 
+int cli_attach_to(struct cli *cli, const char *id)
+{
+	return cli_connect(cli, true) ?: sbx_attach(cli->client, id, &cli->sandbox, cli->err);
+}
+
 int cli_attach(struct cli *cli)
 {
-	return cli_connect(cli, true)
-		       ?: sbx_attach(cli->client, cli->operands[0], &cli->sandbox, cli->err);
+	return cli_attach_to(cli, cli->operands[0]);
 }

@@ -49,10 +49,11 @@ static int output(struct cli *cli)
 	size_t size = 0;
 	int ret = cli_number(cli, OPTION_OFFSET, &from) ?: attach_to_job(cli, &job);
 
+	if (ret)
+		return ret;
 	offset = from;
-	ret = ret
-		      ?: sbx_job_output(cli->sandbox, job, cli->options[OPTION_STDERR] ? 2 : 1,
-					&offset, &data, &size, cli->err);
+	ret = sbx_job_output(cli->sandbox, job, cli->options[OPTION_STDERR] ? 2 : 1, &offset, &data,
+			     &size, cli->err);
 	if (ret)
 		return ret;
 	if (offset > from + size)
@@ -67,9 +68,9 @@ static int await(struct cli *cli)
 	uint64_t job = 0, ms = 0;
 	int ret = cli_duration(cli, OPTION_TIMEOUT, &ms) ?: attach_to_job(cli, &job);
 
-	ret = ret
-		      ?: sbx_job_wait(cli->sandbox, job, ms && ms < INT_MAX ? (int)ms : -1, &result,
-				      cli->err);
+	if (ret)
+		return ret;
+	ret = sbx_job_wait(cli->sandbox, job, ms && ms < INT_MAX ? (int)ms : -1, &result, cli->err);
 	return ret ?: cli_conclude(cli, result, NULL);
 }
 

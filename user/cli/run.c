@@ -121,6 +121,14 @@ static void leave_terminal(struct foreground *job, bool sandbox_lives_on)
 	terminal_done(terminal);
 }
 
+/* CLOSED has a bit for each of stdin, stdout and stderr that the caller had closed. */
+static int choose_stdio(const struct cli *cli, unsigned int closed, int fd)
+{
+	if (fd != STDIN_FILENO && cli->options[OPTION_JSON])
+		return SBX_STDIO_DEFAULT;
+	return closed & 1U << fd ? SBX_STDIO_CLOSED : fd;
+}
+
 static int run_foreground(struct cli *cli, struct sbx_exec_opts *opts, unsigned int closed,
 			  struct sbx_result **result)
 {
@@ -133,9 +141,7 @@ static int run_foreground(struct cli *cli, struct sbx_exec_opts *opts, unsigned 
 	if (signal_fd < 0)
 		return error_system(cli->err, errno, "cannot catch signals");
 	for (int fd = 0; fd < 3; fd++)
-		stdio[fd] = fd && cli->options[OPTION_JSON] ? SBX_STDIO_DEFAULT
-			    : closed & 1U << fd		    ? SBX_STDIO_CLOSED
-							    : fd;
+		stdio[fd] = choose_stdio(cli, closed, fd);
 	opts->stdio = stdio;
 	ret = terminal_open(&job.terminal, cli->sandbox, stdio, cli->err);
 	if (!ret)
@@ -146,11 +152,6 @@ static int run_foreground(struct cli *cli, struct sbx_exec_opts *opts, unsigned 
 	ret = ret ?: attend(&job);
 	leave_terminal(&job, !(opts->flags & SBX_EXEC_LAST));
 	return ret ?: sbx_process_wait(process, result, cli->err);
-}
-
-static int attach(struct cli *cli, const char *id)
-{
-	return cli_connect(cli, true) ?: sbx_attach(cli->client, id, &cli->sandbox, cli->err);
 }
 
 static bool is_direct(const struct cli *cli)
@@ -167,9 +168,9 @@ static int acquire(struct cli *cli)
 		.workspace = cli->options[OPTION_PROVIDER],
 		.snapshot = cli->options[OPTION_FROM],
 	};
+	int ret = is_direct(cli) ? cli_defer_policy(cli) : cli_open_policy(cli, false);
 
-	return (is_direct(cli) ? cli_defer_policy(cli) : cli_open_policy(cli, false))
-		       ?: sbx_acquire(cli->policy, &opts, &cli->sandbox, cli->err);
+	return ret ?: sbx_acquire(cli->policy, &opts, &cli->sandbox, cli->err);
 }
 
 /* The command has run, so its result is told even if its workspace cannot be released. */
@@ -196,7 +197,9 @@ int cli_run(struct cli *cli, struct sbx_exec_opts *opts, const char *id)
 	opts->env = cli->env;
 	opts->cwd = cli->options[OPTION_CWD];
 	opts->tools = cli->tools;
-	ret = ret ?: id ? attach(cli, id) : acquire(cli);
+	if (ret)
+		return ret;
+	ret = id ? cli_attach_to(cli, id) : acquire(cli);
 	ret = ret ?: report_open(&report, cli->options[OPTION_REPORT], cli->err);
 	ret = ret ?: run_foreground(cli, opts, closed, &result);
 	return ret ?: conclude(cli, result, report_renew(&report));

@@ -29,7 +29,12 @@ int terminal_open(struct terminal *terminal, struct sbx_sandbox *sandbox, int st
 		is_terminal[i] = stdio[i] >= 0 && isatty(stdio[i]);
 	if (!is_terminal[0] && !is_terminal[1] && !is_terminal[2])
 		return 0;
-	terminal->output = is_terminal[1] ? 1 : is_terminal[2] ? 2 : 0;
+	if (is_terminal[1])
+		terminal->output = STDOUT_FILENO;
+	else if (is_terminal[2])
+		terminal->output = STDERR_FILENO;
+	else
+		terminal->output = STDIN_FILENO;
 	terminal->input = is_terminal[0] ? 0 : terminal->output;
 	terminal->is_stdin = is_terminal[0];
 	terminal->is_stdout = is_terminal[1];

@@ -15,10 +15,13 @@ static void show_change(void (*print)(const char *format, ...) printf_like(1, 2)
 {
 	const char *conflict = field_text(change, "conflict");
 	bool is_folder = !strcmp(field_text(change, "type") ?: "", "directory");
+	const char *kind = field_text(change, "change"), *path = field_text(change, "path");
+	const char *slash = is_folder ? "/" : "";
 
-	print("%s%-9s%s%s%s%s%s", lead, field_text(change, "change"), field_text(change, "path"),
-	      is_folder ? "/" : "", conflict ? "  (conflict: " : "", conflict ?: "",
-	      conflict ? ")" : "");
+	if (conflict)
+		print("%s%-9s%s%s  (conflict: %s)", lead, kind, path, slash, conflict);
+	else
+		print("%s%-9s%s%s", lead, kind, path, slash);
 }
 
 /* Frees TEXT, a list that may be too long to parse as a whole. */

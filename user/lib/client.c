@@ -248,7 +248,8 @@ static int find_agent(struct sbx_client *client, const struct sbx_connect_opts *
 		      struct sbx_error *err)
 {
 	const char *variable = secure_getenv("SBX_SOCKET");
-	const char *named = opts->socket ?: variable && *variable ? variable : NULL;
+	const char *from_env = variable && *variable ? variable : NULL;
+	const char *named = opts->socket ?: from_env;
 	const char *enforcer = opts->enforcer ?: "auto";
 	bool may_start = !named && !(opts->flags & SBX_CONNECT_SHARED);
 	int ret = host_check_enforcer_name(enforcer, err);

@@ -107,6 +107,11 @@ static void check_user_namespaces(struct json_object *checks)
 	add_failure(checks, "user-namespaces", &err);
 }
 
+static const char *yes_or_no(bool value)
+{
+	return value ? "yes" : "no";
+}
+
 static void check_cgroups(struct json_object *checks, const struct sbx_client *client)
 {
 	unsigned int limits = client ? client->host.limits : 0;
@@ -118,8 +123,8 @@ static void check_cgroups(struct json_object *checks, const struct sbx_client *c
 	else if (!add_agent_reason(checks, "cgroup-v2", client, "no_cgroups"))
 		add_check(checks, "cgroup-v2", true, path, NULL);
 	snprintf(detail, sizeof(detail), "memory: %s, pids: %s, cpus: %s",
-		 limits & HOST_LIMIT_MEMORY ? "yes" : "no", limits & HOST_LIMIT_PIDS ? "yes" : "no",
-		 limits & HOST_LIMIT_CPU ? "yes" : "no");
+		 yes_or_no(limits & HOST_LIMIT_MEMORY), yes_or_no(limits & HOST_LIMIT_PIDS),
+		 yes_or_no(limits & HOST_LIMIT_CPU));
 	add_check(
 		checks, "limits", limits == (HOST_LIMIT_MEMORY | HOST_LIMIT_PIDS | HOST_LIMIT_CPU),
 		detail,

@@ -62,9 +62,12 @@ static int send_request(struct sbx_sandbox *sandbox, struct connection *conn,
 	if (ret)
 		return ret;
 	for (int i = 0; i < 3; i++) {
-		plan[i] = *(stdio[i] >= 0 ? "f" : stdio[i] == SBX_STDIO_CLOSED ? "c" : "n");
-		if (stdio[i] >= 0)
+		if (stdio[i] >= 0) {
+			plan[i] = 'f';
 			fds[count++] = stdio[i];
+		} else {
+			plan[i] = stdio[i] == SBX_STDIO_CLOSED ? 'c' : 'n';
+		}
 	}
 	if (bulk_fd >= 0)
 		fds[count++] = bulk_fd;

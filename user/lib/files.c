@@ -293,16 +293,20 @@ void sbx_entries_free(struct sbx_entries *entries)
 	free(whole);
 }
 
+static enum sbx_file_type parse_type(const char *type)
+{
+	if (!strcmp(type, "file"))
+		return SBX_FILE_REGULAR;
+	if (!strcmp(type, "directory"))
+		return SBX_FILE_DIRECTORY;
+	return !strcmp(type, "symlink") ? SBX_FILE_SYMLINK : SBX_FILE_OTHER;
+}
+
 static struct sbx_entry parse_entry(struct json_object *json)
 {
-	const char *type = field_text(json, "type") ?: "file";
-
 	return (struct sbx_entry){
 		.path = field_text(json, "path") ?: "",
-		.type = !strcmp(type, "file")	     ? SBX_FILE_REGULAR
-			: !strcmp(type, "directory") ? SBX_FILE_DIRECTORY
-			: !strcmp(type, "symlink")   ? SBX_FILE_SYMLINK
-						     : SBX_FILE_OTHER,
+		.type = parse_type(field_text(json, "type") ?: "file"),
 		.mode = field_number(json, "mode"),
 		.size = field_number(json, "size"),
 		.mtime_ms = json_object_get_int64(field_get(json, "mtime_ms", json_type_int)),

@@ -11,16 +11,6 @@
 
 #define PLAN_FLAGS (SBX_POLICY_BEST_EFFORT | SBX_POLICY_EXPLAIN | SBX_POLICY_NO_SUPERVISOR)
 
-static int fetch(void *client, const char *name, struct buffer *text, struct sbx_error *err)
-{
-	uint64_t revision;
-
-	if (!client)
-		return error_set(err, SBX_ERR_UNAVAILABLE,
-				 "no agent can be asked for the policy \"%.80s\"", name);
-	return store_fetch(client, name, text, &revision, err);
-}
-
 /* Also sets the flags of PLAN. */
 static int resolve(struct sbx_client *client, const struct sbx_policy_opts *given,
 		   struct policy **policy, struct plan *plan, struct sbx_error *err)
@@ -28,7 +18,7 @@ static int resolve(struct sbx_client *client, const struct sbx_policy_opts *give
 	struct sbx_policy_opts opts = { 0 };
 	int ret = options_take(&opts, given, PLAN_FLAGS, err);
 	const struct policy_request request = { opts.policy ?: SBX_DEFAULT_POLICY, opts.workspace,
-						NULL, fetch, client };
+						NULL, store_fetch_text, client };
 
 	plan->flags = opts.flags;
 	return ret ?: policy_resolve(&request, policy, err);

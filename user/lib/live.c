@@ -11,18 +11,11 @@
 
 #define WORKER_TIMEOUT_MS 10000
 
-static int fetch(void *client, const char *name, struct buffer *text, struct sbx_error *err)
-{
-	uint64_t revision;
-
-	return store_fetch(client, name, text, &revision, err);
-}
-
 /* Returns a memfd with the spec. What the host cannot keep at a start it cannot keep now. */
 static int make_spec(struct sbx_client *client, const char *name, const char *workspace,
 		     uint64_t flags, struct sbx_error *err)
 {
-	const struct policy_request request = { name, workspace, NULL, fetch, client };
+	const struct policy_request request = { name, workspace, NULL, store_fetch_text, client };
 	auto_policy struct policy *policy = NULL;
 	auto_cleanup(plan_done) struct plan plan = { 0 };
 	auto_buffer struct buffer spec = { 0 };

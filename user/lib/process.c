@@ -170,6 +170,14 @@ static int serve_ready(struct sbx_process *process, struct sbx_event *event, str
 	return ret;
 }
 
+/* The timeout for poll(), rounded up. */
+static int ms_until(uint64_t deadline_us)
+{
+	uint64_t now_us = clock_now_us();
+
+	return now_us < deadline_us ? (int)((deadline_us - now_us + 999) / 1000) : 0;
+}
+
 static int next_event(struct sbx_process *process, int timeout_ms, struct sbx_event *event,
 		      struct sbx_error *err)
 {
@@ -177,10 +185,7 @@ static int next_event(struct sbx_process *process, int timeout_ms, struct sbx_ev
 
 	for (bool polled = false; process->running; polled = true) {
 		int ret = serve_ready(process, event, err);
-		uint64_t now = timeout_ms < 0 ? 0 : clock_now_us();
-		int wait_ms = timeout_ms < 0	  ? -1
-			      : now < deadline_us ? (int)((deadline_us - now + 999) / 1000)
-						  : 0;
+		int wait_ms = timeout_ms < 0 ? -1 : ms_until(deadline_us);
 
 		if (ret || event->kind || (process->running && polled && !wait_ms))
 			return ret;

@@ -28,14 +28,16 @@ static int profile_new(struct json_object *json, bool own, struct profile **out,
 		.secrets = field_texts(json, "secrets"),
 		.own = own,
 		.unenforced = field_texts(json, "unenforced"),
-		.unguarded = own ? field_texts(json, "unguarded") : NULL,
-		.git_folders = own ? field_texts(json, "git_folders") : NULL,
 		.timeout_ms = field_number(json, "timeout_ms"),
 		.output_limit = field_number(json, "output") ?: OUTPUT_DEFAULT,
 		.proxied = field_flag(json, "proxy"),
 		.tools = field_get(json, "tools", json_type_object),
 		.json = json,
 	};
+	if (own) {
+		profile->unguarded = field_texts(json, "unguarded");
+		profile->git_folders = field_texts(json, "git_folders");
+	}
 	if (!profile->text || !profile->workspace || !profile->env_pass || !profile->env_set ||
 	    !profile->unenforced) {
 		profile_put(profile);

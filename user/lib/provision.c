@@ -102,12 +102,18 @@ struct search {
 	unsigned int all;
 };
 
+/* A missing field and a null TEXT both count as "". */
+static bool field_equals(struct json_object *record, const char *key, const char *text)
+{
+	return !strcmp(field_text(record, key) ?: "", text ?: "");
+}
+
 static bool fits(const struct search *search, struct json_object *record)
 {
 	return workspace_is(record, STATE_SPARE) &&
-	       !strcmp(field_text(record, "snapshot") ?: "", search->snapshot) &&
-	       !strcmp(field_text(record, "socket") ?: "", search->socket ?: "") &&
-	       !strcmp(field_text(record, "key") ?: "", search->key);
+	       field_equals(record, "snapshot", search->snapshot) &&
+	       field_equals(record, "socket", search->socket) &&
+	       field_equals(record, "key", search->key);
 }
 
 static int take_spare(const char *id, struct json_object *record, void *context)
@@ -162,7 +168,8 @@ int provision_start(struct sbx_policy *policy, struct sandbox_order *order,
 		    struct sbx_sandbox **out, struct sbx_error *err)
 {
 	const char *snapshot = order->opts.snapshot;
-	const char *kind = order->opts.workspace ?: snapshot ? overlay_provider.name : NULL;
+	const char *default_kind = snapshot ? overlay_provider.name : NULL;
+	const char *kind = order->opts.workspace ?: default_kind;
 	const struct provider *provider;
 	auto_store_entry struct store_entry stored = { 0 };
 	auto_free char *origin = NULL;

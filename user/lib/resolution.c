@@ -182,9 +182,15 @@ void resolution_note_flags(struct json_object *record, uint64_t flags)
 
 uint64_t resolution_noted_flags(struct json_object *record)
 {
-	return (field_flag(record, "best_effort") ? SBX_POLICY_BEST_EFFORT : 0) |
-	       (field_flag(record, "explain") ? SBX_POLICY_EXPLAIN : 0) |
-	       (field_flag(record, "no_supervisor") ? SBX_POLICY_NO_SUPERVISOR : 0);
+	uint64_t flags = 0;
+
+	if (field_flag(record, "best_effort"))
+		flags |= SBX_POLICY_BEST_EFFORT;
+	if (field_flag(record, "explain"))
+		flags |= SBX_POLICY_EXPLAIN;
+	if (field_flag(record, "no_supervisor"))
+		flags |= SBX_POLICY_NO_SUPERVISOR;
+	return flags;
 }
 
 /* RECORD gets the strings that OPTS then points to. */

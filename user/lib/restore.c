@@ -93,10 +93,11 @@ int restore_resume(struct sbx_client *client, const char *id, struct sbx_error *
 	auto_json struct json_object *record = store_entry_peek(STORE_DIR_WORKSPACES, id);
 	auto_store_entry struct store_entry stored = { 0 };
 	char name[SBX_ID_LENGTH + 1];
-	int ret = field_text(record, RESTORING) ? store_entry_open(STORE_DIR_WORKSPACES, id,
-								   STORE_ENTRY_WAIT, &stored, err)
-						: 0;
+	int ret;
 
+	if (!field_text(record, RESTORING))
+		return 0;
+	ret = store_entry_open(STORE_DIR_WORKSPACES, id, STORE_ENTRY_WAIT, &stored, err);
 	if (ret || !field_text(stored.record, RESTORING))
 		return ret;
 	snprintf(name, sizeof(name), "%s", field_text(stored.record, RESTORING));

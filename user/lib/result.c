@@ -57,6 +57,11 @@ static void collect(struct result *result, struct sbx_sandbox *sandbox)
 	result->public.denials_lost = field_number(result->collected.json, "denials_lost");
 }
 
+static const char *text_or_empty(struct json_object *json, const char *key)
+{
+	return field_text(json, key) ?: "";
+}
+
 static bool list_denials(struct result *result)
 {
 	struct json_object *list = field_get(result->collected.json, "denials", json_type_array);
@@ -71,13 +76,13 @@ static bool list_denials(struct result *result)
 		struct json_object *json = json_object_array_get_idx(list, i);
 
 		result->denials[i] = (struct sbx_denial){
-			.op = field_text(json, "op") ?: "",
-			.target = field_text(json, "target") ?: "",
-			.rule = field_text(json, "rule") ?: "",
-			.comm = field_text(json, "comm") ?: "",
+			.op = text_or_empty(json, "op"),
+			.target = text_or_empty(json, "target"),
+			.rule = text_or_empty(json, "rule"),
+			.comm = text_or_empty(json, "comm"),
 			.count = field_number(json, "count"),
 			.pid = field_number(json, "pid"),
-			.allowed = !strcmp(field_text(json, "verdict") ?: "", "would_deny"),
+			.allowed = !strcmp(text_or_empty(json, "verdict"), "would_deny"),
 		};
 		result->denials[i].cause =
 			denial_cause(result->denials[i].rule, &result->denials[i].missing);

@@ -28,6 +28,16 @@ int store_fetch(struct sbx_client *client, const char *name, struct buffer *text
 	return ret ?: message_bulk(&reply, text, err);
 }
 
+int store_fetch_text(void *client, const char *name, struct buffer *text, struct sbx_error *err)
+{
+	uint64_t revision;
+
+	if (!client)
+		return error_set(err, SBX_ERR_UNAVAILABLE,
+				 "no agent can be asked for the policy \"%.80s\"", name);
+	return store_fetch(client, name, text, &revision, err);
+}
+
 int sbx_policy_load(struct sbx_client *client, const char *file, char **name, struct sbx_error *err)
 {
 	auto_buffer struct buffer text = { 0 };
@@ -67,12 +77,14 @@ const char *const *sbx_presets(void)
 int sbx_policy_show(struct sbx_client *client, const char *name, char **text, struct sbx_error *err)
 {
 	auto_buffer struct buffer preset = { 0 };
-	int ret = client ? link_fetch(&client->agent, about_policy("policy_get", name), "policy",
-				      text, err)
-			 : -ENOENT;
+	int ret;
 
-	if (client && !(ret && policy_is_preset(name)))
-		return ret;
+	if (client) {
+		ret = link_fetch(&client->agent, about_policy("policy_get", name), "policy", text,
+				 err);
+		if (!ret || !policy_is_preset(name))
+			return ret;
+	}
 	if (!policy_is_preset(name))
 		return error_set(err, SBX_ERR_NOT_FOUND, "there is no preset \"%.80s\"", name);
 	ret = read_preset(name, &preset, err);

@@ -25,12 +25,13 @@ static int read_file(struct call *call)
 	auto_free char *data = NULL;
 	bool cut = false;
 	size_t size = 0;
-	int ret = offset > OFFSET_MAX
-			  ? error_set(&call->err, SBX_ERR_LIMIT, "past %u MiB, read with a command",
-				      OFFSET_MAX >> 20)
-			  : sbx_file_read(call->sandbox, text(call, "path"),
-					  offset + SHOWN_BYTES_MAX, &data, &size, &cut, &call->err);
+	int ret;
 
+	if (offset > OFFSET_MAX)
+		return error_set(&call->err, SBX_ERR_LIMIT, "past %u MiB, read with a command",
+				 OFFSET_MAX >> 20);
+	ret = sbx_file_read(call->sandbox, text(call, "path"), offset + SHOWN_BYTES_MAX, &data,
+			    &size, &cut, &call->err);
 	if (ret || size <= offset)
 		return ret;
 	size = cut ? utf8_cut(data, size) : size;

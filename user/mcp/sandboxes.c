@@ -94,10 +94,10 @@ static int need_overlay(struct call *call)
 
 static int diff(struct call *call)
 {
-	int ret = need_overlay(call)
-			  ?: field_flag(call->arguments, "patch") ? show_patch(call)
-								  : show_changes(call);
+	int ret = need_overlay(call);
 
+	if (!ret)
+		ret = field_flag(call->arguments, "patch") ? show_patch(call) : show_changes(call);
 	if (!call->text.size)
 		buffer_add_text(&call->text, "Nothing has changed.");
 	return ret;

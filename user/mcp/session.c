@@ -90,7 +90,8 @@ int session_create(struct session *session, const char *kind, const char *snapsh
 	if (snapshot && !has_snapshot(session, snapshot))
 		return error_set(err, SBX_ERR_NOT_FOUND,
 				 "this server has made no snapshot \"%.64s\"", snapshot);
-	kind = kind ?: snapshot ? OVERLAY : session->kind;
+	if (!kind)
+		kind = snapshot ? OVERLAY : session->kind;
 	if (!strcmp(kind, session->kind))
 		return start(session, session->kind, snapshot, out, err);
 	if (!strcmp(kind, OVERLAY) && !strcmp(session->kind, DIRECT))

@@ -229,8 +229,10 @@ int store_entry_save(const struct store_entry *stored, bool lasting, struct sbx_
 	const char *text = stored->record ? json_text(stored->record) : NULL;
 	auto_close int fd =
 		openat(stored->fd, RECORD_DRAFT, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-	int ret = fd < 0 ? -errno : text ? file_write_fd(fd, text, strlen(text)) : -ENOMEM;
+	int ret = fd < 0 ? -errno : 0;
 
+	if (!ret)
+		ret = text ? file_write_fd(fd, text, strlen(text)) : -ENOMEM;
 	if (!ret && ((lasting && fsync(fd) < 0) ||
 		     renameat(stored->fd, RECORD_DRAFT, stored->fd, RECORD) < 0))
 		ret = -errno;

@@ -57,8 +57,10 @@ static int copy_link(struct copy *copy, const char *first, int to_fd, const char
 {
 	const char *first_name;
 	int fd = dir_cursor_seek(&copy->linked, first, &first_name);
-	int ret = fd < 0 ? fd : linkat(fd, first_name, to_fd, name, 0) < 0 ? -errno : 0;
+	int ret = fd;
 
+	if (fd >= 0)
+		ret = linkat(fd, first_name, to_fd, name, 0) < 0 ? -errno : 0;
 	dir_cursor_done(&copy->linked);
 	return ret;
 }
@@ -97,12 +99,14 @@ static __attribute__((noinline)) int copy_special(int from_fd, int to_fd, const 
 	char target[PATH_MAX];
 	int ret = 0;
 
-	if (S_ISLNK(st->stx_mode))
-		ret = entry_read_link(from_fd, name, target)
-			      ?: (symlinkat(target, to_fd, name) < 0 ? -errno : 0);
-	else if (mknodat(to_fd, name, st->stx_mode, 0) < 0 ||
-		 fchmodat(to_fd, name, st->stx_mode & ALLPERMS, AT_SYMLINK_NOFOLLOW) < 0)
+	if (S_ISLNK(st->stx_mode)) {
+		ret = entry_read_link(from_fd, name, target);
+		if (!ret && symlinkat(target, to_fd, name) < 0)
+			ret = -errno;
+	} else if (mknodat(to_fd, name, st->stx_mode, 0) < 0 ||
+		   fchmodat(to_fd, name, st->stx_mode & ALLPERMS, AT_SYMLINK_NOFOLLOW) < 0) {
 		ret = -errno;
+	}
 	return ret ?: entry_set_times(to_fd, name, st);
 }
 

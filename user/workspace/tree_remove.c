@@ -141,7 +141,8 @@ int tree_empty(int fd, struct sbx_error *err)
 {
 	auto_cleanup(removal_done) struct removal removal = { fcntl(fd, F_DUPFD_CLOEXEC, 0), NULL,
 							      true };
-	int ret = removal.fd < 0 ? -errno : descend(&removal, "") ?: remove_names(&removal);
+	int ret = removal.fd < 0 ? -errno : descend(&removal, "");
 
+	ret = ret ?: remove_names(&removal);
 	return ret ? error_system(err, ret, "cannot empty the folder") : 0;
 }

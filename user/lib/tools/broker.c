@@ -198,13 +198,19 @@ static int read_request(struct served_call *served, struct buffer *arguments, st
 	return arguments->failed ? error_memory(err) : 0;
 }
 
+static enum tools_use use_of(const struct sbx_tool_call *call)
+{
+	if (call->tool)
+		return TOOLS_CALL;
+	return call->resource ? TOOLS_READ : TOOLS_LIST;
+}
+
 static int check(const struct served_call *served, struct sbx_error *err)
 {
 	const struct sbx_tool_call *call = &served->call;
-	enum tools_use use = call->tool ? TOOLS_CALL : call->resource ? TOOLS_READ : TOOLS_LIST;
 	auto_buffer struct buffer rule = { 0 };
 
-	if (!tools_allow(served->broker->profile->tools, use, call->server,
+	if (!tools_allow(served->broker->profile->tools, use_of(call), call->server,
 			 call->tool ?: call->resource, &rule))
 		return refuse(served, SBX_ERR_POLICY_DENIED, rule.data ?: "", err);
 	if (++served->broker->calls > cap_of(served, TOOLS_CALLS))

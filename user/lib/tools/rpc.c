@@ -20,9 +20,8 @@
 
 #define HANDSHAKE_ID 1
 #define CHUNK 65536
-#define PENDING_MAX                                                                     \
-	(2UL * SBX_TOOL_MESSAGE_MAX) /* of a server's line, and of what it has not read \
-				      */
+/* The limit on one line from a server, and on the requests that the server has not read. */
+#define PENDING_MAX (2UL * SBX_TOOL_MESSAGE_MAX)
 
 enum {
 	RPC_NO_RESOURCE = -32002,
@@ -361,6 +360,20 @@ static int exchange(struct rpc *rpc, struct waiter *waiter, const char *method,
 	return ret;
 }
 
+static enum sbx_code code_for(int rpc_code)
+{
+	switch (rpc_code) {
+	case RPC_NO_RESOURCE:
+		return SBX_ERR_NOT_FOUND;
+	case RPC_NO_METHOD:
+		return SBX_ERR_UNIMPLEMENTED;
+	case RPC_BAD_PARAMS:
+		return SBX_ERR_INVALID;
+	default:
+		return SBX_ERR_IO;
+	}
+}
+
 static int take_result(struct json_object *reply, struct json_object **out, struct sbx_error *err)
 {
 	struct json_object *result = field_get(reply, "result", json_type_object);
@@ -368,12 +381,8 @@ static int take_result(struct json_object *reply, struct json_object **out, stru
 	int code = json_object_get_int(field_get(error, "code", json_type_int));
 
 	if (!result)
-		return error_set(err,
-				 code == RPC_NO_RESOURCE  ? SBX_ERR_NOT_FOUND
-				 : code == RPC_NO_METHOD  ? SBX_ERR_UNIMPLEMENTED
-				 : code == RPC_BAD_PARAMS ? SBX_ERR_INVALID
-							  : SBX_ERR_IO,
-				 "%s", field_text(error, "message") ?: "the reply has no result");
+		return error_set(err, code_for(code), "%s",
+				 field_text(error, "message") ?: "the reply has no result");
 	if (strcmp(field_text(result, "resultType") ?: "complete", "complete") != 0)
 		return error_set(err, SBX_ERR_UNIMPLEMENTED,
 				 "the server asks for input, which sbx cannot give");

@@ -94,7 +94,9 @@ static int recover(const struct overlay_folders *folders, struct sbx_error *err)
 	if (ret != -ENOENT)
 		return ret ?: complete(folders, &journal, err);
 	ret = journal_read(folders->layer_fd, JOURNAL_FILE, &journal, err);
-	return ret == -ENOENT ? 0 : ret ?: take_back(folders, &journal, err);
+	if (ret == -ENOENT)
+		return 0;
+	return ret ?: take_back(folders, &journal, err);
 }
 
 static int check_conflicts(const struct apply *apply)

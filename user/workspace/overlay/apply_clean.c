@@ -10,7 +10,9 @@ static int set_folder_mode(struct dir_cursor *base, const char *path, mode_t mod
 	const char *name;
 	int ret = dir_cursor_seek(base, path, &name);
 
-	ret = ret < 0 ? ret : folder_enter(&folder, ret, name) ?: entry_chmod(folder.fd, mode);
+	if (ret < 0)
+		return ret;
+	ret = folder_enter(&folder, ret, name) ?: entry_chmod(folder.fd, mode);
 	if (ret)
 		return ret;
 	folder.widened = false;
@@ -81,8 +83,11 @@ static int take_back(struct cleaning *cleaning, const struct record *record)
 	const char *name;
 	struct statx st;
 	int fd = apply_seek(&cleaning->base, record->path, &name);
-	int ret = fd < 0 ? fd : apply_mend_exchange(fd, temporary.name, name) ?: entry_look(fd, temporary.name, &st);
+	int ret = fd;
 
+	if (fd >= 0)
+		ret = apply_mend_exchange(fd, temporary.name, name)
+			      ?: entry_look(fd, temporary.name, &st);
 	if (ret == -ENOENT && is_ours && record->flags & RECORD_ADDS)
 		return apply_rename(fd, name, temporary.name);
 	if (ret || !(record->flags & RECORD_DISPLACES) ||
@@ -113,9 +118,9 @@ static int set_mode(int base_fd, const struct record *record)
 	struct stamp now;
 	int ret = stamp_look(&base, record->path, &now);
 
-	return ret || !stamp_matches(&record->base, &now)
-		       ? ret
-		       : set_folder_mode(&base, record->path, record->base.mode);
+	if (ret || !stamp_matches(&record->base, &now))
+		return ret;
+	return set_folder_mode(&base, record->path, record->base.mode);
 }
 
 static int clean_step(struct cleaning *cleaning, const struct record *record, uint32_t step,
@@ -141,9 +146,8 @@ int apply_clean(int base_fd, const struct records *journal, bool committed, stru
 		for (size_t i = journal->count; !ret && i--;) {
 			const struct record *record = &journal->items[i];
 
-			ret = record->flags & steps[step]
-				      ? clean_step(&cleaning, record, steps[step], committed)
-				      : 0;
+			if (record->flags & steps[step])
+				ret = clean_step(&cleaning, record, steps[step], committed);
 			if (ret)
 				ret = error_system(err, ret, "cannot clear up after an apply at %s",
 						   record->path);

@@ -48,12 +48,12 @@ int apply_rename(int fd, const char *from, const char *to)
 	int ret = result_or_errno(renameat2(fd, from, fd, to, RENAME_NOREPLACE));
 	struct statx st;
 
-	/* NFS lacks the flag. */
-	if (ret == -EINVAL)
-		ret = entry_look(fd, to, &st) == -ENOENT
-			      ? result_or_errno(renameat(fd, from, fd, to))
-			      : -EEXIST;
-	return ret;
+	if (ret != -EINVAL)
+		return ret;
+	/* NFS lacks RENAME_NOREPLACE. */
+	if (entry_look(fd, to, &st) != -ENOENT)
+		return -EEXIST;
+	return result_or_errno(renameat(fd, from, fd, to));
 }
 
 static struct temporary halfway_of(const char *temporary)
@@ -104,6 +104,8 @@ long apply_count(struct dir_cursor *base, const char *path)
 	const char *name;
 	int ret = dir_cursor_seek(base, path, &name);
 
-	ret = ret < 0 ? ret : folder_enter(&folder, ret, name) ?: tree_measure(folder.fd, &size, NULL);
+	if (ret < 0)
+		return ret;
+	ret = folder_enter(&folder, ret, name) ?: tree_measure(folder.fd, &size, NULL);
 	return ret ?: (long)size.entries;
 }

@@ -65,14 +65,17 @@ static int check_change(struct policy_check *check, const struct change *change,
 	bool link = S_ISLNK(change->before.mode) || S_ISLNK(change->after.mode);
 	bool fills =
 		change->after.mode && !S_ISDIR(change->after.mode) && change->kind != CHANGE_MODE;
-	unsigned int missing =
-		SBX_RIGHT_WRITE | (link ? SBX_RIGHT_SYMLINK : 0) | (fills ? SBX_RIGHT_FILL : 0);
+	unsigned int missing = SBX_RIGHT_WRITE;
 	auto_free char *path = path_join(check->policy->workspace, change->path);
 	const struct rule *denier;
 	struct decision decision;
 
 	if (!path)
 		return -ENOMEM;
+	if (link)
+		missing |= SBX_RIGHT_SYMLINK;
+	if (fills)
+		missing |= SBX_RIGHT_FILL;
 	if (S_ISLNK(change->after.mode))
 		missing |= SBX_RIGHT_POINT;
 	path_normalise(path);

@@ -89,15 +89,19 @@ static int stage_file(int from_fd, const char *from_name, int to_fd, const char 
 	auto_close int from = entry_open(from_fd, from_name, &st);
 	auto_close int to = -1;
 	uint64_t used = 0;
+	int ret;
 
 	if (from < 0)
 		return from;
 	to = openat(to_fd, to_name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	if (to < 0)
 		return -errno;
-	return entry_copy_data(from, to, st.stx_size, &used, UINT64_MAX)
-		       ?: copy_metadata(from, to, &st, change->after.mode)
-		       ?: entry_set_times(to, "", &st) ?: sync ? result_or_errno(fsync(to)) : 0;
+	ret = entry_copy_data(from, to, st.stx_size, &used, UINT64_MAX);
+	ret = ret ?: copy_metadata(from, to, &st, change->after.mode);
+	ret = ret ?: entry_set_times(to, "", &st);
+	if (ret || !sync)
+		return ret;
+	return result_or_errno(fsync(to));
 }
 
 static int stage_special(int from_fd, const char *from_name, int to_fd, const char *to_name,

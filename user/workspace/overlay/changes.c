@@ -349,11 +349,11 @@ static int compare_folder_modes(struct scan *scan, const struct pair *pair,
 		outside = pair->base.mode != (record ? record->base.mode : was);
 	else if (pair->upper_st.stx_mask & STATX_BTIME && !level->hides && is_copied_up(pair))
 		outside &= pair->base.ctime_ns >= time_ns(pair->upper_st.stx_btime);
-	if (pair->base.mode != pair->upper.mode)
-		ret = add_change(scan, pair, CHANGE_MODE,
-				 level->inherited
-					 ?: outside ? CONFLICT_CHANGED
-						    : NULL);
+	if (pair->base.mode != pair->upper.mode) {
+		const char *conflict = outside ? CONFLICT_CHANGED : NULL;
+
+		ret = add_change(scan, pair, CHANGE_MODE, level->inherited ?: conflict);
+	}
 	if (ret || level->inherited)
 		return ret ?: keep_record(scan, pair, 0);
 	if (pair->base.mode != pair->upper.mode)

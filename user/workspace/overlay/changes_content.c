@@ -31,7 +31,9 @@ static off_t next_data(int fd, off_t at, off_t end)
 {
 	off_t data = lseek(fd, at, SEEK_DATA);
 
-	return data >= 0 ? data : errno == ENXIO ? end : at;
+	if (data >= 0)
+		return data;
+	return errno == ENXIO ? end : at;
 }
 
 static int same_data(int left, int right, off_t end)

@@ -171,7 +171,9 @@ static int parse(const struct buffer *text, struct records *out)
 		at += RECORD_SIZE + strlen(record.path) + 1;
 		ret = *record.path ? records_add(out, &record) : -EBADMSG;
 	}
-	return ret ?: at == text->size && out->count == header.count ? 0 : -EBADMSG;
+	if (ret)
+		return ret;
+	return at == text->size && out->count == header.count ? 0 : -EBADMSG;
 }
 
 int journal_read(int layer_fd, const char *file, struct records *out, struct sbx_error *err)
@@ -196,7 +198,9 @@ static int serialise(const struct records *records, struct buffer *text)
 		buffer_add(text, &records->items[i], RECORD_SIZE);
 		buffer_add_string(text, records->items[i].path);
 	}
-	return text->failed ? -ENOMEM : text->size > FILE_MAX ? -EFBIG : 0;
+	if (text->failed)
+		return -ENOMEM;
+	return text->size > FILE_MAX ? -EFBIG : 0;
 }
 
 int journal_write(int layer_fd, const char *file, const struct records *records,

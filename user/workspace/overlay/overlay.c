@@ -143,10 +143,11 @@ static const char *type_name(const struct change *change)
 {
 	mode_t mode = change->after.mode ?: change->before.mode;
 
-	return S_ISREG(mode)   ? "file"
-	       : S_ISDIR(mode) ? "directory"
-	       : S_ISLNK(mode) ? "symlink"
-			       : "other";
+	if (S_ISREG(mode))
+		return "file";
+	if (S_ISDIR(mode))
+		return "directory";
+	return S_ISLNK(mode) ? "symlink" : "other";
 }
 
 struct json_object *overlay_describe(const struct change *change)

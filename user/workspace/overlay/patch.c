@@ -94,9 +94,12 @@ static int read_side(struct patch *patch, struct dir_cursor *cursor, const char 
 		return side->text.failed ? -ENOMEM : ret;
 	}
 	fd = cursor == &patch->base ? entry_open_as_is(ret, name, &st) : entry_open(ret, name, &st);
-	ret = fd < 0			     ? fd
-	      : st.stx_size > PATCH_FILE_MAX ? -EFBIG
-					     : file_read_fd(fd, PATCH_FILE_MAX, &side->text);
+	if (fd < 0)
+		ret = fd;
+	else if (st.stx_size > PATCH_FILE_MAX)
+		ret = -EFBIG;
+	else
+		ret = file_read_fd(fd, PATCH_FILE_MAX, &side->text);
 	if (ret == -EFBIG || ret == -EACCES)
 		side->note = ret == -EFBIG ? "Large file" : "Unreadable file";
 	else if (side->text.size && memchr(side->text.data, '\0', side->text.size))
@@ -127,9 +130,12 @@ static int spawn_diff(const int fds[4], pid_t *pid)
 static int anonymous_copy(const struct buffer *text)
 {
 	auto_close int fd = memfd_from(text->data, text->size);
-	int moved = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 4);
+	int moved;
 
-	return fd < 0 ? fd : moved < 0 ? -errno : moved;
+	if (fd < 0)
+		return fd;
+	moved = fcntl(fd, F_DUPFD_CLOEXEC, 4);
+	return moved < 0 ? -errno : moved;
 }
 
 static int run_diff(const struct side *old, const struct side *new, struct buffer *output)

@@ -124,13 +124,16 @@ int rules_load(int folder_fd, struct policy **out, struct sbx_error *err)
 	auto_policy struct policy *policy = calloc(1, sizeof(*policy));
 	auto_buffer struct buffer text = { 0 };
 	int ret = policy ? file_read(folder_fd, RULES_FILE, RULES_MAX, &text) : -ENOMEM;
-	auto_json struct json_object *json = ret ? NULL : json_tokener_parse(text.data ?: "");
-	struct json_object *list = field_get(json, "rules", json_type_array);
-	bool sound = field_number(json, "version") == RULES_VERSION && list &&
-		     field_number(json, "count") == jsonc_count(list);
+	auto_json struct json_object *json = NULL;
+	struct json_object *list;
+	bool sound;
 
 	if (ret)
 		return error_system(err, ret, "cannot read the workspace's rules");
+	json = json_tokener_parse(text.data ?: "");
+	list = field_get(json, "rules", json_type_array);
+	sound = field_number(json, "version") == RULES_VERSION && list &&
+		field_number(json, "count") == jsonc_count(list);
 	policy->workspace = strdup(field_text(json, "workspace") ?: "");
 	policy->flags = field_flag(json, "audit") ? SBX_TABLE_AUDIT : 0;
 	for (size_t i = 0; sound && i < jsonc_count(list); i++)

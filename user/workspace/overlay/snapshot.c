@@ -116,7 +116,8 @@ static int measure(int workspace_fd, const struct temporaries *folders, struct t
 			    : tree_measure(upper, size, err);
 
 	for (int i = 0; !ret && i < TEMPORARY_COUNT; i++)
-		ret = folders->fds[i] < 0 ? 0 : tree_measure(folders->fds[i], size, err);
+		if (folders->fds[i] >= 0)
+			ret = tree_measure(folders->fds[i], size, err);
 	return ret;
 }
 
@@ -157,9 +158,8 @@ static int copy_all(const struct snapshot *snapshot, int workspace_fd,
 	int fd = snapshot->stored.fd, ret = overlay_copy(workspace_fd, fd, OVERLAY_LAYER, err);
 
 	for (int i = 0; !ret && i < TEMPORARY_COUNT; i++)
-		ret = folders->fds[i] < 0
-			      ? 0
-			      : save_temporary(folders->fds[i], fd, temporary_names[i], err);
+		if (folders->fds[i] >= 0)
+			ret = save_temporary(folders->fds[i], fd, temporary_names[i], err);
 	if (ret)
 		return ret;
 	ret = tree_sync_all(fd);

@@ -12,9 +12,12 @@
 int gitfile_open_folder(int dir_fd, const char *path)
 {
 	auto_close int fd = open_exact(dir_fd, path);
-	int folder = fd < 0 ? -1 : openat(fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int folder;
 
-	return fd < 0 ? take_fd(&fd) : folder < 0 ? -errno : folder;
+	if (fd < 0)
+		return take_fd(&fd);
+	folder = openat(fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	return folder < 0 ? -errno : folder;
 }
 
 int gitfile_read(const char *folder, const char *name, struct buffer *out)
@@ -55,5 +58,7 @@ int gitfile_copy(const char *folder, const char *name, int to_fd)
 	auto_buffer struct buffer text = { 0 };
 	int ret = gitfile_read(folder, name, &text);
 
-	return ret == -ENOENT ? 0 : ret ?: gitfile_put(to_fd, name, &text);
+	if (ret == -ENOENT)
+		return 0;
+	return ret ?: gitfile_put(to_fd, name, &text);
 }

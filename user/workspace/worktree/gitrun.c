@@ -78,6 +78,7 @@ static int open_ruleset(const struct git_scope *scope, const char *program)
 	static const char *const stores[] = { "objects", "refs", "reftable" };
 	const struct ruleset_attributes handled = { FS_HANDLED };
 	const int exact = O_DIRECTORY | O_NOFOLLOW;
+	const uint64_t common_rights = FS_READ | (scope->deletes_refs ? FS_REPLACE : 0);
 	auto_close int fd = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof(handled), 0);
 	int ret = fd < 0 ? -errno : grant(fd, AT_FDCWD, program, 0, FS_READ_FILE | FS_EXECUTE);
 
@@ -94,9 +95,7 @@ static int open_ruleset(const struct git_scope *scope, const char *program)
 		ret = grant(fd, AT_FDCWD, scope->also_read, exact, FS_READ);
 	if (!ret && scope->tree)
 		ret = grant(fd, AT_FDCWD, scope->tree, exact, FS_STORE | FS_MAKE_SYM);
-	ret = ret
-		      ?: grant(fd, scope->common_fd, ".", exact,
-			       FS_READ | (scope->deletes_refs ? FS_REPLACE : 0));
+	ret = ret ?: grant(fd, scope->common_fd, ".", exact, common_rights);
 	for (size_t i = 0; !ret && i < ARRAY_SIZE(stores); i++)
 		ret = grant(fd, scope->common_fd, stores[i], exact, FS_STORE);
 	return ret ?: take_fd(&fd);
@@ -265,6 +264,13 @@ static int launch_wait(struct launch *launch)
 	return WIFEXITED(status) ? WEXITSTATUS(status) : STATUS_KILLED;
 }
 
+static const char *describe_status(int status)
+{
+	if (status == STATUS_UNSTARTED)
+		return "did not start";
+	return status == STATUS_KILLED ? "was killed" : "failed";
+}
+
 static int fail_status(const struct launch *launch, int status, struct sbx_error *err)
 {
 	char text[COMPLAINT_MAX + 1] = "";
@@ -277,10 +283,7 @@ static int fail_status(const struct launch *launch, int status, struct sbx_error
 		text[size - 1] = '\0';
 	for (char *at = text; (at = strchr(at, '\n'));)
 		*at = ' ';
-	return error_set(err, SBX_ERR_IO, "git %s %s%s%s", launch->argv[1],
-			 status == STATUS_UNSTARTED ? "did not start"
-			 : status == STATUS_KILLED  ? "was killed"
-						    : "failed",
+	return error_set(err, SBX_ERR_IO, "git %s %s%s%s", launch->argv[1], describe_status(status),
 			 *text ? ": " : "", text);
 }
 

@@ -116,7 +116,8 @@ int worktree_take_settings(const struct job *job, const struct gitrepo *repo)
 
 	if (ret < 0)
 		return ret;
-	ret = fd < 0 ? fd : copy_rules(repo, &listing, fd) ?: write_settings(job, &listing, fd);
+	ret = fd < 0 ? fd : copy_rules(repo, &listing, fd);
+	ret = ret ?: write_settings(job, &listing, fd);
 	return ret ? error_system(job->err, ret, "cannot write to %s", job->real.folder) : 0;
 }
 

@@ -92,7 +92,10 @@ static int keep_branch(const struct job *job, const struct commit *branch, struc
 	ret = job_get_id(job, &job->seen, GIT_ARGS("merge-base", branch->id, tip->id), true, &fork);
 	if (ret || same(&fork, branch))
 		return ret;
-	*(same(&fork, tip) || same(tip, &job->base) ? tip : beside) = *branch;
+	if (same(&fork, tip) || same(tip, &job->base))
+		*tip = *branch;
+	else
+		*beside = *branch;
 	return 0;
 }
 
@@ -201,11 +204,11 @@ static int import_objects(const struct job *job, const struct work *work)
 	list_tips(work, "", &range);
 	buffer_printf(&range, "^%s\n", job->base.id);
 	buffer_printf(&stem, "%s/objects/pack/work", job->seen.folder);
-	ret = stem.failed
-		      ? error_memory(job->err)
-		      : git_feed(&job->seen,
-				 GIT_ARGS("pack-objects", "-q", "--revs", "--window=0", stem.data),
-				 &range, &name, job->err);
+	if (stem.failed)
+		return error_memory(job->err);
+	ret = git_feed(&job->seen,
+		       GIT_ARGS("pack-objects", "-q", "--revs", "--window=0", stem.data), &range,
+		       &name, job->err);
 	if (ret)
 		return ret;
 	buffer_printf(&stem, "-%s.pack", name.data ?: "");
