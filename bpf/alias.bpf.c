@@ -6,14 +6,14 @@
  */
 #include "check.h"
 
-/* Each mount is passed twice, and the kernel allows 100,000 of them by default. */
+/* The walk visits each mount twice, and the kernel allows 100,000 mounts by default. */
 #define ALIAS_STEPS_MAX (1U << 18)
 
 /* The alias that is judged is the one with the highest rank. */
 enum rank {
 	RANK_NONE,
 	RANK_NOT_GRANTED,
-	RANK_GRANTED, /* the caller could have gone this way, whichever it took */
+	RANK_GRANTED, /* the caller could have used this path, whichever it did use */
 	RANK_DENIED,  /* a deny rule wins under any name */
 };
 
@@ -47,7 +47,7 @@ static long alias_step(__u32 index, struct check **context)
 
 	if (!search->climbing) {
 		rank = alias_rank(check);
-		/* Of equal ones the later is reported, since a bind mount is made to be used. */
+		/* On a tie, report the later mount: a bind mount exists to be used. */
 		if (rank && rank >= search->best_rank) {
 			search->best_rank = rank;
 			search->best = search->at;
@@ -66,8 +66,8 @@ static long alias_step(__u32 index, struct check **context)
 }
 
 /*
- * Sets check->object.mount for check->object.dentry. Without an alias it is the root's, from which
- * the dentry is unreachable. Returns 0, or a reason if the mounts changed under the search.
+ * Sets check->object.mount for check->object.dentry. With no alias, that is the root mount, from
+ * which the dentry is unreachable. Returns 0, or a reason if the mounts changed under the search.
  */
 __noinline int alias_choose(struct check *check, __u32 wanted)
 {

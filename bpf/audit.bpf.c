@@ -18,7 +18,7 @@ struct {
 	__type(value, __u64);
 } losses SEC(".maps");
 
-/* How much of each count the agent has declared. It is here for the next agent to find. */
+/* How much of each loss count the agent has logged. Kept here so that the next agent finds it. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, SBX_LOSSES_MAX + SBX_BINDINGS_MAX);
@@ -26,10 +26,10 @@ struct {
 	__type(value, __u64);
 } declared SEC(".maps");
 
-/* Tells the agent when the counts are worth reading. */
+/* Rises with each loss, so that the agent rereads the counts only after a change. */
 __u64 loss_generation;
 
-/* Counts a loss for the command's command cgroup or, failing that, for its sandbox. */
+/* Counts a lost report against the command's cgroup or, failing that, against its sandbox. */
 __noinline int audit_loss(__u64 sandbox)
 {
 	struct sbx_origin origin = { .sandbox = sandbox,
@@ -76,7 +76,7 @@ static __always_inline bool over_share(const struct sbx_report *event)
 	bpf_ringbuf_output(&events, (check)->path + SBX_PATH_MAX - (room), \
 			   (room) + sizeof(struct sbx_report), 0)
 
-/* Returns the hook's answer for REASON. */
+/* Reports a denial for REASON, and returns the hook's return value. */
 __noinline int audit_denial(struct check *check, __u32 reason, __u32 rights)
 {
 	struct sbx_report *event;

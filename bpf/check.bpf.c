@@ -24,7 +24,7 @@ static long try_slot(__u32 slot, __u32 *claimed)
 
 /*
  * A hook stays on its CPU but can be preempted, so per-CPU memory has to be claimed. Returns
- * CHECK_SLOTS if preempted tasks hold all of it. Task storage is only the second choice: it costs
+ * CHECK_SLOTS if preempted tasks hold every slot. Task storage is only the second choice: it costs
  * an allocation per task, and older kernels refuse it while another task on the CPU is using it.
  */
 __noinline int check_claim_slot(void)

@@ -152,7 +152,8 @@ int check_claim_slot(void);
 
 /*
  * Returns the state for a task that has to be checked, to be passed to check_end(). Otherwise
- * returns NULL with the hook's answer in *ret, which at first holds that of earlier programs.
+ * returns NULL with the hook's return value in *ret. On entry, *ret holds the result of earlier
+ * programs.
  */
 static __always_inline struct check *check_begin(int *ret)
 {
@@ -215,7 +216,7 @@ static __always_inline void check_object(struct check *check, __u32 op, const st
 	check_name(check, op, path, peek(path, dentry));
 }
 
-/* The ID of the ancestor of CGROUP that would have a binding, or 0. */
+/* The ID of CGROUP's ancestor at BINDING_LEVEL, which is the key of its binding, or 0. */
 static __always_inline __u64 cgroup_sandbox(const struct cgroup *cgroup)
 {
 	__u64 slot = address_of(cgroup) + field_offset(struct cgroup, ancestors);

@@ -39,7 +39,9 @@ static __always_inline int judge_mapping(struct check *check, const struct file 
 	return path_judge(check, SBX_RIGHT_MAP, USE_CONTENT);
 }
 
-/* FILE is a number, or 0. Some verifiers take a hook's own pointer for non-null, and drop a test.
+/*
+ * FILE is an address as an integer, or 0. Some verifiers assume that a hook's pointer argument is
+ * non-null, and drop the test for NULL.
  */
 static __always_inline int check_mapping(int ret, __u64 file)
 {

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 /*
- * Matching a usual path without a copy of it, where the kernel lets a program load from any
- * address. One pass climbs from the file to the root and leaves a fast path. The way back down
- * matches the names, and finds each step as it was, which proves that the path existed as a whole.
+ * Matches a typical path in place, without copying it, on kernels that let a program load from any
+ * address. One pass climbs from the file to the root and records each step. A second goes back
+ * down, matches the names and checks that no step has changed, which proves that the whole path
+ * existed at one moment.
  */
 #ifndef SBX_BPF_FASTPATH_H
 #define SBX_BPF_FASTPATH_H
@@ -14,14 +15,14 @@
 /* Later steps must have short names, so that names of up to NAME_MAX never exceed PATH_MAX. */
 #define FASTPATH_FREE_STEPS \
 	((SBX_PATH_MAX - 1 - FASTPATH_STEPS * FASTPATH_NAME) / (256 - FASTPATH_NAME))
-#define FASTPATH_MOUNT 1 /* in an address, which is even */
+#define FASTPATH_MOUNT 1 /* tag in the low bit of an address: the step is a mount */
 
 /* Since 6.2. The verifier turns it into a move, and guards the loads that follow. */
 extern void *bpf_rdonly_cast(const void *address, __u32 type) __ksym __weak;
 
 #define guarded(type, address) \
 	as(type, bpf_rdonly_cast((void *)(address), bpf_core_type_id_kernel(struct type)))
-/* As a number, through a struct that starts with one. What cannot be read is 0. */
+/* Loads 64 bits, by casting to a struct that starts with such a field. A fault reads as 0. */
 #define load_word(address) ((__u64)READ_ONCE(guarded(__kernel_timespec, address)->tv_sec))
 #define load_field(type, address, field) \
 	load_word((__u64)(address) + field_offset(struct type, field))
@@ -31,7 +32,7 @@ extern void *bpf_rdonly_cast(const void *address, __u32 type) __ksym __weak;
 
 struct fastpath_step {
 	__u64 object;
-	__u64 witness; /* a dentry's sequence count, or where a mount hangs */
+	__u64 witness; /* a dentry's sequence count, or a mount's parent ^ mount point */
 };
 
 /* Returns the state after a slash and the name, or -1. It is global, to be verified only once. */
@@ -66,8 +67,8 @@ __noinline int fastpath_match_name(__u32 table_offset, __u32 from, __u64 dentry)
 }
 
 /*
- * Returns the number of steps to the task's root, or 0 if the fast path does not get there. No
- * branch here or below may follow from the kinds of earlier steps, or the verifier would try each
+ * Returns the number of steps to the task's root, or 0 if the climb does not get there. No branch
+ * here or below may depend on the kinds of earlier steps, or the verifier would try each
  * combination.
  */
 static __always_inline int fastpath_climb(struct fastpath_step *fastpath, const struct path *path)
@@ -81,7 +82,10 @@ static __always_inline int fastpath_climb(struct fastpath_step *fastpath, const 
 
 	for (int count = 0; count < FASTPATH_STEPS; count++) {
 		if (dentry != top) {
-			/* An odd count, of a rename under way, never matches again. */
+			/*
+			 * An odd count means a rename in progress. Rounded down, it never matches
+			 * again.
+			 */
 			fastpath[count] =
 				(struct fastpath_step){ dentry, sequence_of(dentry) & ~1ULL };
 			if (count >= FASTPATH_FREE_STEPS && size_of_name(dentry) >= FASTPATH_NAME)
@@ -91,8 +95,7 @@ static __always_inline int fastpath_climb(struct fastpath_step *fastpath, const 
 			__u64 parent = load_field(mount, mount, mnt_parent);
 
 			dentry = load_field(mount, mount, mnt_mountpoint);
-			/* A mount on the root could leave a path without a name, and so without a
-			 * slash. */
+			/* A mount on the root could give a path with no name, and so no slash. */
 			if (parent == mount || dentry == root_dentry)
 				return 0;
 			fastpath[count] =

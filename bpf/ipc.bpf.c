@@ -4,7 +4,7 @@
 
 #define UNIX_NAME_MAX 108
 
-/* Puts the name that the peer was bound to in place of a path. An abstract one starts with @. */
+/* Reports the peer's bound address in place of a path. An abstract address starts with @. */
 static __always_inline void name_peer(struct check *check, const struct unix_sock *peer)
 {
 	struct unix_address *address = peek(peer, addr);
@@ -86,8 +86,10 @@ SEC("lsm/task_kill")
 int BPF_PROG(sbx_task_kill, struct task_struct *task, void *info, int signal,
 	     const struct cred *cred, int ret)
 {
-	/* Signal 0 only asks. With credentials, a driver sends it from whatever task it
-	 * interrupted. */
+	/*
+	 * Signal 0 only tests for existence. A signal with CRED comes from a driver, in whatever
+	 * task that happened to interrupt.
+	 */
 	if (!signal || address_of(cred))
 		return hook_result(ret);
 	return checked(ret, judge_task(check, task, SBX_REASON_SIGNAL));
@@ -106,9 +108,9 @@ int BPF_PROG(sbx_ptrace_traceme, struct task_struct *parent, int ret)
 }
 
 /*
- * This runs in whatever task made the descriptor ready. A command can name only its own namespace's
- * processes as a descriptor's owner, and of those the worker, which never asks for it, is off
- * limits.
+ * This hook runs in whatever task made the descriptor ready. With F_SETOWN, a command can name only
+ * processes of its own PID namespace. Of those, only the worker is off limits, and the worker never
+ * asks for SIGIO itself.
  */
 SEC("lsm/file_send_sigiotask")
 int BPF_PROG(sbx_send_sigio, struct task_struct *task, void *owner, int signal, int ret)

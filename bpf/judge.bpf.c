@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-/* The verdict on one use of one file: the floor first, then the table. */
+/* The verdict on one file access: the floor (sbx_floor.h) first, then the policy's table. */
 #include "match.h"
 
 #define PIPEFS_MAGIC 0x50495045
@@ -93,7 +93,7 @@ static __always_inline int judge_rights(struct check *check, __u32 wanted, bool 
 /* Pipes, sockets and memfds have no name that a rule could match. */
 static __always_inline int judge_nameless(struct check *check, __u32 wanted)
 {
-	/* Others write to the pipe that is a command's stdout, and it must not get to read that. */
+	/* Other processes also write to a command's stdout pipe, so it must not read that. */
 	if (peek(as(dentry, check->object.dentry), d_sb, s_magic) == PIPEFS_MAGIC &&
 	    !is_held_open(check, wanted))
 		return audit_denial(check, SBX_REASON_PIPE, wanted);
@@ -102,7 +102,7 @@ static __always_inline int judge_nameless(struct check *check, __u32 wanted)
 	return audit_denial(check, SBX_REASON_MEMFD, SBX_RIGHT_EXEC);
 }
 
-/* Returns the hook's answer for check->object, and leaves what path_resolve() found. */
+/* Returns the hook's return value for check->object. path_resolve()'s results stay in CHECK. */
 __noinline int path_judge(struct check *check, __u32 wanted, __u32 how)
 {
 	struct inode *inode;
@@ -127,7 +127,10 @@ __noinline int path_judge(struct check *check, __u32 wanted, __u32 how)
 	}
 	if (peek(as(mount, check->object.mount), mnt.mnt_flags) & MOUNT_INTERNAL)
 		return judge_nameless(check, wanted);
-	/* overlayfs repeats a call on a layer's file after its own, which has been judged. */
+	/*
+	 * overlayfs repeats the call on the layer's file. The call on the overlay was judged
+	 * already.
+	 */
 	if ((__u64)peek(as(mount, check->object.mount), mnt_ns) == MOUNT_NS_PRIVATE &&
 	    credentials_overridden())
 		return 0;

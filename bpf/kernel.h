@@ -58,10 +58,10 @@ struct backing_file___sbx {
 #define as(type, address) ((struct type *)(address))
 
 /*
- * Reads a field as a number. Only what is hot follows a hook's pointers directly: for each such
- * load on each path, the verifier searches all of the kernel's types by name, at millions of
- * instructions. BPF_CORE_READ() alone would try to relocate sbx's own structs in its first
- * argument.
+ * Reads a field with a probe read, so the result is a plain number to the verifier. Only hot paths
+ * dereference a hook's pointers directly: for each such load on each code path, the verifier
+ * searches all of the kernel's types by name, which takes millions of instructions. BPF_CORE_READ()
+ * alone would try to relocate sbx's own structs in its first argument.
  */
 #define peek(pointer, ...)                                   \
 	({                                                   \
@@ -73,7 +73,7 @@ static __always_inline __u64 address_of(const void *pointer)
 {
 	__u64 address = (__u64)pointer;
 
-	/* The copy makes the verifier forget the type, so that a container can be reached. */
+	/* The copy makes the verifier forget the type, which allows a container_of(). */
 	bpf_probe_read_kernel(&address, sizeof(address), &address);
 	return address;
 }
@@ -84,7 +84,7 @@ static __always_inline __u64 mount_of(const struct vfsmount *mnt)
 	return (__u64)mnt - field_offset(struct mount, mnt);
 }
 
-/* True while overlayfs works on its layers in the name of whoever mounted it. */
+/* True while overlayfs works on its layers with the credentials of whoever mounted it. */
 static __always_inline bool credentials_overridden(void)
 {
 	struct task_struct *task = bpf_get_current_task_btf();

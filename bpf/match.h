@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* Running a table, whose format is in sbx_table.h. A state here is a pointer to its cell. */
+/* Runs a table's automaton; sbx_table.h has the format. A state here is a pointer to its cell. */
 #ifndef SBX_BPF_MATCH_H
 #define SBX_BPF_MATCH_H
 
@@ -39,7 +39,7 @@ static __always_inline const __u32 *match_state(const __u32 *table, __u64 offset
 	return table + (offset & STATE_MASK);
 }
 
-/* This runs for every byte of every path, and takes the compiler twice as many instructions. */
+/* In assembly: it runs for every byte of every path, and compiled C is twice as long. */
 static __always_inline const __u32 *match_step(const __u32 *table, const __u32 *state, __u64 byte)
 {
 	const __u32 *next;

@@ -89,7 +89,7 @@ static __always_inline __u32 family_of(const struct socket *socket)
 	return peek(socket, sk, __sk_common.skc_family);
 }
 
-/* This runs for tasks outside too. */
+/* This runs for unsandboxed tasks too. */
 static __always_inline bool is_inet(const struct socket *socket)
 {
 	const struct sock *sock = socket->sk;
@@ -107,8 +107,8 @@ static __always_inline bool on_private_stack(const struct check *check, const st
 }
 
 /*
- * In private mode the rules say what the proxy may reach, and it refuses more than they do. So they
- * open nothing to a socket of the host's, which could be connected anew.
+ * In private mode the rules say what the proxy may reach, and it refuses more than they do. So the
+ * rules grant nothing to an inherited host socket, which could be reconnected.
  */
 static __always_inline int judge_by_stack(struct check *check, const struct socket *socket)
 {
@@ -117,7 +117,7 @@ static __always_inline int judge_by_stack(struct check *check, const struct sock
 	return audit_denial(check, SBX_REASON_NET_NO_GRANT, 0);
 }
 
-/* The address's own family counts: IPv6 sockets take IPv4 ones, and AF_UNSPEC may stand for it. */
+/* The address's own family counts: IPv6 sockets take IPv4 ones, and AF_UNSPEC may mean IPv4. */
 static __always_inline __u32 read_address(struct sbx_report *event, const struct socket *socket,
 					  const void *address)
 {
@@ -139,8 +139,8 @@ static __always_inline __u32 read_address(struct sbx_report *event, const struct
 }
 
 /*
- * The kernel sends what is addressed to nobody to the socket's own address, or to loopback. For a
- * socket that was made in the sandbox, steer.bpf.c rules out the first.
+ * The kernel replaces an unspecified destination (0.0.0.0 or ::) with the socket's own address, or
+ * with loopback. For a socket that was made in the sandbox, steer.bpf.c forces loopback.
  */
 static __always_inline void resolve_unspecified(struct sbx_report *event,
 						const struct socket *socket)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-/* Opening a file: the one hook that is hot enough for a short cut. */
+/* Opening a file: the one hook that is hot enough for a fast path. */
 #include "fastpath.h"
 
 #define SHORT_PATH 256
@@ -48,7 +48,7 @@ static __always_inline const struct sbx_verdict *match_short(const __u32 *table,
 	return match_verdict(table, state - table);
 }
 
-/* The way of kernels that cannot follow a fast path. */
+/* For kernels that cannot run fastpath.h: matches a copy of the path from bpf_d_path(). */
 static __always_inline const struct sbx_verdict *match_copy(__u32 table_offset,
 							    const struct file *file)
 {
@@ -56,13 +56,15 @@ static __always_inline const struct sbx_verdict *match_copy(__u32 table_offset,
 	const __u32 *table;
 	__u64 last;
 
-	/* Elsewhere, bpf_d_path() would not tell the truth. */
+	/* bpf_d_path() gives a misleading path for a mount of another namespace. */
 	if (mount_namespace(file->f_path.mnt) != (__u64)bpf_get_current_task_btf()->nsproxy->mnt_ns)
 		return NULL;
 	last = bpf_d_path((struct path *)&file->f_path, (char *)path, sizeof(path)) - 2;
 	barrier_var(last);
-	/* A file that was moved out from under its bind mount reads as "/", an unlinked one ends in
-	 * " (deleted)". */
+	/*
+	 * A file that was moved out from under its bind mount reads as "/", and an unlinked one
+	 * ends in " (deleted)".
+	 */
 	if (!last || last >= SHORT_PATH - 1 || path[last] == ')')
 		return NULL;
 	table = match_table(table_offset);
@@ -86,7 +88,9 @@ static __always_inline bool is_plainly_allowed(const struct file *file, bool by_
 		return false;
 	table = READ_ONCE(binding->table);
 	verdict = by_fastpath ? fastpath_match(table, &file->f_path) : match_copy(table, file);
-	/* Only now, or the verifier would follow the match once for each kind of open. */
+	/*
+	 * Computed after the match, or the verifier would follow that once for each kind of open.
+	 */
 	wanted = open_rights(file);
 	if (!verdict || wanted & verdict->denied ||
 	    (wanted & SBX_RIGHT_WRITE &&
@@ -95,7 +99,7 @@ static __always_inline bool is_plainly_allowed(const struct file *file, bool by_
 	return !(wanted & ~(verdict->granted | SBX_RIGHT_FILL)) || floor_grant(binding, sb->s_dev);
 }
 
-/* Functions of their own, so that their stack is free again for the full check. */
+/* Not inlined, so that their stack space is free again for the full check. */
 static __noinline bool is_allowed_by_fastpath(const struct file *file)
 {
 	return is_plainly_allowed(file, true);

@@ -52,7 +52,7 @@ static __always_inline void walk_note(struct walk *walk, __u64 value)
 	walk->sum = mixed ^ mixed >> 32;
 }
 
-/* Puts the dentry's name before the path and moves to its parent. Returns why it cannot. */
+/* Prepends the dentry's name to the path and moves to its parent. Returns 0 or an SBX_REASON_*. */
 static __always_inline __u32 walk_name(struct check *check)
 {
 	struct walk *walk = &check->walk;
@@ -142,7 +142,8 @@ static __always_inline void path_match(struct check *check)
 
 /*
  * Sets the path, `granted`, `denied` and `subtree` for check->object. Returns 0, or the reason why
- * it has no path, and then as much of one as was found and no rights.
+ * the object has no path. In that case the path is the part that was found, and no right is
+ * granted.
  */
 __noinline int path_resolve(struct check *check)
 {

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-/* Programs on the agent's cgroup, which keep a packet on its way to the address that was judged. */
+/*
+ * Programs on the agent's cgroup. They stop a socket from sending to an address other than the one
+ * that was checked.
+ */
 #include "kernel.h"
 
 #define IPV4_PLAIN 0x45 /* the version, and a header without options */
@@ -9,8 +12,9 @@
 #define IPV6_DESTINATION_OPTIONS 60
 
 /*
- * The hook for sending refuses a source route, but sendmmsg() skips it for a message to the same
- * address as the last. So whatever has room for one is dropped, and the sender gets EPERM.
+ * The socket_sendmsg hook refuses a source route, but sendmmsg() skips that hook for a message to
+ * the same address as the last. So any packet whose header could hold a source route is dropped
+ * here, and the sender gets EPERM.
  */
 SEC("cgroup_skb/egress")
 int sbx_egress(struct __sk_buff *packet)
@@ -26,7 +30,10 @@ int sbx_egress(struct __sk_buff *packet)
 	return next != IPV6_HOP_OPTIONS && next != IPV6_ROUTING && next != IPV6_DESTINATION_OPTIONS;
 }
 
-/* The kernel would take 0.0.0.0 for whichever of the host's addresses the sender has chosen. */
+/*
+ * The kernel would replace 0.0.0.0 with the sender's source address, which can be any of the
+ * host's.
+ */
 static __always_inline int prefer_loopback(struct bpf_sock_addr *to)
 {
 	if (!to->user_ip4)

@@ -7,7 +7,7 @@
 #include <linux/types.h>
 #endif
 
-/* Names the pins. Raise it with any change to a struct here or to a map. */
+/* Part of the pinned maps' names. Raise it with any change to a struct here or to a map. */
 #ifndef SBX_BPF_LAYOUT
 #define SBX_BPF_LAYOUT 1
 #endif
@@ -34,8 +34,10 @@ enum sbx_private_fs {
 	SBX_FS_COUNT,
 };
 
-/* The worker's own command cgroup, which runs only sbx's code and is not checked. Above
- * SBX_TABLE_FLAGS. */
+/*
+ * Marks the worker's own cgroup, which runs only sbx's code and is not checked. The bit lies above
+ * SBX_TABLE_FLAGS.
+ */
 #define SBX_BINDING_WORKER (1U << 31)
 
 /* Keyed by the ID of a cgroup two levels below the agent's: SANDBOX/worker or SANDBOX/jobs. */

@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #endif
 
-/* How many descriptors are searched for one that holds a file: further than shells move theirs. */
+/* How many descriptors to search for an already open file. Shells move theirs to below this. */
 #define SBX_HELD_FDS 1024
 
 /* The devices that every sandbox has: path, major and minor. */
@@ -21,7 +21,7 @@
 	X("/dev/tty", 5, 0)     \
 	X("/dev/ptmx", 5, 2)
 
-/* File systems through which a write would steer the kernel: name and magic number. */
+/* File systems through which a write would control the kernel: name and magic number. */
 #define SBX_KERNEL_FILE_SYSTEMS(X)   \
 	X("cgroup", 0x0027e0eb)      \
 	X("cgroup2", 0x63677270)     \

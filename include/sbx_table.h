@@ -24,20 +24,20 @@
 #define SBX_RIGHT_DEV_READ (1U << 6)  /* granted by a rule that names something below /dev */
 #define SBX_RIGHT_DEV_WRITE (1U << 7) /* likewise */
 /*
- * Put a file other than a folder under this name, or write to it. Only its denial counts. It
- * shares its blame with WRITE.
+ * Put a file other than a folder under this name, or write to it. Needs no grant: only a denial has
+ * an effect, and is blamed on WRITE's rule.
  */
 #define SBX_RIGHT_FILL (1U << 8)
 /*
- * Put a symlink under this name, but for the one with which git tries out a file system. That one
- * stays in its folder. Only its denial counts, and no rule is to blame.
+ * Put a symlink under this name, except one to SBX_TRIAL_LINK, which git makes to probe a file
+ * system and which cannot lead out of its folder. Needs no grant, and a denial names no rule.
  */
 #define SBX_RIGHT_POINT (1U << 9)
 #define SBX_TRIAL_LINK "testing"
-/* Write to a file that has other names too. Likewise. */
+/* Write to a file that has other hard links. Needs no grant, and a denial names no rule. */
 #define SBX_RIGHT_SHARE (1U << 10)
 #define SBX_ONLY_DENIED (SBX_RIGHT_FILL | SBX_RIGHT_POINT | SBX_RIGHT_SHARE)
-/* Those that a file takes along to a new name. The others belong to the name itself. */
+/* The rights that a file takes along to a new name. The others belong to the name itself. */
 #define SBX_MOVING_RIGHTS (0xffffU & ~(SBX_RIGHT_SYMLINK | SBX_RIGHT_POINT))
 /* The lowest bits are those that a rule can be blamed for. Others go with READ's rule. */
 #define SBX_BLAMED_RIGHTS 5

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What the pool needs of a kind of sandbox. Each kind has one process on the host, in cgroups that
- * an enforcer knows, whose end is the sandbox's end. Through its control socket it speaks the
- * worker's protocol, which has the requests to reset and to pause. The pool kills it, and adopts it
- * from an earlier agent, by that process and those cgroups alone.
+ * The interface between the pool and one kind of sandbox. Every sandbox has one process on the
+ * host, in cgroups that the enforcer knows, and ends when that process does. The process speaks the
+ * worker's protocol on its control socket, including the requests to reset and to pause. The pool
+ * needs only the process and the cgroups to kill a sandbox, or to adopt one from an earlier agent.
  */
 #ifndef SBX_POOL_BACKEND_H
 #define SBX_POOL_BACKEND_H
@@ -33,24 +33,27 @@ struct sandbox_report {
 struct backend {
 	/* Whether a sandbox can be reset for another job. Otherwise each serves one. */
 	bool resets;
-	/* Does ahead of time what it can of a start. It is called whenever that may have been used
-	 * up. */
+	/*
+	 * Does part of the next start in advance. Called whenever that work may have been used up.
+	 */
 	void (*prepare)(struct pool_env *env);
 	/* Drops what was prepared, because the host's mounts have changed or the agent ends. */
 	void (*unprepare)(struct pool_env *env);
-	/* Makes the process and its cgroups. It does nothing until start(), so that an enforcer can
-	 * come first. */
+	/*
+	 * Makes the process and its cgroups. The process waits for start(), so that the enforcer
+	 * can be set up first.
+	 */
 	int (*create)(struct pool_env *env, const struct spec *spec, struct sandbox_process *out,
 		      struct sbx_error *err);
 	/* ADOPT_FD is the socket on which it listens for a later agent, or -1. */
 	int (*start)(const struct sandbox_process *process, const struct identity *identity,
 		     const struct spec *spec, int adopt_fd, struct sbx_error *err);
-	/* Kills a process that did not get to be a sandbox, and clears it away. */
+	/* Kills and cleans up a process that never became a sandbox. */
 	void (*discard)(const struct pool_env *env, struct sandbox_process *process);
 	/* Reads the first message from its control socket. */
 	int (*read_report)(struct message *message, struct sandbox_report *out,
 			   struct sbx_error *err);
-	/* Whether an idle sandbox is no longer what a new one would be. */
+	/* Whether an idle sandbox now differs from a newly started one. */
 	bool (*has_changed)(int watch_fd);
 };
 

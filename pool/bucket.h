@@ -11,8 +11,7 @@
 struct bucket {
 	struct pool *pool;
 	struct instance_config config;
-	/* The client's word for the spec. A false one misleads only requests of the same identity.
-	 */
+	/* The client's hash of the spec, unchecked: a false one affects only the same identity. */
 	char key[BUCKET_KEY_SIZE + 1];
 	struct instance *instances;
 	size_t counts[INSTANCE_DYING + 1];
@@ -27,17 +26,17 @@ struct bucket *bucket_new(const struct identity *identity, const char *key, cons
 			  const char *workspace, struct spec *spec);
 void bucket_free(struct bucket *bucket);
 
-/* Follows each change to an instance's state. */
+/* Call it after each change to an instance's state. */
 void bucket_recount(struct bucket *bucket);
 /* How many workers will soon be idle, and how many are idle or will be. */
 size_t bucket_coming(const struct bucket *bucket);
 size_t bucket_spare(const struct bucket *bucket);
 /* Whether it has more than dying workers. */
 bool bucket_is_in_use(const struct bucket *bucket);
-/* The idle worker that was heard last, so that the others can idle out, or NULL. */
+/* The idle worker that spoke last, so that the others can idle out, or NULL. */
 struct instance *bucket_warmest(const struct bucket *bucket);
 
-/* Such a worker would keep others from its ports, so it lives for one request only. */
+/* A worker that listens on host ports would block others from them, so it serves one request. */
 bool bucket_holds_ports(const struct bucket *bucket);
 bool bucket_has_overlay(const struct bucket *bucket);
 

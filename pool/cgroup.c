@@ -89,7 +89,7 @@ static bool is_empty(int fd)
 	       strstr(events.data, "populated 0");
 }
 
-/* The tree named OWN, if it exists, has a use even without processes. */
+/* Removes the empty trees of dead agents. Skips OWN, which this agent is about to use. */
 static void sweep(int parent_fd, const char *own)
 {
 	auto_closedir DIR *dir = file_list(parent_fd, ".");
@@ -316,7 +316,7 @@ static int fill_box(int fd, unsigned int wanted, struct cgroup_box *box)
 	box->jobs_fd = make_child(fd, "jobs", 0755, &box->jobs_id);
 	if (box->worker_fd < 0 || box->jobs_fd < 0)
 		return box->worker_fd < 0 ? box->worker_fd : box->jobs_fd;
-	/* Each command's leaf then has its own peak and its own count of OOM kills. */
+	/* Each command's cgroup then has its own memory peak and its own count of OOM kills. */
 	enable_controllers(box->jobs_fd, box->controllers & HOST_LIMIT_MEMORY);
 	return file_write_control(box->jobs_fd, "cgroup.max.depth", "1")
 		       ?: file_write_control(box->jobs_fd, "cgroup.max.descendants",
@@ -341,7 +341,7 @@ int cgroup_box_make(const struct cgroup_tree *tree, const char *name, bool limit
 	return ret ? error_system(err, ret, "cannot make the sandbox's cgroup") : 0;
 }
 
-/* A supervisor spends time and the kernel's memory for the commands, in the worker's cgroup. */
+/* The supervisor uses CPU time and kernel memory for the commands, in the worker's cgroup. */
 static int limit_supervisor(int jobs_fd, const struct spec_limits *limits)
 {
 	auto_close int fd = openat(jobs_fd, "../worker", FOLDER_FLAGS);
@@ -365,7 +365,7 @@ int cgroup_box_assign(const struct cgroup_box *box, const struct spec_header *sp
 		return error_set(err, SBX_ERR_UNENFORCEABLE, "these limits need a cgroup");
 	if (fd < 0)
 		return 0;
-	/* Starting a process in a leaf takes write access to it and to the common ancestor. */
+	/* Starting a process in a cgroup needs write access to it and the common ancestor. */
 	if (fchownat(fd, "../cgroup.procs", uid, -1, 0) < 0 || fchown(fd, uid, -1) < 0 ||
 	    fchownat(fd, "cgroup.freeze", uid, -1, 0) < 0)
 		ret = -errno;

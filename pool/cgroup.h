@@ -27,13 +27,16 @@ struct cgroup_tree {
 };
 
 /*
- * Opens the tree NAME, or for NULL a new one, below BASE, or for NULL the highest cgroup that this
- * user has. Also removes the trees of dead agents, once they are empty.
+ * Opens the tree NAME, or a new one if NAME is NULL, below BASE. A null BASE means the highest
+ * cgroup that this user has. Also removes the trees of dead agents, once they are empty.
  */
 int cgroup_tree_open(struct cgroup_tree *tree, const char *base, const char *name,
 		     struct sbx_error *err);
 bool cgroup_tree_is_populated(const struct cgroup_tree *tree);
-/* Kills and removes the sandboxes that SPARE, which may be NULL, does not. Returns if all went. */
+/*
+ * Kills and removes each sandbox unless SPARE, which may be NULL, returns true for it. Returns
+ * whether all of those are gone.
+ */
 bool cgroup_tree_purge(const struct cgroup_tree *tree,
 		       bool (*spare)(void *context, const char *name), void *context,
 		       int timeout_ms);
@@ -52,11 +55,10 @@ struct cgroup_box {
 	uint64_t jobs_id;
 };
 
-/* Makes one sandbox's cgroups, if the agent has any. After a failure, BOX is still to be removed.
- */
+/* Makes one sandbox's cgroups, if the agent has any. The caller removes BOX even on failure. */
 int cgroup_box_make(const struct cgroup_tree *tree, const char *name, bool limit_cpu,
 		    struct cgroup_box *box, struct sbx_error *err);
-/* Sets its limits, and lets UID start, freeze, kill and remove leaves below `jobs`. */
+/* Sets the limits, and lets UID create, freeze, kill and remove command cgroups below `jobs`. */
 int cgroup_box_assign(const struct cgroup_box *box, const struct spec_header *spec, uid_t uid,
 		      struct sbx_error *err);
 /* Finds a sandbox of an earlier agent. BOX stays empty if it is gone. */
@@ -66,7 +68,7 @@ int cgroup_box_open_worker(const struct cgroup_tree *tree, const struct cgroup_b
 void cgroup_box_kill(const struct cgroup_tree *tree, const struct cgroup_box *box);
 /* -EBUSY while processes remain. */
 int cgroup_box_remove(const struct cgroup_tree *tree, struct cgroup_box *box);
-/* Kills them, and waits to remove it. */
+/* Kills the remaining processes, waits for them and removes the cgroups. */
 void cgroup_box_purge(const struct cgroup_tree *tree, struct cgroup_box *box, int timeout_ms);
 
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What is the same for all of an agent's sandboxes. */
+/* Resources and settings that all of an agent's sandboxes share. */
 #ifndef SBX_POOL_ENV_H
 #define SBX_POOL_ENV_H
 
@@ -19,7 +19,7 @@ struct pool_env {
 	struct cgroup_tree cgroups;
 	const struct backend *backend;
 	bool keeps_spare;
-	struct sandbox_process spare; /* which the back end has prepared */
+	struct sandbox_process spare; /* made in advance by the back end */
 	struct host host;
 	bool user_namespace; /* the agent lacks the capabilities to do without */
 	/* Held open, so that an upgrade cannot mix versions. Only the worker's is never -1. */
@@ -28,8 +28,7 @@ struct pool_env {
 	struct rlimit open_files; /* as they were before the agent raised its own */
 	char *state_path;
 	char *socket_path;
-	int state_fd; /* the folder of state_file.h, or -1 if no later agent will look for workers
-		       */
+	int state_fd; /* the folder of state files; -1 if no later agent will adopt workers */
 };
 
 /* Makes ENV safe for pool_env_close(). */

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* A user's uid, gid and supplementary groups. */
 #ifndef SBX_POOL_IDENTITY_H
 #define SBX_POOL_IDENTITY_H
 

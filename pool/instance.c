@@ -77,7 +77,7 @@ static int note_ready(struct instance *instance, struct message *message, struct
 	return 0;
 }
 
-/* Only the first one must start. Later, the worker asks until one does. */
+/* Only the first proxy must start. If a later one fails, the worker asks again. */
 static int renew_proxy(struct instance *instance, struct sbx_error *err)
 {
 	int ret = instance->control ? sidecar_start_proxy(instance, err) : 0;
@@ -120,8 +120,7 @@ static void on_closed(void *owner)
 	fail(owner, SBX_ERR_UNAVAILABLE, "the sandbox's worker has ended");
 }
 
-/* PID 1 exits last, so the whole namespace is empty then. A tracer can keep it from being reaped.
- */
+/* PID 1 exits last, so its namespace is empty by then. A tracer can delay reaping it. */
 static void clear_away(struct instance *instance)
 {
 	siginfo_t info = { 0 };
@@ -134,7 +133,7 @@ static void clear_away(struct instance *instance)
 		instance->context->handlers->gone(instance);
 }
 
-/* Somebody still holds a connection to it. */
+/* The worker has not reset by itself, so somebody still holds a connection to it. */
 static void demand_reset(struct instance *instance)
 {
 	channel_send(instance->control, message_new("reset"));
@@ -187,7 +186,7 @@ static int write_entry(struct instance *instance)
 	return state_file_write(env->state_fd, &entry);
 }
 
-/* Without an entry, as on a full disk, a worker still serves runs. */
+/* Without a state file, as on a full disk, a worker still serves runs. */
 static int launch(struct instance *instance, struct sandbox_process *process, struct sbx_error *err)
 {
 	const struct identity *identity = &instance->config->identity;
@@ -294,7 +293,7 @@ int instance_record_terms(const struct instance *instance)
 		       : state_file_set_terms(instance->state_file_fd, &instance->terms);
 }
 
-/* The next agent must not find the old rules, so their entry goes even if the new one fails. */
+/* The next agent must not find the old rules, so the old file goes even if writing fails. */
 static void renew_entry(struct instance *instance)
 {
 	if (instance->state_file_fd < 0)

@@ -18,7 +18,7 @@ enum instance_state {
 
 struct instance;
 
-/* Called from the loop only. */
+/* Called only from the event loop. */
 struct instance_handlers {
 	void (*idle)(struct instance *instance);
 	/* It did not start, broke or would not reset. The handler must call instance_kill(). */
@@ -54,8 +54,7 @@ struct instance {
 	struct spec revised;
 	struct wire_guard *guard;
 	char name[INSTANCE_NAME_SIZE];
-	int state_file_fd; /* in the state folder, or the -errno for which no later agent can find
-			      it */
+	int state_file_fd; /* or -errno, and then no later agent can adopt it */
 	struct lease_terms terms;
 	uint64_t started_us;
 	enum instance_state state;
@@ -68,10 +67,10 @@ struct instance {
 	pid_t pid;
 	int pidfd;
 	int watch_fd;	   /* from its sandbox_report */
-	bool confined;	   /* that report has come */
-	uint64_t clients;  /* that were sent to it */
-	bool vacant;	   /* it has reset since the last of them, while still leased */
-	uint64_t reset_ms; /* its time to reset, until it has been told to */
+	bool confined;	   /* its sandbox_report has arrived */
+	uint64_t clients;  /* how many connections it was sent */
+	bool vacant;	   /* still leased, but it has reset since its last client */
+	uint64_t reset_ms; /* timeout for a reset that it has yet to be asked for */
 	uint64_t heard_us;
 	bool spent; /* it has used the network, and keeps traces of that */
 
@@ -84,30 +83,32 @@ struct instance {
 	struct instance *prev, *next;
 };
 
-/* PEDIGREE must outlive the instance. */
+/* CONFIG must outlive the instance. */
 int instance_start(const struct instance_context *context, const struct instance_config *config,
 		   uint64_t timeout_ms, struct instance **out, struct sbx_error *err);
-/* Takes over a leased worker, or NULL without memory. Unless ALIVE is set, it must be killed. */
+/*
+ * Adopts a leased worker. Returns NULL if memory is short. Unless *ALIVE is set, the caller must
+ * kill the instance.
+ */
 struct instance *instance_adopt(const struct instance_context *context,
 				const struct instance_config *config,
 				const struct state_file *entry, bool *alive);
-/* Writes instance->lease terms for the next agent. */
+/* Writes instance->terms to the state file, for the next agent. */
 int instance_record_terms(const struct instance *instance);
-/* Gives a leased worker the table, network and profile of SPEC. It must not be used again. */
+/* Gives a leased worker the table, network and profile of SPEC. It is not reused afterwards. */
 int instance_revise(struct instance *instance, const struct spec *spec, struct sbx_error *err);
-/* Both expect the worker to be fit within the time. */
+/* After either, the worker fails unless it reports "ready" within the timeout. */
 void instance_ping(struct instance *instance, uint64_t timeout_ms);
 void instance_reset(struct instance *instance, uint64_t timeout_ms);
-/* Makes a connection for a client, unless the worker cannot take one now. The caller closes both.
- */
+/* Makes a socket pair for a client, unless the worker is busy. The caller closes both ENDS. */
 int instance_open_connection(const struct instance *instance, int ends[2]);
-/* Gives the worker its END. That of a created sandbox goes on when its last client has left. */
+/* Sends END to the worker. A created sandbox's worker keeps running after its last client. */
 void instance_connect(struct instance *instance, int end);
-/* Delivers the news that the worker has sent so far. */
+/* Delivers the events that the worker has sent so far. */
 void instance_catch_up(struct instance *instance);
-/* Delivers the last of them. Later ones wait in the worker for the next agent. */
+/* Delivers pending events and disconnects. Later ones wait in the worker for the next agent. */
 void instance_hang_up(struct instance *instance);
-/* Whether it is no longer what a new one would be, as when one of its mounts has gone. */
+/* Whether the sandbox now differs from a newly started one, as when one of its mounts has gone. */
 bool instance_has_changed(const struct instance *instance);
 void instance_kill(struct instance *instance);
 void instance_free(struct instance *instance);

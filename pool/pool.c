@@ -10,7 +10,7 @@
 #include "pool/quota.h"
 
 #define START_TIMEOUT_MS 60000
-/* A worker that spoke since this long before the request needs no health check. */
+/* A worker that spoke at most this long before the request needs no health check. */
 #define FRESH_US 10000
 #define TICK_MAX_MS 5000
 
@@ -19,7 +19,7 @@ static size_t min_size(size_t a, size_t b)
 	return a < b ? a : b;
 }
 
-/* All decisions are made in settle(), once per turn of the loop, after whatever changed. */
+/* Schedules settle(), which makes all decisions, once per turn of the event loop. */
 static void unsettle(struct pool *pool)
 {
 	event_active(pool->settle, EV_TIMEOUT, 0);
@@ -145,7 +145,7 @@ static int spawn(struct bucket *bucket, struct sbx_error *err)
 	return 0;
 }
 
-/* A worker's view was taken when it started, and must not differ from a cold one's. */
+/* A worker copied the host's mounts at its start, and must not differ from a new worker. */
 static void notice_host_mounts(struct pool *pool)
 {
 	struct pool_env *env = pool->context.env;
@@ -165,7 +165,7 @@ static void notice_host_mounts(struct pool *pool)
 	}
 }
 
-/* Of the user's, or for NULL of everyone's. */
+/* The worker that has been idle longest, among USER's or, for NULL, everyone's. */
 static struct instance *coldest(const struct pool *pool, const struct identity *user)
 {
 	struct instance *instance, *best = NULL;
@@ -203,7 +203,7 @@ static size_t ahead_of(const struct acquire_request *acquire)
 	return count;
 }
 
-/* STARVED counts the requests that wait for a place under the cap. */
+/* STARVED counts the requests that wait because the pool is at max_workers. */
 static void serve_lease(struct acquire_request *acquire, size_t *starved)
 {
 	struct bucket *bucket = acquire->bucket;
@@ -246,8 +246,7 @@ static void refill(struct bucket *bucket)
 
 	if (bucket_has_overlay(bucket))
 		least = bucket->waiting && !bucket->instances;
-	/* Leased workers count, since they come back, but not while a client waits for idle ones.
-	 */
+	/* Leased workers count, since they come back, unless a client waits for idle ones. */
 	while (!bucket->paused && pool->workers < pool->settings.max_workers &&
 	       bucket_spare(bucket) + (bucket->waiting ? 0 : bucket->counts[INSTANCE_LEASED]) <
 		       least &&

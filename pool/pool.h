@@ -25,7 +25,7 @@ struct pool_counts {
 	uint64_t killed_error;
 };
 
-/* A request that waits. Exactly one of its callbacks runs, unless it is cancelled. */
+/* A queued request for a worker. Exactly one of its callbacks runs, unless it is cancelled. */
 struct acquire_request {
 	struct bucket *bucket;
 	size_t warm; /* wait for this many idle workers instead of leasing one */
@@ -61,16 +61,16 @@ struct pool {
 	bool stopping;
 };
 
-/* CONTEXT's handlers are the pool's to set. */
+/* The pool sets the handlers in its own copy of CONTEXT. */
 int pool_init(struct pool *pool, const struct instance_context *context,
 	      const struct pool_settings *settings, const struct pool_handlers *handlers,
 	      void *owner, struct sbx_error *err);
-/* Refuses what waits and what comes, and destroys the workers that are not leased. */
+/* Refuses queued and future requests, and destroys the workers that are not leased. */
 void pool_stop(struct pool *pool);
-/* Leaves those running. */
+/* Frees the pool. Leased workers keep running. */
 void pool_done(struct pool *pool);
 
-/* Checks that the user has room for SPEC, and gives up their idle workers if that makes it. */
+/* Checks that SPEC fits the user's quota, and destroys their idle workers if it does not yet. */
 int pool_admit_spec(struct pool *pool, const struct identity *identity, const struct spec *spec,
 		    struct sbx_error *err);
 struct bucket *pool_find(struct pool *pool, const struct identity *identity, const char *key);

@@ -34,7 +34,7 @@ int privdrop_descriptors(int *fds, int count)
 	return setsid() < 0 || chdir("/") < 0 ? -errno : 0;
 }
 
-/* Done while still root, so that the new one does not count against a user's small quota. */
+/* Done while still root, so that the new keyring does not count against a user's small quota. */
 int privdrop_keyring(void)
 {
 	if (syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL) >= 0)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* How a child of the agent leaves behind what the agent has. All return -errno. */
+/* Drops the descriptors and privileges that a child inherits from the agent. All return -errno. */
 #ifndef SBX_POOL_PRIVDROP_H
 #define SBX_POOL_PRIVDROP_H
 
@@ -10,8 +10,8 @@
 #define PRIVDROP_FDS_MAX 16
 
 /*
- * Leaves the child no map, lock, client or terminal. FDS[N] becomes descriptor N, or /dev/null if
- * it is -1, and is set to N. The last one is closed by exec.
+ * Leaves the child none of the agent's BPF maps, locks, client sockets or terminal. FDS[N] becomes
+ * descriptor N, or /dev/null if it is -1, and is set to N. The last one is closed by exec.
  */
 int privdrop_descriptors(int *fds, int count);
 int privdrop_keyring(void);
@@ -21,7 +21,10 @@ int privdrop_capabilities(const cap_value_t *kept, int count);
 /* Takes all but KEPT from the bounding set, so that no program gets them back. */
 int privdrop_bounding_set(const cap_value_t *kept, int count);
 
-/* Leaves only that one, which the next program gets as well. It must be in the bounding set. */
+/*
+ * Drops all but PASSED_ON, which survives exec as an ambient capability. It must be in the bounding
+ * set.
+ */
 int privdrop_all_but(cap_value_t passed_on);
 
 #endif

@@ -5,7 +5,7 @@
 
 #include "pool/pool.h"
 
-/* Half of the room in the kernel, which is more than the largest table takes. */
+/* Half of the BPF arena, which is more than the largest table takes. */
 #define QUOTA_TABLES_MAX (12U << 20)
 #define QUOTA_SPECS_MAX (128U << 20)
 

@@ -9,9 +9,9 @@
 int sidecar_start_proxy(struct instance *instance, struct sbx_error *err);
 /* Returns the client's socket to a new sbx-fetch, which the caller closes. */
 int sidecar_start_fetch(struct instance *instance, struct sbx_error *err);
-/* Each leaves the instance's list once it has ended. */
+/* Each sidecar leaves the instance's list once it has exited. */
 void sidecars_kill(struct instance *instance);
-/* Forgets them, whether or not they still run. */
+/* Frees the list, whether or not the sidecars still run. */
 void sidecars_free(struct instance *instance);
 
 #endif

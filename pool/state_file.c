@@ -22,7 +22,7 @@
 #define STAT_MAX 4096
 #define START_TIME_FIELD 22
 
-/* The way through /proc keeps the address short, wherever the folder is. */
+/* Going through /proc/self/fd keeps the address short, wherever the folder is. */
 static int open_adopt_socket(int state_fd, const char *name, bool make)
 {
 	auto_close int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -121,8 +121,9 @@ static uint64_t start_time_us(pid_t pid)
 	return field ? strtoull(field, NULL, 10) * (1000000 / sysconf(_SC_CLK_TCK)) : UINT64_MAX;
 }
 
-/* An adopt socket answers only in the boot that made it, and the start time tells a reused ID
- * apart. */
+/*
+ * An adopt socket answers only in the boot that made it, and the start time reveals a reused PID.
+ */
 int state_file_find_process(int state_fd, const struct state_file *entry)
 {
 	auto_close int pidfd = pidfd_open(entry->pid, 0);

@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What the next agent needs to find this one's workers. For each, the folder holds its adopt
- * socket, a socket named NAME.sock, and a file NAME with three parts: the lease terms as a line of
- * JSON that is padded to a fixed size, a line of JSON on the worker, and its spec without the
- * table.
+ * What the next agent needs to find this one's workers. For each worker, the folder holds its adopt
+ * socket, NAME.sock, and a state file, NAME. The file has three parts: the lease terms as a line of
+ * JSON padded to a fixed size, a line of JSON about the worker, and its spec without the table.
  */
 #ifndef SBX_POOL_STATE_FILE_H
 #define SBX_POOL_STATE_FILE_H
@@ -25,12 +24,12 @@ struct lease_terms {
 	uint64_t lifetime_ms;
 };
 
-/* Its pointers belong to the caller of state_file_write(), or last until the visitor returns. */
+/* Its pointers belong to the caller of state_file_write(), or last until VISIT returns. */
 struct state_file {
 	const char *name;
 	struct lease_terms terms;
 	pid_t pid;
-	uint64_t started_us; /* no earlier than the process */
+	uint64_t started_us; /* not before the process's real start time */
 	const char *enforcer;
 	const char *policy;
 	const char *workspace;
@@ -48,7 +47,7 @@ int state_file_find_process(int state_fd, const struct state_file *entry);
 
 int state_file_set_terms(int state_file_fd, const struct lease_terms *terms);
 void state_file_remove(int state_fd, const char *name);
-/* VISIT may take the content of the entry's spec. What is no whole entry is removed. */
+/* VISIT may take the content of the entry's spec. Incomplete and stray files are removed. */
 void state_file_visit(int state_fd, void (*visit)(void *context, struct state_file *entry),
 		      void *context);
 

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* All privileged steps of a sandbox's start. sbx-worker gets no capability but its
- * supervisor's. */
+/*
+ * All privileged steps of a sandbox's start. sbx-worker keeps no capability except the one that its
+ * supervisor needs.
+ */
 #include "pool/process/confine.h"
 
 #include <fcntl.h>
@@ -28,7 +30,7 @@ struct child {
 	const struct pool_env *env;
 	unsigned int kind;
 	int *fds;
-	struct identity identity; /* the agent's, until the order */
+	struct identity identity; /* the agent's, until "start" arrives */
 	struct spec spec;
 	struct mounts_stock stock;
 	dev_t devices[SBX_FS_COUNT];
@@ -66,7 +68,7 @@ static int map_identity(struct child *child, struct sbx_error *err)
 	return ret ? host_user_namespace_error(ret, err) : 0;
 }
 
-/* The slowest step of all. It is not part of the fork, for which the agent waits. */
+/* The slowest step of all, so it is kept out of the fork, for which the agent waits. */
 static int make_network(struct child *child, struct sbx_error *err)
 {
 	int ret;
@@ -114,7 +116,7 @@ static int open_queues(struct child *child, struct sbx_error *err)
 	return 0;
 }
 
-/* Neither takes a capability that the later steps use. */
+/* Drops the bounding set and the agent's keyring. The later steps need neither. */
 static int leave_inheritance(struct child *child, struct sbx_error *err)
 {
 	int ret = privdrop_bounding_set(&tracing, child->env->host.supervises &&
@@ -125,7 +127,10 @@ static int leave_inheritance(struct child *child, struct sbx_error *err)
 	return ret ? error_system(err, ret, "cannot drop privileges") : 0;
 }
 
-/* The order's descriptors are the spec, the groups and perhaps the adopt socket. */
+/*
+ * Waits for the agent's "start". Its descriptors are the spec, the groups and perhaps the adopt
+ * socket.
+ */
 static int await_order(struct child *child, struct sbx_error *err)
 {
 	struct wire control = { .fd = WORKER_FD_CONTROL };
@@ -160,7 +165,7 @@ static bool is_supervised(const struct child *child)
 	return child->spec.header->flags & SPEC_SUPERVISED;
 }
 
-/* Only Landlock would keep that capability within the sandbox. */
+/* Only Landlock would confine CAP_SYS_PTRACE to the sandbox. */
 static bool may_trace(const struct child *child)
 {
 	return is_supervised(child) && child->env->host.landlock_abi;
@@ -190,7 +195,7 @@ static int make_overlay(struct child *child, struct sbx_error *err)
 	return child->overlay_fd < 0 ? child->overlay_fd : 0;
 }
 
-/* Keeps what mounts and the network take, but nothing that overrides a file's mode. */
+/* Keeps the capabilities for mounts and the network, but none that overrides a file's mode. */
 static int become_caller(struct child *child, struct sbx_error *err)
 {
 	static const cap_value_t kept[] = { CAP_SYS_ADMIN, CAP_NET_ADMIN, CAP_SETPCAP,

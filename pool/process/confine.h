@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The child's side of starting a sandbox. */
 #ifndef SBX_POOL_PROCESS_CONFINE_H
 #define SBX_POOL_PROCESS_CONFINE_H
 
@@ -9,9 +10,8 @@
 #define CONFINE_FD_PROGRAM WORKER_FD_END
 
 /*
- * The life of a preforked process of that KIND, from the fork to the worker's exec. FDS are its
- * descriptors up to CONFINE_FD_PROGRAM, by the number that each is to have. AGENT has the IDs from
- * before the fork.
+ * Runs a preforked process from the fork to the exec of sbx-worker. KIND has PREFORK_* flags.
+ * FDS[N] becomes descriptor N, up to CONFINE_FD_PROGRAM. AGENT has the IDs from before the fork.
  */
 __attribute__((noreturn)) void confine(const struct pool_env *env, unsigned int kind,
 				       const struct identity *agent, int *fds);

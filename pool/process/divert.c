@@ -146,7 +146,7 @@ static void mask_byte(struct rule rule, uint8_t mask)
 	expression_end(rule, expression);
 }
 
-/* Goes on in CHAIN, or for NULL accepts the packet. */
+/* Adds the verdict: goto CHAIN or, for NULL, accept. */
 static void conclude(struct rule rule, const char *chain)
 {
 	struct expression expression = expression_begin(rule, "immediate");
@@ -205,7 +205,7 @@ static void fill_arriving(struct batch *batch, uint16_t port)
 	hand_to(rule_begin(batch, ARRIVING), port);
 }
 
-/* A PORT of 0 leaves the range alone. */
+/* Sends the range to PORT. With a PORT of 0, accepts it without redirecting. */
 static void forward(struct batch *batch, uint16_t first, uint16_t last, uint16_t port)
 {
 	struct rule rule = rule_begin(batch, LOOPBACK);

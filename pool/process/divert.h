@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: MIT */
+/* Redirects a private network's TCP connections to the proxy. */
 #ifndef SBX_POOL_PROCESS_DIVERT_H
 #define SBX_POOL_PROCESS_DIVERT_H
 
 #include "protocol/spec.h"
 
-/* Has the connections that are the proxy's to serve reach the transparent listener on PORT. */
+/* Adds nftables rules that send those connections to the transparent listener on PORT. */
 int divert_connections(const struct spec *spec, uint16_t port);
 
 #endif

@@ -14,7 +14,7 @@
 
 #define SEALED (MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID)
 #define EMPTY_FOLDERS_MAX 256
-/* Masks are clones of these two, which lose their names before any command runs. */
+/* Masks are clones of these two, which are unlinked before any command runs. */
 #define MASK_FILE ".sbx-mask-file"
 #define MASK_FOLDER ".sbx-mask-folder"
 #define COVER_FILE ".sbx-cover"
@@ -219,7 +219,7 @@ static bool is_own(const struct build *build, int fd)
 	return false;
 }
 
-/* Opens a place to mount on, and makes it if it would lie on one of the sandbox's own. */
+/* Opens a mount point. Creates a missing one only on a file system of the sandbox's own. */
 static int open_target(const struct build *build, const char *path, bool folder)
 {
 	const char *name = strrchr(path, '/') + 1;
@@ -388,7 +388,9 @@ static int hold(const char *path)
 	return attach(tree, target);
 }
 
-/* A mount point cannot be renamed, even once it is covered. Spares folders that cannot be anyway.
+/*
+ * Makes each folder above PATH a mount point, which cannot be renamed even once it is covered.
+ * Skips those that cannot be renamed anyway.
  */
 static int pin_ancestors(const char *path)
 {
@@ -436,8 +438,9 @@ static int protect_agent(struct build *build, struct sbx_error *err)
 }
 
 /*
- * They then stay read-only inside a tree that a step makes writable. Root may be refused where the
- * caller is not, so before the order, with STOCK, any failure leaves the matter to the caller.
+ * Makes a kernel file system read-only, so that it stays so inside a tree that a step makes
+ * writable. STOCK is set in the first pass, before the switch to the caller's identity. Root may be
+ * refused where the caller is not, so any failure then asks for a second pass.
  */
 static int seal_kernel_fs(const struct mount_line *line, void *stock)
 {
@@ -454,7 +457,7 @@ static int seal_kernel_fs(const struct mount_line *line, void *stock)
 	return found.stx_mnt_id == line->id ? set_attributes(fd, MOUNT_ATTR_RDONLY, false) : 0;
 }
 
-/* Later than the others, since making an overlay writes there. */
+/* /proc is sealed after the other kernel file systems, since making an overlay writes to it. */
 static int seal_proc(struct build *build, struct sbx_error *err)
 {
 	auto_close int fd = build->setting->sealed ? open_exact(AT_FDCWD, "/proc") : -ENOENT;
@@ -494,7 +497,7 @@ int mounts_prepare(const struct mounts_setting *setting, struct mounts_stock *st
 	if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
 		return error_system(err, errno, "cannot separate the sandbox's mounts");
 	*stock = (struct mounts_stock){ *setting, true };
-	/* The node that makes terminals belongs to whoever mounts it, so that one has to wait. */
+	/* ptmx belongs to whoever mounts devpts, so devpts waits for the caller's identity. */
 	for (int fs = 0; fs < SBX_FS_COUNT; fs++)
 		stock->private[fs] = fs == SBX_FS_PTS ? -ENOENT : make_private_fs(setting, fs);
 	for (size_t i = 0; setting->sealed && i < FLOOR_DEVICE_COUNT; i++)

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Builds a sandbox's mount namespace. */
 #ifndef SBX_POOL_PROCESS_MOUNTS_H
 #define SBX_POOL_PROCESS_MOUNTS_H
 
@@ -11,15 +12,14 @@
 
 /* The same for all of an agent's sandboxes. */
 struct mounts_setting {
-	/* The host's tree is read-only and without devices, except where a step shows it otherwise.
-	 */
+	/* The host's tree is read-only and nodev, except where a step says otherwise. */
 	bool sealed;
 	bool root_owned;	  /* the private file systems belong to root, as on the host */
 	const char *agent_state;  /* hidden; may be NULL */
-	const char *agent_socket; /* held in place; may be NULL */
+	const char *agent_socket; /* protected from removal; may be NULL */
 };
 
-/* What is made before the user and the policy are known. Each is a detached mount, or -errno. */
+/* Mounts made before the user and the policy are known. Each is detached, or -errno. */
 struct mounts_stock {
 	struct mounts_setting setting;
 	bool separate; /* the process has a mount namespace of its own */
@@ -32,10 +32,10 @@ struct mounts_stock {
 int mounts_prepare(const struct mounts_setting *setting, struct mounts_stock *stock,
 		   struct sbx_error *err);
 /*
- * Builds a sandbox's tree there. The caller now has the client's identity, so that it reaches no
- * path that the client could not. OVERLAY_FD is a detached mount for the spec's STEP_OVERLAY, or
- * -errno. DEVICES gets the number of each private file system, or 0 where the host has no place for
- * it.
+ * Builds the sandbox's tree in that namespace. The caller now has the client's identity, so that it
+ * reaches no path that the client could not. OVERLAY_FD is a detached mount for the spec's
+ * STEP_OVERLAY, or -errno. DEVICES gets the number of each private file system, or 0 where the host
+ * has no place for it.
  */
 int mounts_build(struct mounts_stock *stock, const struct spec *spec, int overlay_fd,
 		 dev_t devices[SBX_FS_COUNT], struct sbx_error *err);

@@ -29,7 +29,10 @@ int network_start_loopback(void)
 	return fd < 0 || ioctl(fd, SIOCSIFFLAGS, &request) < 0 ? -errno : 0;
 }
 
-/* getaddrinfo() hides a family in which the host has no address but the loopback's, hence OWN. */
+/*
+ * Makes every address of FAMILY local, and adds the address OWN: getaddrinfo() hides a family in
+ * which the host has only a loopback address.
+ */
 static int claim_family(int family, const void *own, size_t size)
 {
 	const struct ifaddrmsg address = { family, size * 8, IFA_F_NODAD, RT_SCOPE_UNIVERSE,

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Sets up a sandbox's private network namespace. */
 #ifndef SBX_POOL_PROCESS_NETWORK_H
 #define SBX_POOL_PROCESS_NETWORK_H
 

@@ -20,7 +20,7 @@
 #include "base/system.h"
 #include "protocol/wire.h"
 
-/* As many as always fit the page that the kernel takes. */
+/* This many lines of gid_map always fit the one page that the kernel accepts. */
 #define MAPPED_GROUPS_MAX 150
 
 static int open_step(const struct spec *spec, enum step_kind kind, struct sbx_error *err)
@@ -56,8 +56,7 @@ static int create(int lower, int layer)
 	fd = fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
 	if (fd < 0 || fstatvfs(fd, &fs) < 0)
 		return -errno;
-	/* That is what the kernel makes of a work folder that it cannot write, as on a full disk.
-	 */
+	/* The kernel mounts read-only if it cannot write the work folder, as on a full disk. */
 	return fs.f_flag & ST_RDONLY ? fs.f_bavail && fs.f_favail ? -EROFS : -ENOSPC : take_fd(&fd);
 }
 
@@ -105,7 +104,7 @@ static int write_maps(int process_fd, const struct identity *identity)
 
 	snprintf(uids, sizeof(uids), "%u %u 1", identity->uid, identity->uid);
 	buffer_printf(&gids, "%u %u 1\n", identity->gid, identity->gid);
-	/* The kernel gave them in order, and refuses one that comes twice. */
+	/* The groups come sorted from the kernel, which refuses a duplicate in gid_map. */
 	for (size_t i = 0; i < identity->group_count && i < MAPPED_GROUPS_MAX; i++)
 		if (identity->groups[i] != identity->gid &&
 		    (!i || identity->groups[i] != identity->groups[i - 1]))

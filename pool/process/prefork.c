@@ -16,7 +16,7 @@ void prefork_drop(struct pool_env *env)
 	spawn_discard(env, &env->spare);
 }
 
-/* A preforked process says nothing before its order, unless it has failed or was killed. */
+/* A preforked process says nothing before "start", unless it has failed or was killed. */
 static bool has_failed(const struct sandbox_process *prefork)
 {
 	return TEMP_FAILURE_RETRY(poll(&(struct pollfd){ prefork->control_fd, POLLIN }, 1, 0));

@@ -28,7 +28,7 @@ static int pack_spec(const struct spec *spec)
 	return bytes.failed ? -ENOMEM : memfd_from(bytes.data, bytes.size);
 }
 
-/* Its commands inherit that. If it has ended already, its silence tells. */
+/* Commands inherit the score. If the process has ended, its control socket will show that. */
 static void offer_to_oom_killer(pid_t pid)
 {
 	char path[48];
@@ -37,8 +37,7 @@ static void offer_to_oom_killer(pid_t pid)
 	file_write_control(AT_FDCWD, path, "1000");
 }
 
-/* The preforked process cannot open /dev/null itself: the bpf enforcer knows no rules for it yet.
- */
+/* The child cannot open /dev/null itself: the bpf enforcer has no rules for it yet. */
 static int fork_prefork(const struct pool_env *env, unsigned int kind,
 			struct sandbox_process *prefork, struct sbx_error *err)
 {
@@ -102,7 +101,9 @@ int spawn_worker(const struct sandbox_process *prefork, const struct identity *i
 	field_set_number(order, "gid", identity->gid);
 	ret = wire_send(prefork->control_fd, order, (int[]){ spec_fd, groups_fd, adopt_fd },
 			2 + (adopt_fd >= 0), err);
-	/* One that has failed already has left its reason, which the caller goes on to read. */
+	/*
+	 * A child that has already failed has left its error on the socket, for the caller to read.
+	 */
 	return ret && err->code == SBX_ERR_UNAVAILABLE ? 0 : ret;
 }
 
@@ -125,7 +126,7 @@ static void on_late_exit(int fd, short what, void *context)
 	clear_away(straggler->env, &straggler->prefork);
 }
 
-/* Its exit can wait for a disk or a server, if it is the last to hold one of their mounts. */
+/* The exit can block on a disk or a server, if the process is the last to hold its mount. */
 void spawn_discard(const struct pool_env *env, struct sandbox_process *prefork)
 {
 	struct straggler *straggler = NULL;

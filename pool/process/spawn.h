@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * A sandbox starts in two halves. The first is the same for every user and policy, and leaves a
- * preforked process: a child of the agent in new cgroups and namespaces, which waits for its one
- * order.
+ * preforked process: a child of the agent in new cgroups and namespaces, which waits for the
+ * agent's "start" message.
  */
 #ifndef SBX_POOL_PROCESS_SPAWN_H
 #define SBX_POOL_PROCESS_SPAWN_H
@@ -16,13 +16,13 @@
 int spawn_prefork(const struct pool_env *env, unsigned int kind, struct sandbox_process *out,
 		  struct sbx_error *err);
 /*
- * Makes a worker of it. On its control socket comes "mounted" or an error from the confining code,
- * which the client cannot tamper with, and after that whatever the worker says. ADOPT_FD may be -1.
+ * Sends "start", which turns PREFORK into a worker. The first message on its control socket is
+ * "mounted" or an error, from confine.c, so the client cannot tamper with it. All later ones are
+ * the worker's. ADOPT_FD may be -1.
  */
 int spawn_worker(const struct sandbox_process *prefork, const struct identity *identity,
 		 const struct spec *spec, int adopt_fd, struct sbx_error *err);
-/* Kills a preforked process, if there is one, and clears it away: at once, or else from the loop.
- */
+/* Kills PREFORK, if it exists, and cleans up: at once, or later from the event loop. */
 void spawn_discard(const struct pool_env *env, struct sandbox_process *prefork);
 
 #endif

@@ -40,7 +40,7 @@ struct origin {
 
 static struct origin first_agent;
 
-/* An accepted socket belongs to the network of the one that connected. */
+/* An accepted socket belongs to the network namespace of the socket that connected. */
 static bool read_origin(int fd, struct origin *origin)
 {
 	return !getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &origin->peer,
@@ -51,8 +51,8 @@ static bool read_origin(int fd, struct origin *origin)
 
 /*
  * The adopt socket lies in the agent's state, which is hidden only from that agent's sandboxes. A
- * caller from this one would have a process ID here, and one from another mostly has its own
- * network.
+ * caller inside this sandbox would have a PID here, and one in another sandbox usually has its own
+ * network namespace.
  */
 static bool is_agent(int fd)
 {
@@ -62,7 +62,7 @@ static bool is_agent(int fd)
 	       origin.peer.uid == first_agent.peer.uid && origin.network == first_agent.network;
 }
 
-/* Events waits for "adopt", since an agent also knocks just to see who lives. */
+/* Events wait for "adopt", since an agent also connects just to see whether the worker lives. */
 static void on_agent_connect(int adopt_fd, short what, void *context)
 {
 	auto_close int fd = accept4(adopt_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);

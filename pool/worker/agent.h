@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The worker's connection to the agent, and to the next one if that goes. */
+/* The worker's connection to the agent, and to the next agent after a restart. */
 #ifndef SBX_POOL_WORKER_AGENT_H
 #define SBX_POOL_WORKER_AGENT_H
 

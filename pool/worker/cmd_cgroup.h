@@ -37,23 +37,23 @@ struct figures {
 };
 
 void cmd_cgroups_init(struct cmd_cgroups *cgroups, int jobs_fd);
-/* Does the slow work, for when nobody waits: removes spent leaves and makes the next one. */
+/* Does the slow work while nobody waits: removes used cgroups and makes the next one. */
 void cmd_cgroups_tidy(struct cmd_cgroups *cgroups);
-/* With no process left: marks, which commands can read, start from 1 again. */
+/*
+ * Call it with no process left. Restarts the RLIMIT_LOCKS marks from 1, as commands can read them.
+ */
 void cmd_cgroups_restart(struct cmd_cgroups *cgroups);
 /* How often a fork has failed at the limit of processes. */
 uint64_t cmd_cgroups_refused_forks(const struct cmd_cgroups *cgroups);
 
-/* A command cgroup serves once: on some kernels, one that was killed kills whatever is cloned into
- * it. */
+/* Each is used once: on some kernels, a killed cgroup kills whatever is cloned into it. */
 int cmd_cgroup_take(struct cmd_cgroups *cgroups, struct cmd_cgroup *cmd_cgroup);
-/* In the command's process. */
+/* Sets the RLIMIT_LOCKS mark if there are no cgroups. Runs in the command's process. */
 int cmd_cgroup_mark(const struct cmd_cgroups *cgroups, const struct cmd_cgroup *cmd_cgroup,
 		    const uint64_t key[2]);
 /* The ID of the command cgroup that a process is in, or 0. Any thread may ask. */
 uint64_t cmd_cgroup_id_of(const struct cmd_cgroups *cgroups, pid_t pid);
-/* Kills what is left of a command, also after cmd_cgroup_put(). Returns whether it found nothing.
- */
+/* Kills what is left of a command, even after cmd_cgroup_put(). Returns true if nothing was. */
 bool cmd_cgroup_kill(const struct cmd_cgroups *cgroups, uint64_t number);
 /* Overwrites the figures that the cgroup knows. */
 void cmd_cgroup_measure(const struct cmd_cgroups *cgroups, const struct cmd_cgroup *cmd_cgroup,

@@ -64,7 +64,10 @@ static void set_limits_hit(struct json_object *result, const struct command *com
 		hit[count++] = "memory";
 	if (cmd_cgroups_refused_forks(&command->worker->cgroups) > command->refused_forks)
 		hit[count++] = "pids";
-	/* A shell passes on its child's signal as a status, and a handler earns SIGKILL. */
+	/*
+	 * A shell passes on its child's signal as a status, and a process that handles SIGXCPU gets
+	 * SIGKILL.
+	 */
 	if (cpu_time_ms && (signal == SIGXCPU || figures->cpu_us / 1000 >= cpu_time_ms) &&
 	    (signal == SIGXCPU || signal == SIGKILL ||
 	     WEXITSTATUS(command->status) == EXIT_SIGNALLED + SIGXCPU))
@@ -108,7 +111,7 @@ static struct json_object *make_result(struct command *command)
 	return result;
 }
 
-/* Arguments past ANNOUNCED_BYTES_MAX are left out. The environment is never told. */
+/* Arguments past ANNOUNCED_BYTES_MAX are left out. The environment is never logged. */
 static void announce_start(struct command *command, const struct launch *launch)
 {
 	struct json_object *events = message_new("started"), *argv = json_object_new_array();
@@ -350,8 +353,7 @@ bool commands_reap(struct worker *worker)
 	while ((pid = wait4(-1, &status, WNOHANG | WUNTRACED | __WALL, &usage)) > 0)
 		note_status(worker, pid, status, &usage);
 	DL_FOREACH_SAFE(worker->commands, command, next) {
-		/* With no child left there is nothing to wait for, whatever the cgroup still says.
-		 */
+		/* With no child left there is nothing to wait for, whatever the cgroup says. */
 		if (pid < 0)
 			command->give_up_us = 0;
 		if (command->ended_us)

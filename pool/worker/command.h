@@ -28,7 +28,7 @@ struct command {
 	uint64_t give_up_us;   /* set once its tree is being killed */
 	uint64_t report_by_us; /* set once only the supervisor or the agent holds its result up */
 	bool timed_out;
-	bool refused; /* a file call or one of a host tool, which the agent has been told of */
+	bool refused; /* a file or tool call was denied, and the agent was told */
 	int status;
 	struct rusage usage;
 	struct command *prev, *next;
@@ -39,7 +39,7 @@ int command_start(struct worker *worker, const struct launch *launch, uint64_t t
 		  struct command **out, struct sbx_error *err);
 /* SIGKILL ends the whole tree, and the result waits for that. */
 void command_signal(struct command *command, int number, bool group);
-/* Kills the tree, and tells nobody. */
+/* Kills the tree without calling `ended` or `stopped`. */
 void command_abandon(struct command *command);
 
 /* Returns whether the worker has no child left. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What the worker tells the agent. It waits here while the agent is slow or away. */
+/* Events for the agent. They queue here while the agent is slow or away. */
 #ifndef SBX_POOL_WORKER_EVENTS_H
 #define SBX_POOL_WORKER_EVENTS_H
 
@@ -9,13 +9,13 @@
 void events_send(struct worker *worker, struct json_object *message, int fd);
 /* Tells the agent that the worker can take a client. */
 void events_send_ready(struct worker *worker);
-/* Counts refusals that nobody can name any more. */
+/* Counts refusals whose details were lost. */
 void events_count_lost(struct worker *worker, uint64_t count);
-/* For when the agent can take more. */
+/* Sends queued events. Call it when the agent can take more. */
 void events_flush(struct worker *worker);
 /* Whether an agent listens, and some of what was sent has yet to reach it. */
 bool events_is_behind(const struct worker *worker);
-/* Whether a refusal, or a count of them, may have yet to leave. */
+/* Whether a refusal, or a count of them, may still be unsent. */
 bool events_owes_refusals(const struct worker *worker);
 
 #endif

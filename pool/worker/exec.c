@@ -11,7 +11,7 @@
 #define BULK_MAX (32U << 20)
 #define NULL_DEVICE makedev(1, 3)
 
-/* A folder would lead to the host's own mounts, and another terminal to the caller's shell. */
+/* A folder would give access to the host's mounts, and a host terminal to the caller's shell. */
 static int check_descriptor(struct launch *launch, int index, int null_fd, struct sbx_error *err)
 {
 	struct stat st, own;

@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: MIT */
-/* What lies in the sandbox for as long as one command runs: its snippet, and its tools' socket. */
+/* Files that exist in the sandbox while one command runs: its snippet and its tools' socket. */
 #ifndef SBX_POOL_WORKER_EXEC_FILES_H
 #define SBX_POOL_WORKER_EXEC_FILES_H
 
 #include "pool/worker/worker.h"
 
-/* Serves "equip". The set of files waits in the session for the next command. */
+/* Serves "equip". The files wait in the session for the next command. */
 int exec_files_serve(void *session, struct message *request, struct sbx_error *err);
-/* In the command's process. Takes NULL, and returns -errno. */
+/* Runs in the command's process. Accepts NULL, and returns -errno. */
 int exec_files_enter(const struct exec_files *exec_files);
-/* From now on, the processes of that command cgroup may call. */
+/* From now on, the processes in that cgroup may call the tools. */
 void exec_files_start(struct exec_files *exec_files, uint64_t cmd_cgroup_id);
 /* Takes NULL. */
 void exec_files_free(struct exec_files *exec_files);

@@ -23,7 +23,7 @@ static int set_frozen(const struct worker *worker, bool frozen)
 {
 	int ret = 0;
 
-	/* A call may be given up only while the kernel has a reason to make it again. */
+	/* The supervisor may abort a call only during the freeze, when the kernel restarts it. */
 	if (!frozen)
 		supervision_set_frozen(worker, false);
 	if (worker->cgroups.jobs_fd >= 0)

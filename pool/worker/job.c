@@ -11,7 +11,7 @@
 #include "pool/worker/exec.h"
 #include "pool/worker/ring.h"
 
-/* The oldest that has ended makes room for a new one. */
+/* The oldest job that has ended makes room for a new one. */
 #define JOBS_MAX 64
 #define TITLE_MAX 200
 #define TITLE_SOURCE_MAX (32U << 20)
@@ -109,7 +109,7 @@ static int make_room(struct worker *worker, struct sbx_error *err)
 	DL_COUNT(worker->jobs, job, count);
 	if (count < JOBS_MAX)
 		return 0;
-	/* One whose children still write would break their pipe. */
+	/* Forgetting a job whose children still write would break their pipe. */
 	DL_FOREACH(worker->jobs, job) {
 		if (!job->command && !job->output[0].event && !job->output[1].event) {
 			job_forget(job);

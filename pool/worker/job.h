@@ -11,7 +11,7 @@ int job_serve_wait(void *owner, struct message *request, struct sbx_error *err);
 int job_serve_kill(void *owner, struct message *request, struct sbx_error *err);
 int job_serve_watch(void *owner, struct message *request, struct sbx_error *err);
 int job_serve_list(void *owner, struct message *request, struct sbx_error *err);
-/* Forgets them all. None may still run. */
+/* Forgets all jobs. None may still run. */
 void jobs_clear(struct worker *worker);
 
 #endif

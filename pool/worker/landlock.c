@@ -28,7 +28,7 @@ static uint64_t access_for(unsigned int rights)
 	       (rights & SBX_RIGHT_DEV_READ ? FS_IOCTL_DEV : 0);
 }
 
-/* For the file that the client saw. Without ERR, one that has been replaced is left out. */
+/* Grants the very file that the client saw. Without ERR, a replaced file is skipped. */
 static int grant_file(struct ruleset *ruleset, const struct step *step, struct sbx_error *err)
 {
 	auto_close int fd = -1;
@@ -43,7 +43,7 @@ static int grant_file(struct ruleset *ruleset, const struct step *step, struct s
 	return ret ? error_system(err, ret, "cannot add a Landlock rule for %s", step->path) : 0;
 }
 
-/* For whatever has the name now, as the table would. */
+/* Grants whatever file has the name now, as the table would. */
 static int grant_name(struct ruleset *ruleset, const struct spec *spec, const struct step *step,
 		      struct sources *sources, struct sbx_error *err)
 {
@@ -56,7 +56,7 @@ static int grant_name(struct ruleset *ruleset, const struct spec *spec, const st
 	return ret ? error_system(err, ret, "cannot add a Landlock rule for %s", step->path) : 0;
 }
 
-/* Replacing a file from outside takes its cover off, and the real one must get no rule. */
+/* Replacing a file from outside unmounts its cover, and the real file must get no rule. */
 static int grant_cover(const struct landlock *landlock, struct ruleset *ruleset,
 		       const struct step *step, struct sbx_error *err)
 {
@@ -129,7 +129,7 @@ static struct ruleset_attributes command_attributes(const struct landlock *landl
 	struct ruleset_attributes handled = { FS_READ | handled_writes(landlock) | FS_MAKE_CHAR |
 					      FS_MAKE_BLOCK };
 
-	/* The right is fixed when a device is opened, which a supervisor does in its own domain. */
+	/* This right is fixed at open, and a supervisor opens devices in its own domain. */
 	if (landlock->abi >= LANDLOCK_ABI_IOCTL && !is_supervised(landlock))
 		handled.fs |= FS_IOCTL_DEV;
 	if (flags & SPEC_EXEC_ALLOW)

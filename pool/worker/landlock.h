@@ -4,7 +4,8 @@
  * that all commands share it and can reach each other. Commands enter the second, with the rules
  * for files and ports.
  *
- * With a supervisor, the first also bounds what that can write, and the second grants no writing.
+ * With a supervisor, the first layer also limits what the supervisor can write, and the second
+ * grants no writing.
  */
 #ifndef SBX_POOL_WORKER_LANDLOCK_H
 #define SBX_POOL_WORKER_LANDLOCK_H
@@ -23,10 +24,10 @@ int landlock_init(struct landlock *landlock, unsigned int abi, const struct spec
 		  struct sbx_error *err);
 int landlock_restrict(int ruleset_fd);
 
-/* Without a supervisor, in a command's process. It may reopen its stdio, as it has that. */
+/* For a sandbox without a supervisor. Runs in a command's process, and lets it reopen STDIO. */
 int landlock_enter(const struct landlock *landlock, const int stdio[3]);
 
-/* With one. Returns 1 if the files under the granted names have changed, and so the ruleset. */
+/* For a supervised sandbox. Returns 1 if the granted files, and so the ruleset, have changed. */
 int landlock_refresh(struct landlock *landlock);
 /* Sets *RULESET_FD to a new ruleset if a command needs one to reopen INPUT, its stdin. */
 int landlock_rules_for_input(const struct landlock *landlock, int input, int *ruleset_fd);

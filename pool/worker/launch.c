@@ -34,7 +34,7 @@ struct child {
 
 static void send_notes(const struct child *child)
 {
-	/* With nobody to read it, there is nobody to tell. */
+	/* If the worker no longer reads, there is nobody to report a failure to. */
 	if (child->notes_fd >= 0 && write(child->notes_fd, &child->notes, sizeof(child->notes)) < 0)
 		return;
 }
@@ -109,7 +109,7 @@ static int set_limits(struct child *child)
 {
 	const struct spec_limits *limits = &child->worker->spec.header->limits;
 	uint64_t seconds = (limits->cpu_time_ms + 999) / 1000;
-	/* Without the controller, the user namespace's count serves, which includes the worker. */
+	/* Without the pids controller, RLIMIT_NPROC does the job, and counts the worker too. */
 	uint64_t pids = limits->pids && child->worker->cgroups.pids_events_fd < 0
 				? limits->pids + supervision_threads(child->worker)
 				: 0;
@@ -184,7 +184,7 @@ static int try_exec(const struct launch *launch, const char *path)
 		return errno;
 	while (launch->argv[count])
 		count++;
-	/* The heap may be the worker's. The kernel has just accepted a list of this size. */
+	/* alloca(), as the heap may be the worker's. The kernel just accepted a list this long. */
 	with_shell = alloca((count + 2) * sizeof(*with_shell));
 	memcpy(with_shell + 1, launch->argv, (count + 1) * sizeof(*with_shell));
 	with_shell[0] = "/bin/sh";

@@ -31,7 +31,7 @@ struct launch_notes {
 /*
  * Returns the child's ID, or -errno. What fails in the child ends it, with a note on the pipe
  * NOTES_FD. With -1 instead, which is quicker, this blocks until the exec and the child writes
- * NOTES itself. That takes VFORK_SHARES_MEMORY, and a launch with no body and no terminal.
+ * NOTES itself. That needs VFORK_SHARES_MEMORY, and a launch with no body and no terminal.
  */
 pid_t launch_start(struct worker *worker, const struct cmd_cgroup *cmd_cgroup,
 		   const struct launch *launch, int notes_fd, struct launch_notes *notes);

@@ -73,7 +73,9 @@ static void give_up(int fd, short what, void *context)
 	_exit(0);
 }
 
-/* PID 1 takes the whole namespace with it, but also the proxy's refusals that no agent has heard.
+/*
+ * Ends the sandbox. The exit of PID 1 kills the whole namespace, but would also lose the refusals
+ * that no agent has received, so the worker first waits for an agent to take them.
  */
 static void part(struct worker *worker)
 {
@@ -96,7 +98,7 @@ static void on_unattended(struct worker *worker)
 {
 	if (worker->keep)
 		return;
-	/* The agent is about to ask for a reset, and the next job may be waiting. */
+	/* Reset now: the agent is about to ask for that, and the next job may be waiting. */
 	if (worker->orphaned)
 		part(worker);
 	else
@@ -183,7 +185,7 @@ static int start_loop(struct worker *worker, struct sbx_error *err)
 			event_new(worker->loop, signal_fd, EV_READ | EV_PERSIST, on_child, worker);
 	if (!children || event_add(children, NULL) || agent_listen(worker, routes, err))
 		return error_system(err, errno, "cannot start the worker's loop");
-	/* Its threads must have SIGCHLD blocked too. */
+	/* Only now, so that the supervisor's threads have SIGCHLD blocked too. */
 	if (supervision_start(worker, err))
 		return -EIO;
 	if (worker->spec.header->flags & SPEC_PROXY)
@@ -208,7 +210,7 @@ static int start(struct worker *worker, char **argv, struct sbx_error *err)
 	ret = baseline_take(&worker->baseline, worker->devices, worker->spec.header->flags, err);
 	ret = ret ?: confine(worker, strtoul(argv[1], NULL, 10), err);
 	ret = ret ?: start_loop(worker, err);
-	/* While the events of its start goes round. */
+	/* Done now, while the "ready" message is on its way. */
 	if (!ret)
 		cmd_cgroups_tidy(&worker->cgroups);
 	return ret;
@@ -227,7 +229,7 @@ int main(int argc, char **argv)
 	static struct worker worker;
 	struct sbx_error err;
 
-	/* It kills every process that it can see, and empties /tmp. */
+	/* The worker kills every process that it can see and empties /tmp: never run it outside. */
 	if (prctl(PR_SET_DUMPABLE, 0) || getpid() != 1 || argc != 2 + SBX_FS_COUNT) {
 		fputs("sbx-worker: only sbxd starts this program, inside a sandbox\n", stderr);
 		return 2;

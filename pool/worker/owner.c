@@ -12,7 +12,7 @@
 #define LINK_SIZE 48
 #define INODE_COLUMN 9
 
-/* Sets LINK to what a descriptor of the socket reads as in /proc. */
+/* Sets LINK to the target that /proc/PID/fd shows for the socket: "socket:[INODE]". */
 static bool find_socket(const char *table, unsigned int port, char link[LINK_SIZE],
 			uint64_t deadline_us)
 {

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Finds the process that owns a local port. */
 #ifndef SBX_POOL_WORKER_OWNER_H
 #define SBX_POOL_WORKER_OWNER_H
 

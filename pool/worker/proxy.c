@@ -24,7 +24,7 @@ static void ask_after(struct proxy *proxy, uint64_t ms)
 	evtimer_add(proxy->retry, &pause);
 }
 
-/* Asks until one comes: the agent may be away, or out of processes. */
+/* Asks until a proxy arrives: the agent may be away, or out of processes. */
 static void on_retry(int fd, short what, void *context)
 {
 	struct worker *worker = context;
@@ -54,7 +54,7 @@ static void name_process(struct json_object *report, pid_t pid)
 	field_set_text(report, "comm", comm.data);
 }
 
-/* A client that has not waited for its answer is taken for the latest command. */
+/* If the client has already gone, the refusal is charged to the latest command. */
 static int serve_refused(void *owner, struct message *request, struct sbx_error *err)
 {
 	bool udp = !strcmp(field_text(request->json, "protocol") ?: "", "udp");

@@ -15,17 +15,17 @@ struct proxy {
 	struct event *retry;
 	int rules_fd;
 	uint64_t started_us;
-	uint64_t pause_ms; /* before the next one is asked for */
-	bool served;	   /* one has got ready at some time */
+	uint64_t pause_ms; /* before asking for the next proxy */
+	bool served;	   /* some proxy has been ready */
 };
 
-/* Asks the agent for the first one. events_send_ready() follows, or an error to the agent. */
+/* Asks the agent for the first proxy. events_send_ready() follows, or an error to the agent. */
 int proxy_init(struct worker *worker, struct sbx_error *err);
-/* The agent's `proxy` and `rules`. */
+/* Serve the agent's "proxy" and "rules" messages. */
 int proxy_serve_new(void *worker, struct message *request, struct sbx_error *err);
 int proxy_serve_rules(void *worker, struct message *request, struct sbx_error *err);
 
-/* Hears what the proxy has still to say, and lets it end. */
+/* Reads the proxy's remaining messages, and lets it exit. */
 void proxy_dismiss(struct proxy *proxy);
 
 #endif

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Granting a tree but for the paths of STEP_OMIT. Each folder on the way to one is granted entry by
- * entry, so whatever comes to lie under such a name later has no rule. The same goes for any other
- * entry that is new or replaced there, until the rules are made again.
+ * Grants reading a tree except for the paths of STEP_OMIT. Each folder on the way to one is granted
+ * entry by entry, so whatever comes to lie under such a name later has no rule. The same goes for
+ * any other entry that is new or replaced there, until the rules are made again.
  */
 #ifndef SBX_POOL_WORKER_READABLE_H
 #define SBX_POOL_WORKER_READABLE_H
@@ -12,10 +12,10 @@
 
 /* The paths that a ruleset was made from. A zeroed one is empty. */
 struct sources {
-	struct buffer files;   /* each with its NUL: only which file it is counts */
-	struct buffer folders; /* whose entries count too */
-	uint64_t stamp;	       /* of them all, as they were when they were added */
-	bool too_recent;       /* so that one more change might leave the same time */
+	struct buffer files;   /* NUL-separated; only each one's inode counts */
+	struct buffer folders; /* likewise, but their entries count too */
+	uint64_t stamp;	       /* hash of them all, as they were when added */
+	bool too_recent;       /* one more change might leave the same ctime */
 };
 
 /* SOURCES may be NULL. */

@@ -47,7 +47,7 @@ static void set_impatient(bool on)
 	if (on)
 		sigaction(SIGALRM, &(struct sigaction){ .sa_handler = on_alarm }, NULL);
 	setitimer(ITIMER_REAL, &(struct itimerval){ period, period }, NULL);
-	/* Without a handler, PID 1 is deaf to the sandbox's signals. */
+	/* Without a handler, PID 1 ignores this signal from the sandbox. */
 	if (!on)
 		sigaction(SIGALRM, &(struct sigaction){ .sa_handler = SIG_DFL }, NULL);
 	errno = saved;
@@ -66,7 +66,7 @@ static void on_writable(int fd, short what, void *context)
 	ssize_t sent = send(flow->to, flow->data + flow->sent, flow->size - flow->sent,
 			    MSG_DONTWAIT | MSG_NOSIGNAL);
 
-	/* The other flow meets that side's end, once it has carried what is left. */
+	/* Drop the data. The other flow sees that side's EOF once it has carried the rest. */
 	if (sent < 0 && errno != EAGAIN)
 		sent = (ssize_t)(flow->size - flow->sent);
 	flow->sent += sent < 0 ? 0 : sent;

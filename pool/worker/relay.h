@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Carries bytes between an inner unix socket, whose peer is a command, and an outer one. Nothing
- * else crosses: descriptors that the command sends end here.
+ * else crosses: descriptors that the command sends are dropped.
  */
 #ifndef SBX_POOL_WORKER_RELAY_H
 #define SBX_POOL_WORKER_RELAY_H

@@ -24,7 +24,7 @@ static void read_limits(struct rlimit limits[RLIM_NLIMITS], int *priority)
 	*priority = getpriority(PRIO_PROCESS, 0);
 }
 
-/* The folder of terminals, and the node in it that makes them. Their owner can change both. */
+/* Their owner can change the mode and group of both. */
 static const char *const terminal_nodes[] = { "/dev/pts", "/dev/pts/ptmx" };
 
 static uint64_t terminal_node_access(size_t index)
@@ -84,7 +84,7 @@ static bool has_ipc_objects(void)
 	return memory.used_ids || queues.msgpool || semaphores.semusz;
 }
 
-/* Whether a table in /proc/net has more than its heading. One that is absent has not. */
+/* Whether a table in /proc/net has more than its heading. An absent table has no rows. */
 static bool has_rows(const char *path)
 {
 	auto_buffer struct buffer table = { 0 };
@@ -125,7 +125,7 @@ static bool has_sockets(const struct baseline *baseline)
 	       (sum_after(text, "sockets: used ") > in_use && has_rows("/proc/net/unix"));
 }
 
-/* A client may have kept one. */
+/* A client may have kept a terminal open. */
 static bool has_terminals(void)
 {
 	auto_closedir DIR *dir = file_list(AT_FDCWD, "/dev/pts");

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Making sure that nothing of one job is there for the next. What is in doubt fails. */
+/* Makes sure that one job leaves nothing for the next. When in doubt, the reset fails. */
 #ifndef SBX_POOL_WORKER_RESET_H
 #define SBX_POOL_WORKER_RESET_H
 

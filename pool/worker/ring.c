@@ -54,7 +54,7 @@ int ring_init(struct ring *ring, struct event_base *loop)
 	return -ENOMEM;
 }
 
-/* How many of the SIZE bytes before END are left without the rest of a UTF-8 character. */
+/* Shrinks SIZE so that the SIZE bytes before END do not start inside a UTF-8 character. */
 static size_t from_character(const char *end, size_t size)
 {
 	for (int skipped = 0; skipped < 3 && (*(end - size) & 0xc0) == 0x80; skipped++)
@@ -66,7 +66,7 @@ int ring_read(struct ring *ring, uint64_t offset)
 {
 	uint64_t size;
 
-	/* All that was in the pipe at this moment, but no more than that could be. */
+	/* Read what is in the pipe now, with a bound, since a writer could keep it full. */
 	for (size_t done = 0; done < RING_KEPT && ring->event && read_chunk(ring); done += CHUNK)
 		;
 	size = offset < ring->total ? ring->total - offset : 0;

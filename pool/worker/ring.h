@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The end of what was written to a pipe. A zeroed ring is safe to pass to ring_done(). */
+/* Keeps the tail of what was written to a pipe. A zeroed ring is safe to pass to ring_done(). */
 #ifndef SBX_POOL_WORKER_RING_H
 #define SBX_POOL_WORKER_RING_H
 
@@ -11,12 +11,12 @@
 #define RING_KEPT (1U << 20)
 
 struct ring {
-	struct event *event; /* until the pipe's end */
+	struct event *event; /* NULL after EOF */
 	struct buffer kept;
 	uint64_t total;
 };
 
-/* Returns the pipe's other end, which the caller closes, or -errno. */
+/* Returns the pipe's write end, which the caller closes, or -errno. */
 int ring_init(struct ring *ring, struct event_base *loop);
 /* Returns a memfd with what is kept from OFFSET on, or -errno. */
 int ring_read(struct ring *ring, uint64_t offset);

@@ -25,9 +25,9 @@ static inline uint64_t hash_mix(uint64_t hash, uint64_t value)
 }
 
 int ruleset_open(struct ruleset *ruleset);
-/* Grants what of ACCESS is handled, and applies to the file's type. */
+/* Grants the part of ACCESS that the ruleset handles and that applies to the file's type. */
 int ruleset_grant(struct ruleset *ruleset, int fd, uint64_t access);
-/* What is absent needs no grant, and a symlink leads to a path that the policy decides. */
+/* Skips an absent path, and a symlink, whose target the policy decides separately. */
 int ruleset_grant_path(struct ruleset *ruleset, const char *path, uint64_t access);
 /* FLAGS are PORT_*. */
 int ruleset_grant_ports(struct ruleset *ruleset, unsigned int flags, uint64_t first, uint64_t last);

@@ -99,7 +99,7 @@ int scratch_init(struct scratch *scratch, int dir_fd, const char *path, dev_t de
 		/* The policy hides the folder, so nothing can be left in it. */
 		return errno == EACCES ? 0 : -errno;
 	}
-	/* Or it shows another there, which is not this worker's to empty. */
+	/* The policy mounts another folder there, which the worker must not empty. */
 	if (st.st_dev != device || fs.f_type != magic)
 		return 0;
 	scratch->free_inodes = fs.f_ffree;
@@ -191,7 +191,7 @@ static bool sweep_folder(struct sweep *sweep, int parent_fd, const char *name, i
 				(int)(PATH_MAX - end) &&
 			sweep_entry(sweep, dirfd(dir), entry->d_name, depth);
 	sweep->path[end] = '\0';
-	/* The times could carry a message. */
+	/* A job could use the times to pass data to the next one. */
 	return clean && !futimens(dirfd(dir), NULL);
 }
 

@@ -12,8 +12,7 @@ struct scratch {
 	int fd;
 	dev_t device;
 	uint64_t free_inodes;
-	/* The root, the mount points of what the policy shows inside, and the folders above those.
-	 */
+	/* The root, the mount points that the policy puts inside, and the folders above those. */
 	struct fixture *fixtures;
 	size_t fixture_count;
 };

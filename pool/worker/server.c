@@ -47,7 +47,7 @@ static int serve_exec(void *owner, struct message *request, struct sbx_error *er
 	return 0;
 }
 
-/* Has no reply, since it may cross the command's result. */
+/* Has no reply, since that could race with the command's result. */
 static int serve_signal(void *owner, struct message *request, struct sbx_error *err)
 {
 	uint64_t number = field_number(request->json, "signal");

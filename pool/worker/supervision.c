@@ -13,9 +13,9 @@
 #include "protocol/worker_start.h"
 #include "rules/floor.h"
 
-/* The main one, and the two runners. */
+/* The main thread and the two runners. */
 #define OWN_THREADS 3
-/* A worker that has grown more is not kept idle. */
+/* A worker with more supervisor threads than this is not reused. */
 #define IDLE_THREADS_MAX 16
 
 int supervision_prepare(struct worker *worker, struct sbx_error *err)
@@ -143,7 +143,7 @@ bool supervision_reset(struct worker *worker)
 
 unsigned int supervision_threads(const struct worker *worker)
 {
-	/* The supervisor adds a second for its first call. */
+	/* The supervisor adds a second thread on its first call. */
 	unsigned int serving = supervisor_thread_count() > 2 ? supervisor_thread_count() : 2;
 
 	return worker_is_supervised(worker) ? OWN_THREADS + serving : 1;

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The worker's side of supervision. Its main thread is not supervised, so commands are forked by
- * another that is. That one also holds their Landlock domain: processes can trace and inspect each
- * other only if they have inherited the very same one.
+ * another thread that is. That thread also holds their Landlock domain: processes can trace and
+ * inspect each other only if they have inherited the very same one.
  */
 #ifndef SBX_POOL_WORKER_SUPERVISION_H
 #define SBX_POOL_WORKER_SUPERVISION_H
@@ -14,8 +14,7 @@ static inline bool worker_is_supervised(const struct worker *worker)
 	return worker->spec.header->flags & SPEC_SUPERVISED;
 }
 
-/* These do nothing in a sandbox without a supervisor. The first comes before the worker's filter.
- */
+/* Both do nothing without a supervisor. Call the first before installing the worker's filter. */
 int supervision_prepare(struct worker *worker, struct sbx_error *err);
 int supervision_start(struct worker *worker, struct sbx_error *err);
 /* Passes on the denials so far, and marks their commands. */
@@ -31,9 +30,9 @@ unsigned int supervision_threads(const struct worker *worker);
 int supervision_serve_table(void *worker, struct message *request, struct sbx_error *err);
 
 /*
- * Returns what FORK does, in the thread that commands come from. Where a command that reads INPUT
- * needs rules of its own, *RULESET_FD is set first, and the child must enter that. COPIES says that
- * the child gets a copy of the heap.
+ * Calls FORK in the thread that commands are forked from, and returns its result. Where a command
+ * that reads INPUT needs rules of its own, *RULESET_FD is set first, and the child must enter that.
+ * COPIES says that the child gets a copy of the heap.
  */
 pid_t supervision_fork(struct worker *worker, int input, int *ruleset_fd, bool copies,
 		       int (*fork)(void *context), void *context);

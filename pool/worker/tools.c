@@ -24,7 +24,7 @@ struct gate {
 	int pair[2]; /* over which the command's process sends the listener */
 	struct event *arriving;
 	int listener_fd;
-	struct event *listening; /* NULL until then */
+	struct event *listening; /* NULL until the listener has arrived */
 	struct sockaddr_un address;
 	struct channel *client; /* NULL once it has gone */
 	uint64_t cmd_cgroup_id;
@@ -39,7 +39,7 @@ static struct relay **free_place(struct gate *gate)
 	return NULL;
 }
 
-/* Callers wait in the backlog while there is no place for them, or the client does not read. */
+/* Callers wait in the backlog while there is no free relay slot, or the client does not read. */
 static void update_listening(void *owner)
 {
 	struct gate *gate = owner;

@@ -10,13 +10,15 @@
 
 struct gate;
 
-/* The socket will be NAME in EXEC_FILES_FOLDER, which the caller removes. Takes *CLIENT_FD on
- * success. */
+/*
+ * The socket will be NAME in EXEC_FILES_FOLDER, and the caller removes it. Takes *CLIENT_FD on
+ * success.
+ */
 int gate_new(struct worker *worker, const char *name, int *client_fd, struct gate **out,
 	     struct sbx_error *err);
 /*
- * Makes the socket, in the command's process before its exec. To the LSM, one that the worker made
- * would be an outsider's. Returns -errno.
+ * Makes the socket, in the command's process before its exec. The LSM would treat a socket that the
+ * worker made as outside the sandbox. Returns -errno.
  */
 int gate_listen(const struct gate *gate);
 void gate_open(struct gate *gate, uint64_t cmd_cgroup_id);

@@ -18,34 +18,34 @@ struct worker {
 	int null_fd;
 	dev_t devices[SBX_FS_COUNT];
 	struct landlock landlock;
-	struct runner *supervised, *confined; /* of supervision.h */
+	struct runner *supervised, *confined; /* see supervision.h */
 	struct cmd_cgroups cgroups;
 	struct baseline baseline;
 	struct channel *control; /* NULL while there is no agent */
-	bool heard;		 /* an agent is at its other end */
+	bool heard;		 /* an agent reads events from `control` */
 	const struct route *agent_routes;
 	void (*unattended)(struct worker *worker); /* called when the last session has closed */
 	struct event *adopt_listener;		   /* NULL if no other agent will come */
 	struct event *expiry;
 	bool orphaned;		     /* its first agent has gone, so it serves no other job */
-	struct json_object *backlog; /* of news.h */
+	struct json_object *backlog; /* queued events; see events.h */
 	uint64_t lost;
 	struct proxy proxy;
 	struct session *sessions;
 	struct command *commands;
 	struct job *jobs;
 	struct drain *drains;
-	uint64_t clients;  /* that the agent has sent */
-	uint64_t reset_at; /* how many it had sent when the last reset began */
+	uint64_t clients;  /* connections that the agent has sent */
+	uint64_t reset_at; /* `clients` when the last reset began */
 	uint64_t last_job;
 	uint64_t commands_started;
 	uint64_t cpu_us_before; /* used by earlier jobs */
 	bool keep;		/* a created sandbox, which lives on without clients */
 	bool tainted;		/* a command timed out */
 	bool spent;		/* its proxy has served a job, or was replaced */
-	unsigned int freezers;	/* sessions that hold it still */
+	unsigned int freezers;	/* sessions that keep it frozen */
 	bool resetting;
-	bool parting; /* all has ended, and it only waits to hand its events to an agent */
+	bool parting; /* the sandbox has ended; waiting only to give an agent the last events */
 };
 
 /* One client connection. A foreground command ends with it. */
@@ -57,7 +57,7 @@ struct session {
 	struct json_object *waiting;   /* the request that is answered when a command or job ends */
 	uint64_t awaited_job;
 	struct json_object *watching;
-	struct event *freezer; /* while it holds the sandbox still */
+	struct event *freezer; /* while it keeps the sandbox frozen */
 	uint64_t freeze_by_us;
 	struct session *prev, *next;
 };

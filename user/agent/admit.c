@@ -85,7 +85,7 @@ static uint64_t network_of(int fd)
 	return cookie;
 }
 
-/* An accepted socket belongs to the network of the one that connected, whoever holds that now. */
+/* An accepted socket is in the network namespace of the connecting socket, whoever holds it now. */
 static bool is_on_own_network(int fd)
 {
 	static uint64_t own;
@@ -98,7 +98,7 @@ static bool is_on_own_network(int fd)
 	return own && network_of(fd) == own;
 }
 
-/* Each check takes a descriptor, and would blame the caller for the lack of one. */
+/* Each check opens a descriptor, and would blame the caller if the agent had none left. */
 static int check_room(int fd)
 {
 	auto_close int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Decides whether a new connection may use the agent. */
 #ifndef SBX_AGENT_ADMIT_H
 #define SBX_AGENT_ADMIT_H
 

@@ -34,7 +34,7 @@ static void on_pool_stopped(void *owner)
 	event_base_loopbreak(agent->loop);
 }
 
-/* Binding comes first, so that clients wait for the enforcer instead of finding no agent. */
+/* The socket is bound first, so that clients wait for the start instead of finding no agent. */
 static int open_env(struct agent *agent, struct sbx_error *err)
 {
 	const struct config *config = &agent->config;

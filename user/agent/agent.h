@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The state of sbxd, and its start and stop. */
 #ifndef SBX_AGENT_AGENT_H
 #define SBX_AGENT_AGENT_H
 
@@ -31,7 +32,7 @@ struct agent {
 
 /* CLIENT_FD is the one client of a private agent, or -1 to listen. */
 int agent_start(struct agent *agent, int client_fd, struct sbx_error *err);
-/* In place of that: ends the sandboxes that the last agent on the socket left. */
+/* In place of agent_start(): ends the sandboxes that the last agent on the socket left. */
 int agent_tear_down(struct agent *agent, struct sbx_error *err);
 /* Makes the loop end, once only workers are left that the next agent can take over. */
 void agent_stop(struct agent *agent);

@@ -51,7 +51,7 @@ static const struct jsonc_field pool_fields[] = {
 	{ NULL },
 };
 
-/* The proxy checks the rest. It is no part of the root process. */
+/* The proxy checks the rest, which keeps the URL parser out of the root process. */
 static int check_upstream(struct json_object *value, struct sbx_error *err)
 {
 	if (!strncmp(json_object_get_string(value), "http://", strlen("http://")))

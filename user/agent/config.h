@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The agent's settings, from its config file. */
 #ifndef SBX_AGENT_CONFIG_H
 #define SBX_AGENT_CONFIG_H
 
@@ -13,7 +14,7 @@ struct config {
 	const char *state_dir; /* NULL for the default */
 	const char *cgroup;    /* NULL for the default */
 	struct pool_settings pool;
-	char *proxy_env[4];	  /* null-terminated; see proxy/start.h */
+	char *proxy_env[4];	  /* null-terminated; see proxy_start.h */
 	struct json_object *json; /* owns the texts that came from the file */
 };
 

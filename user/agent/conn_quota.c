@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
  * Closing a descriptor that a user has sent can block for as long as they like, in two ways. A
- * socket can linger, also one that is queued inside another; any signal ends that wait. A file of
- * FUSE waits for its server whatever comes, so a child closes it.
+ * socket can linger, also one that is queued inside another; any signal ends that wait. A FUSE file
+ * waits for its server despite signals, so a child closes it.
  */
 #include "agent/conn_quota.h"
 
@@ -22,7 +22,7 @@
 /* A connection can hold half as many, so a user gets at most half of the agent's descriptors. */
 #define FDS_PER_CONNECTION 20
 #define UNFINISHED_BYTES_MAX (64U << 20)
-/* Past this many children that still wait, the user is not listened to. */
+/* Past this many children that still wait, the agent stops reading from the user. */
 #define CLOSERS_MAX 4
 #define WATCH_TICK_US 10000
 #define WATCH_TICKS 3
@@ -85,8 +85,9 @@ static bool is_harmless(int fd)
 }
 
 /*
- * Runs in a child that shares the agent's descriptors. A grandchild does the closing. While that
- * waits it keeps them all open, so this one closes them if the agent dies, for the next to start.
+ * Runs in a child that shares the agent's descriptors. A grandchild does the closing. While the
+ * grandchild blocks it keeps all of them open, so if the agent dies, the child closes them to let
+ * the next agent start.
  */
 static int close_in_grandchild(int fd, pid_t agent)
 {
@@ -108,7 +109,9 @@ static int close_in_grandchild(int fd, pid_t agent)
 	return 0;
 }
 
-/* What no request can use is replaced by /dev/null, so that the request fails with its own error.
+/*
+ * Replaces a descriptor that no request can use with /dev/null, so that the request fails with its
+ * own error.
  */
 static int screen(struct wire_guard *guard, int fd)
 {

@@ -11,10 +11,15 @@ struct conn_quota;
 int conn_quota_enter(struct conn_quota **conn_quotas, uid_t uid, struct wire_guard **guard,
 		     struct sbx_error *err);
 void conn_quota_leave(struct wire_guard *guard);
-/* The guard for a wire to one of the user's processes, which is no connection. NULL without memory.
+/*
+ * The guard for a socket to one of the user's workers or sidecars, which does not count as a
+ * connection. Returns NULL if memory is short.
  */
 struct wire_guard *conn_quota_guard(struct conn_quota **conn_quotas, uid_t uid);
-/* Call it right before closing a socket that a user has written to. */
+/*
+ * Arms a timer that interrupts a lingering close(). Call it right before closing a socket that a
+ * user has written to.
+ */
 void conn_quota_watch(void);
 void conn_quotas_done(struct conn_quota **conn_quotas);
 

@@ -11,7 +11,7 @@
 
 /* Leases whose worker has gone, and whose denials a connection may still collect. */
 #define SPENT_MAX 16
-/* For a worker that has ended its sandbox itself, to hand over its news. It then exits. */
+/* Time for a worker that has ended its sandbox itself to hand over its events and exit. */
 #define PARTING_MS 1000
 
 struct lease *lease_find(const struct agent *agent, const char *id)

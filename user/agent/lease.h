@@ -18,7 +18,7 @@ struct lease {
 	bool ending;	    /* the instance is the pool's again, but may still have its processes */
 	bool created;
 	uint64_t cgroup;
-	/* Commands in leaves below this one may have had denials that only an earlier agent saw. */
+	/* Commands with a lower cgroup ID may have had denials that only an earlier agent saw. */
 	uint64_t complete_from;
 	struct event *expiry;
 	struct ledger ledger;
@@ -38,20 +38,22 @@ void lease_end(struct lease *lease, enum release how);
 void lease_release(struct lease *lease, enum release how);
 bool lease_is_live(const struct lease *lease);
 
-/* Goes on with the lease of an earlier agent, or ends it unless the worker is ALIVE. */
+/* Resumes the lease of an earlier agent, or ends it unless the worker is ALIVE. */
 void lease_resume(struct agent *agent, struct instance *instance, bool alive);
-/* Ends those that no later agent could resume. */
+/* Ends the leases that no later agent could resume. */
 void lease_end_unrecorded(struct agent *agent);
-/* Lets go of the others' workers. */
+/* Detaches from the remaining leases' workers, which keep running. */
 void lease_leave_all(struct agent *agent);
 
-/* Gives a denial or a loss to the survey, or else to the log and to CMD_CGROUP unless that is NULL.
+/*
+ * Gives a denial or a loss to the survey, or else to the log and, unless CMD_CGROUP is NULL, to
+ * that command's result.
  */
 void lease_report(struct lease *lease, const uint64_t *cmd_cgroup, struct denial *denial);
 
 /* Moves denials from the enforcer to ledgers and readers. Returns as enforcer_ops.drain. */
 bool leases_collect_denials(struct agent *agent, bool all);
-/* For the pool. */
+/* The pool's `vacated` handler. */
 void lease_vacated(void *lease);
 
 #endif

@@ -22,7 +22,7 @@
 
 /*
  * The lock, not the socket, says whether an agent lives: a killed one leaves its socket behind.
- * Unlike flock(), this one does not pass to a child, which could outlive the agent with it.
+ * Unlike flock(), lockf() does not pass to a child, which could outlive the agent with it.
  */
 static int take_place(struct listener *listener, const char *path, struct sbx_error *err)
 {
@@ -65,7 +65,7 @@ int listener_bind(struct listener *listener, const char *path, const char *group
 	if (ret)
 		return ret;
 	listener->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	/* It fails without a capability, and then so does the enforcer that looks for it. */
+	/* This needs a capability, but so does the bpf enforcer, which is what reads the mark. */
 	setsockopt(listener->fd, SOL_SOCKET, SO_MARK, &mark, sizeof(mark));
 	mask = umask(group ? 0117 : 0177);
 	ret = bind(listener->fd, (struct sockaddr *)&address, sizeof(address));

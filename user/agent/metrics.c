@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * Every label value is a constant, so none needs escaping and no client can add a series. Only what
- * `pool status` shows to all covers other users.
+ * Every label value is a constant, so none needs escaping and no client can add a series. Other
+ * users are counted only in the figures that `pool status` shows to everyone.
  */
 #include "agent/metrics.h"
 

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Readiness messages for systemd. */
 #ifndef SBX_AGENT_NOTIFY_H
 #define SBX_AGENT_NOTIFY_H
 

@@ -11,9 +11,7 @@ struct peer {
 	struct channel *channel;
 	struct wire_guard *guard;
 	bool first; /* of a private agent, which ends with it */
-	/* A connection has at most one request that waits: for a request, a sandbox's end or
-	 * records.
-	 */
+	/* At most one request waits: for a worker, a sandbox's end or audit records. */
 	struct json_object *waiting;
 	struct acquire_request acquire;
 	struct lease *awaited;

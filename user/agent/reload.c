@@ -13,7 +13,7 @@
 #define COMPARISONS_MAX 1000000
 #define KIND(kind) (1U << (kind))
 
-/* Even root changes only its own. A null WORKSPACE stands for any. */
+/* Even root changes only its own sandboxes. A null WORKSPACE stands for any. */
 static struct lease *next_target(const struct peer *peer, const struct lease *after,
 				 const char *policy, const char *workspace)
 {
@@ -71,8 +71,10 @@ static bool is_mask(const struct step *step)
 	return step->kind == STEP_HIDE || (step->kind == STEP_SHOW && step->flags & SHOW_NOEXEC);
 }
 
-/* Whether each step that FROM has of those KINDS, and that SELECT takes, is in TO. Both are in the
- * order of their paths. */
+/*
+ * Whether TO has every step of FROM that is of those KINDS and that SELECT accepts. Both are sorted
+ * by path.
+ */
 static bool keeps_steps(const struct spec *from, const struct spec *to, unsigned int kinds,
 			bool (*select)(const struct step *step))
 {
@@ -133,7 +135,10 @@ static bool stays_in_bounds(const struct spec *old, const struct spec *new)
 	return true;
 }
 
-/* A supervisor has the new table. Returns the end of FIXED, with what Landlock and mounts keep. */
+/*
+ * For a supervised sandbox, which gets the new table: adds to FIXED what Landlock and the mounts
+ * keep unchanged. Returns the new end of FIXED.
+ */
 static const char **find_unsupervised(const struct spec *old, const struct spec *new,
 				      const char **fixed)
 {

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Changing the rules of a caller's running sandboxes that were started by a loaded policy's name.
- */
+/* Changes the rules of a caller's running sandboxes that were started from a loaded policy. */
 #ifndef SBX_AGENT_RELOAD_H
 #define SBX_AGENT_RELOAD_H
 

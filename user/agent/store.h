@@ -13,8 +13,7 @@ struct store {
 	char *path; /* of the state folder, canonical; NULL if there is none */
 	bool usable;
 	uint64_t opened_us;
-	/* By a hash of the uid, so that a user who keeps loading does not make others start over.
-	 */
+	/* By a hash of the uid, so that one user's loads do not make other users start over. */
 	uint64_t changes[STORE_COUNTERS];
 };
 

@@ -71,7 +71,7 @@ int takeover_choose_enforcer(struct agent *agent, struct sbx_error *err)
 	return ret;
 }
 
-/* One that has ended gets its lease too: denials of its may still wait in the kernel. */
+/* A worker that has ended gets its lease too: its denials may still wait in the kernel. */
 static void adopt(void *context, struct state_file *entry)
 {
 	struct agent *agent = context;

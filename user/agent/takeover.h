@@ -11,7 +11,7 @@ int takeover_open(struct agent *agent, char tree_name[CGROUP_NAME_SIZE], struct 
 int takeover_choose_enforcer(struct agent *agent, struct sbx_error *err);
 /* Whatever cannot be taken over is destroyed. */
 void takeover_adopt(struct agent *agent);
-/* Ends them all instead. Needs no enforcer, so it works whichever version started them. */
+/* Ends the sandboxes instead. Needs no enforcer, so it works whichever version started them. */
 int takeover_tear_down(struct agent *agent, struct sbx_error *err);
 
 #endif

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-/* Landlock needs nothing of the agent: the spawn seals the mounts, and the worker adds the rules.
+/*
+ * Landlock needs nothing of the agent: confine.c seals the mounts, and the worker adds the rules.
  */
 #include "enforcer/enforcer.h"
 

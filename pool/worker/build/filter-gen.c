@@ -73,7 +73,7 @@ static void refuse_whole_calls(void)
 		SCMP_SYS(quotactl),
 		SCMP_SYS(quotactl_fd),
 	};
-	/* Runtimes fall back when these seem to be missing. */
+	/* Runtimes fall back when these give ENOSYS. */
 	static const int missing[] = {
 		SCMP_SYS(io_uring_setup), SCMP_SYS(io_uring_enter), SCMP_SYS(io_uring_register),
 		SCMP_SYS(add_key),	  SCMP_SYS(request_key),    SCMP_SYS(keyctl),
@@ -89,7 +89,8 @@ static void refuse_by_argument(void)
 {
 	/*
 	 * The btrfs ones make and remove trees without passing a path hook. Of those for
-	 * encryption, the first claims to only read, and the keys belong to the whole file system.
+	 * encryption, the first is encoded as read-only although it writes, and the keys belong to
+	 * the whole file system.
 	 */
 	static const unsigned long ioctls[] = {
 		TIOCSTI,
@@ -131,8 +132,7 @@ static void protect_worker(void)
 	refuse(EPERM, sched_setaffinity, INT_IS(0, 1));
 	refuse(EPERM, sched_setattr, INT_IS(0, 1));
 
-	/* clone3()'s flags are out of a filter's sight. RLIMIT_LOCKS marks a command's processes.
-	 */
+	/* RLIMIT_LOCKS marks a command's processes. A filter cannot see clone3()'s flags. */
 	refuse(EPERM, setrlimit, INT_IS(0, RLIMIT_LOCKS));
 	refuse(EPERM, prlimit64, INT_IS(1, RLIMIT_LOCKS), SCMP_CMP(2, SCMP_CMP_NE, 0));
 	add(ENOSYS, SCMP_SYS(clone3), NULL, 0);
@@ -165,8 +165,7 @@ static void refuse_sockets(bool no_inet)
 	refuse(EACCES, socket, SCMP_CMP(0, SCMP_CMP_EQ, AF_NETLINK),
 	       SCMP_CMP(2, SCMP_CMP_NE, NETLINK_ROUTE));
 	refuse(EACCES, socketpair, SCMP_CMP(0, SCMP_CMP_NE, AF_UNIX));
-	/* Fast Open connects without the hook that Landlock uses. Clients fall back on this error.
-	 */
+	/* Fast Open connects without Landlock's hook. Clients fall back on this error. */
 	refuse(EOPNOTSUPP, sendto, HAS_BIT(3, MSG_FASTOPEN));
 	refuse(EOPNOTSUPP, sendmsg, HAS_BIT(2, MSG_FASTOPEN));
 	refuse(EOPNOTSUPP, sendmmsg, HAS_BIT(3, MSG_FASTOPEN));
@@ -192,7 +191,7 @@ static void print_variant(unsigned int variant)
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
 		BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, SYSCALL_X32_BIT, 2, 0),
 		BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, SYSCALL_LAST_REVIEWED, 0, 1),
-		/* A call that nobody has looked at yet seems to be missing. */
+		/* A call that nobody has reviewed yet gets ENOSYS. */
 		BPF_STMT(BPF_RET | BPF_K, SCMP_ACT_ERRNO(ENOSYS)),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SCMP_SYS(clone3), 1, 0),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SCMP_SYS(prlimit64), 0, 9),

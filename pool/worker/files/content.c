@@ -76,7 +76,10 @@ int operation_write(struct operation *op)
 	return draft_commit(op, &draft);
 }
 
-/* Edits of one file take turns, or one would undo another. Each leaves a new file to lock. */
+/*
+ * Edits of one file take turns, or one would undo another. Each edit replaces the file, so the lock
+ * is retried on the new one.
+ */
 static int open_locked(const char *path, struct stat *st)
 {
 	for (;;) {

@@ -27,7 +27,7 @@ static int open_nameless(const char *folder, mode_t mode)
 	return fd < 0 ? -errno : fd;
 }
 
-/* Whether the way was barred, so that another may work. A full disk bars them all. */
+/* Whether another method of writing may still work after this error. None does on a full disk. */
 static bool is_barred(int ret)
 {
 	return ret == -EACCES || ret == -EPERM || ret == -EROFS || ret == -EXDEV || ret == -EBUSY ||
@@ -40,7 +40,7 @@ static int dress(const struct draft *draft, int fd)
 
 	if (!draft->has_model)
 		return 0;
-	/* An unmapped group reads the same on both, and cannot be named. */
+	/* An unmapped group reads the same on both files, and fchown() rejects it. */
 	if (fstat(fd, &st) < 0 || (st.st_gid != draft->group && fchown(fd, -1, draft->group) < 0))
 		return errno == EINVAL ? -EPERM : -errno;
 	return fchmod(fd, draft->mode) < 0 ? -errno : 0;
@@ -48,7 +48,7 @@ static int dress(const struct draft *draft, int fd)
 
 static void take_model(struct draft *draft, const struct stat *model)
 {
-	/* As after any write, the file no longer sets an ID. */
+	/* As after any write, the setuid and setgid bits go. */
 	draft->mode = model->st_mode & 0777;
 	draft->group = model->st_gid;
 	draft->has_model = true;
@@ -148,7 +148,7 @@ static int link_draft(const struct draft *draft, const char *path)
 	return linkat(AT_FDCWD, source, AT_FDCWD, path, AT_SYMLINK_FOLLOW) < 0 ? -errno : 0;
 }
 
-/* The passing name shares nothing with the real one, so no rule about that name matches it. */
+/* The temporary name shares nothing with the real one, so no rule for that matches it. */
 static int replace(struct operation *op, const struct draft *draft)
 {
 	auto_free char *passing = NULL;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A file's next content. It has no name until it is whole, so a failure leaves nothing. */
+/* A file's new content. It has no name until it is complete, so a failure leaves nothing. */
 #ifndef SBX_POOL_WORKER_FILES_DRAFT_H
 #define SBX_POOL_WORKER_FILES_DRAFT_H
 
@@ -13,9 +13,9 @@ struct draft {
 	char *folder;
 	mode_t mode;
 	gid_t group;
-	bool has_model; /* which gave the mode and the group */
+	bool has_model; /* `mode` and `group` are set */
 	bool beside;	/* it lies in `folder`, and not in the private /tmp */
-	bool in_place;	/* a new file could not stand in for the old one */
+	bool in_place;	/* a new file would lose the old one's owner or ACL */
 };
 
 #define DRAFT_INIT       \

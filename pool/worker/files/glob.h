@@ -5,7 +5,9 @@
 
 #include "pool/worker/files/limits.h"
 
-/* A state is a set of places in the glob: bit N is set if its first N names have been matched. */
+/*
+ * A state is a set of positions in the glob: bit N is set if its first N names have been matched.
+ */
 struct glob {
 	const char *names[GLOB_NAMES_MAX];
 	size_t count;

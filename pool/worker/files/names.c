@@ -59,8 +59,8 @@ static int remove_name(int dir_fd, const char *name)
 }
 
 /*
- * A folder is entered only after the kernel has named its content as the one obstacle to removing
- * it. That keeps out of mount points, "." and folders that may not go, before anything is lost.
+ * A folder is entered only after rmdir has failed with ENOTEMPTY. That keeps the walk out of mount
+ * points, "." and folders that may not be removed, before anything is deleted.
  */
 static int remove_tree(struct operation *op, int dir_fd, const char *name, struct buffer *path,
 		       int depth)

@@ -12,7 +12,7 @@ struct operation {
 	struct json_object *reply;
 	struct sbx_error *err;
 	bool masked;		    /* mounts cover denied paths */
-	bool sealed;		    /* and keep the others read-only, and in their place */
+	bool sealed;		    /* mounts keep the other paths read-only and unmovable */
 	_Atomic uint64_t *moved_us; /* when data last moved; the worker reads it */
 };
 

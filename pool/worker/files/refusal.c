@@ -40,7 +40,7 @@ static bool ends_at_cover(const char *path)
 	return false;
 }
 
-/* Neither enforcer has a say in access(), so it tells what the modes alone would answer. */
+/* Neither enforcer checks access(), so it shows what the file modes alone allow. */
 static bool modes_allow(enum use use, const char *path)
 {
 	auto_free char *parent = NULL;

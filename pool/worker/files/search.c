@@ -18,7 +18,7 @@ int operation_list(struct operation *op)
 	return walk_run(&walk, field_text(op->request, "path"));
 }
 
-/* The size of the folders that PATTERN names outright. The folders above them need no listing. */
+/* The length of PATTERN's leading folders that have no wildcard. Those need no listing. */
 static size_t literal_size(const char *pattern)
 {
 	const char *slash = memrchr(pattern, '/', strcspn(pattern, "*?[\\"));

@@ -57,7 +57,7 @@ static int run_in_child(void *context)
 	const char *text;
 	size_t size;
 
-	/* Each then fails its system call instead, which allows a proper error. */
+	/* With these ignored, the system call fails instead, which allows a proper error. */
 	if (signal(SIGPIPE, SIG_IGN) == SIG_ERR || signal(SIGXFSZ, SIG_IGN) == SIG_ERR)
 		return 1;
 	text = json_text(call->verb->run(&op) ? message_error(NULL, &err) : op.reply);
@@ -147,7 +147,7 @@ static void call_free(struct json_object *request, void *context)
 	free(call);
 }
 
-/* The waiting request owns the call, which so ends with its answer or with its connection. */
+/* The waiting request owns the call, so the reply or a closed connection frees it. */
 static struct call *call_new(struct session *session, const struct verb *verb)
 {
 	struct call *call = malloc(sizeof(*call));

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * TCP and UDP addresses, judged as bpf/net.bpf.c does. This only explains: what holds the rules is
- * the sandbox's own network and its proxy, or Landlock's rules for ports.
+ * TCP and UDP addresses, judged as bpf/net.bpf.c does. This only reports denials. The rules are
+ * enforced by the sandbox's own network and its proxy, or Landlock's rules for ports.
  */
 #include <arpa/inet.h>
 #include <string.h>

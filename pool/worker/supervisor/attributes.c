@@ -92,7 +92,7 @@ static size_t plain_size(unsigned int request)
 
 /*
  * File systems change flags, versions and more through descriptors that are open for reading. The
- * kernel cannot be left to make any of these: another thread could swap the descriptor.
+ * kernel cannot be left to continue any of these calls: another thread could swap the descriptor.
  */
 long serve_ioctl(struct call *call)
 {

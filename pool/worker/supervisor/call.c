@@ -8,7 +8,7 @@
 
 #include "pool/worker/supervisor/threads.h"
 
-/* A command can send it to these threads too, so they take it only while they wait. */
+/* A command can send this signal too, so a thread unblocks it only while it waits. */
 #define TICK_SIGNAL SIGURG
 #define TICK_NS 5000000
 /* The kernel turns this into a restart or EINTR, but only if the caller has a signal pending. */
@@ -76,7 +76,10 @@ static int start_ticks(void)
 	return timer;
 }
 
-/* Once a call has been received, only a fatal signal wakes its caller. This looks for the rest. */
+/*
+ * Once a call has been received, only a fatal signal wakes its caller. This polls for other
+ * signals.
+ */
 static long repeat(struct call *call, long (*attempt)(void *context), void *context)
 {
 	for (;;) {

@@ -13,7 +13,7 @@
 #include "pool/worker/supervisor/supervisor.h"
 
 #define SUPERVISOR_THREADS_MAX 128
-/* The rest stay free for the calls that would end those waits. */
+/* How many threads may block. The rest stay free for the calls that would unblock them. */
 #define SUPERVISOR_WAITS_MAX 112
 
 struct supervisor {
@@ -28,7 +28,7 @@ struct supervisor {
 
 	/*
 	 * Shared by each call that can put a folder or a symlink under a name. A call whose verdict
-	 * depends on what a name holds takes it alone.
+	 * depends on what a name holds takes it exclusively.
 	 */
 	pthread_rwlock_t names_lock;
 	/* Shared while a thread has a copy of a descriptor that it has handed over. */
@@ -42,21 +42,21 @@ extern struct supervisor supervisor;
 struct call;
 
 /* What a handler may return besides a result or -errno. */
-#define CALL_CONTINUE LONG_MIN	     /* the kernel makes it, with arguments that may have changed */
+#define CALL_CONTINUE LONG_MIN	     /* the kernel runs the call; its arguments may have changed */
 #define CALL_ANSWERED (LONG_MIN + 1) /* by call_give_fd() */
 
 enum call_when {
 	WHEN_ALWAYS,
 	WHEN_OPEN,    /* unless it only reads, and reads are left to Landlock */
 	WHEN_REWRITE, /* an open with O_CREAT and O_TRUNC, which is how git writes a pointer */
-	WHEN_READS,   /* only if they are not */
+	WHEN_READS,   /* only if reads are supervised */
 	WHEN_IOCTL,   /* if it could change a file */
 	WHEN_MAP,     /* as code, under an exec.deny rule */
 	WHEN_SIGCHLD, /* on kernels that would interrupt a call for it */
 	WHEN_FLOCK,   /* if it would not wait for the lock anyway */
 	WHEN_LOCK,    /* for a lock or a lease that belongs to an open file */
 	WHEN_PID,     /* on another process than the caller */
-	WHEN_ABSENT,  /* never: the call seems to be missing */
+	WHEN_ABSENT,  /* never: the call gets ENOSYS */
 };
 
 /* A system call, and where it has its arguments. Those are counted from 1, so that 0 is none. */
@@ -73,7 +73,7 @@ struct call_shape {
 	enum call_when when;
 };
 
-/* A thread has one, and keeps `caller` and `mounts` from call to call. */
+/* Each thread has one, and keeps `caller` and `mounts` from call to call. */
 struct call {
 	struct seccomp_notif request;
 	const struct call_shape *shape;
@@ -82,7 +82,7 @@ struct call {
 	int fds_fd; /* the thread's own folder of descriptors in /proc */
 };
 
-/* They end in one without a `when` or a `serve`. */
+/* The list ends with an entry that has neither `when` nor `serve`. */
 const struct call_shape *call_shapes(uint32_t spec_flags);
 
 static inline uint64_t call_argument(const struct call *call, unsigned int position)
@@ -101,17 +101,20 @@ static inline int call_flags(const struct call *call)
 	       (call->shape->flags ? (int)call_argument(call, call->shape->flags) : 0);
 }
 
-/* Whether the caller still waits. If so, all that was read by its ID so far was its own. */
+/*
+ * Whether the caller still waits. If so, its TID was not reused while the supervisor read from it.
+ */
 bool call_is_pending(const struct call *call);
 /* Answers with a copy of FD, which it closes. FLAGS are those of the open. */
 long call_give_fd(struct call *call, int fd, int flags);
 /*
- * A caller can close such a file before the supervisor has, whose copy then keeps its locks, or
- * keeps a new program busy. Calls that would notice wait here for those copies to be closed.
+ * A caller can close a handed-over file before the supervisor has closed its own copy. That copy
+ * still holds the file's locks, or makes exec fail with ETXTBSY. Calls that would notice wait here
+ * until those copies are closed.
  */
 long call_continue_after_handovers(struct call *call);
 /*
- * Repeats ATTEMPT, which may block, until it gives something else than -EINTR, or the caller has a
+ * Repeats ATTEMPT, which may block, until it gives something other than -EINTR, or the caller has a
  * signal to handle or has gone.
  */
 long call_wait(struct call *call, long (*attempt)(void *context), void *context);

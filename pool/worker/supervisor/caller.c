@@ -56,7 +56,10 @@ static int folder(struct caller *caller)
 	return caller->dir_fd < 0 ? -errno : caller->dir_fd;
 }
 
-/* Forgets all that is kept, and says so, if its thread has ended. Each use of it fails then. */
+/*
+ * If the cached thread has ended, which makes every use of the cache fail, drops the cache and
+ * returns true.
+ */
 static bool renew(struct caller *caller)
 {
 	bool stale = !caller->checked && caller->dir_fd >= 0 &&
@@ -123,7 +126,7 @@ static int read_status(struct caller *caller, char *text, size_t size)
 	return 0;
 }
 
-/* LABEL starts with a newline, which a name cannot fake. An absent one gives all bits. */
+/* LABEL starts with a newline, which a name cannot fake. An absent field gives UINT64_MAX. */
 static uint64_t field(const char *text, const char *label, int base)
 {
 	const char *at = strstr(text, label);

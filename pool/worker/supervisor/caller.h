@@ -13,11 +13,11 @@
 struct caller {
 	pid_t tid;
 	pid_t tgid;   /* or 0 until it is asked for */
-	bool checked; /* in this call: the ID has not gone to another thread */
+	bool checked; /* this call has verified that the TID was not reused */
 	int dir_fd;   /* its folder in /proc */
 	int status_fd;
 	int pidfd;
-	bool pidfd_is_leaders; /* before Linux 6.9, no other thread has one */
+	bool pidfd_is_leaders; /* before Linux 6.9, only a leader has a pidfd */
 };
 
 void caller_init(struct caller *caller);

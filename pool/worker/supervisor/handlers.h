@@ -25,9 +25,9 @@ handler_fn serve_exec, serve_mmap;
 handler_fn serve_bind, serve_connect;
 void sockets_forget(void);
 /* reviews.c */
-/* Under the bpf enforcer these are all that there is: they leave the rest to the LSM. */
+/* The only file handlers under the bpf enforcer, where the LSM checks the rest. */
 handler_fn serve_reviewed_open, serve_reviewed_rename, serve_after_reviews;
-/* Whether the call would write one of git's files, which then goes to the function after it. */
+/* review_takes_*() say whether a call writes one of git's files. If so, review_*() serve it. */
 bool review_takes_open(struct call *call, struct place *place, int flags);
 long review_open(struct call *call, struct place *place, int flags, mode_t mode);
 bool review_takes_rename(struct call *call, const struct place *old, struct place *new,
@@ -46,9 +46,11 @@ handler_fn serve_sigaction, serve_other_process;
 /* arguments.c */
 /* Resolves the call's first or second path. OP names the use, in case a mask is in the way. */
 int find_argument(struct call *call, struct place *place, int index, enum find how, enum sbx_op op);
-/* Resolves the first to a file that exists: by descriptor, or as AT_* flags among FLAGS say. */
+/*
+ * Resolves the first path to a file that exists: by descriptor, or as AT_* flags among FLAGS say.
+ */
 int find_file(struct call *call, struct place *place, int flags, enum sbx_op op);
-/* Does that by the call's own flags, and judges a change to the file. */
+/* Calls find_file() with the call's own flags, and judges a change to the file. */
 int find_changed_file(struct call *call, struct place *place, enum use use);
 /* Like place_find(), for a path that has been read from the caller. */
 int find_path(struct call *call, struct place *place, int dir, const char *path, enum find how,

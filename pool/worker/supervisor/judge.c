@@ -13,7 +13,7 @@
 #include "pool/worker/supervisor/reports.h"
 #include "rules/table.h"
 
-/* One use of the table, which cannot be replaced meanwhile. */
+/* One use of the table, under a read lock that keeps it from being replaced. */
 struct trial {
 	struct call *call;
 	enum sbx_op op;
@@ -166,7 +166,7 @@ static bool is_nameless(const struct place *place)
 
 static int judge_nameless(const struct trial *trial, const struct place *place, unsigned int wanted)
 {
-	/* Others write to the pipe that is a command's stdout, and it must not get to read that. */
+	/* Other processes also write to a command's stdout pipe, so it must not read that. */
 	if (place->mount.magic == PIPEFS_MAGIC && !is_held_open(trial->call, place, wanted))
 		return deny(trial, place, SBX_REASON_PIPE, wanted);
 	if (wanted & SBX_RIGHT_EXEC && flags_of(trial) & SBX_TABLE_EXEC_ALLOW)
@@ -232,7 +232,7 @@ int judge(struct call *call, struct place *place, enum sbx_op op, unsigned int w
 	return judge_located(&trial, place, wanted, use);
 }
 
-/* What it takes to remove a file of that type, and to give it a name. */
+/* The rights needed to remove a file of that type, and to give one a name. */
 static unsigned int removing(mode_t type)
 {
 	return SBX_RIGHT_WRITE | (type == S_IFLNK ? SBX_RIGHT_SYMLINK : 0);

@@ -27,7 +27,7 @@ int judge_removal(struct call *call, struct place *place, mode_t type);
 int judge_link(struct call *call, struct place *old, struct place *new);
 /* Locates both. Returns whether a move between them is judged by the types of their files. */
 bool judge_needs_types(struct call *call, struct place *old, struct place *new);
-/* After that. */
+/* Call judge_needs_types() first. */
 int judge_rename(struct call *call, struct place *old, struct place *new, bool exchange);
 /* For a look-up that failed with -EACCES: reports the rule if a mask was in its way. */
 void judge_blocked(struct call *call, struct place *place, enum sbx_op op, unsigned int wanted);
@@ -36,7 +36,7 @@ int judge_address(struct call *call, enum sbx_op op, const struct in6_addr *addr
 
 /* Locates the name. Returns whether a guard is all that keeps a file from being put there. */
 bool judge_is_guarded(struct call *call, struct place *place);
-/* What the table leaves at a canonical path. */
+/* The rights that the table grants and does not deny at a canonical path. */
 unsigned int judge_rights_at(const char *path);
 /* The table's SBX_TABLE_* flags. */
 uint32_t judge_flags(void);

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* A file's mode, owner, size and times, and watching it. Landlock has no right for most of these.
- */
+/* A file's mode, owner, size and times, and inotify. Landlock has no right for most of these. */
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/inotify.h>
@@ -58,7 +57,7 @@ long serve_truncate(struct call *call)
 	return ret ?: result_of(truncate(fd_path(path, place.fd), size));
 }
 
-/* TIMES is NULL for now, which takes no more than writing to the file does. */
+/* A null TIMES means the current time, which needs only the right to write the file. */
 static long set_times(struct call *call, const struct timespec times[2])
 {
 	PLACE(place);
@@ -77,8 +76,7 @@ static long set_times(struct call *call, const struct timespec times[2])
 	ret = find_changed_file(call, &place, touches ? USE_CONTENT : USE_METADATA);
 	call->shape = shape;
 	ret = ret ?: (int)result_of(utimensat(place.fd, "", times, AT_EMPTY_PATH));
-	/* The mounts of /dev/null and its kind are read-only, so that nothing else of them changes.
-	 */
+	/* /dev/null and its kind are mounted read-only, to protect their other metadata. */
 	return ret == -EROFS && judge_is_own_device(&place) ? 0 : ret;
 }
 

@@ -53,7 +53,7 @@ struct mount_kind mounts_classify(struct mounts *mounts, uint64_t id, int fd)
 		return kind;
 	kind.magic = fs.f_type;
 	kind.attached = is_listed(mounts->mountinfo_fd, id);
-	/* Nothing tells when the ID of a mount elsewhere goes to another. */
+	/* Other mounts are not cached: nothing signals when one's ID is reused. */
 	if (kind.attached)
 		mounts->kinds[mounts->count++ % MOUNTS_KEPT] = kind;
 	return kind;

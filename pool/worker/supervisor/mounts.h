@@ -17,7 +17,7 @@ struct mount_kind {
 	bool attached;	/* to the sandbox's tree */
 };
 
-/* One thread's memory of them, which lasts until any mount comes or goes. */
+/* One thread's cache, which is valid until any mount comes or goes. */
 struct mounts {
 	int mountinfo_fd;
 	unsigned int count;

@@ -10,7 +10,7 @@
 #include "base/landlock_abi.h"
 #include "pool/worker/supervisor/handlers.h"
 
-/* How often a name may appear between the look for it and its creation. */
+/* How often to retry when a name appears between the look-up and the creation. */
 #define ATTEMPTS_MAX 64
 #define HOW_SIZE_MAX 4096
 /* All up to O_TMPFILE. */
@@ -88,7 +88,7 @@ static long reopen(void *context)
 			opening->flags & ~(O_CREAT | O_EXCL | O_NOFOLLOW));
 }
 
-/* To the supervisor, /dev/tty would be its own. */
+/* Opens the caller's terminal: /dev/tty would give the supervisor's own. */
 static long open_terminal(const struct opening *opening)
 {
 	dev_t terminal = caller_terminal(&opening->call->caller);
@@ -100,7 +100,10 @@ static long open_terminal(const struct opening *opening)
 	return open_own(opening, AT_FDCWD, path, opening->flags & ~(O_CREAT | O_EXCL));
 }
 
-/* Output may go to a file that Landlock keeps the supervisor from opening. A copy has to do. */
+/*
+ * Output may go to a file that Landlock keeps the supervisor from opening. Then the caller gets a
+ * duplicate of its own descriptor.
+ */
 static long share_held(const struct opening *opening)
 {
 	auto_close int fd =
@@ -144,7 +147,7 @@ static long open_existing(struct opening *opening)
 
 	if (ret || is_tmpfile(flags))
 		return ret ?: create_unnamed(opening);
-	/* These are all that the command's domain lets it open for writing. */
+	/* These devices are all that the command's own domain lets it open for writing. */
 	if (judge_is_own_device(place) && opening->flags_are_fixed &&
 	    (mode == O_WRONLY || mode == O_RDWR))
 		return CALL_CONTINUE;
@@ -279,7 +282,7 @@ long serve_openat2(struct call *call)
 	opening.flags = (int)given.how.flags;
 	opening.mode = given.how.mode;
 	opening.resolve = given.how.resolve;
-	/* Such a descriptor cannot be handed over. Programs fall back to openat(). */
+	/* An O_PATH descriptor cannot be handed over. Programs fall back to openat(). */
 	if (opening.flags & O_PATH)
 		return is_left_to_landlock(&opening) ? CALL_CONTINUE : -ENOSYS;
 	return open_for_caller(&opening);

@@ -11,7 +11,7 @@
 #include "pool/worker/supervisor/proc.h"
 
 #define LINKS_MAX 40
-/* What every other user is in a user namespace. */
+/* The uid that every unmapped user has in a user namespace. */
 #define OVERFLOW_UID 65534
 #define DELETED " (deleted)"
 #define RESOLVE_SCOPED (RESOLVE_BENEATH | RESOLVE_IN_ROOT)
@@ -147,9 +147,9 @@ static size_t last_name_at(const char *path)
 }
 
 /*
- * Lets the kernel walk up to the last name. Only "self" in /proc means something else to it than
- * to the caller, and a walk through that ends in /proc, fails, or comes out at the same place.
- * Where that is in doubt, or to find the folder that refuses, it leaves the path to step().
+ * Lets the kernel walk up to the last name. Only /proc/self means something different to the
+ * supervisor than to the caller, and a walk through it ends in /proc, fails, or comes out at the
+ * same place. Where that is in doubt, or to find the folder that refuses, step() does the walk.
  */
 static int leap(struct walk *walk)
 {
@@ -371,7 +371,7 @@ static int walk_bounded(struct walk *walk, enum find how)
 			return fd;
 		advance(place, fd, size);
 	}
-	/* What is there all the same is a dangling symlink, or has just been made. */
+	/* If the name exists after all, it is a dangling symlink or has just been made. */
 	ret = place_look(place);
 	if (ret || !place_type(place))
 		return ret;
@@ -434,7 +434,7 @@ static enum sbx_reason read_path(struct call *call, struct place *place, int fd)
 	place->path[place->size] = '\0';
 	if (size <= 0)
 		return errno == ENAMETOOLONG ? SBX_REASON_TOO_LONG : SBX_REASON_UNREACHABLE;
-	/* So reads a file that was moved out from under its bind mount. */
+	/* A file that was moved out from under its bind mount reads as "/". */
 	if (size == 1 && (look(fd, "", &st) || !leads_to("/", &st)))
 		return SBX_REASON_UNREACHABLE;
 	if (size > mark && !strcmp(place->path + size - mark, DELETED)) {

@@ -17,13 +17,13 @@ struct place {
 	/* With the trailing slash, if there was one. After -EACCES, the rest of the path. */
 	char name[PATH_MAX];
 	bool needs_folder; /* set by the caller, to make the name if it is absent */
-	bool has_path;	   /* the one that was given is the real one */
+	bool has_path;	   /* the given path is already the real one */
 	bool through_proc; /* so the same path would lead the supervisor elsewhere */
 
 	/* Set by place_locate(). */
 	char path[PATH_MAX];
 	size_t size;
-	enum sbx_reason failure; /* why that path is not the whole truth */
+	enum sbx_reason failure; /* why `path` cannot be trusted */
 	struct mount_kind mount;
 	dev_t device;
 };
@@ -44,7 +44,7 @@ enum find {
 /*
  * Resolves PATH from the caller's descriptor DIR, with openat2()'s RESOLVE flags. An absent last
  * name is no failure with FIND_NAME or `needs_folder`. -ENOSYS means that those flags cannot be
- * kept on this path.
+ * honoured for this path.
  */
 int place_find(struct call *call, struct place *place, int dir, const char *path, enum find how,
 	       uint64_t resolve);
@@ -72,7 +72,10 @@ static inline bool places_are_apart(const struct place *a, const struct place *b
 }
 
 dev_t place_device_number(const struct place *place); /* of a device file */
-/* Another user's, in a shared folder. The kernel's fs.protected_* settings do not see our calls. */
+/*
+ * Whether the file is another user's, in a sticky world-writable folder. The kernel's
+ * fs.protected_* settings do not see the supervisor's calls.
+ */
 bool place_is_planted(const struct place *place);
 bool place_has_slash(const struct place *place);
 /* Whether the name is ".", ".." or "/", which no call can make, move or remove. */

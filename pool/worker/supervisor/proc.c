@@ -12,7 +12,7 @@
 
 #define PROC "/proc/"
 #define WORKER 1
-/* Above the path of any folder that has links of a process. */
+/* Longer than the path of any folder that holds a process's magic links. */
 #define FOLDER_PATH_SIZE 96
 
 bool proc_is_worker(pid_t tid)
@@ -40,7 +40,9 @@ static bool is_callers(struct call *call, pid_t pid)
 	return tgid > WORKER && (pid == tgid || !tgkill(tgid, pid, 0));
 }
 
-/* Asks the kernel, as a command would. The worker's children are closed until their exec. */
+/*
+ * Asks the kernel, as a command would. The worker's children cannot be inspected until their exec.
+ */
 static bool is_open_to_commands(pid_t pid)
 {
 	char path[32], byte;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * /proc answers by who asks. The supervisor is a part of the worker and may trace any command, so
- * it has to refuse for itself what the kernel would refuse the caller.
+ * What /proc shows depends on who asks. The supervisor is a part of the worker and may trace any
+ * command, so it has to refuse for itself what the kernel would refuse the caller.
  */
 #ifndef SBX_POOL_WORKER_SUPERVISOR_PROC_H
 #define SBX_POOL_WORKER_SUPERVISOR_PROC_H
@@ -15,8 +15,7 @@ pid_t proc_owner(const char *path);
 /* Whether the caller may open PATH, a real one in the sandbox's /proc. */
 bool proc_may_open(struct call *call, const char *path, bool writes);
 
-/* Whether DIR_FD, in the sandbox's /proc, belongs to a process. Its links lead straight to files.
- */
+/* Whether DIR_FD, in the sandbox's /proc, belongs to a process, and so holds magic links. */
 bool proc_is_of_process(struct call *call, int dir_fd);
 /* Returns the file that such a link leads to, or -errno. */
 int proc_follow(struct call *call, int dir_fd, const char *name);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The calls that are supervised only so that the supervisor does not show. */
+/* Calls that are supervised only to hide the supervisor's side effects and threads. */
 #include <signal.h>
 
 #include "pool/worker/supervisor/handlers.h"

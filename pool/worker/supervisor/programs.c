@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
  * Running programs and mapping code. Only the caller can make these calls, so the supervisor
- * refuses and reports what it sees, and Landlock and noexec mounts stand behind it.
+ * refuses and reports what it sees, and Landlock and noexec mounts do the enforcing.
  */
 #include <fcntl.h>
 #include <string.h>

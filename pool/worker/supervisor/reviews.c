@@ -24,8 +24,10 @@ struct texts {
 	char path[PATH_MAX];
 };
 
-/* A nameless file that a command has for one of git's. Its thread holds `busy` until it is
- * reviewed. */
+/*
+ * An unnamed file that a command writes in place of one of git's. The serving thread holds `busy`
+ * until the file is reviewed.
+ */
 static struct draft {
 	pthread_mutex_t busy;
 	atomic_int tid, fd; /* 0 if it is free */
@@ -92,7 +94,7 @@ static int install(const struct place *place, const char *text, size_t size, mod
 	return ret;
 }
 
-/* What is meant for a lock is compared with the settings that it locks. */
+/* New text for a lock file is compared with the settings file that it locks. */
 static int review_in(struct texts *texts, const struct reporter *reporter,
 		     const struct place *place, int fd)
 {
@@ -122,8 +124,7 @@ static int review_in(struct texts *texts, const struct reporter *reporter,
 	return install(place, review.out.data, review.out.size, mode, 0);
 }
 
-/* FD has the text that is meant for the PLACE. Without one, a new lock gets the present settings.
- */
+/* FD has the new text for PLACE. If FD is -1, a new lock file gets the current settings. */
 static int review(const struct reporter *reporter, const struct place *place, int fd)
 {
 	struct texts *texts = mmap(NULL, sizeof(*texts), PROT_READ | PROT_WRITE,
@@ -173,7 +174,7 @@ bool review_takes_open(struct call *call, struct place *place, int flags)
 	       git_may_share(&(struct git_review){ place->path, .rights = rights_at });
 }
 
-/* The command's description of a draft is locked, until its last copy is closed. */
+/* The command's open file description holds a flock until its last descriptor is closed. */
 static int open_draft(struct call *call, int flags, mode_t mode, int *own_fd)
 {
 	auto_close int fd = -1;
@@ -227,7 +228,7 @@ static long serve_draft(struct call *call, struct place *place, int flags, mode_
 	draft->fd = own_fd;
 	draft->tid = gettid();
 	ret = call_give_fd(call, take_fd(&fd), flags);
-	/* A lock that cannot be read has its rename refused, which is how git hears of it. */
+	/* A refused lock file is made unreadable, so its rename fails and git sees the error. */
 	if (ret == CALL_ANSWERED && !TEMP_FAILURE_RETRY(flock(own_fd, LOCK_SH)) &&
 	    review(&reporter, place, own_fd) && is_lock(place))
 		close_off(place);
@@ -270,8 +271,7 @@ void supervisor_finish_reviews(void)
 
 		if (tid)
 			call_continue_after_handovers(NULL);
-		/* Not by its lock, which the next draft could hold for as long as a command likes.
-		 */
+		/* Poll: the next draft could hold `busy` for as long as a command likes. */
 		while (tid && draft->tid == tid && is_closed(draft, tid))
 			usleep(50);
 	}

@@ -9,14 +9,14 @@
 #include "pool/worker/supervisor/handlers.h"
 
 #define OWN_SOCKETS_MAX 4096
-/* For a maker whose command cannot be told. */
+/* For a socket whose creating command is not known. */
 #define CMD_CGROUP_UNKNOWN UINT64_MAX
 
-/* The latest that were made in the sandbox, which any of its commands may use. */
+/* The latest sockets that were bound in the sandbox, which any of its commands may use. */
 static struct own_socket {
 	uint64_t device;
 	uint64_t inode;
-	uint64_t born_ns; /* since a removed file's number goes to another */
+	uint64_t born_ns; /* since inode numbers are reused */
 	uint64_t cmd_cgroup;
 } own_sockets[OWN_SOCKETS_MAX];
 static size_t own_count;
@@ -51,7 +51,7 @@ static void remember(struct call *call, const struct place *place)
 	pthread_mutex_unlock(&own_lock);
 }
 
-/* The command cgroup of the command that made the socket, or 0 for one from outside. */
+/* The cgroup of the command that made the socket, or 0 for one from outside. */
 static uint64_t maker_of(const struct place *place)
 {
 	struct own_socket wanted = identify(place);
@@ -93,7 +93,7 @@ static const char *path_of(const struct address *address)
 	return (const char *)address + offsetof(struct sockaddr_un, sun_path);
 }
 
-/* Makes it lead through a descriptor: to that file, or with a NAME into that folder. */
+/* Rewrites ADDRESS to go through /proc: to the file FD or, with a NAME, into that folder. */
 static int pin_address(struct address *address, int fd, const char *name)
 {
 	char path[FD_NAME_SIZE];
@@ -105,8 +105,8 @@ static int pin_address(struct address *address, int fd, const char *name)
 }
 
 /*
- * A socket keeps the address that it was bound to, and programs ask for it. So the path is walked
- * a second time, which the lock on names lets end at the same place.
+ * A socket keeps the address that it was bound to, and programs ask for it. So the path is walked a
+ * second time, and names_lock makes sure that it ends at the same place.
  */
 static int bind_judged(struct call *call, struct place *place, struct address *address)
 {
@@ -157,7 +157,7 @@ static long connect_pinned(void *context)
 		connect(address->fd, (const struct sockaddr *)&address->named, address->size));
 }
 
-/* Programs clear away a socket that nobody serves, and know it by this error. */
+/* Programs remove a stale socket, and recognise one by ECONNREFUSED. */
 static bool is_stale(struct address *address)
 {
 	auto_close int probe = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);

@@ -47,12 +47,12 @@ void supervisor_finish_reviews(void);
 
 /* Whether it is in the middle of a call, which may be that of a process that has been killed. */
 bool supervisor_is_busy(void);
-/* While the commands are frozen, it gives up the calls that wait. They are made again later. */
+/* While the commands are frozen, blocked calls are aborted. The kernel restarts them later. */
 void supervisor_set_frozen(bool frozen);
 /* With no command left: forgets what it knows of them. */
 void supervisor_reset(void);
 unsigned int supervisor_thread_count(void);
-/* Around a fork, so that no thread of its is being made and holds a lock of the heap. */
+/* Around a fork, so that no thread is being created, which would hold a malloc lock. */
 void supervisor_hold_threads(bool hold);
 
 #endif

@@ -16,11 +16,11 @@
 static void *(*thread_main)(void *);
 static unsigned int cpu_count;
 static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
-/* All of them, those that take calls, and those of these that wait for one. */
+/* All threads, those that take calls, and those of these that wait for one. */
 static atomic_uint thread_count, joined_count, waiting_count;
 static atomic_ulong call_count;
 
-/* Held by the one that watches. It sleeps on `woken` while no calls come. */
+/* Held by the standby thread that watches. It sleeps on `woken` while no calls come. */
 static pthread_mutex_t watch_lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool watcher_sleeps;
 static sem_t woken;

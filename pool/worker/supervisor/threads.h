@@ -8,14 +8,14 @@
 
 #include <stdbool.h>
 
-/* Starts the first. Each runs SERVE, which calls threads_join() before it takes a call. */
+/* Starts the first thread. Each runs SERVE, which calls threads_join() before it takes a call. */
 int threads_start(void *(*serve)(void *));
 /* Returns once this thread is needed. */
 void threads_join(void);
-/* Around the wait for a call. The first may stand by for a while. */
+/* Around the wait for a call. threads_begin_waiting() may put the thread on standby for a while. */
 void threads_begin_waiting(void);
 void threads_end_waiting(void);
-/* Whether that many can block for good, and leave a thread for other calls. */
+/* Whether that many threads can block indefinitely and still leave one for other calls. */
 bool threads_can_spare(unsigned int blocked);
 
 #endif

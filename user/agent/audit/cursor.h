@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A reader's place in one series. It starts at the end, and counts for each file the records that
- * it is to show: those that it steps back over, and those that are written while it follows. So it
- * knows exactly what it has lost when a file goes, and holds neither a file nor a record.
+ * A reader's position in one series. It starts at the end, and counts for each file the records
+ * that it is to show: those that it steps back over, and those that are written while it follows.
+ * So it knows exactly what it has lost when a file goes, and holds neither a file nor a record.
  */
 #ifndef SBX_AGENT_AUDIT_CURSOR_H
 #define SBX_AGENT_AUDIT_CURSOR_H

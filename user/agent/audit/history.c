@@ -100,7 +100,7 @@ static void say_changes(struct history *history)
 	}
 }
 
-/* Numbers keep up with the clock, so that those of agents which share a folder fit together. */
+/* Sequence numbers follow the clock, so that agents which share a folder stay in order. */
 static uint64_t next_number(struct history *history)
 {
 	uint64_t now_us = clock_wall_us();
@@ -316,7 +316,7 @@ int history_open(struct history *history, int state_fd, struct event_base *loop,
 	};
 	if (!history->commit || !history->timer)
 		return error_memory(err);
-	/* A limit on the size of files is one more write error. */
+	/* Treat RLIMIT_FSIZE as one more write error. */
 	signal(SIGXFSZ, SIG_IGN);
 	ret = state_fd < 0 ? 0 : open_folder(history, state_fd, settings);
 	return ret ? error_system(err, ret, "cannot open the audit log") : 0;

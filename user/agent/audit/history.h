@@ -15,7 +15,7 @@ struct history {
 	struct buffer line;
 	struct event *commit, *timer;
 	bool has_denials; /* that wait to be written */
-	bool failing;	  /* is the last thing that it said */
+	bool failing;	  /* its last message on stderr was a failure */
 	uint64_t quiet_until_us;
 };
 
@@ -44,15 +44,18 @@ void history_add_end(struct history *history, const struct subject *subject,
 /* This is written at once. */
 void history_add_policy(struct history *history, const struct policy_change *change);
 
-/* Writes all records that wait. With ARREARS, also those that stand for floods and losses. */
+/* Writes all records that wait. With ARREARS, also the summaries of floods and losses. */
 void history_flush(struct history *history, bool arrears);
-/* Has that done within a tenth of a second. While a reader follows, it also catches up then. */
+/*
+ * Schedules history_flush() within a tenth of a second and, while a reader follows,
+ * history_catch_up().
+ */
 void history_flush_soon(struct history *history);
 /* Takes in what other agents have written to the folder. */
 void history_catch_up(struct history *history);
-/* Makes it if need be. Returns NULL if memory is short. */
+/* Finds or makes the user's journal. Returns NULL if memory is short. */
 struct journal *history_journal(struct history *history, uid_t uid);
-/* Has the reader go through JOURNAL too, if it may see it. */
+/* Adds JOURNAL to what READER reads, if it may see that user's records. */
 void history_attach(struct reader *reader, struct journal *journal);
 /* A user's counts or, for root, the sum of everyone's. */
 struct audit_counts history_counts(const struct history *history, uid_t uid);

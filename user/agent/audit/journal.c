@@ -138,9 +138,9 @@ uint64_t journal_add(struct journal *journal, enum series_kind kind, const struc
 }
 
 /*
- * A newcomer takes over the smallest share with its bytes. So a small table never forgets a sandbox
- * that wrote much, and charges none with more than 1/JOURNAL_SHARES of a file that it did not
- * write.
+ * A new sandbox takes over the smallest share, with its byte count. So a small table never forgets
+ * a sandbox that wrote much, and charges none with more than 1/JOURNAL_SHARES of a file that it did
+ * not write.
  */
 static struct share *find_share(struct journal *journal, const char *sandbox)
 {

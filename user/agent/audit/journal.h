@@ -17,7 +17,7 @@ struct audit_counts {
 	uint64_t write_errors;
 };
 
-/* Records that the log has yet to get, counted by a text that they share. */
+/* A count of records that were not written, by the text that they share. Logged later as one. */
 struct arrear {
 	uint64_t count;
 	struct arrear *next;

@@ -8,7 +8,7 @@
 #include "base/system.h"
 #include "base/text.h"
 
-/* As written. A line has at most two long texts. */
+/* Sizes after escaping. A line has at most two long texts. */
 #define LONG_TEXT_MAX (22U << 10)
 #define SHORT_TEXT_MAX 512
 /* The end of the year 9999, after which a time would be longer. */

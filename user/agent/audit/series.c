@@ -123,7 +123,7 @@ bool series_mend(struct series *series)
 		torn = true;
 	}
 	buffer_done(&series->window);
-	/* If it stays, the next record goes to a new file. */
+	/* If the torn line cannot be cut off, the next record goes to a new file. */
 	if (torn && ftruncate(segment->fd, (off_t)segment->size) < 0)
 		close_fd(&segment->fd);
 	return torn;

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* One user's lines of one kind: numbered files, of which the newest grows and the oldest goes. */
+/*
+ * One user's lines of one kind: numbered files, of which the newest grows and the oldest is
+ * deleted.
+ */
 #ifndef SBX_AGENT_AUDIT_SERIES_H
 #define SBX_AGENT_AUDIT_SERIES_H
 
@@ -33,7 +36,7 @@ struct series {
 	const struct series_home *home;
 	uid_t uid;
 	enum series_kind kind;
-	/* A ring of `keep`. Indexes count from this start of the agent, unlike numbers. */
+	/* A ring of `keep`. Indexes start at 0 with each agent, unlike file numbers. */
 	struct segment *segments;
 	uint64_t first, end;
 	/* The piece that was read last, which all readers share. */
@@ -49,7 +52,10 @@ struct segment *series_segment(const struct series *series, uint64_t index);
 
 /* Whether NAME is that of a file in the folder, and of which. */
 bool series_parse_name(const char *name, uid_t *uid, enum series_kind *kind, uint64_t *number);
-/* Agents that share a folder take turns. The three functions after this one need that. */
+/*
+ * Agents that share a folder take turns. series_advance(), series_mend() and series_append() need
+ * the lock.
+ */
 int series_lock(const struct series_home *home);
 void series_unlock(const struct series_home *home);
 /*

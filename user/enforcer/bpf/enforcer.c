@@ -42,7 +42,7 @@ static int try_open_in(int cgroup_fd)
 	return waitpid(pid, &status, 0) == pid && WIFEXITED(status) ? WEXITSTATUS(status) : -ECHILD;
 }
 
-/* Where bpf is not an active module, programs attach and never run. Only a denial tells. */
+/* Where bpf is not an active module, programs attach and never run. So test for a real denial. */
 static int prove(const struct enforcer_home *home, struct sbx_error *err)
 {
 	auto_close int fd = -1;
@@ -161,7 +161,7 @@ static int bpf_bind(struct enforcer *enforcer, struct confinement *confinement,
 			 SBX_TABLE_FLAGS,
 	};
 
-	/* The kernel's own encoding. No file system has the number 0. */
+	/* The kernel's own dev_t encoding. No file system has the number 0. */
 	for (int fs = 0; fs < SBX_FS_COUNT; fs++)
 		binding.devices[fs] = major(devices[fs]) << 20 | minor(devices[fs]);
 	return add_binding(enforcer, confinement->jobs_id, &binding, err);

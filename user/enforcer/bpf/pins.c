@@ -109,7 +109,7 @@ static int pin_all(const struct bpf_object_skeleton *skeleton, const struct enfo
 	return ret;
 }
 
-/* Keeps only the programs of SET and this layout's maps, or for NULL nothing but the link. */
+/* Keeps only the programs of SET and this layout's maps, or for NULL only the cgroup symlink. */
 static void unpin_others(const char *agent, const char *set)
 {
 	auto_closedir DIR *dir = list_pins(agent);
@@ -122,7 +122,7 @@ static void unpin_others(const char *agent, const char *set)
 			unlinkat(dirfd(dir), entry->d_name, 0);
 }
 
-/* Keeps a sweep that has found a cgroup gone from taking the pins of its next agent. */
+/* Stops a sweep that found a cgroup gone from removing the pins of a new agent of that name. */
 static int lock_pins(void)
 {
 	auto_close int fd = open(PINS, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -167,7 +167,7 @@ static bool home_is_gone(const char *agent)
 	return false;
 }
 
-/* The link goes last, so that the next agent can finish this after a crash. */
+/* The symlink goes last, so that the next agent can finish this after a crash. */
 void pins_sweep(void)
 {
 	auto_close int lock = lock_pins();

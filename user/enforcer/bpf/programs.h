@@ -16,10 +16,12 @@ struct programs {
 	const volatile __u64 *loss_generation;
 };
 
-/* Attaches them beside those of an earlier agent of HOME, whose maps they share. */
+/* Attaches the programs beside those of an earlier agent of HOME, whose maps they share. */
 int programs_start(struct programs *programs, const struct enforcer_home *home,
 		   struct sbx_error *err);
-/* They then stay attached, whatever becomes of this process, until HOME is gone and swept. */
+/*
+ * The programs then stay attached, whatever becomes of this process, until HOME is gone and swept.
+ */
 int programs_pin(const struct programs *programs, const struct enforcer_home *home,
 		 struct sbx_error *err);
 void programs_done(struct programs *programs);

@@ -19,7 +19,7 @@
 struct reports {
 	const struct programs *programs;
 	const struct arena *arena;
-	/* The ring's first page, then its second one, after which come its bytes twice over. */
+	/* The ring's consumer page, and its producer page, which the data follows, mapped twice. */
 	atomic_ulong *consumed;
 	atomic_ulong *produced;
 	size_t page_size;
@@ -118,7 +118,8 @@ static void deliver(const struct reports *reports, const struct sbx_report *repo
 
 /*
  * Delivers up to a batch of what lies before END, and returns whether there was any. libbpf's
- * reader frees each record at once, so that an agent that is killed would lose those in its hands.
+ * reader frees each record at once, so that an agent that is killed would lose those that it had
+ * not logged yet.
  */
 static bool read_batch(struct reports *reports, unsigned long end)
 {
@@ -224,7 +225,7 @@ static size_t readable_size(const struct reports *reports)
 	return reports->page_size + 2UL * SBX_RING_BYTES;
 }
 
-/* No worker may inherit it. */
+/* No worker may inherit the mapping. */
 static void *map_ring(const struct reports *reports, size_t offset, size_t size, int protection)
 {
 	void *pages = mmap(NULL, size, protection, MAP_SHARED, reports->programs->events_fd,

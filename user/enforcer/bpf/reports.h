@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* From the ring buffer and the counts of losses to denials in words. */
+/* Turns the ring buffer's records and the loss counts into denials with text. */
 #ifndef SBX_ENFORCER_BPF_REPORTS_H
 #define SBX_ENFORCER_BPF_REPORTS_H
 
