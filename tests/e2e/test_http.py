@@ -335,23 +335,23 @@ def test_a_response_is_bounded(new_box, closing):
 
 @native
 def test_a_request_ends_with_its_time_or_its_client(world, client, new_box, closing):
-    news = queue.Queue()
+    events = queue.Queue()
 
     def stall(connection):
-        news.put(read_head(connection).split(" ")[0])
-        news.put(connection.recv(1))
+        events.put(read_head(connection).split(" ")[0])
+        events.put(connection.recv(1))
 
     url = "http://" + closing(Server(stall)).address
     box = new_box(allow=["127.0.0.1"])
     waiting = client.start_ctl("http", box.id, "GET", url, "--timeout", "1h")
-    assert news.get(timeout=host.DEADLINE_S) == "GET"
+    assert events.get(timeout=host.DEADLINE_S) == "GET"
     agent = world.agent.process.pid
     children = Path(f"/proc/{agent}/task/{agent}/children").read_text().split()
     statuses = [Path(f"/proc/{pid}/status").read_text() for pid in children]
     (status,) = [status for status in statuses if status.startswith("Name:\tsbx-fetch\n")]
     assert "\nSeccomp:\t2\n" in status and "\nCapEff:\t0000000000000000\n" in status
     waiting.close()
-    assert news.get(timeout=host.DEADLINE_S) == b""
+    assert events.get(timeout=host.DEADLINE_S) == b""
     box.http("GET", url, "--timeout", "100ms").failed(1, "timeout: ")
 
 

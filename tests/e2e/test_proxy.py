@@ -31,7 +31,7 @@ WAYS = {
     "forward": f"-x {PROXY} --noproxy ''",
     "connect": f"-x {PROXY} --noproxy '' -p",
     "socks": f"-x socks5h://{PROXY} --noproxy ''",
-    "socks by stand-in": f"-x socks5://{PROXY} --noproxy ''",
+    "socks by fake address": f"-x socks5://{PROXY} --noproxy ''",
     "direct": "--noproxy '*'",
 }
 

@@ -49,7 +49,7 @@ def has_ended(pid):
         return True
 
 
-def test_a_created_sandbox_goes_on_and_its_news_arrives(own, end, echo):
+def test_a_created_sandbox_goes_on_and_its_events_arrive(own, end, echo):
     own.ctl("policy", "load", own.policy({"name": "kept", **guarded(own, echo)})).ok()
     box = Sandbox(own, "-p", "kept", "--lifetime", "1h")
     lasting = box.job("start", "--", "sh", "-c", "echo early; exec sleep 600").ok().strip()

@@ -86,7 +86,7 @@ static void a_burst_never_exceeds_the_cap(void **state)
 			assert_in_range(field_number(pool_status(), "workers"), 0, MAX_WORKERS);
 			for (const char *at = read_file(children); (at = strchr(at, ' ')); at++)
 				processes++;
-			/* And the reserve. */
+			/* And the prefork. */
 			assert_in_range(processes, 0, MAX_WORKERS + 1);
 			assert_true(keep_waiting(since_us));
 		}

@@ -98,7 +98,7 @@ static void draining_spares_leased_workers(void **state)
 }
 
 /* With an empty pool, the agent's only child. */
-static pid_t reserve(void)
+static pid_t prefork(void)
 {
 	const char *children = text_of("/proc/%d/task/%d/children", agent_pid(), agent_pid());
 	pid_t pid = (pid_t)strtol(read_file(children), NULL, 10);
@@ -108,34 +108,34 @@ static pid_t reserve(void)
 	return pid;
 }
 
-static void a_cold_start_takes_the_reserve_and_leaves_another(void **state)
+static void a_cold_start_takes_the_prefork_and_leaves_another(void **state)
 {
 	struct sbx_sandbox *sandbox;
-	pid_t blank;
+	pid_t first;
 
 	assert_pool(.spawned = 0);
-	blank = reserve();
+	first = prefork();
 	sandbox = any_sandbox();
-	assert_int_equal(only_worker(), blank);
+	assert_int_equal(only_worker(), first);
 	sbx_mark_dirty(sandbox);
 	dispose(sandbox);
 	assert_pool(.spawned = 1, .killed_error = 1);
-	assert_int_not_equal(reserve(), blank);
+	assert_int_not_equal(prefork(), first);
 }
 
-static void a_killed_reserve_fails_no_start(void **state)
+static void a_killed_prefork_fails_no_start(void **state)
 {
 	auto_close int pidfd = -1;
-	pid_t blank;
+	pid_t first;
 
 	assert_pool(.spawned = 0);
-	blank = reserve();
-	pidfd = pidfd_open(blank, 0);
+	first = prefork();
+	pidfd = pidfd_open(first, 0);
 	assert_return_code(pidfd_send_signal(pidfd, SIGKILL, NULL, 0), errno);
 	await_readable(pidfd);
 	run_one_job(open_policy(OPEN_FS));
 	assert_pool(.idle = 1, .spawned = 1);
-	assert_false(process_exists(blank));
+	assert_false(process_exists(first));
 }
 
 static void assert_replaced(struct sbx_policy *policy, pid_t worker)
@@ -255,7 +255,7 @@ AREA(workers, TEST(a_cold_acquire_spawns_and_a_clean_release_returns_the_worker)
      TEST(two_runs_in_a_row_spawn_one_worker), TEST(warming_is_capped_and_idempotent),
      TEST(warming_stops_at_the_cap_on_all_workers),
      TEST(a_release_into_a_full_bucket_destroys_the_worker), TEST(draining_spares_leased_workers),
-     TEST(a_cold_start_takes_the_reserve_and_leaves_another), TEST(a_killed_reserve_fails_no_start),
+     TEST(a_cold_start_takes_the_prefork_and_leaves_another), TEST(a_killed_prefork_fails_no_start),
      TEST(a_dirty_worker_is_destroyed), TEST(a_worker_that_crashed_while_idle_is_destroyed),
      TEST(a_worker_that_crashed_under_a_command_is_destroyed),
      TEST(a_worker_whose_command_timed_out_is_destroyed),

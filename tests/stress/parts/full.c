@@ -140,7 +140,7 @@ void part_maps(unsigned int count)
 	fill_bindings();
 	for (unsigned int i = 0; i < count; i++) {
 		fill_arena();
-		/* The probe's and the reserve's. */
+		/* The probe's and the prefork's. */
 		eventually(!sbx_pool_drain(rig.client, NULL, &err) &&
 			   count_matches(text("%s/*/", agent_cgroup())) <= 2);
 	}

@@ -11,7 +11,7 @@
 
 #define FILE_MAX (1U << 20)
 #define CHILDREN_MAX 4096
-#define RESERVE_DESCRIPTORS 2 /* and one for its cgroup */
+#define PREFORK_DESCRIPTORS 2 /* and one for its cgroup */
 
 static char cgroup[PATH_MAX];
 
@@ -146,7 +146,7 @@ static bool pool_is_empty(struct sbx_client *client)
 }
 
 /* It has the agent's name for a moment, and is missing after a start that found no room. */
-static bool has_reserve(void)
+static bool has_prefork(void)
 {
 	pid_t pid;
 
@@ -171,12 +171,12 @@ struct census census_take(void)
 		.cgroups = agent_cgroup() ? count_matches(text("%s/*/", cgroup)) : 0,
 		.mounts = count_mounts(),
 		.descriptors = count_descriptors(),
-		.roster_files = count_matches(in_scratch("state/workers.*/*/*")),
+		.state_files = count_matches(in_scratch("state/workers.*/*/*")),
 	};
-	if (has_reserve()) {
+	if (has_prefork()) {
 		census.processes--;
 		census.cgroups -= !!agent_cgroup();
-		census.descriptors -= RESERVE_DESCRIPTORS + !!agent_cgroup();
+		census.descriptors -= PREFORK_DESCRIPTORS + !!agent_cgroup();
 	}
 	if (rig.bpf)
 		census.map_entries =
@@ -188,12 +188,11 @@ void census_check(const struct census *before)
 {
 	struct census now = census_take();
 
-	tap_result(!now.processes && !now.cgroups && !now.map_entries && !now.roster_files &&
+	tap_result(!now.processes && !now.cgroups && !now.map_entries && !now.state_files &&
 			   now.mounts == before->mounts && now.descriptors <= before->descriptors,
 		   "nothing has leaked");
-	tap_note(
-		"%zu processes, %zu cgroups, %zu map entries, %zu roster files; mounts %zu to %zu, "
-		"descriptors %zu to %zu",
-		now.processes, now.cgroups, now.map_entries, now.roster_files, before->mounts,
-		now.mounts, before->descriptors, now.descriptors);
+	tap_note("%zu processes, %zu cgroups, %zu map entries, %zu state files; mounts %zu to %zu, "
+		 "descriptors %zu to %zu",
+		 now.processes, now.cgroups, now.map_entries, now.state_files, before->mounts,
+		 now.mounts, before->descriptors, now.descriptors);
 }

@@ -11,7 +11,7 @@ struct census {
 	size_t mounts;
 	size_t descriptors;
 	size_t map_entries;
-	size_t roster_files;
+	size_t state_files;
 };
 
 /* Finds the agent's cgroups and pins, for which it must have a sandbox. */

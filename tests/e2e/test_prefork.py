@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The blank that an agent keeps in reserve, and the host's mounts."""
+"""The prefork that an agent keeps ready, and the host's mounts."""
 import contextlib
 import ctypes
 import os
@@ -62,15 +62,15 @@ def test_what_only_the_caller_reaches_is_sealed_too(new_agent, new_client):
         agent.tear_down()
 
 
-def test_a_reserve_that_is_slow_to_exit_holds_nobody_up(new_agent, new_client):
+def test_a_prefork_that_is_slow_to_exit_holds_nobody_up(new_agent, new_client):
     agent = new_agent().start()
     client, pid = new_client(agent), agent.process.pid
-    blank = int(Path(f"/proc/{pid}/task/{pid}/children").read_text())
-    assert not LIBC.ptrace(PTRACE_SEIZE, blank, None, ctypes.c_void_p(PTRACE_O_TRACEEXIT))
+    prefork = int(Path(f"/proc/{pid}/task/{pid}/children").read_text())
+    assert not LIBC.ptrace(PTRACE_SEIZE, prefork, None, ctypes.c_void_p(PTRACE_O_TRACEEXIT))
     try:
         with kernel_file_system(client.outside):
             assert client.run("echo ran").ok() == "ran\n"
-        assert os.WIFSTOPPED(os.waitpid(blank, 0)[1])
+        assert os.WIFSTOPPED(os.waitpid(prefork, 0)[1])
     finally:
-        LIBC.ptrace(PTRACE_DETACH, blank, None, None)
-    wait_until(lambda: not Path(f"/proc/{blank}").exists(), "the blank is reaped")
+        LIBC.ptrace(PTRACE_DETACH, prefork, None, None)
+    wait_until(lambda: not Path(f"/proc/{prefork}").exists(), "the prefork is reaped")
