@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("support.checks")
+pytest.register_assert_rewrite("support.checks", "support.wire")
 
 from support import host  # noqa: E402
 from support.agent import Agent  # noqa: E402

@@ -3,10 +3,10 @@
 import json
 
 import pytest
-from test_sandboxes import Sandbox
 
 from support import host
 from support.network import EchoServer
+from support.sandbox import Sandbox
 
 
 class Shell:

@@ -7,6 +7,7 @@ import pytest
 
 from support import host
 from support.process import wait_until
+from support.sandbox import Sandbox
 
 pytestmark = pytest.mark.any_kernel
 
@@ -17,28 +18,6 @@ exit if fork;
 while (accept(C, L)) { syswrite(STDOUT, "request\\n") or die; print C ++$count, "\\n"; close C }
 """
 FETCH = ["bash", "-c", "read answer </dev/tcp/127.0.0.1/8000 && echo $answer"]
-
-
-class Sandbox:
-    def __init__(self, client, *flags):
-        self.client = client
-        self.id = client.ctl("create", *flags).ok().strip()
-
-    def exec(self, command, *flags, input=b""):
-        argv = ["sh", "-c", command] if isinstance(command, str) else command
-        return self.client.start_ctl("exec", self.id, *flags, "--", *argv).finish(input)
-
-    def job(self, verb, *args):
-        return self.client.ctl("job", verb, self.id, *args)
-
-    def listed(self):
-        entries = json.loads(self.client.ctl("ps", "--json").ok())
-        return next((entry for entry in entries if entry["sandbox"] == self.id), None)
-
-    def close(self):
-        if self.id:
-            self.client.ctl("destroy", self.id).ok()
-        self.id = None
 
 
 @pytest.fixture(params=["shared", "own"])

@@ -5,12 +5,12 @@ import os
 import signal
 
 import pytest
-from test_sandboxes import Sandbox
 
 from support import host
 from support.network import EchoServer
 from support.process import wait_until
 from support.proxied import NO_GRANT, PROXY_ADDRESS
+from support.sandbox import Sandbox
 
 pytestmark = pytest.mark.native
 

@@ -89,7 +89,9 @@ def test_the_schema_and_the_reader_agree(sbx):
     schema = json.loads((sbx.prefix / "share/sbx/policy.schema.json").read_text())
     jsonschema.Draft7Validator.check_schema(schema)
     validator = jsonschema.Draft7Validator(schema)
-    source = "".join((host.SOURCE / "user/policy/read" / n).read_text() for n in ("schema.c", "tools.c"))
+    source = "".join(
+        (host.SOURCE / "user/policy/read" / n).read_text() for n in ("schema.c", "tools.c")
+    )
     assert set(re.findall(r'\{ "([\w$]+)", (?:JSONC|GRANTS|DENIES)', source)) <= set(
         re.findall(r'"([\w$]+)": \{', json.dumps(schema))
     )

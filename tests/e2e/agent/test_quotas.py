@@ -11,11 +11,10 @@ import subprocess
 import threading
 
 import pytest
-from test_protocol import frame, memfd
-from test_users import ask_for, connect, listed, spec_of
 
 from support import host
 from support.process import wait_until
+from support.wire import ask_for, connect, frame, listed, memfd, spec_of
 
 pytestmark = pytest.mark.root
 

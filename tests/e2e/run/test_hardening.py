@@ -11,7 +11,7 @@ import pytest
 from support import host
 from support.checks import assert_answers, assert_reported_by_bpf
 from support.client import PYTHON
-from test_protocol import Connection, memfd
+from support.wire import Connection, memfd
 
 SO_PASSPIDFD = 76
 HOST_NET, PROXY, OVERLAY = 1, 16, 64

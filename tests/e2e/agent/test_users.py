@@ -7,58 +7,12 @@ import socket
 import struct
 
 import pytest
-from test_protocol import Connection, memfd, start
-from test_sandboxes import Sandbox
 
 from support import host
+from support.sandbox import Sandbox
+from support.wire import ask_for, connect, listed, spec_of, start
 
 pytestmark = [pytest.mark.native, pytest.mark.root]
-
-SHOW, GRANT, OVERLAY, LAYER = 0, 3, 6, 7
-SPEC_OVERLAY, ALL_RIGHTS = 64, 7
-
-
-@contextlib.contextmanager
-def acting_as(identity):
-    os.setgroups(identity.groups)
-    os.setegid(identity.gid)
-    os.seteuid(identity.uid)
-    try:
-        yield
-    finally:
-        os.seteuid(host.CALLER.uid)
-        os.setegid(host.CALLER.gid)
-        os.setgroups(host.CALLER.groups)
-
-
-def connect(agent, identity, greeting="hello"):
-    connection = Connection(socket.socket(socket.AF_UNIX))
-    with acting_as(identity):
-        connection.socket.connect(str(agent.socket))
-    connection.greeting = connection.receive(greeting)
-    return connection
-
-
-def spec_of(*steps, flags=0, profile=b"{}"):
-    """Each step is (kind, flags, path). The last lets Landlock allow everything."""
-    packed = b""
-    for kind, step_flags, path in (*steps, (GRANT, ALL_RIGHTS, "/")):
-        name = os.fsencode(path)
-        name += b"\0" * (8 - len(name) % 8)
-        packed += struct.pack("=HHIQQ", kind, step_flags, 24 + len(name), 0, 0) + name
-    header = struct.pack("=6I5Q", 1, flags, len(packed), 0, len(profile) + 1, *[0] * 6)
-    return header + packed + profile + b"\0"
-
-
-def ask_for(connection, spec, key=None, **fields):
-    with memfd(spec) as fd:
-        key = key or os.urandom(32).hex()
-        connection.send("acquire", [fd], key=key, policy="own", workspace="/", **fields)
-
-
-def listed(connection, kind, **fields):
-    connection.call(kind, "list", **fields)
-    return json.loads(connection.bulk())
 
 
 @pytest.fixture

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A client written from docs/protocol.md, and what both sockets do with bad frames."""
+"""The messages of docs/protocol.md, and what both sockets do with bad frames."""
 import contextlib
 import json
 import os
@@ -11,68 +11,9 @@ import pytest
 from support import host
 from support.client import Client
 from support.process import Stream
+from support.wire import Connection, frame, memfd, start
 
 pytestmark = pytest.mark.any_kernel
-
-
-def frame(body):
-    body = body if isinstance(body, bytes) else json.dumps(body).encode()
-    return struct.pack(">I", len(body)) + body
-
-
-class Connection:
-    def __init__(self, sock):
-        self.socket = sock
-        self.socket.settimeout(host.DEADLINE_S)
-        self.fds = []
-
-    def send(self, kind, fds=(), **fields):
-        socket.send_fds(self.socket, [frame({"kind": kind, "fds": len(fds), **fields})], fds)
-
-    def _read(self, size):
-        data = b""
-        while len(data) < size:
-            more, fds, _, _ = socket.recv_fds(self.socket, size - len(data), 4)
-            assert more, "the connection was closed"
-            data += more
-            self.fds += fds
-        return data
-
-    def receive(self, kind):
-        message = json.loads(self._read(struct.unpack(">I", self._read(4))[0]))
-        assert message["kind"] == kind, message
-        assert message.get("fds", 0) == len(self.fds)
-        return message
-
-    def call(self, kind, reply, fds=(), **fields):
-        self.send(kind, fds, **fields)
-        return self.receive(reply)
-
-    def bulk(self):
-        with open(self.fds.pop(), "rb") as file:
-            return os.pread(file.fileno(), os.fstat(file.fileno()).st_size, 0)
-
-    def worker(self):
-        return Connection(socket.socket(fileno=self.fds.pop()))
-
-    def another(self):
-        ours, theirs = socket.socketpair()
-        with theirs:
-            self.send("open", [theirs.fileno()])
-        return Connection(ours)
-
-    def assert_ended(self):
-        assert self.socket.recv(1) == b""
-
-    def close(self):
-        self.socket.close()
-
-
-@contextlib.contextmanager
-def memfd(data):
-    with open(os.memfd_create("bulk"), "wb", buffering=0) as file:
-        file.write(data)
-        yield file.fileno()
 
 
 @pytest.fixture(scope="module")
@@ -110,14 +51,6 @@ def assert_serves(peer):
     request = "policies" if peer.name == "control" else "jobs"
     assert peer.call(request, "list", id=[1])["id"] == [1]
     assert isinstance(json.loads(peer.bulk()), list)
-
-
-def start(worker, script, closing, **fields):
-    """Returns the command's stdout."""
-    ours, theirs = os.pipe()
-    worker.send("exec", [theirs], argv=["sh", "-c", script], stdio="nfn", **{"cwd": "/", **fields})
-    os.close(theirs)
-    return Stream(closing(open(ours, "rb")).fileno())
 
 
 def test_a_command_runs_and_its_denials_are_collected(control, worker, box, closing):

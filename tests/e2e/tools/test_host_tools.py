@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support.client import PYTHON
 
-SERVER = Path(__file__).with_name("support").joinpath("tool_server.py").read_text()
+SERVER = (Path(__file__).parents[1] / "support/tool_server.py").read_text()
 SH_SERVER = r"""
 while read -r line; do
     case $line in *'"id":'*)
