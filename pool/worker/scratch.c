@@ -143,7 +143,7 @@ static bool is_unchanged(const struct scratch *scratch, const struct fixture *fi
 		same_time(now.stx_atime, was->stx_atime) && has_no_attributes(scratch, fixture));
 }
 
-bool scratch_is_pristine(const struct scratch *scratch)
+static bool scratch_is_pristine(const struct scratch *scratch)
 {
 	for (size_t i = 0; i < scratch->fixture_count; i++)
 		if (!is_unchanged(scratch, &scratch->fixtures[i]))

@@ -19,7 +19,6 @@ struct scratch {
 
 /* Fails unless PATH is on DEVICE, a file system of that MAGIC: this code empties it. */
 int scratch_init(struct scratch *scratch, int dir_fd, const char *path, dev_t device, long magic);
-bool scratch_is_pristine(const struct scratch *scratch);
 /* Returns false if that did not work or would take long, and the worker has to go instead. */
 bool scratch_restore(struct scratch *scratch);
 

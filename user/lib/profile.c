@@ -9,6 +9,14 @@
 /* More are summed up in a last entry, so that the profile stays within its limit. */
 #define UNENFORCED_BYTES_MAX (SPEC_PROFILE_MAX / 4)
 
+/* What only the sandbox's owner may be told, or may act on. */
+static void read_own_fields(struct profile *profile)
+{
+	profile->warnings = profile->warnings ?: field_texts(profile->json, "warnings");
+	profile->unguarded = profile->unguarded ?: field_texts(profile->json, "unguarded");
+	profile->git_folders = profile->git_folders ?: field_texts(profile->json, "git_folders");
+}
+
 /* Takes JSON. */
 static int profile_new(struct json_object *json, bool own, struct profile **out,
 		       struct sbx_error *err)
@@ -34,10 +42,8 @@ static int profile_new(struct json_object *json, bool own, struct profile **out,
 		.tools = field_get(json, "tools", json_type_object),
 		.json = json,
 	};
-	if (own) {
-		profile->unguarded = field_texts(json, "unguarded");
-		profile->git_folders = field_texts(json, "git_folders");
-	}
+	if (own)
+		read_own_fields(profile);
 	if (!profile->text || !profile->workspace || !profile->env_pass || !profile->env_set ||
 	    !profile->unenforced) {
 		profile_put(profile);
@@ -129,10 +135,7 @@ void profile_set_owner(struct profile *profile, uid_t owner)
 {
 	profile->own = owner == geteuid();
 	if (profile->own) {
-		profile->warnings = field_texts(profile->json, "warnings");
-		profile->unguarded = profile->unguarded ?: field_texts(profile->json, "unguarded");
-		profile->git_folders =
-			profile->git_folders ?: field_texts(profile->json, "git_folders");
+		read_own_fields(profile);
 		return;
 	}
 	profile->env_pass[0] = NULL;

@@ -71,6 +71,7 @@ static bool is_lock(const struct place *place)
 	return git_file_kind(place->name) == GIT_FILE_LOCK;
 }
 
+/* Returns the new file, open for writing, or -errno. */
 static int install(const struct place *place, const char *text, size_t size, mode_t mode,
 		   unsigned int flags)
 {
@@ -86,17 +87,28 @@ static int install(const struct place *place, const char *text, size_t size, mod
 	if (fd < 0)
 		return -errno;
 	ret = file_write_fd(fd, text, size) ?: (int)result_of(fchmod(fd, mode));
-	ret = ret
-		      ?: (int)result_of(
-				 renameat2(place->dir_fd, name, place->dir_fd, place->name, flags));
+	if (!ret && renameat2(place->dir_fd, name, place->dir_fd, place->name, flags) < 0)
+		ret = -errno;
 	if (ret)
 		unlinkat(place->dir_fd, name, 0);
-	return ret;
+	return ret ?: take_fd(&fd);
+}
+
+static int refill(int fd, const char *text, size_t size)
+{
+	if (ftruncate(fd, 0) < 0 || lseek(fd, 0, SEEK_SET) < 0)
+		return -errno;
+	return file_write_fd(fd, text, size);
+}
+
+static int close_installed(int fd)
+{
+	return fd < 0 ? fd : close(fd);
 }
 
 /* New text for a lock file is compared with the settings file that it locks. */
 static int review_in(struct texts *texts, const struct reporter *reporter,
-		     const struct place *place, int fd)
+		     const struct place *place, int fd, int lock_fd)
 {
 	struct git_review review = { texts->path, texts->before, texts->after, .rights = rights_at,
 				     .out = { texts->out, sizeof(texts->out) } };
@@ -119,13 +131,19 @@ static int review_in(struct texts *texts, const struct reporter *reporter,
 	review.after_size = after;
 	if (!git_review(&review))
 		return refuse(reporter, texts->path, review.why);
+	if (lock_fd >= 0)
+		return refill(lock_fd, review.out.data, review.out.size);
 	if (is_lock(place) && before && !fstat(old_fd, &st))
 		mode = st.st_mode & 0666;
-	return install(place, review.out.data, review.out.size, mode, 0);
+	return close_installed(install(place, review.out.data, review.out.size, mode, 0));
 }
 
-/* FD has the new text for PLACE. If FD is -1, a new lock file gets the current settings. */
-static int review(const struct reporter *reporter, const struct place *place, int fd)
+/*
+ * FD has the new text for PLACE. If FD is -1, a new lock file gets the current settings, and is
+ * returned. Given back as LOCK_FD, it is filled in place, so that a lock which the command has
+ * removed meanwhile stays removed.
+ */
+static int review(const struct reporter *reporter, const struct place *place, int fd, int lock_fd)
 {
 	struct texts *texts = mmap(NULL, sizeof(*texts), PROT_READ | PROT_WRITE,
 				   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -134,7 +152,7 @@ static int review(const struct reporter *reporter, const struct place *place, in
 	if (texts == MAP_FAILED)
 		return -errno;
 	madvise(texts, sizeof(*texts), MADV_NOHUGEPAGE);
-	ret = review_in(texts, reporter, place, fd);
+	ret = review_in(texts, reporter, place, fd, lock_fd);
 	munmap(texts, sizeof(*texts));
 	return ret;
 }
@@ -156,7 +174,7 @@ long review_rename(struct call *call, struct place *old, struct place *new)
 	if (ret)
 		return ret;
 	fd = open_name(old, old->name);
-	ret = fd < 0 ? -errno : review(&reporter, new, fd);
+	ret = fd < 0 ? -errno : review(&reporter, new, fd, -1);
 	return ret ?: result_of(unlinkat(old->dir_fd, old->name, 0));
 }
 
@@ -192,7 +210,8 @@ static int open_draft(struct call *call, int flags, mode_t mode, int *own_fd)
 }
 
 /* Programs read these back before they make another call. */
-static int make_placeholder(const struct reporter *reporter, const struct place *place, int own_fd)
+static int make_placeholder(const struct reporter *reporter, const struct place *place, int own_fd,
+			    int *lock_fd)
 {
 	enum git_file kind = git_file_kind(place->name);
 	const char *text = kind == GIT_FILE_COMMON ? GIT_COMMON_FOLDER : "";
@@ -200,19 +219,14 @@ static int make_placeholder(const struct reporter *reporter, const struct place 
 
 	if (kind == GIT_FILE_POINTER || place_type(place))
 		return 0;
-	if (kind == GIT_FILE_LOCK)
-		return review(reporter, place, -1);
-	return fstat(own_fd, &st) < 0
-		       ? -errno
-		       : install(place, text, strlen(text), st.st_mode & 0666, RENAME_NOREPLACE);
-}
-
-static void close_off(const struct place *place)
-{
-	auto_close int fd = open_name(place, place->name);
-
-	if (fd >= 0)
-		fchmod(fd, 0);
+	if (kind == GIT_FILE_LOCK) {
+		*lock_fd = review(reporter, place, -1, -1);
+		return *lock_fd < 0 ? *lock_fd : 0;
+	}
+	if (fstat(own_fd, &st) < 0)
+		return -errno;
+	return close_installed(
+		install(place, text, strlen(text), st.st_mode & 0666, RENAME_NOREPLACE));
 }
 
 static long serve_draft(struct call *call, struct place *place, int flags, mode_t mode,
@@ -220,8 +234,9 @@ static long serve_draft(struct call *call, struct place *place, int flags, mode_
 {
 	const struct reporter reporter = reporter_of(call);
 	auto_close int own_fd = -1;
+	auto_close int lock_fd = -1;
 	auto_close int fd = open_draft(call, flags, mode, &own_fd);
-	long ret = fd < 0 ? fd : make_placeholder(&reporter, place, own_fd);
+	long ret = fd < 0 ? fd : make_placeholder(&reporter, place, own_fd, &lock_fd);
 
 	if (ret)
 		return ret;
@@ -230,8 +245,8 @@ static long serve_draft(struct call *call, struct place *place, int flags, mode_
 	ret = call_give_fd(call, take_fd(&fd), flags);
 	/* A refused lock file is made unreadable, so its rename fails and git sees the error. */
 	if (ret == CALL_ANSWERED && !TEMP_FAILURE_RETRY(flock(own_fd, LOCK_SH)) &&
-	    review(&reporter, place, own_fd) && is_lock(place))
-		close_off(place);
+	    review(&reporter, place, own_fd, lock_fd) && lock_fd >= 0)
+		fchmod(lock_fd, 0);
 	draft->tid = 0;
 	return ret;
 }

@@ -83,7 +83,7 @@ def test_cargo_builds_with_a_path_dependency(sbx):
     sbx.write("dep/src/lib.rs", "pub fn answer() -> u32 { 42 }\n")
     sbx.env["PATH"] += ":" + os.path.dirname(shutil.which("cargo"))
     # rustup keeps its toolchains in the real home folder.
-    rustup = os.environ.get("RUSTUP_HOME", Path.home() / ".rustup")
-    policy = {**GUARDING_SECRETS, "env": {"set": {"RUSTUP_HOME": rustup}}}
-    outcome = sbx.run("cargo build -q --offline && target/debug/app", policy, patience=3)
+    sbx.env["RUSTUP_HOME"] = os.environ.get("RUSTUP_HOME", f"{Path.home()}/.rustup")
+    script = "cargo build -q --offline && target/debug/app"
+    outcome = sbx.run(script, GUARDING_SECRETS, patience=3)
     assert outcome.ok() == "42\n"
