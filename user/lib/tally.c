@@ -63,14 +63,16 @@ static struct group *find_group(struct tally *tally, const struct buffer *key)
 	return group;
 }
 
-/* Parsing each line would take nine tenths of the time. No string holds a quote that is not
- * escaped. */
+/*
+ * Parsing each line would take nine tenths of the time. A search is enough, since quotes inside
+ * strings are escaped.
+ */
 static const char *find_value(const char *line, const char *key)
 {
 	char label[16] = ",\"";
 	const char *at;
 
-	strcpy(stpcpy(label + 2, key), "\":");
+	stpcpy(stpcpy(label + 2, key), "\":");
 	at = strstr(line, label);
 	return at ? at + strlen(label) : "";
 }

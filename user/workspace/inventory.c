@@ -97,8 +97,10 @@ static int add_folder(struct inventory_job *job, int parent_fd, const struct anc
 		file_list(parent_fd, folder->up ? name_at(job, folder->index) : ".");
 	uint32_t first = count_of(job), end;
 	const struct dirent *item;
-	int ret = dir ? 0 : -errno;
+	int ret = 0;
 
+	if (!dir)
+		return errno == ENOMEM ? -ENOMEM : 0;
 	while (!ret && (errno = 0, item = file_list_next(dir)))
 		ret = add_entry(job, dirfd(dir), item->d_name);
 	if (ret || errno) {

@@ -10,7 +10,8 @@ import pytest
 
 from support import host
 from support.sandbox import Sandbox
-from support.wire import ask_for, connect, listed, spec_of, start
+from support.wire import LAYER, OVERLAY, SHOW, SPEC_OVERLAY
+from support.wire import ask_for, connect, listed, memfd, spec_of, start
 
 pytestmark = [pytest.mark.native, pytest.mark.root]
 
