@@ -40,7 +40,7 @@ enum sbx_code {
 	SBX_ERR_NOT_FOUND,
 	SBX_ERR_FORBIDDEN,     /* the agent does not serve this caller */
 	SBX_ERR_UNAVAILABLE,   /* the agent or the sandbox is gone */
-	SBX_ERR_UNENFORCEABLE, /* this host cannot hold the policy */
+	SBX_ERR_UNENFORCEABLE, /* this host cannot enforce the policy */
 	SBX_ERR_CONFLICT,      /* a file changed both in an overlay and outside it */
 };
 
@@ -72,7 +72,8 @@ struct sbx_client;
 
 /* Fail rather than start a private agent where no socket was named and none listens. */
 #define SBX_CONNECT_SHARED (1U << 0)
-/* Do not wait for the agent's greeting. The first call that needs it waits, and gives its errors.
+/*
+ * Do not wait for the agent's greeting. The first call that needs it waits, and gives its errors.
  */
 #define SBX_CONNECT_DEFER (1U << 1)
 
@@ -138,13 +139,15 @@ void sbx_tools_free(struct sbx_tools *tools);
 
 struct sbx_policy;
 
-/* Run even if this host cannot keep all of the user's rules. Results list them in `unenforced`. */
+/*
+ * Run even if this host cannot enforce all of the user's rules. Results list them in `unenforced`.
+ */
 #define SBX_POLICY_BEST_EFFORT (1U << 0)
 /* Resolve at the first use, which then gives the errors. Quicker for a handle that serves once. */
 #define SBX_POLICY_DEFER (1U << 1)
 /* Under "landlock": report denied reads too, which makes each open slower. */
 #define SBX_POLICY_EXPLAIN (1U << 2)
-/* Under "landlock": do without the supervisor, and so without what only that can keep. */
+/* Under "landlock": run without the supervisor, and so without the rules that only it enforces. */
 #define SBX_POLICY_NO_SUPERVISOR (1U << 3)
 
 struct sbx_policy_opts {
@@ -157,9 +160,9 @@ struct sbx_policy_opts {
 };
 
 /*
- * Resolves a policy for a workspace. Keep the handle for many jobs: each use notices changes to
- * the policy's files and to the paths that it names. Fails with SBX_ERR_UNENFORCEABLE if this
- * host cannot keep one of the user's rules.
+ * Resolves a policy for a workspace. Keep the handle for many jobs: each use notices changes to the
+ * policy's files and to the paths that it names. Fails with SBX_ERR_UNENFORCEABLE if this host
+ * cannot enforce one of the user's rules.
  */
 int sbx_policy_open(struct sbx_client *client, const struct sbx_policy_opts *opts,
 		    struct sbx_policy **policy, struct sbx_error *err);
@@ -185,12 +188,13 @@ const char *const *sbx_presets(void);
 
 /* ---- Examining and writing policies. The caller frees each JSON and TEXT. ---- */
 
-/* What this host holds of a policy, rule by rule, as `sbxctl policy check --json` prints it. */
+/* What this host enforces of a policy, rule by rule, as `sbxctl policy check --json` prints it. */
 int sbx_policy_check(struct sbx_client *client, const struct sbx_policy_opts *opts, char **json,
 		     struct sbx_error *err);
 /*
  * Whether a policy allows one access, as `sbxctl policy explain --json` prints it. OP is "read",
- * "write", "exec" or "connect". With a null CLIENT, it does not say whether this host holds that.
+ * "write", "exec" or "connect". With a null CLIENT, it does not say whether this host enforces
+ * that.
  */
 int sbx_policy_explain(struct sbx_client *client, const struct sbx_policy_opts *opts,
 		       const char *op, const char *target, char **json, struct sbx_error *err);
@@ -217,7 +221,7 @@ struct sbx_author_opts {
 	const char *workspace; /* default: the current directory */
 	const char *policy; /* to which a suggestion adds; default: the one that the denials name */
 	uint64_t timeout_ms; /* for each tool that sbx_policy_init() asks; default 10 s */
-	sbx_note_fn *note;   /* is told how the policy came about; may be NULL */
+	sbx_note_fn *note;   /* gets notes on how the policy was derived; may be NULL */
 	/* Gets what sbx_policy_learn()'s command writes; may be NULL. */
 	void (*output)(void *context, const char *data, size_t size);
 	void *context;
@@ -271,7 +275,7 @@ int sbx_attach(struct sbx_client *client, const char *id, struct sbx_sandbox **s
 /* The sandbox owns what these three return. */
 const char *sbx_sandbox_id(const struct sbx_sandbox *sandbox);
 const char *sbx_sandbox_workspace(const struct sbx_sandbox *sandbox);
-/* Null-terminated sentences on the limits of its presets that this host cannot hold. */
+/* Null-terminated warnings about the presets' limits that this host cannot enforce. */
 const char *const *sbx_sandbox_warnings(const struct sbx_sandbox *sandbox);
 /* Has the worker destroyed at release instead of reset and used again. */
 void sbx_mark_dirty(struct sbx_sandbox *sandbox);
@@ -341,7 +345,7 @@ struct sbx_exec_opts {
 /* Fails for a `language` that is not known, for a caller that has yet to read the snippet. */
 int sbx_language_check(const char *language, struct sbx_error *err);
 
-/* What stands behind a denial, and so what would lift it. */
+/* The cause of a denial, which tells what would lift it. */
 enum sbx_cause {
 	SBX_CAUSE_FIXED,    /* the floor, or a rule that sbx implies, such as git's protection */
 	SBX_CAUSE_NO_GRANT, /* an entry in the list that `missing` names would allow it */
@@ -387,11 +391,14 @@ struct sbx_result {
 	uint64_t denials_lost;
 	/* Set by sbx_finish(), or NULL. */
 	const char *workspace; /* JSON, as from sbx_workspace_release() */
-	const char *branch;    /* that holds a worktree's work */
-	/* With no supervisor: JSON on the protected names that were made and moved away, or NULL.
+	const char *branch;    /* the branch with a worktree's work */
+	/*
+	 * With no supervisor: JSON on the protected names that were made and moved away, or NULL.
 	 */
 	const char *quarantined;
-	/* Null-terminated sentences that the user should see: a limit that lapses, a planted step.
+	/*
+	 * Null-terminated warnings for the user, such as an unenforced limit or a command added to
+	 * a paused rebase.
 	 */
 	const char *const *warnings;
 };
@@ -435,7 +442,9 @@ int sbx_process_next(struct sbx_process *process, int timeout_ms, struct sbx_eve
 /* Gives the result, once. Streamed output that was not read is dropped. */
 int sbx_process_wait(struct sbx_process *process, struct sbx_result **result,
 		     struct sbx_error *err);
-/* Never blocks: up to 64 MiB wait, and are sent as events are fetched. A null DATA ends the input.
+/*
+ * Never blocks: up to 64 MiB are queued, and sent as events are fetched. A null DATA ends the
+ * input.
  */
 int sbx_process_write(struct sbx_process *process, const void *data, size_t size,
 		      struct sbx_error *err);
@@ -465,7 +474,10 @@ int sbx_pty_leave(struct sbx_sandbox *sandbox, int master, struct sbx_error *err
  * process's, so make it before other threads use the library.
  */
 void sbx_on_wait(sbx_note_fn *note, void *context);
-/* Ends the sandbox, releases its workspace and notes that in RESULT. Release the handle still. */
+/*
+ * Ends the sandbox, releases its workspace and notes that in RESULT. The handle must still be
+ * released.
+ */
 int sbx_finish(struct sbx_sandbox *sandbox, struct sbx_result *result, struct sbx_error *err);
 /* Like sbx_destroy(), with the report of `sbxctl destroy`. It is "null" for a direct workspace. */
 int sbx_workspace_release(struct sbx_client *client, const char *id, char **json,
@@ -473,7 +485,7 @@ int sbx_workspace_release(struct sbx_client *client, const char *id, char **json
 int sbx_workspace_list(char **json, struct sbx_error *err);
 int sbx_workspace_diff(struct sbx_client *client, const char *id, char **json,
 		       struct sbx_error *err);
-/* In git's format. PRINTABLE escapes what could steer a terminal. The caller frees PATCH. */
+/* In git's format. PRINTABLE escapes terminal control characters. The caller frees PATCH. */
 int sbx_workspace_patch(struct sbx_client *client, const char *id, bool printable, char **patch,
 			size_t *size, struct sbx_error *err);
 /*
@@ -482,12 +494,13 @@ int sbx_workspace_patch(struct sbx_client *client, const char *id, bool printabl
  */
 int sbx_workspace_apply(struct sbx_client *client, const char *id, char **json,
 			struct sbx_error *err);
-/* Lets an overlay be applied although a crash may have torn its files. */
+/* Lets an overlay be applied although a crash may have left its files incomplete. */
 int sbx_workspace_accept(struct sbx_client *client, const char *id, struct sbx_error *err);
 /* Ends the sandbox if it runs, and drops its work. */
 int sbx_workspace_discard(struct sbx_client *client, const char *id, struct sbx_error *err);
 
-/* ---- Snapshots of an overlay's changes and the private temporary folders: files, not memory ----
+/*
+ * ---- Snapshots of an overlay's changes and the private temporary folders: files, not memory ----
  */
 
 /* The caller frees SNAPSHOT, its name, and JSON. */
@@ -586,7 +599,7 @@ struct sbx_entry {
 struct sbx_entries {
 	const struct sbx_entry *const *items; /* null-terminated */
 	size_t count;
-	bool truncated;	  /* there was more than one reply holds */
+	bool truncated;	  /* the result did not fit in one reply */
 	uint64_t skipped; /* files and folders that could not be read */
 };
 void sbx_entries_free(struct sbx_entries *entries);
