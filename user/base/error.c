@@ -34,7 +34,7 @@ static void printf_like(3, 0)
 	vsnprintf(err->message, sizeof(err->message), format, args);
 }
 
-/* Long paths give way to what follows them, which is the cause. */
+/* If both do not fit, the message is cut so that the cause is kept. */
 static void append_cause(struct sbx_error *err, const char *cause)
 {
 	size_t room = sizeof(err->message) - 3;

@@ -19,7 +19,7 @@ void field_set_texts(struct json_object *object, const char *key, const char *co
 void field_set_error(struct json_object *object, const struct sbx_error *err);
 /* Compact JSON, owned by OBJECT. */
 const char *json_text(struct json_object *object);
-/* Adds the same, but valid UTF-8 and with nothing in it that could steer a terminal. */
+/* Adds the same, but as valid UTF-8 and with terminal control characters escaped. */
 void json_printable(struct buffer *out, struct json_object *object);
 
 /* Reading. A field that is absent or of another type reads as NULL, 0 or false. */

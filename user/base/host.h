@@ -16,7 +16,7 @@
 struct host {
 	char enforcer[16];
 	unsigned int landlock_abi; /* 0 unless the enforcer uses Landlock */
-	unsigned int limits;	   /* HOST_LIMIT_* that can be kept */
+	unsigned int limits;	   /* HOST_LIMIT_* that can be enforced */
 	unsigned int supervises;   /* 1 if the enforcer uses Landlock, and a supervisor can run */
 };
 

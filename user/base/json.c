@@ -42,7 +42,7 @@ int json_parse(const char *text, size_t size, int depth, struct json_object **ou
 				 JSON_VALUES_MAX, JSON_OBJECT_WEIGHT);
 	json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
 	json = json_tokener_parse_ex(tokener, text, (int)size);
-	/* A number or a word is not known to have ended. */
+	/* json-c needs a terminator to know that a top-level number or word has ended. */
 	if (json_tokener_get_error(tokener) == json_tokener_continue)
 		json = json_tokener_parse_ex(tokener, "", 1);
 	else if (!json_tokener_get_error(tokener) && json_tokener_get_parse_end(tokener) < size)

@@ -32,7 +32,7 @@ uint64_t clock_wall_us(void)
 
 struct timeval clock_interval(uint64_t ms)
 {
-	/* Far enough to be never, near enough not to overflow when added to the time. */
+	/* Capped at about 34 years, so that adding the current time cannot overflow. */
 	uint64_t seconds = ms / 1000 < INT32_MAX / 2 ? ms / 1000 : INT32_MAX / 2;
 
 	return (struct timeval){ (time_t)seconds, (suseconds_t)(ms % 1000 * 1000) };

@@ -33,7 +33,7 @@ int memfd_from(const void *data, size_t size);
 int fd_set_nonblocking(int fd);
 /* Opens /dev/null on whichever of 0, 1 and 2 is closed. Returns a bit for each that was. */
 unsigned int fd_fill_stdio(void);
-/* Gives the calling thread alone those of the first 32 capabilities, and none to pass on. */
+/* Sets the first 32 capabilities of this thread only, and clears the rest and the inheritable. */
 int thread_set_capabilities(uint32_t effective, uint32_t permitted);
 /* Unblocks all signals and gives each its default action. */
 void signals_reset(void);

@@ -22,7 +22,9 @@ void text_escape(struct buffer *out, const char *text, size_t size);
 void text_unescape(struct buffer *out, const char *text);
 /* For serialised JSON: adds it with \uNNNN for the same characters, and U+FFFD for bad bytes. */
 void text_escape_json(struct buffer *out, const char *text, size_t size);
-/* Prints TEXT so that it cannot steer a terminal. Text that is escaped already is unchanged. */
+/*
+ * Prints TEXT with terminal control characters escaped. Text that is escaped already is unchanged.
+ */
 void text_print(FILE *stream, const char *text);
 
 #endif
