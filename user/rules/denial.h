@@ -13,7 +13,7 @@
 
 #define RECORD_TIME_SIZE 27
 #define DENIAL_RULE_MAX 4200
-#define DENIAL_NO_GRANT "no grant: " /* and the list that lacks one */
+#define DENIAL_NO_GRANT "no grant: " /* followed by the list's name */
 #define DENIAL_UNKNOWN_RULE "an unknown rule"
 
 /* Whose denial it is. */
@@ -47,8 +47,10 @@ bool denial_repeats(const struct denial *a, const struct denial *b);
 struct json_object *denial_json(const struct denial *denial, const struct subject *subject);
 /* The `rule` of a denial for want of a grant of RIGHTS. */
 const char *denial_missing_grant(unsigned int rights);
-/* What a `rule` in a report or in the log stands for. *MISSING gets the list without a grant, or
- * NULL. */
+/*
+ * What a `rule` in a report or in the log stands for. *MISSING gets the list without a grant, or
+ * NULL.
+ */
 enum sbx_cause denial_cause(const char *rule, const char **missing);
 /* The `rule` for an enum sbx_reason that needs no table. */
 const char *denial_fixed_rule(unsigned int reason);

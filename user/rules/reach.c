@@ -18,7 +18,8 @@ struct block {
 	const char *rule;
 };
 
-/* The first match counts. The metadata services are those of AWS and most others, Alibaba, Azure.
+/*
+ * The first match counts. The metadata services are those of AWS and most others, Alibaba, Azure.
  */
 static const struct block blocks_v4[] = {
 	{ { 169, 254, 169, 254 }, 32, METADATA },

@@ -43,7 +43,7 @@ static void add_byte(struct buffer *out, unsigned char byte, bool plain)
 		buffer_printf(out, "%%%02X", byte);
 }
 
-/* Gives each byte one spelling in OUT, and none in PLAIN. */
+/* Writes the path with normalised escapes to OUT, and fully decoded to PLAIN. */
 static const char *respell(const char *path, const char *end, struct buffer *out,
 			   struct buffer *plain)
 {
@@ -222,7 +222,7 @@ int method_check(const char *method, struct sbx_error *err)
 	if (!size || size > METHOD_SIZE_MAX || method[size])
 		return refuse(err, "expected a method in capitals, such as GET, not \"%.40s\"",
 			      method);
-	/* One opens a tunnel, and the other echoes the headers. */
+	/* CONNECT opens a tunnel, and TRACE and TRACK echo the headers. */
 	if (!strcmp(method, "CONNECT") || !strcmp(method, "TRACE") || !strcmp(method, "TRACK"))
 		return refuse(err, "the method %s is not supported", method);
 	return 0;

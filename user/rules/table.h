@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Reading a compiled policy. This is all of the policy code that the agent links, with name.c. */
+/* Reading and validating a compiled policy. The agent links this, but not the compiler. */
 #ifndef SBX_RULES_TABLE_H
 #define SBX_RULES_TABLE_H
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Git's configuration syntax, read as git reads it and written in one plain form. No heap is used.
+/*
+ * Git's configuration syntax, read as git reads it and written in one plain form. No heap is used.
  */
 #ifndef SBX_RULES_GIT_CONFIG_H
 #define SBX_RULES_GIT_CONFIG_H
@@ -34,7 +35,8 @@ struct git_config {
 
 /* TEXT must outlive CONFIG. */
 void git_config_init(struct git_config *config, const char *text, size_t size);
-/* Returns the next item; -EINVAL where git would stop; -E2BIG for a NUL or past the limits above.
+/*
+ * Returns the next item; -EINVAL where git would stop; -E2BIG for a NUL or past the limits above.
  */
 int git_config_next(struct git_config *config);
 /* Whether the entry is SECTION.KEY or SECTION.*.KEY. Either may be NULL for any. */

@@ -128,7 +128,7 @@ bool git_is_inert(const struct git_config *entry)
 {
 	const char *name = git_config_subsection(entry);
 
-	/* A remote without a URL has its name for one. */
+	/* Git uses a remote's name as its URL if it has none. */
 	if (name && git_config_is(entry, "remote", NULL) && !is_ordinary_remote(name))
 		return false;
 	for (size_t i = 0; i < ARRAY_SIZE(plain); i++)

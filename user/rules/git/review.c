@@ -85,8 +85,8 @@ static bool has_entry(const char *text, size_t size, const struct git_config *en
 }
 
 /*
- * Where a submodule's checkout lies could be swapped for a symlink to anywhere. Git finds it
- * through its pointer too, so a new setting of that is left out.
+ * The path in a submodule's core.worktree could be swapped for a symlink to anywhere. Git also
+ * finds the checkout through its .git file, so a new core.worktree is dropped.
  */
 static bool is_submodule_tree(const struct git_review *review, const struct git_config *entry)
 {
@@ -94,7 +94,7 @@ static bool is_submodule_tree(const struct git_review *review, const struct git_
 	       (strstr(review->path, ".git/modules/") || strstr(review->path, ".git/worktrees/"));
 }
 
-/* Moves to the next entry that is not inert. With OUT, it writes all on the way. */
+/* Moves to the next entry that is not inert. With OUT, it writes the items that it passes. */
 static int next_weighty(const struct git_review *review, struct git_config *config,
 			struct git_text *out, struct git_config *spare)
 {
