@@ -13,11 +13,11 @@
 
 /* Unasked events can pile up behind a peer that does not read. Past this it is dropped. */
 #define QUEUE_FRAMES_MAX 1024
-/* A reply in a memfd takes no room in the socket, so that would not hold a peer back. */
+/* A reply in a memfd takes no room in the socket, so unread ones need a limit of their own. */
 #define UNREAD_MAX (8U << 20)
 /* How long a peer may take over one frame once it has begun. */
 #define FRAME_TIMEOUT_S 30
-/* More than empty a full socket, so only a peer that keeps sending is cut short. */
+/* Enough reads to empty a full socket, so only a peer that keeps sending is cut short. */
 #define CATCH_UP_READS 512
 
 struct frame {
@@ -285,7 +285,10 @@ void channel_route(struct channel *channel, const struct route *routes, struct m
 	struct sbx_error err;
 	int ret;
 
-	/* Answering would never end if the peer had joined two of this server's sockets. */
+	/*
+	 * Errors are not answered: that would loop if the peer had joined two of this server's
+	 * sockets.
+	 */
 	if (message_is(request, "error")) {
 		fail(channel);
 		return;

@@ -25,7 +25,7 @@
 #define SPEC_ANY_PORT (1U << 3)	  /* connections are not limited to STEP_PORT's */
 #define SPEC_PROXY (1U << 4)	  /* the private network leads to a proxy */
 #define SPEC_LISTENS (1U << 5)	  /* the proxy holds ports of the host */
-#define SPEC_OVERLAY (1U << 6)	  /* so it can have only one worker, which serves once */
+#define SPEC_OVERLAY (1U << 6)	  /* has an overlay, so only one worker, used once */
 #define SPEC_SUPERVISED (1U << 7) /* the worker's supervisor judges by the table */
 /* The rest come only with that. */
 #define SPEC_SUPERVISE_READS (1U << 8)	/* it gets every open, not only those that write */
@@ -90,7 +90,8 @@ struct step {
 	uint16_t kind;
 	uint16_t flags;
 	uint32_t size; /* with the path and padding: a multiple of 8 */
-	/* What the client saw there, unless 0. If it has been replaced, the sandbox does not start.
+	/*
+	 * What the client saw there, unless 0. If it has been replaced, the sandbox does not start.
 	 */
 	uint64_t device;
 	uint64_t inode;

@@ -11,8 +11,7 @@
 #define SBX_PROTOCOL_WORKER_START_H
 
 #define WORKER_TEMPORARY_COUNT 3
-/* A worker ends its sandbox this long after the lifetime. An agent sees to it first, if one runs.
- */
+/* A worker ends its sandbox this long after the lifetime. A running agent ends it before that. */
 #define WORKER_EXPIRY_LAG_MS 1000
 
 /* A descriptor that does not apply, or that the host cannot offer, is /dev/null. */
