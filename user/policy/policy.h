@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* A policy, resolved for one caller and one workspace. Nothing here prints or keeps global state.
+/*
+ * A policy, resolved for one caller and one workspace. Nothing here prints or keeps global state.
  */
 #ifndef SBX_POLICY_POLICY_H
 #define SBX_POLICY_POLICY_H
@@ -48,7 +49,7 @@ struct http_rule {
 };
 
 enum rule_origin {
-	ORIGIN_USER, /* a rule that cannot be held stops the run only if it is this */
+	ORIGIN_USER, /* only such a rule stops the run if it cannot be enforced */
 	ORIGIN_PRESET,
 	ORIGIN_IMPLIED, /* by sbx, as for git */
 	ORIGIN_CACHE,	/* a preset's grant of the project's cache */
@@ -104,7 +105,7 @@ struct policy {
 	char **env_set;	      /* null-terminated KEY=VALUE */
 	const char **secrets; /* null-terminated sources, which the rules own; may be NULL */
 	struct limit limits[LIMIT_KINDS];
-	char *tools; /* as tools.h describes it */
+	char *tools; /* as read/tools.h describes it */
 	struct cover *covers;
 	size_t cover_count;
 	struct buffer git_folders; /* of the workspace's own repositories, each with its NUL */
@@ -119,8 +120,10 @@ struct policy {
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 struct policy_request {
-	/* A policy's text if it starts with {, a file if it has a slash or ends in .json, else a
-	 * name. */
+	/*
+	 * A policy's text if it starts with {, a file if it has a slash or ends in .json, else a
+	 * name.
+	 */
 	const char *reference;
 	const char *workspace; /* NULL for the current directory */
 	const char *presets;   /* the presets' folder; NULL for that of this installation */

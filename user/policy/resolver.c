@@ -220,7 +220,7 @@ static int add_anchored(struct resolver *resolver, const struct target *target, 
 	return ret || !moved ? ret : add_path(resolver, target, moved, parsed.glob);
 }
 
-/* A copy of a subfolder comes with what is around it, so the two end in the same names. */
+/* A subfolder is copied together with the tree around it, so both paths end in the same names. */
 static void cut_common_names(char *one, char *other)
 {
 	for (;;) {
@@ -247,7 +247,10 @@ static int add_twins(struct resolver *resolver, const struct target *target, siz
 		auto_free char *path = NULL;
 		const char *rest;
 
-		/* To deny the whole origin is to keep a sandbox to its copy. */
+		/*
+		 * A deny on the whole origin only keeps the sandbox in its copy, so it is not
+		 * repeated there.
+		 */
 		if (!path_is_within(pattern.prefix, source) ||
 		    (from == resolver->origin && !pattern.glob &&
 		     path_is_within(from, pattern.prefix)))

@@ -7,7 +7,7 @@
 #include "policy/pattern.h"
 #include "rules/net.h"
 
-/* Each has all of the one before, so that the automaton can forget weaker rules below a deny. */
+/* Each set includes the one before, so that the automaton can forget weaker rules below a deny. */
 #define GUARDED (SBX_RIGHT_FILL | SBX_RIGHT_SYMLINK | SBX_RIGHT_POINT | SBX_RIGHT_SHARE)
 #define CHANGING (GUARDED | SBX_RIGHT_WRITE | SBX_RIGHT_DEV_WRITE)
 

@@ -31,8 +31,10 @@ int policy_grant(struct policy *policy, enum rule_kind kind, const char *path, c
 /* Adds what RULE says of PATH. Of several rules for a right, the first of the policy is named. */
 void decision_add(struct decision *decision, const struct rule *rule, const char *path);
 
-/* For the newest rule, of net.allow, net.deny or net.listen: checks and takes the entry that its
- * text ends in. */
+/*
+ * For the newest rule, of net.allow, net.deny or net.listen: checks and takes the entry that its
+ * text ends in.
+ */
 int policy_set_destination(struct policy *policy, struct rule *rule, const char *text,
 			   struct sbx_error *err);
 void rule_done(struct rule *rule);

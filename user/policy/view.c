@@ -352,7 +352,10 @@ static char *follow(struct view_trace *trace, const struct entry *entry, const c
 
 	link->owner = entry->owner;
 	link->path = strdup(entry->path);
-	/* No path spells a climb out of a symlink's target, so the symlink stands for it. */
+	/*
+	 * A ".." after a symlink has no spelling through that symlink, so the symlink alone is
+	 * noted.
+	 */
 	link->spelling = path_join(entry->path, climbs(rest) ? "" : rest + strspn(rest, "/"));
 	if (!link->path || !link->spelling ||
 	    asprintf(&next, "%s%s", entry->content.data, rest) < 0)

@@ -39,13 +39,13 @@ struct variable {
 	char name[];
 };
 
-/* Stands in for most of the looks at a view that is checked often. */
+/* Replaces most lookups with a watch, for a view that is checked often. */
 struct view_listener {
 	atomic_flag busy;
 	struct watch *watch;
 	bool armed;	       /* all was current once the folders were watched */
 	unsigned int checks;   /* since it was last armed */
-	struct buffer unheard; /* the entries that still need a look */
+	struct buffer unheard; /* the entries that the watch does not cover */
 };
 
 struct view {

@@ -5,8 +5,8 @@
 #include "policy/view_entry.h"
 
 /*
- * Whether a look at ENTRY can be saved if its folder has the same names as before. What can still
- * differ is the inside of the entry, and whether something was mounted on it.
+ * Whether ENTRY needs no lookup if its folder has the same names as before. What can still differ
+ * is the entry's content, and whether something was mounted on it.
  */
 static bool folder_vouches_for(const struct entry *entry)
 {
@@ -34,7 +34,10 @@ static bool entry_is_current(struct entry *entry)
 	bool stamped = same && st.st_ctim.tv_sec == entry->changed.tv_sec &&
 		       st.st_ctim.tv_nsec == entry->changed.tv_nsec;
 	bool untouched = stamped && entry->settled;
-	/* A folder that was new when it was seen vouches for its names after one more full look. */
+	/*
+	 * A folder that had just changed when it was seen needs one more full check before its
+	 * change time can be trusted.
+	 */
 	bool settles = stamped && !untouched && entry_is_settled(&st);
 
 	if (type != entry->stat.type &&
@@ -77,7 +80,7 @@ static bool name_matters(const void *context, const char *name)
 	return !is_ascii(name);
 }
 
-/* Not by its type as it was seen: a folder that nobody asked about may have come or gone since. */
+/* Checks the current type, not the remembered one: the folder may have come or gone since. */
 static bool has_names(const struct entry *entry)
 {
 	struct stat st;
@@ -85,7 +88,7 @@ static bool has_names(const struct entry *entry)
 	return entry->children && !lstat(entry->path, &st) && S_ISDIR(st.st_mode);
 }
 
-/* A write through a mapping makes no event, so contents are always looked at. */
+/* A write through a mapping makes no event, so contents are always rechecked. */
 static void listen_to(struct view_listener *listener, struct entry *entry)
 {
 	bool is_folder = has_names(entry);

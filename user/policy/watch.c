@@ -97,7 +97,7 @@ bool watch_is_quiet(struct watch *watch, bool (*matters)(const void *context, co
 		return false;
 	if (!watch->fds[NAMES].revents)
 		return true;
-	/* Where one read may not have got all, looking is quicker than listening. */
+	/* If one read may not have got all events, a full recheck is quicker than reading on. */
 	size = read(watch->fds[NAMES].fd, watch->events, sizeof(watch->events));
 	if (size <= 0 || size + EVENT_SIZE_MAX > sizeof(watch->events))
 		return false;

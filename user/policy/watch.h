@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Hearing of changes to folders and mounts, where that is as sure as looking. For one thread. */
+/*
+ * Watches folders and mounts for changes, where that is as reliable as rechecking them. For one
+ * thread.
+ */
 #ifndef SBX_POLICY_WATCH_H
 #define SBX_POLICY_WATCH_H
 
@@ -13,7 +16,7 @@ struct watch *watch_new(void);
 void watch_free(struct watch *watch);
 /* Forgets what has happened so far. Returns false if the watch is of no use, as after a fork(). */
 bool watch_restart(struct watch *watch);
-/* Returns false if changes to the names in FOLDER could go unheard. */
+/* Returns false if changes to the names in FOLDER could be missed. */
 bool watch_add(struct watch *watch, const char *folder);
 /*
  * Whether, since the last call or the restart, the mounts and the folders themselves have stayed as

@@ -13,7 +13,7 @@
 #include "policy/rule.h"
 
 #define FRESH (1U << 31)
-/* The current name has lost SYMLINK, to any rule and to one of the user's; and FILL too. */
+/* A rule denies SYMLINK on the current name; one of the user's does; a rule denies FILL too. */
 #define GUARDED (1U << 30)
 #define GUARDED_OWN (1U << 29)
 #define GUARDED_FILL (1U << 28)
@@ -130,8 +130,8 @@ static uint32_t guard_effect(uint32_t key)
 
 /*
  * Whether a node's effect holds however the current name goes on: its pattern has reached its last
- * star, or its rule's exceptions have all failed. Such a node lasts for one state, which takes the
- * blame. After that only its effect is remembered.
+ * star, or its rule's exceptions have all failed. Such a node lasts for one state, whose verdict
+ * names the rule. After that only its effect is remembered.
  */
 static bool is_certain(const struct builder *builder, const struct set *set, size_t i)
 {
@@ -142,7 +142,7 @@ static bool is_certain(const struct builder *builder, const struct set *set, siz
 	return node->token == TOKEN_STAR && !node->held;
 }
 
-/* Adds up what is certain, and pins the nodes that must stay to take the blame. */
+/* Adds up what is certain, and pins the nodes that must stay so that a denial can name its rule. */
 static void find_certain(const struct builder *builder, struct set *set, uint32_t *here,
 			 uint32_t *below)
 {
@@ -198,7 +198,7 @@ enum reach {
 };
 
 struct outcome {
-	uint32_t inherited; /* the effect that earlier states took the blame for */
+	uint32_t inherited; /* the effect for which earlier states named the rule */
 	uint32_t effects[REACHES];
 	uint16_t blame[REACHES][SBX_BLAMED_RIGHTS];
 };

@@ -64,7 +64,7 @@ static uint32_t take_token(struct trie *trie, const char **glob)
 	return TOKEN_SET + intern_add(&trie->sets, words, ARRAY_SIZE(words));
 }
 
-/* Rules are added in their order, so the first to claim a node is the one to blame. */
+/* Rules are added in their order, so a denial names the first rule that reaches a node. */
 static void guard(struct node *node, const struct rule *rule, uint16_t number)
 {
 	if (node->in_except || !rule_infos[rule->kind].name_rights)
@@ -151,7 +151,10 @@ static void add_gains(const struct trie *trie, struct node *node, uint32_t child
 	}
 }
 
-/* Children come after their parents. The nodes of a rule with exceptions stand or fall as one. */
+/*
+ * Children come after their parents. The nodes of a rule with exceptions are kept or dropped
+ * together.
+ */
 static void sum_gains(struct trie *trie)
 {
 	for (uint32_t number = trie_size(trie); number-- > 0;) {

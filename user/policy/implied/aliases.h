@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* A file system can be mounted twice. What a policy takes away under one path, it takes under all.
+/*
+ * A file system can be mounted twice. What a policy takes away under one path, it takes under all.
  */
 #ifndef SBX_POLICY_IMPLIED_ALIASES_H
 #define SBX_POLICY_IMPLIED_ALIASES_H

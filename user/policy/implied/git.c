@@ -61,8 +61,8 @@ static void protect_program(struct walk *walk, const struct repository *reposito
 }
 
 /*
- * Husky writes its hooks anew at each `npm install`, and would fail it. This switches it off for
- * npm's scripts alone, so that the hooks still run.
+ * Husky rewrites its hooks at each `npm install`, which would fail here. This switches husky off
+ * for npm's scripts alone, so that the hooks still run.
  */
 static void spare_husky(struct walk *walk, const char *tree)
 {

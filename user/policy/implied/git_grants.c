@@ -43,7 +43,7 @@ static bool is_submodule_of(struct walk *walk, const char *folder, const char *t
 	struct git_config config;
 	int item;
 
-	/* A review leaves the setting out, and a submodule's name is as a rule its path. */
+	/* A review drops core.worktree, and a submodule's name is usually its path. */
 	if (inner && !strncmp(tree, folder, inner - folder) &&
 	    !strcmp(tree + (inner - folder), inner + strlen("/.git/modules")))
 		return true;
@@ -109,7 +109,7 @@ void git_grant_repository(struct walk *walk, const char *tree)
 		grant(walk, RULE_READ, tree);
 	if (!path_is_within(common, tree))
 		grant(walk, RULE_READ, common);
-	/* A dry run changes nothing real. */
+	/* A sandbox in an overlay or a copy must not write to the real repository. */
 	if (policy_rights(policy, policy->workspace) & SBX_RIGHT_WRITE &&
 	    (!origin || (is_copy && path_is_within(common, tree))))
 		grant_writing(walk, folder, common);

@@ -46,7 +46,8 @@ static const struct guard {
 	  GIT_SETTINGS,
 	  { "Gconfig", "Gconfig" GIT_LOCK, INNER "/**/config", INNER "/**/config" GIT_LOCK,
 	    "G**/config.worktree", "G**/config.worktree" GIT_LOCK } },
-	/* A folder that may have a HEAD gets no objects, and ../.. always stays in the git folder.
+	/*
+	 * A folder that may have a HEAD gets no objects, and ../.. always stays in the git folder.
 	 */
 	{ RULE_DENY_WRITE,
 	  "**/*.git/**/objects",

@@ -109,7 +109,8 @@ bool homes_is_shared(struct resolver *resolver, const char *folder)
 	return !folder[1];
 }
 
-/* Whether PATH lies in the caller's home, or in a closed folder that is nobody's home as a whole.
+/*
+ * Whether PATH lies in the caller's home, or in a closed folder that is nobody's home as a whole.
  */
 static bool is_closed_part(const struct survey *survey, const char *path)
 {
@@ -150,7 +151,10 @@ static bool grant_install(struct survey *survey, const char *programs)
 	if (!top || !is_one_of(basename(programs), "bin", "sbin", "shims", "condabin", ".bin") ||
 	    !is_closed_part(survey, top))
 		return false;
-	/* A tool's dot folder also has its login, and a project's scripts are on the PATH too. */
+	/*
+	 * A tool's dot folder also holds its credentials, and a folder on the PATH may be a
+	 * project's scripts.
+	 */
 	holds_more = *basename(top) == '.' || has(survey, top, ".git") ||
 		     has(survey, top, ".env") ||
 		     !(has(survey, top, "lib") || has(survey, top, "libexec") ||
@@ -214,7 +218,8 @@ static void grant_named(struct survey *survey)
 
 		if (!real)
 			continue;
-		/* A file in the host's /tmp needs a grant too, or the private /tmp would hide it.
+		/*
+		 * A file in the host's /tmp needs a grant too, or the private /tmp would hide it.
 		 */
 		if (!floor_hides(real) || view_type(survey->view, real) != S_IFREG)
 			grant(survey, real, NULL, variables[i]);

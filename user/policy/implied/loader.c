@@ -47,7 +47,7 @@ static int add_interpreter(struct view *view, struct rule *rule, const char *pro
 	if (fd < 0 || !read_interpreter(fd, path))
 		return 0;
 	real = view_resolve(view, path);
-	/* Also where a usual name covers it: Landlock needs the path itself. */
+	/* Added even if a standard loader pattern covers it: Landlock needs the path itself. */
 	if (!real || !S_ISREG(view_type(view, real)))
 		return 0;
 	return patterns_add(&rule->patterns, &rule->pattern_count, real, NULL);

@@ -84,7 +84,7 @@ static bool is_plain_entry(const struct git_config *entry)
 		 entry->section);
 	return strstr(git_sections, section) && !holds_secret(entry->section) &&
 	       !names_secret(entry->key) && !holds_secret(entry->value) &&
-	       /* Its hooks could not be copied into a new repository. */
+	       /* The template's hooks could not be copied into a new repository. */
 	       !git_config_is(entry, "init", "templatedir");
 }
 

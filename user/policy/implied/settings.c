@@ -10,7 +10,7 @@
 #include "policy/rule.h"
 #include "rules/git/config.h"
 
-/* A cover travels in the spec. */
+/* The redacted copy is sent in the spec. */
 #define SETTINGS_FILE_MAX (128U << 10)
 #define INCLUDE_DEPTH_MAX 10 /* as in git */
 #define INCLUDES_MAX 256
@@ -82,7 +82,10 @@ static bool is_granted_by_name(const struct policy *policy, const char *path)
 	return false;
 }
 
-/* Narrows the presets' denies that hold only PATH, which is then closed for want of a grant. */
+/*
+ * Excepts PATH from the presets' denies that name exactly it. It stays unreadable until it is
+ * granted.
+ */
 static bool lift_denies(struct policy *policy, const char *path)
 {
 	struct decision decision;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The user's settings that ordinary tools need, or stop at if they cannot read them. One that may
- * hold a secret is covered with a copy that lacks it.
+ * The user's settings that ordinary tools need, or fail on if they cannot read them. A file that
+ * may hold a secret is covered with a redacted copy.
  */
 #ifndef SBX_POLICY_IMPLIED_SETTINGS_H
 #define SBX_POLICY_IMPLIED_SETTINGS_H

@@ -28,7 +28,7 @@ static char *locate(void)
 		return path_join(state, STORAGE_NAME);
 	if (!is_absolute(home) && !getpwuid_r(geteuid(), &entry, room, sizeof(room), &found))
 		home = found ? found->pw_dir : NULL;
-	/* The home folder itself is not for sbx to make. */
+	/* sbx never creates the home folder itself. */
 	return is_absolute(home) && !access(home, F_OK) ? path_join(home, BELOW_HOME) : NULL;
 }
 

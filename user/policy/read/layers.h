@@ -12,7 +12,7 @@ struct layer {
 	char *real;    /* its canonical path; NULL for a loaded policy */
 	bool preset;   /* a preset, or a file that one extends */
 	bool by_name;  /* `label` is a preset's name */
-	bool is_given; /* as text, by the caller. It may extend whatever that could name */
+	bool is_given; /* passed as text, so it may extend any file that the caller could name */
 	uint64_t ancestors;
 	struct json_object *root;
 };

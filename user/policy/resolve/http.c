@@ -14,7 +14,7 @@ static const char *text_at(struct json_object *object, const char *key)
 	return json_object_get_string(jsonc_get(object, key));
 }
 
-/* As the user's own rule, so that a host which cannot keep it does not run the policy. */
+/* Counts as the user's own rule, so that a host which cannot enforce it does not run the policy. */
 static int hide_file(struct resolver *resolver, const char *text)
 {
 	struct rule *rule;
@@ -41,7 +41,7 @@ static const char *anchor_folder(struct resolver *resolver, enum anchor anchor)
 static int name_file(struct resolver *resolver, const char *text, struct buffer *source)
 {
 	auto_parsed struct parsed_pattern parsed = { 0 };
-	/* Hiding it fails where there is no home. */
+	/* hide_file() fails if the path needs a home folder and there is none. */
 	int ret = pattern_parse(text, &parsed, resolver->err) ?: hide_file(resolver, text);
 	auto_free char *path = NULL;
 

@@ -153,7 +153,7 @@ static int add_overlaps(const struct narrowing *narrowing, struct rule *rule,
 	return ret;
 }
 
-/* Those of a grant are literal. */
+/* A grant's exceptions are literal paths. */
 static int copy_excepts_in(struct rule *rule, const struct rule *from)
 {
 	int ret = 0;
@@ -170,7 +170,9 @@ static int copy_excepts_in(struct rule *rule, const struct rule *from)
 	return ret;
 }
 
-/* With the one grant of the parent's that has exceptions, or if that is NULL with all the others.
+/*
+ * Intersects OWN with ONLY, a grant of the parent's that has exceptions, or if that is NULL with
+ * all of the parent's other grants.
  */
 static int add_grant_with(const struct narrowing *narrowing, const struct rule *own,
 			  enum rule_kind kind, const struct rule *only)
@@ -276,7 +278,7 @@ static int add_parents(const struct narrowing *narrowing, const struct rule *rul
 	return applies ? copy_rule(narrowing->result, rule, narrowing->parent->name) : 0;
 }
 
-/* Users' rules come before presets', since the lowest number takes the blame. */
+/* Users' rules come before presets', since a denial names the rule with the lowest number. */
 static int narrow_paths(const struct narrowing *narrowing, struct sbx_error *err)
 {
 	const struct policy *own = narrowing->own, *parent = narrowing->parent;
@@ -321,7 +323,7 @@ static const char *narrower_pass(const char *own, const char *other)
 	return passes_all_of(own, other) ? other : NULL;
 }
 
-/* The parent keeps its secrets from its sandboxes, whatever it passes. */
+/* The parent's secrets stay hidden from sandboxes, even if its env.pass matches them. */
 static bool passes_secret(const struct narrowing *narrowing, const char *pattern)
 {
 	for (const char **source = narrowing->parent->secrets; source && *source; source++) {

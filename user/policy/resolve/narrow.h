@@ -11,7 +11,8 @@
 
 /* The flags that a policy can have within a parent's. */
 uint32_t narrow_flags(uint32_t own, uint32_t parent);
-/* POLICY's flags are narrowed already, and were OWN_FLAGS. After a failure it is only fit to free.
+/*
+ * POLICY's flags are narrowed already, and were OWN_FLAGS. After a failure it is only fit to free.
  */
 int policy_narrow(struct policy *policy, uint32_t own_flags, const struct policy *parent,
 		  struct sbx_error *err);

@@ -193,7 +193,9 @@ static int resolve_environment(struct resolver *resolver, const struct layers *l
 	return 0;
 }
 
-/* The exception lies in the denied folder, so a deny on what that holds comes with a guard on it.
+/*
+ * The exception lies inside the denied folder, which may have to be made. So the deny covers the
+ * folder's contents, and a guard rule covers the folder itself.
  */
 static int let_folder_be_made(struct resolver *resolver, struct rule *rule)
 {
@@ -260,7 +262,7 @@ static int grant_dropped(struct resolver *resolver, const struct written_rule *w
 	return rule ? resolver_add_pattern(resolver, rule, text) : error_memory(resolver->err);
 }
 
-/* The user's rules come first, so that the lowest number is the one to blame. */
+/* The user's rules come first, because a denial names the rule with the lowest number. */
 static int resolve_rules(struct resolver *resolver, const struct layers *layers)
 {
 	enum {
@@ -383,7 +385,10 @@ static int resolve_parents(const struct policy_request *request, const struct la
 static int narrow(struct policy *policy, const struct layers *layers, const struct parents *parents,
 		  struct sbx_error *err)
 {
-	/* Its "*" means more than a private network's until it has been narrowed by one. */
+	/*
+	 * In host mode "*" allows more than in a private network, until a parent with one narrows
+	 * it.
+	 */
 	uint32_t host = setting_is(layers, "net", "mode", "host") ? SBX_TABLE_HOST_NET : 0;
 	int ret = 0;
 
