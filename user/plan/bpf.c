@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The table holds every rule. Mounts only keep paths visible inside the private folders. */
+/* The table enforces every rule. Mounts only keep paths visible inside the private folders. */
 #include "plan/plan.h"
 
 #include "base/path.h"

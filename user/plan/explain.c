@@ -38,7 +38,7 @@ static bool steers_kernel(const char *path)
 	return path_is_within(path, "/sys");
 }
 
-/* Returns whether the floor has the last word. */
+/* Returns whether the floor decides the access, whatever the rules say. */
 static bool explain_floor(const struct policy *policy, unsigned int wanted, unsigned int granted,
 			  struct explanation *out)
 {
@@ -144,7 +144,7 @@ static int explain_address(const struct policy *policy, struct explanation *out,
 	ret = ret ?: reach_read(&reach, network, err);
 	if (ret)
 		return ret;
-	/* A name without a port is asked for 443. */
+	/* A name without a port is checked for port 443. */
 	range = &entry.ranges[entry.name[0] ? entry.range_count - 1 : 0];
 	if (range->port_min != range->port_max || entry.name[0] == '*' ||
 	    (!entry.name[0] && ~range->mask[3]))

@@ -46,7 +46,9 @@ static void add_step(struct plan *plan, enum step_kind kind, unsigned int flags,
 	spec_add_step(&plan->steps, &step, point->path);
 }
 
-/* A mask has no room for a mount point, so one with something shown below it becomes a folder. */
+/*
+ * A mask cannot hold a mount point, so it becomes an empty folder if something below it is shown.
+ */
 static void open_mask(struct plan *plan, const struct region *region)
 {
 	if (region->ground == GROUND_MASKED && region->mask_step != NO_STEP && !plan->steps.failed)
@@ -79,7 +81,9 @@ static unsigned int show_flags(const struct plan *plan, const struct point *poin
 	bool writable = rights & SBX_RIGHT_WRITE && !(point->flags & POINT_CLOSED);
 	unsigned int flags = 0;
 
-	/* A device is written through a read-only mount too, but its mode is not. */
+	/*
+	 * A read-only mount still lets a device be written, but keeps its mode from being changed.
+	 */
 	if (point->st.type == S_IFCHR)
 		return rights & SBX_RIGHT_DEV_READ ? SHOW_DEVICES : 0;
 	if (writable || plan_is_supervised(plan))
@@ -137,7 +141,7 @@ static void plan_point(struct plan *plan, struct region *region, const struct po
 
 	if (plan->needs_table && plan->policy->flags & SBX_TABLE_AUDIT)
 		decision = (struct decision){ .granted = decision.granted | SBX_RIGHT_UNIX };
-	/* A grant above has left it out, which no Landlock rule can. */
+	/* A grant above excepts this path. Landlock cannot express that, so it counts as denied. */
 	if (region->granted & SBX_RIGHT_READ && !(decision.granted & SBX_RIGHT_READ) && folder < 0)
 		decision.denied |= SBX_RIGHT_READ;
 	rights = decision.granted & ~decision.denied & GRANTABLE;

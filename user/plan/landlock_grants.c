@@ -44,8 +44,10 @@ static bool is_omitted(const struct plan *plan, const struct rule *rule,
 	       !plan_is_private(plan->policy, pattern->prefix) && !is_held_by_modes(plan, pattern);
 }
 
-/* Adds, each with its NUL, what grants leave out. Returns their size, and goes on to add
- * the presets' denies in readable trees. */
+/*
+ * Adds the exceptions of the read grants, and then the presets' denies in readable trees, each with
+ * its NUL. Returns the size of the first part.
+ */
 static size_t list_omitted(const struct plan *plan, struct buffer *paths)
 {
 	size_t closed_size;
@@ -81,7 +83,7 @@ static bool is_whole_grant(const struct rule *rule, const struct pattern *patter
 	       !patterns_cover(rule->excepts, rule->except_count, question->folder);
 }
 
-/* Whether whatever comes to lie in FOLDER will be readable by one Landlock rule. */
+/* Whether one Landlock rule makes all in FOLDER readable, also what is created later. */
 static bool reads_all_in(const struct plan *plan, const struct buffer *omitted, const char *folder)
 {
 	for_each_path(path, omitted)
@@ -92,7 +94,9 @@ static bool reads_all_in(const struct plan *plan, const struct buffer *omitted, 
 			       &(struct question){ plan, folder });
 }
 
-/* The folders above it are granted entry by entry, so no command may add to them. */
+/*
+ * Omitting PATH means granting the folders above it entry by entry, so they must not be writable.
+ */
 static bool can_omit(const struct plan *plan, const char *path, const char *previous)
 {
 	char folder[PATH_MAX];
@@ -185,7 +189,10 @@ struct granter {
 	size_t last_step[STEP_KINDS]; /* where it lies, plus 1 */
 };
 
-/* The worker goes by the name. The file is in the step so that another gives another bucket. */
+/*
+ * The worker opens the path by name. The step also identifies the file, so that replacing it gives
+ * another bucket.
+ */
 static void add_step(struct granter *granter, enum step_kind kind, unsigned int rights,
 		     const char *path)
 {
@@ -220,7 +227,10 @@ static void grant_reading(struct granter *granter, const struct rule *rule,
 	}
 }
 
-/* The folder around a granted one lets a command remove that and make it again. */
+/*
+ * Grants the supervisor the parent of a granted folder, so that a command can remove the folder and
+ * make it again.
+ */
 static void bound_writing(struct granter *granter, const struct rule *rule,
 			  const struct pattern *pattern)
 {

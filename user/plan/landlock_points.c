@@ -114,7 +114,10 @@ static void add_denied(struct collector *collector, const char *denied)
 	if (exists || look(collector, path).type != S_IFDIR) {
 		add_pinned(collector, path);
 	} else if (is_writable(collector, path) && is_closed(collector, path)) {
-		/* An earlier command may have closed the folder, for this one to open it again. */
+		/*
+		 * An earlier command may have removed the folder's permissions, for this one to
+		 * restore them.
+		 */
 		add(collector, path, POINT_CLOSED);
 		add_pinned(collector, path);
 		collector->plan->scanned = true;

@@ -25,7 +25,7 @@ struct points {
 	size_t capacity;
 };
 
-/* Also notes the unenforced rules of rules that no set of existing paths can stand for. */
+/* Also marks as unenforced the rules that no set of existing paths can express. */
 int points_collect(struct plan *plan, struct points *points, struct sbx_error *err);
 void points_done(struct points *points);
 /* The deepest folder that exists and would hold all that PATTERN names. */

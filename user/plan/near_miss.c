@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* A deny on "~/documents" or "~/Documents " holds, and protects nothing that its author meant. */
+/*
+ * Finds mistyped denies: one on "~/documents" or "~/Documents " is enforced, but protects nothing
+ * that its author meant.
+ */
 #include <ctype.h>
 #include <fcntl.h>
 #include <string.h>
@@ -10,7 +13,7 @@
 #include "policy/rule.h"
 #include "policy/view.h"
 
-/* In all folders together. Who lists more absent names than that has not typed them. */
+/* In all folders together. A policy with enough absent names to reach it was not typed by hand. */
 #define ENTRIES_MAX 50000
 
 /* Sets *SIZE to that of NAME without the spaces around it. */
@@ -32,7 +35,8 @@ static bool is_near(const char *name, size_t size, const char *other)
 	return size == other_size && !strncasecmp(name, other, size);
 }
 
-/* Returns PATH with its first absent name replaced by a near one, which the caller frees, or NULL.
+/*
+ * Returns PATH with its first absent name replaced by a near one, which the caller frees, or NULL.
  */
 static char *find_near(const struct policy *policy, const char *path, long *budget)
 {

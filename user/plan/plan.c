@@ -108,7 +108,7 @@ static bool reaches_loopback(const struct sbx_net_rule *range)
 	       (reach_covers(&wide, &v4) || reach_covers(range, &in6addr_loopback));
 }
 
-/* A port that the host reaches must not lead back to the host, so those come first. */
+/* A net.listen port must not be forwarded back to the host, so those steps come first. */
 static int plan_forwards(struct plan *plan, struct sbx_error *err)
 {
 	static const enum rule_kind kinds[] = { RULE_NET_LISTEN, RULE_NET_ALLOW };

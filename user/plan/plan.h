@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* The client's side of an enforcer: how a host is to hold a policy, and what it cannot hold. */
+/*
+ * The client's side of an enforcer: how a host is to enforce a policy, and which rules it cannot.
+ */
 #ifndef SBX_PLAN_PLAN_H
 #define SBX_PLAN_PLAN_H
 
@@ -48,7 +50,7 @@ static inline bool plan_is_supervised(const struct plan *plan)
 /* A limit as an unenforced rule names it, such as "limits.memory". */
 const char *plan_limit_name(enum limit_kind kind);
 
-/* For the planners. Only a rule's first unenforced rule is kept. */
+/* For the planners. Only the first reason for each rule is kept. */
 void plan_add_unenforced(struct plan *plan, const char *rule, bool fatal, const char *why);
 /* Whether a rule's literal prefix stays visible inside a private folder. */
 bool plan_rule_shows(const struct rule *rule);
@@ -56,7 +58,10 @@ bool plan_rule_shows(const struct rule *rule);
 bool plan_is_private(const struct policy *policy, const char *path);
 /* Orders paths so that each is followed at once by all that lies below it. */
 int plan_compare_paths(const char *a, const char *b);
-/* near.c: a user's deny on an absent name falls short if one that is nearly the same is open. */
+/*
+ * near_miss.c: marks a user's deny on an absent name as unenforced if a name that is nearly the
+ * same is accessible.
+ */
 void plan_find_near_matches(struct plan *plan);
 int plan_for_bpf(struct plan *plan, struct sbx_error *err);
 int plan_for_landlock(struct plan *plan, struct sbx_error *err);
