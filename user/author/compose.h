@@ -13,7 +13,7 @@ bool compose_set(struct json_object *policy, const char *section, const char *ke
 bool compose_append(struct json_object *policy, const char *section, const char *key,
 		    struct json_object *value);
 
-/* Indented, and with nothing in it that could steer a terminal. The caller frees *OUT. */
+/* Indented, and with terminal control characters escaped. The caller frees *OUT. */
 int compose_text(struct json_object *policy, char **out, struct sbx_error *err);
 
 #endif

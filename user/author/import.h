@@ -8,8 +8,8 @@
 
 struct import {
 	/* Set by the caller. */
-	bool widen;	       /* take grants that would give more here than they do there */
-	const char *workspace; /* absolute, like the next: only to tell which path lies in which */
+	bool widen;	       /* also import grants that allow more in sbx than in the source */
+	const char *workspace; /* absolute, like the next; only used to compare paths */
 	const char *home;
 
 	struct json_object *policy;
@@ -31,7 +31,7 @@ enum fate {
 	FATE_REFUSED, /* a protection that would be lost */
 };
 
-/* One key of the source, and what has been said of it. */
+/* One key of the source file, and the notes made about it. */
 struct setting {
 	struct import *import;
 	const char *key;
@@ -61,7 +61,7 @@ void import_note(struct import *import, enum fate fate, const char *key, const c
 	printf_like(4, 5);
 /* About one ITEM of a list or, for NULL, the whole setting. */
 void setting_note(struct setting *setting, enum fate fate, const char *item, const char *reason);
-/* Whether a grant that is wider here is to be taken. Says so either way. */
+/* Whether to import a grant that allows more in sbx than in the source. Adds a note either way. */
 bool setting_may_widen(struct setting *setting, const char *item, const char *reason);
 /* Take VALUE. A null SECTION is the top level. */
 void import_set(struct import *import, const char *section, const char *key,

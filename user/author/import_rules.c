@@ -81,8 +81,9 @@ static bool starts_with_wildcard(const struct place *place)
 }
 
 /*
- * An exception wins over its deny, so one above the deny would lift it whole. A relative path can
- * lie anywhere later, so it is an exception to each deny that it is not above now.
+ * Whether ALLOWED becomes an exception to DENIED. An exception overrides its deny, so one above the
+ * deny would cancel all of it. A relative path depends on the workspace, so it is an exception to
+ * each deny that it is not above now.
  */
 static bool reopens(const struct place *allowed, const struct place *denied)
 {

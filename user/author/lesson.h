@@ -6,7 +6,7 @@
 #include "author/needs.h"
 #include "author/notes.h"
 
-/* The preset whose denies no lesson lifts, and which a learned policy extends. */
+/* A learned policy extends this preset, and never lifts its denies. */
 #define LESSON_BASE "minimal"
 
 struct lesson {

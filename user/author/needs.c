@@ -16,13 +16,13 @@
 #define CROWD 3
 #define NO_GRANT "no grant: "
 
-/* Folders of unrelated things. Those that start with a slash-less name are in the home folder. */
+/* Folders that hold unrelated things. The relative ones are in the home folder. */
 static const char *const commons[] = {
 	"/dev",	  "/home",   "/media", "/mnt",	       "/opt",	       "/run",	   "/run/user",
 	"/srv",	  "/tmp",    "/var",   "/var/cache",   "/var/lib",     "/var/log", "/var/tmp",
 	".cache", ".config", ".local", ".local/share", ".local/state",
 };
-/* Programs and their settings, of which an upgrade moves the parts about. */
+/* System folders, in which an upgrade renames and moves files. */
 static const char *const system_folders[] = { "/usr", "/lib", "/lib64", "/bin", "/sbin", "/sys" };
 
 static bool starts_with(const char *text, const char *start)
@@ -198,8 +198,10 @@ static void generalise(const struct needs *needs, struct json_object *counts, bo
 		    !is_too_wide(needs, system_folders[i]))
 			path[strlen(system_folders[i])] = '\0';
 	for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-		/* What is written is often under a temporary name, which the next run does not
-		 * have. */
+		/*
+		 * What is written is often under a temporary name, which the next run does not
+		 * have.
+		 */
 		bool parent = writes && needs->broad && !strchr(slash + 1, '/');
 		bool top = slash == strchr(path + 1, '/');
 

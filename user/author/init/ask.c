@@ -29,7 +29,7 @@ static bool leads_into(const char *path, const char *workspace)
 	return path_is_within(path, workspace) || (real && path_is_within(real, workspace));
 }
 
-/* Adds the folders of PATH that the project cannot fill, with colons between them. */
+/* Adds the folders of PATH that lie outside the workspace, with colons between them. */
 static void list_safe_folders(const struct draft *draft, struct buffer *out)
 {
 	auto_free char *copy = strdup(getenv("PATH") ?: "/usr/local/bin:/usr/bin:/bin");
@@ -62,7 +62,10 @@ bool tool_exists(const struct draft *draft, const char *name)
 	return path;
 }
 
-/* As PYTHONPATH, NODE_OPTIONS or an active virtual environment may. */
+/*
+ * Whether a variable points into the workspace, as PYTHONPATH, NODE_OPTIONS or an active virtual
+ * environment may.
+ */
 static bool mentions_workspace(const struct draft *draft, const char *entry)
 {
 	auto_free char *copy = strdup(entry);
@@ -92,7 +95,10 @@ static int set_environment(const struct draft *draft, const char *const *setting
 	return folders.failed || setenv("PATH", folders.data ?: "/", 1) ? -ENOMEM : 0;
 }
 
-/* Against update checks and downloads. The tool is the user's own, so this is no boundary. */
+/*
+ * Stops update checks and downloads. The tool is the user's own, so this is not a security
+ * boundary.
+ */
 static int refuse_network(void)
 {
 	struct sock_filter steps[] = {
@@ -120,7 +126,7 @@ static bool prepare_child(const struct draft *draft, const char *const *settings
 	       !refuse_network();
 }
 
-/* Reads until the tool has exited, which a process that it left behind cannot put off. */
+/* Reads until the tool exits, even if a process that it started keeps the pipe open. */
 static int collect(const struct draft *draft, pid_t pid, int out, struct buffer *answer)
 {
 	auto_close int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);

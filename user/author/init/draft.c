@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* From what tools and files say to the lines of a policy. */
+/* Turns the settings found in tools and files into the lines of a policy. */
 #include <ctype.h>
 #include <stdarg.h>
 #include <string.h>

@@ -14,11 +14,11 @@ enum entry_kind {
 	ENTRY_KINDS,
 };
 
-/* A policy in the making. The buffers hold lines of its text, unless they say otherwise. */
+/* A policy being written. The buffers hold lines of its text, unless they say otherwise. */
 struct draft {
 	struct notes teller;
 	const char *workspace; /* canonical */
-	uint64_t patience_ms;  /* with each tool */
+	uint64_t patience_ms;  /* how long to wait for each tool */
 	struct buffer folders; /* the workspace and its subfolders, each with its NUL */
 	struct buffer presets;
 	struct buffer notes;
@@ -39,7 +39,7 @@ struct origin {
 /* Adds the policy for the workspace of a DRAFT that is empty but for its first three fields. */
 int init_compose(struct draft *draft, struct buffer *text, struct sbx_error *err);
 
-/* init_draft.c. All of these take any text, and keep it from meaning more than text. */
+/* draft.c. These take untrusted text, and keep it from being read as policy syntax. */
 void draft_done(struct draft *draft);
 void draft_extend(struct draft *draft, const char *preset);
 /* A comment in the policy, and a line on stderr. */
@@ -49,13 +49,14 @@ void draft_set(struct draft *draft, const char *name, const char *value);
 /* Allows the host of the URL in TEXT. CLEAN, which may be NULL, gets it without credentials. */
 bool draft_allow(struct draft *draft, const struct origin *origin, const char *text, size_t size,
 		 struct buffer *clean);
-/* Likewise for a LIST of URLs between any of SEPARATORS. Sets VARIABLE to it, unless that is NULL.
+/*
+ * Likewise for a LIST of URLs between any of SEPARATORS. Sets VARIABLE to it, unless that is NULL.
  */
 void draft_carry(struct draft *draft, const char *label, const char *variable, const char *list,
 		 const char *separators);
 void draft_write(const struct draft *draft, struct buffer *text);
 
-/* init_ask.c */
+/* ask.c */
 /*
  * Runs one of the user's programs away from the project and the network, with the variables in
  * SETTINGS, and adds its output to ANSWER. Returns its exit status, or -errno after a note.
@@ -64,13 +65,13 @@ int tool_ask(struct draft *draft, const char *const *argv, const char *const *se
 	     struct buffer *answer);
 bool tool_exists(const struct draft *draft, const char *name);
 
-/* init_tools.c. Each adds the registries of one toolchain. */
+/* tools.c. Each adds the registries of one toolchain. */
 void survey_node(struct draft *draft);
 void survey_python(struct draft *draft);
 void survey_rust(struct draft *draft);
 void survey_go(struct draft *draft);
 
-/* init_project.c */
+/* project.c */
 void project_list_folders(struct draft *draft);
 /* Whether any of the folders has a file by one of NAMES, which are null-terminated. */
 bool project_has(const struct draft *draft, const char *const *names);

@@ -14,7 +14,7 @@
 #define BLANKS " \t\r"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-/* Not those that hold other people's code. */
+/* Excludes the folders that hold third-party code. */
 static int is_own_folder(const struct dirent *entry)
 {
 	static const char *const foreign[] = { "node_modules", "vendor", "third_party", "target" };
@@ -71,7 +71,7 @@ bool tool_settings_read(struct draft *draft, const char *path, struct buffer *te
 	struct stat st;
 	int ret;
 
-	/* Merely opening a device can set it off. */
+	/* Opening a device can have side effects. */
 	if (stat(path, &st) || !S_ISREG(st.st_mode) || !st.st_size)
 		return false;
 	if (st.st_size > (off_t)(SETTINGS_MAX - draft->bytes_read)) {

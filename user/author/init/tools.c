@@ -78,7 +78,7 @@ static void keep_npm_variable(void *settings, const char *name, const char *valu
 	keep_setting(settings, strcasecmp(key, "registry") ? key : "registry", value);
 }
 
-/* npm withholds each URL that holds a password or a UUID, so its sources fill the gaps. */
+/* npm hides each URL that holds a password or a UUID, so those are read from its own sources. */
 static struct json_object *get_npm_settings(struct draft *draft)
 {
 	struct json_object *settings =
@@ -263,7 +263,7 @@ void survey_rust(struct draft *draft)
 {
 	const char *const *keys =
 		LIST("source*/*registry", "registries*/*", "/source.*.registry", "/registries.*");
-	/* `cargo config` is unstable, and the first variable opens it on any release. */
+	/* `cargo config` is unstable; the first variable enables it on any release. */
 	auto_json struct json_object *settings = ask_json(
 		draft, LIST("cargo", "-Zunstable-options", "config", "get", "--format=json"),
 		LIST("RUSTC_BOOTSTRAP=1", "RUSTUP_AUTO_INSTALL=0"));
