@@ -5,9 +5,9 @@
 
 #include <stdbool.h>
 
-/* Takes it, unless it has it or the disk is nearly full. */
+/* Allocates the reserve, unless it exists or the disk is nearly full. */
 void disk_reserve_fill(int dir_fd);
-/* Gives it up. Returns whether there was any. */
+/* Frees the reserve. Returns whether there was any. */
 bool disk_reserve_spend(void);
 
 #endif

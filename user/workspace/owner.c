@@ -117,7 +117,7 @@ static int open_worker(struct json_object *worker)
 	if (!pid || field_number(worker, "namespace") != own_namespace(PID_NAMESPACE))
 		return -EREMOTE;
 	fd = (int)syscall(SYS_pidfd_open, pid, 0);
-	/* The last two mean that a thread has the number now. */
+	/* EINVAL and ENOENT mean that the pid now belongs to a thread. */
 	if (fd < 0)
 		return errno == ESRCH || errno == EINVAL || errno == ENOENT ? -ESRCH : -errno;
 	start = start_time(pid);

@@ -32,8 +32,7 @@ struct store_entry {
 void store_entry_close(struct store_entry *stored);
 #define auto_store_entry auto_cleanup(store_entry_close)
 
-/* Under a new ID, with an empty record that is not yet saved. A full store folder is SBX_ERR_LIMIT.
- */
+/* Makes an entry with a new ID and an empty, unsaved record. A full store is SBX_ERR_LIMIT. */
 int store_entry_make(enum store_dir which, struct store_entry *stored, struct sbx_error *err);
 /* Also opens one whose record is missing or unreadable. An unknown ID is -ENOENT. */
 int store_entry_open_any(enum store_dir which, const char *id, enum store_entry_lock lock,
@@ -47,8 +46,7 @@ struct json_object *store_entry_peek(enum store_dir which, const char *id);
 /* Removes it with all that it holds, and closes it. */
 int store_entry_remove(struct store_entry *stored, struct sbx_error *err);
 
-/* Opens the store folder's own folder, which the caller closes. Without MAKE, an absent one is
- * -ENOENT. */
+/* Opens that folder of the store. The caller closes it. Without MAKE, an absent one is -ENOENT. */
 int store_dir_open(enum store_dir which, bool make, char **path, struct sbx_error *err);
 /* Calls VISIT with each ID, and the record as of now or NULL, until it fails. It holds no lock. */
 int store_dir_visit(enum store_dir which,

@@ -122,7 +122,7 @@ static int copy_range(int from_fd, int to_fd, off_t at, off_t end)
 		off_t from = at, to = at;
 		ssize_t size = copy_file_range(from_fd, &from, to_fd, &to, end - at, 0);
 
-		/* An error that is not about the pair of file systems will come again. */
+		/* Falls back to a plain copy, which reports any real I/O error again. */
 		if (size <= 0)
 			return copy_by_hand(from_fd, to_fd, at, end);
 		at += size;

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Whoever holds a lock may have been suspended, so every wait for one has an end, and can be told.
- */
+/* A lock's holder may be suspended, so every wait for a lock has a timeout and can be reported. */
 #ifndef SBX_WORKSPACE_WAITING_H
 #define SBX_WORKSPACE_WAITING_H
 

@@ -36,7 +36,7 @@ bool workspace_is(struct json_object *record, const char *state)
 int workspace_enter(struct store_entry *stored, const char *state, struct sbx_error *err)
 {
 	field_set_text(stored->record, "state", state);
-	/* Neither of these has work in it. */
+	/* A starting or spare workspace holds no work, so its record need not be synced. */
 	return store_entry_save(
 		stored, strcmp(state, STATE_STARTING) != 0 && strcmp(state, STATE_SPARE) != 0, err);
 }

@@ -46,7 +46,7 @@ static int remove_journal(int layer_fd, const char *file, struct sbx_error *err)
 	return 0;
 }
 
-/* Records that the scan did not come to are of no more use, and are dropped here. */
+/* Records that the scan did not reach are obsolete, and are dropped here. */
 static int complete(const struct overlay_folders *folders, struct records *journal,
 		    struct sbx_error *err)
 {
@@ -133,7 +133,10 @@ static int write_changes(struct apply *apply, int layer_fd)
 
 	if (getrandom(&journal->token, sizeof(journal->token), 0) < 0)
 		return error_system(err, errno, "cannot get random bytes");
-	/* The first journal names what staging will leave, and the second what the renames will. */
+	/*
+	 * The journal is written twice: with what staging will create, then with what the renames
+	 * will.
+	 */
 	ret = apply_plan(apply) ?: journal_write(layer_fd, JOURNAL_FILE, journal, err);
 	ret = ret ?: apply_stage(apply) ?: journal_write(layer_fd, JOURNAL_FILE, journal, err);
 	ret = ret ?: apply_verify(apply) ?: check_conflicts(apply);
@@ -151,7 +154,10 @@ static int carry_out(const struct overlay_folders *folders, struct apply *apply)
 	dir_cursor_done(&apply->base);
 	dir_cursor_done(&apply->upper);
 	if (!ret) {
-		/* What is about to be removed must not be looked for after a crash. */
+		/*
+		 * The commit must be on disk before the old files go, or a rollback after a crash
+		 * would need them.
+		 */
 		tree_sync_top(folders->layer_fd);
 		ret = complete(folders, &apply->journal, apply->err);
 		if (ret)

@@ -58,7 +58,7 @@ static bool is_as_staged(struct cleaning *cleaning, const struct record *record)
 	       apply_count(&cleaning->base, record->path) == it - record - 1;
 }
 
-/* Its place has been written since. */
+/* Keeps the file under another name, because something has since been written at its own. */
 static int keep_beside(struct cleaning *cleaning, const struct record *record, int fd,
 		       const char *name)
 {
@@ -106,7 +106,7 @@ static int clean_name(struct cleaning *cleaning, const struct record *record, bo
 	const char *name;
 	int fd = ret ?: apply_seek(&cleaning->base, record->path, &name);
 
-	/* An apply gets nowhere in a folder that it cannot write. */
+	/* If the folder is gone or not writable, the apply cannot have left anything in it. */
 	if (fd == -ENOENT || fd == -ENOTDIR || fd == -ELOOP || fd == -EACCES || fd == -EROFS)
 		return 0;
 	return fd < 0 ? fd : tree_remove(fd, temporary.name, NULL);

@@ -36,11 +36,14 @@ int apply_fail(const struct apply *apply, int ret, size_t index)
 int apply_seek(struct dir_cursor *base, const char *path, const char **name)
 {
 	int fd = dir_cursor_seek(base, path, name);
+	int ret;
 
 	if (fd < 0 || !faccessat(fd, ".", W_OK, AT_EACCESS))
 		return fd;
-	return folder_widen(&base->folders[base->depth - 1], S_IWUSR)
-		       ?: result_or_errno(faccessat(fd, ".", W_OK, AT_EACCESS)) ?: fd;
+	ret = folder_widen(&base->folders[base->depth - 1], S_IWUSR);
+	if (ret)
+		return ret;
+	return faccessat(fd, ".", W_OK, AT_EACCESS) < 0 ? -errno : fd;
 }
 
 int apply_rename(int fd, const char *from, const char *to)

@@ -10,7 +10,7 @@ static bool is_folder_mode(const struct change *change)
 	return change->kind == CHANGE_MODE && S_ISDIR(change->after.mode);
 }
 
-/* No file of the sandbox's counts as this one. */
+/* The record's size of UINT64_MAX matches no file in the overlay. */
 static int plan_file(struct records *journal, const struct change *change)
 {
 	struct record record = { change->before,
@@ -114,9 +114,9 @@ static int stage_special(int from_fd, const char *from_name, int to_fd, const ch
 	if (S_ISLNK(mode))
 		return entry_read_link(from_fd, from_name, target)
 			       ?: result_or_errno(symlinkat(target, to_fd, to_name));
-	return result_or_errno(mkfifoat(to_fd, to_name, 0600))
-		       ?: result_or_errno(
-				  fchmodat(to_fd, to_name, mode & ALLPERMS, AT_SYMLINK_NOFOLLOW));
+	if (mkfifoat(to_fd, to_name, 0600) < 0)
+		return -errno;
+	return result_or_errno(fchmodat(to_fd, to_name, mode & ALLPERMS, AT_SYMLINK_NOFOLLOW));
 }
 
 /* Where the change INDEX is made, which is the change TOP or lies below it. */
@@ -146,8 +146,9 @@ static int link_file(const struct place *at, mode_t mode)
 	if (fd < 0)
 		return fd;
 	fremovexattr(fd, OVERLAY_ATTRIBUTE "origin");
-	return result_or_errno(fchmod(fd, mode & ALLPERMS)) ?: result_or_errno(fsync(fd))
-		       ?: result_or_errno(linkat(at->from_fd, at->from_name, at->to_fd, at->to_name, 0));
+	if (fchmod(fd, mode & ALLPERMS) < 0 || fsync(fd) < 0)
+		return -errno;
+	return result_or_errno(linkat(at->from_fd, at->from_name, at->to_fd, at->to_name, 0));
 }
 
 static int stage_entry(struct apply *apply, size_t top, size_t index)

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The steps that write to the real folder. Each new entry is first made under a temporary name
- * beside its place, a new folder with all that it holds, and then changes names with what is there.
- * Nothing is removed before all of them have, so until then all can be taken back.
+ * beside its place, a new folder with all that it holds, and is then exchanged with what is there.
+ * Nothing is removed until all are exchanged, so until then all can be rolled back.
  */
 #ifndef SBX_WORKSPACE_OVERLAY_APPLY_STEPS_H
 #define SBX_WORKSPACE_OVERLAY_APPLY_STEPS_H

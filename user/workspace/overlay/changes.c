@@ -253,7 +253,7 @@ static int visit_deleted(struct scan *scan, const struct pair *pair)
 	return add_replacement(scan, pair, CHANGE_DELETED);
 }
 
-/* Not by inode or ctime, which a snapshot does not keep. */
+/* Does not compare inode or ctime, which a snapshot does not keep. */
 static bool is_as_applied(const struct pair *pair)
 {
 	const struct stamp *was = pair->record ? &pair->record->upper : NULL;
@@ -467,7 +467,10 @@ int changes_scan(const struct overlay_folders *folders, struct changes *out, str
 		return ret;
 	if (agreed)
 		agreed->start_ns = scan.known.start_ns;
-	/* The scan need not come to these, and the inventory would then speak for them again. */
+	/*
+	 * Keeps the records of absent paths. The scan may not reach them, and without them the
+	 * outdated inventory would count again.
+	 */
 	for (size_t i = 0; !ret && agreed && i < scan.known.count; i++)
 		ret = scan.known.items[i].base.mode ? 0 : records_add(agreed, &scan.known.items[i]);
 	ret = ret ?: visit(&scan, &(struct level){ { upper_fd }, { folders->base_fd } }, "");

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* The `overlay` provider. Its layer holds what a sandbox changed; pool/process/overlay.c mounts it.
+/*
+ * The `overlay` provider. Its layer holds what a sandbox changed; pool/process/overlay.c mounts it.
  */
 #ifndef SBX_WORKSPACE_OVERLAY_OVERLAY_H
 #define SBX_WORKSPACE_OVERLAY_OVERLAY_H

@@ -118,15 +118,17 @@ static int spawn_diff(const int fds[4], pid_t *pid)
 		return -ret;
 	for (int i = 0; !ret && i < 4; i++)
 		ret = posix_spawn_file_actions_adddup2(&actions, fds[i], i);
-	ret = ret ?: posix_spawn_file_actions_addclosefrom_np(&actions, 4)
-		  ?: posix_spawn(pid, "/usr/bin/diff", &actions, NULL, arguments, environment);
+	if (!ret)
+		ret = posix_spawn_file_actions_addclosefrom_np(&actions, 4);
+	if (!ret)
+		ret = posix_spawn(pid, "/usr/bin/diff", &actions, NULL, arguments, environment);
 	if (ret == ENOENT)
 		ret = posix_spawn(pid, "/bin/diff", &actions, NULL, arguments, environment);
 	posix_spawn_file_actions_destroy(&actions);
 	return -ret;
 }
 
-/* Above the numbers that diff gets them under. */
+/* Returns a memfd above the descriptor numbers that diff is given. */
 static int anonymous_copy(const struct buffer *text)
 {
 	auto_close int fd = memfd_from(text->data, text->size);
@@ -149,7 +151,7 @@ static int run_diff(const struct side *old, const struct side *new, struct buffe
 
 	if (ret)
 		return ret;
-	/* In a program that reaps all its children, this ends without a status. */
+	/* If the host program reaps all its children, waitpid() gives no status. */
 	TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
 	if (status != W_EXITCODE(1, 0) || lseek(result, 0, SEEK_SET) < 0)
 		return -EIO;

@@ -13,7 +13,7 @@
 #include "workspace/overlay/overlay.h"
 
 #define QUOTA_FILE "quota"
-#define SIZE_FILE "size" /* of one that has no record yet */
+#define SIZE_FILE "size" /* of a snapshot that has no record yet */
 #define QUOTA_TEXT_MAX 32
 
 static const char *const temporary_names[TEMPORARY_COUNT] = { "tmp", "var-tmp", "shm" };
@@ -121,7 +121,10 @@ static int measure(int workspace_fd, const struct temporaries *folders, struct t
 	return ret;
 }
 
-/* Each says what it needs before it looks at the others, so together they cannot pass the quota. */
+/*
+ * Each snapshot writes its size before it sums the others', so concurrent ones cannot pass the
+ * quota.
+ */
 static int reserve_quota(const struct snapshot *snapshot, uint64_t bytes, struct sbx_error *err)
 {
 	int ret = write_number(snapshot->stored.fd, SIZE_FILE, bytes);

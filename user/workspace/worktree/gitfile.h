@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Files of a git folder that a sandbox may have written. No symlink is followed. All return -errno.
+/*
+ * Files of a git folder that a sandbox may have written. No symlink is followed. All return -errno.
  */
 #ifndef SBX_WORKSPACE_WORKTREE_GITFILE_H
 #define SBX_WORKSPACE_WORKTREE_GITFILE_H

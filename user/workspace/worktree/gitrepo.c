@@ -80,7 +80,7 @@ static char *verified_common(const struct gitrepo *repo, const char *dot_git)
 	if (!common) {
 		if (!read_setting(repo->folder, "core", "worktree", &setting) && setting)
 			back = resolve(repo->folder, setting);
-		/* One that a sandbox has checked out has no such setting. */
+		/* A submodule that a sandbox checked out has no core.worktree. */
 		if (!back && inner &&
 		    asprintf(&back, "%.*s/%s", (int)(inner - repo->folder), repo->folder,
 			     inner + strlen(MODULES)) < 0)

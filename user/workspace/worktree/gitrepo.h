@@ -40,7 +40,7 @@ int gitrepo_share_name(int dir_fd, const char *common, const char *name);
 /* A workspace's part in the real repository. */
 struct gitrepo_entry {
 	const char *common;
-	const char *name; /* of the linked worktree that a claim of version 1 has there */
+	const char *name; /* of the linked worktree, for a version 1 registration */
 	const char *ref;
 	bool reftable;
 };

@@ -142,7 +142,10 @@ static int set_environment(struct launch *launch, const struct git_scope *scope)
 	return 0;
 }
 
-/* Moves FD, or an error, into STORE_ENTRY, above the numbers that the child is going to fill. */
+/*
+ * Takes FD, which may be an error, and stores it at INDEX, renumbered above the descriptors that
+ * the child is going to fill.
+ */
 static int set_fd(struct launch *launch, int index, int fd)
 {
 	if (fd < 0)

@@ -14,7 +14,7 @@ struct git_scope {
 	const char *folder; /* the git folder, which only sbx has written */
 	const char *tree;   /* the checkout, or NULL */
 	int common_fd;	    /* the real repository, of which the objects and refs are writable */
-	bool deletes_refs;  /* which takes new files beside packed-refs */
+	bool deletes_refs;  /* needs to create files beside packed-refs */
 	unsigned int timeout_ms;
 	bool as_user;	       /* it reads the user's settings and any file, and writes nothing */
 	const char *also_read; /* a folder, or NULL */

@@ -49,9 +49,9 @@ void job_done(struct job *job);
 #define JOB(owner, error) ((struct job){ owner, .real.common_fd = -1, .err = (error) })
 int job_open(struct job *job, const char *common);
 
-/* The claim is there while the real repository has something of this workspace. */
+/* The registration file exists while the real repository has something of this workspace. */
 int job_register(const struct job *job);
-/* Returns 1 with the job open, or 0 if there is no claim. */
+/* Returns 1 with the job open, or 0 if it is not registered. */
 int job_load_registration(struct job *job);
 int job_unregister(const struct job *job);
 
@@ -64,15 +64,17 @@ int job_peel(const struct job *job, const struct git_scope *scope, const char *n
 int job_set_ref(const struct job *job, const char *ref, const struct commit *commit);
 void job_leave(struct job *job, const char *name, const char *reason);
 
-/* worktree_own.c. The first gives sbx's git the user's rules, the next the checkout its repository.
+/*
+ * own_repo.c. The first copies the user's rules for sbx's git. The second makes the checkout's
+ * repository.
  */
 int worktree_take_settings(const struct job *job, const struct gitrepo *repo);
 int worktree_make_own(const struct job *job);
 /* Lets `seen` read what the sandbox has left in its repository. */
 int worktree_open_own(struct job *job);
-/* worktree_files.c. The tree of the checkout's files, less those that it leaves. */
+/* files.c. Writes the tree of the checkout's files, less those that are left uncommitted. */
 int worktree_write_tree(struct job *job, const struct commit *parent, struct commit *tree);
-/* worktree_release.c */
+/* release.c */
 int worktree_release(struct workspace *workspace, struct json_object *report,
 		     struct sbx_error *err);
 int worktree_discard(struct workspace *workspace, struct sbx_error *err);

@@ -57,7 +57,7 @@ static char *locate_users(const char *value, const char *usual, const char *top)
 	return buffer_take(&path);
 }
 
-/* Copies, so that a sandbox cannot change what counts as work from under another. */
+/* The rules are copied, so that one sandbox cannot change what counts as another's work. */
 static int copy_rules(const struct gitrepo *repo, const struct buffer *listing, int fd)
 {
 	static const char *const files[][3] = { { "core.excludesfile", "ignore", "exclude" },

@@ -10,7 +10,7 @@
 #include "workspace/worktree/job.h"
 #include "workspace/worktree/tidy.h"
 
-/* There once a release has named the branch, which is the user's from then on. */
+/* Exists once a release has reported the branch, which is the user's from then on. */
 #define DELIVERED "delivered"
 /* Further refs that the sandbox changed are taken to hold work. */
 #define REFS_EXAMINED_MAX 200
@@ -80,7 +80,7 @@ static int commit_files(struct job *job, struct commit *tip)
 			  false, tip);
 }
 
-/* Commits on BRANCH are not dropped: TIP goes on to them, or else BESIDE gets them. */
+/* Commits on BRANCH are not dropped: TIP moves forward to them, or else they go into BESIDE. */
 static int keep_branch(const struct job *job, const struct commit *branch, struct commit *tip,
 		       struct commit *beside)
 {
@@ -120,8 +120,10 @@ static int holds_more(const struct job *job, const char *id, const struct buffer
 	return ret ?: found.size > 0;
 }
 
-/* Both lists have a line for each ref, sorted by name. Returns whether *FIRST has LINE, and passes
- * it. */
+/*
+ * Both lists have a line for each ref, sorted by name. Returns whether *FIRST has LINE, and moves
+ * *FIRST past it.
+ */
 static bool was_there(const char **first, const char *line)
 {
 	const char *name = strchrnul(line, ' ');
@@ -278,7 +280,9 @@ static int save_work(struct job *job, struct json_object *report)
 		ret = deliver(job, &work);
 		branch = work.tip;
 	} else {
-		/* A checkout that stays still borrows from its base. */
+		/*
+		 * A checkout that is kept still borrows its base's objects, so it needs the branch.
+		 */
 		return branch.id[0] && !job->left_count ? delete_branch(job) : 0;
 	}
 	if (!ret && branch.id[0]) {

@@ -30,6 +30,7 @@ static int check_out(struct job *job)
 {
 	struct git_scope git = job->real;
 	auto_close int tree_fd = -1;
+	struct overlay_folders folders;
 	int ret;
 
 	if (mkdir(job->tree, 0777) < 0)
@@ -37,10 +38,10 @@ static int check_out(struct job *job)
 	git.tree = job->tree;
 	ret = git_run(&git, GIT_ARGS("read-tree", "--reset", "-u", job->base.id), NULL, job->err);
 	tree_fd = open_exact(AT_FDCWD, job->tree);
-	return ret
-		       ?: inventory_finish(inventory_begin(&(struct overlay_folders){
-						   tree_fd, job->workspace->folder_fd }),
-					   job->err);
+	if (ret)
+		return ret;
+	folders = (struct overlay_folders){ tree_fd, job->workspace->folder_fd };
+	return inventory_finish(inventory_begin(&folders), job->err);
 }
 
 /* The commit may lack the folder, or have a symlink there that would move the workspace. */
