@@ -8,7 +8,7 @@
 struct acquire_details {
 	const char *layer; /* to lay over the workspace; may be NULL */
 	/* Set on success. */
-	struct profile *profile; /* a use, which the caller puts */
+	struct profile *profile; /* a reference, which the caller puts */
 	struct buffer *rules;	 /* unless it is NULL, gets what rules_encode() adds */
 	char key[ACQUIRE_KEY_SIZE + 1];
 };

@@ -239,7 +239,7 @@ static int read_policy(struct sbx_client *client, const char *reference, struct 
 	return ret;
 }
 
-/* That of the sandbox, if it still runs. The caller frees it. */
+/* The sandbox's workspace, if it still runs. The caller frees it. */
 static char *find_workspace(struct sbx_client *client, const char *id)
 {
 	struct buffer path = { 0 };

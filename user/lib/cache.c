@@ -39,7 +39,7 @@ static struct json_object *describe(int top_fd, const char *top, const char *tag
 	return item;
 }
 
-/* Lists them or, given REMOVES, those that it has had removed. */
+/* Lists the caches. Given REMOVES, removes those that it selects, and lists only them. */
 static int visit(bool (*removes)(struct json_object *item, const char *tag, const char *own),
 		 const char *own, char **json, struct sbx_error *err)
 {

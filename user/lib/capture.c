@@ -19,7 +19,7 @@ static void save(struct capture *capture, const char *data, size_t size, uint64_
 {
 	uint64_t room = offset < FILE_MAX ? FILE_MAX - offset : 0;
 
-	/* A file that is named in a result is never short of what it is said to hold. */
+	/* After a failed write the file is dropped, so that no result names an incomplete one. */
 	if (capture->file && file_write_fd(capture->file_fd, data, size < room ? size : room))
 		drop_file(capture);
 }

@@ -226,7 +226,7 @@ static int greet(struct sbx_client *client, int fd, const char *enforcer, struct
 	return ret;
 }
 
-/* Policies were planned for the first agent's enforcer, so only one like it will do. */
+/* Policies were planned for the first agent's enforcer, so the new agent must have the same. */
 static int redial(struct link *link, struct sbx_error *err)
 {
 	const struct sbx_client *client = (const struct sbx_client *)link;

@@ -29,7 +29,7 @@ static const struct language {
 	{ { "node", "javascript", "js" }, "node", "cjs", node_launcher },
 };
 
-/* An "equip" request in the making. */
+/* An "equip" request being built. */
 struct equip_request {
 	struct sent_files *files;
 	uint64_t stem;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A snippet travels as a file, so it has any size and leaves stdin to itself. */
+/* A snippet is sent as a file, so that it can be large and does not use up stdin. */
 #ifndef SBX_LIB_CODE_H
 #define SBX_LIB_CODE_H
 
@@ -8,7 +8,7 @@
 
 #define EXEC_FILES_PATH_SIZE (sizeof(EXEC_FILES_FOLDER) + EXEC_FILES_NAME_SIZE)
 
-/* What a command has in the sandbox beside its arguments. A zeroed one is nothing. */
+/* The files sent to the sandbox for one command. Zeroed, it holds none. */
 struct sent_files {
 	char paths[EXEC_FILES_MAX + 1][EXEC_FILES_PATH_SIZE];
 	char variable[sizeof(TOOLS_VARIABLE) + EXEC_FILES_PATH_SIZE];

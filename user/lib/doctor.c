@@ -80,7 +80,7 @@ static void check_landlock(struct json_object *checks)
 		add_check(checks, "landlock", true, detail, NULL);
 }
 
-/* Only the landlock enforcer has a use for one. */
+/* Only the landlock enforcer needs a supervisor. */
 static void check_supervisor(struct json_object *checks, const struct sbx_client *client)
 {
 	if (client && client->host.supervises)

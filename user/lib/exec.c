@@ -7,7 +7,7 @@
 #include "base/system.h"
 #include "lib/code.h"
 
-/* Escaping makes a byte six at most, so this much always fits a frame. */
+/* Escaping turns one byte into at most six, so this much always fits a frame. */
 #define INLINE_BYTES_MAX (FRAME_MAX / 8)
 
 static size_t total_size(const char *const *texts)

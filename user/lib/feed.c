@@ -9,7 +9,7 @@
 #define BULK_RECORDS 10000
 
 struct sbx_feed {
-	bool unchecked; /* its reader bears damaged lines, and is too quick to have each parsed */
+	bool unchecked; /* lines are not parsed, for speed; the reader tolerates damaged ones */
 	struct connection *conn;
 	struct message frame;
 	size_t next; /* the index of a record, or the offset of a line */

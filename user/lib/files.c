@@ -71,7 +71,7 @@ static int write_all(int fd, const char *data, size_t size)
 	return 0;
 }
 
-/* A pipe has no MSG_NOSIGNAL, so the signal is held back and taken out again. */
+/* A pipe has no MSG_NOSIGNAL, so SIGPIPE is blocked and then consumed. */
 static int write_quietly(int fd, const char *data, size_t size)
 {
 	sigset_t only_pipe, before, pending;
@@ -196,7 +196,9 @@ static int transfer_run(struct sbx_sandbox *sandbox, struct json_object *request
 	/* A process that the caller forked meanwhile would keep the socket open. */
 	shutdown(pair[0], SHUT_RDWR);
 	close(pair[0]);
-	/* The reply is due even after a failure here, and the line's next user must not get it. */
+	/*
+	 * A reply comes even after a failure here, and the connection's next user must not get it.
+	 */
 	if (ret) {
 		connection_receive(conn, -1, &reply, NULL);
 		return ret;
@@ -232,7 +234,7 @@ int sbx_file_read(struct sbx_sandbox *sandbox, const char *path, uint64_t max_by
 	if (ret)
 		return ret;
 	*size = content.size;
-	/* Gives back the room for a further chunk. */
+	/* Frees the space that was reserved for another chunk. */
 	*data = realloc(content.data, content.size + 1) ?: content.data;
 	content.data = NULL;
 	return 0;
@@ -255,9 +257,10 @@ int sbx_file_write(struct sbx_sandbox *sandbox, const char *path, const void *da
 
 	if (!data && size)
 		return error_set(err, SBX_ERR_INVALID, "the content is missing");
-	return ret
-		       ?: transfer_run(sandbox, file_request(sandbox, "write", path, flags),
-				       &transfer, send_memory, NULL);
+	if (ret)
+		return ret;
+	return transfer_run(sandbox, file_request(sandbox, "write", path, flags), &transfer,
+			    send_memory, NULL);
 }
 
 int sbx_file_write_from(struct sbx_sandbox *sandbox, const char *path, int fd, uint64_t flags,
@@ -266,9 +269,10 @@ int sbx_file_write_from(struct sbx_sandbox *sandbox, const char *path, int fd, u
 	struct transfer transfer = { .fd = fd, .err = err };
 	int ret = options_check_flags(flags, SBX_FILE_RECURSIVE, err) ?: check_descriptor(fd, err);
 
-	return ret
-		       ?: transfer_run(sandbox, file_request(sandbox, "write", path, flags),
-				       &transfer, send_descriptor, NULL);
+	if (ret)
+		return ret;
+	return transfer_run(sandbox, file_request(sandbox, "write", path, flags), &transfer,
+			    send_descriptor, NULL);
 }
 
 int sbx_file_edit(struct sbx_sandbox *sandbox, const char *path, const char *old_text,
@@ -397,9 +401,10 @@ static int change_name(struct sbx_sandbox *sandbox, const char *kind, const char
 {
 	int ret = options_check_flags(flags, SBX_FILE_RECURSIVE, err);
 
-	return ret
-		       ?: link_call(&sandbox->worker, file_request(sandbox, kind, path, flags), -1,
-				    "done", NULL, err);
+	if (ret)
+		return ret;
+	return link_call(&sandbox->worker, file_request(sandbox, kind, path, flags), -1, "done",
+			 NULL, err);
 }
 
 int sbx_file_mkdir(struct sbx_sandbox *sandbox, const char *path, uint64_t flags,

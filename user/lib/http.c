@@ -13,7 +13,7 @@
 #include "policy/limits.h"
 #include "rules/route.h"
 
-/* sbx-fetch keeps the time itself, and says what it was waiting for. */
+/* sbx-fetch enforces the timeout itself, and its error says what it was waiting for. */
 #define GRACE_MS 5000
 
 struct response {
@@ -79,7 +79,7 @@ static int read_secret(const struct profile *profile, const char *source, struct
 	if (value->size > SECRET_SIZE_MAX)
 		return error_set(err, SBX_ERR_LIMIT, "the secret (%s) is over %d bytes", source,
 				 SECRET_SIZE_MAX);
-	/* A server drops the blanks around a value, and its echo must still be recognised. */
+	/* A server trims the whitespace around a value, and its echo must still be recognised. */
 	while (value->size && strchr(" \t\r\n", value->data[value->size - 1]))
 		buffer_resize(value, value->size - 1);
 	if (!value->size)
@@ -125,7 +125,7 @@ static int converse(const struct profile *profile, struct connection *conn,
 {
 	int ret = connection_send(conn, describe(opts), &body, body >= 0, err);
 
-	/* One that could not start said why before it closed. */
+	/* If sbx-fetch could not start, it sent the reason before it closed. */
 	if (ret && ret != -ECONNRESET)
 		return ret;
 	for (int asked = 0; asked <= POLICY_SECRETS_MAX; asked++) {

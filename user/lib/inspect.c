@@ -32,7 +32,7 @@ static int make_plan(struct sbx_client *client, const struct policy *policy, str
 	return client_await(client, err) ?: plan_make(plan, err);
 }
 
-/* UNHELD is NULL for a rule that is held. */
+/* UNHELD is NULL for a rule that is enforced. */
 static void add_verdict(struct json_object *rules, const char *rule,
 			const struct unenforced *unheld)
 {
@@ -45,7 +45,7 @@ static void add_verdict(struct json_object *rules, const char *rule,
 	json_object_array_add(rules, item);
 }
 
-/* What is held comes first, so that what is not stands last, where a reader looks. */
+/* Enforced rules come first, so that the unenforced ones are at the end, where a reader looks. */
 static struct json_object *list_verdicts(const struct plan *plan)
 {
 	const struct policy *policy = plan->policy;
@@ -84,7 +84,10 @@ int sbx_policy_check(struct sbx_client *client, const struct sbx_policy_opts *op
 	return listing_give(report, json, err);
 }
 
-/* A missing grant of "net.unix", say, depends on all that falls short in that list. */
+/*
+ * The unenforced rule that makes ANSWER uncertain. For a missing grant, such as of "net.unix", that
+ * is any unenforced rule of that list.
+ */
 static const struct unenforced *find_doubt(const struct plan *plan,
 					   const struct explanation *answer)
 {
@@ -97,7 +100,7 @@ static const struct unenforced *find_doubt(const struct plan *plan,
 	return plan_find_unenforced(plan, answer->rule);
 }
 
-/* The answer is the policy's. This adds what becomes of it on this host. */
+/* The answer comes from the policy alone. This adds whether this host enforces it. */
 static void add_standing(const struct plan *plan, const struct explanation *answer,
 			 struct json_object *report)
 {

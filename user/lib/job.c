@@ -30,10 +30,9 @@ int sbx_job_start(struct sbx_sandbox *sandbox, const struct sbx_exec_opts *opts,
 	if (!ret && known.input && (input = memfd_from(known.input, known.input_size)) < 0)
 		return error_system(err, input, "cannot send the input");
 	ret = ret ?: link_take(&sandbox->worker, &conn, err);
-	ret = ret
-		      ?: exec_send(sandbox, conn, "job_start", &known,
-				   (const int[]){ input, SBX_STDIO_DEFAULT, SBX_STDIO_DEFAULT },
-				   err);
+	if (!ret)
+		ret = exec_send(sandbox, conn, "job_start", &known,
+				(const int[]){ input, SBX_STDIO_DEFAULT, SBX_STDIO_DEFAULT }, err);
 	ret = ret ?: connection_receive(conn, -1, &reply, err);
 	ret = ret ?: message_expect(&reply, "done", err);
 	if (!ret)

@@ -128,7 +128,7 @@ int connection_receive(struct connection *conn, int timeout_ms, struct message *
 	return name_peer(conn, ret, err);
 }
 
-/* The descriptor keeps its number, since other threads open lines over the first. */
+/* The descriptor keeps its number, since other threads open connections through it. */
 static int reconnect(struct connection *conn, struct sbx_error *err)
 {
 	auto_close int fd = conn->link->redial(conn->link, err);

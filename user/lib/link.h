@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The connections to one agent or one worker. Each request under way has a line to itself, so
- * replies need no sorting and no thread waits for another. Further lines are opened over the first.
+ * The connections to one agent or one worker. Each request under way has a connection to itself, so
+ * replies need no matching and no thread waits for another. Further connections are opened through
+ * the first.
  */
 #ifndef SBX_LIB_LINK_H
 #define SBX_LIB_LINK_H
@@ -14,7 +15,7 @@ struct connection {
 	struct wire wire;
 	struct link *link;
 	pthread_mutex_t sending;
-	bool spoiled; /* out of step or in use for good: closed when it is put back */
+	bool spoiled; /* out of sync or not reusable: closed when it is put back */
 	struct connection *next;
 };
 
@@ -35,16 +36,16 @@ void link_init(struct link *link, int fd, const char *peer);
 void link_done(struct link *link);
 
 int link_take(struct link *link, struct connection **out, struct sbx_error *err);
-/* A line that can be closed without closing the link, for a request that may be given up. */
+/* A connection that can be closed without closing the link, for a request that may be abandoned. */
 int link_open(struct link *link, struct connection **out, struct sbx_error *err);
 void connection_put(struct connection *conn);
 DEFINE_CLEANUP(struct connection *, connection_put)
 #define auto_connection auto_cleanup(connection_put_ptr)
 
-/* Takes JSON, but not the descriptors. Any thread may send on a line. */
+/* Takes JSON, but not the descriptors. Any thread may send on a connection. */
 int connection_send(struct connection *conn, struct json_object *json, const int *fds,
 		    size_t fd_count, struct sbx_error *err);
-/* A timeout of 0 only looks, and leaves the line as it is. A negative one waits for ever. */
+/* A timeout of 0 only polls, and leaves the connection usable. A negative one waits for ever. */
 int connection_receive(struct connection *conn, int timeout_ms, struct message *message,
 		       struct sbx_error *err);
 /* Sends REQUEST, with FD unless that is -1, and waits for a reply of KIND. REPLY may be NULL. */

@@ -7,8 +7,10 @@
 
 /* Sets *TEXT, which the caller frees, unless TEXT is NULL. A null JSON is "null". */
 int listing_give(struct json_object *json, char **text, struct sbx_error *err);
-/* Gives the store folder's store entrys, oldest first. DESCRIBE calls listing_add() and adds to its
- * result. */
+/*
+ * Lists the entries of a store folder, oldest first. DESCRIBE calls listing_add() and adds to its
+ * result.
+ */
 int listing_make(enum store_dir which,
 		 int (*describe)(const char *id, struct json_object *record, void *list),
 		 char **text, struct sbx_error *err);

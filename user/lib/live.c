@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Bringing running sandboxes up to their loaded policy. */
+/* Applies a reloaded policy to running sandboxes. */
 #include <string.h>
 
 #include "base/system.h"
@@ -11,7 +11,7 @@
 
 #define WORKER_TIMEOUT_MS 10000
 
-/* Returns a memfd with the spec. What the host cannot keep at a start it cannot keep now. */
+/* Returns a memfd with the spec. Unenforced rules are refused here as they are at a start. */
 static int make_spec(struct sbx_client *client, const char *name, const char *workspace,
 		     uint64_t flags, struct sbx_error *err)
 {
@@ -63,7 +63,9 @@ static struct json_object *about(const char *kind, const char *name, const char 
 	return request;
 }
 
-/* A worker hands the rules on before it answers a connection that came after them. */
+/*
+ * A worker passes on the new rules before it answers a later connection, so a ping waits for that.
+ */
 static void await_worker(struct sbx_client *client, struct json_object *outcome)
 {
 	auto_message struct message reply = { 0 };
@@ -74,7 +76,7 @@ static void await_worker(struct sbx_client *client, struct json_object *outcome)
 	ret = ret ?: connection_send(&sandbox->worker.first, message_new("ping"), NULL, 0, &err);
 	ret = ret ?: connection_receive(&sandbox->worker.first, WORKER_TIMEOUT_MS, &reply, &err);
 	sbx_release(sandbox);
-	/* One that has ended meanwhile has no rules to keep. */
+	/* A sandbox that has ended meanwhile needs no rules. */
 	if (!ret || err.code == SBX_ERR_NOT_FOUND || (sandbox && err.code == SBX_ERR_UNAVAILABLE))
 		return;
 	error_prefix(&err, "its worker has not got the new ones yet");
@@ -123,9 +125,9 @@ int sbx_policy_reload(struct sbx_client *client, const char *name, uint64_t flag
 	int ret = all ? options_check_flags(flags, SBX_POLICY_BEST_EFFORT, err) : error_memory(err);
 	char *text;
 
-	ret = ret
-		      ?: ask(client, about("reload_targets", name, NULL), -1, json_type_object,
-			     &workspaces, err);
+	if (!ret)
+		ret = ask(client, about("reload_targets", name, NULL), -1, json_type_object,
+			  &workspaces, err);
 	if (ret)
 		return ret;
 	json_object_object_foreach(workspaces, workspace, unused) {

@@ -12,10 +12,11 @@
 
 #define KNOWN_FLAGS (SBX_EXEC_STREAM | SBX_EXEC_PTY | SBX_EXEC_STDIN | SBX_EXEC_LAST)
 #define CHUNK 65536
-/* The most that a pipe can hold. What comes after that is a surviving child's, not the command's.
+/*
+ * The most that a pipe can hold. What comes after that is a surviving child's, not the command's.
  */
 #define LEFTOVER_MAX (1U << 20)
-#define WATCHED 4 /* the three streams and the line */
+#define WATCHED 4 /* the three streams and the connection */
 
 struct sbx_process {
 	struct sbx_sandbox *sandbox;
@@ -223,9 +224,9 @@ int sbx_process_wait(struct sbx_process *process, struct sbx_result **result, st
 				 "the command's result has been given already");
 	while (!ret && !process->finished)
 		ret = sbx_process_next(process, -1, &event, err);
-	ret = ret
-		      ?: result_make(process->sandbox, process->exit.json, process->captures,
-				     result, err);
+	if (!ret)
+		ret = result_make(process->sandbox, process->exit.json, process->captures, result,
+				  err);
 	process->collected = !ret;
 	return ret;
 }
@@ -308,7 +309,9 @@ void sbx_process_free(struct sbx_process *process)
 
 	if (!process)
 		return;
-	/* Waiting for the end keeps the line in step, and means that the command is gone. */
+	/*
+	 * Waiting for the exit keeps the connection in sync, and ensures that the command is gone.
+	 */
 	if (process->running && !sbx_process_signal(process, SIGKILL, true, NULL))
 		while (process->running && !sbx_process_next(process, -1, &event, NULL))
 			;

@@ -80,7 +80,7 @@ static struct json_object *list_strings(const struct buffer *strings)
 	return list;
 }
 
-/* Nobody has asked to do without these. */
+/* The unenforced limits that do not stop a run. They become warnings, since nobody waived them. */
 static struct json_object *list_unenforced_limits(const struct plan *plan)
 {
 	struct json_object *list = json_object_new_array();

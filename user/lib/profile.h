@@ -26,7 +26,7 @@ struct profile {
 	uint64_t timeout_ms;
 	uint64_t output_limit;
 	bool proxied;		   /* the sandbox reaches the network through sbx-proxy */
-	struct json_object *tools; /* the section, for policy/tools.h; may be NULL */
+	struct json_object *tools; /* the section, for policy/read/tools.h; may be NULL */
 	struct json_object *json;  /* owns the strings */
 };
 

@@ -38,8 +38,8 @@ static void note_start(const struct store_entry *stored, const struct sbx_policy
 }
 
 /*
- * A copy has a policy of its own. So has an overlay whose git folder lies elsewhere, which it would
- * otherwise write for real. Leaves *OUT NULL for the others.
+ * A copied workspace needs the policy resolved for its own path. So does an overlay whose git
+ * folder lies elsewhere, or the sandbox would write to the real one. Leaves *OUT NULL otherwise.
  */
 static int vary_policy(struct sbx_policy *policy, const struct store_entry *stored,
 		       const struct provision *provision, struct sbx_policy **out,

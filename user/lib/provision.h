@@ -9,8 +9,8 @@
 int provision_start(struct sbx_policy *policy, struct sandbox_order *order,
 		    struct sbx_sandbox **out, struct sbx_error *err);
 /*
- * Starts the sandbox of STORE_ENTRY, with copies of the FOLDERS unless that is NULL. After a
- * failure the sandbox may run, and the record may not say so.
+ * Starts the sandbox of STORED, with copies of the FOLDERS unless that is NULL. After a failure the
+ * sandbox may run, and the record may not say so.
  */
 int provision_start_in(struct sbx_policy *policy, struct store_entry *stored,
 		       struct sandbox_order *order, const struct temporaries *folders,

@@ -93,7 +93,9 @@ static int make_destination(struct buffer *path, struct sbx_error *err)
 	return ret < 0 ? error_system(err, ret, "cannot make a folder in %s", store) : ret;
 }
 
-/* For a store on another file system, or none: the name goes first, and its content afterwards. */
+/*
+ * For a store on another file system, or none: renames the entry aside first, and then copies it.
+ */
 static int move_by_copy(struct found *found, int dest_fd, struct buffer *kept,
 			struct sbx_error *err)
 {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* With no supervisor, a protected name that is absent can be made. This takes it away afterwards.
+/*
+ * With no supervisor, a protected name that is absent can be made. This takes it away afterwards.
  */
 #ifndef SBX_LIB_QUARANTINE_H
 #define SBX_LIB_QUARANTINE_H

@@ -105,7 +105,7 @@ int frozen_take(struct sbx_sandbox *sandbox, struct frozen *frozen, struct sbx_e
 
 	if (ret)
 		return ret;
-	/* Closing it is what thaws. */
+	/* Closing the connection thaws the sandbox, so it must not be reused. */
 	conn->spoiled = true;
 	ret = connection_call(conn, message_new("freeze"), -1, "done", NULL, err);
 	if (!ret)

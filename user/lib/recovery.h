@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Reaching the sandbox that a workspace's record names, and clearing up after those that are gone.
+/*
+ * Reaching the sandbox that a workspace's record names, and clearing up after those that are gone.
  */
 #ifndef SBX_LIB_RECOVERY_H
 #define SBX_LIB_RECOVERY_H
@@ -10,7 +11,7 @@
 
 /* A CLIENT may be NULL everywhere, and is not used if the record names another agent. */
 
-/* Opens one that has started. One that was given up at its start is removed instead. */
+/* Opens a workspace that has started. One whose start was abandoned is removed instead. */
 int recovery_open(struct sbx_client *client, const char *id, struct store_entry *stored,
 		  struct sbx_error *err);
 /* The same for an overlay, which VERB needs. An apply that was interrupted is settled first. */

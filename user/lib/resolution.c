@@ -14,7 +14,7 @@
 #include "policy/view.h"
 #include "workspace/overlay/snapshot.h"
 
-/* The cache folders, and then what belongs in them. */
+/* One round makes the cache folders, and the next what belongs in them. */
 #define CACHE_ROUNDS 2
 #define LASTING_FLAGS (SBX_POLICY_BEST_EFFORT | SBX_POLICY_EXPLAIN | SBX_POLICY_NO_SUPERVISOR)
 
@@ -127,7 +127,7 @@ static int take_current(struct sbx_policy *policy, bool anew, struct resolution 
 	return 0;
 }
 
-/* Only what exists can be masked, and the store should not appear later in a sandbox's sight. */
+/* Only what exists can be masked, so the store is made now: made later, a sandbox could see it. */
 static bool make_folders(const struct resolution *resolution)
 {
 	bool made = resolution->wants_storage && !storage_make(NULL, NULL);

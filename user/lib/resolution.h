@@ -32,7 +32,7 @@ struct resolution {
 	char key[ACQUIRE_KEY_SIZE + 1];
 };
 
-/* Gives a use of the resolution that holds now, once the folders that it needs are made. */
+/* Gives a reference to the current resolution, after making the folders that it needs. */
 int resolution_take(struct sbx_policy *policy, bool anew, struct resolution **out,
 		    struct sbx_error *err);
 void resolution_put(struct resolution *resolution);

@@ -39,7 +39,9 @@ static int restart(struct sbx_policy *policy, struct store_entry *stored, const 
 		json_object_object_del(stored->record, RESTORING);
 		return workspace_enter(stored, STATE_RUNNING, err);
 	}
-	/* With the next agent it may well work. */
+	/*
+	 * If the agent went away, the restore stays pending, so that the next agent can finish it.
+	 */
 	if (!recovery_end(policy->client, stored, NULL) && ret != -ECONNRESET)
 		workspace_keep(stored, false, NULL);
 	return ret;

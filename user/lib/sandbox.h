@@ -9,7 +9,7 @@ struct sbx_sandbox {
 	struct sbx_client *client;
 	char id[SBX_ID_LENGTH + 1];
 	struct link worker;
-	struct connection *lease; /* the agent's line that a leased sandbox ends with, or NULL */
+	struct connection *lease; /* the connection to the agent that holds the lease, or NULL */
 	struct profile *profile;
 	atomic_bool dirty;
 	pid_t pid;	     /* of its worker, if this handle started it */
@@ -21,7 +21,7 @@ DEFINE_CLEANUP(struct sbx_sandbox *, sbx_release)
 
 struct sandbox_order {
 	struct sbx_sandbox_opts opts;
-	bool keep;	/* a created one */
+	bool keep;	/* a created sandbox, not a leased one */
 	const char *id; /* NULL lets the agent choose */
 	struct acquire_details details;
 };

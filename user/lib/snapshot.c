@@ -47,7 +47,7 @@ static int list_one(const char *id, struct json_object *record, void *list)
 	auto_store_entry struct store_entry stored = { 0 };
 	struct json_object *json;
 
-	/* One that is being taken or removed is none yet, or none any more. */
+	/* Skips a snapshot that is still being taken, or is being removed. */
 	if (!record &&
 	    (store_entry_open_any(STORE_DIR_SNAPSHOTS, id, STORE_ENTRY_IF_FREE, &stored, NULL) ||
 	     stored.bare))
@@ -100,9 +100,9 @@ static int start_copy(struct sbx_sandbox *sandbox, const struct store_entry *sou
 	auto_frozen struct frozen frozen = { 0 };
 	int ret = provision_reopen_policy(sandbox->client, source->record, &policy, err);
 
-	ret = ret
-		      ?: workspace_make(&overlay_provider, workspace_of(source).origin,
-					sandbox->client->socket, stored, err);
+	if (!ret)
+		ret = workspace_make(&overlay_provider, workspace_of(source).origin,
+				     sandbox->client->socket, stored, err);
 	ret = ret ?: recovery_temporaries(sandbox, &folders, err);
 	ret = ret ?: frozen_take(sandbox, &frozen, err);
 	ret = ret ?: overlay_copy(source->fd, stored->fd, OVERLAY_LAYER, err);

@@ -78,7 +78,7 @@ int sbx_workspace_list(char **json, struct sbx_error *err)
 	return listing_make(STORE_DIR_WORKSPACES, list_one, json, err);
 }
 
-/* An overlay that holds still. */
+/* An overlay whose sandbox is frozen or has ended. */
 struct inspection {
 	struct store_entry stored;
 	struct workspace workspace;
@@ -109,7 +109,7 @@ static int inspect(struct sbx_client *client, const char *id, const char *verb,
 	return ret ?: recovery_freeze(client, stored, &inspection->frozen, err);
 }
 
-/* Looking does no harm, so it does without a freeze that nobody can be asked for. */
+/* Listing changes nothing, so it goes ahead without a freeze if no agent can be reached. */
 static int list_changes(struct sbx_client *client, const char *id, struct inspection *inspection,
 			struct sbx_error *err)
 {

@@ -17,7 +17,7 @@
 #define CHUNK 65536
 
 struct tool_broker {
-	atomic_uint users; /* its own thread and each call's */
+	atomic_uint users; /* the broker's thread and each call's */
 	struct sbx_tools *tools;
 	struct profile *profile;
 	char sandbox[SBX_ID_LENGTH + 1];
@@ -172,7 +172,10 @@ static int read_line(const struct served_call *served, struct buffer *line, stru
 	return 0;
 }
 
-/* The tool gets what was parsed here, written anew, so it cannot read the request differently. */
+/*
+ * The tool gets the request serialised again, so that it cannot parse it differently from this
+ * check.
+ */
 static int read_request(struct served_call *served, struct buffer *arguments, struct sbx_error *err)
 {
 	struct sbx_tool_call *call = &served->call;
@@ -262,7 +265,7 @@ static int perform(const struct served_call *served, struct buffer *reply, struc
 
 static void send_reply(const struct served_call *served, const struct buffer *reply)
 {
-	/* A caller that does not read gets as long as the tool had. */
+	/* The caller gets as long to read the reply as the tool had to run. */
 	start_timer(served);
 	for (size_t done = 0; done < reply->size;) {
 		ssize_t sent = wire_write(served->fd, reply->data + done, reply->size - done, NULL,

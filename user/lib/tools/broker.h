@@ -9,7 +9,8 @@
 #include "lib/sandbox.h"
 #include "lib/tools/tools.h"
 
-/* Returns the worker's end of the broker's socket. Closing that ends the broker. TOOLS may be NULL.
+/*
+ * Returns the worker's end of the broker's socket. Closing that ends the broker. TOOLS may be NULL.
  */
 int tool_broker_open(struct sbx_tools *tools, struct sbx_sandbox *sandbox, struct sbx_error *err);
 /* Cancels all calls, and waits for them. */

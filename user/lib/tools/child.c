@@ -78,7 +78,7 @@ int tool_child_end(struct tool_child *child)
 	close_fd(&child->input_fd);
 	if (!ends_in_time(child) && !kill(-child->pid, SIGTERM))
 		ends_in_time(child);
-	/* Before it is reaped, while its number cannot be another group's. */
+	/* Before the child is reaped, while its process group ID cannot be reused. */
 	kill(-child->pid, SIGKILL);
 	TEMP_FAILURE_RETRY(waitpid(child->pid, &status, 0));
 	close_fd(&child->output_fd);

@@ -138,7 +138,9 @@ static bool add_environment(struct json_object *env, struct json_object *own)
 	return true;
 }
 
-/* `python -m` and `npx` load code from the current folder, so that is never the workspace unasked.
+/*
+ * `python -m` and `npx` load code from the current folder, so a server starts in the file's folder
+ * by default, not in the workspace.
  */
 static int add_server(struct sbx_tools *tools, const char *name, struct json_object *written,
 		      const char *file_folder, struct sbx_error *err)

@@ -5,7 +5,7 @@
 
 #include "lib/tools/tools.h"
 
-/* SETTINGS are those of tools_child.h, or NULL for a server of another transport. */
+/* SETTINGS are those of child.h, or NULL for a server of another transport. */
 int tools_add_mcp(struct sbx_tools *tools, const char *name, struct json_object *settings,
 		  struct sbx_error *err);
 

@@ -140,7 +140,7 @@ static void take_message(struct rpc *rpc, struct json_object **message)
 			answer_server(rpc, method, jsonc_get(*message, "id"));
 		return;
 	}
-	/* Every revision's tools and resources will do. One that has no handshake refuses it. */
+	/* Any protocol revision is accepted. A server that refuses the handshake is stateless. */
 	if (id == HANDSHAKE_ID && !rpc->greeted) {
 		rpc->greeted = true;
 		rpc->stateless = !field_get(*message, "result", json_type_object);

@@ -10,7 +10,7 @@
 
 struct rpc;
 
-/* SETTINGS are those of tools_child.h. */
+/* SETTINGS are those of child.h. */
 int rpc_start(struct json_object *settings, struct rpc **out, struct sbx_error *err);
 struct rpc *rpc_get(struct rpc *rpc);
 /* The last user waits for the process to end. Takes NULL. */

@@ -11,7 +11,9 @@ struct tool_server {
 	char *name;
 	sbx_tool_fn *serve;
 	void *context;
-	/* Both may be NULL. `stop` only begins what `release` waits for, so all end side by side.
+	/*
+	 * Both may be NULL. `stop` starts the shutdown and `release` waits for it, so servers end
+	 * in parallel.
 	 */
 	void (*stop)(void *context);
 	void (*release)(void *context);
