@@ -19,7 +19,7 @@ static const char *text(struct json_object *record, const char *key)
 	return value && *value ? value : "-";
 }
 
-/* Quotes as a shell would, so that the words' bounds show. */
+/* Quotes as a shell would, to show where each word ends. */
 static void add_word(struct buffer *line, const char *word)
 {
 	if (*word && !word[strspn(word, PLAIN_CHARACTERS)]) {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The commands that write a policy. Each says on stderr how it came by it. */
+/* The commands that write a policy. Each explains on stderr how the policy was derived. */
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -10,7 +10,7 @@
 
 #define DEFAULT_FILE "sbx.json"
 
-/* Stdout is the policy's. */
+/* Uses stderr, because the policy is printed on stdout. */
 static void show_output(void *context, const char *data, size_t size)
 {
 	file_write_fd(STDERR_FILENO, data, size);

@@ -96,14 +96,16 @@ extern const struct command run_commands[], sandbox_commands[], job_commands[], 
 const struct command *fs_take_verb(char **words);
 
 /* run.c */
-/* Runs a command in the foreground: in the created sandbox of that ID, or if NULL in a fresh one.
+/*
+ * Runs a command in the foreground: in the created sandbox of that ID, or if NULL in a fresh one.
  */
 int cli_run(struct cli *cli, struct sbx_exec_opts *opts, const char *id);
 
 /* call.c */
 int cli_call(struct cli *cli);
 int cli_resource(struct cli *cli);
-/* Sets cli->tools if --tools was given. It comes before cli_open_policy(), which protects the file.
+/*
+ * Sets cli->tools if --tools was given. It comes before cli_open_policy(), which protects the file.
  */
 int cli_load_tools(struct cli *cli);
 
@@ -125,7 +127,7 @@ int cli_parse_number(struct cli *cli, const char *what, const char *text, uint64
 void cli_summarise_denials(const struct cli *cli, const struct sbx_result *result);
 
 /* connect.c */
-/* With SHARED, a private agent will not do: the command is about what outlasts it. */
+/* With SHARED, no private agent is started, because the command's effect has to outlast it. */
 int cli_connect(struct cli *cli, bool shared);
 struct sbx_connect_opts cli_connect_opts(const struct cli *cli, uint64_t flags);
 uint64_t cli_policy_flags(const struct cli *cli);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "cli/cli.h"
 
-/* After `sbxd &`, the next command can be quicker than the agent's bind(). */
+/* After `sbxd &`, the next command may run before the agent has called bind(). */
 #define START_GRACE_MS 1000
 #define RETRY_MS 20
 

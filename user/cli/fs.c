@@ -66,7 +66,7 @@ static void print_content_json(const char *data, size_t size, bool cut)
 	cli_print_json(text.failed ? NULL : json);
 }
 
-/* json-c counts in ints, and escaping makes a byte six at most. */
+/* json-c's sizes are ints, and escaping turns one byte into at most six. */
 #define SHOWN_BYTES_MAX (256U << 20)
 
 static int show_content(struct cli *cli, uint64_t most, bool *cut)
@@ -197,9 +197,9 @@ static int find_names(struct cli *cli)
 	struct sbx_entries *entries = NULL;
 	int ret = cli_attach(cli);
 
-	ret = ret
-		      ?: sbx_file_glob(cli->sandbox, cli->operands[2], cli->operands[1], &entries,
-				       cli->err);
+	if (!ret)
+		ret = sbx_file_glob(cli->sandbox, cli->operands[2], cli->operands[1], &entries,
+				    cli->err);
 	return show_entries(cli, ret, entries);
 }
 
@@ -208,9 +208,9 @@ static int find_lines(struct cli *cli)
 	struct sbx_entries *entries = NULL;
 	int ret = cli_attach(cli);
 
-	ret = ret
-		      ?: sbx_file_grep(cli->sandbox, cli->operands[2], cli->operands[1],
-				       cli->options[OPTION_INCLUDE], &entries, cli->err);
+	if (!ret)
+		ret = sbx_file_grep(cli->sandbox, cli->operands[2], cli->operands[1],
+				    cli->options[OPTION_INCLUDE], &entries, cli->err);
 	return show_entries(cli, ret, entries);
 }
 

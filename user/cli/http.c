@@ -24,7 +24,7 @@ static int read_body(struct cli *cli, struct buffer *body)
 	}
 	ret = strcmp(data, "@-") ? file_read(AT_FDCWD, data + 1, SBX_HTTP_BODY_MAX, body)
 				 : file_read_fd(STDIN_FILENO, SBX_HTTP_BODY_MAX, body);
-	/* The library names the limit. */
+	/* A body that is too large is left for the library to refuse, with the limit. */
 	return ret && ret != -EFBIG ? error_system(cli->err, ret, "cannot read %s", data + 1) : 0;
 }
 
@@ -59,7 +59,7 @@ static int print_json(struct cli *cli, const struct sbx_http_response *response)
 	field_set_text(json, "url", response->url);
 	field_set(json, "headers", group_headers(response->headers));
 	field_set(json, "body", json_object_new_string_len(text.data ?: "", (int)text.size));
-	/* Each repair makes the text longer. */
+	/* Repairing invalid UTF-8 adds bytes, so another size means that the body is binary. */
 	if (text.size != size && buffer_reserve(&text, size / 3 + 4)) {
 		base64_encode_raw(text.data, size, (const uint8_t *)response->body);
 		buffer_resize(&text, BASE64_ENCODE_RAW_LENGTH(size));

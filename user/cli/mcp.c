@@ -15,7 +15,7 @@ static int serve(struct cli *cli)
 	sigset_t signals;
 	int ret;
 
-	/* Desktop clients start their servers there. */
+	/* Desktop clients start their servers in /. */
 	if (!cli->options[OPTION_WORKSPACE] && folder && !strcmp(folder, "/")) {
 		ret = error_set(cli->err, SBX_ERR_INVALID,
 				"the workspace would be /, and all of it writable");

@@ -52,7 +52,10 @@ static FILE *open_stream(struct report *report, const char *path)
 	return fdopen(take_fd(&fd), "w");
 }
 
-/* A path that leads down from the current folder is likely the workspace's, and must stay in it. */
+/*
+ * A relative path without a leading "../" is probably in the workspace, so a symlink must not lead
+ * it out of the current folder.
+ */
 static int open_folder(const char *path, const char *name)
 {
 	auto_free char *folder = name == path ? strdup(".") : strndup(path, name - path);

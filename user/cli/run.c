@@ -18,7 +18,7 @@ struct foreground {
 	int signal_fd;
 };
 
-/* One that the caller ignores, as under nohup, is not passed on. */
+/* A signal that the caller ignores, as under nohup, is not forwarded. */
 static int catch_signals(void)
 {
 	static const int passed[] = { SIGHUP,  SIGINT,	SIGQUIT, SIGTERM, SIGUSR1,
@@ -64,7 +64,8 @@ static void pass_signal(struct foreground *job, int number)
 		sbx_process_signal(job->process, SIGSTOP, true, NULL);
 		stop_with_command(job, false);
 	} else {
-		/* Those that end a job go to all of it, and those that mean something else do not.
+		/*
+		 * Signals that end a job go to its process group, and others only to the command.
 		 */
 		sbx_process_signal(job->process, number,
 				   number != SIGUSR1 && number != SIGUSR2 && number != SIGALRM,
@@ -83,7 +84,10 @@ static int take_events(struct foreground *job)
 			return ret;
 		if (event.kind != SBX_EVENT_STOPPED)
 			return 1;
-		/* The caller's other processes did not get the key. Only the key may stop them. */
+		/*
+		 * The suspend key did not reach the caller's other processes. Stop them too, but
+		 * only if it was typed.
+		 */
 		if (job->terminal.master >= 0)
 			stop_with_command(job, job->terminal.suspend_typed);
 		job->terminal.suspend_typed = false;
@@ -173,7 +177,7 @@ static int acquire(struct cli *cli)
 	return ret ?: sbx_acquire(cli->policy, &opts, &cli->sandbox, cli->err);
 }
 
-/* The command has run, so its result is told even if its workspace cannot be released. */
+/* The command has run, so its result is reported even if its workspace cannot be released. */
 static int conclude(struct cli *cli, struct sbx_result *result, FILE *report)
 {
 	struct sbx_error failure;

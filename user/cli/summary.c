@@ -21,7 +21,9 @@ static void hints_done(struct hints *hints)
 	buffer_done(&hints->unfinished);
 }
 
-/* Adds it once, after FLAG, as one word for a shell. A name with escapes is not the real one. */
+/*
+ * Adds FLAG and WORD once, quoted for a shell. Refuses an escaped name, which is not the real one.
+ */
 static bool add_word(struct buffer *out, const char *flag, const char *word)
 {
 	auto_buffer struct buffer text = { 0 };

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Standing between the caller's terminal and one of the sandbox. The command never gets the first.
+/*
+ * Relays between the caller's terminal and one in the sandbox. The command never gets the caller's.
  */
 #ifndef SBX_CLI_TERMINAL_H
 #define SBX_CLI_TERMINAL_H
@@ -17,7 +18,7 @@ struct terminal {
 	bool is_stdin;
 	bool is_stdout;
 	bool raw;
-	bool suspend_typed; /* the key was relayed, and no other since */
+	bool suspend_typed; /* the last key relayed was the suspend key */
 	struct termios saved;
 	char typed[4096];
 	size_t typed_size;
