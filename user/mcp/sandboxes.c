@@ -19,9 +19,10 @@ static int give_name(struct call *call, const char *key, const char *name)
 
 static int create(struct call *call)
 {
-	return session_create(call->session, field_text(call->arguments, "workspace_kind"),
-			      field_text(call->arguments, "snapshot"), &call->box, &call->err)
-		       ?: give_name(call, "sandbox", sbx_sandbox_id(call->box->sandbox));
+	int ret = session_create(call->session, field_text(call->arguments, "workspace_kind"),
+				 field_text(call->arguments, "snapshot"), &call->box, &call->err);
+
+	return ret ?: give_name(call, "sandbox", sbx_sandbox_id(call->box->sandbox));
 }
 
 static int list(struct call *call)

@@ -83,7 +83,7 @@ static bool has_snapshot(struct session *session, const char *name)
 	return json_object_object_get_ex(session->snapshots, name, NULL);
 }
 
-/* An overlay changes less than the folder itself would, so that is the one choice there is. */
+/* The client may only choose an overlay in place of a direct workspace, since that allows less. */
 int session_create(struct session *session, const char *kind, const char *snapshot,
 		   struct box **out, struct sbx_error *err)
 {
