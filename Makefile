@@ -51,10 +51,12 @@ WORKER := $(SERVER) user/rules/git/*.c pool/worker/*.c pool/worker/files/*.c \
 	pool/worker/supervisor/*.c
 PROXY := $(SERVER) user/proxy/*.c user/proxy/parse/*.c user/proxy/relay/*.c
 FETCH := $(BASE) user/proxy/*.c user/proxy/fetch/*.c
+TLS := $(SERVER) user/proxy/*.c user/proxy/parse/*.c user/proxy/tls/*.c
 LIBRARY_LIBS := json-c nettle libelf
+NETWORK_LIBS := json-c nettle libevent_core libevent_extra libseccomp
 
 SONAME := libsbx.so.0
-PROGRAMS := $(O)/bin/sbxd $(O)/bin/sbxctl $(addprefix $(O)/libexec/sbx/sbx-,worker proxy fetch)
+PROGRAMS := $(O)/bin/sbxd $(O)/bin/sbxctl $(addprefix $(O)/libexec/sbx/sbx-,worker proxy fetch tls)
 PRESETS := $(patsubst user/%,$(O)/share/sbx/%,$(wildcard user/presets/*.json))
 SCHEMA := $(O)/share/sbx/policy.schema.json
 LIBRARIES := $(O)/lib/libsbx.a $(O)/lib/$(SONAME) $(O)/lib/libsbx.so
@@ -137,9 +139,11 @@ $(O)/bin/sbxctl: $(call objects,user/cli/*.c user/mcp/*.c user/base/*.c) $(O)/li
 $(O)/libexec/sbx/sbx-worker: $(call objects,$(WORKER)) | $(STATIC)
 	$(call link_static,json-c libevent_core libpcre2-8)
 $(O)/libexec/sbx/sbx-proxy: $(call objects,$(PROXY))
-	$(call link,json-c libevent_core libevent_extra libseccomp)
+	$(call link,$(NETWORK_LIBS))
+$(O)/libexec/sbx/sbx-tls: $(call objects,$(TLS))
+	$(call link,$(NETWORK_LIBS) libssl libcrypto)
 $(O)/libexec/sbx/sbx-fetch: $(call objects,$(FETCH))
-	$(call link,json-c libevent_core libevent_extra libseccomp libcurl)
+	$(call link,$(NETWORK_LIBS) libcurl)
 $(O)/share/sbx/presets/%: user/presets/%
 	$(Q)install -D -m 644 $< $@
 $(SCHEMA): docs/policy.schema.json
@@ -244,7 +248,7 @@ install: all
 	for page in $(MANUALS); do \
 		install -D -m 644 -t '$(DEST)'/share/man/man$${page##*.} $$page || exit; done
 	install -D -m 644 -t '$(DEST)/share/doc/sbx/docs' docs/*.md docs/*.svg
-	install -m 644 -t '$(DEST)/share/doc/sbx' README.md SECURITY.md
+	install -m 644 -t '$(DEST)/share/doc/sbx' README.md CHANGELOG.md SECURITY.md
 	install -D -m 644 scripts/system/completion.bash '$(COMPLETIONS)/sbxctl'
 	ln -sf sbxctl '$(COMPLETIONS)/sbxd'
 	install -D -m 644 scripts/system/sysusers.conf '$(DEST)/lib/sysusers.d/sbx.conf'

@@ -85,6 +85,15 @@ static int renew_proxy(struct instance *instance, struct sbx_error *err)
 	return instance->state == INSTANCE_LEASED ? 0 : ret;
 }
 
+/* A reply without a socket tells the proxy that none will come. */
+static void give_tls(struct instance *instance)
+{
+	auto_close int fd = instance->control ? sidecar_start_tls(instance, NULL) : -1;
+
+	if (instance->control)
+		channel_send_fd(instance->control, message_new("tls"), fd < 0 ? -1 : fd);
+}
+
 static void on_message(void *owner, struct message *message)
 {
 	struct instance *instance = owner;
@@ -97,6 +106,8 @@ static void on_message(void *owner, struct message *message)
 		ret = note_ready(instance, message, &err);
 	else if (message_is(message, "need_proxy"))
 		ret = renew_proxy(instance, &err);
+	else if (message_is(message, "need_tls"))
+		give_tls(instance);
 	else
 		instance->context->handlers->event(instance, message);
 	if (ret)

@@ -48,7 +48,7 @@ static int keep_own_descriptors(struct child *child, struct sbx_error *err)
 {
 	int ret = privdrop_descriptors(child->fds, CONFINE_FD_PROGRAM + 1);
 
-	prctl(PR_SET_NAME, "sbx-blank");
+	prctl(PR_SET_NAME, "sbx-spare");
 	return ret ? error_system(err, ret, "cannot pass descriptors to the worker") : 0;
 }
 

@@ -86,7 +86,7 @@ int agent_serve_adopt(void *owner, struct message *request, struct sbx_error *er
 	return 0;
 }
 
-int agent_listen(struct worker *worker, const struct route *routes, struct sbx_error *err)
+int agent_listen(struct worker *worker, const struct request_kind *routes, struct sbx_error *err)
 {
 	worker->agent_routes = routes;
 	worker->heard = true;

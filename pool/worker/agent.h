@@ -6,7 +6,7 @@
 #include "pool/worker/worker.h"
 
 /* Serves the agent's requests by ROUTES. */
-int agent_listen(struct worker *worker, const struct route *routes, struct sbx_error *err);
+int agent_listen(struct worker *worker, const struct request_kind *routes, struct sbx_error *err);
 int agent_serve_adopt(void *worker, struct message *request, struct sbx_error *err);
 
 #endif

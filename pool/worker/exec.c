@@ -64,11 +64,11 @@ static int read_bulk(const struct message *request, struct json_object **out, st
 int exec_start(struct session *session, const struct message *request, const int output[2],
 	       struct command **out, struct sbx_error *err)
 {
-	static const char *const no_env[] = { NULL };
 	auto_exec_files struct exec_files *exec_files = take_ptr(&session->exec_files);
 	struct worker *worker = session->worker;
 	auto_json struct json_object *bulk = NULL;
 	auto_free const char **argv = NULL;
+	auto_free const char **given = NULL;
 	auto_free const char **env = NULL;
 	bool has_bulk = field_flag(request->json, "bulk");
 	struct launch launch = { .terminal = -1,
@@ -77,16 +77,18 @@ int exec_start(struct session *session, const struct message *request, const int
 	struct json_object *source;
 	int ret = has_bulk ? read_bulk(request, &bulk, err) : 0;
 
-	ret = ret
-		      ?: assign_stdio(&launch, request, request->fd_count - has_bulk,
-				      worker->null_fd, err);
+	if (!ret)
+		ret = assign_stdio(&launch, request, request->fd_count - has_bulk, worker->null_fd,
+				   err);
 	if (ret)
 		return ret;
 	source = has_bulk ? bulk : request->json;
 	launch.argv = argv = field_texts(source, "argv");
-	env = field_texts(source, "env");
-	launch.env = env ?: no_env;
-	if (!argv || !argv[0] || (!env && field_get(source, "env", json_type_array)))
+	given = field_texts(source, "env");
+	launch.env = env = secrets_environment(&worker->secrets, given);
+	if (!env)
+		return error_memory(err);
+	if (!argv || !argv[0] || (!given && field_get(source, "env", json_type_array)))
 		return error_set(err, SBX_ERR_PROTOCOL,
 				 "\"argv\" and \"env\" must be lists of strings");
 	if (field_get(request->json, "umask", json_type_int))

@@ -15,5 +15,8 @@ void exec_files_start(struct exec_files *exec_files, uint64_t cmd_cgroup_id);
 void exec_files_free(struct exec_files *exec_files);
 DEFINE_CLEANUP(struct exec_files *, exec_files_free)
 #define auto_exec_files auto_cleanup(exec_files_free_ptr)
+/* Makes a file in that folder which stays, with the content of the memfd SOURCE_FD. */
+int exec_files_put(const struct worker *worker, const char *name, int source_fd,
+		   struct sbx_error *err);
 
 #endif

@@ -146,12 +146,13 @@ static int serve_connect(void *owner, struct message *request, struct sbx_error 
 	return 0;
 }
 
-static const struct route routes[] = {
+static const struct request_kind routes[] = {
 	{ "connect", "keep:b lifetime_ms:n", serve_connect },
 	{ "adopt", "", agent_serve_adopt },
 	{ "reset", "", serve_reset },
 	{ "ping", "", serve_ping },
 	{ "proxy", "", proxy_serve_new },
+	{ "tls", "", secrets_serve_tls },
 	{ "rules", "", proxy_serve_rules },
 	{ "table", "", supervision_serve_table },
 	{ NULL },

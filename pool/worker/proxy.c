@@ -116,11 +116,12 @@ static int serve_ready(void *owner, struct message *request, struct sbx_error *e
 
 static void on_message(void *owner, struct message *message)
 {
-	static const struct route routes[] = {
+	static const struct request_kind routes[] = {
 		{ "ready", "", serve_ready },
 		{ "used", "", serve_used },
 		{ "refused", "target:s! rule:s! allowed:b protocol:s port:n", serve_refused },
 		{ "lost", "count:n!", serve_lost },
+		{ "need_tls", "", secrets_serve_need },
 		{ "socket", "family:n!", serve_socket },
 		{ NULL },
 	};
@@ -169,6 +170,7 @@ int proxy_serve_new(void *owner, struct message *request, struct sbx_error *err)
 	channel_send_fd(proxy->channel, message_new("rules"), proxy->rules_fd);
 	channel_send_fd(proxy->channel, message_new("listener"), WORKER_FD_LISTENER);
 	channel_send_fd(proxy->channel, message_new("resolver"), WORKER_FD_RESOLVER);
+	secrets_connect_proxy(worker);
 	channel_send(proxy->channel, message_new("start"));
 	return 0;
 }

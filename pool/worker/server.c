@@ -90,9 +90,10 @@ static int serve_ping(void *owner, struct message *request, struct sbx_error *er
 
 static int serve_get_env(void *owner, struct message *request, struct sbx_error *err)
 {
-	auto_free const char **env = field_texts(request->json, "env");
-	const char *name = field_text(request->json, "name");
 	struct session *session = owner;
+	auto_free const char **given = field_texts(request->json, "env");
+	auto_free const char **env = secrets_environment(&session->worker->secrets, given);
+	const char *name = field_text(request->json, "name");
 	size_t size = strlen(name);
 
 	if (!size || strchr(name, '='))
@@ -116,9 +117,10 @@ static int serve_shutdown(void *owner, struct message *request, struct sbx_error
 	_exit(0);
 }
 
-static const struct route routes[] = {
+static const struct request_kind routes[] = {
 	{ "exec", EXEC_SHAPE "last:b", serve_exec },
 	{ "equip", "files:a! socket:s", exec_files_serve },
+	{ "secrets", "env:a! active:a! bundle:s!", secrets_serve },
 	{ "signal", "signal:n! group:b", serve_signal },
 	{ "pty", "", serve_pty },
 	{ "drain", "", drain_serve },

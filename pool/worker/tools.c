@@ -152,7 +152,7 @@ static int serve_refused(void *owner, struct message *request, struct sbx_error 
 
 static void on_message(void *owner, struct message *message)
 {
-	static const struct route routes[] = {
+	static const struct request_kind routes[] = {
 		{ "refused", "pid:n! target:s! rule:s!", serve_refused },
 		{ NULL },
 	};

@@ -9,6 +9,7 @@
 #include "pool/worker/landlock.h"
 #include "pool/worker/proxy.h"
 #include "pool/worker/reset.h"
+#include "pool/worker/secrets.h"
 #include "protocol/channel.h"
 
 struct worker {
@@ -23,7 +24,7 @@ struct worker {
 	struct baseline baseline;
 	struct channel *control; /* NULL while there is no agent */
 	bool heard;		 /* an agent reads events from `control` */
-	const struct route *agent_routes;
+	const struct request_kind *agent_routes;
 	void (*unattended)(struct worker *worker); /* called when the last session has closed */
 	struct event *adopt_listener;		   /* NULL if no other agent will come */
 	struct event *expiry;
@@ -31,6 +32,7 @@ struct worker {
 	struct json_object *backlog; /* queued events; see events.h */
 	uint64_t lost;
 	struct proxy proxy;
+	struct secrets secrets;
 	struct session *sessions;
 	struct command *commands;
 	struct job *jobs;

@@ -102,15 +102,19 @@ int sandboxes_serve_attach(void *owner, struct message *request, struct sbx_erro
 	return 0;
 }
 
-int sandboxes_serve_http(void *owner, struct message *request, struct sbx_error *err)
+int sandboxes_serve_sidecar(void *owner, struct message *request, struct sbx_error *err)
 {
 	struct peer *peer = owner;
 	struct lease *lease = find_requested(peer, request, true, err);
-	auto_close int fd = lease ? sidecar_start_fetch(lease->instance, err) : -ENOENT;
+	auto_close int fd = -ENOENT;
 
+	if (lease && message_is(request, "tls"))
+		fd = sidecar_start_tls(lease->instance, err);
+	else if (lease)
+		fd = sidecar_start_fetch(lease->instance, err);
 	if (fd < 0)
 		return fd;
-	channel_send_fd(peer->channel, message_reply(request->json, "http"), fd);
+	channel_send_fd(peer->channel, message_reply(request->json, request->kind), fd);
 	return 0;
 }
 

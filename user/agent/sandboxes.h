@@ -10,7 +10,7 @@ int sandboxes_serve_keep(void *owner, struct message *request, struct sbx_error 
 int sandboxes_serve_collect(void *peer, struct message *request, struct sbx_error *err);
 int sandboxes_serve_survey(void *peer, struct message *request, struct sbx_error *err);
 int sandboxes_serve_attach(void *peer, struct message *request, struct sbx_error *err);
-int sandboxes_serve_http(void *peer, struct message *request, struct sbx_error *err);
+int sandboxes_serve_sidecar(void *peer, struct message *request, struct sbx_error *err);
 int sandboxes_serve_destroy(void *peer, struct message *request, struct sbx_error *err);
 int sandboxes_serve_list(void *peer, struct message *request, struct sbx_error *err);
 

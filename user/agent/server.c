@@ -38,14 +38,15 @@ static int serve_open(void *owner, struct message *request, struct sbx_error *er
 #define BUCKET_SHAPE "key:s! policy:s! workspace:s! revision:n timeout_ms:n "
 
 /* Whoever was admitted may ask all of these. Each is limited to what belongs to the caller. */
-static const struct route routes[] = {
+static const struct request_kind routes[] = {
 	{ "acquire", BUCKET_SHAPE "keep:b lifetime_ms:n sandbox:s", acquire_serve },
 	{ "keep", "sandbox:s! lifetime_ms:n", sandboxes_serve_keep },
 	{ "release", "sandbox:s! dirty:b", sandboxes_serve_release },
 	{ "collect", "sandbox:s! leaf:n!", sandboxes_serve_collect },
 	{ "survey", "sandbox:s!", sandboxes_serve_survey },
 	{ "attach", "sandbox:s!", sandboxes_serve_attach },
-	{ "http", "sandbox:s!", sandboxes_serve_http },
+	{ "http", "sandbox:s!", sandboxes_serve_sidecar },
+	{ "tls", "sandbox:s!", sandboxes_serve_sidecar },
 	{ "destroy", "sandbox:s!", sandboxes_serve_destroy },
 	{ "sandboxes", "", sandboxes_serve_list },
 	{ "pool_warm", BUCKET_SHAPE "count:n!", acquire_serve_warm },

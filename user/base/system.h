@@ -31,6 +31,8 @@ pid_t vfork_into(int cgroup_fd, const uint64_t key[2], void (*body)(void *), voi
 /* A memfd that holds a copy of DATA, positioned at its start. */
 int memfd_from(const void *data, size_t size);
 int fd_set_nonblocking(int fd);
+/* Lets this process open as many descriptors as its hard limit allows. */
+void fd_raise_limit(void);
 /* Opens /dev/null on whichever of 0, 1 and 2 is closed. Returns a bit for each that was. */
 unsigned int fd_fill_stdio(void);
 /* Sets the first 32 capabilities of this thread only, and clears the rest and the inheritable. */

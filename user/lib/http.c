@@ -2,16 +2,12 @@
 /* A request through sbx-fetch, which asks for each secret as it needs it. */
 #include "protocol/http.h"
 
-#include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 
-#include "base/file.h"
 #include "base/system.h"
 #include "lib/options.h"
-#include "lib/sandbox.h"
+#include "lib/secrets.h"
 #include "policy/limits.h"
-#include "rules/route.h"
 
 /* sbx-fetch enforces the timeout itself, and its error says what it was waiting for. */
 #define GRACE_MS 5000
@@ -33,71 +29,11 @@ void sbx_http_response_free(struct sbx_http_response *response)
 	free(response);
 }
 
-static int read_secret_file(const char *path, struct buffer *value, struct sbx_error *err)
-{
-	auto_close int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-	struct stat st;
-	int ret;
-
-	if (fd < 0 || fstat(fd, &st) < 0)
-		return error_system(err, errno, "cannot read the secret in %s", path);
-	if (!S_ISREG(st.st_mode))
-		return error_set(err, SBX_ERR_INVALID, "the secret in %s is no regular file", path);
-	ret = file_read_fd(fd, SECRET_SIZE_MAX, value);
-	/* The caller names the limit. */
-	return ret && ret != -EFBIG ? error_system(err, ret, "cannot read the secret in %s", path)
-				    : 0;
-}
-
-static bool names_secret(const struct profile *profile, const char *source)
-{
-	for (const char **named = profile->secrets; named && *named; named++)
-		if (!strcmp(*named, source))
-			return true;
-	return false;
-}
-
-static int read_secret(const struct profile *profile, const char *source, struct buffer *value,
-		       struct sbx_error *err)
-{
-	int ret = 0;
-
-	if (!profile->own)
-		return error_set(err, SBX_ERR_FORBIDDEN,
-				 "this route adds a secret, and the sandbox is another user's");
-	if (!names_secret(profile, source))
-		return error_set(
-			err, SBX_ERR_FORBIDDEN,
-			"the secret (%s) was not in the policy when this handle was opened",
-			source);
-	if (!strncmp(source, SECRET_FILE, strlen(SECRET_FILE)))
-		ret = read_secret_file(source + strlen(SECRET_FILE), value, err);
-	else if (!strncmp(source, SECRET_ENV, strlen(SECRET_ENV)))
-		buffer_add_text(value, secure_getenv(source + strlen(SECRET_ENV)) ?: "");
-	if (ret || value->failed)
-		return ret ?: error_memory(err);
-	if (value->size > SECRET_SIZE_MAX)
-		return error_set(err, SBX_ERR_LIMIT, "the secret (%s) is over %d bytes", source,
-				 SECRET_SIZE_MAX);
-	/* A server trims the whitespace around a value, and its echo must still be recognised. */
-	while (value->size && strchr(" \t\r\n", value->data[value->size - 1]))
-		buffer_resize(value, value->size - 1);
-	if (!value->size)
-		return error_set(err, SBX_ERR_NOT_FOUND, "the secret (%s) is unset or empty",
-				 source);
-	buffer_consume(value, strspn(value->data, " \t"));
-	if (!header_value_is_valid(value->data, value->size))
-		return error_set(err, SBX_ERR_INVALID,
-				 "the secret (%s) must be one line without control characters",
-				 source);
-	return 0;
-}
-
 static int give_secret(const struct profile *profile, struct connection *conn, const char *source,
 		       struct sbx_error *err)
 {
 	auto_buffer struct buffer value = { 0 };
-	int ret = read_secret(profile, source ?: "", &value, err);
+	int ret = secret_read(profile, source ?: "", &value, err);
 	struct json_object *reply;
 
 	if (ret)

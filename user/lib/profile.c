@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/jsonc.h"
 #include "protocol/message.h"
 
 #define OUTPUT_DEFAULT (1U << 20)
@@ -34,6 +35,7 @@ static int profile_new(struct json_object *json, bool own, struct profile **out,
 		.env_pass = field_texts(json, "env_pass"),
 		.env_set = field_texts(json, "env_set"),
 		.secrets = field_texts(json, "secrets"),
+		.secret_grants = field_get(json, "secret_grants", json_type_array),
 		.own = own,
 		.unenforced = field_texts(json, "unenforced"),
 		.timeout_ms = field_number(json, "timeout_ms"),
@@ -108,6 +110,7 @@ int profile_from_plan(const struct plan *plan, struct profile **out, struct sbx_
 	field_set_texts(json, "env_set", (const char *const *)policy->env_set);
 	if (policy->secrets)
 		field_set_texts(json, "secrets", policy->secrets);
+	field_set(json, "secret_grants", policy_secret_grants(policy));
 	field_set(json, "unenforced", list_unenforced(plan));
 	if (plan->unguarded.size)
 		field_set(json, "unguarded", list_strings(&plan->unguarded));
@@ -164,12 +167,33 @@ void profile_put(struct profile *profile)
 	free(profile);
 }
 
+/* The worker would put the placeholder in its place, but must not see the value either. */
+static bool is_real_secret(const struct profile *profile, const char *entry)
+{
+	for (size_t i = 0; i < jsonc_count(profile->secret_grants); i++) {
+		const char *name = field_text(jsonc_item(profile->secret_grants, i), "env") ?: "";
+		const size_t size = strlen(name);
+
+		if (!strncmp(entry, name, size) && entry[size] == '=' &&
+		    !strcmp(entry + size + 1, secure_getenv(name) ?: ""))
+			return true;
+	}
+	return false;
+}
+
 int profile_environment(const struct profile *profile, const char *const *overrides, char ***out,
 			struct sbx_error *err)
 {
 	const struct policy policy = { .env_pass = (char **)profile->env_pass,
 				       .env_set = (char **)profile->env_set,
 				       .secrets = profile->secrets };
+	auto_buffer struct buffer kept = { 0 };
 
-	return policy_environment(&policy, environ, overrides, out, err);
+	for (; overrides && *overrides; overrides++)
+		if (!is_real_secret(profile, *overrides))
+			buffer_add(&kept, overrides, sizeof(*overrides));
+	buffer_add(&kept, &(const char *){ NULL }, sizeof(char *));
+	if (kept.failed)
+		return error_memory(err);
+	return policy_environment(&policy, environ, (const char *const *)kept.data, out, err);
 }

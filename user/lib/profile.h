@@ -17,7 +17,8 @@ struct profile {
 	const char *workspace;
 	const char **env_pass;
 	const char **env_set;
-	const char **secrets; /* the sources that net.http names */
+	const char **secrets; /* the sources that net.http and `secrets` name */
+	struct json_object *secret_grants; /* from policy_secret_grants() */
 	bool own;	      /* this user wrote it, so its secrets may be read */
 	const char **unenforced;
 	const char **warnings;

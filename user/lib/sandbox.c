@@ -6,6 +6,7 @@
 #include "lib/options.h"
 #include "lib/provision.h"
 #include "lib/restore.h"
+#include "lib/secrets.h"
 
 /* A worker that takes longer is listed without its usage. */
 #define USAGE_TIMEOUT_MS 5000
@@ -54,19 +55,19 @@ int sandbox_acquire(struct sbx_policy *policy, struct sandbox_order *order,
 	request = sandbox_request("acquire", order->id);
 	if (order->opts.ready_timeout_ms)
 		field_set_number(request, "timeout_ms", order->opts.ready_timeout_ms);
-	if (order->keep) {
-		field_set_flag(request, "keep", true);
-		field_set_number(request, "lifetime_ms", order->opts.lifetime_ms);
-	}
 	ret = acquire_call(policy, conn, request, "lease", &reply, &order->details, err);
 	sandbox->profile = take_ptr(&order->details.profile);
 	ret = ret ?: take_lease(sandbox, &reply, err);
 	if (ret)
 		return ret;
-	if (!order->keep)
-		sandbox->lease = take_ptr(&conn);
-	*out = take_ptr(&sandbox);
-	return 0;
+	/* Until all is in place, the sandbox ends with this process. */
+	sandbox->lease = take_ptr(&conn);
+	ret = secrets_give(sandbox, err);
+	if (!ret && order->keep)
+		ret = sandbox_keep(sandbox, order->opts.lifetime_ms, err);
+	if (!ret)
+		*out = take_ptr(&sandbox);
+	return ret;
 }
 
 int sandbox_keep(struct sbx_sandbox *sandbox, uint64_t lifetime_ms, struct sbx_error *err)

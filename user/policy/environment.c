@@ -46,6 +46,13 @@ static bool is_secret(const struct policy *policy, const char *entry)
 	return false;
 }
 
+bool policy_passes(const struct policy *policy, const char *name)
+{
+	return (any_matches(always_passed, name) ||
+		any_matches((const char *const *)policy->env_pass, name)) &&
+	       !is_secret(policy, name);
+}
+
 static bool is_assignment(const char *entry)
 {
 	return entry[0] != '=' && strchr(entry, '=');
@@ -120,10 +127,7 @@ int policy_environment(const struct policy *policy, char *const *caller,
 				overrides[i]);
 	for (; caller && *caller; caller++) {
 		/* Of two entries with one key the first counts, as for getenv(). */
-		if (is_assignment(*caller) &&
-		    (any_matches(always_passed, *caller) ||
-		     any_matches((const char *const *)policy->env_pass, *caller)) &&
-		    !is_secret(policy, *caller) && place_of(list, count, *caller) == count)
+		if (is_assignment(*caller) && policy_passes(policy, *caller) && place_of(list, count, *caller) == count)
 			list[count++] = *caller;
 	}
 	result = copy_as_one(list, assign(list, assign(list, count, set), overrides));

@@ -4,6 +4,7 @@
 
 #include "base/field.h"
 #include "policy/rule.h"
+#include "rules/route.h"
 
 static struct json_object *list_entries(const struct policy *policy, enum rule_kind kind)
 {
@@ -26,7 +27,7 @@ static struct json_object *list_routes(const struct policy *policy)
 
 	for (size_t i = 0; list && i < policy->rule_count; i++) {
 		const struct http_rule *http = &policy->rules[i].http;
-		struct json_object *item = http->route ? json_object_new_object() : NULL;
+		struct json_object *item = policy->rules[i].kind == RULE_NET_HTTP ? json_object_new_object() : NULL;
 
 		if (!item)
 			continue;
@@ -40,13 +41,38 @@ static struct json_object *list_routes(const struct policy *policy)
 	return list;
 }
 
+struct json_object *policy_secret_grants(const struct policy *policy)
+{
+	struct json_object *list = NULL;
+
+	for_each_rule(rule, policy) {
+		struct json_object *item;
+
+		if (rule->kind != RULE_SECRET)
+			continue;
+		list = list ?: json_object_new_array();
+		item = json_object_new_object();
+		field_set_text(item, "route", rule->http.route);
+		/* Without its route it would be wider, and without its name it is nothing. */
+		if (!rule->http.route || field_text(item, "route"))
+			field_set_text(item, "env", rule->http.secret + strlen(SECRET_ENV));
+		field_set_text(item, "host", rule->entry);
+		if (!list || json_object_array_add(list, item))
+			json_object_put(item);
+	}
+	return list;
+}
+
 struct json_object *policy_network(const struct policy *policy, bool audit)
 {
 	struct json_object *json = json_object_new_object();
+	struct json_object *grants = policy_secret_grants(policy);
 
 	field_set_flag(json, "audit", audit);
 	for (enum rule_kind kind = RULE_NET_ALLOW; kind <= RULE_NET_LISTEN; kind++)
 		field_set(json, rule_infos[kind].key, list_entries(policy, kind));
 	field_set(json, "http", list_routes(policy));
+	if (grants)
+		field_set(json, "secrets", grants);
 	return json;
 }

@@ -32,6 +32,7 @@ enum rule_kind {
 	RULE_NET_DENY,
 	RULE_NET_LISTEN,
 	RULE_NET_HTTP,
+	RULE_SECRET, /* one for each host of a secret, and for each route to that host */
 };
 
 /* An absolute pattern with its variables expanded and its symlinks resolved. */
@@ -40,7 +41,7 @@ struct pattern {
 	char *glob;   /* the names after those, in pattern syntax with no leading slash, or NULL */
 };
 
-/* An entry of net.http. The last three are NULL unless it adds a header. */
+/* An entry of net.http, whose last three are NULL unless it adds a header; or a RULE_SECRET's. */
 struct http_rule {
 	char *route;
 	char *header;
@@ -163,6 +164,8 @@ int policy_fold(const char *path, const char *presets, struct buffer *text, char
 		struct sbx_error *err);
 bool policy_is_file(const char *reference);
 
+/* Whether commands get the caller's variable. NAME may be followed by =VALUE. */
+bool policy_passes(const struct policy *policy, const char *name);
 /*
  * Builds a command's environment from the CALLER's and from OVERRIDES (KEY=VALUE, may be NULL).
  * The result is one allocation that the caller frees.
@@ -179,6 +182,8 @@ struct decision {
 };
 void policy_decide(const struct policy *policy, const char *path, struct decision *out);
 
+/* A list of {env, host, [route]} for each RULE_SECRET, which the caller puts; NULL for none. */
+struct json_object *policy_secret_grants(const struct policy *policy);
 /* The rules for reach_read() and sbx-fetch, which the caller puts. AUDIT only reports. */
 struct json_object *policy_network(const struct policy *policy, bool audit);
 

@@ -29,6 +29,7 @@ const struct rule_info rule_infos[RULE_KINDS] = {
 	[RULE_NET_DENY] = { "net", "deny", 0, true },
 	[RULE_NET_LISTEN] = { "net", "listen" },
 	[RULE_NET_HTTP] = { "net", "http" },
+	[RULE_SECRET] = { NULL, "secrets" },
 };
 
 static bool names_device(const struct pattern *pattern)

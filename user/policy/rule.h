@@ -5,11 +5,11 @@
 
 #include "policy/policy.h"
 
-#define RULE_KINDS (RULE_NET_HTTP + 1)
+#define RULE_KINDS (RULE_SECRET + 1)
 #define RIGHTS_ALL 0x7ffU
 
 struct rule_info {
-	const char *section;
+	const char *section; /* NULL for the top level */
 	const char *key; /* NULL if the kind cannot be written in a file */
 	uint16_t rights; /* granted or denied; 0 if it is not about paths */
 	bool denies;

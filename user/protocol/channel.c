@@ -23,7 +23,8 @@
 struct frame {
 	struct buffer bytes;
 	size_t sent;
-	int fd;
+	int fds[MESSAGE_FDS_MAX]; /* its own, once it is queued */
+	size_t fd_count;
 	struct frame *prev, *next;
 };
 
@@ -45,7 +46,8 @@ struct channel {
 static void frame_free(struct frame *frame)
 {
 	buffer_done(&frame->bytes);
-	close_fd(&frame->fd);
+	for (size_t i = 0; i < frame->fd_count; i++)
+		close_fd(&frame->fds[i]);
 	free(frame);
 }
 
@@ -75,11 +77,11 @@ static void fail(struct channel *channel)
 }
 
 /* Returns 0 once the frame is out. */
-static int frame_write(int socket_fd, struct frame *frame, int fd)
+static int frame_write(int socket_fd, struct frame *frame)
 {
 	ssize_t sent = wire_write(socket_fd, frame->bytes.data + frame->sent,
-				  frame->bytes.size - frame->sent, &fd, fd >= 0 && !frame->sent,
-				  MSG_DONTWAIT);
+				  frame->bytes.size - frame->sent, frame->fds,
+				  frame->sent ? 0 : frame->fd_count, MSG_DONTWAIT);
 
 	if (sent < 0)
 		return (int)sent;
@@ -87,44 +89,58 @@ static int frame_write(int socket_fd, struct frame *frame, int fd)
 	return frame->sent < frame->bytes.size ? -EAGAIN : 0;
 }
 
-static int enqueue(struct channel *channel, struct frame *frame, int fd)
+static int enqueue(struct channel *channel, struct frame *frame)
 {
 	struct frame *kept = channel->queued < QUEUE_FRAMES_MAX ? malloc(sizeof(*kept)) : NULL;
+	int ret = 0;
 
 	if (!kept)
 		return -ENOBUFS;
 	*kept = *frame;
 	frame->bytes = (struct buffer){ 0 };
-	kept->fd = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 3);
+	for (size_t i = 0; i < kept->fd_count; i++) {
+		kept->fds[i] = fcntl(frame->fds[i], F_DUPFD_CLOEXEC, 3);
+		if (kept->fds[i] < 0)
+			ret = -EMFILE;
+	}
 	DL_APPEND(channel->queue, kept);
 	channel->queued++;
-	if (fd >= 0 && kept->fd < 0)
-		return -EMFILE;
+	if (ret)
+		return ret;
 	event_del(channel->readable);
 	return event_add(channel->writable, NULL) ? -EIO : 0;
 }
 
-void channel_send_fd(struct channel *channel, struct json_object *json, int fd)
+void channel_send_fds(struct channel *channel, struct json_object *json, const int *fds,
+		      size_t fd_count)
 {
-	struct frame frame = { 0 };
-	int ret = channel->failed ? -EPIPE : wire_encode(&frame.bytes, json, fd >= 0);
+	struct frame frame = { .fd_count = fd_count };
+	int ret = channel->failed ? -EPIPE : wire_encode(&frame.bytes, json, fd_count);
 	struct stat st;
 
 	json_object_put(json);
-	if (fd >= 0 && !fstat(fd, &st))
-		channel->unread += st.st_size;
+	for (size_t i = 0; i < fd_count; i++) {
+		frame.fds[i] = fds[i];
+		if (!fstat(fds[i], &st))
+			channel->unread += st.st_size;
+	}
 	if (!ret)
-		ret = channel->queue ? -EAGAIN : frame_write(channel->wire.fd, &frame, fd);
+		ret = channel->queue ? -EAGAIN : frame_write(channel->wire.fd, &frame);
 	if (ret == -EAGAIN)
-		ret = enqueue(channel, &frame, fd);
+		ret = enqueue(channel, &frame);
 	buffer_done(&frame.bytes);
 	if (ret)
 		fail(channel);
 }
 
+void channel_send_fd(struct channel *channel, struct json_object *json, int fd)
+{
+	channel_send_fds(channel, json, &fd, fd >= 0);
+}
+
 void channel_send(struct channel *channel, struct json_object *json)
 {
-	channel_send_fd(channel, json, -1);
+	channel_send_fds(channel, json, NULL, 0);
 }
 
 int channel_send_list(struct channel *channel, struct json_object *request,
@@ -232,7 +248,7 @@ static void on_writable(int fd, short what, void *context)
 	struct channel *channel = context;
 	int ret = 0;
 
-	while (channel->queue && !(ret = frame_write(fd, channel->queue, channel->queue->fd))) {
+	while (channel->queue && !(ret = frame_write(fd, channel->queue))) {
 		struct frame *frame = channel->queue;
 
 		DL_DELETE(channel->queue, frame);
@@ -280,7 +296,7 @@ static bool has_left_too_much(struct channel *channel)
 	return channel->unread > UNREAD_MAX;
 }
 
-void channel_route(struct channel *channel, const struct route *routes, struct message *request)
+void channel_route(struct channel *channel, const struct request_kind *routes, struct message *request)
 {
 	struct sbx_error err;
 	int ret;

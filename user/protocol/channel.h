@@ -28,6 +28,8 @@ void channel_guard(struct channel *channel, struct wire_guard *guard);
 /* Take JSON, but not FD. A failure ends in the `closed` handler. */
 void channel_send(struct channel *channel, struct json_object *json);
 void channel_send_fd(struct channel *channel, struct json_object *json, int fd);
+void channel_send_fds(struct channel *channel, struct json_object *json, const int *fds,
+		      size_t fd_count);
 /* Answers REQUEST with VALUE, which it takes and which may be of any size, in a memfd. */
 int channel_send_list(struct channel *channel, struct json_object *request,
 		      struct json_object *value, struct sbx_error *err);
@@ -39,13 +41,13 @@ void channel_finish(struct channel *channel);
 bool channel_is_busy(const struct channel *channel);
 
 /* What a server does with each kind of request. */
-struct route {
+struct request_kind {
 	const char *kind;
 	const char *shape; /* for message_check() */
 	int (*serve)(void *owner, struct message *request, struct sbx_error *err);
 };
 
 /* Serves REQUEST by ROUTES, which end in an empty one, and answers any failure. */
-void channel_route(struct channel *channel, const struct route *routes, struct message *request);
+void channel_route(struct channel *channel, const struct request_kind *routes, struct message *request);
 
 #endif

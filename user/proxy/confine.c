@@ -47,7 +47,7 @@ static int allow_rereading(int ruleset, const char *path)
 	return allow_reading(ruleset, path);
 }
 
-static int restrict_files(const char *const *files)
+static int restrict_files(bool online, const char *const *files)
 {
 	long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
 	const struct ruleset_attributes attributes = {
@@ -57,15 +57,16 @@ static int restrict_files(const char *const *files)
 		.scoped = abi >= LANDLOCK_ABI_SCOPES ? SCOPE_ABSTRACT_SOCKET | SCOPE_SIGNAL : 0,
 	};
 	auto_close int ruleset = -1;
-	int ret;
+	int ret = 0;
 
 	if (abi < 1)
 		return 0;
 	ruleset = (int)syscall(SYS_landlock_create_ruleset, &attributes, sizeof(attributes), 0);
 	if (ruleset < 0)
 		return -errno;
-	ret = allow_rereading(ruleset, LOOKUP_RESOLVERS_FILE);
-	ret = ret ?: allow_rereading(ruleset, LOOKUP_HOSTS_FILE);
+	if (online)
+		ret = allow_rereading(ruleset, LOOKUP_RESOLVERS_FILE)
+			      ?: allow_rereading(ruleset, LOOKUP_HOSTS_FILE);
 	for (; !ret && files && *files; files++)
 		ret = allow_reading(ruleset, *files);
 	return ret ?: syscall(SYS_landlock_restrict_self, ruleset, 0) ? -errno : 0;
@@ -114,7 +115,6 @@ static int allow_by_argument(scmp_filter_ctx filter)
 		int call;
 		struct scmp_arg_cmp condition;
 	} rules[] = {
-		{ SCMP_SYS(openat), MASKED(2, OPEN_CHANGES, O_RDONLY) },
 		{ SCMP_SYS(mmap), MASKED(2, PROT_EXEC, 0) },
 		{ SCMP_SYS(mprotect), MASKED(2, PROT_EXEC, 0) },
 		{ SCMP_SYS(prlimit64), IS(0, 0) },
@@ -153,27 +153,51 @@ static int allow_sockets(scmp_filter_ctx filter, int family)
 	return ret;
 }
 
-static int restrict_calls(void)
+/* A pair of stream sockets cannot be connected to anything else. */
+static int allow_opening(scmp_filter_ctx filter)
+{
+	int ret = allow_sockets(filter, AF_INET) ?: allow_sockets(filter, AF_INET6);
+
+	if (!ret)
+		ret = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socketpair), 2,
+				       IS(0, AF_UNIX), MASKED(1, SOCKET_TYPE_MASK, SOCK_STREAM));
+	if (!ret)
+		ret = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(openat), 1,
+				       MASKED(2, OPEN_CHANGES, O_RDONLY));
+	return ret;
+}
+
+static int restrict_calls(bool online)
 {
 	auto_cleanup(seccomp_release_ptr) scmp_filter_ctx filter =
 		seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
 	int ret = filter ? allow_whole_calls(filter) : -ENOMEM;
 
 	ret = ret ?: allow_by_argument(filter);
-	ret = ret ?: allow_sockets(filter, AF_INET);
-	ret = ret ?: allow_sockets(filter, AF_INET6);
+	if (!ret && online)
+		ret = allow_opening(filter);
 	return ret ?: seccomp_load(filter);
 }
 
-int confine(const char *const *files, struct sbx_error *err)
+static int restrict_all(bool online, const char *const *files, struct sbx_error *err)
 {
 	int ret;
 
 	if (prctl(PR_SET_DUMPABLE, 0) || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
 		return error_system(err, errno, "cannot give up privileges");
-	ret = restrict_files(files);
+	ret = restrict_files(online, files);
 	if (ret)
 		return error_system(err, ret, "cannot apply Landlock");
-	ret = restrict_calls();
+	ret = restrict_calls(online);
 	return ret ? error_system(err, ret, "cannot apply the seccomp filter") : 0;
+}
+
+int confine(const char *const *files, struct sbx_error *err)
+{
+	return restrict_all(true, files, err);
+}
+
+int confine_offline(struct sbx_error *err)
+{
+	return restrict_all(false, NULL, err);
 }

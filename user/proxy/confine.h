@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What sbx-proxy and sbx-fetch give up before they read anything that a sandbox or a server sent.
- */
+/* What the network programs give up before they read what a sandbox or a server sent. */
 #ifndef SBX_PROXY_CONFINE_H
 #define SBX_PROXY_CONFINE_H
 
@@ -12,5 +11,7 @@
  * A call that is not allowed fails with ENOSYS. The process must have one thread.
  */
 int confine(const char *const *files, struct sbx_error *err);
+/* Leaves it only its descriptors, and those that it is sent. */
+int confine_offline(struct sbx_error *err);
 
 #endif

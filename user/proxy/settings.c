@@ -2,6 +2,7 @@
 #include "proxy/settings.h"
 
 #include <event2/http.h>
+#include <nettle/base64.h>
 #include <string.h>
 
 #include "protocol/proxy_start.h"
@@ -10,22 +11,6 @@
 #define DNS_PORT 53
 
 DEFINE_CLEANUP(struct evhttp_uri *, evhttp_uri_free)
-
-static void encode_base64(char *out, const uint8_t *data, size_t size)
-{
-	static const char digits[] =
-		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=";
-
-	for (size_t at = 0; at < size; at += 3) {
-		uint32_t group = 0;
-
-		for (size_t i = 0; i < 3; i++)
-			group = group << 8 | (at + i < size ? data[at + i] : 0);
-		for (size_t i = 0; i < 4; i++)
-			*out++ = digits[at + i <= size ? group >> (18 - 6 * i) & 63 : 64];
-	}
-	*out = '\0';
-}
 
 static int read_credentials(struct settings *settings, const char *encoded, struct sbx_error *err)
 {
@@ -38,7 +23,7 @@ static int read_credentials(struct settings *settings, const char *encoded, stru
 		return error_set(err, SBX_ERR_INVALID,
 				 "proxy.upstream: expected USER:PASSWORD of at most %d bytes",
 				 SETTINGS_CREDENTIALS_MAX);
-	encode_base64(stpcpy(settings->upstream_authorization, "Basic "), (uint8_t *)plain, size);
+	base64_encode_raw(stpcpy(settings->upstream_authorization, "Basic "), size, (uint8_t *)plain);
 	return 0;
 }
 
@@ -94,4 +79,15 @@ int settings_read(struct settings *settings, struct sbx_error *err)
 				 settings->ca_file);
 	ret = upstream ? read_upstream(settings, upstream, err) : 0;
 	return ret || !resolver ? ret : read_resolver(settings, resolver, err);
+}
+
+const char *settings_system_bundle(void)
+{
+	static const char *const paths[] = { "/etc/pki/tls/certs/ca-bundle.crt",
+					     "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem" };
+	const char *usual = "/etc/ssl/certs/ca-certificates.crt";
+
+	for (size_t i = 0; access(usual, R_OK) && i < ARRAY_SIZE(paths); i++)
+		usual = paths[i];
+	return usual;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The agent's `proxy` settings, from the environment that start.h describes. */
+/* The agent's `proxy` settings, from the environment that protocol/proxy_start.h describes. */
 #ifndef SBX_PROXY_SETTINGS_H
 #define SBX_PROXY_SETTINGS_H
 
@@ -22,5 +22,7 @@ struct settings {
 
 /* Errors never quote the upstream, which may hold a password. */
 int settings_read(struct settings *settings, struct sbx_error *err);
+/* Where this distribution keeps the authorities that it trusts. */
+const char *settings_system_bundle(void);
 
 #endif

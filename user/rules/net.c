@@ -193,3 +193,16 @@ bool net_name_matches(const char *pattern, const char *name)
 		return !strcmp(pattern, name);
 	return size > tail && !strcmp(pattern + 1, name + size - tail);
 }
+
+bool net_text_covers(const char *text, const char *name, uint16_t port)
+{
+	struct net_entry entry;
+
+	if (net_parse(text, SBX_NET_ALLOW, &entry, NULL) || !entry.name[0] ||
+	    !net_name_matches(entry.name, name))
+		return false;
+	for (size_t i = 0; i < entry.range_count; i++)
+		if (port >= entry.ranges[i].port_min && port <= entry.ranges[i].port_max)
+			return true;
+	return false;
+}

@@ -25,6 +25,8 @@ int net_parse(const char *text, enum sbx_net_kind kind, struct net_entry *out,
  * Addresses and anything that could be taken for one are no names.
  */
 bool net_name_read(const char *text, size_t size, char name[NET_NAME_MAX + 1]);
+/* Whether the entry in TEXT is for a name, and covers NAME on PORT. */
+bool net_text_covers(const char *text, const char *name, uint16_t port);
 /* PATTERN is an entry's name. */
 bool net_name_matches(const char *pattern, const char *name);
 

@@ -380,3 +380,21 @@ bool header_value_is_valid(const char *value, size_t size)
 			return false;
 	return true;
 }
+
+bool header_overrides_route(const char *name, size_t size)
+{
+	static const char *const names[] = {
+		"X-HTTP-Method-Override", "X-HTTP-Method",    "X-Method-Override", "X-Original-URL",
+		"X-Rewrite-URL",	  "X-Forwarded-Host", "Forwarded",
+	};
+	char plain[32];
+
+	/* CGI and its heirs cannot tell the two apart. */
+	snprintf(plain, sizeof(plain), "%.*s", (int)size, name);
+	for (char *at = plain; (at = strchr(at, '_'));)
+		*at = '-';
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		if (!strcasecmp(plain, names[i]))
+			return true;
+	return false;
+}

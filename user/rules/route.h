@@ -59,6 +59,8 @@ bool route_matches(const struct route *route, const char *method, const struct u
 int method_check(const char *method, struct sbx_error *err);
 /* Refuses a NAME of SIZE bytes that is malformed, or that only sbx may set. */
 int header_check_name(const char *name, size_t size, struct sbx_error *err);
+/* Whether common servers take that header for the request's own method, host or path. */
+bool header_overrides_route(const char *name, size_t size);
 bool header_value_is_valid(const char *value, size_t size);
 
 #endif

@@ -55,12 +55,13 @@ while kind := test.recv(2):
     with socket.socket(*kind) as made:
         socket.send_fds(test, [b"."], [made.fileno()])"""
 
-    def __init__(self, client, policy):
+    def __init__(self, client, policy, wrapper=(), flags=()):
         self.client, self.sockets = client, []
         self.link, theirs = socket.socketpair()
         self.link.settimeout(host.DEADLINE_S)
         with theirs:
-            self.job = client.start([*PYTHON, "-c", self.SCRIPT], policy, stdin=theirs)
+            command = [*wrapper, *PYTHON, "-c", self.SCRIPT]
+            self.job = client.start(command, policy, flags, stdin=theirs)
 
     def socket(self, family=socket.AF_INET, kind=socket.SOCK_STREAM):
         self.link.send(bytes([family, kind]))

@@ -151,6 +151,11 @@ int sidecar_start_fetch(struct instance *instance, struct sbx_error *err)
 			       : eventfd(0, 0);
 }
 
+int sidecar_start_tls(struct instance *instance, struct sbx_error *err)
+{
+	return sidecar_start_fetch(instance, err);
+}
+
 void sidecars_kill(struct instance *instance)
 {
 }

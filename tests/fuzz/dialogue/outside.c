@@ -70,7 +70,7 @@ STAND_IN(void, _exit, int status)
 	abort();
 }
 
-STAND_IN(void, channel_route, struct channel *channel, const struct route *routes,
+STAND_IN(void, channel_route, struct channel *channel, const struct request_kind *routes,
 	 struct message *request)
 {
 	if (!message_is(request, "shutdown"))

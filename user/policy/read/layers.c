@@ -57,8 +57,10 @@ struct json_object *layers_get(const struct layers *layers, const char *section,
 
 void written_rule_blame(const struct written_rule *rule, struct sbx_error *err)
 {
-	error_prefix(err, "%s:%u: %s.%s", rule->layer->label, jsonc_line(rule->item),
-		     rule_infos[rule->kind].section, rule_infos[rule->kind].key);
+	const struct rule_info *info = &rule_infos[rule->kind];
+
+	error_prefix(err, "%s:%u: %s%s%s", rule->layer->label, jsonc_line(rule->item),
+		     info->section ?: "", info->section ? "." : "", info->key);
 }
 
 static void layer_done(struct layer *layer)
@@ -368,7 +370,7 @@ static int list_rules(struct layers *layers, struct sbx_error *err)
 static bool inherits_deny(const struct layers *layers, const struct layer *layer,
 			  const struct written_rule *rule)
 {
-	return rule_infos[rule->kind].denies &&
+	return (rule_infos[rule->kind].denies || rule->kind == RULE_SECRET) &&
 	       layer->ancestors >> (rule->layer - layers->items) & 1;
 }
 

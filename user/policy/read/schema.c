@@ -21,7 +21,7 @@
 const char *schema_rule_text(struct json_object *item)
 {
 	if (json_object_is_type(item, json_type_object))
-		item = jsonc_get(item, "path") ?: jsonc_get(item, "route");
+		item = jsonc_get(item, "path") ?: jsonc_get(item, "route") ?: jsonc_get(item, "env");
 	return json_object_get_string(item);
 }
 
@@ -201,6 +201,29 @@ static int check_secret_file(struct json_object *value, struct sbx_error *err)
 	return !ret && parsed.glob ? refuse(err, "expected one file, without wildcards") : ret;
 }
 
+static int check_secret_host(struct json_object *value, struct sbx_error *err)
+{
+	struct net_entry entry;
+	int ret = net_parse(json_object_get_string(value), SBX_NET_ALLOW, &entry, err);
+
+	if (!ret && !entry.name[0])
+		return refuse(err, "a secret's host must be a name, such as \"api.example.com\"");
+	return ret;
+}
+
+static int check_inside_secret(struct json_object *value, struct sbx_error *err)
+{
+	if (jsonc_get(value, "env") && jsonc_count(jsonc_get(value, "hosts")))
+		return 0;
+	return refuse(err, "a secret needs its \"env\", and at least one of \"hosts\"");
+}
+
+static const struct jsonc_field inside_secret_fields[] = {
+	{ "env", JSONC_STRING, .check = check_pass },
+	{ "hosts", JSONC_STRING | JSONC_LIST, JSONC_STRING, .check = check_secret_host },
+	{ 0 },
+};
+
 static const struct jsonc_field secret_fields[] = {
 	{ "env", JSONC_STRING, .check = check_pass },
 	{ "file", JSONC_STRING, .check = check_secret_file },
@@ -284,6 +307,7 @@ const struct jsonc_field schema_policy[] = {
 	{ "exec", JSONC_OBJECT, .fields = exec_fields },
 	{ "net", JSONC_OBJECT, .fields = net_fields },
 	{ "env", JSONC_OBJECT, .fields = env_fields },
+	{ "secrets", JSONC_LIST, JSONC_OBJECT, inside_secret_fields, check_inside_secret },
 	{ "limits", JSONC_OBJECT, .fields = schema_limits },
 	{ "tools", JSONC_OBJECT, .fields = tools_fields },
 	{ "$schema", JSONC_STRING },

@@ -55,7 +55,7 @@ static int name_file(struct resolver *resolver, const char *text, struct buffer 
 	return 0;
 }
 
-static int list_secret(struct policy *policy, const char *source, struct sbx_error *err)
+int http_list_secret(struct policy *policy, const char *source, struct sbx_error *err)
 {
 	size_t count = 0;
 
@@ -63,10 +63,11 @@ static int list_secret(struct policy *policy, const char *source, struct sbx_err
 		policy->secrets = calloc(POLICY_SECRETS_MAX + 1, sizeof(*policy->secrets));
 	if (!policy->secrets)
 		return error_memory(err);
-	while (policy->secrets[count])
-		count++;
+	for (; policy->secrets[count]; count++)
+		if (!strcmp(policy->secrets[count], source))
+			return 0;
 	if (count == POLICY_SECRETS_MAX)
-		return error_set(err, SBX_ERR_LIMIT, "at most %d rules may add a header",
+		return error_set(err, SBX_ERR_LIMIT, "a policy may have %d secrets",
 				 POLICY_SECRETS_MAX);
 	policy->secrets[count] = source;
 	return 0;
@@ -94,7 +95,7 @@ static int add_with_secret(struct resolver *resolver, const struct written_rule 
 					 buffer_take(&source) };
 	if (!rule->http.route || !rule->http.header || !rule->http.prefix || !rule->http.secret)
 		return error_memory(resolver->err);
-	return list_secret(resolver->policy, rule->http.secret, resolver->err);
+	return http_list_secret(resolver->policy, rule->http.secret, resolver->err);
 }
 
 int http_copy_rule(struct policy *policy, const struct rule *from, struct sbx_error *err)
@@ -110,7 +111,7 @@ int http_copy_rule(struct policy *policy, const struct rule *from, struct sbx_er
 	    !(rule->http.prefix = strdup(http->prefix)) ||
 	    !(rule->http.secret = strdup(http->secret)))
 		return error_memory(err);
-	return list_secret(policy, rule->http.secret, err);
+	return http_list_secret(policy, rule->http.secret, err);
 }
 
 int http_add_rule(struct resolver *resolver, const struct written_rule *written)

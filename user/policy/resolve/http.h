@@ -11,5 +11,7 @@ int http_add_rule(struct resolver *resolver, const struct written_rule *written)
 
 /* Adds a resolved rule of another policy. */
 int http_copy_rule(struct policy *policy, const struct rule *from, struct sbx_error *err);
+/* Adds SOURCE, which a rule owns, to the policy's `secrets`. */
+int http_list_secret(struct policy *policy, const char *source, struct sbx_error *err);
 
 #endif

@@ -8,6 +8,7 @@
 #include "policy/limits.h"
 #include "policy/pattern.h"
 #include "policy/read/tools.h"
+#include "policy/resolve/secrets.h"
 #include "policy/rule.h"
 #include "rules/floor.h"
 #include "rules/route.h"
@@ -323,13 +324,14 @@ static const char *narrower_pass(const char *own, const char *other)
 	return passes_all_of(own, other) ? other : NULL;
 }
 
-/* The parent's secrets stay hidden from sandboxes, even if its env.pass matches them. */
-static bool passes_secret(const struct narrowing *narrowing, const char *pattern)
+/* A policy keeps its secrets from its sandboxes, whatever it passes. */
+static bool passes_secret(const struct policy *policy, const struct policy *result,
+			  const char *pattern)
 {
-	for (const char **source = narrowing->parent->secrets; source && *source; source++) {
+	for (const char **source = policy->secrets; source && *source; source++) {
 		bool kept = false;
 
-		for (const char **own = narrowing->result->secrets; own && *own; own++)
+		for (const char **own = result->secrets; own && *own; own++)
 			kept |= !strcmp(*own, *source);
 		if (!kept && !strncmp(*source, SECRET_ENV, strlen(SECRET_ENV)) &&
 		    !fnmatch(pattern, *source + strlen(SECRET_ENV), 0))
@@ -348,7 +350,8 @@ static int narrow_environment(const struct narrowing *narrowing, struct sbx_erro
 		     other++) {
 			const char *both = narrower_pass(*own, *other);
 
-			if (!both || passes_secret(narrowing, both))
+			if (!both || passes_secret(narrowing->parent, narrowing->result, both) ||
+ passes_secret(narrowing->own, narrowing->result, both))
 				continue;
 			list[count] = strdup(both);
 			if (!list[count++])
@@ -400,6 +403,7 @@ int policy_narrow(struct policy *policy, uint32_t own_flags, const struct policy
 		    parent->limits[kind].value - 1 < policy->limits[kind].value - 1)
 			policy->limits[kind] = parent->limits[kind];
 	ret = narrow_paths(&narrowing, err) ?: narrow_network(&narrowing, err);
+	ret = ret ?: secrets_narrow(&narrowing, err);
 	ret = ret ?: narrow_covers(&narrowing, err);
 	ret = ret ?: narrow_environment(&narrowing, err);
 	return ret ?: tools_narrow(&policy->tools, parent->tools, err);

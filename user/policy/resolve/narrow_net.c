@@ -133,7 +133,7 @@ static int add_denies(struct policy *result, const struct reach *reach, struct s
 static bool has_route(const struct policy *policy, const struct rule *rule)
 {
 	for_each_rule(it, policy)
-		if (it->http.route && !strcmp(it->text, rule->text) &&
+		if (it->kind == RULE_NET_HTTP && !strcmp(it->text, rule->text) &&
 		    !strcmp(it->http.prefix ?: "", rule->http.prefix ?: ""))
 			return true;
 	return false;
@@ -160,7 +160,7 @@ static int add_routes(struct policy *result, const struct policy *from, const st
 
 	for (const struct rule *rule = from->rules; !ret && rule < from->rules + from->rule_count;
 	     rule++)
-		if (rule->http.route &&
+		if (rule->kind == RULE_NET_HTTP &&
 		    ((twins && has_route(twins, rule)) || allows_route(other, rule)))
 			ret = http_copy_rule(result, rule, err);
 	return ret;

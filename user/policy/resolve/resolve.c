@@ -19,6 +19,7 @@
 #include "policy/read/tools.h"
 #include "policy/resolve/http.h"
 #include "policy/resolve/narrow.h"
+#include "policy/resolve/secrets.h"
 #include "policy/rule.h"
 
 /* What a policy's resolution shares with those of the policies that it is within. */
@@ -80,7 +81,8 @@ static bool needs_proxy(const struct layers *layers, uint32_t flags)
 
 	for (size_t i = 0; i < layers->rule_count; i++)
 		opens |= layers->rules[i].kind == RULE_NET_ALLOW ||
-			 layers->rules[i].kind == RULE_NET_LISTEN;
+			 layers->rules[i].kind == RULE_NET_LISTEN ||
+ layers->rules[i].kind == RULE_SECRET;
 	return opens && !(flags & SBX_TABLE_HOST_NET);
 }
 
@@ -283,7 +285,7 @@ static int resolve_rules(struct resolver *resolver, const struct layers *layers)
 			if (pass == adding_pass && !rule->dropped) {
 				if (rule->kind == RULE_NET_HTTP)
 					ret = http_add_rule(resolver, rule);
-				else
+				else if (rule->kind != RULE_SECRET)
 					ret = resolve_rule(resolver, rule);
 			}
 			if (pass == PRESET_RULES && rule->dropped && reads_system(layers))
@@ -415,6 +417,7 @@ static int fill(struct policy *policy, const struct policy_request *request,
 	ret = ret ?: resolve_settings(policy, layers, &parents, err);
 	ret = ret ?: resolve_environment(&resolver, layers);
 	ret = ret ?: resolve_rules(&resolver, layers);
+	ret = ret ?: secrets_add_rules(policy, layers, err);
 	ret = ret ?: add_implied_rules(&resolver, layers, request);
 	ret = ret ?: tools_resolve(layers, &policy->tools, err);
 	ret = ret ?: narrow(policy, layers, &parents, err);

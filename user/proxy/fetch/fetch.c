@@ -40,7 +40,7 @@ static int follow(struct fetch *fetch, struct request *request, struct response 
 	if (!location)
 		return error_memory(fetch->err);
 	/* It would reach the resolver, another host or the audit log. */
-	if (secrets_mask(fetch, location, strlen(location)))
+	if (masks_apply(&fetch->masks, location, strlen(location)))
 		return error_set(fetch->err, SBX_ERR_FORBIDDEN, "its target holds a secret");
 	return request_redirect(request, response->status, location, fetch->err)
 		       ?: hop(fetch, request, response);

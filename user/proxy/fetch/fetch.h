@@ -6,6 +6,7 @@
 #include "protocol/http.h"
 #include "protocol/wire.h"
 #include "proxy/lookup.h"
+#include "proxy/mask.h"
 #include "rules/reach.h"
 #include "rules/route.h"
 
@@ -31,6 +32,7 @@ struct fetch {
 	struct reach reach;
 	struct grant *grants;
 	size_t grant_count;
+	struct masks masks; /* of the secrets that were sent */
 
 	uint64_t deadline_us;
 	struct sbx_error *err;
@@ -91,10 +93,6 @@ int judge_request(struct fetch *fetch, const struct request *request, struct pas
 /* secret.c */
 /* Adds the headers that the rules give REQUEST to LINES, each with its NUL. */
 int secrets_add(struct fetch *fetch, const struct request *request, struct buffer *lines);
-/* Overwrites with stars each secret that was sent, and returns whether there was one. */
-bool secrets_mask(const struct fetch *fetch, char *text, size_t size);
-/* The most bytes that an echo of one of them can take. */
-size_t secrets_span(const struct fetch *fetch);
 
 /* transfer.c */
 /* Before confinement. Sets `ca_file` to the system's if there is none. */

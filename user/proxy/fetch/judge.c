@@ -55,30 +55,24 @@ void rules_done(struct fetch *fetch)
 		free(fetch->grants[i].secret);
 	}
 	free(fetch->grants);
+	masks_done(&fetch->masks);
 	reach_done(&fetch->reach);
 	json_object_put(fetch->rules);
 }
 
-/* Common servers take these for the request's own method, host or path. */
 static bool overrides_route(const struct request *request)
 {
-	static const char *const names[] = {
-		"X-HTTP-Method-Override", "X-HTTP-Method",    "X-Method-Override", "X-Original-URL",
-		"X-Rewrite-URL",	  "X-Forwarded-Host", "Forwarded",
-	};
-
-	for (const char **header = request->headers; *header; header++) {
-		char line[32];
-
-		/* CGI and its heirs cannot tell the two apart. */
-		snprintf(line, sizeof(line), "%s", *header);
-		for (char *at = line; (at = strchr(at, '_'));)
-			*at = '-';
-		for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-			if (header_is(line, names[i]))
-				return true;
-	}
+	for (const char **header = request->headers; *header; header++)
+		if (header_overrides_route(*header, strcspn(*header, ":")))
+			return true;
 	return false;
+}
+
+static const char *why_no_route(const struct request *request)
+{
+	if (request->url.ambiguity)
+		return AMBIGUOUS_PATH;
+	return overrides_route(request) ? OVERRIDE : NO_ROUTE;
 }
 
 bool grant_covers(const struct grant *grant, const struct request *request)
@@ -97,9 +91,7 @@ static struct routing consult_routes(const struct fetch *fetch, const struct req
 			routing.granted = true;
 			routing.opens_address |= route_names_address(&grant->route);
 		} else if (!routing.lack && route_has_host(&grant->route, &request->url)) {
-			routing.lack = request->url.ambiguity	  ? AMBIGUOUS_PATH
-				       : overrides_route(request) ? OVERRIDE
-								  : NO_ROUTE;
+			routing.lack = why_no_route(request);
 		}
 	}
 	return routing;

@@ -42,8 +42,8 @@ static int answer(struct fetch *fetch, const struct request *request, struct res
 	if (!url || !headers)
 		return error_memory(fetch->err);
 	/* Before the cut, which could leave a secret's start. */
-	secrets_mask(fetch, body->data, body->size);
-	secrets_mask(fetch, response->head.data, response->head.size);
+	masks_apply(&fetch->masks, body->data, body->size);
+	masks_apply(&fetch->masks, response->head.data, response->head.size);
 	if (request->max_bytes && body->size > request->max_bytes) {
 		buffer_resize(body, request->max_bytes);
 		response->cut = true;
@@ -105,7 +105,7 @@ int main(void)
 	ret = body_fd < 0 ? error_system(&err, errno, "cannot make room for the response")
 			  : prepare(&fetch) ?: serve(&fetch, body_fd);
 	if (ret) {
-		secrets_mask(&fetch, err.message, strlen(err.message));
+		masks_apply(&fetch.masks, err.message, strlen(err.message));
 		wire_refuse(fetch.client.fd, &err);
 	}
 	rules_done(&fetch);

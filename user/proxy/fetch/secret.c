@@ -1,11 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Getting secrets from the client, and keeping them out of what goes back. */
-#include <ctype.h>
+/* Getting secrets from the client. */
 #include <string.h>
 
 #include "proxy/fetch/fetch.h"
-
-#define ESCAPE_SIZE_MAX (sizeof("\\u00XX") - 1)
 
 static int ask_for_secret(struct fetch *fetch, struct grant *grant)
 {
@@ -26,7 +23,7 @@ static int ask_for_secret(struct fetch *fetch, struct grant *grant)
 		return error_set(fetch->err, SBX_ERR_PROTOCOL,
 				 "the secret cannot go into a header");
 	grant->secret = strdup(value);
-	return grant->secret ? 0 : error_memory(fetch->err);
+	return grant->secret && !masks_add(&fetch->masks, value) ? 0 : error_memory(fetch->err);
 }
 
 int secrets_add(struct fetch *fetch, const struct request *request, struct buffer *lines)
@@ -47,75 +44,4 @@ int secrets_add(struct fetch *fetch, const struct request *request, struct buffe
 		buffer_printf(lines, "%s: %s%s%c", grant->header, grant->prefix, grant->secret, 0);
 	}
 	return 0;
-}
-
-static bool spells(const char *text, const char *end, const char *lead, unsigned char byte)
-{
-	static const char digits[] = "0123456789abcdef";
-	size_t size = strlen(lead);
-
-	return (size_t)(end - text) >= size + 2 && !memcmp(text, lead, size) &&
-	       tolower((unsigned char)text[size]) == digits[byte >> 4] &&
-	       tolower((unsigned char)text[size + 1]) == digits[byte & 15];
-}
-
-/* The end of SECRET at TEXT, in either case and, with ESCAPES, as a URL or JSON spells it. */
-static char *match(char *text, const char *end, const char *secret, bool escapes)
-{
-	for (; *secret; secret++) {
-		if (text == end)
-			return NULL;
-		if (escapes && *text == '%' && spells(text, end, "%", *secret))
-			text += strlen("%XX");
-		else if (escapes && *text == '\\' && spells(text, end, "\\u00", *secret))
-			text += ESCAPE_SIZE_MAX;
-		else if (escapes && *text == '\\' && end - text > 1 && text[1] == *secret &&
-			 strchr("/\"\\", *secret))
-			text += 2;
-		else if (tolower((unsigned char)*text++) != tolower((unsigned char)*secret))
-			return NULL;
-	}
-	return text;
-}
-
-static bool mask(char *text, const char *end, const char *secret)
-{
-	bool looks_escaped = strpbrk(secret, "%\\"), found = false;
-
-	for (; text < end; text++) {
-		char *after;
-
-		/* Most bytes can start no match, in either case. */
-		if ((*text ^ *secret) & ~('a' - 'A') && *text != '%' && *text != '\\')
-			continue;
-		after = match(text, end, secret, true);
-		if (!after && looks_escaped)
-			after = match(text, end, secret, false);
-		if (!after)
-			continue;
-		memset(text, '*', after - text);
-		found = true;
-		text = after - 1;
-	}
-	return found;
-}
-
-bool secrets_mask(const struct fetch *fetch, char *text, size_t size)
-{
-	bool found = false;
-
-	for (size_t i = 0; size && i < fetch->grant_count; i++)
-		if (fetch->grants[i].secret)
-			found |= mask(text, text + size, fetch->grants[i].secret);
-	return found;
-}
-
-size_t secrets_span(const struct fetch *fetch)
-{
-	size_t span = 0;
-
-	for (size_t i = 0; i < fetch->grant_count; i++)
-		if (fetch->grants[i].secret)
-			span += strlen(fetch->grants[i].secret) * ESCAPE_SIZE_MAX;
-	return span;
 }

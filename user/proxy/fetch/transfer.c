@@ -36,14 +36,11 @@ struct transfer {
 
 int transfer_init(struct settings *settings, struct sbx_error *err)
 {
-	const curl_version_info_data *build;
-
 	if (curl_global_init(CURL_GLOBAL_DEFAULT))
 		return error_set(err, SBX_ERR_INTERNAL, "cannot start libcurl");
 	if (settings->ca_file && access(settings->ca_file, R_OK))
 		return error_system(err, errno, "cannot read proxy.ca_file %s", settings->ca_file);
-	build = curl_version_info(CURLVERSION_NOW);
-	settings->ca_file = settings->ca_file ?: build->cainfo;
+	settings->ca_file = settings->ca_file ?: settings_system_bundle();
 	return 0;
 }
 
@@ -300,7 +297,7 @@ int transfer_run(struct fetch *fetch, const struct request *request, const struc
 		response,
 		curl_multi_init(),
 		curl_easy_init(),
-		.body_max = request->max_bytes ? request->max_bytes + secrets_span(fetch)
+		.body_max = request->max_bytes ? request->max_bytes + fetch->masks.span
 					       : SBX_HTTP_BODY_MAX,
 	};
 	CURLcode code;

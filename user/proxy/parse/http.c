@@ -4,47 +4,12 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/text.h"
+
 #define SCHEME "http://"
+#define TLS_SCHEME "https://"
 #define DEFAULT_PORT 80
-/* So that a size fits in 63 bits, in either base. */
-#define SIZE_DIGITS_MAX 15
-
-#define SPAN(text) ((struct span){ text, sizeof(text) - 1 })
-#define SPAN_ARGUMENTS(span) (int)(span).size, (span).at
-
-static bool same_word(struct span a, struct span b)
-{
-	return a.size == b.size && !strncasecmp(a.at, b.at, a.size);
-}
-
-static bool starts_with_word(struct span text, struct span start)
-{
-	return text.size >= start.size && same_word((struct span){ text.at, start.size }, start);
-}
-
-static struct span skip(struct span text, size_t size)
-{
-	return (struct span){ text.at + size, text.size - size };
-}
-
-/* Returns what comes before the first SEPARATOR, or all, and leaves what follows it in REST. */
-static struct span cut(struct span *rest, char separator)
-{
-	const char *found = memchr(rest->at, separator, rest->size);
-	const struct span first = { rest->at, found ? (size_t)(found - rest->at) : rest->size };
-
-	*rest = skip(*rest, first.size + !!found);
-	return first;
-}
-
-static struct span trim(struct span text)
-{
-	while (text.size && isblank((uint8_t)text.at[0]))
-		text = skip(text, 1);
-	while (text.size && isblank((uint8_t)text.at[text.size - 1]))
-		text.size--;
-	return text;
-}
+#define TLS_PORT 443
 
 static bool is_token(struct span text)
 {
@@ -61,19 +26,6 @@ static bool is_version(struct span text)
 	       (text.at[7] == '0' || text.at[7] == '1');
 }
 
-static bool read_size(struct span text, unsigned int base, uint64_t *size)
-{
-	*size = 0;
-	for (size_t i = 0; i < text.size; i++) {
-		const int digit = tolower((uint8_t)text.at[i]);
-
-		if (i == SIZE_DIGITS_MAX || !(base == 16 ? isxdigit(digit) : isdigit(digit)))
-			return false;
-		*size = *size * base + (isdigit(digit) ? digit - '0' : digit - 'a' + 10);
-	}
-	return text.size;
-}
-
 /* Takes a line that ends in CRLF and has no other control character. 0 if it is not whole yet. */
 static int take_line(struct span *rest, struct span *line)
 {
@@ -86,7 +38,7 @@ static int take_line(struct span *rest, struct span *line)
 	if (rest->at[size] != '\r' || rest->at[size + 1] != '\n')
 		return -1;
 	*line = (struct span){ rest->at, size };
-	*rest = skip(*rest, size + 2);
+	*rest = span_skip(*rest, size + 2);
 	return 1;
 }
 
@@ -95,8 +47,8 @@ static bool read_field(struct span line, struct http_field *field)
 {
 	const size_t size = line.size;
 
-	field->name = cut(&line, ':');
-	field->value = trim(line);
+	field->name = span_cut(&line, ':');
+	field->value = span_trim(line);
 	return field->name.size < size && is_token(field->name);
 }
 
@@ -106,7 +58,7 @@ static size_t find_field(const struct http_request *request, struct span name, s
 	size_t count = 0;
 
 	for (size_t i = 0; i < request->field_count; i++) {
-		if (same_word(request->fields[i].name, name)) {
+		if (span_is(request->fields[i].name, name)) {
 			*value = request->fields[i].value;
 			count++;
 		}
@@ -114,39 +66,42 @@ static size_t find_field(const struct http_request *request, struct span name, s
 	return count;
 }
 
-static bool list_has(struct span list, struct span word)
-{
-	while (list.size)
-		if (same_word(trim(cut(&list, ',')), word))
-			return true;
-	return false;
-}
-
 static bool connection_lists(const struct http_request *request, struct span word)
 {
 	for (size_t i = 0; i < request->field_count; i++)
-		if (same_word(request->fields[i].name, SPAN("Connection")) &&
-		    list_has(request->fields[i].value, word))
+		if (span_is(request->fields[i].name, SPAN("Connection")) &&
+		    span_lists(request->fields[i].value, word))
 			return true;
 	return false;
 }
 
-/* This and the next three return the problem, or NULL. */
+/* This and the next four return the problem, or NULL. */
 static const char *read_url(struct span url, struct http_request *request)
 {
 	struct span *authority = &request->authority;
 
-	if (!starts_with_word(url, SPAN(SCHEME)))
-		return "expected an http:// URL, or CONNECT";
+	request->wants_tls = span_starts_with(url, SPAN(TLS_SCHEME));
+	if (!request->wants_tls && !span_starts_with(url, SPAN(SCHEME)))
+		return "expected an http:// or https:// URL, or CONNECT";
 	if (memchr(url.at, '\t', url.size) || memchr(url.at, '#', url.size))
 		return "the URL has a tab or a fragment";
-	url = skip(url, strlen(SCHEME));
+	url = span_skip(url, strlen(request->wants_tls ? TLS_SCHEME : SCHEME));
 	*authority = (struct span){ url.at, 0 };
 	while (authority->size < url.size && !strchr("/?", url.at[authority->size]))
 		authority->size++;
-	request->path = skip(url, authority->size);
-	if (!endpoint_read(&request->target, authority->at, authority->size, DEFAULT_PORT))
+	request->path = span_skip(url, authority->size);
+	if (!endpoint_read(&request->target, authority->at, authority->size,
+			   request->wants_tls ? TLS_PORT : DEFAULT_PORT))
 		return "the URL has no valid host and port";
+	return NULL;
+}
+
+static const char *read_path(struct span path, struct http_request *request)
+{
+	request->path = path;
+	if (request->is_connect || !path.size || path.at[0] != '/' ||
+	    memchr(path.at, '\t', path.size) || memchr(path.at, '#', path.size))
+		return "expected a path that starts with a slash, without a tab or a fragment";
 	return NULL;
 }
 
@@ -154,12 +109,14 @@ static const char *read_request_line(struct span line, struct http_request *requ
 {
 	struct span target;
 
-	request->method = cut(&line, ' ');
-	target = cut(&line, ' ');
+	request->method = span_cut(&line, ' ');
+	target = span_cut(&line, ' ');
 	request->version = line;
 	if (!is_token(request->method) || !is_version(request->version))
 		return "expected METHOD TARGET HTTP/1.1";
-	request->is_connect = same_word(request->method, SPAN("CONNECT"));
+	request->is_connect = span_is(request->method, SPAN("CONNECT"));
+	if (request->target.port)
+		return read_path(target, request);
 	if (!request->is_connect)
 		return read_url(target, request);
 	return endpoint_read(&request->target, target.at, target.size, 0)
@@ -176,9 +133,9 @@ static const char *read_framing(struct http_request *request)
 
 	if (lengths + codings > 1)
 		return "the body's length is given more than once";
-	if (lengths && !read_size(length, 10, &body->left))
+	if (lengths && !span_number(length, 10, &body->left))
 		return "Content-Length is not a number";
-	if (codings && (!same_word(coding, SPAN("chunked")) || request->version.at[7] == '0'))
+	if (codings && (!span_is(coding, SPAN("chunked")) || request->version.at[7] == '0'))
 		return "the only transfer coding is chunked, in HTTP/1.1";
 	body->state = codings ? BODY_SIZE_LINE : body->left ? BODY_SIZED : BODY_END;
 	return request->is_connect && body->state != BODY_END ? "CONNECT cannot have a body" : NULL;
@@ -191,11 +148,11 @@ static const char *check_host(const struct http_request *request)
 	const size_t count = find_field(request, SPAN("Host"), &host);
 	struct endpoint named;
 
-	if (request->is_connect || !count)
+	if (request->is_connect || (!count && request->authority.size))
 		return NULL;
-	if (count > 1 || !endpoint_read(&named, host.at, host.size, request->target.port) ||
+	if (count != 1 || !endpoint_read(&named, host.at, host.size, request->target.port) ||
 	    !endpoint_equal(&named, &request->target))
-		return "Host does not agree with the URL";
+		return request->authority.size ? "Host does not agree with the URL" : "Host does not agree with the TLS name";
 	return NULL;
 }
 
@@ -205,13 +162,14 @@ static int refuse(struct http_request *request, enum http_status status, const c
 	return -(int)status;
 }
 
-int http_read_request(const char *data, size_t size, struct http_request *request)
+int http_read_direct_request(const char *data, size_t size, const struct endpoint *server,
+			     struct http_request *request)
 {
 	struct span rest = { data, size < HTTP_HEAD_MAX ? size : HTTP_HEAD_MAX }, line, unused;
 	const char *problem = NULL;
 	int ret = take_line(&rest, &line);
 
-	*request = (struct http_request){ 0 };
+	*request = (struct http_request){ .target = *server };
 	if (ret > 0)
 		problem = read_request_line(line, request);
 	while (ret > 0 && !problem && (ret = take_line(&rest, &line)) > 0 && line.size) {
@@ -234,20 +192,25 @@ int http_read_request(const char *data, size_t size, struct http_request *reques
 	return rest.at - data;
 }
 
+int http_read_request(const char *data, size_t size, struct http_request *request)
+{
+	return http_read_direct_request(data, size, &(struct endpoint){ 0 }, request);
+}
+
 static bool is_hop_by_hop(struct span name)
 {
-	return list_has(SPAN("Connection, Keep-Alive, TE, Upgrade"), name) ||
-	       starts_with_word(name, SPAN("Proxy-"));
+	return span_lists(SPAN("Connection, Keep-Alive, TE, Upgrade"), name) ||
+	       span_starts_with(name, SPAN("Proxy-"));
 }
 
 static bool is_sent_on(const struct http_request *request, struct span name)
 {
 	/* The body goes on as it came, so Connection cannot take its framing away. */
-	if (list_has(SPAN("Content-Length, Transfer-Encoding"), name))
+	if (span_lists(SPAN("Content-Length, Transfer-Encoding"), name))
 		return true;
-	if (same_word(name, SPAN("Upgrade")))
+	if (span_is(name, SPAN("Upgrade")))
 		return request->wants_upgrade;
-	return !same_word(name, SPAN("Host")) && !is_hop_by_hop(name) &&
+	return !span_is(name, SPAN("Host")) && !is_hop_by_hop(name) &&
 	       !connection_lists(request, name);
 }
 
@@ -281,7 +244,7 @@ static bool read_chunk_line(struct http_body *body, struct span line)
 		return !line.size;
 	}
 	if (body->state == BODY_SIZE_LINE) {
-		if (!read_size(cut(&line, ';'), 16, &body->left))
+		if (!span_number(span_cut(&line, ';'), 16, &body->left))
 			return false;
 		body->state = body->left ? BODY_CHUNK : BODY_TRAILER;
 		return true;
@@ -290,19 +253,20 @@ static bool read_chunk_line(struct http_body *body, struct span line)
 		body->state = BODY_END;
 	return !line.size ||
 	       (read_field(line, &trailer) &&
-		!list_has(SPAN("Host, Content-Length, Transfer-Encoding"), trailer.name));
+		!span_lists(SPAN("Host, Content-Length, Transfer-Encoding"), trailer.name));
 }
 
-/* Takes a run of data or a line, and returns what take_line() does. */
-static int take_body_part(struct http_body *body, struct span *rest)
+int http_take_body_part(struct http_body *body, struct span *rest, struct span *content)
 {
 	struct span window = *rest, line;
 	int ret;
 
+	*content = (struct span){ rest->at, 0 };
 	if (body->state == BODY_SIZED || body->state == BODY_CHUNK) {
 		const size_t size = body->left < rest->size ? body->left : rest->size;
 
-		*rest = skip(*rest, size);
+		content->size = size;
+		*rest = span_skip(*rest, size);
 		body->left -= size;
 		if (!body->left)
 			body->state = body->state == BODY_SIZED ? BODY_END : BODY_CHUNK_END;
@@ -313,17 +277,17 @@ static int take_body_part(struct http_body *body, struct span *rest)
 	ret = take_line(&window, &line);
 	if (ret <= 0)
 		return window.size == HTTP_CHUNK_LINE_MAX ? -1 : ret;
-	*rest = skip(*rest, line.size + 2);
+	*rest = span_skip(*rest, line.size + 2);
 	return read_chunk_line(body, line) ? 1 : -1;
 }
 
 ssize_t http_read_body(struct http_body *body, const char *data, size_t size)
 {
-	struct span rest = { data, size };
+	struct span rest = { data, size }, unused;
 	int ret = 1;
 
 	while (ret > 0 && rest.size && body->state != BODY_END)
-		ret = take_body_part(body, &rest);
+		ret = http_take_body_part(body, &rest, &unused);
 	return ret < 0 ? -1 : (ssize_t)(size - rest.size);
 }
 
@@ -341,27 +305,54 @@ int http_read_response(const char *data, size_t size, int *status)
 	if (size < start_size)
 		return 0;
 	if (!is_version((struct span){ data, 8 }) || data[8] != ' ' ||
-	    !read_size((struct span){ data + 9, 3 }, 10, &number) || number < 100)
+	    !span_number((struct span){ data + 9, 3 }, 10, &number) || number < 100)
 		return -1;
 	*status = number;
 	while (memchr(rest.at, '\n', rest.size))
-		if (is_empty_line(cut(&rest, '\n')))
+		if (is_empty_line(span_cut(&rest, '\n')))
 			return rest.at - data;
 	return size < HTTP_HEAD_MAX ? 0 : -1;
+}
+
+struct span http_response_field(struct span head, struct span name)
+{
+	struct span value = { 0 };
+
+	while (head.size) {
+		struct span line = span_cut(&head, '\n');
+
+		if (span_is(span_cut(&line, ':'), name))
+			value = span_trim(span_cut(&line, '\r'));
+	}
+	return value;
 }
 
 void http_write_response(struct buffer *out, struct span head)
 {
 	bool dropped = false;
 
-	for (struct span line = cut(&head, '\n'); !is_empty_line(line); line = cut(&head, '\n')) {
+	for (struct span line = span_cut(&head, '\n'); !is_empty_line(line); line = span_cut(&head, '\n')) {
 		struct span rest = line;
 
 		/* A folded line shares the fate of the one before it. */
 		if (!isblank((uint8_t)line.at[0]))
-			dropped = is_hop_by_hop(cut(&rest, ':'));
+			dropped = is_hop_by_hop(span_cut(&rest, ':'));
 		if (!dropped)
 			buffer_add(out, line.at, line.size + 1);
 	}
 	buffer_add_text(out, "Connection: close\r\n\r\n");
+}
+
+/* Many clients show the reason phrase alone. */
+void http_write_failure(struct buffer *out, enum http_status status, const char *reason)
+{
+	auto_buffer struct buffer text = { 0 };
+
+	buffer_add_text(&text, "sbx: ");
+	text_escape(&text, reason, strlen(reason));
+	if (!text.failed)
+		buffer_printf(out,
+			      "HTTP/1.1 %d %s\r\nContent-Type: text/plain\r\n"
+			      "Content-Length: %zu\r\nConnection: close\r\n\r\n%s\n",
+			      (int)status, text.data, text.size + 1, text.data);
 }

@@ -48,6 +48,7 @@ void connection_clear_timer(struct connection *connection)
 static void halt(struct connection *connection)
 {
 	connection->purpose = PURPOSE_NONE;
+	connection->decrypted = NULL;
 	flow_halt(&connection->up);
 	flow_halt(&connection->down);
 	lookup_cancel(take_ptr(&connection->lookup));

@@ -36,8 +36,10 @@ struct connection {
 	struct addresses peers;	      /* those that may be dialled, then the one that was */
 	struct endpoint *server_name; /* from a TLS hello, if it is not the target */
 	bool through_upstream;
+	bool is_decrypted; /* its server is now sbx-tls */
 
 	/* A plain HTTP request. */
+	bool wants_tls;
 	struct http_body body;
 	enum {
 		UPGRADE_NONE,
@@ -50,6 +52,7 @@ struct connection {
 	struct dial *dial;
 	struct worker_rpc *rpc;
 	connection_step *reported;
+	connection_step *decrypted;
 	struct buffer withheld; /* an answer, until the worker has its report */
 	struct event timer;
 	connection_step *expired;

@@ -54,6 +54,7 @@ static void read_http_request(struct connection *connection)
 		else
 			connection->dialect = DIALECT_FORWARD;
 		connection->target = request.target;
+		connection->wants_tls = request.wants_tls;
 		flow_hold(up);
 		outbound_start(connection);
 	}

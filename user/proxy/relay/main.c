@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: MIT
-/* sbx-proxy: a sandbox's only way to the network. See proxy/start.h and docs/network.md. */
+/* sbx-proxy: a sandbox's only way to the network. See protocol/proxy_start.h and docs/network.md. */
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/resource.h>
 #include <utlist.h>
 
 #include "base/file.h"
@@ -40,9 +39,8 @@ static int take_descriptor(struct message *message, int *fd, struct sbx_error *e
 	return 0;
 }
 
-static int read_rules(struct proxy *proxy, struct message *message, struct sbx_error *err)
+static int read_rules(struct message *message, struct json_object **json, struct sbx_error *err)
 {
-	auto_json struct json_object *json = NULL;
 	auto_buffer struct buffer text = { 0 };
 	auto_close int fd = -1;
 	int ret = take_descriptor(message, &fd, err);
@@ -52,22 +50,30 @@ static int read_rules(struct proxy *proxy, struct message *message, struct sbx_e
 	ret = lseek(fd, 0, SEEK_SET) ? -errno : file_read_fd(fd, RULES_SIZE_MAX, &text);
 	if (ret)
 		return error_system(err, ret, "cannot read the network's rules");
-	json = json_tokener_parse(text.data ?: "");
-	reach_done(&proxy->reach);
-	return reach_read(&proxy->reach, json, err);
+	*json = json_tokener_parse(text.data ?: "");
+	return 0;
 }
 
 static int take_rules(struct proxy *proxy, struct message *message, struct sbx_error *err)
 {
+	auto_json struct json_object *json = NULL;
 	struct connection *connection;
-	int ret = read_rules(proxy, message, err);
+	int ret = read_rules(message, &json, err);
+	bool secrets_changed;
 
+	reach_done(&proxy->reach);
+	ret = ret ?: reach_read(&proxy->reach, json, err);
+	secrets_changed = decrypt_follow_rules(proxy, json);
 	proxy->has_rules = !ret;
 	if (ret || !proxy->started)
 		return ret;
-	DL_FOREACH(proxy->connections, connection)
+	DL_FOREACH(proxy->connections, connection) {
 		if (connection->purpose == PURPOSE_OUTBOUND)
 			outbound_judge_again(connection);
+		if (connection->purpose == PURPOSE_OUTBOUND && connection->is_decrypted &&
+		    secrets_changed)
+			connection_reset(connection);
+	}
 	/* A port that is taken is no reason to cut a running sandbox off. */
 	if (inbound_follow_rules(proxy, err))
 		complain(err);
@@ -103,6 +109,8 @@ static void on_message(void *owner, struct message *message)
 		ret = take_descriptor(message, &proxy->listener_fd, &err);
 	else if (message_is(message, "resolver"))
 		ret = take_descriptor(message, &proxy->resolver_fd, &err);
+	else if (message_is(message, "tls"))
+		decrypt_attach(proxy, message);
 	else if (message_is(message, "start"))
 		ret = start(proxy, message, &err);
 	else if (!worker_rpc_take_answer(&proxy->worker, message))
@@ -117,16 +125,6 @@ static void on_closed(void *owner)
 	exit(EXIT_SUCCESS);
 }
 
-static void raise_descriptor_limit(void)
-{
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit))
-		return;
-	limit.rlim_cur = limit.rlim_max;
-	setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 static int prepare(struct proxy *proxy, struct sbx_error *err)
 {
 	static const struct channel_handlers handlers = { on_message, on_closed };
@@ -134,7 +132,7 @@ static int prepare(struct proxy *proxy, struct sbx_error *err)
 
 	if (ret)
 		return ret;
-	raise_descriptor_limit();
+	fd_raise_limit();
 	proxy->listener_fd = proxy->resolver_fd = -1;
 	proxy->spare_fd = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
 	proxy->loop = event_base_new();

@@ -58,6 +58,23 @@ static void time_out(struct connection *connection)
 	fail_to_reach(connection, -ETIMEDOUT, NULL);
 }
 
+static void start_relay(struct connection *connection)
+{
+	if (connection->dialect == DIALECT_FORWARD)
+		forward_start(connection, NULL);
+	else
+		tunnel_start(connection);
+}
+
+/* For a socket that leads to the target itself. */
+static void use_server(struct connection *connection)
+{
+	if (decrypt_is_needed(connection))
+		decrypt_start(connection, start_relay);
+	else
+		start_relay(connection);
+}
+
 static void read_upstream_answer(struct connection *connection)
 {
 	struct buffer *input = &connection->down.input;
@@ -75,7 +92,7 @@ static void read_upstream_answer(struct connection *connection)
 		snprintf(cause, sizeof(cause), "it answered %d", status % 1000);
 		fail_to_reach(connection, -EPROTO, cause);
 	} else if (size) {
-		tunnel_start(connection);
+		use_server(connection);
 	}
 }
 
@@ -88,7 +105,7 @@ static void ask_upstream(struct connection *connection)
 	buffer_printf(&fields, *credentials ? "Proxy-Authorization: %s\r\n" : "%s", credentials);
 	if (fields.failed) {
 		connection_run_short(connection);
-	} else if (connection->dialect == DIALECT_FORWARD) {
+	} else if (connection->dialect == DIALECT_FORWARD && !connection->wants_tls) {
 		forward_start(connection, fields.data);
 	} else {
 		endpoint_format(&connection->target, text);
@@ -117,10 +134,7 @@ static void on_dialled(void *owner, int fd, const struct in6_addr *peer)
 		return;
 	}
 	connection->peers = (struct addresses){ { *peer }, 1 };
-	if (connection->dialect == DIALECT_FORWARD)
-		forward_start(connection, NULL);
-	else
-		tunnel_start(connection);
+	use_server(connection);
 }
 
 static void dial(struct connection *connection, const struct addresses *addresses, uint16_t port)

@@ -6,6 +6,7 @@
 #include "proxy/lookup.h"
 #include "proxy/parse/dns_dedup.h"
 #include "proxy/parse/fake_ip.h"
+#include "proxy/relay/decrypt.h"
 #include "proxy/relay/flow.h"
 #include "proxy/relay/limits.h"
 #include "proxy/relay/worker_rpc.h"
@@ -16,6 +17,7 @@ struct proxy {
 	struct settings settings;
 	struct reach reach;
 	struct rpcs worker;
+	struct decrypter decrypter;
 	struct lookups *lookups;
 
 	int listener_fd, resolver_fd; /* the sandbox's */
