@@ -50,10 +50,10 @@ AGENT := $(SERVER) user/agent/*.c user/agent/*/*.c user/enforcer/*.c user/enforc
 WORKER := $(SERVER) user/rules/git/*.c pool/worker/*.c pool/worker/files/*.c \
 	pool/worker/supervisor/*.c
 PROXY := $(SERVER) user/proxy/*.c user/proxy/parse/*.c user/proxy/relay/*.c
-FETCH := $(BASE) user/proxy/*.c user/proxy/fetch/*.c
+FETCH := $(BASE) user/proxy/*.c user/proxy/parse/*.c user/proxy/fetch/*.c
 TLS := $(SERVER) user/proxy/*.c user/proxy/parse/*.c user/proxy/tls/*.c
 LIBRARY_LIBS := json-c nettle libelf
-NETWORK_LIBS := json-c nettle libevent_core libevent_extra libseccomp
+NETWORK_LIBS := json-c nettle libevent_core libevent_extra libseccomp libcares
 
 SONAME := libsbx.so.0
 PROGRAMS := $(O)/bin/sbxd $(O)/bin/sbxctl $(addprefix $(O)/libexec/sbx/sbx-,worker proxy fetch tls)
@@ -165,7 +165,7 @@ $(O)/lib/libsbx.a: $(call objects,$(LIBRARY))
 
 # What unit tests and fuzzers may call.
 PARTS := $(LIBRARY) user/agent/audit/*.c user/proxy/*.c user/proxy/parse/*.c user/protocol/channel.c
-PARTS_LIBS := $(LIBRARY_LIBS) libevent_core libevent_extra libseccomp libcap
+PARTS_LIBS := $(LIBRARY_LIBS) libevent_core libevent_extra libseccomp libcap libcares
 $(O)/asan/parts.a: $(call objects,$(PARTS),asan)
 $(O)/fuzz-obj/parts.a: $(call objects,$(PARTS),fuzz-obj)
 %/parts.a:

@@ -180,7 +180,7 @@ static __always_inline bool is_for_proxy(const struct check *check)
 	return check->binding.flags & SBX_TABLE_PROXY &&
 	       (check->event.port == SBX_RESOLVER_PORT ||
 		(!address[0] && !address[1] && address[2] == MAPPED_PREFIX &&
-		 !((bpf_ntohl(address[3]) ^ SBX_FAKE_IP_NETWORK) >> (32 - SBX_FAKE_IP_BITS))));
+		 SBX_IS_FOR_PROXY(bpf_ntohl(address[3]))));
 }
 
 static __always_inline int judge_destination(struct check *check, const struct socket *socket,

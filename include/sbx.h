@@ -58,6 +58,7 @@ struct sbx_error {
 #define SBX_SNIPPET_MAX (64U << 20)
 #define SBX_TOOL_MESSAGE_MAX (64U << 20)
 #define SBX_HTTP_BODY_MAX (64U << 20)
+#define SBX_LABELS_MAX 1024 /* for all of a sandbox's together */
 
 /* Gets a sentence for the user, which may hold raw text from a file or a sandbox. */
 typedef void sbx_note_fn(void *context, const char *text);
@@ -135,6 +136,33 @@ int sbx_tools_call_host(const struct sbx_tool_call *call, char **json, struct sb
 /* Cancels the commands' calls, waits for the functions that serve them, and ends the servers. */
 void sbx_tools_free(struct sbx_tools *tools);
 
+/* ---- Questions ---- */
+
+enum sbx_answer {
+	SBX_ANSWER_NONE,
+	SBX_ANSWER_NO,
+	SBX_ANSWER_ONCE,
+	SBX_ANSWER_SANDBOX,
+	SBX_ANSWER_ALWAYS, /* for this workspace, whenever a sandbox there asks */
+};
+
+/* All strings are printable UTF-8. */
+struct sbx_question {
+	uint64_t number;
+	const char *sandbox, *op, *target, *rule, *comm;
+	const char *text; /* one sentence that asks it */
+	int cancel_fd;	  /* readable once it was answered elsewhere or timed out */
+};
+
+/* Called on a thread of the library's. SBX_ANSWER_NONE leaves it to sbx_ask_answer(). */
+typedef enum sbx_answer sbx_ask_fn(void *context, const struct sbx_question *question);
+
+/* The open questions of all of the user's sandboxes, as `sbxctl ask list --json` prints them. */
+int sbx_ask_list(char **json, struct sbx_error *err);
+int sbx_ask_answer(uint64_t number, enum sbx_answer answer, struct sbx_error *err);
+/* Drops what was allowed always in WORKSPACE. JSON, which may be NULL, lists that. */
+int sbx_ask_forget(const char *workspace, char **json, struct sbx_error *err);
+
 /* ---- Policies ---- */
 
 struct sbx_policy;
@@ -149,6 +177,8 @@ struct sbx_policy;
 #define SBX_POLICY_EXPLAIN (1U << 2)
 /* Under "landlock": run without the supervisor, and so without the rules that only it enforces. */
 #define SBX_POLICY_NO_SUPERVISOR (1U << 3)
+/* Ask about unlisted hosts and protected files, until the sandbox's first handle is released. */
+#define SBX_POLICY_ASK (1U << 4)
 
 struct sbx_policy_opts {
 	size_t size;
@@ -157,6 +187,9 @@ struct sbx_policy_opts {
 	const char *workspace;	 /* default: the current directory */
 	const char *snapshot;	 /* take the defaults of those two from this snapshot */
 	struct sbx_tools *tools; /* write-protect the files that these were loaded from */
+	sbx_ask_fn *ask;	 /* with SBX_POLICY_ASK; may be NULL */
+	void *ask_context;
+	uint64_t ask_timeout_ms; /* then the answer is no; default 2 minutes */
 };
 
 /*
@@ -261,6 +294,7 @@ struct sbx_sandbox_opts {
 	uint64_t lifetime_ms;	   /* sbx_create() only; default: until it is destroyed */
 	const char *workspace;	   /* "direct" (the default), "overlay" or "worktree" */
 	const char *snapshot;	   /* start from it, in an overlay on the same folder */
+	const char *const *labels; /* null-terminated KEY=VALUE, for the log */
 };
 
 /* Leases a sandbox, warm if the pool has one. It ends in sbx_release(), or with this process. */

@@ -133,6 +133,9 @@ static void announce_start(struct command *command, const struct launch *launch)
 		  json_object_new_string_len(launch->cwd, (int)strnlen(launch->cwd, PATH_MAX)));
 	if (!room)
 		field_set_flag(events, "cut", true);
+	field_set_text(events, "policy_hash", launch->policy_hash);
+	if (command->worker->labels)
+		field_set(events, "labels", json_object_get(command->worker->labels));
 	events_send(command->worker, events, -1);
 }
 
@@ -175,6 +178,8 @@ static bool is_settled(struct command *command)
 	bool busy = command->last && supervision_is_busy(worker);
 
 	supervision_report(worker);
+	command->flush = command->flush ?: proxy_flush(worker);
+	busy |= !proxy_has_flushed(&worker->proxy, command->flush);
 	if (!command->ended || worker->resetting ||
 	    !(busy || (command->refused && events_is_behind(worker))))
 		return true;
@@ -360,6 +365,15 @@ bool commands_reap(struct worker *worker)
 			advance(command);
 	}
 	return pid < 0;
+}
+
+void commands_recheck(struct worker *worker)
+{
+	struct command *command;
+
+	DL_FOREACH(worker->commands, command)
+		if (command->report_by_us)
+			event_active(command->timer, EV_TIMEOUT, 0);
 }
 
 void commands_kill_all(struct worker *worker)

@@ -27,6 +27,7 @@ struct command {
 	uint64_t refused_forks;
 	uint64_t give_up_us;   /* set once its tree is being killed */
 	uint64_t report_by_us; /* set once only the supervisor or the agent holds its result up */
+	uint64_t flush;	       /* from proxy_flush(), once it has ended */
 	bool timed_out;
 	bool refused; /* a file or tool call was denied, and the agent was told */
 	int status;
@@ -44,6 +45,8 @@ void command_abandon(struct command *command);
 
 /* Returns whether the worker has no child left. */
 bool commands_reap(struct worker *worker);
+/* Has each command that only waits for reports look again. */
+void commands_recheck(struct worker *worker);
 void commands_kill_all(struct worker *worker);
 
 #endif

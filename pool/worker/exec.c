@@ -73,6 +73,7 @@ int exec_start(struct session *session, const struct message *request, const int
 	bool has_bulk = field_flag(request->json, "bulk");
 	struct launch launch = { .terminal = -1,
 				 .cwd = field_text(request->json, "cwd"),
+				 .policy_hash = field_text(request->json, "policy_hash"),
 				 .umask = 022 };
 	struct json_object *source;
 	int ret = has_bulk ? read_bulk(request, &bulk, err) : 0;

@@ -5,7 +5,7 @@
 
 #include "pool/worker/command.h"
 
-#define EXEC_SHAPE "argv:a env:a bulk:b kit:b cwd:s! umask:n stdio:s timeout_ms:n "
+#define EXEC_SHAPE "argv:a env:a bulk:b kit:b cwd:s! umask:n stdio:s timeout_ms:n policy_hash:s "
 
 /* Starts what REQUEST describes. OUTPUT, unless it is NULL, replaces its stdout and stderr. */
 int exec_start(struct session *session, const struct message *request, const int output[2],

@@ -63,6 +63,7 @@ static void begin_reset(struct worker *worker)
 	worker->reset_at = worker->clients;
 	while (worker->sessions)
 		session_close(worker->sessions);
+	json_object_put(take_ptr(&worker->labels));
 	worker->resetting = true;
 	commands_kill_all(worker);
 	reap(worker);

@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "base/system.h"
+#include "pool/worker/command.h"
 #include "pool/worker/events.h"
 #include "pool/worker/owner.h"
 #include "protocol/worker_start.h"
@@ -96,6 +97,53 @@ static int serve_socket(void *owner, struct message *request, struct sbx_error *
 	return 0;
 }
 
+static int serve_connected(void *worker, struct message *request, struct sbx_error *err)
+{
+	field_set_number(request->json, "time_us", clock_wall_us());
+	events_send(worker, json_object_get(request->json), -1);
+	return 0;
+}
+
+static int serve_flushed(void *owner, struct message *request, struct sbx_error *err)
+{
+	struct worker *worker = owner;
+
+	worker->proxy.flushes_done = field_number(request->json, "id");
+	commands_recheck(worker);
+	return 0;
+}
+
+uint64_t proxy_flush(struct worker *worker)
+{
+	struct proxy *proxy = &worker->proxy;
+	struct json_object *request;
+
+	if (!proxy->channel || !worker->spent)
+		return proxy->flushes_done = ++proxy->flushes_asked;
+	request = message_new("flush");
+	field_set_number(request, "id", ++proxy->flushes_asked);
+	channel_send(proxy->channel, request);
+	return proxy->flushes_asked;
+}
+
+bool proxy_has_flushed(const struct proxy *proxy, uint64_t number)
+{
+	return proxy->flushes_done >= number;
+}
+
+static int serve_ask(void *owner, struct message *request, struct sbx_error *err)
+{
+	const pid_t pid = owner_of_port(false, field_number(request->json, "port"));
+	struct json_object *question = message_new("question");
+
+	field_set_text(question, "op", "connect");
+	copy_text(question, request->json, "target");
+	if (pid)
+		name_process(question, pid);
+	questions_put(owner, ASKER_PROXY, field_number(request->json, "id"), question);
+	return 0;
+}
+
 static int serve_used(void *owner, struct message *request, struct sbx_error *err)
 {
 	struct worker *worker = owner;
@@ -121,6 +169,9 @@ static void on_message(void *owner, struct message *message)
 		{ "used", "", serve_used },
 		{ "refused", "target:s! rule:s! allowed:b protocol:s port:n", serve_refused },
 		{ "lost", "count:n!", serve_lost },
+		{ "connected", "list:a!", serve_connected },
+		{ "flushed", "", serve_flushed },
+		{ "ask", "target:s! port:n", serve_ask },
 		{ "need_tls", "", secrets_serve_need },
 		{ "socket", "family:n!", serve_socket },
 		{ NULL },
@@ -140,6 +191,8 @@ static void on_closed(void *owner)
 
 	channel_free(take_ptr(&proxy->channel));
 	worker->spent = true;
+	proxy->flushes_done = proxy->flushes_asked;
+	questions_forget(worker, ASKER_PROXY);
 	if (!proxy->served) {
 		error_set(&err, SBX_ERR_INTERNAL, "the sandbox's proxy ended as it started");
 		events_send(worker, message_error(NULL, &err), -1);

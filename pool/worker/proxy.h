@@ -16,6 +16,7 @@ struct proxy {
 	int rules_fd;
 	uint64_t started_us;
 	uint64_t pause_ms; /* before asking for the next proxy */
+	uint64_t flushes_asked, flushes_done;
 	bool served;	   /* some proxy has been ready */
 };
 
@@ -24,6 +25,10 @@ int proxy_init(struct worker *worker, struct sbx_error *err);
 /* Serve the agent's "proxy" and "rules" messages. */
 int proxy_serve_new(void *worker, struct message *request, struct sbx_error *err);
 int proxy_serve_rules(void *worker, struct message *request, struct sbx_error *err);
+
+/* Has the proxy report its traffic. Returns a number for proxy_has_flushed(), which is never 0. */
+uint64_t proxy_flush(struct worker *worker);
+bool proxy_has_flushed(const struct proxy *proxy, uint64_t number);
 
 /* Reads the proxy's remaining messages, and lets it exit. */
 void proxy_dismiss(struct proxy *proxy);

@@ -88,6 +88,15 @@ static int serve_ping(void *owner, struct message *request, struct sbx_error *er
 	return 0;
 }
 
+static int serve_label(void *owner, struct message *request, struct sbx_error *err)
+{
+	struct worker *worker = ((struct session *)owner)->worker;
+
+	json_object_put(worker->labels);
+	worker->labels = json_object_get(field_get(request->json, "labels", json_type_array));
+	return serve_ping(owner, request, err);
+}
+
 static int serve_get_env(void *owner, struct message *request, struct sbx_error *err)
 {
 	struct session *session = owner;
@@ -143,6 +152,9 @@ static const struct request_kind routes[] = {
 	{ "rename", FILES_SHAPE "from:s! to:s!", files_serve },
 	{ "freeze", "", freeze_serve },
 	{ "folder", "path:s!", freeze_serve_folder },
+	{ "label", "labels:a!", serve_label },
+	{ "questions", "", questions_serve },
+	{ "answer", "number:n allowed:b op:s target:s answer:s", questions_serve_answer },
 	{ "usage", "", usage_serve },
 	{ "get_env", "name:s! env:a", serve_get_env },
 	{ "ping", "", serve_ping },
@@ -195,6 +207,7 @@ void session_close(struct session *session)
 	if (session->command)
 		command_abandon(session->command);
 	freeze_let_go(session);
+	questions_let_go(session);
 	exec_files_free(session->exec_files);
 	json_object_put(session->waiting);
 	json_object_put(session->watching);

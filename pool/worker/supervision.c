@@ -86,23 +86,39 @@ int supervision_start(struct worker *worker, struct sbx_error *err)
 	return reports && !event_add(reports, NULL) ? 0 : error_memory(err);
 }
 
+void supervision_answer(uint64_t id, bool allowed)
+{
+	supervisor_answer(id, allowed);
+}
+
+static struct json_object *describe(const char *kind, const struct denial *denial)
+{
+	struct json_object *message = message_new(kind);
+
+	field_set_text(message, "op", denial->op);
+	field_set_text(message, "target", denial->target);
+	field_set_text(message, "rule", denial->rule);
+	field_set_text(message, "comm", denial->comm);
+	return message;
+}
+
 static void pass_on(void *context, uint64_t cmd_cgroup, const struct denial *denial)
 {
 	struct worker *worker = context;
 	struct json_object *report;
 	struct command *command;
 
+	if (denial->seq) {
+		questions_put(worker, ASKER_SUPERVISOR, denial->seq, describe("question", denial));
+		return;
+	}
 	DL_FOREACH(worker->commands, command)
 		command->refused |= !cmd_cgroup || command->cmd_cgroup.id == cmd_cgroup;
 	if (!denial->op) {
 		events_count_lost(worker, denial->count);
 		return;
 	}
-	report = message_new("refused");
-	field_set_text(report, "op", denial->op);
-	field_set_text(report, "target", denial->target);
-	field_set_text(report, "rule", denial->rule);
-	field_set_text(report, "comm", denial->comm);
+	report = describe("refused", denial);
 	field_set_flag(report, "allowed", denial->allowed);
 	field_set_number(report, "pid", denial->pid);
 	field_set_number(report, "count", denial->count);

@@ -36,5 +36,7 @@ int supervision_serve_table(void *worker, struct message *request, struct sbx_er
  */
 pid_t supervision_fork(struct worker *worker, int input, int *ruleset_fd, bool copies,
 		       int (*fork)(void *context), void *context);
+/* For a question that the supervisor has put. */
+void supervision_answer(uint64_t id, bool allowed);
 
 #endif

@@ -8,6 +8,7 @@
 #include "pool/worker/cmd_cgroup.h"
 #include "pool/worker/landlock.h"
 #include "pool/worker/proxy.h"
+#include "pool/worker/questions.h"
 #include "pool/worker/reset.h"
 #include "pool/worker/secrets.h"
 #include "protocol/channel.h"
@@ -33,6 +34,8 @@ struct worker {
 	uint64_t lost;
 	struct proxy proxy;
 	struct secrets secrets;
+	struct questions questions;
+	struct json_object *labels; /* of this job, for the log; may be NULL */
 	struct session *sessions;
 	struct command *commands;
 	struct job *jobs;

@@ -26,9 +26,9 @@ static void an_upstream_is_read(void **state)
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		assert_int_equal(read_with(PROXY_ENV_UPSTREAM, cases[i][0], &settings, NULL), 0);
-		assert_string_equal(settings.upstream_host, cases[i][1]);
-		assert_int_equal(settings.upstream_port, 3128);
-		assert_string_equal(settings.upstream_authorization, cases[i][2]);
+		assert_string_equal(settings.upstream.host, cases[i][1]);
+		assert_int_equal(settings.upstream.port, 3128);
+		assert_string_equal(settings.upstream.authorization, cases[i][2]);
 	}
 }
 

@@ -6,6 +6,7 @@
 
 #include "agent/lease.h"
 #include "base/file.h"
+#include "base/jsonc.h"
 #include "base/system.h"
 #include "base/text.h"
 
@@ -13,6 +14,7 @@
 #define TEXT_MAX 1024
 #define COUNT_MAX UINT32_MAX
 #define RUNNING_MAX 256
+#define TRAFFIC_MAX 2048
 
 /* The ID that the process has on the host, or 0. */
 static uint32_t host_pid(const struct message *message)
@@ -95,10 +97,12 @@ static void note_start(struct lease *lease, const struct message *message)
 {
 	static const char *const none[] = { NULL };
 	auto_free const char **argv = field_texts(message->json, "argv");
+	auto_free const char **labels = field_texts(message->json, "labels");
 	const struct command_start start = { time_of(lease, message),
 					     field_number(message->json, "command"), argv ?: none,
 					     field_flag(message->json, "cut"),
-					     field_text(message->json, "cwd") };
+					     field_text(message->json, "cwd"),
+field_text(message->json, "policy_hash"), labels };
 
 	if (lease->complete_from == UINT64_MAX && start.time_us >= lease->agent->started_us)
 		lease->complete_from = field_number(message->json, "leaf");
@@ -124,6 +128,32 @@ static void note_end(struct lease *lease, const struct message *message)
 	history_add_end(&lease->agent->history, &lease->subject, &end);
 }
 
+static void note_traffic(struct lease *lease, const struct message *message)
+{
+	struct json_object *list = field_get(message->json, "list", json_type_array);
+
+	for (size_t i = 0; i < jsonc_count(list) && i < TRAFFIC_MAX; i++) {
+		struct json_object *item = jsonc_item(list, i);
+		const struct traffic_record traffic = { time_of(lease, message),
+							field_text(item, "target"),
+							field_number(item, "connections"),
+							field_number(item, "sent"),
+							field_number(item, "received") };
+
+		history_add_traffic(&lease->agent->history, &lease->subject, &traffic);
+	}
+}
+
+static void note_answer(struct lease *lease, const struct message *message)
+{
+	const struct answer_record answer = { time_of(lease, message),
+					      field_text(message->json, "op"),
+					      field_text(message->json, "target"),
+					      field_text(message->json, "answer") };
+
+	history_add_answer(&lease->agent->history, &lease->subject, &answer);
+}
+
 void events_receive(void *context, struct message *message)
 {
 	struct lease *lease = context;
@@ -134,6 +164,10 @@ void events_receive(void *context, struct message *message)
 		note_end(lease, message);
 	else if (message_is(message, "refused"))
 		note_refusal(lease, message);
+	else if (message_is(message, "connected"))
+		note_traffic(lease, message);
+	else if (message_is(message, "answer"))
+		note_answer(lease, message);
 	else if (message_is(message, "lost"))
 		note_loss(lease, message);
 }

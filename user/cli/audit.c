@@ -32,12 +32,29 @@ static void add_word(struct buffer *line, const char *word)
 	buffer_add_text(line, "'");
 }
 
+static void describe_labels(struct buffer *line, struct json_object *labels)
+{
+	if (!labels)
+		return;
+	json_object_object_foreach(labels, key, value)
+		buffer_printf(line, " [%s=%s]", key, json_object_get_string(value));
+}
+
+static void describe_traffic(struct buffer *line, struct json_object *record)
+{
+	buffer_printf(line,
+		      "connected %s x%" PRIu64 ", sent %" PRIu64 " bytes and received %" PRIu64,
+		      text(record, "target"), field_number(record, "connections"),
+		      field_number(record, "sent"), field_number(record, "received"));
+}
+
 static void describe_start(struct buffer *line, struct json_object *record)
 {
 	auto_free const char **argv = field_texts(record, "argv");
 
 	buffer_printf(line, "start #%" PRIu64 " in", field_number(record, "command"));
 	add_word(line, text(record, "cwd"));
+	describe_labels(line, field_get(record, "labels", json_type_object));
 	buffer_add_text(line, ":");
 	for (size_t i = 0; argv && argv[i]; i++)
 		add_word(line, argv[i]);
@@ -75,6 +92,11 @@ static void show_record(struct json_object *record)
 		describe_start(&line, record);
 	else if (!strcmp(op, "end"))
 		describe_end(&line, record);
+	else if (!strcmp(op, "connected"))
+		describe_traffic(&line, record);
+	else if (!strcmp(op, "answer"))
+		buffer_printf(&line, "answer \"%s\" to %s %s", text(record, "answer"),
+			      text(record, "about"), text(record, "target"));
 	else if (!strcmp(op, "lost"))
 		buffer_printf(&line, "lost %" PRIu64 " events", field_number(record, "count"));
 	else

@@ -23,6 +23,11 @@ enum option_id {
 	OPTION_BEST_EFFORT,
 	OPTION_EXPLAIN,
 	OPTION_NO_SUPERVISOR,
+	OPTION_ASK,
+	OPTION_ASK_TIMEOUT,
+	OPTION_LABEL,
+	OPTION_ONCE,
+	OPTION_ALWAYS,
 	OPTION_REPORT,
 	OPTION_JSON,
 	OPTION_FOLLOW,
@@ -50,6 +55,8 @@ enum option_id {
 #define TAKES(name) (UINT64_C(1) << OPTION_##name)
 /* Those that become the SBX_POLICY_* flags. */
 #define TAKES_POLICY_FLAGS (TAKES(BEST_EFFORT) | TAKES(EXPLAIN) | TAKES(NO_SUPERVISOR))
+/* Those of the commands that start a sandbox, besides that. */
+#define TAKES_START (TAKES(ASK) | TAKES(ASK_TIMEOUT) | TAKES(LABEL))
 /* Those that make up a policy, and may be repeated. */
 #define TAKES_RULES                                                                   \
 	(TAKES(POLICY) | TAKES(ALLOW_READ) | TAKES(ALLOW_WRITE) | TAKES(ALLOW_HOST) | \
@@ -70,6 +77,8 @@ struct cli {
 	struct sbx_policy *policy;
 	struct sbx_sandbox *sandbox;
 	struct sbx_tools *tools;
+	sbx_ask_fn *ask; /* for cli_open_policy(); may be NULL */
+	void *ask_context;
 };
 
 struct command {
@@ -89,7 +98,7 @@ struct command {
 extern const struct command run_commands[], sandbox_commands[], job_commands[], policy_commands[],
 	inspect_commands[], audit_commands[], pool_commands[], doctor_commands[], fs_commands[],
 	http_commands[], workspace_commands[], snapshot_commands[], code_commands[], mcp_commands[],
-	cache_commands[], author_commands[];
+	cache_commands[], author_commands[], ask_commands[];
 
 /* fs.c */
 /* WORDS follow "fs". Moves the verb before the ID, and returns its command or NULL. */

@@ -54,7 +54,7 @@ const struct command code_commands[] = {
 	  code,
 	  TAKES(ENV) | TAKES(CWD) | TAKES(TIMEOUT) | TAKES(REPORT) | TAKES(JSON) | TAKES(TOOLS) |
 		  TAKES_RULES | TAKES(WORKSPACE) | TAKES(PROVIDER) | TAKES(FROM) |
-		  TAKES_POLICY_FLAGS | TAKES(SANDBOX),
+		  TAKES_POLICY_FLAGS | TAKES_START | TAKES(SANDBOX),
 	  1, SIZE_MAX, false, EXIT_OWN_FAILURE,
 	  "Without CODE, the snippet is read from stdin. It runs in a sandbox of its own, or with\n"
 	  "--sandbox in a created one. The exit status is as for `run`." },

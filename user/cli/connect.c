@@ -39,22 +39,27 @@ uint64_t cli_policy_flags(const struct cli *cli)
 		flags |= SBX_POLICY_EXPLAIN;
 	if (cli->options[OPTION_NO_SUPERVISOR])
 		flags |= SBX_POLICY_NO_SUPERVISOR;
+	if (cli->options[OPTION_ASK])
+		flags |= SBX_POLICY_ASK;
 	return flags;
 }
 
 static int open_policy(struct cli *cli, bool shared, uint64_t flags)
 {
-	const struct sbx_policy_opts opts = {
+	struct sbx_policy_opts opts = {
 		.size = sizeof(opts),
 		.flags = flags | cli_policy_flags(cli),
 		.policy = cli->options[OPTION_POLICY],
 		.workspace = cli->options[OPTION_WORKSPACE],
 		.tools = cli->tools,
 		.snapshot = cli->options[OPTION_FROM],
+		.ask = cli->ask,
+		.ask_context = cli->ask_context,
 	};
+	int ret = cli_duration(cli, OPTION_ASK_TIMEOUT, &opts.ask_timeout_ms);
 
-	return cli_connect(cli, shared)
-		       ?: sbx_policy_open(cli->client, &opts, &cli->policy, cli->err);
+	ret = ret ?: cli_connect(cli, shared);
+	return ret ?: sbx_policy_open(cli->client, &opts, &cli->policy, cli->err);
 }
 
 int cli_open_policy(struct cli *cli, bool shared)

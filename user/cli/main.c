@@ -9,6 +9,7 @@ static const struct command *const tables[] = {
 	fs_commands,	   http_commands,   job_commands,    workspace_commands,
 	snapshot_commands, author_commands, policy_commands, inspect_commands,
 	audit_commands,	   pool_commands,   cache_commands,  doctor_commands,
+	ask_commands,
 };
 
 /* With a GROUP, only its commands. Returns whether there were any. */
@@ -57,7 +58,7 @@ static void print_tasks(FILE *stream)
 	      "  sbxctl run -p node --allow-host example.com -- npm install\n"
 	      "\n"
 	      "Run something:        run, code, mcp\n"
-	      "Choose what it may:   policy\n"
+	      "Choose what it may:   policy, ask\n"
 	      "Find out why:         audit, doctor\n"
 	      "Try changes safely:   diff, apply, discard, workspace, snapshot, restore, fork\n"
 	      "Keep a sandbox:       create, exec, job, fs, http, ps, destroy\n"

@@ -6,10 +6,13 @@
 
 #include "base/system.h"
 #include "cli/cli.h"
+#include "cli/prompt.h"
 #include "cli/report.h"
-#include "cli/terminal.h"
 
 DEFINE_CLEANUP(struct sbx_process *, sbx_process_free)
+
+/* The library may ask until the sandbox is released, which main() does. */
+static struct prompts prompts = { { -1, -1 } };
 
 struct foreground {
 	struct cli *cli;
@@ -96,7 +99,7 @@ static int take_events(struct foreground *job)
 
 static int attend(struct foreground *job)
 {
-	struct pollfd fds[4] = { [2] = { job->signal_fd, POLLIN }, [3] = { -1, POLLIN } };
+	struct pollfd fds[5] = { [2] = { job->signal_fd, POLLIN }, [3] = { -1, POLLIN }, [4] = { prompts.fds[0], POLLIN } };
 	int ret = sbx_process_fd(job->process, &fds[3].fd, job->cli->err);
 
 	while (!ret) {
@@ -110,6 +113,8 @@ static int attend(struct foreground *job)
 			pass_signal(job, (int)info.ssi_signo);
 		if (fds[3].revents)
 			ret = take_events(job);
+		if (!ret && fds[4].revents)
+			prompts_serve(&prompts, &job->terminal, job->signal_fd);
 	}
 	return ret < 0 ? ret : 0;
 }
@@ -171,9 +176,14 @@ static int acquire(struct cli *cli)
 		.size = sizeof(opts),
 		.workspace = cli->options[OPTION_PROVIDER],
 		.snapshot = cli->options[OPTION_FROM],
+		.labels = cli->values[OPTION_LABEL],
 	};
-	int ret = is_direct(cli) ? cli_defer_policy(cli) : cli_open_policy(cli, false);
+	int ret = cli->options[OPTION_ASK] ? prompts_init(&prompts, cli->err) : 0;
 
+	cli->ask = prompts_add;
+	cli->ask_context = &prompts;
+	if (!ret)
+		ret = is_direct(cli) ? cli_defer_policy(cli) : cli_open_policy(cli, false);
 	return ret ?: sbx_acquire(cli->policy, &opts, &cli->sandbox, cli->err);
 }
 
@@ -234,7 +244,7 @@ static int exec(struct cli *cli)
 const struct command run_commands[] = {
 	{ "run", "-- COMMAND [ARG...]", "Run a command in a sandbox of its own", run,
 	  COMMAND_OPTIONS | TAKES_RULES | TAKES(WORKSPACE) | TAKES(PROVIDER) | TAKES(FROM) |
-		  TAKES_POLICY_FLAGS,
+		  TAKES_POLICY_FLAGS | TAKES_START,
 	  1, 1, true, EXIT_OWN_FAILURE,
 	  "The default policy is `workspace`. With `--workspace overlay` this is a dry run, which keeps its\n"
 	  "changes for `diff`, `apply` and `discard`. --from names a snapshot to start from.\n" RUN_NOTES },

@@ -1,12 +1,16 @@
 // SPDX-License-Identifier: MIT
+#include <fcntl.h>
+#include <sys/wait.h>
+
 #include "cli/cli.h"
 
-static int create(struct cli *cli)
+static int make_sandbox(struct cli *cli)
 {
 	struct sbx_sandbox_opts opts = {
 		.size = sizeof(opts),
 		.workspace = cli->options[OPTION_PROVIDER],
 		.snapshot = cli->options[OPTION_FROM],
+		.labels = cli->values[OPTION_LABEL],
 	};
 	int ret = cli_duration(cli, OPTION_TIMEOUT, &opts.ready_timeout_ms)
 			  ?: cli_duration(cli, OPTION_LIFETIME, &opts.lifetime_ms);
@@ -20,6 +24,47 @@ static int create(struct cli *cli)
 	printf(cli->options[OPTION_JSON] ? "{\"sandbox\":\"%s\"}\n" : "%s\n",
 	       sbx_sandbox_id(cli->sandbox));
 	return 0;
+}
+
+/* Tells the parent through READY_FD, and stays until the sandbox ends. */
+static int make_and_attend(struct cli *cli, int ready_fd)
+{
+	auto_close int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+	struct sbx_feed *feed = NULL;
+	const char *record;
+	int ret = make_sandbox(cli) ?: sbx_job_watch(cli->sandbox, &feed, cli->err);
+
+	if (ret)
+		return ret;
+	fflush(stdout);
+	setsid();
+	for (int fd = 0; fd < 3; fd++)
+		dup2(null_fd, fd);
+	if (!chdir("/") && write(ready_fd, "", 1) == 1)
+		while (!sbx_feed_next(feed, -1, &record, NULL))
+			continue;
+	sbx_feed_free(feed);
+	return 0;
+}
+
+/* Questions need a process that takes their answers, so with --ask a child stays behind. */
+static int create(struct cli *cli)
+{
+	int ready[2], status = 0;
+	char byte;
+	pid_t pid;
+
+	if (!cli->options[OPTION_ASK])
+		return make_sandbox(cli);
+	if (pipe2(ready, O_CLOEXEC) < 0 || (pid = fork()) < 0)
+		return error_system(cli->err, errno, "cannot start a process for the questions");
+	close(ready[!!pid]);
+	if (!pid)
+		return make_and_attend(cli, ready[1]);
+	if (read(ready[0], &byte, 1) == 1)
+		return 0;
+	waitpid(pid, &status, 0);
+	return WEXITSTATUS(status) ?: 1;
 }
 
 static void show_sandboxes(struct json_object *list)
@@ -55,7 +100,7 @@ static int destroy(struct cli *cli)
 
 const struct command sandbox_commands[] = {
 	{ "create", "", "Make a sandbox that lasts, and print its ID", create,
-	  TAKES_RULES | TAKES(WORKSPACE) | TAKES(PROVIDER) | TAKES(FROM) | TAKES_POLICY_FLAGS |
+	  TAKES_RULES | TAKES(WORKSPACE) | TAKES(PROVIDER) | TAKES(FROM) | TAKES_POLICY_FLAGS | TAKES_START |
 		  TAKES(TIMEOUT) | TAKES(LIFETIME) | TAKES(JSON),
 	  .notes =
 		  "--timeout is how long to wait for it to get ready, by default 30s. --from names a snapshot\n"

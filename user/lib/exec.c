@@ -72,6 +72,7 @@ static int send_request(struct sbx_sandbox *sandbox, struct connection *conn,
 	if (bulk_fd >= 0)
 		fds[count++] = bulk_fd;
 	field_set_text(request, "cwd", cwd);
+	field_set_text(request, "policy_hash", sandbox->profile->policy_hash);
 	field_set_text(request, "stdio", plan);
 	field_set_number(request, "umask", sandbox->client->umask);
 	if (opts->timeout_ms)

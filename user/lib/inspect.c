@@ -78,6 +78,7 @@ int sbx_policy_check(struct sbx_client *client, const struct sbx_policy_opts *op
 	if (ret)
 		return ret;
 	field_set_text(report, "policy", policy->name);
+	field_set_text(report, "policy_hash", policy_hash(policy, (char[POLICY_HASH_SIZE]){ 0 }));
 	field_set_text(report, "enforcer", plan.host->enforcer);
 	field_set_flag(report, "runs", !plan_check(&plan, NULL));
 	field_set(report, "rules", list_verdicts(&plan));

@@ -36,6 +36,7 @@ static int profile_new(struct json_object *json, bool own, struct profile **out,
 		.env_set = field_texts(json, "env_set"),
 		.secrets = field_texts(json, "secrets"),
 		.secret_grants = field_get(json, "secret_grants", json_type_array),
+		.policy_hash = field_text(json, "policy_hash"),
 		.own = own,
 		.unenforced = field_texts(json, "unenforced"),
 		.timeout_ms = field_number(json, "timeout_ms"),
@@ -104,8 +105,10 @@ int profile_from_plan(const struct plan *plan, struct profile **out, struct sbx_
 {
 	const struct policy *policy = plan->policy;
 	struct json_object *json = json_object_new_object();
+	char hash[POLICY_HASH_SIZE];
 
 	field_set_text(json, "workspace", policy->workspace);
+	field_set_text(json, "policy_hash", policy_hash(policy, hash));
 	field_set_texts(json, "env_pass", (const char *const *)policy->env_pass);
 	field_set_texts(json, "env_set", (const char *const *)policy->env_set);
 	if (policy->secrets)

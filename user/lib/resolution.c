@@ -16,7 +16,7 @@
 
 /* One round makes the cache folders, and the next what belongs in them. */
 #define CACHE_ROUNDS 2
-#define LASTING_FLAGS (SBX_POLICY_BEST_EFFORT | SBX_POLICY_EXPLAIN | SBX_POLICY_NO_SUPERVISOR)
+#define LASTING_FLAGS (SBX_POLICY_BEST_EFFORT | SBX_POLICY_EXPLAIN | SBX_POLICY_NO_SUPERVISOR | SBX_POLICY_ASK)
 
 void resolution_put(struct resolution *resolution)
 {
@@ -39,14 +39,12 @@ static int fetch(void *context, const char *name, struct buffer *text, struct sb
 static void make_key(struct resolution *resolution)
 {
 	const struct plan *plan = &resolution->plan;
-	uint8_t digest[POLICY_DIGEST_SIZE];
+	uint8_t key[SHA256_DIGEST_SIZE];
 	struct view_stat workspace = { 0 };
 	struct sha256_ctx hash;
 
-	policy_digest(resolution->policy, digest);
 	view_lstat(resolution->policy->view, resolution->policy->workspace, &workspace);
 	sha256_init(&hash);
-	sha256_update(&hash, sizeof(digest), digest);
 	sha256_update(&hash, sizeof(workspace.device), (const uint8_t *)&workspace.device);
 	sha256_update(&hash, sizeof(workspace.inode), (const uint8_t *)&workspace.inode);
 	sha256_update(&hash, sizeof(plan->header), (const uint8_t *)&plan->header);
@@ -54,8 +52,8 @@ static void make_key(struct resolution *resolution)
 		      (const uint8_t *)resolution->profile->text);
 	if (plan->steps.size)
 		sha256_update(&hash, plan->steps.size, (const uint8_t *)plan->steps.data);
-	sha256_digest(&hash, sizeof(digest), digest);
-	base16_encode_update(resolution->key, sizeof(digest), digest);
+	sha256_digest(&hash, sizeof(key), key);
+	base16_encode_update(resolution->key, sizeof(key), key);
 }
 
 /* Whether only a mount keeps a denied folder from being listed. */
@@ -76,6 +74,7 @@ static int resolve(const struct sbx_policy *policy, struct resolution **out, str
 	if (!fresh || policy->protect.failed)
 		return error_memory(err);
 	request.protect = &policy->protect;
+	request.asks = policy->flags & SBX_POLICY_ASK;
 	fresh->users = 1;
 	fresh->client = policy->client;
 	ret = policy_resolve(&request, &fresh->policy, err);
@@ -161,6 +160,7 @@ int resolution_vary(const struct sbx_policy *policy, const char *workspace, cons
 		.workspace = strdup(workspace),
 		.origin = strdup(origin),
 		.flags = policy->flags,
+		.asker = policy->asker,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	if (!copy->reference || !copy->workspace || !copy->origin)
@@ -229,6 +229,7 @@ int sbx_policy_open(struct sbx_client *client, const struct sbx_policy_opts *giv
 			policy_is_file(reference) ? path_absolute(reference) : strdup(reference),
 		.workspace = path_absolute(opts.workspace ?: "."),
 		.flags = opts.flags & LASTING_FLAGS,
+		.asker = { opts.ask, opts.ask_context, opts.ask_timeout_ms },
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	if (!policy->reference || !policy->workspace)

@@ -6,6 +6,12 @@
 #include "lib/client.h"
 #include "lib/profile.h"
 
+struct asker {
+	sbx_ask_fn *ask;
+	void *context;
+	uint64_t timeout_ms;
+};
+
 struct sbx_policy {
 	struct sbx_client *client;
 	char *reference;       /* absolute, if it is a file */
@@ -13,6 +19,7 @@ struct sbx_policy {
 	char *origin;	       /* the project's folder, if the workspace is a worktree of it */
 	struct buffer protect; /* for the policy_request */
 	uint64_t flags;	       /* SBX_POLICY_*, but for SBX_POLICY_DEFER */
+	struct asker asker;
 	pthread_mutex_t lock;
 	struct resolution *current;
 };

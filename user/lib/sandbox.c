@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "lib/ask/broker.h"
 #include "lib/options.h"
 #include "lib/provision.h"
 #include "lib/restore.h"
@@ -10,6 +11,7 @@
 
 /* A worker that takes longer is listed without its usage. */
 #define USAGE_TIMEOUT_MS 5000
+#define LABEL_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-/"
 
 struct json_object *sandbox_request(const char *kind, const char *id)
 {
@@ -29,6 +31,41 @@ static int take_lease(struct sbx_sandbox *sandbox, struct message *reply, struct
 	return 0;
 }
 
+static int check_labels(const char *const *labels, struct sbx_error *err)
+{
+	size_t size = 0;
+
+	for (const char *const *label = labels; label && *label; label++) {
+		const size_t key = strspn(*label, LABEL_CHARACTERS);
+
+		if (!key || (*label)[key] != '=')
+			return error_set(
+				err, SBX_ERR_INVALID,
+				"the label \"%.100s\" is not KEY=VALUE with a KEY of letters, digits and ._-/",
+				*label);
+		for (const char *const *other = labels; other < label; other++)
+			if (!strncmp(*other, *label, key + 1))
+				return error_set(err, SBX_ERR_INVALID, "the label %.*s is given twice",
+						 (int)key, *label);
+		size += strlen(*label);
+		if (size > SBX_LABELS_MAX)
+			return error_set(err, SBX_ERR_LIMIT, "a sandbox's labels may take %d bytes",
+					 SBX_LABELS_MAX);
+	}
+	return 0;
+}
+
+static int send_labels(struct sbx_sandbox *sandbox, const char *const *labels, struct sbx_error *err)
+{
+	struct json_object *request;
+
+	if (!labels || !*labels)
+		return 0;
+	request = message_new("label");
+	field_set_texts(request, "labels", labels);
+	return link_call(&sandbox->worker, request, -1, "done", NULL, err);
+}
+
 int sandbox_take_order(struct sandbox_order *order, const struct sbx_sandbox_opts *opts, bool keep,
 		       struct sbx_error *err)
 {
@@ -37,7 +74,7 @@ int sandbox_take_order(struct sandbox_order *order, const struct sbx_sandbox_opt
 	order->keep = keep;
 	if (!ret && order->opts.lifetime_ms && !keep)
 		return error_set(err, SBX_ERR_INVALID, "only a created sandbox has a lifetime");
-	return ret;
+	return ret ?: check_labels(order->opts.labels, err);
 }
 
 int sandbox_acquire(struct sbx_policy *policy, struct sandbox_order *order,
@@ -63,6 +100,8 @@ int sandbox_acquire(struct sbx_policy *policy, struct sandbox_order *order,
 	/* Until all is in place, the sandbox ends with this process. */
 	sandbox->lease = take_ptr(&conn);
 	ret = secrets_give(sandbox, err);
+	ret = ret ?: send_labels(sandbox, order->opts.labels, err);
+	ret = ret ?: ask_broker_start(sandbox, policy, err);
 	if (!ret && order->keep)
 		ret = sandbox_keep(sandbox, order->opts.lifetime_ms, err);
 	if (!ret)
@@ -143,6 +182,7 @@ void sbx_release(struct sbx_sandbox *sandbox)
 {
 	if (!sandbox)
 		return;
+	ask_broker_free(sandbox->ask_broker);
 	if (sandbox->owns_workspace)
 		sbx_finish(sandbox, NULL, NULL);
 	/* First, so that the worker resets while the agent reads the release. */

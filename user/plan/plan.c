@@ -209,6 +209,8 @@ int plan_make(struct plan *plan, struct sbx_error *err)
 	plan->header.flags = policy->flags & SBX_TABLE_HOST_NET ? SPEC_HOST_NET : 0;
 	if (policy->flags & SBX_TABLE_EXEC_ALLOW)
 		plan->header.flags |= SPEC_EXEC_ALLOW;
+	if (policy->asks)
+		plan->header.flags |= SPEC_ASK;
 	plan->header.limits = (struct spec_limits){
 		.memory = keep_limit(plan, LIMIT_MEMORY, HOST_LIMIT_MEMORY),
 		.pids = keep_limit(plan, LIMIT_PIDS, HOST_LIMIT_PIDS),

@@ -6,6 +6,8 @@
 #include "policy/rule.h"
 #include "rules/route.h"
 
+const char *const proxy_variable_names[PROXY_VARIABLES] = { "http_proxy", "https_proxy", "no_proxy" };
+
 static struct json_object *list_entries(const struct policy *policy, enum rule_kind kind)
 {
 	struct json_object *list = json_object_new_array();
@@ -72,6 +74,10 @@ struct json_object *policy_network(const struct policy *policy, bool audit)
 	for (enum rule_kind kind = RULE_NET_ALLOW; kind <= RULE_NET_LISTEN; kind++)
 		field_set(json, rule_infos[kind].key, list_entries(policy, kind));
 	field_set(json, "http", list_routes(policy));
+	if (policy->asks)
+		field_set_flag(json, "ask", true);
+	for (size_t i = 0; i < PROXY_VARIABLES; i++)
+		field_set_text(json, proxy_variable_names[i], policy->proxies[i]);
 	if (grants)
 		field_set(json, "secrets", grants);
 	return json;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "policy/policy.h"
 
+#include <nettle/base16.h>
 #include <nettle/sha2.h>
 #include <string.h>
 
@@ -32,6 +33,10 @@ void policy_free(struct policy *policy)
 	free(policy->name);
 	free(policy->workspace);
 	free(policy->tools);
+	for (size_t i = 0; i < PROXY_VARIABLES; i++)
+		free(policy->proxies[i]);
+	for (size_t i = 0; i < POLICY_PARENTS_MAX; i++)
+		policy_free(policy->ceilings[i]);
 	strings_free(policy->env_pass);
 	strings_free(policy->env_set);
 	if (policy->view)
@@ -143,9 +148,22 @@ void policy_digest(const struct policy *policy, uint8_t digest[POLICY_DIGEST_SIZ
 	hash_strings(&hash, policy->env_pass);
 	hash_strings(&hash, policy->env_set);
 	hash_string(&hash, policy->tools ?: "");
+	for (size_t i = 0; i < PROXY_VARIABLES; i++)
+		hash_string(&hash, policy->proxies[i] ?: "");
+	hash_number(&hash, policy->asks);
 	for (int kind = 0; kind < LIMIT_KINDS; kind++) {
 		hash_number(&hash, policy->limits[kind].value);
 		hash_number(&hash, policy->limits[kind].preset);
 	}
 	sha256_digest(&hash, POLICY_DIGEST_SIZE, digest);
+}
+
+const char *policy_hash(const struct policy *policy, char text[POLICY_HASH_SIZE])
+{
+	uint8_t digest[POLICY_DIGEST_SIZE];
+
+	policy_digest(policy, digest);
+	base16_encode_update(text, sizeof(digest), digest);
+	text[POLICY_HASH_SIZE - 1] = '\0';
+	return text;
 }

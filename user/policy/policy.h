@@ -11,8 +11,10 @@
 #include <sbx_table.h>
 
 #include "base/buffer.h"
+#include "policy/limits.h"
 
 #define POLICY_DIGEST_SIZE 32
+#define POLICY_HASH_SIZE (2 * POLICY_DIGEST_SIZE + 1)
 
 enum rule_kind {
 	RULE_READ,
@@ -96,6 +98,10 @@ struct cover {
 	bool is_folder;
 };
 
+/* In lower case, and as the network's rules name them. */
+#define PROXY_VARIABLES 3
+extern const char *const proxy_variable_names[PROXY_VARIABLES];
+
 struct policy {
 	char *name;
 	char *workspace; /* canonical */
@@ -106,6 +112,9 @@ struct policy {
 	char **env_set;	      /* null-terminated KEY=VALUE */
 	const char **secrets; /* null-terminated sources, which the rules own; may be NULL */
 	struct limit limits[LIMIT_KINDS];
+	char *proxies[PROXY_VARIABLES]; /* the values of the caller's; each may be NULL */
+	bool asks; /* the user is asked about unlisted hosts and protected files */
+	struct policy *ceilings[POLICY_PARENTS_MAX]; /* if so: those that it is within */
 	char *tools; /* as read/tools.h describes it */
 	struct cover *covers;
 	size_t cover_count;
@@ -135,6 +144,7 @@ struct policy_request {
 		*protect; /* absolute paths to write-protect, each with its NUL; or NULL */
 	/* The canonical folder of which the workspace is a copy, or NULL. Denies hold in both. */
 	const char *origin;
+	bool asks;
 };
 
 int policy_resolve(const struct policy_request *request, struct policy **out,
@@ -154,6 +164,8 @@ int policy_set_default(struct policy *policy, const char *key, const char *value
 bool policy_is_current(const struct policy *policy);
 /* SHA-256 over all that decides what a sandbox may do. */
 void policy_digest(const struct policy *policy, uint8_t digest[POLICY_DIGEST_SIZE]);
+/* The same in hexadecimal. Returns TEXT. */
+const char *policy_hash(const struct policy *policy, char text[POLICY_HASH_SIZE]);
 
 /*
  * Checks the file at PATH and folds in the files that it extends. TEXT gets JSON that extends

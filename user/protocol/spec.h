@@ -36,7 +36,8 @@
 #define SPEC_REVIEWS_ONLY (1U << 13)	/* it gets only git's files, and the LSM judges the rest */
 /* With or without one: limits.memory is an rlimit, for want of a cgroup. */
 #define SPEC_MEMORY_EACH (1U << 14)
-#define SPEC_FLAGS 0x7fffU
+#define SPEC_ASK (1U << 15) /* a supervisor asks before it denies a write to a protected file */
+#define SPEC_FLAGS 0xffffU
 
 /* Zero means no limit. */
 struct spec_limits {

@@ -1,19 +1,29 @@
 // SPDX-License-Identifier: MIT
 #include "proxy/lookup.h"
 
-#include <event2/dns.h>
+#include <ares.h>
+#include <netdb.h>
 #include <string.h>
+#include <utlist.h>
 
 #include "base/system.h"
 #include "proxy/address.h"
 
 /* A new client reads the system's files again, and asks from a new port. */
 #define CLIENT_LIFE_US 5000000
-/* evdns still uses its base in callbacks that it has queued for itself. */
-#define CLIENT_LINGER_MS 1000
+#define QUERY_TIMEOUT_MS 2000
+#define QUERY_TRIES 3
+
+struct watch {
+	struct event *event;
+	struct watch *prev, *next;
+};
 
 struct client {
-	struct evdns_base *dns;
+	struct event_base *events;
+	ares_channel channel;
+	struct event *timer;
+	struct watch *watches;
 	uint64_t made_us;
 	size_t users;
 };
@@ -22,52 +32,102 @@ struct lookups {
 	struct event_base *events;
 	struct in6_addr server;
 	uint16_t server_port;
-	/* evdns searches for all names or none, so the second is for names of one label. */
+	/* Only names of one label are searched for in other domains, and by the second. */
 	struct client *clients[2];
 	size_t pending;
 };
 
-/* Lives until both its caller and evdns are done with it. */
+/* Lives until both its caller and c-ares are done with it. */
 struct lookup {
 	struct lookups *lookups;
-	struct client *client; /* while evdns works on it */
+	struct client *client; /* while c-ares works on it */
 	struct event *finish;  /* while the caller waits */
 	lookup_callback *done;
 	void *context;
 	struct lookup_result result;
 };
 
-static void client_free(evutil_socket_t fd, short what, void *context)
+static void client_free(struct client *client)
 {
-	struct client *client = context;
-
-	evdns_base_free(client->dns, 0);
+	if (client->channel)
+		ares_destroy(client->channel);
+	if (client->timer)
+		event_free(client->timer);
 	free(client);
 }
 
-static void client_put(struct lookups *lookups, struct client *client)
+/* An unused client is freed by its timer, since c-ares may be on the stack. */
+static void client_schedule(struct client *client)
 {
-	struct timeval linger = clock_interval(CLIENT_LINGER_MS);
+	struct timeval left = { 0 };
 
-	if (client && !--client->users)
-		event_base_once(lookups->events, -1, EV_TIMEOUT, client_free, client, &linger);
+	if (!client->users || ares_timeout(client->channel, NULL, &left))
+		evtimer_add(client->timer, &left);
 }
 
-/* Returns false if the settings could not be read, which leaves those of a bare system. */
-static bool configure(const struct lookups *lookups, struct evdns_base *dns, bool search)
+static void on_event(evutil_socket_t fd, short what, void *context)
 {
-	union socket_address server;
-	socklen_t size = address_to_socket(&lookups->server, lookups->server_port, &server);
+	struct client *client = context;
 
-	/* Some home routers answer in lower case, which evdns would take for a forgery. */
-	evdns_base_set_option(dns, "randomize-case", "0");
-	evdns_base_set_option(dns, "timeout", "2");
-	if (lookups->server_port)
-		return !evdns_base_nameserver_sockaddr_add(dns, &server.any, size, 0);
-	return !evdns_base_resolv_conf_parse(dns,
-					     DNS_OPTION_NAMESERVERS | DNS_OPTION_HOSTSFILE |
-						     (search ? DNS_OPTION_SEARCH : 0),
-					     LOOKUP_RESOLVERS_FILE);
+	if (!client->users) {
+		client_free(client);
+		return;
+	}
+	ares_process_fd(client->channel, what & EV_READ ? fd : ARES_SOCKET_BAD,
+			what & EV_WRITE ? fd : ARES_SOCKET_BAD);
+	client_schedule(client);
+}
+
+/* A socket that cannot be watched leaves its queries to time out. */
+static void on_interest(void *context, ares_socket_t fd, int readable, int writable)
+{
+	const short what = (readable ? EV_READ : 0) | (writable ? EV_WRITE : 0);
+	struct client *client = context;
+	struct watch *watch, *next;
+
+	DL_FOREACH_SAFE(client->watches, watch, next) {
+		if (event_get_fd(watch->event) != fd)
+			continue;
+		DL_DELETE(client->watches, watch);
+		event_free(watch->event);
+		free(watch);
+	}
+	watch = what ? calloc(1, sizeof(*watch)) : NULL;
+	if (watch)
+		watch->event = event_new(client->events, fd, what | EV_PERSIST, on_event, client);
+	if (!watch || !watch->event) {
+		free(watch);
+		return;
+	}
+	event_add(watch->event, NULL);
+	DL_APPEND(client->watches, watch);
+}
+
+static bool configure(const struct lookups *lookups, struct client *client, bool search)
+{
+	struct ares_options options = { .timeout = QUERY_TIMEOUT_MS,
+					.tries = QUERY_TRIES,
+					.lookups = lookups->server_port ? "b" : "fb",
+					.sock_state_cb = on_interest,
+					.sock_state_cb_data = client };
+	int given = ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_LOOKUPS | ARES_OPT_SOCK_STATE_CB;
+	char server[ADDRESS_TEXT_SIZE];
+
+	/* Older versions heed only the empty list of domains, and newer ones only the flag. */
+	if (!search || lookups->server_port) {
+		options.flags = ARES_FLAG_NOSEARCH;
+		given |= ARES_OPT_FLAGS | ARES_OPT_DOMAINS;
+	}
+	if (ares_init_options(&client->channel, &options, given))
+		return false;
+	address_format(&lookups->server, lookups->server_port, server);
+	return !lookups->server_port || !ares_set_servers_ports_csv(client->channel, server);
+}
+
+static void client_put(struct client *client)
+{
+	if (client && !--client->users)
+		client_schedule(client);
 }
 
 static struct client *client_get(struct lookups *lookups, bool search)
@@ -80,28 +140,21 @@ static struct client *client_get(struct lookups *lookups, bool search)
 	fresh = malloc(sizeof(*fresh));
 	if (!fresh)
 		return *current;
-	*fresh = (struct client){ evdns_base_new(lookups->events, 0), now, 1 };
-	if (!fresh->dns) {
-		free(fresh);
-	} else if ((configure(lookups, fresh->dns, search) || !*current) &&
-		   evdns_base_count_nameservers(fresh->dns)) {
-		client_put(lookups, *current);
+	*fresh = (struct client){ lookups->events, .made_us = now, .users = 1,
+				  .timer = evtimer_new(lookups->events, on_event, fresh) };
+	if (fresh->timer && configure(lookups, fresh, search)) {
+		client_put(*current);
 		*current = fresh;
 	} else {
-		client_free(-1, 0, fresh);
+		client_free(fresh);
 	}
 	return *current;
-}
-
-static void ignore_log(int is_warning, const char *text)
-{
 }
 
 struct lookups *lookups_new(struct event_base *events, const struct settings *settings)
 {
 	struct lookups *lookups = malloc(sizeof(*lookups));
 
-	evdns_set_log_fn(ignore_log);
 	if (lookups)
 		*lookups = (struct lookups){ events, settings->resolver, settings->resolver_port };
 	return lookups;
@@ -137,7 +190,7 @@ static void on_finish(evutil_socket_t fd, short what, void *context)
 	done(&result, context);
 }
 
-static void collect(struct lookup_result *result, const struct evutil_addrinfo *list, int family)
+static void collect(struct lookup_result *result, const struct ares_addrinfo_node *list, int family)
 {
 	for (; list && result->count < LOOKUP_ADDRESSES_MAX; list = list->ai_next)
 		if (list->ai_family == family)
@@ -145,21 +198,22 @@ static void collect(struct lookup_result *result, const struct evutil_addrinfo *
 					    NULL);
 }
 
-static void on_answer(int code, struct evutil_addrinfo *list, void *context)
+static void on_answer(void *context, int code, int timeouts, struct ares_addrinfo *found)
 {
-	bool absent = !code || code == EVUTIL_EAI_NONAME || code == EVUTIL_EAI_NODATA;
+	const struct ares_addrinfo_node *list = found ? found->nodes : NULL;
+	bool absent = !code || code == ARES_ENOTFOUND || code == ARES_ENODATA;
 	struct lookup *lookup = context;
 	struct lookup_result *result = &lookup->result;
 
 	collect(result, list, AF_INET);
 	collect(result, list, AF_INET6);
-	if (list)
-		evutil_freeaddrinfo(list);
-	if (!result->count) {
+	if (found)
+		ares_freeaddrinfo(found);
+	if (!result->count && code != ARES_ETIMEOUT) {
 		result->error = absent ? -ENOENT : -EIO;
 		result->failure = absent ? "no such name" : "the resolver gave no address";
 	}
-	client_put(lookup->lookups, take_ptr(&lookup->client));
+	client_put(take_ptr(&lookup->client));
 	if (lookup->finish)
 		event_active(lookup->finish, EV_TIMEOUT, 0);
 	else
@@ -180,7 +234,8 @@ static bool answer_at_once(struct lookup_result *result, const char *host)
 struct lookup *lookup_start(struct lookups *lookups, const char *host, lookup_callback *done,
 			    void *context)
 {
-	const struct evutil_addrinfo hints = { .ai_socktype = SOCK_STREAM };
+	const struct ares_addrinfo_hints hints = { ARES_AI_NOSORT, AF_UNSPEC, SOCK_STREAM };
+	struct client *client;
 	struct timeval timeout = clock_interval(LOOKUP_TIMEOUT_MS);
 	struct lookup *lookup =
 		lookups->pending < LOOKUP_PENDING_MAX ? malloc(sizeof(*lookup)) : NULL;
@@ -204,7 +259,9 @@ struct lookup *lookup_start(struct lookups *lookups, const char *host, lookup_ca
 		lookup_cancel(lookup);
 		return NULL;
 	}
-	lookup->client->users++;
-	evdns_getaddrinfo(lookup->client->dns, host, NULL, &hints, on_answer, lookup);
+	client = lookup->client;
+	client->users++;
+	ares_getaddrinfo(client->channel, host, NULL, &hints, on_answer, lookup);
+	client_schedule(client);
 	return lookup;
 }

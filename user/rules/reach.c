@@ -122,7 +122,7 @@ int reach_read(struct reach *reach, struct json_object *network, struct sbx_erro
 {
 	int ret;
 
-	*reach = (struct reach){ .audit = field_flag(network, "audit") };
+	*reach = (struct reach){ .audit = field_flag(network, "audit"), .asks = field_flag(network, "ask") };
 	ret = read_list(reach, network, "allow", SBX_NET_ALLOW, err);
 	ret = ret ?: read_list(reach, network, "deny", SBX_NET_DENY, err);
 	return ret ?: read_list(reach, network, "listen", SBX_NET_LISTEN, err);
@@ -184,6 +184,11 @@ struct ruling reach_name(const struct reach *reach, const char *name, uint16_t p
 
 	return conclude(reach, find(reach, SBX_NET_DENY, &target),
 			find(reach, SBX_NET_ALLOW, &target));
+}
+
+bool reach_may_ask(const struct reach *reach, struct ruling ruling)
+{
+	return reach->asks && !ruling.allowed && !strcmp(ruling.rule, REACH_NO_GRANT);
 }
 
 /* The kernel takes the unspecified address for loopback, and NAT64 leads to an IPv4 host. */

@@ -19,6 +19,7 @@ struct reach {
 	struct reach_rule *rules; /* allow, deny and listen */
 	size_t count;
 	bool audit;
+	bool asks;
 };
 
 struct ruling {
@@ -39,6 +40,8 @@ struct ruling reach_address(const struct reach *reach, const struct in6_addr *ad
 /* For an address that an allowed name resolved to. If allowed, its rule may be empty. */
 struct ruling reach_resolved(const struct reach *reach, const struct in6_addr *address,
 			     uint16_t port);
+/* Whether the user is asked about that ruling on a name: only if no rule spoke of it. */
+bool reach_may_ask(const struct reach *reach, struct ruling ruling);
 /* The deny rule that covers the address, or NULL. */
 const char *reach_denial(const struct reach *reach, const struct in6_addr *address, uint16_t port);
 

@@ -35,30 +35,49 @@ static bool is_in_ipv4(const struct in6_addr *address, uint32_t network, unsigne
 	       !((ntohl(address->s6_addr32[3]) ^ network) >> (32 - bits));
 }
 
-static bool stays_inside(const struct sockaddr_in6 *to, uint32_t flags)
+static bool is_loopback(const struct in6_addr *address)
 {
-	const struct in6_addr *address = &to->sin6_addr;
+	return IN6_IS_ADDR_LOOPBACK(address) || is_in_ipv4(address, INADDR_LOOPBACK, 8);
+}
 
-	if (IN6_IS_ADDR_LOOPBACK(address) || is_in_ipv4(address, INADDR_LOOPBACK, 8))
-		return true;
-	return flags & SBX_TABLE_PROXY &&
-	       (ntohs(to->sin6_port) == SBX_RESOLVER_PORT ||
-		is_in_ipv4(address, SBX_FAKE_IP_NETWORK, SBX_FAKE_IP_BITS));
+static bool is_for_proxy(const struct sockaddr_in6 *to)
+{
+	return ntohs(to->sin6_port) == SBX_RESOLVER_PORT ||
+	       (IN6_IS_ADDR_V4MAPPED(&to->sin6_addr) &&
+		SBX_IS_FOR_PROXY(ntohl(to->sin6_addr.s6_addr32[3])));
+}
+
+static bool read_destination(struct call *call, struct sockaddr_in6 *to)
+{
+	if (!read_address(call, to))
+		return false;
+	if (IN6_IS_ADDR_UNSPECIFIED(&to->sin6_addr))
+		to->sin6_addr = in6addr_loopback;
+	else if (is_in_ipv4(&to->sin6_addr, INADDR_ANY, 32))
+		to->sin6_addr.s6_addr32[3] = htonl(INADDR_LOOPBACK);
+	return true;
+}
+
+/* The sandbox's own loopback refuses the connection, as it would while a server there starts. */
+long serve_loopback_connect(struct call *call)
+{
+	struct sockaddr_in6 to;
+
+	if (!(judge_flags() & SBX_TABLE_HOST_NET) && read_destination(call, &to) &&
+	    is_loopback(&to.sin6_addr) && listeners_only_on_host(ntohs(to.sin6_port)))
+		judge_address(call, SBX_OP_CONNECT, &to.sin6_addr, ntohs(to.sin6_port));
+	return CALL_CONTINUE;
 }
 
 long serve_inet_connect(struct call *call)
 {
-	uint32_t flags = judge_flags();
+	const uint32_t flags = judge_flags();
 	struct sockaddr_in6 to;
 
-	if (!read_address(call, &to))
+	if (!read_destination(call, &to) || (flags & SBX_TABLE_PROXY && is_for_proxy(&to)))
 		return CALL_CONTINUE;
-	if (IN6_IS_ADDR_UNSPECIFIED(&to.sin6_addr))
-		to.sin6_addr = in6addr_loopback;
-	else if (is_in_ipv4(&to.sin6_addr, INADDR_ANY, 32))
-		to.sin6_addr.s6_addr32[3] = htonl(INADDR_LOOPBACK);
-	if (!(flags & SBX_TABLE_HOST_NET) && stays_inside(&to, flags))
-		return CALL_CONTINUE;
+	if (!(flags & SBX_TABLE_HOST_NET) && is_loopback(&to.sin6_addr))
+		return serve_loopback_connect(call);
 	return judge_address(call, SBX_OP_CONNECT, &to.sin6_addr, ntohs(to.sin6_port))
 		       ?: CALL_CONTINUE;
 }

@@ -73,12 +73,22 @@ struct call_shape {
 	enum call_when when;
 };
 
+/* What the user is asked about one call: at most its two paths. */
+struct asking {
+	bool is_possible;
+	bool is_open; /* the handler has refused paths[count] for now, and reported nothing */
+	size_t count; /* of the paths that the user has allowed */
+	char paths[2][PATH_MAX];
+	char rule[DENIAL_RULE_MAX];
+};
+
 /* Each thread has one, and keeps `caller` and `mounts` from call to call. */
 struct call {
 	struct seccomp_notif request;
 	const struct call_shape *shape;
 	struct caller caller;
 	struct mounts mounts;
+	struct asking asking;
 	int fds_fd; /* the thread's own folder of descriptors in /proc */
 };
 

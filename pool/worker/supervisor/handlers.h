@@ -39,7 +39,9 @@ bool review_find(struct call *call, struct place *place, int index, enum find ho
 bool move_takes_rename(const struct place *old, const struct place *new, unsigned int flags);
 long move_rename(const struct place *old, const struct place *new, unsigned int flags);
 /* addresses.c */
-handler_fn serve_inet_bind, serve_inet_connect;
+handler_fn serve_inet_bind, serve_inet_connect, serve_loopback_connect;
+/* listeners.c */
+bool listeners_only_on_host(uint16_t port);
 /* processes.c */
 handler_fn serve_sigaction, serve_other_process;
 

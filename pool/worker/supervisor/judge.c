@@ -9,6 +9,7 @@
 #include <sbx_floor.h>
 
 #include "base/path.h"
+#include "pool/worker/supervisor/asking.h"
 #include "pool/worker/supervisor/proc.h"
 #include "pool/worker/supervisor/reports.h"
 #include "rules/table.h"
@@ -174,6 +175,20 @@ static int judge_nameless(const struct trial *trial, const struct place *place, 
 	return 0;
 }
 
+/* Whether only a rule against writing keeps that file from being changed. */
+static bool is_protected(struct sbx_verdict verdict)
+{
+	return verdict.granted & SBX_RIGHT_WRITE && !(verdict.denied & SBX_RIGHT_READ) &&
+	       verdict.denied & (SBX_RIGHT_WRITE | SBX_RIGHT_FILL);
+}
+
+static bool may_ask(const struct trial *trial, struct sbx_verdict verdict, unsigned int wanted)
+{
+	return trial->call->asking.is_possible && !(flags_of(trial) & SBX_TABLE_AUDIT) &&
+	       is_protected(verdict) && wanted & verdict.denied &&
+	       !(wanted & ~(SBX_RIGHT_READ | SBX_RIGHT_WRITE | SBX_RIGHT_FILL));
+}
+
 static int judge_rights(const struct trial *trial, const struct place *place, unsigned int wanted,
 			bool device, unsigned int more)
 {
@@ -183,6 +198,10 @@ static int judge_rights(const struct trial *trial, const struct place *place, un
 
 	if (device && named & ~verdict.granted)
 		return deny(trial, place, SBX_REASON_DEVICE, wanted);
+	if (may_ask(trial, verdict, wanted | more))
+		return asking_consult(trial->call, place->path,
+				      rule_for(trial, place, SBX_REASON_PATH_RULE,
+					       wanted & verdict.denied ?: SBX_RIGHT_FILL));
 	if (wanted & verdict.denied)
 		return deny(trial, place, SBX_REASON_PATH_RULE, wanted & verdict.denied);
 	if (wanted & ~verdict.granted)
@@ -279,6 +298,15 @@ bool judge_is_guarded(struct call *call, struct place *place)
 	return !place->failure && !(flags_of(&trial) & SBX_TABLE_AUDIT) &&
 	       !floor_reason(place, SBX_RIGHT_WRITE, 0) && verdict.denied & SBX_RIGHT_FILL &&
 	       verdict.granted & ~verdict.denied & SBX_RIGHT_WRITE;
+}
+
+bool judge_is_protected(struct call *call, struct place *place, bool by_name)
+{
+	place_locate(call, place, by_name);
+
+	auto_trial struct trial trial = trial_begin(call, SBX_OP_WRITE);
+
+	return !place->failure && is_protected(verdict_for(&trial, place));
 }
 
 static unsigned int moving_rights(struct sbx_verdict verdict)

@@ -36,6 +36,8 @@ int judge_address(struct call *call, enum sbx_op op, const struct in6_addr *addr
 
 /* Locates the name. Returns whether a guard is all that keeps a file from being put there. */
 bool judge_is_guarded(struct call *call, struct place *place);
+/* Locates it. Returns whether the user could be asked about a write to it. */
+bool judge_is_protected(struct call *call, struct place *place, bool by_name);
 /* The rights that the table grants and does not deny at a canonical path. */
 unsigned int judge_rights_at(const char *path);
 /* The table's SBX_TABLE_* flags. */

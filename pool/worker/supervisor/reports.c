@@ -38,16 +38,17 @@ int supervisor_reports_fd(void)
 	return wake_fd;
 }
 
-static void enqueue(struct queue *queue, uint64_t cmd_cgroup, const struct denial *denial)
+static bool enqueue(struct queue *queue, uint64_t cmd_cgroup, const struct denial *denial)
 {
 	size_t size = (sizeof(struct report) + denial_size(denial) + 7) & ~7UL;
 	struct report *report = (struct report *)(queue->bytes + queue->last_at);
 
-	if (queue->size && report->cmd_cgroup == cmd_cgroup &&
+	if (queue->size && report->cmd_cgroup == cmd_cgroup && !denial->seq && !report->denial.seq &&
 	    denial_repeats(&report->denial, denial)) {
 		report->denial.count++;
 	} else if (size > QUEUE_BYTES - queue->size) {
-		queue->lost++;
+		queue->lost += !denial->seq;
+		return false;
 	} else {
 		queue->last_at = queue->size;
 		queue->size += size;
@@ -55,6 +56,7 @@ static void enqueue(struct queue *queue, uint64_t cmd_cgroup, const struct denia
 		*report = (struct report){ size, cmd_cgroup };
 		denial_copy_to(&report->denial, report->texts, denial);
 	}
+	return true;
 }
 
 struct reporter reporter_of(struct call *call)
@@ -67,17 +69,17 @@ struct reporter reporter_of(struct call *call)
 	return reporter;
 }
 
-void reports_add(struct call *call, const struct denial *denial)
+bool reports_add(struct call *call, const struct denial *denial)
 {
 	const struct reporter reporter = reporter_of(call);
 
-	reports_add_by(&reporter, denial);
+	return reports_add_by(&reporter, denial);
 }
 
-void reports_add_by(const struct reporter *reporter, const struct denial *denial)
+bool reports_add_by(const struct reporter *reporter, const struct denial *denial)
 {
 	struct denial whole = *denial;
-	bool first;
+	bool first, kept;
 
 	whole.comm = reporter->comm;
 	whole.pid = reporter->pid;
@@ -85,10 +87,11 @@ void reports_add_by(const struct reporter *reporter, const struct denial *denial
 	whole.count = 1;
 	pthread_mutex_lock(&lock);
 	first = !queues[filling].size;
-	enqueue(&queues[filling], reporter->cmd_cgroup, &whole);
+	kept = enqueue(&queues[filling], reporter->cmd_cgroup, &whole);
 	if (first)
 		eventfd_write(wake_fd, 1);
 	pthread_mutex_unlock(&lock);
+	return kept;
 }
 
 void supervisor_take_reports(supervisor_report_fn *take, void *context)

@@ -6,7 +6,6 @@
 #include "pool/worker/supervisor/call.h"
 
 int reports_init(void);
-/* Adds who made the call, and when. What finds no room is counted. */
 /* Who is to be named in a report, which may come after its call has ended. */
 struct reporter {
 	uint64_t cmd_cgroup;
@@ -15,7 +14,8 @@ struct reporter {
 };
 
 struct reporter reporter_of(struct call *call);
-void reports_add_by(const struct reporter *reporter, const struct denial *denial);
-void reports_add(struct call *call, const struct denial *denial);
+/* These add who made the call, and when. What finds no room is counted, and gives false. */
+bool reports_add_by(const struct reporter *reporter, const struct denial *denial);
+bool reports_add(struct call *call, const struct denial *denial);
 
 #endif

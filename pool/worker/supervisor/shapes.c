@@ -32,23 +32,41 @@
 	{ SYS_sched_setaffinity, serve_other_process, .rest = 1, .when = WHEN_PID }, \
 	{ SYS_sched_setattr, serve_other_process, .rest = 1, .when = WHEN_PID }
 
+/* The calls with which programs usually change a file, and so those that can be asked about. */
+#define USUAL_CHANGES \
+	{ SYS_openat, serve_open, AT(1, 2), .flags = 3, .rest = 4, .when = WHEN_OPEN }, \
+	{ SYS_mkdirat, serve_mkdir, AT(1, 2), .rest = 3 }, \
+	{ SYS_unlinkat, serve_unlink, AT(1, 2), .flags = 3 }, \
+	{ SYS_renameat, serve_rename, { { 1, 2 }, { 3, 4 } } }, \
+	{ SYS_renameat2, serve_rename, { { 1, 2 }, { 3, 4 } }, .flags = 5 }, \
+	{ SYS_truncate, serve_truncate, PATH(1), .rest = 2 }, \
+	{ SYS_fchmod, serve_chmod, FD(1), .rest = 2 }, \
+	{ SYS_fchmodat, serve_chmod, AT(1, 2), .rest = 3 }, \
+	{ SYS_fchown, serve_chown, FD(1), .rest = 2 }, \
+	{ SYS_fchownat, serve_chown, AT(1, 2), .flags = 5, .rest = 3 }, \
+	{ SYS_utimensat, serve_utimensat, AT(1, 2), .flags = 4, .rest = 3 }, \
+	OLDER_USUAL_CHANGES
+#ifdef SYS_open
+#define OLDER_USUAL_CHANGES \
+	{ SYS_open, serve_open, PATH(1), .flags = 2, .rest = 3, .when = WHEN_OPEN }, \
+	{ SYS_creat, serve_open, PATH(1), .rest = 2, .fixed_flags = O_WRONLY | O_CREAT | O_TRUNC }, \
+	{ SYS_mkdir, serve_mkdir, PATH(1), .rest = 2 }, \
+	{ SYS_unlink, serve_unlink, PATH(1) }, \
+	{ SYS_rmdir, serve_unlink, PATH(1), .fixed_flags = AT_REMOVEDIR }, \
+	{ SYS_rename, serve_rename, { { 0, 1 }, { 0, 2 } } }, \
+	{ SYS_chmod, serve_chmod, PATH(1), .rest = 2 }, \
+	{ SYS_chown, serve_chown, PATH(1), .rest = 2 },
+#else
+#define OLDER_USUAL_CHANGES
+#endif
+
 static const struct call_shape all[] = {
-	{ SYS_openat, serve_open, AT(1, 2), .flags = 3, .rest = 4, .when = WHEN_OPEN },
+	USUAL_CHANGES
 	{ SYS_openat2, serve_openat2, AT(1, 2), .rest = 3 },
-	{ SYS_mkdirat, serve_mkdir, AT(1, 2), .rest = 3 },
 	{ SYS_mknodat, serve_mknod, AT(1, 2), .rest = 3 },
 	{ SYS_symlinkat, serve_symlink, AT(2, 3), .rest = 1 },
-	{ SYS_unlinkat, serve_unlink, AT(1, 2), .flags = 3 },
 	{ SYS_linkat, serve_link, { { 1, 2 }, { 3, 4 } }, .flags = 5 },
-	{ SYS_renameat, serve_rename, { { 1, 2 }, { 3, 4 } } },
-	{ SYS_renameat2, serve_rename, { { 1, 2 }, { 3, 4 } }, .flags = 5 },
-	{ SYS_truncate, serve_truncate, PATH(1), .rest = 2 },
-	{ SYS_fchmod, serve_chmod, FD(1), .rest = 2 },
-	{ SYS_fchmodat, serve_chmod, AT(1, 2), .rest = 3 },
 	{ SYSCALL_FCHMODAT2, serve_chmod, AT(1, 2), .flags = 4, .rest = 3 },
-	{ SYS_fchown, serve_chown, FD(1), .rest = 2 },
-	{ SYS_fchownat, serve_chown, AT(1, 2), .flags = 5, .rest = 3 },
-	{ SYS_utimensat, serve_utimensat, AT(1, 2), .flags = 4, .rest = 3 },
 	{ SYS_setxattr, serve_setxattr, PATH(1), .rest = 2 },
 	{ SYS_lsetxattr, serve_setxattr, PATH(1), .rest = 2, NOFOLLOW },
 	{ SYS_fsetxattr, serve_setxattr, FD(1), .rest = 2 },
@@ -66,17 +84,9 @@ static const struct call_shape all[] = {
 	{ SYS_bind, serve_bind, .rest = 1 },
 	{ SYS_connect, serve_connect, .rest = 1 },
 #ifdef SYS_open
-	{ SYS_open, serve_open, PATH(1), .flags = 2, .rest = 3, .when = WHEN_OPEN },
-	{ SYS_creat, serve_open, PATH(1), .rest = 2, .fixed_flags = O_WRONLY | O_CREAT | O_TRUNC },
-	{ SYS_mkdir, serve_mkdir, PATH(1), .rest = 2 },
 	{ SYS_mknod, serve_mknod, PATH(1), .rest = 2 },
 	{ SYS_symlink, serve_symlink, PATH(2), .rest = 1 },
-	{ SYS_unlink, serve_unlink, PATH(1) },
-	{ SYS_rmdir, serve_unlink, PATH(1), .fixed_flags = AT_REMOVEDIR },
 	{ SYS_link, serve_link, { { 0, 1 }, { 0, 2 } } },
-	{ SYS_rename, serve_rename, { { 0, 1 }, { 0, 2 } } },
-	{ SYS_chmod, serve_chmod, PATH(1), .rest = 2 },
-	{ SYS_chown, serve_chown, PATH(1), .rest = 2 },
 	{ SYS_lchown, serve_chown, PATH(1), .rest = 2, NOFOLLOW },
 	{ SYS_utime, serve_utime, PATH(1), .rest = 2 },
 	{ SYS_utimes, serve_utimes, PATH(1), .rest = 2 },
@@ -105,6 +115,15 @@ static const struct call_shape for_reviews[] = {
 	{ SYS_rename, serve_reviewed_rename, { { 0, 1 }, { 0, 2 } } },
 #endif
 	{ SYS_execve, serve_after_reviews },
+	{ SYS_connect, serve_loopback_connect, .rest = 1 },
+	OF_THE_WORKER,
+	{ 0 },
+};
+
+static const struct call_shape for_reviews_and_questions[] = {
+	USUAL_CHANGES
+	{ SYS_execve, serve_after_reviews },
+	{ SYS_connect, serve_loopback_connect, .rest = 1 },
 	OF_THE_WORKER,
 	{ 0 },
 };
@@ -112,5 +131,7 @@ static const struct call_shape for_reviews[] = {
 
 const struct call_shape *call_shapes(uint32_t spec_flags)
 {
-	return spec_flags & SPEC_REVIEWS_ONLY ? for_reviews : all;
+	if (!(spec_flags & SPEC_REVIEWS_ONLY))
+		return all;
+	return spec_flags & SPEC_ASK ? for_reviews_and_questions : for_reviews;
 }

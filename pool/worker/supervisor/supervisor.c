@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
+#include "pool/worker/supervisor/asking.h"
 #include "pool/worker/supervisor/filter.h"
 #include "pool/worker/supervisor/handlers.h"
 #include "pool/worker/supervisor/reports.h"
@@ -54,7 +55,7 @@ static long dispatch(struct call *call)
 	for (call->shape = call_shapes(supervisor.flags); call->shape->serve || call->shape->when;
 	     call->shape++)
 		if (call->shape->serve && call->shape->number == call->request.data.nr)
-			return call->shape->serve(call);
+			return asking_serve(call);
 	return -ENOSYS;
 }
 
@@ -144,6 +145,9 @@ int supervisor_init(const struct supervisor_setting *setting, struct sbx_error *
 		return error_system(err, ret, "cannot prepare the supervisor");
 	supervisor.setting = *setting;
 	supervisor.flags = setting->spec->header->flags;
+	/* `apply` would refuse an overlay with a change to a protected file. */
+	if (supervisor.flags & SPEC_OVERLAY)
+		supervisor.flags &= ~SPEC_ASK;
 	supervisor.memfd_device = memfd < 0 || fstat(memfd, &st) < 0 ? 0 : st.st_dev;
 	return use_table(setting->spec->table, setting->spec->header->table_size, err);
 }

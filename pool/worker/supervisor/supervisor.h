@@ -37,9 +37,13 @@ int supervisor_start(struct sbx_error *err);
 int supervisor_replace_table(int fd, struct sbx_error *err);
 /* Readable while there are reports to take. */
 int supervisor_reports_fd(void);
-/* The texts are raw. A denial without an `op` is a count of those that found no room. */
+/*
+ * The texts are raw. A denial without an `op` is a count of those that found no room. One with a
+ * `seq` is a question, whose call waits for supervisor_answer() with that ID.
+ */
 typedef void supervisor_report_fn(void *context, uint64_t cmd_cgroup, const struct denial *denial);
 void supervisor_take_reports(supervisor_report_fn *take, void *context);
+void supervisor_answer(uint64_t id, bool allowed);
 
 /* Returns once each of git's files that a command has written and closed is installed or refused.
  */

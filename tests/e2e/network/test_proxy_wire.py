@@ -239,7 +239,7 @@ def test_the_resolver_answers_by_the_rules_and_forwards_nothing(scene):
     earlier = len(scene.events())
     scene.site.resolver.asked.clear()
     code, standin = ask(query("Web.Test"))
-    assert code == 0 and standin.startswith(("198.18.", "198.19."))
+    assert code == 0 and standin.startswith(("28.0.", "28.1."))
     assert ask(query("web.test"), "127.0.0.53") == (0, standin)
     assert ask(query("web.test"), "::1", socket.AF_INET6) == (0, standin)
     assert ask(query("web.test", TYPE_AAAA)) == ask(query("web.test", 16)) == (0, None)
@@ -258,7 +258,7 @@ def test_the_resolver_answers_by_the_rules_and_forwards_nothing(scene):
     assert scene.events()[earlier:] == [(n, NO_GRANT) for n in ("a.test", "??m.web.test", "b.test")]
 
     assert rest_of(scene.connect((standin, scene.echo.port), b"ping")) == b"ping"
-    for address, target in (standin, "web.test"), ("198.18.0.2", "198.18.0.2"):
+    for address, target in (standin, "web.test"), ("28.0.0.2", "28.0.0.2"):
         with pytest.raises(ConnectionResetError):
             scene.connect((address, 1)).recv(1)
         assert scene.events()[-1][0] == f"{target}:1"

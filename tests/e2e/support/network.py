@@ -32,11 +32,11 @@ class Resolver:
     """NAMES maps a name to a loopback address, to a list of them, or to None for no answer.
 
     Other names do not exist. `asked` lists every name that came in, and `address` is the value
-    for the agent's `proxy.resolver`.
+    for the agent's `proxy.resolver`. Names in `truncated` get no whole answer over UDP.
     """
 
     def __init__(self, names=()):
-        self.names, self.asked = dict(names), []
+        self.names, self.asked, self.truncated = dict(names), [], set()
         self.socket = socket.socket(type=socket.SOCK_DGRAM)
         self.socket.bind((LOOPBACK, 0))
         self.address = "%s:%d" % self.socket.getsockname()
@@ -47,11 +47,13 @@ class Resolver:
             query, peer = self.socket.recvfrom(512)
             if not query:
                 return
-            answer = self._answer(query)
-            if answer:
+            answer = self.answer(query)
+            if answer and self.asked[-1] in self.truncated:
+                self.socket.sendto(query[:2] + b"\x83\x80" + query[4:], peer)
+            elif answer:
                 self.socket.sendto(answer, peer)
 
-    def _answer(self, query):
+    def answer(self, query):
         labels, at = [], 12
         while query[at]:
             labels.append(query[at + 1 : at + 1 + query[at]].decode().lower())

@@ -227,6 +227,20 @@ void history_add_end(struct history *history, const struct subject *subject,
 		journal->counts.ended++;
 }
 
+void history_add_traffic(struct history *history, const struct subject *subject,
+			 const struct traffic_record *traffic)
+{
+	record_traffic(begin_line(history), next_number(history), subject, traffic);
+	keep_line(history, subject->uid, SERIES_COMMANDS);
+}
+
+void history_add_answer(struct history *history, const struct subject *subject,
+			const struct answer_record *answer)
+{
+	record_answer(begin_line(history), next_number(history), subject, answer);
+	keep_line(history, subject->uid, SERIES_COMMANDS);
+}
+
 void history_add_policy(struct history *history, const struct policy_change *change)
 {
 	record_policy(begin_line(history), next_number(history), change);

@@ -42,6 +42,10 @@ void history_add_start(struct history *history, const struct subject *subject,
 void history_add_end(struct history *history, const struct subject *subject,
 		     const struct command_end *end);
 /* This is written at once. */
+void history_add_traffic(struct history *history, const struct subject *subject,
+			 const struct traffic_record *traffic);
+void history_add_answer(struct history *history, const struct subject *subject,
+			const struct answer_record *answer);
 void history_add_policy(struct history *history, const struct policy_change *change);
 
 /* Writes all records that wait. With ARREARS, also the summaries of floods and losses. */

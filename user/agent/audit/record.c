@@ -11,6 +11,7 @@
 /* Sizes after escaping. A line has at most two long texts. */
 #define LONG_TEXT_MAX (22U << 10)
 #define SHORT_TEXT_MAX 512
+#define HASH_SIZE 64
 /* The end of the year 9999, after which a time would be longer. */
 #define TIME_MAX_US 253402300799999999ULL
 
@@ -154,6 +155,30 @@ static bool add_words(struct buffer *out, const char *const *words)
 	return true;
 }
 
+static void add_bounded(struct buffer *out, const char *key, const char *text, size_t limit)
+{
+	add_raw_string(out, key, text ?: "", strnlen(text ?: "", limit));
+}
+
+/* The client has checked them. What does not fit all the same is left out. */
+static void add_labels(struct buffer *out, const char *const *labels)
+{
+	const size_t start = out->size;
+
+	for (; labels && *labels; labels++) {
+		const size_t before = out->size, key = strcspn(*labels, "=");
+
+		add_raw_string(out, before == start ? ",\"labels\":{" : ",", *labels, key);
+		add_bounded(out, ":", *labels + key + !!(*labels)[key], SBX_LABELS_MAX);
+		if (!out->failed && out->size - start > 3 * (size_t)SBX_LABELS_MAX) {
+			buffer_resize(out, before);
+			break;
+		}
+	}
+	if (out->size > start)
+		buffer_add_text(out, "}");
+}
+
 void record_start(struct buffer *out, uint64_t seq, const struct subject *subject,
 		  const struct command_start *start)
 {
@@ -161,6 +186,9 @@ void record_start(struct buffer *out, uint64_t seq, const struct subject *subjec
 
 	add_head(out, seq, start->time_us, subject, "start");
 	add_number(out, ",\"command\":", start->command);
+	if (start->policy_hash)
+		add_bounded(out, ",\"policy_hash\":", start->policy_hash, HASH_SIZE);
+	add_labels(out, start->labels);
 	add_raw_string(out, ",\"cwd\":", cwd, strnlen(cwd, PATH_MAX));
 	buffer_add_text(out, ",\"argv\":[");
 	if (add_words(out, start->argv) && !start->cut)
@@ -181,6 +209,27 @@ void record_end(struct buffer *out, uint64_t seq, const struct subject *subject,
 		buffer_add_text(out, ",\"signal\":null");
 	add_number(out, ",\"elapsed_ms\":", end->elapsed_us / 1000);
 	add_digits(out, ".", end->elapsed_us % 1000, 3);
+	buffer_add_text(out, "}\n");
+}
+
+void record_traffic(struct buffer *out, uint64_t seq, const struct subject *subject,
+		    const struct traffic_record *traffic)
+{
+	add_head(out, seq, traffic->time_us, subject, "connected");
+	add_bounded(out, ",\"target\":", traffic->target, SHORT_TEXT_MAX);
+	add_number(out, ",\"connections\":", traffic->connections);
+	add_number(out, ",\"sent\":", traffic->sent);
+	add_number(out, ",\"received\":", traffic->received);
+	buffer_add_text(out, "}\n");
+}
+
+void record_answer(struct buffer *out, uint64_t seq, const struct subject *subject,
+		   const struct answer_record *answer)
+{
+	add_head(out, seq, answer->time_us, subject, "answer");
+	add_bounded(out, ",\"about\":", answer->op, SHORT_TEXT_MAX);
+	add_bounded(out, ",\"target\":", answer->target, PATH_MAX);
+	add_bounded(out, ",\"answer\":", answer->answer, SHORT_TEXT_MAX);
 	buffer_add_text(out, "}\n");
 }
 

@@ -22,6 +22,19 @@ struct command_start {
 	const char *const *argv; /* null-terminated */
 	bool cut;		 /* ARGV is only the beginning */
 	const char *cwd;
+	const char *policy_hash;
+	const char *const *labels; /* null-terminated KEY=VALUE */
+};
+
+struct traffic_record {
+	uint64_t time_us;
+	const char *target;
+	uint64_t connections, sent, received;
+};
+
+struct answer_record {
+	uint64_t time_us;
+	const char *op, *target, *answer;
 };
 
 struct command_end {
@@ -47,6 +60,10 @@ void record_start(struct buffer *out, uint64_t seq, const struct subject *subjec
 		  const struct command_start *start);
 void record_end(struct buffer *out, uint64_t seq, const struct subject *subject,
 		const struct command_end *end);
+void record_traffic(struct buffer *out, uint64_t seq, const struct subject *subject,
+		    const struct traffic_record *traffic);
+void record_answer(struct buffer *out, uint64_t seq, const struct subject *subject,
+		   const struct answer_record *answer);
 void record_policy(struct buffer *out, uint64_t seq, const struct policy_change *change);
 /* WHO is a record's, or from record_who(). */
 void record_loss(struct buffer *out, uint64_t seq, const char *who, uint64_t count);

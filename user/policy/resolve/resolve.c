@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* From a policy's files to struct policy. */
+#include <ctype.h>
 #include <string.h>
 
 #include <sbx_net.h>
@@ -75,9 +76,10 @@ static bool has_preset(const struct layers *layers)
 	return false;
 }
 
-static bool needs_proxy(const struct layers *layers, uint32_t flags)
+static bool needs_proxy(const struct layers *layers, const struct policy *policy)
 {
-	bool opens = flags & SBX_TABLE_AUDIT;
+	const uint32_t flags = policy->flags;
+	bool opens = flags & SBX_TABLE_AUDIT || policy->asks;
 
 	for (size_t i = 0; i < layers->rule_count; i++)
 		opens |= layers->rules[i].kind == RULE_NET_ALLOW ||
@@ -97,7 +99,7 @@ static int resolve_settings(struct policy *policy, const struct layers *layers,
 		policy->flags &= parents->items[i]->flags;
 	if (layers_get(layers, "exec", "allow", NULL))
 		policy->flags |= SBX_TABLE_EXEC_ALLOW;
-	if (needs_proxy(layers, policy->flags))
+	if (needs_proxy(layers, policy))
 		policy->flags |= SBX_TABLE_PROXY;
 	for (enum limit_kind kind = 0; kind < LIMIT_KINDS; kind++) {
 		const struct layer *from = NULL;
@@ -159,6 +161,22 @@ static int set_proxy_variables(struct resolver *resolver)
 		ret = ret ?: set_variable(resolver, proxy_variables[i][1], value, true);
 	}
 	return ret;
+}
+
+/* The lower case comes first, as for curl. */
+static int note_callers_proxies(struct resolver *resolver)
+{
+	for (size_t i = 0; i < PROXY_VARIABLES; i++) {
+		const char *value = view_getenv(resolver->view, proxy_variable_names[i]);
+		char upper[16] = "";
+
+		for (size_t at = 0; proxy_variable_names[i][at]; at++)
+			upper[at] = (char)toupper(proxy_variable_names[i][at]);
+		value = value ?: view_getenv(resolver->view, upper);
+		if (value && !(resolver->policy->proxies[i] = strdup(value)))
+			return error_memory(resolver->err);
+	}
+	return 0;
 }
 
 static int resolve_environment(struct resolver *resolver, const struct layers *layers)
@@ -413,6 +431,7 @@ static int fill(struct policy *policy, const struct policy_request *request,
 	bool outermost = !family->members;
 
 	resolver.origin = request->origin;
+	policy->asks = request->asks && outermost;
 	ret = ret ?: resolve_parents(request, layers, family, &parents, err);
 	ret = ret ?: resolve_settings(policy, layers, &parents, err);
 	ret = ret ?: resolve_environment(&resolver, layers);
@@ -423,6 +442,10 @@ static int fill(struct policy *policy, const struct policy_request *request,
 	ret = ret ?: narrow(policy, layers, &parents, err);
 	if (!ret && outermost && has_preset(layers))
 		ret = caches_fit(&resolver);
+	if (!ret && outermost)
+		ret = note_callers_proxies(&resolver);
+	for (; policy->asks && parents.count; parents.count--)
+		policy->ceilings[parents.count - 1] = parents.items[parents.count - 1];
 	return ret;
 }
 

@@ -51,7 +51,7 @@ struct request {
 /* Where a hop may go. */
 struct passage {
 	struct lookup_result dial; /* the host's addresses, or the upstream's */
-	bool upstream;
+	const struct upstream *upstream; /* or NULL */
 };
 
 struct response {

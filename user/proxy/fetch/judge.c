@@ -35,6 +35,7 @@ int rules_read(struct fetch *fetch, int memfd)
 	if (!fetch->grants)
 		return error_memory(fetch->err);
 	ret = reach_read(&fetch->reach, fetch->rules, fetch->err);
+	ret = ret ?: settings_take_callers(&fetch->settings, fetch->rules, fetch->err);
 	while (!ret && fetch->grant_count < count) {
 		struct json_object *item = json_object_array_get_idx(list, fetch->grant_count);
 		struct grant *grant = &fetch->grants[fetch->grant_count++];
@@ -55,6 +56,7 @@ void rules_done(struct fetch *fetch)
 		free(fetch->grants[i].secret);
 	}
 	free(fetch->grants);
+	free(fetch->settings.no_proxy);
 	masks_done(&fetch->masks);
 	reach_done(&fetch->reach);
 	json_object_put(fetch->rules);
@@ -222,10 +224,11 @@ static int choose_addresses(struct fetch *fetch, const struct request *request,
 			refusal = ruling;
 		if (ruling.allowed && ruling.reported)
 			notice = ruling;
-		if (ruling.allowed && (!fetch->settings.upstream_port || reach_special(at)))
+		if (ruling.allowed && (!passage->upstream || reach_special(at)))
 			dial->addresses[dial->count++] = *at;
 	}
-	passage->upstream = !dial->count;
+	if (dial->count)
+		passage->upstream = NULL;
 	return conclude(fetch, request, dial->count || refusal.allowed ? notice : refusal);
 }
 
@@ -244,19 +247,23 @@ static int judge_name(struct fetch *fetch, const struct request *request,
 int judge_request(struct fetch *fetch, const struct request *request, struct passage *passage)
 {
 	const struct routing routing = consult_routes(fetch, request);
-	const char *upstream = fetch->settings.upstream_host;
 	const struct url *url = &request->url;
 	struct lookup_result found = { { url->address }, 1 };
 	int ret = is_named(url) ? judge_name(fetch, request, &routing) : 0;
+	struct endpoint target = { "", url->address, url->port };
+	const char *upstream;
 
+	memcpy(target.name, url->name, sizeof(target.name));
+	passage->upstream = settings_upstream(&fetch->settings, &target, !url->tls);
 	if (!ret && url->name[0])
 		ret = resolve(fetch, url->name, &found);
 	/* Behind an upstream, the local resolver often knows no outside names. */
-	if (!ret && !fetch->settings.upstream_port)
+	if (!ret && !passage->upstream)
 		ret = need_address(fetch, url->name, &found);
 	ret = ret ?: choose_addresses(fetch, request, &routing, &found, passage);
 	if (ret || !passage->upstream)
 		return ret;
+	upstream = passage->upstream->host;
 	ret = resolve(fetch, upstream, &passage->dial)
 		      ?: need_address(fetch, upstream, &passage->dial);
 	if (ret)

@@ -201,7 +201,6 @@ static void pin_addresses(struct transfer *transfer, const char *host, uint16_t 
 
 static void set_passage(struct transfer *transfer, const struct passage *passage)
 {
-	const struct settings *settings = &transfer->fetch->settings;
 	const struct url *url = &transfer->request->url;
 	auto_buffer struct buffer credentials = { 0 };
 
@@ -212,12 +211,12 @@ static void set_passage(struct transfer *transfer, const struct passage *passage
 			pin_addresses(transfer, url->name, url->port, &passage->dial);
 		return;
 	}
-	pin_addresses(transfer, UPSTREAM_ALIAS, settings->upstream_port, &passage->dial);
-	set(transfer, PROXYPORT, (long)settings->upstream_port);
+	pin_addresses(transfer, UPSTREAM_ALIAS, passage->upstream->port, &passage->dial);
+	set(transfer, PROXYPORT, (long)passage->upstream->port);
 	set(transfer, SUPPRESS_CONNECT_HEADERS, 1L);
-	if (!settings->upstream_authorization[0])
+	if (!passage->upstream->authorization[0])
 		return;
-	buffer_printf(&credentials, "Proxy-Authorization: %s", settings->upstream_authorization);
+	buffer_printf(&credentials, "Proxy-Authorization: %s", passage->upstream->authorization);
 	append(transfer, &transfer->upstream_headers, &credentials);
 	set(transfer, PROXYHEADER, transfer->upstream_headers);
 }

@@ -51,8 +51,7 @@ static uint32_t find_slot(const struct fake_ips *fake_ips, const char *name)
 		const uint32_t slot = (hash + probe * (hash >> 32 | 1)) % FAKE_IP_SLOTS;
 
 		/* Some clients take an address that ends in 0 or 255 for a network's. */
-		if (slot % 256 == 0 || slot % 256 == 255 ||
-		    slot == SBX_PROXY_ADDRESS - SBX_FAKE_IP_NETWORK)
+		if (slot % 256 == 0 || slot % 256 == 255)
 			continue;
 		if (!fake_ips->slots[slot])
 			vacant = vacant ?: slot;

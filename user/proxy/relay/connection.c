@@ -62,6 +62,7 @@ static void connection_free(struct connection *connection)
 	connection->proxy->connection_count--;
 	buffer_done(&connection->withheld);
 	free(connection->server_name);
+	free(connection->upstream);
 	free(connection);
 }
 

@@ -53,7 +53,16 @@ static int write_failure(void)
 
 static int read_failure(ssize_t got)
 {
-	return !got ? AT_END : errno == EAGAIN ? GO_ON : -errno;
+	if (!got)
+		return AT_END;
+	return errno == EAGAIN ? GO_ON : -errno;
+}
+
+static void note_written(struct flow *flow, size_t size)
+{
+	flow->moved = true;
+	if (flow->total)
+		*flow->total += size;
 }
 
 static int flush(struct flow *flow)
@@ -68,7 +77,7 @@ static int flush(struct flow *flow)
 		if (sent < 0)
 			return write_failure();
 		buffer_consume(output, sent);
-		flow->moved = true;
+		note_written(flow, sent);
 	}
 	buffer_done(output);
 	while (flow->piped) {
@@ -76,7 +85,7 @@ static int flush(struct flow *flow)
 		if (sent < 0)
 			return write_failure();
 		flow->piped -= sent;
-		flow->moved = true;
+		note_written(flow, sent);
 	}
 	return_pipe(flow);
 	return GO_ON;
@@ -94,7 +103,7 @@ static int move_by_copy(struct flow *flow)
 	sent = send(flow->to, scratch, got, 0);
 	if (sent < 0)
 		return write_failure();
-	flow->moved = true;
+	note_written(flow, sent);
 	if (recv(flow->from, scratch, sent, MSG_TRUNC) != sent)
 		return -EIO;
 	return sent < got ? BLOCKED : GO_ON;

@@ -31,6 +31,7 @@ struct flow {
 	flow_filter *filter; /* NULL if all passes unseen */
 	int from, to;	     /* not owned */
 	bool ended;
+	uint64_t *total; /* counts what is written; may be NULL */
 	bool moved; /* set whenever something is read or written */
 
 	struct connection *owner;

@@ -8,6 +8,8 @@
 #define RULES_SIZE_MAX (16U << 20)
 /* Of each kind of question that the worker has not answered yet. */
 #define WORKER_RPCS_MAX 64
+/* Connections that wait for the user's answer. */
+#define WORKER_ASKS_MAX 256
 
 /* For a whole request, TLS hello or DNS query. */
 #define HANDSHAKE_TIMEOUT_MS 10000

@@ -63,6 +63,7 @@ static int take_rules(struct proxy *proxy, struct message *message, struct sbx_e
 
 	reach_done(&proxy->reach);
 	ret = ret ?: reach_read(&proxy->reach, json, err);
+	ret = ret ?: settings_take_callers(&proxy->settings, json, err);
 	secrets_changed = decrypt_follow_rules(proxy, json);
 	proxy->has_rules = !ret;
 	if (ret || !proxy->started)
@@ -109,6 +110,8 @@ static void on_message(void *owner, struct message *message)
 		ret = take_descriptor(message, &proxy->listener_fd, &err);
 	else if (message_is(message, "resolver"))
 		ret = take_descriptor(message, &proxy->resolver_fd, &err);
+	else if (message_is(message, "flush"))
+		traffic_flush(proxy, message);
 	else if (message_is(message, "tls"))
 		decrypt_attach(proxy, message);
 	else if (message_is(message, "start"))

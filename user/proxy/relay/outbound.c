@@ -9,11 +9,6 @@
 
 #define UNKNOWN_FAKE_IP "floor: the resolver gave this address for no name"
 
-static bool has_upstream(const struct connection *connection)
-{
-	return connection->proxy->settings.upstream_port;
-}
-
 /* Whether a rule for names decides, and not one for addresses. */
 static bool goes_by_name(const struct endpoint *target)
 {
@@ -69,6 +64,7 @@ static void start_relay(struct connection *connection)
 /* For a socket that leads to the target itself. */
 static void use_server(struct connection *connection)
 {
+	traffic_begin(connection);
 	if (decrypt_is_needed(connection))
 		decrypt_start(connection, start_relay);
 	else
@@ -98,7 +94,7 @@ static void read_upstream_answer(struct connection *connection)
 
 static void ask_upstream(struct connection *connection)
 {
-	const char *credentials = connection->proxy->settings.upstream_authorization;
+	const char *credentials = connection->upstream->authorization;
 	auto_buffer struct buffer fields = { 0 }, head = { 0 };
 	char text[ENDPOINT_TEXT_SIZE];
 
@@ -106,6 +102,7 @@ static void ask_upstream(struct connection *connection)
 	if (fields.failed) {
 		connection_run_short(connection);
 	} else if (connection->dialect == DIALECT_FORWARD && !connection->wants_tls) {
+		traffic_begin(connection);
 		forward_start(connection, fields.data);
 	} else {
 		endpoint_format(&connection->target, text);
@@ -160,7 +157,7 @@ static struct addresses addresses_of(const struct lookup_result *result)
 	return addresses;
 }
 
-/* The agent's settings name the upstream, so the sandbox's rules have no say in its address. */
+/* The host's settings name the upstream, so the sandbox's rules have no say in its address. */
 static void on_upstream_found(const struct lookup_result *result, void *context)
 {
 	const struct addresses addresses = addresses_of(result);
@@ -168,7 +165,7 @@ static void on_upstream_found(const struct lookup_result *result, void *context)
 
 	connection->lookup = NULL;
 	if (result->count)
-		dial(connection, &addresses, connection->proxy->settings.upstream_port);
+		dial(connection, &addresses, connection->upstream->port);
 	else
 		fail_to_reach(connection, result->error, result->failure);
 }
@@ -176,7 +173,7 @@ static void on_upstream_found(const struct lookup_result *result, void *context)
 static void set_out(struct connection *connection)
 {
 	if (connection->through_upstream)
-		look_up(connection, connection->proxy->settings.upstream_host, on_upstream_found);
+		look_up(connection, connection->upstream->host, on_upstream_found);
 	else
 		dial(connection, &connection->peers, connection->target.port);
 }
@@ -213,8 +210,8 @@ static void choose_peers(struct connection *connection, const struct addresses *
 			nearby.list[nearby.count++] = *peer;
 	}
 	first.reported = first.reported && !reported_for_name(connection, first.rule);
-	connection->through_upstream = has_upstream(connection) && !nearby.count;
-	connection->peers = has_upstream(connection) && nearby.count ? nearby : passing;
+	connection->through_upstream = connection->upstream && !nearby.count;
+	connection->peers = connection->upstream && nearby.count ? nearby : passing;
 	/* The upstream resolves the name again, and could pick the address that is refused. */
 	if (!passing.count || (connection->through_upstream && !refusal.allowed))
 		first = refusal;
@@ -235,11 +232,11 @@ static void on_resolved(const struct lookup_result *result, void *context)
 	struct connection *connection = context;
 
 	connection->lookup = NULL;
-	if (has_upstream(connection))
+	if (connection->upstream)
 		connection_set_timer(connection, CONNECT_TIMEOUT_MS, time_out);
 	if (result->count)
 		choose_peers(connection, &addresses);
-	else if (has_upstream(connection))
+	else if (connection->upstream)
 		leave_name_to_upstream(connection);
 	else
 		fail_to_reach(connection, result->error, result->failure);
@@ -247,7 +244,7 @@ static void on_resolved(const struct lookup_result *result, void *context)
 
 static void resolve(struct connection *connection)
 {
-	if (has_upstream(connection))
+	if (connection->upstream)
 		connection_set_timer(connection, UPSTREAM_LOOKUP_TIMEOUT_MS,
 				     leave_name_to_upstream);
 	look_up(connection, connection->target.name, on_resolved);
@@ -272,6 +269,57 @@ static struct addresses list_candidates(const struct connection *connection)
 	return (struct addresses){ { *address }, 1 };
 }
 
+static bool choose_upstream(struct connection *connection)
+{
+	const bool is_http = connection->dialect == DIALECT_FORWARD ? !connection->wants_tls
+								     : connection->target.port == 80;
+	const struct upstream *upstream =
+		settings_upstream(&connection->proxy->settings, &connection->target, is_http);
+
+	connection->upstream = upstream ? malloc(sizeof(*upstream)) : NULL;
+	if (connection->upstream)
+		*connection->upstream = *upstream;
+	return !upstream || connection->upstream;
+}
+
+static struct ruling judge_name(const struct connection *connection)
+{
+	const struct reach *reach = &connection->proxy->reach;
+	const struct ruling ruling =
+		reach_name(reach, connection->target.name, connection->target.port);
+
+	if (connection->is_approved && reach_may_ask(reach, ruling))
+		return (struct ruling){ .allowed = true };
+	return ruling;
+}
+
+/* The name is not even looked up before the user has agreed. */
+static void on_answered(void *owner, int allowed)
+{
+	struct connection *connection = owner;
+
+	connection->rpc = NULL;
+	connection->is_approved = allowed == WORKER_RPC_YES;
+	connection_set_timer(connection, CONNECT_TIMEOUT_MS, time_out);
+	obey(connection, judge_name(connection), resolve);
+}
+
+static void go_by_name(struct connection *connection)
+{
+	const struct ruling ruling = judge_name(connection);
+	struct proxy *proxy = connection->proxy;
+	char text[ENDPOINT_TEXT_SIZE];
+
+	if (reach_may_ask(&proxy->reach, ruling))
+		connection->rpc =
+			worker_rpc_ask(&proxy->worker, endpoint_format(&connection->target, text),
+				       connection->source_port, on_answered, connection);
+	if (connection->rpc)
+		connection_clear_timer(connection);
+	else
+		obey(connection, ruling, resolve);
+}
+
 void outbound_start(struct connection *connection)
 {
 	struct endpoint *target = &connection->target;
@@ -288,8 +336,10 @@ void outbound_start(struct connection *connection)
 		}
 		snprintf(target->name, sizeof(target->name), "%s", name);
 	}
-	if (goes_by_name(target)) {
-		obey(connection, reach_name(&proxy->reach, target->name, target->port), resolve);
+	if (!choose_upstream(connection)) {
+		connection_run_short(connection);
+	} else if (goes_by_name(target)) {
+		go_by_name(connection);
 	} else {
 		const struct addresses candidates = list_candidates(connection);
 
@@ -303,7 +353,7 @@ void outbound_judge_again(struct connection *connection)
 	struct ruling ruling = { .allowed = true };
 
 	if (goes_by_name(target))
-		ruling = reach_name(&connection->proxy->reach, target->name, target->port);
+		ruling = judge_name(connection);
 	for (size_t i = 0; ruling.allowed && i < connection->peers.count; i++)
 		ruling = judge_peer(connection, &connection->peers.list[i]);
 	if (ruling.allowed && connection->server_name) {

@@ -9,6 +9,7 @@
 #include "proxy/relay/decrypt.h"
 #include "proxy/relay/flow.h"
 #include "proxy/relay/limits.h"
+#include "proxy/relay/traffic.h"
 #include "proxy/relay/worker_rpc.h"
 #include "rules/reach.h"
 
@@ -28,6 +29,7 @@ struct proxy {
 	size_t connection_count;
 
 	struct relays relays;
+	struct traffic_log traffic;
 	struct dns_dedup dns_dedup;
 	struct fake_ips fake_ips;
 };

@@ -43,6 +43,9 @@ static enum dns_code judge(struct proxy *proxy, struct answer *answer, struct in
 		return DNS_NO_SUCH_NAME;
 	answer->ruling = query->is_host_name ? reach_name(&proxy->reach, query->name, 0)
 					     : (struct ruling){ false, true, REACH_NO_GRANT };
+	/* The question comes with the connection, which has a port. */
+	if (query->is_host_name && reach_may_ask(&proxy->reach, answer->ruling))
+		answer->ruling = (struct ruling){ .allowed = true };
 	if (answer->ruling.reported)
 		answer->ruling.reported =
 			!dns_dedup_covers(&proxy->dns_dedup, &proxy->reach, query, clock_now_us());

@@ -20,13 +20,18 @@ void worker_rpc_mark_used(struct rpcs *rpcs)
 	rpcs->used = true;
 }
 
-static bool has_room(const struct worker_rpc *list)
+static size_t count_of(const struct worker_rpc *list)
 {
 	const struct worker_rpc *rpc;
 	size_t count;
 
 	DL_COUNT(list, rpc, count);
-	return count < WORKER_RPCS_MAX;
+	return count;
+}
+
+static bool has_room(const struct worker_rpc *list)
+{
+	return count_of(list) < WORKER_RPCS_MAX;
 }
 
 static struct worker_rpc *worker_rpc_new(worker_rpc_callback *done, void *owner)
@@ -66,6 +71,22 @@ struct worker_rpc *worker_rpc_report(struct rpcs *rpcs, const char *target, stru
 	field_set_text(json, "protocol", protocol);
 	field_set_number(json, "port", source_port);
 	ask(rpcs, &rpcs->reports, rpc, json);
+	return rpc;
+}
+
+struct worker_rpc *worker_rpc_ask(struct rpcs *rpcs, const char *target, uint16_t source_port,
+				  worker_rpc_callback *done, void *owner)
+{
+	struct worker_rpc *rpc =
+		count_of(rpcs->asks) < WORKER_ASKS_MAX ? worker_rpc_new(done, owner) : NULL;
+	struct json_object *json;
+
+	if (!rpc)
+		return NULL;
+	json = message_new("ask");
+	field_set_text(json, "target", target);
+	field_set_number(json, "port", source_port);
+	ask(rpcs, &rpcs->asks, rpc, json);
 	return rpc;
 }
 
@@ -126,13 +147,14 @@ bool worker_rpc_take_answer(struct rpcs *rpcs, struct message *message)
 {
 	const uint64_t id = field_number(message->json, "id");
 	const bool has_socket = message_is(message, "socket") && message->fd_count == 1;
+	const int otherwise = field_flag(message->json, "allowed") ? WORKER_RPC_YES : -1;
 	auto_free struct worker_rpc *rpc = take(&rpcs->sockets, id);
 
-	rpc = rpc ?: take(&rpcs->reports, id);
+	rpc = rpc ?: take(&rpcs->reports, id) ?: take(&rpcs->asks, id);
 	if (!rpc)
 		return false;
 	catch_up(rpcs);
 	if (rpc->done)
-		rpc->done(rpc->owner, has_socket ? take_fd(&message->fds[0]) : -1);
+		rpc->done(rpc->owner, has_socket ? take_fd(&message->fds[0]) : otherwise);
 	return true;
 }
