@@ -9,8 +9,8 @@
 #include <signal.h>
 #include <string.h>
 
+#include "areas/areas.h"
 #include "support/agent.h"
-#include "support/areas.h"
 
 static const struct {
 	const char *name;

@@ -13,7 +13,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "agent.h"
+#include "../support/agent.h"
 #include "areas.h"
 #include "base/file.h"
 

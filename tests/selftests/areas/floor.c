@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#include "agent.h"
+#include "../support/agent.h"
 #include "areas.h"
 
 /* Nodes, folders and files that anybody may use, so that only sbx stands in the way. */

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "agent.h"
+#include "../support/agent.h"
 #include "areas.h"
 #include "base/file.h"
 

@@ -2,7 +2,7 @@
 /* Audit mode, and the promise that each denial is reported or counted. */
 #include <sys/stat.h>
 
-#include "agent.h"
+#include "../support/agent.h"
 #include "areas.h"
 
 /* A supervised call takes long in an emulated guest. */

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Unix sockets: those made in the sandbox always work, and others only if they are listed. */
-#include "agent.h"
+#include "../support/agent.h"
 #include "areas.h"
 
 #define RULES                                                                           \

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "../../unit/support/random.h"
-#include "agent.h"
+#include "../support/agent.h"
 #include "areas.h"
 #include "base/buffer.h"
 

@@ -3,11 +3,11 @@
 #ifndef SELFTESTS_AREAS_H
 #define SELFTESTS_AREAS_H
 
-#include "file_calls.h"
-#include "fixture.h"
-#include "socket_calls.h"
-#include "tap.h"
-#include "trial.h"
+#include "../support/file_calls.h"
+#include "../support/fixture.h"
+#include "../support/socket_calls.h"
+#include "../support/tap.h"
+#include "../support/trial.h"
 
 void area_files(void);
 void area_rules(void);
