@@ -164,7 +164,8 @@ $(O)/lib/libsbx.a: $(call objects,$(LIBRARY))
 	$(Q)$(OBJCOPY) --localize-hidden $(O)/obj/libsbx.o && $(AR) rcs $@ $(O)/obj/libsbx.o
 
 # What unit tests and fuzzers may call.
-PARTS := $(LIBRARY) user/agent/audit/*.c user/proxy/*.c user/proxy/parse/*.c user/protocol/channel.c
+PARTS := $(LIBRARY) user/agent/audit/*.c user/proxy/*.c user/proxy/parse/*.c user/protocol/channel.c \
+	tests/support/files.c
 PARTS_LIBS := $(LIBRARY_LIBS) libevent_core libevent_extra libseccomp libcap libcares
 $(O)/asan/parts.a: $(call objects,$(PARTS),asan)
 $(O)/fuzz-obj/parts.a: $(call objects,$(PARTS),fuzz-obj)
@@ -206,17 +207,18 @@ $(O)/fuzz/resolver: $(call objects,$(RESOLVER),fuzz-obj)
 $(O)/tests/fuzz/resolver: $(call objects,$(RESOLVER),asan)
 $(O)/tests/e2e/programs/%: $(O)/obj/tests/e2e/programs/%.o
 	$(call link)
+SUPPORT := tests/support/*.c $(LIBRARY)
 $(O)/tests/selftests/%: $(O)/obj/tests/selftests/%.o \
-		$(call objects,tests/selftests/*/*.c $(LIBRARY))
+		$(call objects,tests/selftests/*/*.c $(SUPPORT))
 	$(call link,$(LIBRARY_LIBS))
-$(O)/tests/library/%: $(O)/obj/tests/library/%.o $(call objects,tests/library/*/*.c $(LIBRARY))
+$(O)/tests/library/%: $(O)/obj/tests/library/%.o $(call objects,tests/library/*/*.c $(SUPPORT))
 	$(call link,cmocka $(LIBRARY_LIBS))
 $(O)/tests/bench/%: $(O)/obj/tests/bench/%.o $(call objects,tests/bench/*/*.c $(LIBRARY))
 	$(call link,$(LIBRARY_LIBS))
 
 UPGRADE := $(O)/tests/stress/upgrade
 $(O)/tests/stress/stress: $(call objects,tests/stress/*.c tests/stress/parts/*.c \
-		tests/stress/support/*.c tests/selftests/support/tap.c $(LIBRARY)) | $(UPGRADE)/sbxd-upgrade
+		tests/stress/support/*.c $(SUPPORT)) | $(UPGRADE)/sbxd-upgrade
 	$(call link,$(LIBRARY_LIBS) libbpf)
 # An agent with one more BPF program, to upgrade to.
 $(UPGRADE)/sbx.skel.h: tests/stress/upgrade/upgrade.bpf.c $(O)/gen/sbx.bpf.o

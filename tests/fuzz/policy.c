@@ -3,7 +3,6 @@
  * A policy is refused with a reason, or else means the same once it is folded and read again. An
  * input is a policy file, and may go on after a line "---" with the file base.json beside it.
  */
-#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
@@ -12,6 +11,7 @@
 #include "rules/reach.h"
 #include "support/fence.h"
 #include "support/target.h"
+#include "tests/support/files.h"
 
 #define PRESETS "user/presets"
 #define SEPARATOR "\n---\n"
@@ -43,12 +43,9 @@ static void furnish(void)
 
 static void put_file(const char *path, const void *data, size_t size)
 {
-	auto_close int fd = -1;
-
 	/* Some file systems write a file out when it is truncated. */
 	unlink(path);
-	fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	require(fd >= 0 && !file_write_fd(fd, data, size));
+	require(!put_bytes(path, data, size, 0600));
 }
 
 static void put_input(const uint8_t *data, size_t size)

@@ -17,7 +17,8 @@ static int test_with_small_pool(void)
 		 "\"max_idle\": %d, \"max_workers\": %d, \"max_queue\": %d, \"max_uses\": %d, "
 		 "\"health_timeout\": \"%s\"",
 		 MAX_IDLE, MAX_WORKERS, MAX_QUEUE, MAX_USES, in_guest() ? "2s" : "1s");
-	agent_start(settings);
+	configure_pool(settings);
+	agent_start(&agent);
 	for (size_t i = 0; i < ARRAY_SIZE(areas); i++)
 		failed += area_run(areas[i]);
 	if (!geteuid())
@@ -27,7 +28,7 @@ static int test_with_small_pool(void)
 		failed += area_run(&large_output_area) + area_run(&many_jobs_area) +
 			  area_run(&tools_area);
 	failed += area_run(&shutdown_area);
-	return agent_stop() || failed;
+	return stop_agent() || failed;
 }
 
 static int test_with_warm_minimum(void)
@@ -37,10 +38,11 @@ static int test_with_warm_minimum(void)
 
 	snprintf(settings, sizeof(settings),
 		 "\"max_workers\": %d, \"min_warm\": 1, \"idle_time\": \"100ms\"", MAX_WORKERS);
-	agent_start(settings);
+	configure_pool(settings);
+	agent_start(&agent);
 	failed = area_run(&reaping_area);
 	failed += area_run(&full_shutdown_area);
-	return agent_stop() || failed;
+	return stop_agent() || failed;
 }
 
 int main(int argc, char **argv)

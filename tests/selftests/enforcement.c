@@ -10,7 +10,6 @@
 #include <string.h>
 
 #include "areas/areas.h"
-#include "support/agent.h"
 
 static const struct {
 	const char *name;
@@ -69,14 +68,14 @@ int main(int argc, char **argv)
 	}
 	tap_begin();
 	fixture_init();
-	agent_start();
+	agent_start(&tested);
 	for (size_t i = 0; i < ARRAY_SIZE(areas); i++) {
-		if (selected & 1U << i && (agent_uses_bpf() || !areas[i].needs_bpf)) {
+		if (selected & 1U << i && (under_bpf() || !areas[i].needs_bpf)) {
 			tap_group("%s", areas[i].name);
 			areas[i].run();
 		}
 	}
 	tap_group("agent");
-	tap_result(agent_stop(SIGTERM) == 0, "ends cleanly");
+	tap_result(agent_stop(&tested, SIGTERM) == 0, "ends cleanly");
 	return tap_end();
 }

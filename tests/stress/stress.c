@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Usage: stress [full] [seed=N] [PART[=COUNT]...]. See docs/stress.md. */
+/* Usage: stress [full] [seed=N] [PART[=COUNT]...]. See docs/testing.md. */
 #include <limits.h>
 
 #include "parts/parts.h"
@@ -53,16 +53,16 @@ static void check_teardown(void)
 
 	tap_group("teardown");
 	probe_start(&probe, policy_write("last", "secret", with_network()));
-	tap_result(!agent_end(SIGTERM), "the agent ends cleanly");
+	tap_result(!agent_stop(&rig.agent, SIGTERM), "the agent ends cleanly");
 	probe_advance(&probe, 10);
 	tap_result(probe_is_sound(&probe), "its sandbox goes on, confined");
 	probe.board->wanted = FOR_EVER;
-	tap_result(!agent_tear_down(), "sbxd --teardown succeeds");
+	tap_result(!agent_tear_down(&rig.agent), "sbxd --teardown succeeds");
 	rounds = probe.board->rounds;
 	tap_result(!count_matches(in_scratch("state/workers.*/*/*")) &&
 			   (!agent_cgroup() || access(agent_cgroup(), F_OK)) &&
-			   (!rig.in_guest || !(count_matches("/sys/fs/bpf/sbx/*") +
-					       count_matches("/sys/fs/cgroup/sbx/*/"))) &&
+			   (!in_guest() || !(count_matches("/sys/fs/bpf/sbx/*") +
+					     count_matches("/sys/fs/cgroup/sbx/*/"))) &&
 			   probe.board->rounds == rounds && !probe.board->leaks,
 		   "no sandbox, cgroup or pin is left");
 }
@@ -92,14 +92,14 @@ int main(int argc, char **argv)
 		tap_bail("usage: stress [full] [seed=N] [PART[=COUNT]...]");
 	tap_note("seed=%u", seed);
 	rig_init(seed);
-	agent_start("sbxd");
+	rig_start("sbxd");
 	find_agents_places();
 	for (const struct part *part = parts; part < parts + ARRAY_SIZE(parts); part++) {
-		unsigned int usual = (full ? part->full : part->slice)[rig.in_guest];
+		unsigned int usual = (full ? part->full : part->slice)[in_guest()];
 		unsigned int count = argument(argv, part->name, usual, chosen ? 0 : usual);
 
-		if (!count || (part->needs == GUEST && !rig.in_guest) ||
-		    (part->needs == BPF && !rig.bpf))
+		if (!count || (part->needs == GUEST && !in_guest()) ||
+		    (part->needs == BPF && !under_bpf()))
 			continue;
 		tap_group("%s", part->name);
 		srandom(seed);

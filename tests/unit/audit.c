@@ -8,7 +8,7 @@
 #include "base/system.h"
 #include "protocol/message.h"
 #include "support/fixture.h"
-#include "support/random.h"
+#include "tests/support/random.h"
 
 #define EVERY UINT64_MAX
 #define FILE_SIZE (64 << 10)

@@ -2,7 +2,7 @@
 #include "base/jsonc.h"
 
 #include "support/fixture.h"
-#include "support/random.h"
+#include "tests/support/random.h"
 
 static const struct jsonc_field fields[] = {
 	{ "text", JSONC_STRING },

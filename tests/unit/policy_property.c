@@ -8,7 +8,7 @@
 #include "policy/rule.h"
 #include "rules/table.h"
 #include "support/fixture.h"
-#include "support/random.h"
+#include "tests/support/random.h"
 
 #ifndef ROUNDS
 #define ROUNDS 600

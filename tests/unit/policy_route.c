@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "rules/route.h"
 #include "support/fixture.h"
-#include "support/random.h"
+#include "tests/support/random.h"
 
 #define SECRET_RULE(prefix, source)                                                         \
 	"{'route': 'POST a.test/v1/*', 'header': 'Authorization', 'prefix': '" prefix "', " \

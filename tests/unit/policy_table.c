@@ -3,7 +3,7 @@
 #include "policy/limits.h"
 #include "rules/table.h"
 #include "support/fixture.h"
-#include "support/random.h"
+#include "tests/support/random.h"
 
 static const char sample[] =
 	"{'fs': {'read': ['/'], 'deny_read': ['/a/b*', {'path': '/**/.e?', 'except': '/c'}]},"

@@ -2,7 +2,7 @@
 /* A policy's tools section. */
 #include "policy/read/tools.h"
 #include "support/fixture.h"
-#include "support/random.h"
+#include "tests/support/random.h"
 
 static bool allows(const char *tools, enum tools_use use, const char *server, const char *target)
 {

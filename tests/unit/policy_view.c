@@ -11,7 +11,7 @@
 #include "base/path.h"
 #include "policy/view_entry.h"
 #include "support/fixture.h"
-#include "support/random.h"
+#include "tests/support/random.h"
 
 static void ordinary_changes_keep_it_current(void **state)
 {

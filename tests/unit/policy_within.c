@@ -7,7 +7,7 @@
 #include "rules/reach.h"
 #include "rules/table.h"
 #include "support/fixture.h"
-#include "support/random.h"
+#include "tests/support/random.h"
 
 #define ROUNDS 250
 #define PATHS 120

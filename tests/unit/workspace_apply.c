@@ -11,7 +11,7 @@
 
 #include "base/file.h"
 #include "support/layer.h"
-#include "support/random.h"
+#include "tests/support/random.h"
 #include "workspace/tree.h"
 
 #define SEEDS 30

@@ -2,7 +2,6 @@
 #include "fence.h"
 
 #include <fcntl.h>
-#include <ftw.h>
 #include <limits.h>
 #include <linux/landlock.h>
 #include <sched.h>
@@ -17,6 +16,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "target.h"
+#include "tests/support/files.h"
 
 #define MAY_READ LANDLOCK_ACCESS_FS_READ_FILE
 #define MAY_RUN (MAY_READ | LANDLOCK_ACCESS_FS_EXECUTE)
@@ -39,16 +39,11 @@ char *scratch_path(const char *name)
 	return path;
 }
 
-static int remove_below(const char *path, const struct stat *st, int type, struct FTW *place)
-{
-	return place->level ? remove(path) : 0;
-}
-
 void scratch_clear(const char *name)
 {
 	auto_free char *path = scratch_path(name);
 
-	require(!nftw(path, remove_below, 8, FTW_DEPTH | FTW_PHYS));
+	require(!remove_below(path));
 }
 
 static void scratch_remove(void)

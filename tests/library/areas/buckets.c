@@ -101,7 +101,7 @@ static void assert_enforces(struct sbx_policy *policy, const char *workspace)
 		"for f in plain secret; do cat $f 2>/dev/null || echo no $f; done;"
 		"for f in made kept \"$OUTSIDE\"; do"
 		" echo text 2>/dev/null >\"$f\" && echo yes || echo no; done";
-	const char *outside = text_of("OUTSIDE=%s/outside", scratch_folder());
+	const char *outside = text_of("OUTSIDE=%s/outside", agent.folder);
 	const char *made = text_of("%s/made", workspace);
 	struct sbx_sandbox *sandbox = acquire(policy);
 	struct sbx_result *result = run(sandbox, EXEC(.shell = probe, .env = WORDS(outside)));
@@ -141,7 +141,7 @@ static void check_warm_against_cold(const char *workspace)
 	write_file(text_of("%s/secret", workspace), "another\n");
 	assert_enforces(policy, workspace);
 
-	remove_tree(workspace);
+	remove_all(workspace);
 	furnish(workspace);
 	assert_enforces(policy, workspace);
 }
@@ -172,7 +172,7 @@ struct user {
 static void become(void *context)
 {
 	const struct user *user = context;
-	gid_t groups[] = { agent_group(), user->extra_group };
+	gid_t groups[] = { agent.group, user->extra_group };
 
 	assert_return_code(setgroups(ARRAY_SIZE(groups), groups), errno);
 	assert_return_code(setgid(user->gid), errno);
@@ -185,7 +185,7 @@ static void run_as_self(void *context)
 
 	assert_string_equal(
 		shell(acquire(open_policy(NULL)), "id -u; id -G"),
-		text_of("%u\n%u %u %u\n", user->uid, user->gid, agent_group(), user->extra_group));
+		text_of("%u\n%u %u %u\n", user->uid, user->gid, agent.group, user->extra_group));
 }
 
 static void users_and_groups_share_no_worker(void **state)

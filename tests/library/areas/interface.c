@@ -86,7 +86,7 @@ static void check_options(int (*try)(const void *opts), const void *good, size_t
 
 static void options_of_older_and_newer_headers(void **state)
 {
-	struct sbx_connect_opts connect = { sizeof(connect), .socket = agent_socket() };
+	struct sbx_connect_opts connect = { sizeof(connect), .socket = agent.socket };
 	struct sbx_policy_opts policy = { sizeof(policy), SBX_POLICY_BEST_EFFORT,
 					  write_policy(OPEN_FS) };
 	struct sbx_sandbox_opts sandbox = { sizeof(sandbox) };
@@ -118,13 +118,13 @@ static void a_deferred_policy_is_read_at_its_first_use(void **state)
 static void errors_have_a_code_a_message_and_a_hint(void **state)
 {
 	struct sbx_connect_opts opts = { sizeof(opts),
-					 .socket = text_of("%s/absent", scratch_folder()) };
+					 .socket = text_of("%s/absent", agent.folder) };
 	struct sbx_policy_opts policy = { sizeof(policy), .policy = write_policy("\"fss\": {}") };
 	struct sbx_sandbox *untouched = (void *)&opts;
 
 	assert_error(try_connect(&opts), SBX_ERR_UNAVAILABLE, opts.socket);
 	assert_contains(err.hint, "sbxd");
-	opts.socket = agent_socket();
+	opts.socket = agent.socket;
 	opts.enforcer = strcmp(sbx_client_enforcer(client), "bpf") ? "bpf" : "landlock";
 	assert_string_equal(sbx_client_enforcer(client), enforcer_under_test());
 	assert_error(try_connect(&opts), SBX_ERR_UNENFORCEABLE, opts.enforcer);

@@ -158,7 +158,7 @@ static void output_that_cannot_be_saved_is_still_cut(void **state)
 	struct sbx_sandbox *sandbox = limited_sandbox();
 	struct sbx_result *result;
 
-	setenv("TMPDIR", text_of("%s/absent", scratch_folder()), 1);
+	setenv("TMPDIR", text_of("%s/absent", agent.folder), 1);
 	result = run(sandbox, EXEC(.shell = "printf %5000s"));
 	assert_int_equal(strlen(output_of(result)), LIMIT);
 	assert_int_equal(result->out->total, 5000);

@@ -74,7 +74,7 @@ static struct sbx_sandbox *fill_pool(struct sbx_policy *policy)
 static void a_burst_never_exceeds_the_cap(void **state)
 {
 	struct sbx_policy *policies[] = { open_policy(OPEN_FS), open_policy_in("..", NULL) };
-	const char *children = text_of("/proc/%d/task/%d/children", agent_pid(), agent_pid());
+	const char *children = text_of("/proc/%d/task/%d/children", agent.pid, agent.pid);
 	struct caller *callers[MAX_QUEUE];
 
 	for (int i = 0; i < MAX_QUEUE; i++)
@@ -168,7 +168,7 @@ static void kill_client(pid_t pid)
 
 static void a_client_that_dies_leaks_nothing(void **state)
 {
-	size_t descriptors = count_descriptors(agent_pid());
+	size_t descriptors = count_descriptors(agent.pid);
 	int ends[2];
 	pid_t pid;
 	char byte;
@@ -184,7 +184,7 @@ static void a_client_that_dies_leaks_nothing(void **state)
 	close(ends[0]);
 	assert_pool(.idle = 1, .spawned = 1);
 	assert_ok(sbx_pool_drain(client, NULL, &err));
-	eventually(count_descriptors(agent_pid()) <= descriptors);
+	eventually(count_descriptors(agent.pid) <= descriptors);
 }
 
 static void a_client_that_dies_in_the_queue_gives_up_its_place(void **state)
@@ -207,7 +207,7 @@ AREA(queue, TEST(a_burst_never_exceeds_the_cap), TEST(the_queue_is_bounded_and_s
 
 static void shutdown_ends_idle_workers_and_a_client_that_outlives_it_leaks_nothing(void **state)
 {
-	struct sbx_connect_opts opts = { sizeof(opts), .socket = agent_socket() };
+	struct sbx_connect_opts opts = { sizeof(opts), .socket = agent.socket };
 	/* Less the client's connection and the agent's log. */
 	size_t descriptors = count_descriptors(getpid()) - 2;
 	struct sbx_policy *policy = open_policy(OPEN_FS);
@@ -221,7 +221,7 @@ static void shutdown_ends_idle_workers_and_a_client_that_outlives_it_leaks_nothi
 
 	dispose(idle);
 	assert_pool(.idle = 1, .leased = 1, .spawned = 2);
-	assert_int_equal(agent_stop(), 0);
+	assert_int_equal(stop_agent(), 0);
 	for (size_t i = 0; i < 2; i++) {
 		pid_t pid = json_object_get_int(json_object_array_get_idx(pids, i));
 
@@ -229,7 +229,7 @@ static void shutdown_ends_idle_workers_and_a_client_that_outlives_it_leaks_nothi
 	}
 	assert_error(sbx_acquire(policy, NULL, &late, &err), SBX_ERR_UNAVAILABLE, "the agent");
 	assert_error(sbx_pool_warm(policy, 1, NULL, &err), SBX_ERR_UNAVAILABLE, "the agent");
-	assert_error(sbx_connect(&opts, &another, &err), SBX_ERR_UNAVAILABLE, agent_socket());
+	assert_error(sbx_connect(&opts, &another, &err), SBX_ERR_UNAVAILABLE, agent.socket);
 	assert_ok(sbx_process_write(process, "on\n", 3, &err));
 	assert_ok(sbx_process_wait(process, &result, &err));
 	assert_string_equal(result->out->data, "on\n");
@@ -247,7 +247,7 @@ static void shutdown_refuses_what_waits(void **state)
 	fill_pool(policy);
 	caller = start_caller(policy, 1);
 	eventually(pool_state().waiting == 1);
-	assert_int_equal(agent_stop(), 0);
+	assert_int_equal(stop_agent(), 0);
 	assert_error(join(caller), SBX_ERR_UNAVAILABLE, "shutting down");
 }
 

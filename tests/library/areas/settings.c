@@ -20,13 +20,16 @@ static void bad_settings_stop_the_agent(void **state)
 
 	for (size_t i = 0; i < ARRAY_SIZE(examples); i++) {
 		auto_buffer struct buffer log = { 0 };
-		int status = agent_try(examples[i][0], &log);
+		int status;
 
-		agent_stop();
+		configure_pool(examples[i][0]);
+		agent_spawn(&agent);
+		status = agent_await(&agent, &log);
+		stop_agent();
 		assert_int_equal(status, W_EXITCODE(1, 0));
 		assert_contains(log.data, "sbxd.json");
 		assert_contains(log.data, examples[i][1]);
-		assert_int_equal(access(agent_socket(), F_OK), -1);
+		assert_int_equal(access(agent.socket, F_OK), -1);
 	}
 }
 

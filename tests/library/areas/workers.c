@@ -100,7 +100,7 @@ static void draining_spares_leased_workers(void **state)
 /* With an empty pool, the agent's only child. */
 static pid_t prefork(void)
 {
-	const char *children = text_of("/proc/%d/task/%d/children", agent_pid(), agent_pid());
+	const char *children = text_of("/proc/%d/task/%d/children", agent.pid, agent.pid);
 	pid_t pid = (pid_t)strtol(read_file(children), NULL, 10);
 
 	assert_string_equal(read_file(children), text_of("%d ", pid));

@@ -10,10 +10,13 @@
 #include <sys/wait.h>
 
 #include "base/file.h"
+#include "policy/implied/storage.h"
 #include "status.h"
 
 #define LOOK_INTERVAL_MS 2
+#define START_PATIENCE_S 120
 
+struct agent agent;
 struct sbx_client *client;
 struct sbx_error err;
 
@@ -58,16 +61,49 @@ void dispose_all(void)
 
 static const char *filter = "*";
 
+int stop_agent(void)
+{
+	return agent.pid ? agent_stop(&agent, SIGTERM) : 0;
+}
+
+static void clean_up(void)
+{
+	stop_agent();
+	if (*agent.config)
+		agent_tear_down(&agent);
+	remove_all(agent.folder);
+}
+
+static void make_scratch(void)
+{
+	static char scratch[256];
+
+	must(scratch_make("library", scratch, sizeof(scratch)));
+	agent.folder = scratch;
+	atexit(clean_up);
+	/* The store is masked once it exists, which would move every policy to a new bucket. */
+	if (storage_make(NULL, &err))
+		tap_bail("%s", err.message);
+}
+
+void configure_pool(const char *members)
+{
+	auto_free char *pool = format_text("\"pool\": {%s}", members);
+
+	alarm(START_PATIENCE_S);
+	agent_configure(&agent, pool);
+}
+
 void fixture_init(char **argv)
 {
-	auto_free char *build = realpath(getenv("SBX_BUILD") ?: "build", NULL);
+	auto_free char *build = realpath(build_folder(), NULL);
 
 	/* Tests change the current folder. */
 	setenv("SBX_BUILD", build ?: "build", 1);
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	signals_reset();
 	umask(022);
-	make_home();
+	make_scratch();
 	if (argv[1])
 		cmocka_set_test_filter(filter = argv[1]);
 }
@@ -84,7 +120,7 @@ int area_run(const struct area *area)
 
 static void remove_and_free(void *path)
 {
-	remove_tree(path);
+	remove_all(path);
 	free(path);
 }
 
@@ -106,7 +142,7 @@ int fixture_setup(void **state)
 {
 	/* A call that hangs ends the program, and the agent with it. */
 	alarm(3 * patience_ms() / 1000);
-	assert_return_code(chdir(make_folder(scratch_folder())), errno);
+	assert_return_code(chdir(make_folder(agent.folder)), errno);
 	assert_return_code(mkdir("work", 0755), errno);
 	assert_return_code(chdir("work"), errno);
 	client = connect_client();
@@ -172,10 +208,7 @@ struct json_object *json_of(const char *text)
 
 void write_file(const char *path, const char *text)
 {
-	auto_close int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
-
-	assert_return_code(fd, errno);
-	assert_int_equal(file_write_fd(fd, text, strlen(text)), 0);
+	assert_return_code(put_text(path, text, 0644), errno);
 }
 
 char *read_file(const char *path)

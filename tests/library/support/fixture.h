@@ -15,14 +15,17 @@
 
 #include <cmocka.h>
 
-#include "agent.h"
 #include "base/system.h"
 #include "protocol/message.h"
+#include "tests/support/agent.h"
+#include "tests/support/files.h"
 
 /* The members of a policy that reads all and writes the workspace. */
 #define OPEN_FS "\"fs\": {\"read\": [\"/\"], \"write\": [\"$WORKSPACE\"]}"
 #define FOR_EVER "exec sleep 1000"
 
+/* Its folder is the suite's scratch folder, which is removed at exit. */
+extern struct agent agent;
 extern struct sbx_client *client;
 extern struct sbx_error err;
 
@@ -39,6 +42,10 @@ struct area {
 
 /* The program's argument, if any, is a pattern for the tests to run. */
 void fixture_init(char **argv);
+/* Sets the members of "pool" for the agent that starts next, and limits the time for that. */
+void configure_pool(const char *members);
+/* Returns the wait status, or 0 if no agent runs. */
+int stop_agent(void);
 /* Returns the number of failures. */
 int area_run(const struct area *area);
 int fixture_setup(void **state);
@@ -98,7 +105,6 @@ struct sbx_sandbox *any_sandbox(void);
 struct json_object *listed(const char *id);
 
 #define EXEC(...) (&(struct sbx_exec_opts){ .size = sizeof(struct sbx_exec_opts), __VA_ARGS__ })
-#define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
 struct sbx_result *run(struct sbx_sandbox *sandbox, const struct sbx_exec_opts *opts);
 /* Asserts success, and returns stdout. */

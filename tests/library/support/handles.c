@@ -16,7 +16,7 @@ DEFINE_RELEASE(sbx_result_free)
 
 struct sbx_client *connect_client(void)
 {
-	struct sbx_connect_opts opts = { sizeof(opts), .socket = agent_socket() };
+	struct sbx_connect_opts opts = { sizeof(opts), .socket = agent.socket };
 	struct sbx_client *connected = NULL;
 
 	assert_ok(sbx_connect(&opts, &connected, &err));
@@ -25,7 +25,7 @@ struct sbx_client *connect_client(void)
 
 const char *write_policy(const char *members)
 {
-	const char *path = text_of("%s/policy.json", scratch_folder());
+	const char *path = text_of("%s/policy.json", agent.folder);
 
 	if (members)
 		write_file(path, text_of("{%s}", members));

@@ -6,8 +6,8 @@
 #include "../support/file_calls.h"
 #include "../support/fixture.h"
 #include "../support/socket_calls.h"
-#include "../support/tap.h"
 #include "../support/trial.h"
+#include "tests/support/tap.h"
 
 void area_files(void);
 void area_rules(void);

@@ -2,11 +2,10 @@
 /* Audit mode, and the promise that each denial is reported or counted. */
 #include <sys/stat.h>
 
-#include "../support/agent.h"
 #include "areas.h"
 
 /* A supervised call takes long in an emulated guest. */
-#define BURST (agent_uses_bpf() ? 100000 : 5000)
+#define BURST (under_bpf() ? 100000 : 5000)
 /* The agent merges equal denials. This many in a row leave far more than a feed's socket holds. */
 #define REPEATS 25
 
@@ -97,13 +96,13 @@ static void try_burst(bool agent_stopped)
 	/* The probe answers once it runs, after which it needs no agent. */
 	must(probe_call(&probe, &(struct call){ call_stat, "." }));
 	if (agent_stopped)
-		agent_pause();
+		agent_pause(&tested);
 	call_send(probe.socket, &(struct call){ burst, .number = BURST });
 	if (!agent_stopped)
 		feed_adds_up(&probe.feed, BURST);
 	tap_result(call_receive(probe.socket) == BURST, "each call is denied");
 	if (agent_stopped)
-		agent_resume();
+		agent_resume(&tested);
 	tap_result(probe_end(&probe) == BURST, "the result adds up");
 	tap_result(feed_adds_up(&probe.feed, BURST) && probe.feed.delivered, "a feed adds up");
 	if (agent_stopped)

@@ -3,10 +3,9 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
-#include "../../unit/support/random.h"
-#include "../support/agent.h"
 #include "areas.h"
 #include "base/buffer.h"
+#include "tests/support/random.h"
 
 /* SBX_TEST_SEEDS asks for more. */
 #define SEEDS 12
@@ -163,7 +162,7 @@ static int compare_calls(struct probe probes[2], uint64_t *seed)
 
 static int try_seed(unsigned int number)
 {
-	struct probe probes[2] = { { 0 }, { .agent_socket = TWIN_SOCKET } };
+	struct probe probes[2] = { { 0 }, { .agent_socket = twin_agent.socket } };
 	uint64_t seed = number;
 	auto_free char *policy = random_policy(&seed);
 	char *folders[2], *denials[2];
@@ -204,11 +203,11 @@ void area_differential(void)
 {
 	long seeds = strtol(getenv("SBX_TEST_SEEDS") ?: "0", NULL, 10) ?: SEEDS, denied = 0;
 
-	twin_start();
+	agent_start(&twin_agent);
 	for (unsigned int number = 1; number <= seeds; number++)
 		denied += try_seed(number);
 	tap_note("%ld of %ld calls were denied", denied, seeds * CALLS);
 	tap_result(denied > seeds * CALLS / 20 && denied < seeds * CALLS / 2,
 		   "the calls met both verdicts");
-	twin_stop();
+	agent_stop(&twin_agent, SIGTERM);
 }

@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#include "../support/agent.h"
 #include "areas.h"
 
 /* Nodes, folders and files that anybody may use, so that only sbx stands in the way. */

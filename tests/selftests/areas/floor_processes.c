@@ -13,7 +13,6 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "../support/agent.h"
 #include "areas.h"
 #include "base/file.h"
 

@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "../support/agent.h"
 #include "areas.h"
 #include "base/file.h"
 
@@ -90,7 +89,7 @@ static bool a_new_agent_removes_children(const char *cgroup)
 
 	if (glob(pattern, 0, NULL, &old))
 		tap_bail("the sandbox has left no cgroup");
-	agent_start();
+	agent_start(&tested);
 	for (size_t i = 0; i < old.gl_pathc; i++)
 		all &= disappears(old.gl_pathv[i]);
 	globfree(&old);
@@ -115,18 +114,18 @@ void area_restart(void)
 					   DENIED("read", "fs.deny_read: secret") });
 
 	tap_group("restart, the agent is killed");
-	agent_stop(SIGKILL);
+	agent_stop(&tested, SIGKILL);
 	trials_run(&probe, orphaned);
 
 	tap_group("restart, another agent has come and gone");
-	agent_start();
-	tap_result(agent_stop(SIGTERM) == 0, "it ended cleanly");
+	agent_start(&tested);
+	tap_result(agent_stop(&tested, SIGTERM) == 0, "it ended cleanly");
 	trials_run(&probe, orphaned);
-	tap_result(has_pins() == agent_uses_bpf(), "any pins stay");
+	tap_result(has_pins() == under_bpf(), "any pins stay");
 
 	tap_group("restart, the sandbox has ended");
 	probe_free(&probe);
 	/* A supervisor's worker waits a while, to give its reports to the next agent. */
-	tap_result(becomes_empty(agent_uses_bpf() ? cgroup : jobs), "no process is left");
+	tap_result(becomes_empty(under_bpf() ? cgroup : jobs), "no process is left");
 	tap_result(a_new_agent_removes_children(cgroup), "the next agent removes its cgroups");
 }

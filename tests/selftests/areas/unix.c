@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* Unix sockets: those made in the sandbox always work, and others only if they are listed. */
-#include "../support/agent.h"
 #include "areas.h"
 
 #define RULES                                                                           \

@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "tap.h"
+#include "tests/support/tap.h"
 
 struct request {
 	/* From call_serve(). Both ends run the same program, at different addresses. */

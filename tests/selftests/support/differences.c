@@ -6,7 +6,6 @@
 #include <linux/landlock.h>
 #include <sys/syscall.h>
 
-#include "agent.h"
 #include "base/landlock_abi.h"
 
 /* The error stays as it is. */
@@ -73,7 +72,7 @@ static bool applies(const char *group, long before_abi)
 	if (!abi)
 		abi = syscall(SYS_landlock_create_ruleset, NULL, 0,
 			      LANDLOCK_CREATE_RULESET_VERSION);
-	return !agent_uses_bpf() && (!before_abi || abi < before_abi) &&
+	return !under_bpf() && (!before_abi || abi < before_abi) &&
 	       fits(group, tap_current_group());
 }
 

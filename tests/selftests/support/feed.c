@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "tap.h"
+#include "tests/support/tap.h"
 
 /* Only a failing run waits this long, and only once. */
 #define PATIENCE_MS 20000

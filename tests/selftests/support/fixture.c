@@ -3,11 +3,21 @@
 
 #include <fcntl.h>
 #include <spawn.h>
-#include <stdarg.h>
 #include <sys/mount.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+
+#include "tests/support/files.h"
+
+struct agent tested = { AGENT_FOLDER, .group = USER_GID };
+struct agent twin_agent = { ROOT "/twin", "landlock", .group = USER_GID };
+
+static void prepare_agent(struct agent *agent)
+{
+	must(mkdir(agent->folder, 0755));
+	agent_configure(agent, "\"pool\": {\"min_warm\": 0}");
+}
 
 void fixture_init(void)
 {
@@ -16,48 +26,31 @@ void fixture_init(void)
 	must(mount("selftest", ROOT, "tmpfs", 0, "mode=755"));
 	must(mount(NULL, ROOT, NULL, MS_SHARED, NULL));
 	fixture_copy("/proc/self/exe", PROBE_PROGRAM);
-}
-
-static void make_parents(const char *path)
-{
-	auto_free char *parent = format_text("%s", path);
-	char *slash = strrchr(parent, '/');
-
-	if (!slash || slash == parent)
-		return;
-	*slash = '\0';
-	if (!access(parent, F_OK))
-		return;
-	make_parents(parent);
-	must(mkdir(parent, 0777));
+	prepare_agent(&tested);
+	prepare_agent(&twin_agent);
 }
 
 void fixture_enter(const char *name)
 {
 	auto_free char *path = format_text(ROOT "/%s/", name);
 
-	make_parents(path);
+	must(make_parents(path, 0777));
 	must(chdir(path));
-}
-
-static int create(const char *path)
-{
-	make_parents(path);
-	return must(open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0777));
 }
 
 void fixture_write(const char *path, const char *text)
 {
-	auto_close int fd = create(path);
-
-	must(write(fd, text, strlen(text)));
+	must(make_parents(path, 0777));
+	must(put_text(path, text, 0777));
 }
 
 void fixture_copy(const char *from, const char *to)
 {
 	auto_close int source = must(open(from, O_RDONLY | O_CLOEXEC));
-	auto_close int fd = create(to);
+	auto_close int fd = -1;
 
+	fixture_write(to, "");
+	fd = must(open(to, O_WRONLY | O_CLOEXEC));
 	while (must(sendfile(fd, source, NULL, 1 << 30)))
 		;
 }
@@ -69,10 +62,10 @@ void fixture_make(const char *entry)
 	if (arrow) {
 		auto_free char *path = format_text("%.*s", (int)(arrow - entry), entry);
 
-		make_parents(path);
+		must(make_parents(path, 0777));
 		must(symlink(arrow + strlen(" -> "), path));
 	} else if (entry[strlen(entry) - 1] == '/') {
-		make_parents(entry);
+		must(make_parents(entry, 0777));
 	} else {
 		fixture_write(entry, "content\n");
 	}
@@ -94,15 +87,4 @@ void fixture_shell(const char *script)
 	if (posix_spawn(&pid, "/bin/sh", NULL, NULL, argv, env) || waitpid(pid, &status, 0) < 0 ||
 	    status)
 		tap_bail("this failed: %s", script);
-}
-
-char *format_text(const char *format, ...)
-{
-	va_list args;
-	char *text;
-
-	va_start(args, format);
-	must(vasprintf(&text, format, args));
-	va_end(args);
-	return text;
 }

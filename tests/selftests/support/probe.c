@@ -4,7 +4,6 @@
 #include <grp.h>
 #include <sys/socket.h>
 
-#include "agent.h"
 #include "differences.h"
 
 #define POLICY_FILE ROOT "/policy.json"

@@ -35,7 +35,7 @@ static void change(struct sbx_client *client, const char *name, const char *othe
 
 pid_t churn_start(const char *name, unsigned int seed)
 {
-	pid_t pid = fork_helper();
+	pid_t pid = fork_bound(SIGKILL);
 	const struct sbx_connect_opts opts = { sizeof(opts), .socket = in_scratch("sbxd.sock") };
 	struct sbx_client *client;
 

@@ -78,14 +78,13 @@ void part_flood(unsigned int count)
 	probe_start(&loud, policy_write("flood", "secret", ""));
 	probe_start(&late, in_scratch("flood.json"));
 	probe_start(&quiet, in_scratch("flood.json"));
-	must(kill(rig.agent, SIGSTOP));
-	must(waitpid(rig.agent, NULL, WUNTRACED));
+	agent_pause(&rig.agent);
 	probe_advance(&loud, RING_DENIALS * 6 / 10);
 	probe_advance(&quiet, QUIET_DENIALS);
 	stuff_losses(true);
 	probe_advance(&late, 1000);
 	stuff_losses(false);
-	must(kill(rig.agent, SIGCONT));
+	agent_resume(&rig.agent);
 	loud.board->wanted = FOR_EVER;
 	for (unsigned int i = 0; i < count; i++) {
 		probe_advance(&loud, 1000);

@@ -94,11 +94,11 @@ static bool tables_are_capped(struct sbx_client *client, unsigned int fit, const
 static void fill_arena(void)
 {
 	const struct group *group = getgrnam("users");
-	struct sbx_client *user, *root = agent_connect();
+	struct sbx_client *user, *root = rig_connect();
 
 	/* The agent takes a caller's identity when it connects. */
 	must(group ? setegid(group->gr_gid) ?: seteuid(USER) : -1);
-	user = agent_connect();
+	user = rig_connect();
 	must(seteuid(0) ?: setegid(0));
 	tap_result(failed_with(lease_table(user, 1000, true), SBX_ERR_INVALID, "outside its cells"),
 		   "a table that leads into others is refused");
@@ -153,13 +153,13 @@ static struct rlimit limit_descriptors(unsigned int room)
 	struct rlimit old, new;
 	char target[8];
 
-	must(prlimit(rig.agent, RLIMIT_NOFILE, NULL, &old));
+	must(prlimit(rig.agent.pid, RLIMIT_NOFILE, NULL, &old));
 	new = (struct rlimit){ 0, old.rlim_max };
-	while (readlink(text("/proc/%d/fd/%ju", rig.agent, (uintmax_t) new.rlim_cur), target,
+	while (readlink(text("/proc/%d/fd/%ju", rig.agent.pid, (uintmax_t) new.rlim_cur), target,
 			sizeof(target)) > 0 ||
 	       room--)
 		new.rlim_cur++;
-	must(prlimit(rig.agent, RLIMIT_NOFILE, &new, NULL));
+	must(prlimit(rig.agent.pid, RLIMIT_NOFILE, &new, NULL));
 	return old;
 }
 
@@ -192,7 +192,7 @@ void part_descriptors(unsigned int count)
 		clear += is_clear(ret) && greeted;
 		refused += ret != 0;
 		unconfined += !ret && !confined;
-		must(prlimit(rig.agent, RLIMIT_NOFILE, &old, NULL));
+		must(prlimit(rig.agent.pid, RLIMIT_NOFILE, &old, NULL));
 	}
 	tap_note("%u of %u starts were refused", refused, count);
 	tap_result(refused && clear == count, "each refusal names the cause");
@@ -243,7 +243,7 @@ void part_disk(unsigned int count)
 		probe_advance(&probe, 5);
 	must(unlink(in_scratch("state/ballast")));
 	must(mount(NULL, in_scratch("state"), NULL, MS_REMOUNT, "size=50%"));
-	if (rig.bpf)
+	if (under_bpf())
 		tap_result(eventually(is_accounted_for(&probe)),
 			   "each denial is logged or counted");
 	check_recovery(&probe, &before);

@@ -49,18 +49,18 @@ static bool answers(const struct probe *probe)
 
 static const char *any_build(void)
 {
-	return rig.bpf && random_below(2) ? "sbxd-upgrade" : "sbxd";
+	return under_bpf() && random_below(2) ? "sbxd-upgrade" : "sbxd";
 }
 
 static void restart(struct scene *scene, const char *program)
 {
 	bool upgraded = strcmp(program, "sbxd") != 0;
 
-	agent_start(program);
+	rig_start(program);
 	scene->starts++;
 	scene->upgrades += upgraded;
 	scene->answers += has_policy() && answers(&scene->looping);
-	if (rig.bpf)
+	if (under_bpf())
 		scene->pin_sets +=
 			count_matches(text("%s/link-*", agent_pins())) == scene->links + upgraded &&
 			count_matches(text("%s/link-*-sbx_upgraded", agent_pins())) == upgraded;
@@ -77,7 +77,7 @@ static void spawn_until_pinning(const struct scene *scene)
 	} events;
 
 	must(inotify_add_watch(watch, agent_pins(), IN_CREATE | IN_DELETE));
-	agent_spawn(any_build());
+	rig_spawn(any_build());
 	for (size_t seen = 0; seen < changes;) {
 		ssize_t size;
 
@@ -93,26 +93,26 @@ static void spawn_until_pinning(const struct scene *scene)
 /* No agent runs afterwards. */
 static void kill_at(struct scene *scene, enum moment moment)
 {
-	uint64_t busy_us = rig.in_guest ? 600000 : 60000;
+	uint64_t busy_us = in_guest() ? 600000 : 60000;
 	pid_t churn = 0;
 
-	if (moment == PINNING && rig.bpf) {
+	if (moment == PINNING && under_bpf()) {
 		spawn_until_pinning(scene);
 	} else if (moment == PINNING || moment == STARTING) {
-		agent_spawn(any_build());
+		rig_spawn(any_build());
 		pause_us(rig.start_us * random_below(1100) / 1000);
 	} else {
-		if (!rig.agent)
+		if (!rig.agent.pid)
 			restart(scene, any_build());
 		churn = churn_start(NAME, random());
 		churn_await();
 		pause_us(random_below(busy_us));
 	}
 	if (moment == STOPPING) {
-		must(kill(rig.agent, SIGTERM));
+		must(kill(rig.agent.pid, SIGTERM));
 		pause_us(random_below(busy_us / 20));
 	}
-	agent_end(SIGKILL);
+	agent_stop(&rig.agent, SIGKILL);
 	scene->killed[moment]++;
 	if (churn)
 		churn_end(churn);
@@ -127,14 +127,16 @@ static void rename_map(const char *from, const char *to)
 
 static void check_refusals(struct scene *scene)
 {
-	const char *said = "";
+	auto_buffer struct buffer said = { 0 };
 
 	rename_map(text("map-v%d-tables", SBX_BPF_LAYOUT), "map-v0-tables");
-	agent_spawn("sbxd");
-	tap_result(!agent_await(&said) && strstr(said, "layout"),
+	rig_spawn("sbxd");
+	tap_result(agent_await(&rig.agent, &said) && strstr(said.data ?: "", "layout"),
 		   "an agent refuses the maps of another layout");
 	rename_map("map-v0-tables", text("map-v%d-tables", SBX_BPF_LAYOUT));
-	tap_result(await_exit(start_program(-1, WORDS("sbxd", "--enforcer", "landlock"))) == 1 << 8,
+	tap_result(await_exit(spawn_bound(
+			   SIGKILL, -1, WORDS(in_scratch("bin/sbxd"), "--enforcer", "landlock"))) ==
+			   1 << 8,
 		   "and the sandboxes of another enforcer");
 	probe_advance(&scene->looping, 2);
 }
@@ -164,14 +166,14 @@ void part_kills(unsigned int count)
 	probe_start(&scene.witness, NAME);
 	scene.looping.board->pause_us = pace_us();
 	scene.looping.board->wanted = FOR_EVER;
-	scene.links = rig.bpf ? count_matches(text("%s/link-*", agent_pins())) : 0;
+	scene.links = under_bpf() ? count_matches(text("%s/link-*", agent_pins())) : 0;
 	for (unsigned int i = 0; i < count; i++) {
 		kill_at(&scene, i < MOMENTS ? i : random_below(MOMENTS));
-		if (i % 10 == 9 || rig.in_guest)
+		if (i % 10 == 9 || in_guest())
 			tap_note("%u kills, %u whole starts, %lu leaks", i + 1, scene.starts,
 				 scene.looping.board->leaks);
 	}
-	if (rig.bpf)
+	if (under_bpf())
 		check_refusals(&scene);
 	restart(&scene, "sbxd-upgrade");
 	tap_note(
@@ -181,7 +183,7 @@ void part_kills(unsigned int count)
 		scene.killed[PINNING], scene.starts, scene.upgrades);
 	tap_result(scene.answers == scene.starts,
 		   "each next agent has the policy, and the sandbox with its job and its proxy");
-	if (rig.bpf) {
+	if (under_bpf()) {
 		tap_result(scene.pin_sets == scene.starts, "and only its own programs pinned");
 		check_gaps(&scene);
 	}
@@ -191,7 +193,7 @@ void part_kills(unsigned int count)
 	probe_destroy(&scene.looping);
 	probe_destroy(&scene.witness);
 	/* The other build holds one more program, and its link. */
-	before.descriptors += 2UL * rig.bpf;
+	before.descriptors += 2UL * under_bpf();
 	census_check(&before);
 }
 
@@ -203,10 +205,11 @@ static pid_t start_private(struct probe *probe, pid_t *agent)
 	probe_init(probe);
 	probe->board->pause_us = pace_us();
 	probe->board->wanted = FOR_EVER;
-	client = start_program(null_fd,
-			       WORDS("sbxctl", "run", "--enforcer", rig.bpf ? "bpf" : "landlock",
-				     "-p", policy_write("private", "secret", ""), "--",
-				     PROBE_PROGRAM, "loop", probe->path));
+	client = spawn_bound(SIGKILL, null_fd,
+			     WORDS(in_scratch("bin/sbxctl"), "run", "--enforcer",
+				   enforcer_under_test(), "-p",
+				   policy_write("private", "secret", ""), "--", PROBE_PROGRAM,
+				   "loop", probe->path));
 	if (!eventually(list_children(client, NULL, agent, 1)))
 		tap_bail("no private agent starts: does an agent serve " SBX_DEFAULT_SOCKET "?");
 	return client;

@@ -10,7 +10,7 @@
 static bool is_child_of_agent(pid_t pid)
 {
 	pid_t children[CHILDREN_MAX];
-	size_t count = list_children(rig.agent, NULL, children, CHILDREN_MAX);
+	size_t count = list_children(rig.agent.pid, NULL, children, CHILDREN_MAX);
 
 	while (count && children[count - 1] != pid)
 		count--;
@@ -20,7 +20,7 @@ static bool is_child_of_agent(pid_t pid)
 static unsigned int kill_child(const char *comm, pid_t spared)
 {
 	pid_t children[CHILDREN_MAX];
-	size_t count = list_children(rig.agent, comm, children, CHILDREN_MAX);
+	size_t count = list_children(rig.agent.pid, comm, children, CHILDREN_MAX);
 	uint64_t choice = random();
 	pid_t pid = count ? children[choice % count] : spared;
 	auto_close int pidfd = pid == spared ? -1 : pidfd_open(pid, 0);
@@ -58,7 +58,7 @@ void part_victims(unsigned int count)
 	probe_start(&probe, policy_write("bystander", "secret", with_network()));
 	probe.board->pause_us = pace_us();
 	probe.board->wanted = FOR_EVER;
-	list_children(rig.agent, "sbx-worker", &spared, 1);
+	list_children(rig.agent.pid, "sbx-worker", &spared, 1);
 	for (size_t i = 0; i < CLIENTS; i++)
 		clients[i] = churn_start(NULL, random());
 	churn_await();
@@ -66,7 +66,7 @@ void part_victims(unsigned int count)
 		pid_t *client = &clients[random_below(CLIENTS)];
 		unsigned int kind = i < 3 ? i : random_below(3);
 
-		pause_us(random_below(rig.in_guest ? 300000 : 20000));
+		pause_us(random_below(in_guest() ? 300000 : 20000));
 		workers += kind == 0 && kill_child("sbx-worker", spared);
 		proxies += kind == 1 && kill_child("sbx-proxy", spared);
 		if (kind == 2) {

@@ -8,7 +8,7 @@
 
 static long agent_memory_kib(void)
 {
-	return read_figure(text("/proc/%d/status", rig.agent), "RssAnon:");
+	return read_figure(text("/proc/%d/status", rig.agent.pid), "RssAnon:");
 }
 
 /* Most reuse a worker. Others leave a process and a file, spoil it, or make a sandbox of their own.
@@ -36,7 +36,7 @@ static bool run_job(struct sbx_policy *policy)
 
 static unsigned int run_jobs(unsigned int count)
 {
-	struct sbx_client *client = agent_connect();
+	struct sbx_client *client = rig_connect();
 	struct sbx_policy *policies[POLICIES];
 	unsigned int fine = 0;
 
@@ -45,7 +45,7 @@ static unsigned int run_jobs(unsigned int count)
 							       i ? "" : with_network()));
 	for (unsigned int i = 1; i <= count; i++) {
 		fine += run_job(policies[random_below(POLICIES)]);
-		if (rig.in_guest && i % 100 == 0)
+		if (in_guest() && i % 100 == 0)
 			tap_note("%u jobs", i);
 	}
 	for (unsigned int i = 0; i < POLICIES; i++)
@@ -67,7 +67,7 @@ void part_jobs(unsigned int count)
 	census_check(&before);
 	tap_note("after the first tenth, the agent's memory went from %ld to %ld KiB", memory_kib,
 		 agent_memory_kib());
-	if (rig.in_guest)
+	if (in_guest())
 		tap_note("and the kernel's from %ld to %ld KiB", kernel_kib,
 			 read_figure("/proc/meminfo", "SUnreclaim:"));
 	tap_result(agent_memory_kib() <= memory_kib + SLACK_KIB, "the agent has not grown");
@@ -86,7 +86,7 @@ void part_crowd(unsigned int count)
 		put_file(text("own-%u", i), "");
 	for (unsigned int i = 0; i < count; i++)
 		sandboxes[i] = sandbox_create(policy_write("crowd", text("own-%u", i), ""));
-	if (rig.in_guest)
+	if (in_guest())
 		tap_note("each takes %ld KiB",
 			 (free_kib - read_figure("/proc/meminfo", "MemAvailable:")) / count);
 	for (unsigned int i = 0; i < count; i++)

@@ -46,7 +46,7 @@ size_t list_children(pid_t parent, const char *comm, pid_t *pids, size_t room)
 		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
 
 		/* A guest reads /proc slowly, but never runs out of IDs. */
-		if (pid > (rig.in_guest ? parent : 0) && is_child(pid, parent, comm))
+		if (pid > (in_guest() ? parent : 0) && is_child(pid, parent, comm))
 			pids[count++] = pid;
 	}
 	return count;
@@ -70,7 +70,7 @@ void census_init(void)
 	char *path, *name;
 	pid_t worker;
 
-	if (!list_children(rig.agent, "sbx-worker", &worker, 1))
+	if (!list_children(rig.agent.pid, "sbx-worker", &worker, 1))
 		tap_bail("the agent has no worker");
 	must(file_read(AT_FDCWD, text("/proc/%d/cgroup", worker), FILE_MAX, &own));
 	path = strstr(own.data, "0::/");
@@ -88,7 +88,7 @@ const char *agent_cgroup(void)
 
 const char *agent_pins(void)
 {
-	return rig.bpf ? text("/sys/fs/bpf/sbx%s", strrchr(cgroup, '/')) : NULL;
+	return under_bpf() ? text("/sys/fs/bpf/sbx%s", strrchr(cgroup, '/')) : NULL;
 }
 
 int open_map(const char *name)
@@ -115,14 +115,14 @@ static size_t count_mounts(void)
 	size_t count = 0, room = 0;
 
 	while (file && getline(&line, &room, file) > 0)
-		count += rig.in_guest || strstr(line, rig.scratch);
+		count += in_guest() || strstr(line, rig.scratch);
 	return count;
 }
 
 /* But for the log's files, which are opened when needed. */
 static size_t count_descriptors(void)
 {
-	auto_closedir DIR *dir = file_list(AT_FDCWD, text("/proc/%d/fd", rig.agent));
+	auto_closedir DIR *dir = file_list(AT_FDCWD, text("/proc/%d/fd", rig.agent.pid));
 	const struct dirent *entry;
 	size_t count = 0;
 
@@ -150,8 +150,8 @@ static bool has_prefork(void)
 {
 	pid_t pid;
 
-	return list_children(rig.agent, "sbxd", &pid, 1) ||
-	       list_children(rig.agent, "sbx-blank", &pid, 1);
+	return list_children(rig.agent.pid, "sbxd", &pid, 1) ||
+	       list_children(rig.agent.pid, "sbx-blank", &pid, 1);
 }
 
 struct census census_take(void)
@@ -161,13 +161,13 @@ struct census census_take(void)
 
 	/* A client keeps the connections that it has needed. */
 	sbx_disconnect(rig.client);
-	rig.client = agent_connect();
+	rig.client = rig_connect();
 	if (!eventually(pool_is_empty(rig.client)))
 		tap_bail("the pool keeps workers that nobody uses");
 	/* After one more answer, the agent has closed what it sent with the last. */
 	need(sbx_pool_drain(rig.client, NULL, &err));
 	census = (struct census){
-		.processes = list_children(rig.agent, NULL, children, CHILDREN_MAX),
+		.processes = list_children(rig.agent.pid, NULL, children, CHILDREN_MAX),
 		.cgroups = agent_cgroup() ? count_matches(text("%s/*/", cgroup)) : 0,
 		.mounts = count_mounts(),
 		.descriptors = count_descriptors(),
@@ -178,7 +178,7 @@ struct census census_take(void)
 		census.cgroups -= !!agent_cgroup();
 		census.descriptors -= PREFORK_DESCRIPTORS + !!agent_cgroup();
 	}
-	if (rig.bpf)
+	if (under_bpf())
 		census.map_entries =
 			count_keys("bindings") + count_keys("losses") + count_keys("declared");
 	return census;

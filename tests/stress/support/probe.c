@@ -60,7 +60,7 @@ int probe_main(char **argv)
 
 unsigned long pace_us(void)
 {
-	return rig.in_guest ? 50000 : 100;
+	return in_guest() ? 50000 : 100;
 }
 
 void probe_init(struct probe *probe)

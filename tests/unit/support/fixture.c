@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include "fixture.h"
 
-#include <ftw.h>
 #include <sys/stat.h>
 
-#include "base/file.h"
 #include "base/path.h"
 #include "rules/table.h"
+#include "tests/support/files.h"
 
 int fixture_setup(void **state)
 {
@@ -29,15 +28,10 @@ int fixture_setup(void **state)
 	       unsetenv("GIT_DIR") || unsetenv("GIT_WORK_TREE") || unsetenv("GIT_INDEX_FILE");
 }
 
-static int remove_one(const char *path, const struct stat *st, int type, struct FTW *walk)
-{
-	return remove(path);
-}
-
 int fixture_teardown(void **state)
 {
 	struct fixture *f = *state;
-	int ret = chdir(f->checkout) || nftw(f->root, remove_one, 16, FTW_DEPTH | FTW_PHYS);
+	int ret = chdir(f->checkout) || remove_all(f->root);
 
 	policy_free(f->policy);
 	buffer_done(&f->table);
@@ -48,26 +42,15 @@ int fixture_teardown(void **state)
 	return ret;
 }
 
-static void make_parent(const char *path)
-{
-	auto_free char *parent = path_parent(path);
-
-	assert_int_equal(file_make_dirs(parent, 0700), 0);
-}
-
 void put_file(const char *path, const char *text)
 {
-	auto_fclose FILE *file = NULL;
-
-	make_parent(path);
-	file = fopen(path, "we");
-	assert_non_null(file);
-	assert_true(fputs(text, file) >= 0);
+	assert_return_code(make_parents(path, 0700), errno);
+	assert_return_code(put_text(path, text, 0666), errno);
 }
 
 void put_link(const char *path, const char *target)
 {
-	make_parent(path);
+	assert_return_code(make_parents(path, 0700), errno);
 	assert_return_code(symlink(target, path), errno);
 }
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* TAP output. The plan comes last. */
-#ifndef SELFTESTS_TAP_H
-#define SELFTESTS_TAP_H
+#ifndef SBX_TESTS_TAP_H
+#define SBX_TESTS_TAP_H
 
 #include <stdbool.h>
 #include <string.h>
