@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: MIT
 /*
  * The input is a repository's settings, a NUL, and what a sandbox would replace them with. The real
- * git says what each text means.
+ * git says what each text means. repository.c has git's other files.
  */
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
 #include "base/file.h"
+#include "policy/implied/redact.h"
 #include "rules/git/inert.h"
 #include "rules/git/review.h"
 #include "support/target.h"
@@ -95,6 +96,18 @@ static void check_installed(const struct git_review *review, const struct buffer
 	require(are_alike(&had, &has));
 }
 
+/* The copy of a user's settings that a sandbox gets has nothing left to drop. */
+static void check_redacted(const char *text, size_t size)
+{
+	auto_buffer struct buffer original = { 0 };
+	auto_buffer struct buffer copy = { 0 };
+	auto_buffer struct buffer again = { 0 };
+
+	buffer_add(&original, text, size);
+	redact_git(&original, &copy);
+	require(!redact_git(&copy, &again) && !strcmp(copy.data ?: "", again.data ?: ""));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	const char *text = (const char *)data, *parting = memchr(text, '\0', size);
@@ -109,6 +122,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 				     text + size - after,
 				     .out = { room, GIT_REVIEW_ROOM(size) } };
 
+	check_redacted(after, review.after_size);
 	if (!list_by_parser(after, review.after_size, &by_parser)) {
 		require(!git_review(&review));
 		return 0;
