@@ -211,8 +211,11 @@ SUPPORT := tests/support/*.c $(LIBRARY)
 $(O)/tests/selftests/%: $(O)/obj/tests/selftests/%.o \
 		$(call objects,tests/selftests/*/*.c $(SUPPORT))
 	$(call link,$(LIBRARY_LIBS))
-$(O)/tests/library/%: $(O)/obj/tests/library/%.o $(call objects,tests/library/*/*.c $(SUPPORT))
+# The library looks for the presets beside the bin folder of its program.
+$(O)/tests/bin/%: $(O)/obj/tests/library/%.o $(call objects,tests/library/*/*.c $(SUPPORT))
 	$(call link,cmocka $(LIBRARY_LIBS))
+$(O)/tests/library/%: $(O)/tests/bin/% | $(PRESETS)
+	$(Q)mkdir -p $(@D) && ln -sfn ../share $(O)/tests/share && ln -sf ../bin/$* $@
 $(O)/tests/bench/%: $(O)/obj/tests/bench/%.o $(call objects,tests/bench/*/*.c $(LIBRARY))
 	$(call link,$(LIBRARY_LIBS))
 

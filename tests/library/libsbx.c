@@ -27,6 +27,9 @@ static int test_with_small_pool(void)
 	if (!in_guest())
 		failed += area_run(&large_output_area) + area_run(&many_jobs_area) +
 			  area_run(&tools_area);
+	/* The end-to-end tests make these calls in guests, through sbxctl. */
+	if (!in_guest())
+		failed += area_run(&policies_area);
 	failed += area_run(&shutdown_area);
 	return stop_agent() || failed;
 }

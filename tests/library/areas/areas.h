@@ -15,6 +15,6 @@
 extern const struct area config_area, reaping_area, workers_area, buckets_area, users_area,
 	reset_area, queue_area, shutdown_area, full_shutdown_area;
 extern const struct area commands_area, output_area, large_output_area, created_area, jobs_area,
-	many_jobs_area, terminals_area, interface_area, threads_area, tools_area;
+	many_jobs_area, terminals_area, interface_area, threads_area, tools_area, policies_area;
 
 #endif

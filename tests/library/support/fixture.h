@@ -94,6 +94,7 @@ void assert_child_passes(pid_t pid);
 struct sbx_client *connect_client(void);
 /* Writes the members of a policy to a file. It is the same file each time. */
 const char *write_policy(const char *members);
+struct sbx_policy *own_policy(struct sbx_policy *policy);
 struct sbx_policy *open_policy_in(const char *workspace, const char *members);
 struct sbx_policy *open_policy(const char *members);
 struct sbx_sandbox *acquire(struct sbx_policy *policy);

@@ -32,6 +32,11 @@ const char *write_policy(const char *members)
 	return path;
 }
 
+struct sbx_policy *own_policy(struct sbx_policy *policy)
+{
+	return own(policy, release_sbx_policy_close);
+}
+
 struct sbx_policy *open_policy_in(const char *workspace, const char *members)
 {
 	struct sbx_policy_opts opts = { sizeof(opts), SBX_POLICY_BEST_EFFORT, write_policy(members),
@@ -39,7 +44,7 @@ struct sbx_policy *open_policy_in(const char *workspace, const char *members)
 	struct sbx_policy *policy = NULL;
 
 	assert_ok(sbx_policy_open(client, &opts, &policy, &err));
-	return own(policy, release_sbx_policy_close);
+	return own_policy(policy);
 }
 
 struct sbx_policy *open_policy(const char *members)
