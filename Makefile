@@ -68,8 +68,8 @@ TESTS := $(foreach suite,unit selftests library fuzz stress e2e/programs, \
 FUZZERS := $(patsubst tests/%.c,$(O)/%,$(wildcard tests/fuzz/*.c))
 BENCHMARKS := $(call programs_in,tests/bench)
 
-.PHONY: all everything objects install uninstall deb demo demo-bpf test test-package stress bench fuzz \
-	fuzzers lint format clean FORCE
+.PHONY: all everything objects install uninstall deb demo demo-bpf test test-shared test-package \
+	stress bench fuzz fuzzers lint format clean FORCE
 all: $(PROGRAMS) $(PRESETS) $(SCHEMA) $(LIBRARIES) $(MANUALS)
 everything: all $(TESTS) $(BENCHMARKS)
 objects: $(call objects,$(shell find user pool tests -name '*.c' ! -name '*.bpf.c'))
@@ -275,6 +275,17 @@ test:
 	$(Q)scripts/deps build test guest
 	$(Q)$(MAKE) $(PARALLEL) everything
 	$(Q)scripts/test $(O)
+# Links the programs again with SHARED_DEPS=1, from the same objects, and runs a command with them.
+SHARED := $(O)/shared-deps
+test-shared: $(PROGRAMS) $(PRESETS)
+	$(Q)mkdir -p $(SHARED)/home && ln -sf -t $(SHARED) $(addprefix ../,bpf gen lib obj share)
+	$(Q)$(MAKE) O=$(SHARED) SHARED_DEPS=1 $(PROGRAMS:$(O)/%=$(SHARED)/%)
+	$(Q)for program in $(PROGRAMS:$(O)/%=$(SHARED)/%); do \
+		readelf -d $$program | grep -q 'NEEDED.*libjson-c' || \
+		{ echo "$$program does not use the shared json-c" >&2; exit 1; }; done
+	$(Q)env -i PATH=/usr/bin:/bin HOME=$(abspath $(SHARED))/home $(SHARED)/bin/sbxctl run \
+		--enforcer landlock -p read-only -- echo 'SHARED_DEPS=1 works' >$(SHARED)/output
+	$(Q)grep works $(SHARED)/output
 deb:
 	$(Q)scripts/deps build deb
 	$(Q)scripts/deb $(O)
