@@ -215,6 +215,10 @@ void supervision_report(struct worker *worker)
 {
 }
 
+void supervision_answer(uint64_t id, bool allowed)
+{
+}
+
 bool supervision_is_busy(const struct worker *worker)
 {
 	return false;
