@@ -134,7 +134,8 @@ link_agent = $(if $(call stays_shared,$(AGENT_LIBS)),$(call link,libmnl $(AGENT_
 $(O)/bin/sbxd: $(call objects,$(AGENT))
 	$(link_agent)
 # Through the archive, it can call only what sbx.h declares.
-$(O)/bin/sbxctl: $(call objects,user/cli/*.c user/mcp/*.c user/base/*.c) $(O)/lib/libsbx.a | $(STATIC)
+$(O)/bin/sbxctl: $(call objects,user/cli/*.c user/mcp/*.c user/rpc/*.c user/base/*.c) \
+		$(O)/lib/libsbx.a | $(STATIC)
 	$(call link_static,$(LIBRARY_LIBS))
 $(O)/libexec/sbx/sbx-worker: $(call objects,$(WORKER)) | $(STATIC)
 	$(call link_static,json-c libevent_core libpcre2-8)
@@ -172,6 +173,7 @@ $(O)/fuzz-obj/parts.a: $(call objects,$(PARTS),fuzz-obj)
 %/parts.a:
 	$(Q)mkdir -p $(@D) && rm -f $@ && $(AR) qcs $@ $^
 $(O)/tests/unit/privdrop: $(O)/asan/pool/privdrop.o
+$(O)/tests/unit/mcp_ask: $(call objects,user/mcp/ask.c user/rpc/*.c,asan)
 $(O)/tests/unit/%: $(O)/asan/tests/unit/%.o $(call objects,tests/unit/support/*.c,asan) \
 		$(O)/asan/parts.a
 	$(call link,cmocka $(PARTS_LIBS),$(SANITIZE))

@@ -86,6 +86,21 @@ const char *json_string_of(struct json_object *value)
 	return strlen(text) == (size_t)json_object_get_string_len(value) ? text : NULL;
 }
 
+bool json_whole_number(struct json_object *value, int64_t *number)
+{
+	if (json_object_is_type(value, json_type_double)) {
+		double real = json_object_get_double(value);
+
+		/* NaN fails the first test. */
+		if (!(real >= -0x1p63 && real < 0x1p63) || real != (double)(int64_t)real)
+			return false;
+	} else if (!json_object_is_type(value, json_type_int)) {
+		return false;
+	}
+	*number = json_object_get_int64(value);
+	return true;
+}
+
 const char *field_text(struct json_object *object, const char *key)
 {
 	return json_string_of(field_get(object, key, json_type_string));

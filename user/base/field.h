@@ -32,5 +32,7 @@ bool field_flag(struct json_object *object, const char *key);
 const char **field_texts(struct json_object *object, const char *key);
 /* The text of VALUE, if it is a string without a NUL. */
 const char *json_string_of(struct json_object *value);
+/* Whether VALUE is an integer, which JSON may also write as 5.0 or 5e0. */
+bool json_whole_number(struct json_object *value, int64_t *number);
 
 #endif
