@@ -168,6 +168,50 @@ def test_node_calls_side_by_side_on_a_server_without_a_handshake(sbx):
     assert "notifications/initialized" not in logged(sbx)
 
 
+def variant(client, *flags):
+    """The entry for another run of the server that offer() writes."""
+    arguments = [*PYTHON[1:], "server.py", str(client.outside / "log"), *flags]
+    return {"command": PYTHON[0], "args": arguments}
+
+
+@pytest.mark.native
+def test_a_faulty_server_fails_at_once_and_says_why(sbx):
+    refuse = """read line; echo '{"id":1,"error":{"code":1,"message":"no database"}}'"""
+    flags = offer(
+        sbx,
+        broken=variant(sbx, "broken"),
+        modern=variant(sbx, "stateless", "unknown"),
+        batch=variant(sbx, "batch"),
+        gone={"command": "sh", "args": ["-c", refuse]},
+    )
+    failed = "the server failed to initialize"
+    expected = {
+        "sbx.call, 'demo', 'echo', n='RAW:NaN:RAW'": "invalid: demo: its result: not JSON",
+        "sbx.call, 'demo', 'echo', n='RAW:nothing:RAW'": "invalid: demo: its reply is not JSON",
+        "sbx.call, 'demo', 'echo', n=1": "{'n': 1}",
+        "sbx.call, 'broken', 'echo'": f"unavailable: broken: {failed}: the token has expired",
+        "sbx.call, 'gone', 'echo'": f"unavailable: gone: {failed}: no database",
+        "sbx.call, 'modern', 'echo', n=2": "{'n': 2}",
+        "sbx.call, 'batch', 'echo', n=3": "{'n': 3}",
+    }
+    answers, _ = attempts(sbx, expected, {"allow": ["*"]}, *flags)
+    for (call, wanted), answer in zip(expected.items(), answers):
+        assert wanted in str(answer), call
+
+
+@pytest.mark.native
+def test_variables_are_replaced_in_every_field(sbx):
+    server = variant(sbx, "${LANG}", "a${NONE:-b}${LANG:-c}", "${NONE}/x", "$LANG", "${")
+    server["command"] = "${NONE:-%s}" % PYTHON[0]
+    server["cwd"] = "${NONE:-%s}" % sbx.outside
+    server["env"] = {"WORD": "${NONE}"}
+    calls = ["sbx.call, 'other', 'where'"]
+    [answer], _ = attempts(sbx, calls, {"allow": ["other"]}, *offer(sbx, other=server))
+    seen = answer["structuredContent"]
+    assert seen["argv"] == ["C", "abC", "${NONE}/x", "$LANG", "${"]
+    assert (seen["cwd"], seen["word"]) == (str(sbx.outside), "${NONE}")
+
+
 @pytest.mark.native
 def test_a_slow_tool_is_given_up(sbx):
     tools = {"allow": ["demo"], "timeout": "300ms"}
@@ -242,9 +286,10 @@ def test_tools_belong_to_one_command_of_a_created_sandbox(sbx):
 
 
 @pytest.mark.native
-def test_a_script_in_the_workspace_is_found_and_protected(sbx):
+@pytest.mark.parametrize("word", ["server.sh", "${NONE:-server.sh}"])
+def test_a_script_in_the_workspace_is_found_and_protected(sbx, word):
     sbx.write("server.sh", SH_SERVER)
-    sbx.write("tools.json", '{"mcpServers": {"sh": {"command": "sh", "args": ["server.sh"]}}}')
+    sbx.write("tools.json", '{"mcpServers": {"sh": {"command": "sh", "args": ["%s"]}}}' % word)
     script = f"true >server.sh || {sbx.prefix}/bin/sbxctl call sh"
     outcome = sbx.run(script, {"tools": {"allow": ["*"]}}, ["--tools", "tools.json"])
     assert outcome.ok() == '{"tools":[{"name":"hello"}]}\n'

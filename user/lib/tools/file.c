@@ -67,6 +67,40 @@ static void protect(struct sbx_tools *tools, const char *path)
 	pthread_mutex_unlock(&tools->lock);
 }
 
+/* What stands for the text between "${" and "}", or NULL. Changes INSIDE. */
+static const char *value_for(char *inside)
+{
+	char *otherwise = strstr(inside, ":-");
+	const char *value;
+
+	if (!otherwise)
+		return getenv(inside);
+	*otherwise = '\0';
+	value = getenv(inside);
+	return value && *value ? value : otherwise + 2;
+}
+
+/*
+ * Replaces ${NAME} and ${NAME:-DEFAULT}. An unset name stays as it is written, as in other clients,
+ * so "${DIR}/server" never means "/server". The caller frees the result.
+ */
+static char *expand(const char *text)
+{
+	struct buffer out = { 0 };
+
+	for (const char *open, *end; (open = strstr(text, "${")) && (end = strchr(open, '}'));
+	     text = end + 1) {
+		auto_free char *inside = strndup(open + 2, end - open - 2);
+		const char *value = inside ? value_for(inside) : NULL;
+
+		buffer_add(&out, text, (value ? open : end + 1) - text);
+		buffer_add_text(&out, value ?: "");
+		out.failed |= !inside;
+	}
+	buffer_add_text(&out, text);
+	return buffer_take(&out);
+}
+
 static bool names_script(const char *word)
 {
 	static const char *const endings[] = { ".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb" };
@@ -82,38 +116,22 @@ static bool names_script(const char *word)
  * not change what `uv run` or `npx pkg` means next time.
  */
 static bool add_word(struct sbx_tools *tools, struct json_object *argv, const char *folder,
-		     const char *word)
+		     const char *written)
 {
-	auto_free char *path = path_join(folder, word);
-	size_t dots = strspn(word, ".");
+	auto_free char *expanded = expand(written);
+	auto_free char *path = expanded ? path_join(folder, expanded) : NULL;
+	const char *word = expanded;
+	size_t dots;
 
 	if (!path)
 		return false;
+	dots = strspn(word, ".");
 	if ((dots && dots <= 2 && strchr("/", word[dots])) ||
 	    (!json_object_array_length(argv) && strchr(word, '/')) ||
 	    (names_script(word) && is_regular(path)))
 		word = path;
 	protect(tools, word);
 	return !json_object_array_add(argv, json_object_new_string(word));
-}
-
-/* Replaces ${NAME} and ${NAME:-DEFAULT}. An unset name is empty, as in a shell. */
-static void expand(struct buffer *out, const char *text)
-{
-	for (const char *open, *end; (open = strstr(text, "${")) && (end = strchr(open, '}'));
-	     text = end + 1) {
-		auto_free char *name = strndup(open + 2, end - open - 2);
-		char *otherwise = name ? strstr(name, ":-") : NULL;
-		const char *value;
-
-		if (otherwise)
-			*otherwise = '\0';
-		value = getenv(name ?: "") ?: "";
-		buffer_add(out, text, open - text);
-		buffer_add_text(out, otherwise && !*value ? otherwise + 2 : value);
-		out->failed |= !name;
-	}
-	buffer_add_text(out, text);
 }
 
 static bool add_environment(struct json_object *env, struct json_object *own)
@@ -128,18 +146,29 @@ static bool add_environment(struct json_object *env, struct json_object *own)
 	if (!own)
 		return true;
 	json_object_object_foreach(own, name, value) {
+		auto_free char *expanded = expand(json_object_get_string(value));
 		auto_buffer struct buffer entry = { 0 };
 
-		buffer_printf(&entry, "%s=", name);
-		expand(&entry, json_object_get_string(value));
-		if (entry.failed || json_object_array_add(env, json_object_new_string(entry.data)))
+		buffer_printf(&entry, "%s=%s", name, expanded ?: "");
+		if (!expanded || entry.failed ||
+		    json_object_array_add(env, json_object_new_string(entry.data)))
 			return false;
 	}
 	return true;
 }
 
+static char *folder_for(const char *file_folder, const char *cwd)
+{
+	auto_free char *expanded = NULL;
+
+	if (!cwd)
+		return strdup(file_folder);
+	expanded = expand(cwd);
+	return expanded ? path_join(file_folder, expanded) : NULL;
+}
+
 /*
- * `python -m` and `npx` load code from the current folder, so a server starts in the file's folder
+ * `python -m` and `npx` load code from the current folder, so a server starts in /
  * by default, not in the workspace.
  */
 static int add_server(struct sbx_tools *tools, const char *name, struct json_object *written,
@@ -149,7 +178,7 @@ static int add_server(struct sbx_tools *tools, const char *name, struct json_obj
 	auto_json struct json_object *argv = json_object_new_array();
 	auto_json struct json_object *env = json_object_new_array();
 	const char *command = field_text(written, "command"), *cwd = field_text(written, "cwd");
-	auto_free char *folder = cwd ? path_join(file_folder, cwd) : strdup(file_folder);
+	auto_free char *folder = folder_for(file_folder, cwd);
 	struct json_object *args = jsonc_get(written, "args");
 	bool made = settings && argv && env && folder;
 

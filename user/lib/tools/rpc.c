@@ -9,6 +9,7 @@
 #include <utlist.h>
 
 #include "base/jsonc.h"
+#include "base/system.h"
 #include "lib/tools/child.h"
 #include "lib/tools/tools.h"
 #include "policy/read/tools.h"
@@ -19,12 +20,16 @@
 #define META "io.modelcontextprotocol/"
 
 #define HANDSHAKE_ID 1
+#define PROBE_ID 2
+/* A server that has refused the handshake is running, so it can answer the probe at once. */
+#define PROBE_TIMEOUT_MS 3000
 #define CHUNK 65536
 /* The limit on one line from a server, and on the requests that the server has not read. */
 #define PENDING_MAX (2UL * SBX_TOOL_MESSAGE_MAX)
 
 enum {
 	RPC_NO_RESOURCE = -32002,
+	RPC_BAD_VERSION = -32022,
 	RPC_NO_METHOD = -32601,
 	RPC_BAD_PARAMS = -32602,
 };
@@ -33,6 +38,7 @@ struct waiter {
 	uint64_t id;
 	int wake_fd;
 	struct json_object *reply;
+	bool unreadable;
 	struct waiter *prev, *next;
 };
 
@@ -43,12 +49,15 @@ struct rpc {
 	/* The thread's own. */
 	struct tool_child child;
 	struct buffer input;
+	struct sbx_error refusal; /* of the handshake; it has a code until the probe is answered */
+	uint64_t probe_deadline_us;
 
 	pthread_mutex_t lock; /* for the rest */
 	struct buffer output;
 	size_t sent;
 	struct waiter *waiters;
 	uint64_t last_id;
+	unsigned int unreadable; /* replies whose ID is unknown */
 	bool greeted;
 	bool stateless;
 	bool stopping;
@@ -93,7 +102,8 @@ static void queue_handshake(struct rpc *rpc)
 
 	introduce(params, keys, REVISION_HANDSHAKE);
 	request = new_message("initialize", params);
-	field_set_number(request, "id", rpc->last_id = HANDSHAKE_ID);
+	field_set_number(request, "id", HANDSHAKE_ID);
+	rpc->last_id = PROBE_ID;
 	queue(rpc, request);
 }
 
@@ -129,42 +139,144 @@ static void answer_server(struct rpc *rpc, const char *method, struct json_objec
 	queue(rpc, reply);
 }
 
+static void end_handshake(struct rpc *rpc)
+{
+	const struct waiter *waiter;
+
+	rpc->greeted = true;
+	rpc->refusal.code = SBX_OK;
+	DL_FOREACH(rpc->waiters, waiter)
+		eventfd_write(waiter->wake_fd, 1);
+}
+
+/* Any revision is accepted. A server that refuses is either stateless or broken: a probe tells. */
+static void take_greeting(struct rpc *rpc, struct json_object *reply)
+{
+	struct json_object *error = field_get(reply, "error", json_type_object);
+	auto_json struct json_object *params = NULL;
+
+	if (field_get(reply, "result", json_type_object)) {
+		queue(rpc, new_message("notifications/initialized", NULL));
+		return end_handshake(rpc);
+	}
+	rpc->stateless = true;
+	if (json_object_get_int(jsonc_get(error, "code")) == RPC_BAD_VERSION)
+		return end_handshake(rpc);
+	error_set(&rpc->refusal, SBX_ERR_UNAVAILABLE, "the server failed to initialize: %s",
+		  field_text(error, "message") ?: "it gave no reason");
+	params = json_object_new_object();
+	queue_request(rpc, PROBE_ID, "server/discover", params);
+	rpc->probe_deadline_us = clock_now_us() + PROBE_TIMEOUT_MS * 1000ULL;
+}
+
+static void take_probe(struct rpc *rpc, struct json_object *reply)
+{
+	struct json_object *result = field_get(reply, "result", json_type_object);
+
+	if (field_get(result, "supportedVersions", json_type_array))
+		end_handshake(rpc);
+	else
+		rpc->stopping = true;
+}
+
 static void take_message(struct rpc *rpc, struct json_object **message)
 {
+	struct json_object *written_id = json_object_object_get(*message, "id");
 	const char *method = field_text(*message, "method");
-	uint64_t id = field_number(*message, "id");
 	struct waiter *waiter;
+	int64_t id = 0;
 
+	json_whole_number(written_id, &id);
 	if (method) {
-		if (jsonc_get(*message, "id") && rpc->output.size < PENDING_MAX)
-			answer_server(rpc, method, jsonc_get(*message, "id"));
+		if (written_id && rpc->output.size < PENDING_MAX)
+			answer_server(rpc, method, written_id);
+	} else if (rpc->greeted) {
+		DL_SEARCH_SCALAR(rpc->waiters, waiter, id, (uint64_t)id);
+		if (!waiter || waiter->reply || id == HANDSHAKE_ID)
+			return;
+		waiter->reply = take_ptr(message);
+		eventfd_write(waiter->wake_fd, 1);
+	} else if (id == HANDSHAKE_ID && !rpc->stateless) {
+		take_greeting(rpc, *message);
+	} else if (id == PROBE_ID && rpc->stateless) {
+		take_probe(rpc, *message);
+	}
+}
+
+static void take_batch(struct rpc *rpc, struct json_object *list)
+{
+	for (size_t i = 0; i < jsonc_count(list); i++) {
+		auto_json struct json_object *message = json_object_get(jsonc_item(list, i));
+
+		/* It may go to another thread, so the list lets go of it. */
+		json_object_array_put_idx(list, i, NULL);
+		take_message(rpc, &message);
+	}
+}
+
+static bool looks_like_reply(const char *line)
+{
+	return *line == '{' && strstr(line, "\"jsonrpc\"") &&
+	       (strstr(line, "\"result\"") || strstr(line, "\"error\""));
+}
+
+static void take_unreadable(struct rpc *rpc, const struct sbx_error *why)
+{
+	if (rpc->greeted) {
+		rpc->unreadable++;
 		return;
 	}
-	/* Any protocol revision is accepted. A server that refuses the handshake is stateless. */
-	if (id == HANDSHAKE_ID && !rpc->greeted) {
-		rpc->greeted = true;
-		rpc->stateless = !field_get(*message, "result", json_type_object);
-		if (!rpc->stateless)
-			queue(rpc, new_message("notifications/initialized", NULL));
-	}
+	if (!rpc->refusal.code)
+		error_set(&rpc->refusal, SBX_ERR_UNAVAILABLE, "the server failed to initialize: %s",
+			  why->message);
+	rpc->stopping = true;
+}
+
+static bool awaits_reply(const struct waiter *waiter)
+{
+	return waiter->id != HANDSHAKE_ID && !waiter->reply && !waiter->unreadable;
+}
+
+/* Once no more calls wait than replies were unreadable, those were theirs. */
+static void fail_unreadable(struct rpc *rpc)
+{
+	unsigned int waiting = 0;
+	struct waiter *waiter;
+
+	DL_FOREACH(rpc->waiters, waiter)
+		waiting += awaits_reply(waiter);
+	if (waiting > rpc->unreadable)
+		return;
+	rpc->unreadable = 0;
 	DL_FOREACH(rpc->waiters, waiter) {
-		if (waiter->id != id || waiter->reply)
+		if (!awaits_reply(waiter))
 			continue;
-		if (id != HANDSHAKE_ID)
-			waiter->reply = take_ptr(message);
+		waiter->unreadable = true;
 		eventfd_write(waiter->wake_fd, 1);
 	}
 }
 
-/* Many servers log to stdout by mistake, so a line that is no message is passed over. */
+/*
+ * Many servers log to stdout by mistake, so a line that is no message is passed over. A NaN gets
+ * through here, so that the call whose result has it is the one that fails.
+ */
 static void take_line(struct rpc *rpc, const char *line, size_t size)
 {
-	auto_json struct json_object *message = NULL;
+	auto_json struct json_object *json = NULL;
+	struct sbx_error why;
+	int ret = json_parse(line, size, TOOLS_DEPTH_MAX, &json, &why);
 
-	if (tools_parse(line, size, &message, NULL))
+	if (ret && !looks_like_reply(line))
 		return;
 	pthread_mutex_lock(&rpc->lock);
-	take_message(rpc, &message);
+	if (ret)
+		take_unreadable(rpc, &why);
+	else if (json_object_is_type(json, json_type_array))
+		take_batch(rpc, json);
+	else
+		take_message(rpc, &json);
+	if (rpc->unreadable)
+		fail_unreadable(rpc);
 	pthread_mutex_unlock(&rpc->lock);
 }
 
@@ -209,14 +321,28 @@ static int transmit(struct rpc *rpc)
 	return output->size != 0;
 }
 
+/* How long the server may still take, or -1 for any time. */
+static int patience_ms(const struct rpc *rpc)
+{
+	uint64_t now_us;
+
+	if (!rpc->refusal.code)
+		return -1;
+	now_us = clock_now_us();
+	return now_us < rpc->probe_deadline_us ? (int)((rpc->probe_deadline_us - now_us) / 1000)
+					       : 0;
+}
+
 static int move_bytes(struct rpc *rpc)
 {
 	struct pollfd fds[] = { { rpc->child.output_fd, POLLIN },
 				{ rpc->wake_fd, POLLIN },
 				{ -1, POLLOUT } };
+	int ret, timeout_ms = patience_ms(rpc);
 	eventfd_t count;
-	int ret;
 
+	if (!timeout_ms)
+		return -ETIMEDOUT;
 	pthread_mutex_lock(&rpc->lock);
 	eventfd_read(rpc->wake_fd, &count);
 	ret = transmit(rpc);
@@ -224,7 +350,7 @@ static int move_bytes(struct rpc *rpc)
 	if (ret < 0)
 		return ret;
 	fds[2].fd = ret ? rpc->child.input_fd : -1;
-	if (TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), -1)) < 0)
+	if (TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), timeout_ms)) < 0)
 		return -errno;
 	return fds[0].revents ? receive(rpc) : 0;
 }
@@ -239,7 +365,9 @@ static void *run(void *context)
 		;
 	status = tool_child_end(&rpc->child);
 	pthread_mutex_lock(&rpc->lock);
-	if (ret == -EMSGSIZE)
+	if (rpc->refusal.code)
+		rpc->end = rpc->refusal;
+	else if (ret == -EMSGSIZE)
 		error_set(&rpc->end, SBX_ERR_LIMIT, "the server sent a line of over %lu MiB",
 			  PENDING_MAX >> 20);
 	else
@@ -334,8 +462,13 @@ static int await_reply(struct rpc *rpc, struct waiter *waiter, int cancel_fd, st
 	}
 	if (waiter->id == HANDSHAKE_ID ? rpc->greeted : waiter->reply != NULL)
 		return 0;
+	if (waiter->unreadable)
+		return error_set(err, SBX_ERR_INVALID,
+				 "its reply is not JSON, or is too deep or has too many values");
 	if (rpc->end.code)
 		return error_set(err, rpc->end.code, "%s", rpc->end.message);
+	/* An unreadable reply may have been this call's, and must not fail another. */
+	rpc->unreadable = 0;
 	return error_set(err, SBX_ERR_TIMEOUT, "the call was given up");
 }
 

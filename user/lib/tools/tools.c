@@ -10,8 +10,6 @@
 #include "lib/tools/broker.h"
 #include "policy/read/tools.h"
 
-#define DEPTH_MAX 256
-
 int sbx_tools_new(struct sbx_tools **out, struct sbx_error *err)
 {
 	struct sbx_tools *tools = malloc(sizeof(*tools));
@@ -184,7 +182,7 @@ int tools_parse(const char *text, size_t size, struct json_object **out, struct 
 
 	if (size > 2UL * SBX_TOOL_MESSAGE_MAX)
 		return error_set(err, SBX_ERR_LIMIT, "%zu bytes of JSON are too many", size);
-	ret = json_parse(text, size, DEPTH_MAX, &json, err);
+	ret = json_parse(text, size, TOOLS_DEPTH_MAX, &json, err);
 	if (ret)
 		return ret;
 	if (!is_standard(json))

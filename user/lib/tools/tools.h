@@ -7,6 +7,8 @@
 
 #include "protocol/message.h"
 
+#define TOOLS_DEPTH_MAX 256 /* of JSON */
+
 struct tool_server {
 	char *name;
 	sbx_tool_fn *serve;
