@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/system.h"
 #include "mcp/tool.h"
@@ -13,6 +14,8 @@
 #define TIMEOUT_MAX_S 86400
 #define WAIT_SLICE_MS 200
 #define DENIALS_SHOWN_MAX 20
+/* For the denials in words, and for each list in structuredContent. The output gets the rest. */
+#define DETAILS_ROOM 3000
 
 DEFINE_CLEANUP(struct sbx_process *, sbx_process_free)
 DEFINE_CLEANUP(struct sbx_result *, sbx_result_free)
@@ -20,7 +23,7 @@ DEFINE_CLEANUP(struct sbx_result *, sbx_result_free)
 
 static uint64_t timeout_ms(const struct call *call, uint64_t fallback_s)
 {
-	uint64_t seconds = field_number(call->arguments, "timeout_seconds") ?: fallback_s;
+	uint64_t seconds = call_count(call, "timeout_seconds") ?: fallback_s;
 
 	return (seconds < TIMEOUT_MAX_S ? seconds : TIMEOUT_MAX_S) * 1000;
 }
@@ -88,11 +91,12 @@ static void add_part(struct call *call, const char *key, const struct buffer *te
 		buffer_add_text(&call->text, "\n");
 }
 
-static void add_output(struct call *call, const char *key, const struct sbx_output *output)
+static void add_output(struct call *call, const char *key, const struct sbx_output *output,
+		       size_t room)
 {
 	auto_buffer struct buffer text = { 0 };
 
-	show_text(&text, output->data, output->size);
+	show_text(&text, output->data, output->size, room);
 	if (output->total > output->size)
 		buffer_printf(&text, "\n[%" PRIu64 " more bytes are left out]",
 			      output->total - output->size);
@@ -101,23 +105,67 @@ static void add_output(struct call *call, const char *key, const struct sbx_outp
 	add_part(call, key, &text);
 }
 
+/* Each stream gets half of ROOM, and what the other does not need. */
+static void add_outputs(struct call *call, const struct sbx_result *result, size_t room)
+{
+	size_t out_size = shown_size(result->out->data, result->out->size);
+	size_t err_size = shown_size(result->err->data, result->err->size);
+
+	add_output(call, "stdout", result->out, room - MIN(err_size, room / 2));
+	add_output(call, "stderr", result->err, room - MIN(out_size, room / 2));
+}
+
+/* Returns how many items it removed. */
+static size_t shorten_list(struct json_object *list)
+{
+	size_t count = json_object_array_length(list), kept = 0;
+
+	for (size_t size = 0; kept < count; kept++) {
+		size += shown_json_size(json_object_array_get_idx(list, kept)) + 1;
+		if (size > DETAILS_ROOM)
+			break;
+	}
+	if (kept < count)
+		json_object_array_del_idx(list, kept, count - kept);
+	return count - kept;
+}
+
+static void shorten_lists(struct json_object *data)
+{
+	auto_json struct json_object *left_out = json_object_new_object();
+
+	json_object_object_foreach(data, key, value) {
+		size_t count =
+			json_object_is_type(value, json_type_array) ? shorten_list(value) : 0;
+
+		if (count && left_out)
+			json_object_object_add(left_out, key, json_object_new_uint64(count));
+	}
+	if (left_out && json_object_object_length(left_out))
+		field_set(data, "left_out", take_ptr(&left_out));
+}
+
 static int conclude(struct call *call, const struct sbx_result *result)
 {
 	auto_free char *json = sbx_result_json(result, false);
 	auto_buffer struct buffer denials = { 0 };
+	auto_buffer struct buffer policy = { 0 };
+	size_t used;
 
 	call->data = json ? json_tokener_parse(json) : NULL;
-	if (!call->data)
+	word_denials(call, result, &denials);
+	show_text(&policy, denials.data ?: "", denials.size, DETAILS_ROOM);
+	if (!call->data || denials.failed || policy.failed)
 		return error_memory(&call->err);
 	json_object_object_del(call->data, "unenforced");
+	shorten_lists(call->data);
 	buffer_printf(&call->text, "Exit status %d.", result->exit_code);
 	for (const char *const *limit = result->limits_hit; *limit; limit++)
 		buffer_printf(&call->text, " It reached its limit: %s.", *limit);
 	buffer_printf(&call->text, "%s%s\n", result->error ? " " : "", result->error ?: "");
-	add_output(call, "stdout", result->out);
-	add_output(call, "stderr", result->err);
-	word_denials(call, result, &denials);
-	add_part(call, "policy", &denials);
+	used = shown_json_size(call->data) + shown_size(policy.data, policy.size);
+	add_outputs(call, result, SHOWN_CONTENT_MAX - MIN(used, SHOWN_CONTENT_MAX - DETAILS_ROOM));
+	add_part(call, "policy", &policy);
 	call->failed = result->exit_code;
 	return 0;
 }
@@ -193,22 +241,22 @@ static int list(struct call *call)
 	int ret = sbx_job_list(call->sandbox, &json, &call->err);
 
 	if (!ret)
-		show_text(&call->text, json, strlen(json));
+		buffer_add_text(&call->text, json);
 	return ret;
 }
 
 static int output(struct call *call)
 {
-	uint64_t offset = field_number(call->arguments, "offset");
+	uint64_t offset = call_count(call, "offset");
 	auto_free char *data = NULL;
 	size_t size = 0;
-	int ret = sbx_job_output(call->sandbox, field_number(call->arguments, "job"),
+	int ret = sbx_job_output(call->sandbox, call_count(call, "job"),
 				 field_flag(call->arguments, "stderr") ? 2 : 1, &offset, &data,
 				 &size, &call->err);
 
 	if (ret)
 		return ret;
-	show_text(&call->text, data, size);
+	show_text(&call->text, data ?: "", size, SHOWN_CONTENT_MAX);
 	buffer_printf(&call->text, "\n[next offset: %" PRIu64 "]", offset);
 	return 0;
 }
@@ -220,8 +268,8 @@ static int await(struct call *call)
 	int ret;
 
 	do
-		ret = sbx_job_wait(call->sandbox, field_number(call->arguments, "job"),
-				   WAIT_SLICE_MS, &result, &call->err);
+		ret = sbx_job_wait(call->sandbox, call_count(call, "job"), WAIT_SLICE_MS, &result,
+				   &call->err);
 	while (ret && call->err.code == SBX_ERR_TIMEOUT && clock_now_us() < deadline_us &&
 	       !call_is_cancelled(call));
 	if (!ret || call->err.code != SBX_ERR_TIMEOUT)
@@ -233,8 +281,7 @@ static int await(struct call *call)
 static int stop(struct call *call)
 {
 	buffer_add_text(&call->text, "Killed.");
-	return sbx_job_kill(call->sandbox, field_number(call->arguments, "job"), SIGKILL,
-			    &call->err);
+	return sbx_job_kill(call->sandbox, call_count(call, "job"), SIGKILL, &call->err);
 }
 
 #define COMMAND                                                        \

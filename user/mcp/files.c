@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "mcp/image.h"
 #include "mcp/tool.h"
 
 #define OFFSET_MAX (256U << 20)
@@ -19,25 +20,53 @@ static int done(struct call *call, int ret)
 	return ret;
 }
 
-static int read_file(struct call *call)
+static int read_image(struct call *call)
 {
-	uint64_t offset = field_number(call->arguments, "offset");
 	auto_free char *data = NULL;
+	const char *type;
 	bool cut = false;
 	size_t size = 0;
+	int ret = sbx_file_read(call->sandbox, text(call, "path"), IMAGE_BYTES_MAX, &data, &size,
+				&cut, &call->err);
+
+	if (ret)
+		return ret;
+	if (cut)
+		return error_set(&call->err, SBX_ERR_LIMIT,
+				 "an image may have %d bytes: make a smaller copy with a command",
+				 IMAGE_BYTES_MAX);
+	type = image_type(data, size);
+	if (!type)
+		return error_set(&call->err, SBX_ERR_IO, "the file changed while it was read");
+	buffer_printf(&call->text, "%s, %zu bytes", type, size);
+	call->image = image_block(type, data, size);
+	return call->image ? 0 : error_memory(&call->err);
+}
+
+static int read_file(struct call *call)
+{
+	uint64_t offset = call_count(call, "offset");
+	auto_free char *data = NULL;
+	size_t size = 0, shown;
 	int ret;
 
 	if (offset > OFFSET_MAX)
 		return error_set(&call->err, SBX_ERR_LIMIT, "past %u MiB, read with a command",
 				 OFFSET_MAX >> 20);
-	ret = sbx_file_read(call->sandbox, text(call, "path"), offset + SHOWN_BYTES_MAX, &data,
-			    &size, &cut, &call->err);
+	/* That is more than fits, so a file that goes on is never shown whole. */
+	ret = sbx_file_read(call->sandbox, text(call, "path"), offset + SHOWN_MAX, &data, &size,
+			    NULL, &call->err);
 	if (ret || size <= offset)
 		return ret;
-	size = cut ? utf8_cut(data, size) : size;
-	show_text(&call->text, data + offset, size - offset);
-	if (cut)
-		buffer_printf(&call->text, "\n[the file goes on at offset %zu]", size);
+	if (!offset && image_type(data, size))
+		return read_image(call);
+	shown = shown_start(data + offset, size - offset, SHOWN_CONTENT_MAX);
+	utf8_repair(&call->text, data + offset, shown);
+	if (call->text.size != shown)
+		buffer_add_text(&call->text, "\n[bytes that are not UTF-8 are shown as U+FFFD]");
+	if (offset + shown < size)
+		buffer_printf(&call->text, "\n[the file goes on at offset %" PRIu64 "]",
+			      offset + shown);
 	return 0;
 }
 
@@ -73,18 +102,32 @@ static void show_entry(struct buffer *out, const struct sbx_entry *entry, bool i
 	buffer_add_text(out, "\n");
 }
 
+/* Keeps the whole lines within SIZE bytes, or else the start of the first. */
+static void cut_after_line(struct buffer *lines, size_t size)
+{
+	const char *newline = memrchr(lines->data ?: "", '\n', size);
+
+	buffer_resize(lines, newline ? (size_t)(newline - lines->data) : size);
+	buffer_add_text(lines, "\n");
+}
+
 /* Frees *ENTRIES, which is read only after the call that RET comes from. */
 static int show_entries(struct call *call, int ret, struct sbx_entries **entries, bool in_full)
 {
-	size_t shown = 0;
+	size_t shown = 0, fitting;
 
 	if (ret)
 		return ret;
-	while (shown < (*entries)->count && call->text.size < SHOWN_BYTES_MAX)
+	while (shown < (*entries)->count && call->text.size < SHOWN_MAX)
 		show_entry(&call->text, (*entries)->items[shown++], in_full);
+	fitting = shown_start(call->text.data ?: "", call->text.size, SHOWN_CONTENT_MAX);
+	if (fitting < call->text.size) {
+		cut_after_line(&call->text, fitting);
+		(*entries)->truncated = true;
+	}
 	if (!shown)
 		buffer_add_text(&call->text, "[none]\n");
-	if (shown < (*entries)->count || (*entries)->truncated)
+	if ((*entries)->truncated)
 		buffer_add_text(&call->text, "[there are more: ask for less]\n");
 	if ((*entries)->skipped)
 		buffer_printf(&call->text,
@@ -172,7 +215,7 @@ static int move(struct call *call)
 
 const struct tool file_tools[] = {
 	{ "file_read",
-	  "Read up to 64 KiB of a text file.",
+	  "Read about 20 KB of a text file, or look at a PNG, JPEG, GIF or WebP image.",
 	  read_file,
 	  TOOL_READS,
 	  { PATH, { "offset", PARAMETER_COUNT, false, "Start at this byte." } } },

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The tools for sandboxes, their workspaces and their network. */
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/jsonc.h"
 #include "mcp/tool.h"
@@ -62,7 +63,7 @@ static int show_patch(struct call *call)
 				      &patch, &size, &call->err);
 
 	if (!ret)
-		show_text(&call->text, patch, size);
+		show_text(&call->text, patch ?: "", size, SHOWN_MAX);
 	return ret;
 }
 
@@ -125,6 +126,21 @@ static int branch_off(struct call *call)
 	return 0;
 }
 
+static void show_response(struct buffer *out, const struct sbx_http_response *response)
+{
+	size_t used, shown;
+
+	buffer_printf(out, "HTTP %d from %s\n", response->status, response->url);
+	for (const char *const *line = response->headers; *line; line++)
+		buffer_printf(out, "%s\n", *line);
+	buffer_add_text(out, "\n");
+	used = MIN(shown_size(out->data ?: "", out->size), SHOWN_CONTENT_MAX / 2);
+	shown = shown_start(response->body, response->body_size, SHOWN_CONTENT_MAX - used);
+	buffer_add(out, response->body, shown);
+	if (response->cut || shown < response->body_size)
+		buffer_add_text(out, "\n[the rest of the body is left out]");
+}
+
 static int request(struct call *call)
 {
 	struct json_object *body = field_get(call->arguments, "body", json_type_string);
@@ -137,19 +153,13 @@ static int request(struct call *call)
 					    headers,
 					    json_object_get_string(body),
 					    json_object_get_string_len(body),
-					    .max_bytes = SHOWN_BYTES_MAX };
+					    .max_bytes = SHOWN_CONTENT_MAX };
 	int ret = headers ? sbx_http(call->sandbox, &opts, &response, &call->err)
 			  : error_memory(&call->err);
 
 	if (ret)
 		return ret;
-	buffer_printf(&call->text, "HTTP %d from %s\n", response->status, response->url);
-	for (const char *const *line = response->headers; *line; line++)
-		buffer_printf(&call->text, "%s\n", *line);
-	buffer_add_text(&call->text, "\n");
-	show_text(&call->text, response->body, response->body_size);
-	if (response->cut)
-		buffer_add_text(&call->text, "\n[the rest of the body is left out]");
+	show_response(&call->text, response);
 	call->failed = response->status >= 400;
 	return 0;
 }

@@ -7,16 +7,11 @@
 #define DIRECT "direct"
 #define OVERLAY "overlay"
 
-static void unlock(pthread_mutex_t **lock)
-{
-	pthread_mutex_unlock(*lock);
-}
-#define HOLD(mutex) auto_cleanup(unlock) pthread_mutex_t *held_ = (pthread_mutex_lock(mutex), mutex)
-
 void session_init(struct session *session)
 {
 	pthread_mutex_init(&session->lock, NULL);
 	pthread_mutex_init(&session->making_default, NULL);
+	asker_init(&session->asker);
 	session->kind = session->kind ?: DIRECT;
 	session->snapshots = json_object_new_object();
 }
@@ -112,17 +107,35 @@ int session_fork(struct session *session, struct box *box, struct box **out, str
 	return ret;
 }
 
+/* Needs the lock. */
+static struct box *box_named(const struct session *session, const char *id)
+{
+	struct box *box;
+
+	if (!id)
+		return session->default_box;
+	DL_FOREACH(session->boxes, box)
+		if (!strcmp(sbx_sandbox_id(box->sandbox), id))
+			break;
+	return box;
+}
+
 static struct box *look_up(struct session *session, const char *id)
 {
 	HOLD(&session->lock);
-	struct box *box;
+	struct box *box = box_named(session, id);
 
-	DL_FOREACH(session->boxes, box)
-		if (id ? !strcmp(sbx_sandbox_id(box->sandbox), id) : box == session->default_box)
-			break;
 	if (box)
 		box->users++;
 	return box;
+}
+
+char *session_id_of(struct session *session, const char *id)
+{
+	HOLD(&session->lock);
+	const struct box *box = box_named(session, id);
+
+	return box ? strdup(sbx_sandbox_id(box->sandbox)) : NULL;
 }
 
 static int find_default(struct session *session, struct box **out, struct sbx_error *err)
@@ -135,7 +148,8 @@ static int find_default(struct session *session, struct box **out, struct sbx_er
 		return 0;
 	ret = start(session, session->kind, NULL, out, err);
 	pthread_mutex_lock(&session->lock);
-	session->default_box = *out;
+	/* Another call may have destroyed it already. */
+	session->default_box = !ret && (*out)->prev ? *out : NULL;
 	pthread_mutex_unlock(&session->lock);
 	return ret;
 }

@@ -6,10 +6,9 @@
 #ifndef SBX_MCP_SESSION_H
 #define SBX_MCP_SESSION_H
 
-#include <pthread.h>
-
 #include "base/buffer.h"
 #include "base/json.h"
+#include "mcp/ask.h"
 
 #define SESSION_SANDBOXES_MAX 64
 #define SESSION_SNAPSHOTS_MAX 256
@@ -37,6 +36,7 @@ struct session {
 	struct box *default_box;
 	size_t box_count;	       /* with those that are starting */
 	struct json_object *snapshots; /* an object, as a set of names */
+	struct asker asker;
 };
 
 void session_init(struct session *session);
@@ -50,6 +50,8 @@ int session_fork(struct session *session, struct box *box, struct box **out, str
 /* For a null ID, the default one, which is made when it is first needed. */
 int session_find(struct session *session, const char *id, struct box **out, struct sbx_error *err);
 void session_put(struct session *session, struct box *box);
+/* The ID of the sandbox that ID stands for, which the caller frees, or NULL. It makes none. */
+char *session_id_of(struct session *session, const char *id);
 
 /* The caller frees REPORT and NAME. */
 int session_destroy(struct session *session, struct box *box, char **report, struct sbx_error *err);

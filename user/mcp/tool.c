@@ -4,8 +4,6 @@
 #include <poll.h>
 #include <string.h>
 
-#include "base/text.h"
-
 static const struct tool *const tables[] = { sandbox_tools, command_tools, file_tools };
 static const char *const type_names[] = { "string", "string", "integer", "boolean", "object" };
 static const struct parameter sandbox_parameter = {
@@ -86,14 +84,15 @@ static bool are_texts(struct json_object *object)
 static bool fits(const struct parameter *parameter, struct json_object *arguments,
 		 struct json_object *value)
 {
+	int64_t number;
+
 	switch (parameter->type) {
 	case PARAMETER_TEXT:
 		return field_text(arguments, parameter->name);
 	case PARAMETER_BYTES:
 		return json_object_is_type(value, json_type_string);
 	case PARAMETER_COUNT:
-		return json_object_is_type(value, json_type_int) &&
-		       json_object_get_int64(value) >= 0;
+		return json_whole_number(value, &number) && number >= 0;
 	case PARAMETER_FLAG:
 		return json_object_is_type(value, json_type_boolean);
 	default:
@@ -139,11 +138,29 @@ static void explain_error(struct call *call)
 	call->failed = true;
 }
 
+/* Takes the call's image. */
+static struct json_object *content_of(struct call *call)
+{
+	struct json_object *content = json_object_new_array(), *block;
+	auto_json struct json_object *image = take_ptr(&call->image);
+	auto_buffer struct buffer text = { 0 };
+
+	if (!content)
+		return NULL;
+	show_text(&text, call->text.data ?: "", call->text.size, SHOWN_MAX);
+	block = json_object_new_object();
+	field_set_text(block, "type", "text");
+	field_set(block, "text", json_object_new_string_len(text.data ?: "", (int)text.size));
+	json_object_array_add(content, block);
+	if (image)
+		json_object_array_add(content, take_ptr(&image));
+	return content;
+}
+
 struct json_object *tool_call(const struct tool *tool, struct session *session,
 			      struct json_object *arguments, int cancel_fd)
 {
-	struct json_object *result = json_object_new_object(), *content = json_object_new_array();
-	struct json_object *block = json_object_new_object();
+	struct json_object *result = json_object_new_object();
 	struct call call = { session, arguments, cancel_fd };
 	int ret = check(tool, arguments, &call.err);
 
@@ -155,13 +172,8 @@ struct json_object *tool_call(const struct tool *tool, struct session *session,
 		explain_error(&call);
 	if (call.box)
 		session_put(session, call.box);
-	field_set_text(block, "type", "text");
-	field_set(block, "text",
-		  json_object_new_string_len(call.text.data ?: "", (int)call.text.size));
+	field_set(result, "content", content_of(&call));
 	buffer_done(&call.text);
-	if (content)
-		json_object_array_add(content, block);
-	field_set(result, "content", content);
 	if (call.data)
 		field_set(result, "structuredContent", call.data);
 	field_set_flag(result, "isError", call.failed);
@@ -171,6 +183,14 @@ struct json_object *tool_call(const struct tool *tool, struct session *session,
 bool call_is_cancelled(const struct call *call)
 {
 	return poll(&(struct pollfd){ call->cancel_fd, POLLIN }, 1, 0) > 0;
+}
+
+uint64_t call_count(const struct call *call, const char *key)
+{
+	int64_t number = 0;
+
+	json_whole_number(json_object_object_get(call->arguments, key), &number);
+	return number;
 }
 
 const char **call_pairs(const struct call *call, const char *key, const char *separator)
@@ -196,15 +216,4 @@ const char **call_pairs(const struct call *call, const char *key, const char *se
 		text += i < count ? strlen(text) + 1 : 0;
 	}
 	return list;
-}
-
-void show_text(struct buffer *out, const char *data, size_t size)
-{
-	size_t head = size > SHOWN_BYTES_MAX ? utf8_cut(data, SHOWN_BYTES_MAX / 2) : size;
-	size_t tail = head < size ? utf8_cut(data, size - SHOWN_BYTES_MAX / 2) : size;
-
-	utf8_repair(out, data, head);
-	if (tail > head)
-		buffer_printf(out, "\n[%zu bytes are left out here]\n", tail - head);
-	utf8_repair(out, data + tail, size - tail);
 }

@@ -5,9 +5,8 @@
 
 #include "base/field.h"
 #include "mcp/session.h"
+#include "mcp/shown.h"
 
-/* Of each text in a result. A model can ask for the rest. */
-#define SHOWN_BYTES_MAX (64U << 10)
 #define TOOL_PARAMETERS_MAX 6
 
 enum parameter_type {
@@ -34,9 +33,10 @@ struct call {
 	struct sbx_sandbox *sandbox;
 	struct sbx_error err;
 
-	struct buffer text;
-	struct json_object *data; /* may be set */
-	bool failed;		  /* it ran, and the text says what went wrong */
+	struct buffer text;	   /* any bytes; a result gets what show_text() keeps of them */
+	struct json_object *data;  /* may be set */
+	struct json_object *image; /* may be set, as a block of content */
+	bool failed;		   /* it ran, and the text says what went wrong */
 };
 
 #define TOOL_READS (1U << 0) /* and changes nothing */
@@ -61,9 +61,9 @@ struct json_object *tool_call(const struct tool *tool, struct session *session,
 			      struct json_object *arguments, int cancel_fd);
 
 bool call_is_cancelled(const struct call *call);
+/* An argument that is a PARAMETER_COUNT, or 0 without it. */
+uint64_t call_count(const struct call *call, const char *key);
 /* A null-terminated list of NAME SEPARATOR VALUE, as one allocation that the caller frees. */
 const char **call_pairs(const struct call *call, const char *key, const char *separator);
-/* Adds DATA as valid UTF-8. Of a long one it keeps the start and the end, and says so. */
-void show_text(struct buffer *out, const char *data, size_t size);
 
 #endif

@@ -42,6 +42,16 @@ async function main() {
   await assert.rejects(long);
   assert.equal((await call("job_wait", { job: 1 })).structuredContent.exit_code, 0);
 
+  await call("run_command", { command: "printf '\\211PNG\\r\\n\\32\\n\\0' >a.png" });
+  const image = { type: "image", mimeType: "image/png", data: "iVBORw0KGgoA" };
+  assert.deepEqual((await call("file_read", { path: "a.png" })).content[1], image);
+
+  // This call ends only once the client has had progress.
+  let release;
+  const onprogress = () => (release = release || call("run_command", { command: ": >/tmp/held" }));
+  await call("run_command", { command: "cat /tmp/held" }, { onprogress });
+  await release;
+
   console.log(client.getServerVersion().name, client.getNegotiatedProtocolVersion());
   await client.close();
 }

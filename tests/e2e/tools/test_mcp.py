@@ -3,46 +3,21 @@
 import itertools
 import json
 import os
-import shutil
+import select
+import signal
 
 import pytest
 
+from support import host
+from support.mcp import Server, sdk_script
 from support.network import WebServer
 from support.process import wait_until
-from support.registry import install_from_npm
-
-
-class Server:
-    def __init__(self, client, *flags):
-        self.process = client.start_ctl("mcp", *flags)
-        self.ids = itertools.count(1)
-
-    def say(self, line):
-        self.process.popen.stdin.write(line.encode() + b"\n")
-        self.process.popen.stdin.flush()
-        return json.loads(self.process.out.line())
-
-    def ask(self, method, **params):
-        request = {"jsonrpc": "2.0", "id": next(self.ids), "method": method, "params": params}
-        reply = self.say(json.dumps(request))
-        assert reply["id"] == request["id"]
-        return reply
-
-    def call(self, tool, fails=False, **arguments):
-        result = self.ask("tools/call", name=tool, arguments=arguments)["result"]
-        assert result["isError"] == fails, result
-        return result["content"][0]["text"]
-
-
-@pytest.fixture(scope="module")
-def sdk():
-    return [shutil.which("node"), install_from_npm("mcp") / "client.mjs"]
 
 
 @pytest.mark.native
 @pytest.mark.parametrize("mode, version", [("2026-07-28",) * 2, ("legacy", "2025-11-25")])
-def test_the_official_client(sbx, sdk, mode, version):
-    outcome = sbx.unconfined([*sdk, mode, sbx.prefix / "bin/sbxctl", "mcp"])
+def test_the_official_client(sbx, mode, version):
+    outcome = sbx.unconfined([*sdk_script("client.mjs"), mode, sbx.prefix / "bin/sbxctl", "mcp"])
     assert outcome.ok() == f"sbx {version}\n"
 
 
@@ -76,7 +51,7 @@ def test_files_jobs_and_http(either, closing):
 
     assert "out" in server.call("run_command", command="cat; echo $A", stdin="ou", env={"A": "t"})
     long = server.call("run_command", command="yes é | head -c 300000; printf '\\377end'")
-    assert "bytes are left out" in long and "\ufffdend" in long and len(long) < 70000
+    assert "bytes are left out" in long and "\ufffdend" in long
     assert "timeout" in server.call("run_command", True, command="sleep 99", timeout_seconds=1)
     server.call("job_start", command="echo up; : >/tmp/up; exec sleep 1000")
     wait_until(lambda: server.call("job_output", job=1).startswith("up\n"), "the job has written")
@@ -136,6 +111,9 @@ def test_a_bad_message_ends_only_itself(sbx):
     server = Server(sbx)
     for line, code in (("{", -32700), ("[]", -32600), ('{"id": 1}', -32600)):
         assert server.say(line)["error"]["code"] == code
+    for bad_id in ("null", "1.5", "NaN", "{}"):
+        reply = server.say('{"id": %s, "method": "ping"}' % bad_id)
+        assert (reply["id"], reply["error"]["code"]) == (None, -32600)
     many = '{"id": 1, "method": "ping", "params": [%s{}]}' % ("{}," * 1000000)
     assert "500000 values" in server.say(many)["error"]["message"]
     assert server.ask("resources/list")["error"]["code"] == -32601
@@ -146,3 +124,63 @@ def test_a_bad_message_ends_only_itself(sbx):
         assert server.call("run_command", True, **arguments).startswith("invalid: ")
     assert server.call("run_command", command="true", cwd=None) == "Exit status 0.\n"
     server.process.finish().ok()
+
+
+@pytest.mark.native
+def test_a_whole_number_may_have_a_fraction_of_zero(sbx):
+    sbx.write("file", "0123456789")
+    server = Server(sbx)
+    assert server.call("file_read", path="file", offset=5.0) == "56789"
+    for offset in (5.5, -1.0, 1e300, float("nan")):
+        assert "valid integer" in server.call("file_read", True, path="file", offset=offset)
+    server.call("job_start", command="exit 3")
+    assert server.call("job_wait", True, job=1.0, timeout_seconds=5.0) == "Exit status 3.\n"
+    assert server.say({"jsonrpc": "2.0", "id": 7.0, "method": "ping"})["id"] == 7
+
+
+def run_request(server, command, **more):
+    return server.request("tools/call", name="run_command", arguments={"command": command}, **more)
+
+
+@pytest.mark.native
+def test_a_batch_gets_one_line(sbx):
+    server = Server(sbx)
+    server.call("run_command", command="mkfifo /tmp/pipe")
+    reader, writer = (run_request(server, line) for line in ("cat /tmp/pipe", "echo a >/tmp/pipe"))
+    endless, ping = run_request(server, "sleep 1000"), server.request("ping")
+    cancel = {"method": "notifications/cancelled", "params": {"requestId": float(endless["id"])}}
+    replies = server.say([reader, endless, 1, cancel, ping, writer])
+    by_id = {reply["id"]: reply for reply in replies}
+    assert len(replies) == 4 and set(by_id) == {reader["id"], writer["id"], ping["id"], None}
+    assert by_id[reader["id"]]["result"]["structuredContent"]["stdout"] == "a\n"
+    assert by_id[None]["error"]["code"] == -32600
+
+    server.send([{"jsonrpc": "2.0", "method": "notifications/initialized"}])
+    assert len(server.say([server.request("ping") for _ in range(64)])) == 64
+    assert "1 to 64" in server.say([ping] * 65)["error"]["message"]
+    assert server.process.finish().ok() == ""
+
+
+@pytest.mark.native
+def test_progress_is_for_the_call_with_a_token_and_ends_with_it(sbx):
+    server = Server(sbx)
+    server.call("run_command", command="mkfifo /tmp/a /tmp/b")
+    server.send(run_request(server, "cat /tmp/a"))
+    long = run_request(server, "cat /tmp/b", _meta={"progressToken": "mine"})
+    first, second = server.say(long)["params"], server.receive()["params"]
+    assert first["progressToken"] == second["progressToken"] == "mine"
+    assert first["progress"] < second["progress"]
+    server.send(run_request(server, ": >/tmp/a; : >/tmp/b"))
+    rest = [json.loads(line) for line in server.process.finish().ok().splitlines()]
+    after = itertools.dropwhile(lambda message: message.get("id") != long["id"], rest)
+    assert {message.get("method", "a reply") for message in after} == {"a reply"}
+
+
+@pytest.mark.native
+def test_a_signal_ends_a_server_whose_client_does_not_read(sbx):
+    sbx.write("picture", b"GIF89a" + bytes(1 << 20))
+    server = Server(sbx)
+    server.send(server.request("tools/call", name="file_read", arguments={"path": "picture"}))
+    assert select.select([server.process.out.fd], [], [], host.DEADLINE_S)[0]
+    server.process.signal(signal.SIGTERM)
+    assert server.process.popen.wait(host.DEADLINE_S) == 0
