@@ -4,11 +4,13 @@
 #include <sys/signalfd.h>
 
 #include "cli/cli.h"
+#include "mcp/ask.h"
 #include "mcp/server.h"
 
 static int serve(struct cli *cli)
 {
 	struct session session = { .kind = cli->options[OPTION_PROVIDER],
+				   .labels = cli->values[OPTION_LABEL],
 				   .released = cli_tell_workspace };
 	auto_close int stop_fd = -1;
 	auto_free char *folder = getcwd(NULL, 0);
@@ -24,6 +26,8 @@ static int serve(struct cli *cli)
 	}
 	/* A model has to be told why a read failed, or it tries again. */
 	cli->options[OPTION_EXPLAIN] = "";
+	cli->ask = mcp_ask;
+	cli->ask_context = &session;
 	ret = cli_load_tools(cli) ?: cli_open_policy(cli, false);
 	if (ret)
 		return ret;
@@ -48,7 +52,7 @@ static int serve(struct cli *cli)
 
 const struct command mcp_commands[] = {
 	{ "mcp", "", "Serve sandboxes to a model, by MCP on stdio", serve,
-	  TAKES_RULES | TAKES(WORKSPACE) | TAKES(PROVIDER) | TAKES(TOOLS) | TAKES_POLICY_FLAGS,
+	  TAKES_RULES | TAKES(WORKSPACE) | TAKES(PROVIDER) | TAKES(TOOLS) | TAKES_POLICY_FLAGS | TAKES_START,
 	  .notes =
 		  "The model can choose no other policy or folder. Its sandboxes end with the server." },
 	{ NULL },

@@ -51,7 +51,7 @@ static int start(struct session *session, const char *kind, const char *snapshot
 		 struct sbx_error *err)
 {
 	const struct sbx_sandbox_opts opts = { sizeof(opts), .workspace = kind,
-					       .snapshot = snapshot };
+					       .snapshot = snapshot, .labels = session->labels };
 	auto_free struct box *box = calloc(1, sizeof(*box));
 	int ret = box ? count_in(session, 1, err) : error_memory(err);
 

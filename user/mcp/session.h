@@ -25,6 +25,7 @@ struct session {
 	struct sbx_client *client;
 	struct sbx_policy *policy;
 	struct sbx_tools *tools;
+	const char *const *labels;
 	const char *kind;     /* of workspace; NULL for "direct" */
 	bool reports_denials; /* of file calls */
 	/* Gets the report on each workspace that is released at the end. */

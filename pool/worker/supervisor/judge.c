@@ -175,10 +175,10 @@ static int judge_nameless(const struct trial *trial, const struct place *place, 
 	return 0;
 }
 
-/* Whether only a rule against writing keeps that file from being changed. */
+/* The table forgets the grants below a deny, so the client checks that there is one. */
 static bool is_protected(struct sbx_verdict verdict)
 {
-	return verdict.granted & SBX_RIGHT_WRITE && !(verdict.denied & SBX_RIGHT_READ) &&
+	return !(verdict.denied & SBX_RIGHT_READ) &&
 	       verdict.denied & (SBX_RIGHT_WRITE | SBX_RIGHT_FILL);
 }
 

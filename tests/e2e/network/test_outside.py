@@ -32,7 +32,7 @@ def test_the_callers_proxy_is_used_but_for_no_proxy(site, either, closing):
     assert shown.startswith("hello\nhello\n") and "word" not in shown
     assert [len(for_http.heads), len(for_https.heads)] == [1, 1]
     for exempt in ("a.example, .test", "FAR.test", "*", f"*.test:{tls.port}"):
-        client.run(secure, policy, env={"no_proxy": exempt}).failed(56, "502")
+        client.run(secure, policy, env={"no_proxy": exempt}).failed(22, "502")
     client.run(secure, policy, env={"no_proxy": "ar.test,far.test:1,10.0.0.0/8,<local>"}).ok()
     assert_refused(client, policy, "https_proxy: expected", env={"https_proxy": "http://a b"})
 
@@ -87,7 +87,7 @@ def test_the_log_says_what_a_sandbox_talked_to(site, either, closing):
     assert totals[0] == 2 and 100 < totals[1] < 400 and 200000 < totals[2] < 201000
     shown = client.ctl("audit", "tail", "--all", "--sandbox", sandbox).ok()
     assert "[job=build 7]" in shown and f"connected web.test:{server.port} x" in shown
-    checked = json.loads(client.ctl("policy", "check", "--json", "-p", policy).out)
+    checked = json.loads(client.ctl("policy", "check", "--json", policy).out)
     assert start["policy_hash"] == checked["policy_hash"]
 
 

@@ -119,7 +119,7 @@ def test_bad_requests_get_a_reason_and_reach_no_server(scene):
     url = f"http://web.test:{scene.scripted.port}/"
     start = f"POST {url} HTTP/1.1\r\n"
     cases = {
-        "GET / HTTP/1.1\r\n": "400 sbx: expected an http:// URL",
+        "GET / HTTP/1.1\r\n": "400 sbx: expected an http:// or https:// URL",
         "\4\1\0\x50": "400 sbx: a line has a control character",
         f"{start}Host: other.test\r\n\r\n": "400 sbx: Host does not agree",
         f"{start}Content-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n": "400 sbx: the body's",

@@ -102,8 +102,8 @@ def test_what_is_never_asked_about(user, server):
     outcome = user.run(script, policy, ASK)
     assert "question" not in outcome.err and len(outcome.result["denials"]) >= 5
     assert refusals(outcome) == [(f"other.test:{server.port}", "net.deny: other.test")]
-    overlay = user.run(WRITE, flags=[*ASK, "--workspace", "overlay"]).failed(2)
-    assert "question" not in overlay.err
+    for flags in (["--workspace", "overlay"], ["-p", "read-only"]):
+        assert "question" not in user.run(WRITE, flags=[*ASK, *flags]).failed(2).err
 
 
 @native
@@ -133,12 +133,14 @@ def test_a_sandbox_can_neither_answer_nor_flood(user):
     numbers = [await_notice(job) for _ in range(4)]
     job.send(f"{numbers[0]}\n")
     assert job.out.line() == "refused"
-    wait_until(lambda: len(user.audit("-n", "99")) >= 33, "the others are refused")
+    mine = ["-n", "99", "--sandbox", questions(user)[0]["sandbox"]]
+    wait_until(lambda: len(user.audit(*mine)) == 33, "the others are refused")
     assert [str(question["number"]) for question in questions(user)] == sorted(numbers, key=int)
     for number in numbers:
         user.ctl("ask", "deny", number).ok()
     outcome = job.finish()
-    assert "sbxctl: question" not in outcome.err and NO_GRANT in outcome.err
+    assert "sbxctl: question" not in outcome.err
+    assert [record["rule"] for record in user.audit(*mine)].count(NO_GRANT) == 40
 
 
 @native

@@ -178,10 +178,19 @@ static bool ceiling_allows(const struct policy *ceiling, const char *op, const c
 	       reach_name(&reach, name, strtoul(target + strlen(name) + 1, NULL, 10)).allowed;
 }
 
+/* Whether only a rule against writing keeps that file of the workspace from being changed. */
+static bool is_protected(const struct policy *policy, const char *path)
+{
+	struct decision decision;
+
+	policy_decide(policy, path, &decision);
+	return path_is_within(path, policy->workspace) && decision.granted & SBX_RIGHT_WRITE &&
+	       !(decision.denied & SBX_RIGHT_READ);
+}
+
 static bool may_be_asked(const struct policy *policy, const char *op, const char *target)
 {
-	if (strcmp(op, "connect") != 0 &&
-	    (strcmp(op, "write") != 0 || !path_is_within(target, policy->workspace)))
+	if (strcmp(op, "connect") != 0 && !is_protected(policy, target))
 		return false;
 	for (size_t i = 0; i < POLICY_PARENTS_MAX && policy->ceilings[i]; i++)
 		if (!ceiling_allows(policy->ceilings[i], op, target))
