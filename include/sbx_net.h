@@ -19,7 +19,7 @@
 #define SBX_RESOLVER_PORT 53
 
 /* The proxy judges both blocks of that size: the fake addresses, and the one around its own. */
-#define SBX_IS_FOR_PROXY(address)                                              \
+#define SBX_IS_FOR_PROXY(address)                                           \
 	(!(((address) ^ SBX_FAKE_IP_NETWORK) >> (32 - SBX_FAKE_IP_BITS)) || \
 	 !(((address) ^ SBX_PROXY_ADDRESS) >> (32 - SBX_FAKE_IP_BITS)))
 

@@ -9,7 +9,8 @@
 
 const char *pool_env_program_name(enum program program)
 {
-	static const char *const names[PROGRAM_COUNT] = { "sbx-worker", "sbx-proxy", "sbx-fetch", "sbx-tls" };
+	static const char *const names[PROGRAM_COUNT] = { "sbx-worker", "sbx-proxy", "sbx-fetch",
+							  "sbx-tls" };
 
 	return names[program];
 }

@@ -138,7 +138,8 @@ int sidecar_start_tls(struct instance *instance, struct sbx_error *err)
 
 	DL_SEARCH_SCALAR(instance->sidecars, sidecar, program, PROGRAM_TLS);
 	if (sidecar || !(instance->spec->header->flags & SPEC_PROXY))
-		return error_set(err, SBX_ERR_PROTOCOL, "this sandbox has sbx-tls, or has no proxy");
+		return error_set(err, SBX_ERR_PROTOCOL,
+				 "this sandbox has sbx-tls, or has no proxy");
 	instance->stale = true;
 	return start(instance, PROGRAM_TLS, -1, err);
 }

@@ -8,8 +8,8 @@
 #include "pool/worker/worker.h"
 
 struct launch {
-	int stdio[3]; /* -1 leaves one closed */
-	int terminal; /* which of them is to be the controlling terminal, or -1 */
+	int stdio[3];		 /* -1 leaves one closed */
+	int terminal;		 /* which of them is to be the controlling terminal, or -1 */
 	const char *policy_hash; /* for the log; may be NULL */
 	const char *cwd;
 	mode_t umask;

@@ -17,7 +17,7 @@ struct proxy {
 	uint64_t started_us;
 	uint64_t pause_ms; /* before asking for the next proxy */
 	uint64_t flushes_asked, flushes_done;
-	bool served;	   /* some proxy has been ready */
+	bool served; /* some proxy has been ready */
 };
 
 /* Asks the agent for the first proxy. events_send_ready() follows, or an error to the agent. */

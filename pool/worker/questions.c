@@ -44,7 +44,8 @@ static void settle(struct worker *worker, struct question *question, bool allowe
 	drop(&worker->questions, question);
 }
 
-void questions_put(struct worker *worker, enum asker asker, uint64_t id, struct json_object *message)
+void questions_put(struct worker *worker, enum asker asker, uint64_t id,
+		   struct json_object *message)
 {
 	struct questions *questions = &worker->questions;
 	struct question *question = NULL;
@@ -78,7 +79,8 @@ int questions_serve(void *owner, struct message *request, struct sbx_error *err)
 	struct questions *questions = &session->worker->questions;
 
 	if (questions->session)
-		return error_set(err, SBX_ERR_PROTOCOL, "another client has this sandbox's questions");
+		return error_set(err, SBX_ERR_PROTOCOL,
+				 "another client has this sandbox's questions");
 	questions->session = session;
 	channel_send(session->channel, message_reply(request->json, "watching"));
 	return 0;

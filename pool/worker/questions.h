@@ -21,7 +21,8 @@ struct questions {
 };
 
 /* Takes MESSAGE. The asker gets its answer under ID, which may be at once. */
-void questions_put(struct worker *worker, enum asker asker, uint64_t id, struct json_object *message);
+void questions_put(struct worker *worker, enum asker asker, uint64_t id,
+		   struct json_object *message);
 /* For an asker that has gone. */
 void questions_forget(struct worker *worker, enum asker asker);
 /* Serve a client's "questions" and "answer". */

@@ -8,7 +8,7 @@
 struct worker;
 
 struct secrets {
-	struct channel *tls;	    /* to sbx-tls, or NULL */
+	struct channel *tls; /* to sbx-tls, or NULL */
 	bool has_had_tls;
 	struct json_object *active; /* the names of the secrets that have a value */
 	struct json_object *env;    /* KEY=VALUE for every command */

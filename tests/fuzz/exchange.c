@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-/* A decrypted connection. The input is the size of its pieces, a client's bytes, a NUL, a server's. */
+/* A decrypted connection. The input is the size of its pieces, a client's bytes, a NUL, a server's.
+ */
 #include "proxy/parse/exchange.h"
 
 #include "support/target.h"

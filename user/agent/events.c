@@ -99,10 +99,12 @@ static void note_start(struct lease *lease, const struct message *message)
 	auto_free const char **argv = field_texts(message->json, "argv");
 	auto_free const char **labels = field_texts(message->json, "labels");
 	const struct command_start start = { time_of(lease, message),
-					     field_number(message->json, "command"), argv ?: none,
+					     field_number(message->json, "command"),
+					     argv ?: none,
 					     field_flag(message->json, "cut"),
 					     field_text(message->json, "cwd"),
-field_text(message->json, "policy_hash"), labels };
+					     field_text(message->json, "policy_hash"),
+					     labels };
 
 	if (lease->complete_from == UINT64_MAX && start.time_us >= lease->agent->started_us)
 		lease->complete_from = field_number(message->json, "leaf");

@@ -5,11 +5,10 @@
 #include "cli/cli.h"
 
 static const struct command *const tables[] = {
-	run_commands,	   code_commands,   mcp_commands,    sandbox_commands,
-	fs_commands,	   http_commands,   job_commands,    workspace_commands,
-	snapshot_commands, author_commands, policy_commands, inspect_commands,
-	audit_commands,	   pool_commands,   cache_commands,  doctor_commands,
-	ask_commands,
+	run_commands,	 code_commands,	   mcp_commands,       sandbox_commands,  fs_commands,
+	http_commands,	 job_commands,	   workspace_commands, snapshot_commands, author_commands,
+	policy_commands, inspect_commands, audit_commands,     pool_commands,	  cache_commands,
+	doctor_commands, ask_commands,
 };
 
 /* With a GROUP, only its commands. Returns whether there were any. */

@@ -52,7 +52,8 @@ static int serve(struct cli *cli)
 
 const struct command mcp_commands[] = {
 	{ "mcp", "", "Serve sandboxes to a model, by MCP on stdio", serve,
-	  TAKES_RULES | TAKES(WORKSPACE) | TAKES(PROVIDER) | TAKES(TOOLS) | TAKES_POLICY_FLAGS | TAKES_START,
+	  TAKES_RULES | TAKES(WORKSPACE) | TAKES(PROVIDER) | TAKES(TOOLS) | TAKES_POLICY_FLAGS |
+		  TAKES_START,
 	  .notes =
 		  "The model can choose no other policy or folder. Its sandboxes end with the server." },
 	{ NULL },

@@ -8,14 +8,15 @@
 
 #include "cli/cli.h"
 
-/* What the command has made the terminal type, and what the user meant for it, arrives meanwhile. */
+/* What the command has made the terminal type, and what the user meant for it, arrives meanwhile.
+ */
 #define SETTLE_MS 200
 
 /*
  * Undoes what could hide the question or change its words: an unfinished sequence, colours and the
  * palette, other character sets, margins, no wrapping, and output that is held back.
  */
-#define RESTORE_SCREEN                                                              \
+#define RESTORE_SCREEN                                                               \
 	"\030\033\\\033[0m\033]104\007\033]110\007\033]111\007\033(B\017\033[?2026l" \
 	"\033[?7h\0337\033[?69l\033[r\0338\r\n\033[J"
 
@@ -48,7 +49,8 @@ enum sbx_answer prompts_add(void *context, const struct sbx_question *question)
 
 	if (!prompt)
 		return SBX_ANSWER_NONE;
-	*prompt = (struct prompt){ question->number, fcntl(question->cancel_fd, F_DUPFD_CLOEXEC, 3) };
+	*prompt =
+		(struct prompt){ question->number, fcntl(question->cancel_fd, F_DUPFD_CLOEXEC, 3) };
 	memcpy(prompt->text, question->text, size);
 	if (write(prompts->fds[1], (void *[]){ prompt }, sizeof(void *)) < 0)
 		prompt_free(prompt);
@@ -90,14 +92,18 @@ static enum sbx_answer read_answer(int tty)
 
 static void converse(const struct prompt *prompt, int tty, int interrupt_fd)
 {
-	struct pollfd fds[] = { { prompt->cancel_fd, POLLIN }, { interrupt_fd, POLLIN }, { tty, POLLIN } };
+	struct pollfd fds[] = { { prompt->cancel_fd, POLLIN },
+				{ interrupt_fd, POLLIN },
+				{ tty, POLLIN } };
 	enum sbx_answer answer = SBX_ANSWER_NONE;
 
 	dprintf(tty, RESTORE_SCREEN);
 	poll(fds, 2, SETTLE_MS);
 	while (!answer) {
 		tcflush(tty, TCIFLUSH);
-		dprintf(tty, "sbxctl: question %" PRIu64 ": %s\n  [o]nce, for this [s]andbox, [a]lways or [n]o: ",
+		dprintf(tty,
+			"sbxctl: question %" PRIu64
+			": %s\n  [o]nce, for this [s]andbox, [a]lways or [n]o: ",
 			prompt->number, prompt->text);
 		if (poll(fds, ARRAY_SIZE(fds), -1) < 0 || fds[0].revents || fds[1].revents) {
 			dprintf(tty, fds[0].revents ? "(closed)\n" : "\n");
@@ -130,7 +136,8 @@ void prompts_serve(struct prompts *prompts, struct terminal *terminal, int inter
 	    poll(&(struct pollfd){ prompt->cancel_fd, POLLIN }, 1, 0))
 		return;
 	terminal_flush(terminal);
-	if (tty < 0 || tcgetpgrp(tty) != getpgrp() || !can_hold_output() || is_full_screen(terminal)) {
+	if (tty < 0 || tcgetpgrp(tty) != getpgrp() || !can_hold_output() ||
+	    is_full_screen(terminal)) {
 		give_notice(prompt, terminal);
 		return;
 	}

@@ -99,7 +99,9 @@ static int take_events(struct foreground *job)
 
 static int attend(struct foreground *job)
 {
-	struct pollfd fds[5] = { [2] = { job->signal_fd, POLLIN }, [3] = { -1, POLLIN }, [4] = { prompts.fds[0], POLLIN } };
+	struct pollfd fds[5] = { [2] = { job->signal_fd, POLLIN },
+				 [3] = { -1, POLLIN },
+				 [4] = { prompts.fds[0], POLLIN } };
 	int ret = sbx_process_fd(job->process, &fds[3].fd, job->cli->err);
 
 	while (!ret) {

@@ -100,8 +100,8 @@ static int destroy(struct cli *cli)
 
 const struct command sandbox_commands[] = {
 	{ "create", "", "Make a sandbox that lasts, and print its ID", create,
-	  TAKES_RULES | TAKES(WORKSPACE) | TAKES(PROVIDER) | TAKES(FROM) | TAKES_POLICY_FLAGS | TAKES_START |
-		  TAKES(TIMEOUT) | TAKES(LIFETIME) | TAKES(JSON),
+	  TAKES_RULES | TAKES(WORKSPACE) | TAKES(PROVIDER) | TAKES(FROM) | TAKES_POLICY_FLAGS |
+		  TAKES_START | TAKES(TIMEOUT) | TAKES(LIFETIME) | TAKES(JSON),
 	  .notes =
 		  "--timeout is how long to wait for it to get ready, by default 30s. --from names a snapshot\n"
 		  "to start from, which also gives the default policy and folder." },

@@ -18,9 +18,9 @@ struct profile {
 	const char *policy_hash; /* in hexadecimal; may be NULL */
 	const char **env_pass;
 	const char **env_set;
-	const char **secrets; /* the sources that net.http and `secrets` name */
+	const char **secrets;		   /* the sources that net.http and `secrets` name */
 	struct json_object *secret_grants; /* from policy_secret_grants() */
-	bool own;	      /* this user wrote it, so its secrets may be read */
+	bool own;			   /* this user wrote it, so its secrets may be read */
 	const char **unenforced;
 	const char **warnings;
 	const char **unguarded;	  /* as in the plan; may be NULL */

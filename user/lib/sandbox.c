@@ -45,8 +45,8 @@ static int check_labels(const char *const *labels, struct sbx_error *err)
 				*label);
 		for (const char *const *other = labels; other < label; other++)
 			if (!strncmp(*other, *label, key + 1))
-				return error_set(err, SBX_ERR_INVALID, "the label %.*s is given twice",
-						 (int)key, *label);
+				return error_set(err, SBX_ERR_INVALID,
+						 "the label %.*s is given twice", (int)key, *label);
 		size += strlen(*label);
 		if (size > SBX_LABELS_MAX)
 			return error_set(err, SBX_ERR_LIMIT, "a sandbox's labels may take %d bytes",
@@ -55,7 +55,8 @@ static int check_labels(const char *const *labels, struct sbx_error *err)
 	return 0;
 }
 
-static int send_labels(struct sbx_sandbox *sandbox, const char *const *labels, struct sbx_error *err)
+static int send_labels(struct sbx_sandbox *sandbox, const char *const *labels,
+		       struct sbx_error *err)
 {
 	struct json_object *request;
 

@@ -19,8 +19,9 @@
 
 /* Each names a file of authorities to some common program. */
 static const char *const bundle_variables[] = {
-	"SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE",
-	"GIT_SSL_CAINFO", "PIP_CERT", "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE", "DENO_CERT",
+	"SSL_CERT_FILE",     "NODE_EXTRA_CA_CERTS",  "REQUESTS_CA_BUNDLE",
+	"CURL_CA_BUNDLE",    "GIT_SSL_CAINFO",	     "PIP_CERT",
+	"CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE",	     "DENO_CERT",
 	"npm_config_cafile", "CODEX_CA_CERTIFICATE",
 };
 
@@ -49,7 +50,7 @@ static bool names_secret(const struct profile *profile, const char *source)
 }
 
 int secret_read(const struct profile *profile, const char *source, struct buffer *value,
-		       struct sbx_error *err)
+		struct sbx_error *err)
 {
 	int ret = 0;
 
@@ -85,7 +86,7 @@ int secret_read(const struct profile *profile, const char *source, struct buffer
 }
 
 struct gift {
-	struct json_object *secrets; /* for sbx-tls */
+	struct json_object *secrets;	  /* for sbx-tls */
 	struct json_object *env, *active; /* for the worker */
 };
 
@@ -128,10 +129,12 @@ static int read_variable(const struct profile *profile, const char *name, struct
 				name, SECRET_SIZE_MIN);
 	else
 		ret = error_set(err, SBX_ERR_INVALID,
-				"the secret in %s cannot be kept outside on the host's network", name);
-	error_hint(err,
-		   "unset it, or let the sandbox see it: \"drop\": [\"%s\"], \"env\": {\"pass\": [\"%s\"]}",
-		   name, name);
+				"the secret in %s cannot be kept outside on the host's network",
+				name);
+	error_hint(
+		err,
+		"unset it, or let the sandbox see it: \"drop\": [\"%s\"], \"env\": {\"pass\": [\"%s\"]}",
+		name, name);
 	return ret;
 }
 

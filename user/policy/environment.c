@@ -127,7 +127,8 @@ int policy_environment(const struct policy *policy, char *const *caller,
 				overrides[i]);
 	for (; caller && *caller; caller++) {
 		/* Of two entries with one key the first counts, as for getenv(). */
-		if (is_assignment(*caller) && policy_passes(policy, *caller) && place_of(list, count, *caller) == count)
+		if (is_assignment(*caller) && policy_passes(policy, *caller) &&
+		    place_of(list, count, *caller) == count)
 			list[count++] = *caller;
 	}
 	result = copy_as_one(list, assign(list, assign(list, count, set), overrides));

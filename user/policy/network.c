@@ -6,7 +6,8 @@
 #include "policy/rule.h"
 #include "rules/route.h"
 
-const char *const proxy_variable_names[PROXY_VARIABLES] = { "http_proxy", "https_proxy", "no_proxy" };
+const char *const proxy_variable_names[PROXY_VARIABLES] = { "http_proxy", "https_proxy",
+							    "no_proxy" };
 
 static struct json_object *list_entries(const struct policy *policy, enum rule_kind kind)
 {
@@ -29,7 +30,8 @@ static struct json_object *list_routes(const struct policy *policy)
 
 	for (size_t i = 0; list && i < policy->rule_count; i++) {
 		const struct http_rule *http = &policy->rules[i].http;
-		struct json_object *item = policy->rules[i].kind == RULE_NET_HTTP ? json_object_new_object() : NULL;
+		struct json_object *item =
+			policy->rules[i].kind == RULE_NET_HTTP ? json_object_new_object() : NULL;
 
 		if (!item)
 			continue;

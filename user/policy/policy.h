@@ -115,7 +115,7 @@ struct policy {
 	char *proxies[PROXY_VARIABLES]; /* the values of the caller's; each may be NULL */
 	bool asks; /* the user is asked about unlisted hosts and protected files */
 	struct policy *ceilings[POLICY_PARENTS_MAX]; /* if so: those that it is within */
-	char *tools; /* as read/tools.h describes it */
+	char *tools;				     /* as read/tools.h describes it */
 	struct cover *covers;
 	size_t cover_count;
 	struct buffer git_folders; /* of the workspace's own repositories, each with its NUL */

@@ -10,8 +10,8 @@
 
 struct rule_info {
 	const char *section; /* NULL for the top level */
-	const char *key; /* NULL if the kind cannot be written in a file */
-	uint16_t rights; /* granted or denied; 0 if it is not about paths */
+	const char *key;     /* NULL if the kind cannot be written in a file */
+	uint16_t rights;     /* granted or denied; 0 if it is not about paths */
 	bool denies;
 	uint16_t name_rights; /* taken from each name that its patterns spell out */
 };

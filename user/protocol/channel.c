@@ -296,7 +296,8 @@ static bool has_left_too_much(struct channel *channel)
 	return channel->unread > UNREAD_MAX;
 }
 
-void channel_route(struct channel *channel, const struct request_kind *routes, struct message *request)
+void channel_route(struct channel *channel, const struct request_kind *routes,
+		   struct message *request)
 {
 	struct sbx_error err;
 	int ret;

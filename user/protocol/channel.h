@@ -48,6 +48,7 @@ struct request_kind {
 };
 
 /* Serves REQUEST by ROUTES, which end in an empty one, and answers any failure. */
-void channel_route(struct channel *channel, const struct request_kind *routes, struct message *request);
+void channel_route(struct channel *channel, const struct request_kind *routes,
+		   struct message *request);
 
 #endif

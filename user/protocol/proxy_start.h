@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * How the agent starts sbx-proxy, sbx-fetch and sbx-tls: with no arguments, as the sandbox's owner without
- * capabilities, in the host's namespaces and the sandbox's cgroup. docs/protocol.md has their
- * messages.
+ * How the agent starts sbx-proxy, sbx-fetch and sbx-tls: with no arguments, as the sandbox's owner
+ * without capabilities, in the host's namespaces and the sandbox's cgroup. docs/protocol.md has
+ * their messages.
  */
 #ifndef SBX_PROTOCOL_PROXY_START_H
 #define SBX_PROTOCOL_PROXY_START_H

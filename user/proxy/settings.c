@@ -49,7 +49,8 @@ static int read_upstream(struct upstream *upstream, const char *name, const char
 {
 	auto_cleanup(evhttp_uri_free_ptr) struct evhttp_uri *uri = evhttp_uri_parse(text);
 	const char *credentials = uri ? evhttp_uri_get_userinfo(uri) : NULL;
-	const int port = uri && evhttp_uri_get_port(uri) >= 0 ? evhttp_uri_get_port(uri) : default_port;
+	const int port =
+		uri && evhttp_uri_get_port(uri) >= 0 ? evhttp_uri_get_port(uri) : default_port;
 	int ret = 0;
 
 	if (!uri || strncmp(text, SCHEME, strlen(SCHEME)) != 0 || !port ||

@@ -122,7 +122,8 @@ int reach_read(struct reach *reach, struct json_object *network, struct sbx_erro
 {
 	int ret;
 
-	*reach = (struct reach){ .audit = field_flag(network, "audit"), .asks = field_flag(network, "ask") };
+	*reach = (struct reach){ .audit = field_flag(network, "audit"),
+				 .asks = field_flag(network, "ask") };
 	ret = read_list(reach, network, "allow", SBX_NET_ALLOW, err);
 	ret = ret ?: read_list(reach, network, "deny", SBX_NET_DENY, err);
 	return ret ?: read_list(reach, network, "listen", SBX_NET_LISTEN, err);

@@ -88,7 +88,8 @@ static bool touches_protected_file(struct call *call)
 {
 	for (int i = 0; i < 2 && (call->shape->at[i].dir || call->shape->at[i].path); i++) {
 		PLACE(place);
-		const bool has_path = call->shape->at[i].path && call_argument(call, call->shape->at[i].path);
+		const bool has_path =
+			call->shape->at[i].path && call_argument(call, call->shape->at[i].path);
 		int ret = has_path ? find_argument(call, &place, i, FIND_NAME, SBX_OP_WRITE)
 				   : find_file(call, &place, 0, SBX_OP_WRITE);
 

@@ -43,8 +43,8 @@ static bool enqueue(struct queue *queue, uint64_t cmd_cgroup, const struct denia
 	size_t size = (sizeof(struct report) + denial_size(denial) + 7) & ~7UL;
 	struct report *report = (struct report *)(queue->bytes + queue->last_at);
 
-	if (queue->size && report->cmd_cgroup == cmd_cgroup && !denial->seq && !report->denial.seq &&
-	    denial_repeats(&report->denial, denial)) {
+	if (queue->size && report->cmd_cgroup == cmd_cgroup && !denial->seq &&
+	    !report->denial.seq && denial_repeats(&report->denial, denial)) {
 		report->denial.count++;
 	} else if (size > QUEUE_BYTES - queue->size) {
 		queue->lost += !denial->seq;

@@ -95,6 +95,15 @@ PROXY = [
     ]
 ] + [Row(f"proxy.memory.{n}", f"sbx-proxy resident, {n:,} open", "KiB") for n in (1, 1001)]
 
+SECRETS = [
+    Row("tls.download.tunnel", "Download, in a tunnel", "MB/s"),
+    Row("tls.download.secret", "Download, with a secret", "MB/s", target=200, at_least=True),
+    Row("tls.request.tunnel", "A request on a kept connection", "ms"),
+    Row(
+        "tls.request.secret", "Added to that by a secret", "ms", None, 1, less="tls.request.tunnel"
+    ),
+]
+
 WORKSPACES = [
     Row("workspace.direct.10000", "One cold direct run", "ms"),
     Row("workspace.overlay.10000", "One overlay run", "ms", "workspace.direct.10000", 3),
@@ -121,6 +130,7 @@ NATIVE: list[Section] = [
     ("File operations", FILES),
     ("Supervision, on 20,000 files", SUPERVISOR),
     ("Through the proxy", PROXY),
+    ("With a secret", SECRETS),
     ("Workspaces of 10,000 files; snapshots and forks against those of 1,000", WORKSPACES),
     ("Large inputs", SIZES),
 ]

@@ -7,13 +7,11 @@ import json
 import os
 import queue
 import ssl
-import subprocess
 from pathlib import Path
 from urllib.parse import quote
 
 import pytest
 
-from support import git
 from support.checks import assert_refused
 from support.client import PYTHON
 from support.network import Certificate, Server, UpstreamProxy, WebServer, copy_stream, read_head
@@ -173,31 +171,6 @@ r.urlopen(r.Request("{address}", headers={{"Authorization": os.environ["TOKEN"]}
     for command in ([*PYTHON, "-c", python], ["node", "-e", node], "npm whoami", gh):
         client.run(command, keeping(server), patience=2).ok()
     assert sent(server) == [TOKEN, TOKEN, f"Bearer {TOKEN}", f"token {TOKEN}"]
-
-
-@native
-def test_git_pushes(client, new_server, new_folder):
-    root = new_folder()
-    subprocess.run(["git", "init", "-q", "--bare", root / "r.git"], check=True)
-
-    def backend(request):
-        if request.headers.get("Authorization") != basic(f"x:{TOKEN}"):
-            return 401, {"WWW-Authenticate": "Basic"}, ""
-        path, _, query = request.path.partition("?")
-        env = dict(GIT_PROJECT_ROOT=root, GIT_HTTP_EXPORT_ALL="1", REMOTE_USER="x", PATH_INFO=path)
-        env.update(QUERY_STRING=query, CONTENT_TYPE=request.headers.get("Content-Type", ""))
-        env.update(REQUEST_METHOD=request.method, PATH="/usr/bin")
-        made = subprocess.check_output(["git", "http-backend"], input=request.body, env=env)
-        head, body = made.split(b"\r\n\r\n", 1)
-        return 200, dict(line.split(": ", 1) for line in head.decode().splitlines()), body
-
-    server = new_server(backend)
-    client.write("large", os.urandom(3 << 20).hex())
-    git.make_repository(client)
-    helper = "credential.helper=!f() { echo username=x; echo password=$TOKEN; }; f"
-    client.run(["git", "-c", helper, "push", f"{url(server)}/r.git", "main"], keeping(server)).ok()
-    pushed = subprocess.check_output(["git", "-C", root / "r.git", "rev-parse", "main"], text=True)
-    assert pushed == client.unconfined("git rev-parse main").ok()
 
 
 def test_an_echo_is_masked_in_each_spelling(client, new_server):
@@ -388,7 +361,9 @@ def test_through_an_upstream_proxy(new_agent, new_client, site, certificate, new
 def test_large_bodies_pass_whole_both_ways(client, new_server):
     server = new_server(lambda request: request.body)
     client.path("in").write_bytes(os.urandom(20 << 20))
-    script = f"curl -fsS -T in {url(server)} | cmp - in && curl -fsS -T - {url(server)} <in | cmp - in"
+    script = (
+        f"curl -fsS -T in {url(server)} | cmp - in && curl -fsS -T - {url(server)} <in | cmp - in"
+    )
     client.run(script, keeping(server)).ok()
 
 

@@ -1,14 +1,18 @@
 # SPDX-License-Identifier: MIT
 """The manual's recipes as they are printed, `within` on a real kernel, and the JSON Schema."""
 import json
+import os
 import re
 
 import pytest
 
-from support import host
+from support import git, host
 from support.checks import assert_reported
+from support.git_server import GitServer
+from support.network import Certificate, UpstreamProxy, WebServer
 
 DOCS = host.SOURCE / "docs"
+KEYS = dict.fromkeys(("ANTHROPIC_API_KEY", "MODEL_API_KEY", "GH_TOKEN", "OTHER"), "a-real-value")
 
 
 def recipe(heading):
@@ -16,10 +20,14 @@ def recipe(heading):
     return re.search(r"```\w+\n(.*?)```", text, re.DOTALL)[1]
 
 
+def with_path(client):
+    client.env["PATH"] = f"{client.prefix}/bin:{client.outside}:{client.env['PATH']}"
+    return client
+
+
 @pytest.fixture
 def reader(lone_user):
-    lone_user.env["PATH"] = f"{lone_user.prefix}/bin:{lone_user.outside}:{lone_user.env['PATH']}"
-    return lone_user
+    return with_path(lone_user)
 
 
 @pytest.mark.native
@@ -33,11 +41,57 @@ def test_an_agents_shell_tool(reader):
 
 
 @pytest.mark.native
-def test_a_whole_agent(reader):
+def test_an_agent_unattended(reader):
+    reader.write(reader.outside / "claude", "#!/bin/sh\necho $ANTHROPIC_API_KEY\n", 0o755)
+    shown = reader.unconfined(recipe("An agent, unattended"), env=KEYS).ok()
+    assert shown.startswith("sbx-secret-") and "[task=upgrade]: claude " in shown
+
+
+@pytest.mark.native
+def test_an_agent_that_has_no_preset(reader):
     script = "echo $MODEL_API_KEY $OTHER $HTTPS_PROXY | tee ~/.my-agent/log; ! true >~/.bashrc"
     reader.write(reader.outside / "my-agent", f"#!/bin/sh\n{script}\n", 0o755)
-    outcome = reader.unconfined(recipe("A whole agent"), env={"MODEL_API_KEY": "k", "OTHER": "x"})
-    assert outcome.ok() == "k http://198.18.0.1:3128\n"
+    shown = reader.unconfined(recipe("An agent that has no preset"), env=KEYS).ok()
+    assert re.fullmatch(r"sbx-secret-\w+ http://198.18.0.1:3128\n", shown)
+
+
+@pytest.mark.native
+def test_pushing_with_a_hidden_token(site, reader, new_folder, closing):
+    certificate = Certificate(reader.outside, "web.test")
+    server = closing(GitServer(new_folder(), "me/app.git", f"x:{KEYS['GH_TOKEN']}", certificate))
+    reader.write("large", os.urandom(3 << 20).hex())
+    git.make_repository(reader)
+    script = recipe("Pushing with a hidden token").replace("github.com", f"web.test:{server.port}")
+    script = script.replace("-p push.json", f"-p push.json --allow-host {server.address}")
+    env = {**KEYS, "SSL_CERT_FILE": str(certificate.file)}
+    site.adopt(reader).unconfined(script, env=env).ok()
+    assert server.head() == reader.unconfined("git rev-parse main").ok()
+    reader.unconfined(script.replace("app.git main", "other.git main"), env=env).failed(128, "403")
+
+
+@pytest.mark.native
+def test_signed_commits(new_client):
+    reader = with_path(new_client(None))  # ssh needs an account.
+    reader.mkdir(reader.home / ".ssh")
+    reader.unconfined("ssh-keygen -q -t ed25519 -N '' -C me -f ~/.ssh/signing").ok()
+    git.make_repository(
+        reader, then="git config user.name A && git config user.email a@example.invalid"
+    )
+    reader.write("file"), reader.unconfined("git add file").ok()
+    reader.unconfined(recipe("Signed commits")).ok()
+    assert "BEGIN SSH SIGNATURE" in reader.unconfined("git cat-file commit HEAD").ok()
+    reader.run("cat ~/.ssh/signing", "sign.json").failed(1, "Permission denied")
+
+
+@pytest.mark.native
+def test_behind_a_company_proxy(site, reader, closing):
+    certificate = Certificate(reader.outside, "far.test")
+    reader.write(reader.home / "company.pem", certificate.file.read_text())
+    server = closing(WebServer(certificate=certificate))
+    proxy = closing(UpstreamProxy([server.port], "Basic bWU6cGFzc3dvcmQ="))
+    script = recipe("Behind a company proxy").replace("proxy.example:3128", proxy.address)
+    script = script.replace("example.org", f"far.test:{server.port}")
+    assert site.adopt(reader).unconfined(script).ok() == "hello\n"
 
 
 @pytest.mark.native

@@ -52,7 +52,11 @@ def test_a_connection_waits_and_its_name_is_not_looked_up_before(site, either, s
     job = client.start(script, reaching(server), ASK)
     number = await_notice(job)
     [question] = questions(client)
-    assert (question["number"], question["target"], question["comm"]) == (int(number), target, "curl")
+    assert (question["number"], question["target"], question["comm"]) == (
+        int(number),
+        target,
+        "curl",
+    )
     assert site.resolver.asked == [] and server.connections == 0
     client.ctl("ask", "allow", number, "--once").ok()
     assert job.out.line() == "hello"
@@ -150,7 +154,9 @@ def test_the_terminal_asks_and_takes_no_typed_ahead_answer(lone_user, terminal):
     terminal.until("ready")
     terminal.type("go\ralways\r")
     shown = terminal.until("or [n]o: ")
-    assert re.search(r"\033\[0m.*question \d+: May sandbox \w+ change .*/\.mcp\.json\?", shown, re.S)
+    assert re.search(
+        r"\033\[0m.*question \d+: May sandbox \w+ change .*/\.mcp\.json\?", shown, re.S
+    )
     terminal.type("\033[?1;2c\r")
     terminal.until("or [n]o: ")
     terminal.type("o\r")

@@ -45,7 +45,8 @@ static struct json_object *read_json(int board_fd, const char *name)
 {
 	auto_buffer struct buffer text = { 0 };
 
-	return file_read(board_fd, name, FILE_MAX, &text) ? NULL : json_tokener_parse(text.data ?: "");
+	return file_read(board_fd, name, FILE_MAX, &text) ? NULL
+							  : json_tokener_parse(text.data ?: "");
 }
 
 static int write_json(int board_fd, const char *name, struct json_object *json)
@@ -106,7 +107,8 @@ void board_remove(int board_fd, uint64_t number)
 static int reach_question(int board_fd, uint64_t number)
 {
 	char name[NAME_SIZE];
-	auto_close int fd = openat(board_fd, name_of(name, number, ""), O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+	auto_close int fd =
+		openat(board_fd, name_of(name, number, ""), O_WRONLY | O_NONBLOCK | O_CLOEXEC);
 
 	if (fd < 0 && errno == ENXIO)
 		board_remove(board_fd, number);

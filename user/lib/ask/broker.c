@@ -137,19 +137,23 @@ static struct json_object *describe(const struct ask_broker *broker, struct json
 	return json;
 }
 
-static struct question *post(struct ask_broker *broker, struct json_object *message, const char *key)
+static struct question *post(struct ask_broker *broker, struct json_object *message,
+			     const char *key)
 {
 	auto_cleanup(question_free_ptr) struct question *question = malloc(sizeof(*question));
 	struct json_object *json = question ? describe(broker, message) : NULL;
 
 	if (!question)
 		return NULL;
-	*question = (struct question){
-		{ 0, broker->sandbox->id, field_text(json, "op"), field_text(json, "target"),
-		  field_text(json, "rule"), field_text(json, "comm"), field_text(json, "text"),
-		  eventfd(0, EFD_CLOEXEC) },
-		json, strdup(key), broker, -1, clock_now_us() + broker->asker.timeout_ms * 1000
-	};
+	*question = (struct question){ { 0, broker->sandbox->id, field_text(json, "op"),
+					 field_text(json, "target"), field_text(json, "rule"),
+					 field_text(json, "comm"), field_text(json, "text"),
+					 eventfd(0, EFD_CLOEXEC) },
+				       json,
+				       strdup(key),
+				       broker,
+				       -1,
+				       clock_now_us() + broker->asker.timeout_ms * 1000 };
 	if (!question->key || !question->public.text || !question->public.op ||
 	    !question->public.rule || !question->public.comm || question->public.cancel_fd < 0)
 		return NULL;
@@ -343,7 +347,8 @@ int ask_broker_start(struct sbx_sandbox *sandbox, struct sbx_policy *policy, str
 		return error_memory(err);
 	*broker = (struct ask_broker){ sandbox,
 				       .asker = policy->asker,
-				       .project = strdup(policy->origin ?: sandbox->profile->workspace),
+				       .project = strdup(policy->origin
+								 ?: sandbox->profile->workspace),
 				       .board_fd = board_open(err),
 				       .stop_fd = eventfd(0, EFD_CLOEXEC),
 				       .decided = json_object_new_object() };

@@ -351,7 +351,7 @@ static int narrow_environment(const struct narrowing *narrowing, struct sbx_erro
 			const char *both = narrower_pass(*own, *other);
 
 			if (!both || passes_secret(narrowing->parent, narrowing->result, both) ||
- passes_secret(narrowing->own, narrowing->result, both))
+			    passes_secret(narrowing->own, narrowing->result, both))
 				continue;
 			list[count] = strdup(both);
 			if (!list[count++])

@@ -84,7 +84,7 @@ static bool needs_proxy(const struct layers *layers, const struct policy *policy
 	for (size_t i = 0; i < layers->rule_count; i++)
 		opens |= layers->rules[i].kind == RULE_NET_ALLOW ||
 			 layers->rules[i].kind == RULE_NET_LISTEN ||
- layers->rules[i].kind == RULE_SECRET;
+			 layers->rules[i].kind == RULE_SECRET;
 	return opens && !(flags & SBX_TABLE_HOST_NET);
 }
 

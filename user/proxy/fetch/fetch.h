@@ -50,7 +50,7 @@ struct request {
 
 /* Where a hop may go. */
 struct passage {
-	struct lookup_result dial; /* the host's addresses, or the upstream's */
+	struct lookup_result dial;	 /* the host's addresses, or the upstream's */
 	const struct upstream *upstream; /* or NULL */
 };
 

@@ -127,8 +127,9 @@ static int pass_answer_head(struct exchange *exchange, struct buffer *in, struct
 	const int size = http_read_response(in->data, in->size, &status);
 
 	if (size < 0 || (status == HTTP_SWITCHING && !exchange->asked_upgrade))
-		return refuse(exchange, HTTP_BAD_GATEWAY,
-			      "the answer is malformed, or switches to another protocol than WebSocket");
+		return refuse(
+			exchange, HTTP_BAD_GATEWAY,
+			"the answer is malformed, or switches to another protocol than WebSocket");
 	if (!size)
 		return 0;
 	masks_apply(exchange->masks, in->data, size);
@@ -179,7 +180,8 @@ int exchange_down(struct exchange *exchange, struct buffer *in, struct buffer *o
 		} else if (exchange->state == ANSWER_SIZED || exchange->state == ANSWER_CHUNKED) {
 			ret = pass_answer_body(exchange, in, out);
 		} else if (exchange->state == AWAITING_REQUEST) {
-			/* Such as a 408 before the server closes. The next request must not get it. */
+			/* Such as a 408 before the server closes. The next request must not get it.
+			 */
 			exchange->state = ANSWER_UNTIL_CLOSE;
 		} else {
 			mask_stream_add(&exchange->stream, in->data, in->size);

@@ -152,7 +152,8 @@ static const char *check_host(const struct http_request *request)
 		return NULL;
 	if (count != 1 || !endpoint_read(&named, host.at, host.size, request->target.port) ||
 	    !endpoint_equal(&named, &request->target))
-		return request->authority.size ? "Host does not agree with the URL" : "Host does not agree with the TLS name";
+		return request->authority.size ? "Host does not agree with the URL"
+					       : "Host does not agree with the TLS name";
 	return NULL;
 }
 
@@ -331,7 +332,8 @@ void http_write_response(struct buffer *out, struct span head)
 {
 	bool dropped = false;
 
-	for (struct span line = span_cut(&head, '\n'); !is_empty_line(line); line = span_cut(&head, '\n')) {
+	for (struct span line = span_cut(&head, '\n'); !is_empty_line(line);
+	     line = span_cut(&head, '\n')) {
 		struct span rest = line;
 
 		/* A folded line shares the fate of the one before it. */

@@ -22,7 +22,8 @@ static void read_url(struct writer *writer)
 	char authority[ENDPOINT_TEXT_SIZE];
 
 	for (size_t i = 0; i < request->field_count; i++)
-		if (header_overrides_route(request->fields[i].name.at, request->fields[i].name.size))
+		if (header_overrides_route(request->fields[i].name.at,
+					   request->fields[i].name.size))
 			return;
 	snprintf(writer->method, sizeof(writer->method), "%.*s", SPAN_ARGUMENTS(request->method));
 	buffer_printf(&text, "https://%s%.*s", endpoint_format(&request->target, authority),
@@ -93,7 +94,8 @@ static bool add_swapped_basic(struct writer *writer, struct buffer *out, struct 
 	value = span_skip(value, strlen(BASIC));
 	room = buffer_reserve(&given, BASE64_DECODE_LENGTH(value.size));
 	base64_decode_init(&decoder);
-	if (!room || !base64_decode_update(&decoder, &size, (uint8_t *)room, value.size, value.at) ||
+	if (!room ||
+	    !base64_decode_update(&decoder, &size, (uint8_t *)room, value.size, value.at) ||
 	    !add_swapped(writer, &real, (struct span){ room, size }) || real.failed)
 		return false;
 	buffer_add_text(out, BASIC);

@@ -61,7 +61,7 @@ static void hand_over(struct connection *connection)
 	char target[ENDPOINT_TEXT_SIZE];
 
 	if (channel_is_busy(connection->proxy->decrypter.channel) ||
- socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0) {
+	    socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0) {
 		connection_run_short(connection);
 		return;
 	}

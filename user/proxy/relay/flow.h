@@ -32,7 +32,7 @@ struct flow {
 	int from, to;	     /* not owned */
 	bool ended;
 	uint64_t *total; /* counts what is written; may be NULL */
-	bool moved; /* set whenever something is read or written */
+	bool moved;	 /* set whenever something is read or written */
 
 	struct connection *owner;
 	flow_ending *end;

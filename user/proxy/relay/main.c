@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-/* sbx-proxy: a sandbox's only way to the network. See protocol/proxy_start.h and docs/network.md. */
+/* sbx-proxy: a sandbox's only way to the network. See protocol/proxy_start.h and docs/network.md.
+ */
 #include <fcntl.h>
 #include <signal.h>
 #include <utlist.h>

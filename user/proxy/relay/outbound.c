@@ -272,7 +272,7 @@ static struct addresses list_candidates(const struct connection *connection)
 static bool choose_upstream(struct connection *connection)
 {
 	const bool is_http = connection->dialect == DIALECT_FORWARD ? !connection->wants_tls
-								     : connection->target.port == 80;
+								    : connection->target.port == 80;
 	const struct upstream *upstream =
 		settings_upstream(&connection->proxy->settings, &connection->target, is_http);
 

@@ -11,7 +11,7 @@ struct worker_rpc;
 struct rpcs {
 	struct channel *channel;
 	struct worker_rpc *reports, *sockets, *asks; /* sent, and not answered yet */
-	struct worker_rpc *queue;	      /* for sockets, not sent yet */
+	struct worker_rpc *queue;		     /* for sockets, not sent yet */
 	uint64_t last_id, lost;
 	bool used;
 };

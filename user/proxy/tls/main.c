@@ -4,6 +4,7 @@
  * file and no socket: sbx-proxy hands it each connection. docs/secrets.md has the messages.
  */
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <sys/mman.h>
 
@@ -16,6 +17,8 @@
 #include "proxy/tls/secrets.h"
 #include "proxy/tls/session.h"
 #include "proxy/tls/trust.h"
+
+#define KEPT_MEMORY (4 << 20)
 
 /* Made before confinement, for the answer to "secrets". */
 static int bundle_fd = -1;
@@ -110,7 +113,8 @@ static int read_bundle(struct tls *tls, struct sbx_error *err)
 
 	if (ret)
 		return ret;
-	ret = file_read(AT_FDCWD, settings.ca_file ?: settings_system_bundle(), TLS_BUNDLE_MAX, &pem);
+	ret = file_read(AT_FDCWD, settings.ca_file ?: settings_system_bundle(), TLS_BUNDLE_MAX,
+			&pem);
 	if (ret && settings.ca_file)
 		return error_system(err, ret, "proxy.ca_file: cannot read %s", settings.ca_file);
 	trust_add(&tls->bundle, &pem);
@@ -128,6 +132,9 @@ static int prepare(struct tls *tls, struct sbx_error *err)
 	if (bundle_fd < 0 || !sessions_init(tls))
 		return error_set(err, SBX_ERR_INTERNAL, "cannot set up TLS");
 	fd_raise_limit();
+	/* Buffers come and go with each burst, and fresh pages would cost more than the cipher. */
+	mallopt(M_MMAP_THRESHOLD, KEPT_MEMORY);
+	mallopt(M_TRIM_THRESHOLD, KEPT_MEMORY);
 	tls->loop = event_base_new();
 	tls->owner = tls->loop ? channel_new(tls->loop, PROXY_FD_CONTROL, &handlers, tls) : NULL;
 	return tls->owner ? confine_offline(err) : error_memory(err);

@@ -46,7 +46,8 @@ bool secrets_choose(struct json_object *secrets, struct json_object *grants,
 {
 	swaps->list = calloc(jsonc_count(grants) + 1, sizeof(*swaps->list));
 	for (size_t i = 0; swaps->list && i < jsonc_count(grants); i++) {
-		struct json_object *secret = find(secrets, field_text(jsonc_item(grants, i), "env"));
+		struct json_object *secret =
+			find(secrets, field_text(jsonc_item(grants, i), "env"));
 		const char *route = field_text(jsonc_item(grants, i), "route");
 		struct swap *swap = &swaps->list[swaps->count];
 

@@ -335,9 +335,10 @@ static bool open_server(struct session *session)
 	SSL_set_connect_state(ssl);
 	SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
 	if (server->name[0])
-		return SSL_set_tlsext_host_name(ssl, server->name) && SSL_set1_host(ssl, server->name);
-	return X509_VERIFY_PARAM_set1_ip(SSL_get0_param(ssl),
-					 server->address.s6_addr + (is_v4 ? 12 : 0), is_v4 ? 4 : 16);
+		return SSL_set_tlsext_host_name(ssl, server->name) &&
+		       SSL_set1_host(ssl, server->name);
+	return X509_VERIFY_PARAM_set1_ip(
+		SSL_get0_param(ssl), server->address.s6_addr + (is_v4 ? 12 : 0), is_v4 ? 4 : 16);
 }
 
 static bool open_client(struct session *session, bool plain)
@@ -361,15 +362,18 @@ void session_start(struct tls *tls, struct message *message)
 
 	if (!session)
 		return;
-	*session = (struct session){ tls, ++tls->last_id, field_number(message->json, "port"),
+	*session = (struct session){ tls,
+				     ++tls->last_id,
+				     field_number(message->json, "port"),
 				     .client.fd = take_fd(&message->fds[0]),
 				     .server.fd = take_fd(&message->fds[1]),
 				     .exchange.masks = &tls->masks,
 				     .timer = evtimer_new(tls->loop, on_timer, session),
-.resume = evtimer_new(tls->loop, on_ready, session) };
+				     .resume = evtimer_new(tls->loop, on_ready, session) };
 	DL_APPEND(tls->sessions, session);
 	exchange = &session->exchange;
-	if (session->timer && session->resume && endpoint_read(&exchange->server, target, strlen(target), 0) &&
+	if (session->timer && session->resume &&
+	    endpoint_read(&exchange->server, target, strlen(target), 0) &&
 	    secrets_choose(tls->secrets, jsonc_get(message->json, "grants"), &exchange->server,
 			   &exchange->swaps) &&
 	    open_server(session) && open_client(session, field_flag(message->json, "plain")))

@@ -24,7 +24,8 @@ void trust_add(struct buffer *bundle, const struct buffer *pem)
 
 void trust_load(SSL_CTX *context, const struct buffer *bundle)
 {
-	auto_cleanup(BIO_free_ptr) BIO *text = BIO_new_mem_buf(bundle->data ?: "", (int)bundle->size);
+	auto_cleanup(BIO_free_ptr) BIO *text =
+		BIO_new_mem_buf(bundle->data ?: "", (int)bundle->size);
 
 	while (text && !BIO_eof(text)) {
 		X509 *certificate = PEM_read_bio_X509(text, NULL, NULL, NULL);
