@@ -80,7 +80,7 @@ def test_signed_commits(new_client):
     reader.write("file"), reader.unconfined("git add file").ok()
     reader.unconfined(recipe("Signed commits")).ok()
     assert "BEGIN SSH SIGNATURE" in reader.unconfined("git cat-file commit HEAD").ok()
-    reader.run("cat ~/.ssh/signing", "sign.json").failed(1, "Permission denied")
+    assert reader.run("cat ~/.ssh/signing", "sign.json").failed(1).out == ""
 
 
 @pytest.mark.native
