@@ -9,6 +9,7 @@
 #include "lib/options.h"
 #include "lib/store.h"
 #include "lib/tools/tools.h"
+#include "policy/agents/furnish.h"
 #include "policy/implied/caches.h"
 #include "policy/implied/storage.h"
 #include "policy/view.h"
@@ -144,7 +145,7 @@ int resolution_take(struct sbx_policy *policy, bool anew, struct resolution **ou
 		resolution_put(take_ptr(out));
 		ret = take_current(policy, true, out, err);
 	}
-	return ret;
+	return ret ?: agents_furnish((*out)->policy, err);
 }
 
 int resolution_vary(const struct sbx_policy *policy, const char *workspace, const char *origin,

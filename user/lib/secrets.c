@@ -142,7 +142,7 @@ static int add_secret(struct gift *gift, const struct profile *profile, const ch
 		      struct sbx_error *err)
 {
 	auto_buffer struct buffer value = { 0 };
-	char placeholder[sizeof("sbx-secret-") + 32];
+	char placeholder[sizeof("sbx-secret-" SECRET_PLACEHOLDER_END) + 32];
 	struct json_object *secret;
 	uint64_t numbers[2];
 	int ret = read_variable(profile, name, &value, err);
@@ -151,7 +151,7 @@ static int add_secret(struct gift *gift, const struct profile *profile, const ch
 		return ret;
 	if (getrandom(numbers, sizeof(numbers), 0) < 0)
 		return error_system(err, errno, "cannot make a placeholder");
-	snprintf(placeholder, sizeof(placeholder), "sbx-secret-%016" PRIx64 "%016" PRIx64,
+	snprintf(placeholder, sizeof(placeholder), "sbx-secret-%016" PRIx64 "%016" PRIx64 SECRET_PLACEHOLDER_END,
 		 numbers[0], numbers[1]);
 	secret = json_object_new_object();
 	field_set_text(secret, "env", name);

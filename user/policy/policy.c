@@ -27,6 +27,11 @@ void policy_free(struct policy *policy)
 		free(policy->covers[i].text);
 	}
 	free(policy->covers);
+	for (size_t i = 0; i < policy->agent_file_count; i++) {
+		free(policy->agent_files[i].folder);
+		free(policy->agent_files[i].source);
+	}
+	free(policy->agent_files);
 	buffer_done(&policy->git_folders);
 	buffer_done(&policy->to_make);
 	free((void *)policy->secrets);

@@ -55,7 +55,7 @@ enum rule_origin {
 	ORIGIN_USER, /* only such a rule stops the run if it cannot be enforced */
 	ORIGIN_PRESET,
 	ORIGIN_IMPLIED, /* by sbx, as for git */
-	ORIGIN_CACHE,	/* a preset's grant of the project's cache */
+	ORIGIN_CACHE,	/* a preset's grant of the project's cache, or of a coding agent's folder */
 	ORIGIN_STORE,	/* the deny of the user's workspaces and snapshots */
 };
 
@@ -102,6 +102,13 @@ struct cover {
 #define PROXY_VARIABLES 3
 extern const char *const proxy_variable_names[PROXY_VARIABLES];
 
+/* What agents_furnish() puts into a coding agent's own folder. */
+struct agent_file {
+	const struct agent_item *item;
+	char *folder;
+	char *source; /* the user's file, canonical; NULL if the agent gets none */
+};
+
 struct policy {
 	char *name;
 	char *workspace; /* canonical */
@@ -118,6 +125,8 @@ struct policy {
 	char *tools;				     /* as read/tools.h describes it */
 	struct cover *covers;
 	size_t cover_count;
+	struct agent_file *agent_files;
+	size_t agent_file_count;
 	struct buffer git_folders; /* of the workspace's own repositories, each with its NUL */
 	struct buffer to_make;	   /* for caches_make() */
 	struct view *view;	   /* all that resolving saw of the file system */

@@ -62,8 +62,8 @@ const char *resolver_home(struct resolver *resolver)
 
 char *resolver_moved(struct resolver *resolver, const char *path)
 {
-	/* The first that fits and is set counts. */
-	static const char *const movable[][2] = {
+	/* The first that fits and is set counts. A third entry is added to the variable's value. */
+	static const char *const movable[][3] = {
 		{ ".config/gh", "GH_CONFIG_DIR" },
 		{ ".config/gcloud", "CLOUDSDK_CONFIG" },
 		{ ".cache/huggingface", "HF_HOME" },
@@ -81,7 +81,9 @@ char *resolver_moved(struct resolver *resolver, const char *path)
 		{ ".nvm", "NVM_DIR" },
 		{ ".volta", "VOLTA_HOME" },
 		{ ".claude", "CLAUDE_CONFIG_DIR" },
+		{ ".claude.json", "CLAUDE_CONFIG_DIR", "/.claude.json" },
 		{ ".codex", "CODEX_HOME" },
+		{ ".gemini", "GEMINI_CLI_HOME", "/.gemini" },
 		{ ".password-store", "PASSWORD_STORE_DIR" },
 	};
 
@@ -94,7 +96,7 @@ char *resolver_moved(struct resolver *resolver, const char *path)
 		folder = view_getenv(resolver->view, movable[i][1]);
 		if (!folder || *folder != '/')
 			continue;
-		if (asprintf(&moved, "%s%s", folder, path + strlen(movable[i][0])) < 0)
+		if (asprintf(&moved, "%s%s%s", folder, movable[i][2] ?: "", path + strlen(movable[i][0])) < 0)
 			return NULL;
 		return moved;
 	}

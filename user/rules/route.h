@@ -11,6 +11,8 @@
 #define URL_SIZE_MAX 16384
 #define ROUTE_SIZE_MAX 2048
 #define SECRET_SIZE_MAX 8192
+/* Every placeholder ends so, for programs that remember a key by its last characters. */
+#define SECRET_PLACEHOLDER_END "-kept-outside-by-sbx"
 
 /* A secret's source is one of these, followed by a variable's name or an absolute path. */
 #define SECRET_ENV "env "

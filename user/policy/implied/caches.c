@@ -62,7 +62,7 @@ static char *find_top(struct resolver *resolver)
 	return caches ? path_join(caches, "sbx") : NULL;
 }
 
-int caches_add_pattern(struct resolver *resolver, struct rule *rule)
+char *caches_locate(struct resolver *resolver, const char *name)
 {
 	auto_free char *top = find_top(resolver);
 	auto_buffer struct buffer files = { 0 };
@@ -71,13 +71,18 @@ int caches_add_pattern(struct resolver *resolver, struct rule *rule)
 
 	if (!top || path_is_within(top, resolver->policy->workspace) ||
 	    cache_tag(project_of(resolver), tag))
-		return 0;
-	buffer_printf(&files, "%s/" CACHES_PROJECTS "/%s/" CACHE_FILES, top, tag);
+		return NULL;
+	buffer_printf(&files, "%s/" CACHES_PROJECTS "/%s/%s", top, tag, name);
 	real = files.failed ? NULL : view_resolve(resolver->view, files.data);
 	/* A symlink in the way may have been left by a sandbox in the home folder. */
-	if (real && strcmp(real, files.data) != 0)
-		return 0;
-	if (!real || patterns_add(&rule->patterns, &rule->pattern_count, real, NULL))
+	return real && !strcmp(real, files.data) ? take_ptr(&real) : NULL;
+}
+
+int caches_add_pattern(struct resolver *resolver, struct rule *rule)
+{
+	auto_free char *files = caches_locate(resolver, CACHE_FILES);
+
+	if (files && patterns_add(&rule->patterns, &rule->pattern_count, files, NULL))
 		return error_memory(resolver->err);
 	return 0;
 }
@@ -318,28 +323,69 @@ static int fit_maven(const struct fitter *fitter)
 			     : policy_set_default(fitter->policy, "MAVEN_OPTS", option.data);
 }
 
-static const char *find_granted(const struct policy *policy)
+/* The cache or the agent's folder that RULE grants, or NULL. */
+static const char *folder_of(const struct policy *policy, const struct rule *rule)
 {
-	for_each_rule(rule, policy)
-		if (rule->origin == ORIGIN_CACHE && rule->pattern_count &&
-		    policy_rights(policy, rule->patterns->prefix) & SBX_RIGHT_WRITE)
-			return rule->patterns->prefix;
+	if (rule->origin == ORIGIN_CACHE && rule->pattern_count &&
+	    policy_rights(policy, rule->patterns->prefix) & SBX_RIGHT_WRITE)
+		return rule->patterns->prefix;
 	return NULL;
 }
 
-/* A policy that may write the home folder must not reach other projects through their caches. */
-static int protect_others(struct resolver *resolver, const char *own)
+static const char *find_granted(const struct policy *policy)
+{
+	for_each_rule(rule, policy) {
+		const char *folder = folder_of(policy, rule);
+
+		if (folder && !strcmp(basename(folder), CACHE_FILES))
+			return folder;
+	}
+	return NULL;
+}
+
+static void want_agents_folders(const struct fitter *fitter, const char *own)
+{
+	for_each_rule(rule, fitter->policy) {
+		const char *folder = folder_of(fitter->policy, rule);
+
+		if (folder && folder != own)
+			want_folders(fitter, folder, LEVELS);
+	}
+}
+
+static int deny_others(struct policy *policy, enum rule_kind kind, const char *top)
+{
+	struct rule *deny = policy_add_rule(policy, kind, ORIGIN_IMPLIED,
+					    "fs.%s: %s (other projects' caches)",
+					    rule_infos[kind].key, top);
+
+	if (!deny)
+		return -ENOMEM;
+	for_each_rule(rule, policy) {
+		const char *own = folder_of(policy, rule);
+
+		if (own && patterns_add(&deny->excepts, &deny->except_count, own, NULL))
+			return -ENOMEM;
+	}
+	return patterns_add(&deny->patterns, &deny->pattern_count, top, NULL);
+}
+
+/*
+ * A policy that opens the home folder must not reach other projects through their caches, nor read
+ * the logins in coding agents' folders.
+ */
+static int protect_others(struct resolver *resolver)
 {
 	auto_free char *top = find_top(resolver);
-	struct rule *rule;
+	auto_free char *projects = top ? path_join(top, CACHES_PROJECTS) : NULL;
+	unsigned int rights = projects ? policy_rights(resolver->policy, top) : 0;
+	int ret = 0;
 
-	if (!top || !(policy_rights(resolver->policy, top) & SBX_RIGHT_WRITE))
-		return 0;
-	rule = policy_add_rule(resolver->policy, RULE_DENY_WRITE, ORIGIN_IMPLIED,
-			       "fs.deny_write: %s (other projects' caches)", top);
-	if (!rule || patterns_add(&rule->patterns, &rule->pattern_count, top, NULL))
-		return -ENOMEM;
-	return own ? patterns_add(&rule->excepts, &rule->except_count, own, NULL) : 0;
+	if (rights & SBX_RIGHT_WRITE)
+		ret = deny_others(resolver->policy, RULE_DENY_WRITE, top);
+	if (!ret && rights & SBX_RIGHT_READ)
+		ret = deny_others(resolver->policy, RULE_DENY_READ, projects);
+	return ret;
 }
 
 static int fit(struct fitter *fitter)
@@ -358,12 +404,13 @@ static int fit(struct fitter *fitter)
 		want_folders(fitter, own, LEVELS);
 		want(fitter, link, project_of(fitter->resolver));
 	}
+	want_agents_folders(fitter, own);
 	fitter->files = lasts ? own : STAND_IN;
 	if (move_variables(fitter->policy, spelled, fitter->files) < 0)
 		return -ENOMEM;
 	if (lasts)
 		ret = fit_cargo(fitter) ?: fit_repositories(fitter);
-	ret = ret ?: protect_others(fitter->resolver, own);
+	ret = ret ?: protect_others(fitter->resolver);
 	ret = ret ?: protect_stores(fitter);
 	ret = ret ?: fit_pnpm(fitter, lasts);
 	ret = ret ?: fit_maven(fitter);

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Each project's cache. The presets call it ~/.cache/sbx, which stands for
- * ~/.cache/sbx/projects.v1/TAG/files. Beside that, the symlink `project` names the project.
+ * ~/.cache/sbx/projects.v1/TAG/files. Beside that, the symlink `project` names the project, and
+ * each coding agent has a folder.
  */
 #ifndef SBX_POLICY_IMPLIED_CACHES_H
 #define SBX_POLICY_IMPLIED_CACHES_H
@@ -17,6 +18,8 @@
 /* Another folder that comes to lie at the same path has another tag. Returns -errno or 0. */
 int cache_tag(const char *project, char tag[CACHE_TAG_SIZE]);
 
+/* The canonical path of NAME in the project's TAG, which the caller frees; NULL if unusable. */
+char *caches_locate(struct resolver *resolver, const char *name);
 /* Gives a rule of ORIGIN_CACHE its pattern, unless the cache cannot be used. */
 int caches_add_pattern(struct resolver *resolver, struct rule *rule);
 /*

@@ -6,6 +6,7 @@
 #include <sbx_net.h>
 
 #include "base/path.h"
+#include "policy/agents/agents.h"
 #include "policy/implied/aliases.h"
 #include "policy/implied/caches.h"
 #include "policy/implied/case_folding.h"
@@ -326,6 +327,17 @@ static int protect_all(struct resolver *resolver, const struct buffer *paths, co
 	return ret;
 }
 
+static int for_named_presets(struct resolver *resolver, const struct layers *layers,
+			     int (*step)(struct resolver *resolver, const char *preset))
+{
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < layers->count; i++)
+		if (layers->items[i].by_name)
+			ret = step(resolver, layers->items[i].label);
+	return ret;
+}
+
 static int add_implied_rules(struct resolver *resolver, const struct layers *layers,
 			     const struct policy_request *request)
 {
@@ -338,6 +350,7 @@ static int add_implied_rules(struct resolver *resolver, const struct layers *lay
 	ret = ret ?: protect_all(resolver, request->protect, "the caller's settings");
 	if (!ret && reads_system(layers))
 		ret = homes_add_rules(resolver);
+	ret = ret ?: for_named_presets(resolver, layers, agents_add_rules);
 	if (!ret && (git.anywhere || setting_is(layers, "fs", "protect_git", "true")))
 		ret = git_add_rules(resolver, &git);
 	if (!ret && resolver->policy->flags & SBX_TABLE_EXEC_ALLOW)
@@ -441,7 +454,7 @@ static int fill(struct policy *policy, const struct policy_request *request,
 	ret = ret ?: tools_resolve(layers, &policy->tools, err);
 	ret = ret ?: narrow(policy, layers, &parents, err);
 	if (!ret && outermost && has_preset(layers))
-		ret = caches_fit(&resolver);
+		ret = caches_fit(&resolver) ?: for_named_presets(&resolver, layers, agents_fit);
 	if (!ret && outermost)
 		ret = note_callers_proxies(&resolver);
 	for (; policy->asks && parents.count; parents.count--)
