@@ -69,7 +69,7 @@ FUZZERS := $(patsubst tests/%.c,$(O)/%,$(wildcard tests/fuzz/*.c))
 BENCHMARKS := $(call programs_in,tests/bench)
 
 .PHONY: all everything objects install uninstall deb demo demo-bpf test test-shared test-package \
-	stress bench fuzz fuzzers lint format clean FORCE
+	test-agents stress bench fuzz fuzzers lint format clean FORCE
 all: $(PROGRAMS) $(PRESETS) $(SCHEMA) $(LIBRARIES) $(MANUALS)
 everything: all $(TESTS) $(BENCHMARKS)
 objects: $(call objects,$(shell find user pool tests -name '*.c' ! -name '*.bpf.c'))
@@ -288,6 +288,10 @@ test-shared: $(PROGRAMS) $(PRESETS)
 	$(Q)env -i PATH=/usr/bin:/bin HOME=$(abspath $(SHARED))/home $(SHARED)/bin/sbxctl run \
 		--enforcer landlock -p read-only -- echo 'SHARED_DEPS=1 works' >$(SHARED)/output
 	$(Q)grep works $(SHARED)/output
+test-agents:
+	$(Q)scripts/deps build test
+	$(Q)$(MAKE) $(PARALLEL) all
+	$(Q)scripts/test-agents $(O)
 deb:
 	$(Q)scripts/deps build deb
 	$(Q)scripts/deb $(O)

@@ -151,8 +151,9 @@ static int add_secret(struct gift *gift, const struct profile *profile, const ch
 		return ret;
 	if (getrandom(numbers, sizeof(numbers), 0) < 0)
 		return error_system(err, errno, "cannot make a placeholder");
-	snprintf(placeholder, sizeof(placeholder), "sbx-secret-%016" PRIx64 "%016" PRIx64 SECRET_PLACEHOLDER_END,
-		 numbers[0], numbers[1]);
+	snprintf(placeholder, sizeof(placeholder),
+		 "sbx-secret-%016" PRIx64 "%016" PRIx64 SECRET_PLACEHOLDER_END, numbers[0],
+		 numbers[1]);
 	secret = json_object_new_object();
 	field_set_text(secret, "env", name);
 	field_set_text(secret, "placeholder", placeholder);

@@ -234,8 +234,21 @@ int plan_make(struct plan *plan, struct sbx_error *err)
 	return ret;
 }
 
+/* An agent that has spent its refresh token, and cannot save the next, logs the user out. */
+static int refuse_login(const char *login, struct sbx_error *err)
+{
+	int ret = error_set(err, SBX_ERR_UNENFORCEABLE,
+			    "without a supervisor, a refreshed login could not be saved in ~/%s",
+			    login);
+
+	error_hint(err, "pass --deny-read '~/%s', and use an API key or log in inside", login);
+	return ret;
+}
+
 int plan_check(const struct plan *plan, struct sbx_error *err)
 {
+	if (plan->policy->shared_login && !plan->needs_table)
+		return refuse_login(plan->policy->shared_login, err);
 	for (size_t i = 0; !(plan->flags & SBX_POLICY_BEST_EFFORT) && i < plan->unenforced_count;
 	     i++) {
 		const struct unenforced *item = &plan->unenforced[i];

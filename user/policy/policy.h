@@ -127,6 +127,7 @@ struct policy {
 	size_t cover_count;
 	struct agent_file *agent_files;
 	size_t agent_file_count;
+	const char *shared_login;  /* a coding agent's, as it is usually spelled below ~; or NULL */
 	struct buffer git_folders; /* of the workspace's own repositories, each with its NUL */
 	struct buffer to_make;	   /* for caches_make() */
 	struct view *view;	   /* all that resolving saw of the file system */

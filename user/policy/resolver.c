@@ -96,7 +96,8 @@ char *resolver_moved(struct resolver *resolver, const char *path)
 		folder = view_getenv(resolver->view, movable[i][1]);
 		if (!folder || *folder != '/')
 			continue;
-		if (asprintf(&moved, "%s%s%s", folder, movable[i][2] ?: "", path + strlen(movable[i][0])) < 0)
+		if (asprintf(&moved, "%s%s%s", folder, movable[i][2] ?: "",
+			     path + strlen(movable[i][0])) < 0)
 			return NULL;
 		return moved;
 	}

@@ -12,8 +12,8 @@
 #define RESERVED_PRESETS 10
 
 const char *const policy_presets[] = {
-	"workspace", "read-only", "strict", "minimal", "node", "python",
-	"rust",	     "go",	  "github", "srt",     "java", "claude-code", "codex", "gemini-cli", NULL,
+	"workspace", "read-only", "strict", "minimal",	   "node",  "python",	  "rust", "go",
+	"github",    "srt",	  "java",   "claude-code", "codex", "gemini-cli", NULL,
 };
 
 static bool is_among_first(const char *name, size_t count)

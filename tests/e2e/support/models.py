@@ -83,6 +83,10 @@ class OpenAI(Model):
         if request.path == "/oauth/token":
             tokens = {"access_token": self.access, "refresh_token": NEW_REFRESH}
             return as_json({**tokens, "id_token": self.access})
+        if request.path.endswith("/accounts/check"):
+            account = {"id": "account", "account_routing_override": "NO_CONSTRAINT"}
+            account["workspace_backend_origin"] = "https://chatgpt.com"
+            return as_json({"accounts": [account]})
         if not request.path.endswith("/responses"):
             return None
         if request.method == "GET":

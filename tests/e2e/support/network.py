@@ -127,14 +127,18 @@ class EchoServer(Server):
 
 
 class Certificate:
-    """A self-signed certificate for NAMES in FOLDER. Clients trust `file`."""
+    """A self-signed certificate for NAMES in FOLDER. Clients trust `file`.
 
-    def __init__(self, folder, *names):
+    rustls takes one only with IS_AUTHORITY false.
+    """
+
+    def __init__(self, folder, *names, is_authority=True):
         self.file, key = (folder / f"{names[0]}.{kind}" for kind in ("crt", "key"))
         alternatives = ",".join(("IP:" if name[0].isdigit() else "DNS:") + name for name in names)
         subprocess.run(
             "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2".split()
             + ["-subj", f"/CN={names[0]}", "-addext", f"subjectAltName={alternatives}"]
+            + ([] if is_authority else ["-addext", "basicConstraints=critical,CA:FALSE"])
             + ["-keyout", key, "-out", self.file],
             check=True,
             capture_output=True,

@@ -55,8 +55,8 @@ static int open_for_login(struct policy *policy, const char *prefix, const char 
 	/* Through a symlink, the agent outside would write its login over another file. */
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
 		struct rule *rule = policy_add_rule(policy, kinds[i], ORIGIN_IMPLIED,
-						    "%s: %s%s%s (the agent's login%s)", texts[i], prefix,
-						    glob ? "/" : "", glob ?: "",
+						    "%s: %s%s%s (the agent's login%s)", texts[i],
+						    prefix, glob ? "/" : "", glob ?: "",
 						    kinds[i] == RULE_WRITE ? "" : ": no symlinks");
 
 		if (!rule || patterns_add(&rule->patterns, &rule->pattern_count, prefix, glob))
@@ -65,18 +65,24 @@ static int open_for_login(struct policy *policy, const char *prefix, const char 
 	return 0;
 }
 
+static int open_helper(struct policy *policy, const char *folder, const char *helper)
+{
+	auto_buffer struct buffer path = { 0 };
+
+	if (strchr(helper, '*'))
+		return open_for_login(policy, folder, helper + 1);
+	buffer_printf(&path, "%s%s", folder, helper);
+	return path.failed ? -ENOMEM : open_for_login(policy, path.data, NULL);
+}
+
 static int share_login(struct policy *policy, const struct coding_agent *agent, const char *login)
 {
 	auto_free char *folder = path_parent(login);
-	auto_buffer struct buffer lock = { 0 };
 	int ret = folder ? open_for_login(policy, login, NULL) : -ENOMEM;
 
-	for (const char *const *glob = agent->login_globs; !ret && glob && *glob; glob++)
-		ret = open_for_login(policy, folder, *glob);
-	if (ret || !agent->login_folder_suffix)
-		return ret;
-	buffer_printf(&lock, "%s%s", folder, agent->login_folder_suffix);
-	return lock.failed ? -ENOMEM : open_for_login(policy, lock.data, NULL);
+	for (const char *const *helper = agent->login_helpers; !ret && *helper; helper++)
+		ret = open_helper(policy, folder, *helper);
+	return ret;
 }
 
 static int add_item_rules(struct resolver *resolver, const struct coding_agent *agent,
@@ -101,8 +107,8 @@ static int add_item_rules(struct resolver *resolver, const struct coding_agent *
 static int refuse(struct resolver *resolver, const char *preset, const char *why, const char *hint)
 {
 	int ret = error_set(resolver->err, SBX_ERR_INVALID,
-			    "the preset %s needs a folder in ~/" CACHES_BELOW_HOME ", but %s", preset,
-			    why);
+			    "the preset %s needs a folder in ~/" CACHES_BELOW_HOME ", but %s",
+			    preset, why);
 
 	error_hint(resolver->err, "%s", hint);
 	return ret;
@@ -153,6 +159,8 @@ static int fit_item(struct resolver *resolver, const struct coding_agent *agent,
 	if ((item->kind == ITEM_SHOWN && !(rights & SBX_RIGHT_READ)) ||
 	    (item->kind == ITEM_LOGIN && !(rights & SBX_RIGHT_WRITE)))
 		free(take_ptr(&source));
+	if (item->kind == ITEM_LOGIN && source)
+		policy->shared_login = item->from;
 	if (item->kind != ITEM_LOGIN || !agent->login_variable)
 		return list_file(policy, item, folder, source);
 	if (!source)
@@ -170,8 +178,9 @@ int agents_fit(struct resolver *resolver, const char *preset)
 	if (!agent)
 		return 0;
 	if (!folder || !(policy_rights(resolver->policy, folder) & SBX_RIGHT_WRITE))
-		return refuse(resolver, preset, "the policy does not let it write there",
-			      "remove the deny, or extend this preset in each policy of \"within\"");
+		return refuse(
+			resolver, preset, "the policy does not let it write there",
+			"remove the deny, or extend this preset in each policy of \"within\"");
 	ret = policy_set_default(resolver->policy, agent->variable, folder);
 	for (const struct agent_item *item = agent->items; !ret && item->from; item++)
 		ret = fit_item(resolver, agent, item, folder);

@@ -30,7 +30,8 @@ static bool is_set(const char *variable)
 /* A key that the caller has in a variable reaches the sandbox as a placeholder alone. */
 static bool keeps_variable(const char *name, const char *const *own)
 {
-	return matches_any(name, own) && !(matches_any(name, GLOBS("*_KEY", "*_TOKEN")) && is_set(name));
+	return matches_any(name, own) &&
+	       !(matches_any(name, GLOBS("*_KEY", "*_TOKEN")) && is_set(name));
 }
 
 static void keep_keys(struct json_object *object, const char *const *globs)
@@ -65,7 +66,8 @@ static void carry_answer(struct json_object *answers, const char *answer)
 	bool is_listed = false;
 
 	for (size_t i = 0; list && i < json_object_array_length(list); i++)
-		is_listed |= !strcmp(json_string_of(json_object_array_get_idx(list, i)) ?: "-", end);
+		is_listed |=
+			!strcmp(json_string_of(json_object_array_get_idx(list, i)) ?: "-", end);
 	field_set_texts(answers, answer, GLOBS(is_listed ? key_end(SECRET_PLACEHOLDER_END) : NULL));
 }
 
@@ -119,6 +121,16 @@ void filter_claude_settings(struct json_object *settings, const struct filter_fa
 	}
 }
 
+/* Its dialog for choosing a key would store the placeholder, which lasts for one sandbox. */
+static void choose_gemini_key(struct json_object *settings)
+{
+	struct json_object *auth = section(section(settings, "security"), "auth");
+
+	if (!field_text(auth, "selectedType") && !is_set("GOOGLE_GENAI_USE_GCA") &&
+	    !is_set("GOOGLE_GENAI_USE_VERTEXAI"))
+		field_set_text(auth, "selectedType", "gemini-api-key");
+}
+
 void filter_gemini_settings(struct json_object *settings, const struct filter_facts *facts)
 {
 	static const char *const turned_off[][2] = {
@@ -130,6 +142,8 @@ void filter_gemini_settings(struct json_object *settings, const struct filter_fa
 	};
 
 	json_object_object_del(settings, "mcpServers");
+	if (is_set("GEMINI_API_KEY"))
+		choose_gemini_key(settings);
 	for (size_t i = 0; i < ARRAY_SIZE(turned_off); i++)
 		field_set_flag(section(settings, turned_off[i][0]), turned_off[i][1], false);
 }
@@ -141,8 +155,9 @@ void filter_gemini_variables(const char *text, const struct filter_facts *facts,
 		const char *start = strncmp(line, "export ", 7) ? line : line + 7;
 		auto_free char *name = strndup(start, strcspn(start, "= \t\n"));
 
-		if (name && keeps_variable(name, GLOBS("GEMINI_*", "GOOGLE_CLOUD_*", "GOOGLE_GENAI_*",
-						       "GOOGLE_API_KEY", "GOOGLE_*_BASE_URL")))
+		if (name &&
+		    keeps_variable(name, GLOBS("GEMINI_*", "GOOGLE_CLOUD_*", "GOOGLE_GENAI_*",
+					       "GOOGLE_API_KEY", "GOOGLE_*_BASE_URL")))
 			buffer_printf(out, "%.*s\n", (int)strcspn(line, "\n"), line);
 	}
 }
@@ -150,12 +165,13 @@ void filter_gemini_variables(const char *text, const struct filter_facts *facts,
 /* By their dotted names. The first are replaced, and the rest hold secrets or lead outside. */
 static bool codex_drops(const char *name)
 {
-	return matches_any(name, GLOBS("sandbox_mode", "*.sandbox_mode", "default_permissions",
-				       "*.default_permissions", "check_for_update_on_startup",
-				       "cli_auth_credentials_store", "sqlite_home", "log_dir",
-				       "mcp_servers*", "*.mcp_servers*", "plugins*", "marketplaces*",
-				       "otel*", "*shell_environment_policy.set*", "*.http_headers*",
-				       "*bearer_token"));
+	return matches_any(
+		name, GLOBS("sandbox_mode", "*.sandbox_mode", "default_permissions",
+			    "*.default_permissions", "check_for_update_on_startup",
+			    "features.plugins", "features.daemon_auto_start", "analytics.enabled",
+			    "cli_auth_credentials_store", "sqlite_home", "log_dir", "mcp_servers*",
+			    "*.mcp_servers*", "plugins*", "marketplaces*", "otel*",
+			    "*shell_environment_policy.set*", "*.http_headers*", "*bearer_token"));
 }
 
 /*
@@ -181,6 +197,9 @@ void filter_codex_settings(const char *text, const struct filter_facts *facts, s
 	if (variable)
 		buffer_add_text(out, "model_provider = \"sbx\"\n");
 	toml_copy(text, codex_drops, out);
+	/* Two sandboxes must not share a daemon. The others need more hosts. */
+	toml_add(out, "features", "daemon_auto_start = false\nplugins = false\n");
+	toml_add(out, "analytics", "enabled = false\n");
 	if (variable)
 		buffer_printf(out,
 			      "[model_providers.sbx]\nname = \"OpenAI\"\n"

@@ -18,13 +18,16 @@ static const struct agent_item claude_items[] = {
 	{ 0 },
 };
 
-static const char *const claude_login_globs[] = {
-	".credentials.json.tmp.*",
-	".oauth_refresh.lock*",
-	".hybrid_oauth_refresh.lock*",
-	".storage-write.lock",
+static const char *const claude_login_helpers[] = {
+	"/.credentials.json.tmp.*",
+	"/.oauth_refresh.lock*",
+	"/.hybrid_oauth_refresh.lock*",
+	"/.storage-write.lock",
+	".lock",
 	NULL,
 };
+
+static const char *const codex_login_helpers[] = { "/.auth-*", "/auth.json.lock", NULL };
 
 static const struct agent_item codex_items[] = {
 	{ ITEM_LOGIN, ".codex/auth.json", "auth.json" },
@@ -68,11 +71,15 @@ static const struct coding_agent agents[] = {
 		.preset = "claude-code",
 		.variable = "CLAUDE_CONFIG_DIR",
 		.login_variable = "CLAUDE_SECURESTORAGE_CONFIG_DIR",
-		.login_globs = claude_login_globs,
-		.login_folder_suffix = ".lock",
+		.login_helpers = claude_login_helpers,
 		.items = claude_items,
 	},
-	{ .preset = "codex", .variable = "CODEX_HOME", .items = codex_items },
+	{
+		.preset = "codex",
+		.variable = "CODEX_HOME",
+		.login_helpers = codex_login_helpers,
+		.items = codex_items,
+	},
 	{ .preset = "gemini-cli", .variable = "GEMINI_CLI_HOME", .items = gemini_items },
 };
 

@@ -30,9 +30,10 @@ struct coding_agent {
 	const char *variable; /* gets the agent's own folder */
 	/* Gets the login's folder, in place of a link, for an agent that replaces that file. */
 	const char *login_variable;
-	const char *const *login_globs;	 /* its drafts and locks, in the login's folder */
-	const char *login_folder_suffix; /* of a lock beside that folder */
-	const struct agent_item *items;	 /* the last has no `from` */
+	/* The login's drafts and locks. Each is added to its folder's path, and may end in a star.
+	 */
+	const char *const *login_helpers;
+	const struct agent_item *items; /* the last has no `from` */
 };
 
 /* Returns NULL for any other preset. */

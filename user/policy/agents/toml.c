@@ -132,3 +132,28 @@ void toml_copy(const char *text, bool (*drops)(const char *name), struct buffer 
 			buffer_printf(out, "%s\n", reader.text.data);
 	out->failed |= reader.text.failed || reader.name.failed;
 }
+
+void toml_add(struct buffer *text, const char *table, const char *entries)
+{
+	auto_cleanup(reader_done) struct reader reader = { text->data ?: "" };
+	auto_buffer struct buffer result = { 0 };
+	bool found = false;
+
+	while (!found && read_entry(&reader))
+		found = !strcmp(reader.name.data ?: "", table);
+	if (found && *reader.text.data != '[')
+		return;
+	if (found) {
+		buffer_add(&result, text->data, reader.rest - text->data);
+		buffer_printf(&result, "\n%s%s", entries, reader.rest);
+	} else {
+		/* A header would clash with the user's dotted keys. */
+		for (const char *line = entries; *line; line += strcspn(line, "\n") + 1)
+			buffer_printf(&result, "%s.%.*s\n", table, (int)strcspn(line, "\n"), line);
+		buffer_add_text(&result, text->data ?: "");
+	}
+	result.failed |= text->failed;
+	buffer_done(text);
+	*text = result;
+	result = (struct buffer){ 0 };
+}

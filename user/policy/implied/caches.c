@@ -355,9 +355,9 @@ static void want_agents_folders(const struct fitter *fitter, const char *own)
 
 static int deny_others(struct policy *policy, enum rule_kind kind, const char *top)
 {
-	struct rule *deny = policy_add_rule(policy, kind, ORIGIN_IMPLIED,
-					    "fs.%s: %s (other projects' caches)",
-					    rule_infos[kind].key, top);
+	struct rule *deny =
+		policy_add_rule(policy, kind, ORIGIN_IMPLIED, "fs.%s: %s (other projects' caches)",
+				rule_infos[kind].key, top);
 
 	if (!deny)
 		return -ENOMEM;
