@@ -91,10 +91,13 @@ class OpenAI(Model):
             return None
         if request.method == "GET":
             return 426, {}, "no WebSocket here\n"
-        items = json.loads(request.body)["input"]
+        body = json.loads(request.body)
+        items = body["input"]
         results = [item["output"] for item in items if item.get("type") == "function_call_output"]
-        command = self.next_command(request, results)
-        text = [{"type": "output_text", "text": DONE}]
+        command, text = None, [{"type": "output_text", "text": '{"title": "Title"}'}]
+        # A request for the session's title has a schema.
+        if not body.get("text", {}).get("format"):
+            command, text[0]["text"] = self.next_command(request, results), DONE
         item = {"type": "message", "role": "assistant", "id": "message", "content": text}
         if command:
             item = {"type": "function_call", "call_id": f"call_{len(results)}"}
