@@ -61,7 +61,7 @@ PRESETS := $(patsubst user/%,$(O)/share/sbx/%,$(wildcard user/presets/*.json))
 SCHEMA := $(O)/share/sbx/policy.schema.json
 LIBRARIES := $(O)/lib/libsbx.a $(O)/lib/$(SONAME) $(O)/lib/libsbx.so
 MANUALS := $(patsubst docs/man/%.md,$(O)/man/%,$(wildcard docs/man/*.md))
-UNITS := sbxd.service sbx-sandboxes.service
+UNITS := sbxd.service sbx-sandboxes.service sbx-journal.service
 programs_in = $(patsubst %.c,$(O)/%,$(wildcard $(1)/*.c))
 TESTS := $(foreach suite,unit selftests library fuzz stress e2e/programs, \
 	$(call programs_in,tests/$(suite)))

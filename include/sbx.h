@@ -311,6 +311,8 @@ const char *sbx_sandbox_id(const struct sbx_sandbox *sandbox);
 const char *sbx_sandbox_workspace(const struct sbx_sandbox *sandbox);
 /* Null-terminated warnings about the presets' limits that this host cannot enforce. */
 const char *const *sbx_sandbox_warnings(const struct sbx_sandbox *sandbox);
+/* The host's port for each `0:PORT` of net.listen, as in {"3000": 41234}. The caller frees JSON. */
+int sbx_sandbox_ports(struct sbx_sandbox *sandbox, char **json, struct sbx_error *err);
 /* Has the worker destroyed at release instead of reset and used again. */
 void sbx_mark_dirty(struct sbx_sandbox *sandbox);
 void sbx_release(struct sbx_sandbox *sandbox);

@@ -53,11 +53,12 @@ int state_file_connect(int state_fd, const char *name)
 int state_file_set_terms(int state_file_fd, const struct lease_terms *terms)
 {
 	char line[TERMS_SIZE];
-	int size = snprintf(line, sizeof(line),
-			    "{\"sandbox\":\"%s\",\"created\":%s,\"loaded\":%s,\"began_us\":%" PRIu64
-			    ",\"lifetime_ms\":%" PRIu64 "}",
-			    terms->sandbox, terms->created ? "true" : "false",
-			    terms->loaded ? "true" : "false", terms->began_us, terms->lifetime_ms);
+	int size = snprintf(
+		line, sizeof(line),
+		"{\"sandbox\":\"%s\",\"created\":%s,\"loaded\":%s,%s\"began_us\":%" PRIu64
+		",\"lifetime_ms\":%" PRIu64 "}",
+		terms->sandbox, terms->created ? "true" : "false", terms->loaded ? "true" : "false",
+		terms->roots ? "\"roots\":true," : "", terms->began_us, terms->lifetime_ms);
 	ssize_t written;
 
 	memset(line + size, ' ', sizeof(line) - size);
@@ -166,6 +167,7 @@ static void decode_terms(struct lease_terms *terms, const char *line)
 
 	*terms = (struct lease_terms){ .created = field_flag(json, "created"),
 				       .loaded = field_flag(json, "loaded"),
+				       .roots = field_flag(json, "roots"),
 				       .began_us = field_number(json, "began_us"),
 				       .lifetime_ms = field_number(json, "lifetime_ms") };
 	snprintf(terms->sandbox, sizeof(terms->sandbox), "%s", field_text(json, "sandbox") ?: "");

@@ -19,7 +19,8 @@
 struct lease_terms {
 	char sandbox[SBX_ID_LENGTH + 1];
 	bool created;
-	bool loaded; /* its policy came from the agent's store */
+	bool loaded; /* it was started by the name of a policy in the agent's store */
+	bool roots;  /* and that one is root's */
 	uint64_t began_us;
 	uint64_t lifetime_ms;
 };

@@ -225,7 +225,7 @@ static int open_gateway(struct child *child, struct sbx_error *err)
 	if (child->kind & PREFORK_HOST_NETWORK || !(child->spec.header->flags & SPEC_PROXY))
 		return 0;
 	ret = network_open_gateway(&child->spec, &gateway, err);
-	if (!ret && (dup2(gateway.listener_fd, WORKER_FD_LISTENER) < 0 ||
+	if (!ret && (dup2(gateway.listeners_fd, WORKER_FD_LISTENERS) < 0 ||
 		     dup2(gateway.resolver_fd, WORKER_FD_RESOLVER) < 0))
 		return error_system(err, errno, "cannot pass the proxy's sockets to the worker");
 	return ret;

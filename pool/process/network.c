@@ -15,6 +15,8 @@
 
 #include "pool/process/divert.h"
 #include "pool/process/netlink.h"
+#include "pool/process/ports.h"
+#include "protocol/wire.h"
 
 #define LOOPBACK_INDEX 1
 /* No command can bind a port below 1024, so this one is in nobody's way. */
@@ -67,33 +69,52 @@ static int bind_everywhere(bool dual, int type, uint16_t port)
 	return take_fd(&fd);
 }
 
-static int open_gateway(struct gateway *gateway)
+static int send_listener(int to_fd, bool dual, uint16_t port, const char *gap)
+{
+	auto_close int fd = bind_everywhere(dual, SOCK_STREAM, port);
+	struct json_object *message;
+
+	if (fd < 0)
+		return fd;
+	message = message_new("listener");
+	field_set_text(message, "gap", gap);
+	return wire_send(to_fd, message, &fd, 1, NULL);
+}
+
+/* Without nftables, each port that the rules name gets a listener of its own. */
+static int send_listeners(int to_fd, bool dual, const struct spec *spec)
+{
+	auto_cleanup(ports_done) struct ports ports = { 0 };
+	int ret = ports_list(spec, &ports);
+
+	for (size_t i = 0; !ret && i < ports.count; i++)
+		ret = send_listener(to_fd, dual, ports.numbers[i], i ? NULL : ports.gap);
+	return ret;
+}
+
+static int open_gateway(const struct spec *spec, struct gateway *gateway)
 {
 	static const struct in6_addr own_six = { .s6_addr = { 0xfd, 's', 'b', 'x', [15] = 1 } };
 	const struct in_addr own_four = { htonl(SBX_PROXY_ADDRESS) };
+	auto_cleanup(close_pair) int ends[2] = { -1, -1 };
 	/* A host can have IPv6 turned off. */
 	bool dual = !claim_family(AF_INET6, &own_six, sizeof(own_six));
 	int ret = claim_family(AF_INET, &own_four, sizeof(own_four));
 
-	if (ret)
-		return ret;
-	gateway->listener_fd = bind_everywhere(dual, SOCK_STREAM, LISTENER_PORT);
+	if (ret || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return ret ?: -errno;
+	gateway->listeners_fd = take_fd(&ends[0]);
 	gateway->resolver_fd = bind_everywhere(dual, SOCK_DGRAM, SBX_RESOLVER_PORT);
-	if (gateway->listener_fd < 0)
-		return gateway->listener_fd;
-	return gateway->resolver_fd < 0 ? gateway->resolver_fd : 0;
+	if (gateway->resolver_fd < 0)
+		return gateway->resolver_fd;
+	if (divert_connections(spec, LISTENER_PORT))
+		return send_listeners(ends[1], dual, spec);
+	return send_listener(ends[1], dual, LISTENER_PORT, NULL);
 }
 
 int network_open_gateway(const struct spec *spec, struct gateway *gateway, struct sbx_error *err)
 {
-	int ret = open_gateway(gateway);
+	int ret = open_gateway(spec, gateway);
 
-	if (ret)
-		return error_system(err, ret, "cannot open the sandbox's network to the proxy");
-	ret = divert_connections(spec, LISTENER_PORT);
-	if (!ret)
-		return 0;
-	ret = error_system(err, ret, "cannot divert the sandbox's connections to the proxy");
-	error_hint(err, "this takes the kernel modules nf_tables, nft_socket and nft_tproxy");
-	return ret;
+	return ret ? error_system(err, ret, "cannot open the sandbox's network to the proxy") : 0;
 }

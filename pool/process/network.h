@@ -7,7 +7,7 @@
 
 /* The sockets on which the proxy serves a sandbox. The caller closes both. */
 struct gateway {
-	int listener_fd;
+	int listeners_fd;
 	int resolver_fd;
 };
 

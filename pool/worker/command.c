@@ -106,6 +106,7 @@ static struct json_object *make_result(struct command *command)
 		field_set_flag(result, "refused", true);
 	if (command->refused && events_is_behind(command->worker))
 		field_set_flag(result, "audit_gap", true);
+	proxy_describe(&command->worker->proxy, result);
 	set_limits_hit(result, command, &figures, signal);
 	field_set_text(result, "error", command->notes.error[0] ? command->notes.error : NULL);
 	return result;

@@ -209,7 +209,11 @@ static int start(struct worker *worker, char **argv, struct sbx_error *err)
 	for (int i = 0; i < SBX_FS_COUNT; i++)
 		worker->devices[i] = strtoull(argv[2 + i], NULL, 10);
 	cmd_cgroups_init(&worker->cgroups, WORKER_FD_JOBS);
-	ret = baseline_take(&worker->baseline, worker->devices, worker->spec.header->flags, err);
+	if (worker->spec.header->flags & SPEC_PROXY)
+		ret = proxy_take_listeners(&worker->proxy, err);
+	ret = ret
+		      ?: baseline_take(&worker->baseline, worker->devices,
+				       worker->spec.header->flags, err);
 	ret = ret ?: confine(worker, strtoul(argv[1], NULL, 10), err);
 	ret = ret ?: start_loop(worker, err);
 	/* Done now, while the "ready" message is on its way. */

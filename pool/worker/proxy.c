@@ -156,6 +156,8 @@ static int serve_ready(void *owner, struct message *request, struct sbx_error *e
 {
 	struct worker *worker = owner;
 
+	json_object_put(worker->proxy.ports);
+	worker->proxy.ports = json_object_get(field_get(request->json, "ports", json_type_object));
 	if (!worker->proxy.served)
 		events_send_ready(worker);
 	worker->proxy.served = true;
@@ -210,6 +212,7 @@ int proxy_serve_new(void *owner, struct message *request, struct sbx_error *err)
 	static const struct channel_handlers handlers = { on_message, on_closed };
 	struct worker *worker = owner;
 	struct proxy *proxy = &worker->proxy;
+	struct json_object *start;
 
 	if (!proxy->retry || request->fd_count != 1)
 		return error_set(err, SBX_ERR_PROTOCOL, "no proxy was asked for");
@@ -221,10 +224,14 @@ int proxy_serve_new(void *owner, struct message *request, struct sbx_error *err)
 	evtimer_del(proxy->retry);
 	proxy->started_us = clock_now_us();
 	channel_send_fd(proxy->channel, message_new("rules"), proxy->rules_fd);
-	channel_send_fd(proxy->channel, message_new("listener"), WORKER_FD_LISTENER);
-	channel_send_fd(proxy->channel, message_new("resolver"), WORKER_FD_RESOLVER);
+	/* Before it takes a connection, which could be for a secret's host. */
 	secrets_connect_proxy(worker);
-	channel_send(proxy->channel, message_new("start"));
+	for (size_t i = 0; i < proxy->listener_count; i++)
+		channel_send_fd(proxy->channel, message_new("listener"), proxy->listeners[i]);
+	channel_send_fd(proxy->channel, message_new("resolver"), WORKER_FD_RESOLVER);
+	start = message_new("start");
+	proxy_describe(proxy, start);
+	channel_send(proxy->channel, start);
 	return 0;
 }
 
@@ -248,6 +255,32 @@ void proxy_dismiss(struct proxy *proxy)
 	proxy->channel = NULL;
 	if (proxy->retry)
 		evtimer_del(proxy->retry);
+}
+
+void proxy_describe(const struct proxy *proxy, struct json_object *reply)
+{
+	field_set_text(reply, "gap", proxy->gap);
+	if (proxy->ports)
+		field_set(reply, "ports", json_object_get(proxy->ports));
+}
+
+int proxy_take_listeners(struct proxy *proxy, struct sbx_error *err)
+{
+	struct wire wire = { .fd = WORKER_FD_LISTENERS };
+
+	while (proxy->listener_count < WORKER_LISTENERS_MAX) {
+		auto_message struct message message = { 0 };
+
+		if (wire_receive(&wire, 0, &message, NULL) || message.fd_count != 1)
+			break;
+		proxy->listeners[proxy->listener_count++] = take_fd(&message.fds[0]);
+		if (field_text(message.json, "gap") && !proxy->gap)
+			proxy->gap = strdup(field_text(message.json, "gap"));
+	}
+	wire_done(&wire);
+	if (!proxy->listener_count)
+		return error_set(err, SBX_ERR_INTERNAL, "the proxy's sockets did not arrive");
+	return 0;
 }
 
 int proxy_init(struct worker *worker, struct sbx_error *err)

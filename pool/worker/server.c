@@ -88,6 +88,16 @@ static int serve_ping(void *owner, struct message *request, struct sbx_error *er
 	return 0;
 }
 
+static int serve_ports(void *owner, struct message *request, struct sbx_error *err)
+{
+	struct json_object *reply = message_reply(request->json, "done");
+	struct session *session = owner;
+
+	proxy_describe(&session->worker->proxy, reply);
+	channel_send(session->channel, reply);
+	return 0;
+}
+
 static int serve_label(void *owner, struct message *request, struct sbx_error *err)
 {
 	struct worker *worker = ((struct session *)owner)->worker;
@@ -152,6 +162,7 @@ static const struct request_kind routes[] = {
 	{ "rename", FILES_SHAPE "from:s! to:s!", files_serve },
 	{ "freeze", "", freeze_serve },
 	{ "folder", "path:s!", freeze_serve_folder },
+	{ "ports", "", serve_ports },
 	{ "label", "labels:a!", serve_label },
 	{ "questions", "", questions_serve },
 	{ "answer", "number:n allowed:b op:s target:s answer:s", questions_serve_answer },

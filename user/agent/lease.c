@@ -200,6 +200,7 @@ static struct lease *lease_new(struct agent *agent, struct instance *instance)
 	*lease = (struct lease){
 		.agent = agent,
 		.subject.uid = instance->config->identity.uid,
+		.subject.policy_is_roots = instance->terms.roots,
 		.instance = instance,
 		.created = instance->terms.created,
 		.cgroup = instance->box.jobs_id ?: (uintptr_t)instance,
@@ -241,9 +242,12 @@ int lease_begin(struct peer *peer, struct instance *instance, struct sbx_error *
 	int ret;
 
 	*terms = (struct lease_terms){ .created = field_flag(peer->waiting, "keep"),
-				       .loaded = field_number(peer->waiting, "revision"),
+				       .loaded = field_number(peer->waiting, "revision") &&
+						 !field_flag(peer->waiting, "derived"),
 				       .began_us = clock_now_us(),
 				       .lifetime_ms = field_number(peer->waiting, "lifetime_ms") };
+	terms->roots = terms->loaded &&
+		       store_is_roots(&agent->store, peer->identity.uid, instance->config->policy);
 	if (wanted && (strlen(wanted) != SBX_ID_LENGTH ||
 		       wanted[strspn(wanted, "0123456789abcdef")] || lease_find(agent, wanted)))
 		return error_set(err, SBX_ERR_INVALID, "the ID \"%.64s\" is malformed or in use",

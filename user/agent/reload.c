@@ -13,7 +13,8 @@
 #define COMPARISONS_MAX 1000000
 #define KIND(kind) (1U << (kind))
 
-/* Even root changes only its own sandboxes. A null WORKSPACE stands for any. */
+/* Even root changes only its own sandboxes, since their owner must resolve the policy.
+ * A null WORKSPACE stands for any. */
 static struct lease *next_target(const struct peer *peer, const struct lease *after,
 				 const char *policy, const char *workspace)
 {
@@ -37,6 +38,34 @@ int reload_serve_targets(void *owner, struct message *request, struct sbx_error 
 	     workspaces && (lease = next_target(peer, lease, policy, NULL));)
 		json_object_object_add(workspaces, lease->instance->config->workspace, NULL);
 	return channel_send_list(peer->channel, request->json, workspaces, err);
+}
+
+static struct json_object *describe_owner(const struct lease *lease)
+{
+	const struct identity *identity = &lease->instance->config->identity;
+	struct json_object *json = json_object_new_object(), *groups = json_object_new_array();
+
+	for (size_t i = 0; groups && i < identity->group_count; i++)
+		json_object_array_add(groups, json_object_new_uint64(identity->groups[i]));
+	field_set_text(json, "sandbox", lease->subject.sandbox);
+	field_set_number(json, "uid", identity->uid);
+	field_set_number(json, "gid", identity->gid);
+	field_set(json, "groups", groups);
+	return json;
+}
+
+int reload_serve_owners(void *owner, struct message *request, struct sbx_error *err)
+{
+	const char *policy = field_text(request->json, "policy");
+	struct json_object *list = json_object_new_array();
+	struct peer *peer = owner;
+
+	for (struct lease *lease = peer->agent->leases; list && lease && !peer->identity.uid;
+	     lease = lease->by_id.next)
+		if (lease_is_live(lease) && lease->subject.uid && lease->subject.policy_is_roots &&
+		    !strcmp(lease->subject.policy, policy))
+			json_object_array_add(list, describe_owner(lease));
+	return channel_send_list(peer->channel, request->json, list, err);
 }
 
 static const struct step *next_of(const struct spec *spec, const struct step *step,
@@ -231,8 +260,13 @@ int reload_serve(void *owner, struct message *request, struct sbx_error *err)
 		return ret;
 	outcomes = json_object_new_array();
 	for (struct lease *lease = NULL;
-	     outcomes && (lease = next_target(peer, lease, policy, workspace));)
+	     outcomes && (lease = next_target(peer, lease, policy, workspace));) {
 		json_object_array_add(outcomes, reload(lease, &spec));
+		/* The user may have loaded a policy of their own under root's name since. */
+		lease->instance->terms.roots = lease->subject.policy_is_roots =
+			store_is_roots(&agent->store, peer->identity.uid, policy);
+		instance_record_terms(lease->instance);
+	}
 	history_add_policy(&agent->history,
 			   &(struct policy_change){ clock_wall_us(), peer->identity.uid, policy,
 						    .live = true, .size = spec.bytes.size });

@@ -57,6 +57,7 @@ static const struct request_kind routes[] = {
 	{ "policy_remove", "name:s!", policies_serve_remove },
 	{ "policies", "", policies_serve_list },
 	{ "reload_targets", "policy:s!", reload_serve_targets },
+	{ "reload_owners", "policy:s!", reload_serve_owners },
 	{ "reload", "policy:s! workspace:s!", reload_serve },
 	{ "tail", TAIL_SHAPE, tail_serve },
 	{ "metrics", "", metrics_serve },

@@ -139,6 +139,19 @@ int store_get(const struct store *store, uid_t uid, const char *name, struct sbx
 	return ret < 0 ? error_system(err, ret, "cannot read the policy \"%s\"", name) : ret;
 }
 
+static bool has(const struct store *store, uid_t uid, const char *name)
+{
+	char path[PATH_MAX];
+
+	return !locate(store, uid, name, path) && !access(path, F_OK);
+}
+
+bool store_is_roots(const struct store *store, uid_t uid, const char *name)
+{
+	return !policy_name_check(name, NULL) && has(store, 0, name) &&
+	       (!uid || !has(store, uid, name));
+}
+
 int store_remove(struct store *store, uid_t uid, const char *name, struct sbx_error *err)
 {
 	char path[PATH_MAX];
@@ -147,7 +160,7 @@ int store_remove(struct store *store, uid_t uid, const char *name, struct sbx_er
 	if (ret)
 		return ret;
 	ret = locate(store, uid, name, path) ?: (unlink(path) < 0 ? -errno : 0);
-	if (ret == -ENOENT && !locate(store, 0, name, path) && !access(path, F_OK))
+	if (ret == -ENOENT && has(store, 0, name))
 		return error_set(err, SBX_ERR_FORBIDDEN, "the policy \"%s\" belongs to root", name);
 	if (ret == -ENOENT)
 		return not_found(store, name, err);

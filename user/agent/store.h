@@ -27,6 +27,8 @@ int store_put(struct store *store, uid_t uid, const char *name, const struct buf
 	      struct sbx_error *err);
 /* Returns a memfd with the user's policy of that name, or else root's. */
 int store_get(const struct store *store, uid_t uid, const char *name, struct sbx_error *err);
+/* Whether that name stands for root's policy when the user gives it. */
+bool store_is_roots(const struct store *store, uid_t uid, const char *name);
 int store_remove(struct store *store, uid_t uid, const char *name, struct sbx_error *err);
 /* The user's and root's, or for root everyone's. */
 struct json_object *store_list(const struct store *store, uid_t uid);

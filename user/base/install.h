@@ -4,6 +4,7 @@
 #define SBX_BASE_INSTALL_H
 
 #define INSTALL_AGENT "bin/sbxd"
+#define INSTALL_CLIENT "bin/sbxctl"
 #define INSTALL_WORKER "libexec/sbx/sbx-worker"
 #define INSTALL_PRESETS "share/sbx/presets"
 

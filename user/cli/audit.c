@@ -103,8 +103,10 @@ static void show_record(struct json_object *record)
 		buffer_printf(&line, "%s%s by uid %" PRIu64, op,
 			      field_flag(record, "live") ? " (live)" : "",
 			      field_number(record, "uid"));
-	cli_print("%s %s %s %s", text(record, "time"), text(record, "sandbox"),
-		  text(record, "policy"), line.data ?: "");
+	/* The mark comes before any text that a user has chosen. */
+	cli_print("%s %s%s %s %s", text(record, "time"), text(record, "sandbox"),
+		  field_text(record, "policy_owner") ? "*" : "", text(record, "policy"),
+		  line.data ?: "");
 }
 
 /* Reads ".123456", if it is there. */

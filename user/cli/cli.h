@@ -110,6 +110,10 @@ const struct command *fs_take_verb(char **words);
  */
 int cli_run(struct cli *cli, struct sbx_exec_opts *opts, const char *id);
 
+/* sandbox.c */
+/* Says on stderr which ports of the host were chosen for cli->sandbox. */
+int cli_tell_ports(struct cli *cli);
+
 /* call.c */
 int cli_call(struct cli *cli);
 int cli_resource(struct cli *cli);

@@ -59,6 +59,16 @@ static int load(struct cli *cli)
 	return ret;
 }
 
+static int reload_loaded(struct cli *cli)
+{
+	auto_json struct json_object *report = json_object_new_object();
+	int ret = cli_connect(cli, true) ?: reload(cli, cli->operands[0], report);
+
+	if (ret >= 0 && cli->options[OPTION_JSON])
+		cli_print_json(report);
+	return ret;
+}
+
 static int add_loaded(struct cli *cli, struct json_object *list)
 {
 	const struct sbx_connect_opts opts = { sizeof(opts), SBX_CONNECT_SHARED,
@@ -131,6 +141,8 @@ const struct command policy_commands[] = {
 	{ "policy load", "FILE", "Check a policy, and have the agent keep it under its name", load,
 	  TAKES(LIVE) | TAKES(BEST_EFFORT) | TAKES(JSON), 1, 1,
 	  .notes = "With --live, exits with 1 if a sandbox keeps some of its old rules." },
+	{ "policy reload", "NAME", "Give running sandboxes the rules that a loaded policy has now",
+	  reload_loaded, TAKES(BEST_EFFORT) | TAKES(JSON), 1, 1 },
 	{ "policy list", "", "List the presets and the loaded policies", list, TAKES(JSON) },
 	{ "policy show", "NAME", "Print a preset or a loaded policy", show, TAKES(JSON), 1, 1 },
 	{ "policy remove", "NAME", "Have the agent forget a policy", forget, 0, 1, 1 },

@@ -186,7 +186,8 @@ static int acquire(struct cli *cli)
 	cli->ask_context = &prompts;
 	if (!ret)
 		ret = is_direct(cli) ? cli_defer_policy(cli) : cli_open_policy(cli, false);
-	return ret ?: sbx_acquire(cli->policy, &opts, &cli->sandbox, cli->err);
+	ret = ret ?: sbx_acquire(cli->policy, &opts, &cli->sandbox, cli->err);
+	return ret ?: cli_tell_ports(cli);
 }
 
 /* The command has run, so its result is reported even if its workspace cannot be released. */

@@ -1,8 +1,42 @@
 // SPDX-License-Identifier: MIT
 #include <fcntl.h>
+#include <string.h>
 #include <sys/wait.h>
 
 #include "cli/cli.h"
+
+int cli_tell_ports(struct cli *cli)
+{
+	auto_json struct json_object *ports = NULL;
+	auto_free char *text = NULL;
+	int ret = sbx_sandbox_ports(cli->sandbox, &text, cli->err);
+
+	ports = ret ? NULL : cli_parse(text);
+	if (!ports)
+		return ret ?: error_memory(cli->err);
+	json_object_object_foreach(ports, inside, outside)
+		cli_say("localhost:%d leads to the sandbox's port %s", json_object_get_int(outside),
+			inside);
+	return 0;
+}
+
+static int print_created(struct cli *cli)
+{
+	auto_json struct json_object *json = json_object_new_object();
+	auto_free char *ports = NULL;
+	int ret;
+
+	if (!cli->options[OPTION_JSON]) {
+		puts(sbx_sandbox_id(cli->sandbox));
+		return cli_tell_ports(cli);
+	}
+	ret = sbx_sandbox_ports(cli->sandbox, &ports, cli->err);
+	field_set_text(json, "sandbox", sbx_sandbox_id(cli->sandbox));
+	if (!ret && strcmp(ports, "{}") != 0)
+		field_set(json, "ports", cli_parse(ports));
+	cli_print_json(json);
+	return ret;
+}
 
 static int make_sandbox(struct cli *cli)
 {
@@ -21,9 +55,7 @@ static int make_sandbox(struct cli *cli)
 		return ret;
 	for (const char *const *warning = sbx_sandbox_warnings(cli->sandbox); *warning; warning++)
 		cli_say("%s", *warning);
-	printf(cli->options[OPTION_JSON] ? "{\"sandbox\":\"%s\"}\n" : "%s\n",
-	       sbx_sandbox_id(cli->sandbox));
-	return 0;
+	return print_created(cli);
 }
 
 /* Tells the parent through READY_FD, and stays until the sandbox ends. */

@@ -4,6 +4,7 @@
 
 #include "base/system.h"
 #include "lib/client.h"
+#include "lib/live_others.h"
 #include "lib/options.h"
 #include "lib/profile.h"
 #include "lib/sandbox.h"
@@ -29,7 +30,7 @@ static int make_spec(struct sbx_client *client, const char *name, const char *wo
 				 policy->workspace);
 	plan = (struct plan){ &client->host, policy, flags };
 	ret = plan_make(&plan, err) ?: plan_check(&plan, err);
-	ret = ret ?: profile_from_plan(&plan, &profile, err);
+	ret = ret ?: profile_from_plan(&plan, true, &profile, err);
 	ret = ret ?: plan_encode(&plan, profile->text, NULL, &spec, err);
 	profile_put(profile);
 	if (ret)
@@ -122,6 +123,7 @@ int sbx_policy_reload(struct sbx_client *client, const char *name, uint64_t flag
 {
 	auto_json struct json_object *all = json_object_new_array();
 	auto_json struct json_object *workspaces = NULL;
+	auto_json struct json_object *others = NULL;
 	int ret = all ? options_check_flags(flags, SBX_POLICY_BEST_EFFORT, err) : error_memory(err);
 	char *text;
 
@@ -134,6 +136,12 @@ int sbx_policy_reload(struct sbx_client *client, const char *name, uint64_t flag
 		(void)unused;
 		reload_in(client, name, workspace, flags, all);
 	}
+	if (!geteuid())
+		ret = ask(client, about("reload_owners", name, NULL), -1, json_type_array, &others,
+			  err);
+	if (ret)
+		return ret;
+	live_change_others(client, name, flags, others, all);
 	text = strdup(json_text(all) ?: "");
 	if (!text)
 		return error_memory(err);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/jsonc.h"
+#include "policy/view.h"
 #include "protocol/message.h"
 
 #define OUTPUT_DEFAULT (1U << 20)
@@ -41,6 +42,7 @@ static int profile_new(struct json_object *json, bool own, struct profile **out,
 		.unenforced = field_texts(json, "unenforced"),
 		.timeout_ms = field_number(json, "timeout_ms"),
 		.output_limit = field_number(json, "output") ?: OUTPUT_DEFAULT,
+		.chooses_ports = field_flag(json, "chooses_ports"),
 		.proxied = field_flag(json, "proxy"),
 		.tools = field_get(json, "tools", json_type_object),
 		.json = json,
@@ -101,7 +103,8 @@ static struct json_object *list_unenforced_limits(const struct plan *plan)
 	return list;
 }
 
-int profile_from_plan(const struct plan *plan, struct profile **out, struct sbx_error *err)
+int profile_from_plan(const struct plan *plan, bool loaded, struct profile **out,
+		      struct sbx_error *err)
 {
 	const struct policy *policy = plan->policy;
 	struct json_object *json = json_object_new_object();
@@ -123,6 +126,15 @@ int profile_from_plan(const struct plan *plan, struct profile **out, struct sbx_
 	field_set_number(json, "timeout_ms", policy->limits[LIMIT_TIMEOUT_MS].value);
 	field_set_number(json, "output", policy->limits[LIMIT_OUTPUT].value);
 	field_set_flag(json, "proxy", policy->flags & SBX_TABLE_PROXY);
+	for_each_rule(rule, policy)
+		if (rule_takes_any_host_port(rule))
+			field_set_flag(json, "chooses_ports", true);
+	if (loaded) {
+		auto_buffer struct buffer variables = { 0 };
+
+		view_list_variables(policy->view, &variables);
+		field_set(json, "resolved_with", list_strings(&variables));
+	}
 	if (policy->tools)
 		field_set(json, "tools", json_tokener_parse(policy->tools));
 	if (strlen(json_text(json) ?: "") < SPEC_PROFILE_MAX)

@@ -27,12 +27,15 @@ struct profile {
 	const char **git_folders; /* likewise */
 	uint64_t timeout_ms;
 	uint64_t output_limit;
+	bool chooses_ports;	   /* net.listen has an entry 0:PORT */
 	bool proxied;		   /* the sandbox reaches the network through sbx-proxy */
 	struct json_object *tools; /* the section, for policy/read/tools.h; may be NULL */
 	struct json_object *json;  /* owns the strings */
 };
 
-int profile_from_plan(const struct plan *plan, struct profile **out, struct sbx_error *err);
+/* For a LOADED policy it also has the variables that went into it, for a live change by root. */
+int profile_from_plan(const struct plan *plan, bool loaded, struct profile **out,
+		      struct sbx_error *err);
 int profile_from_text(const char *text, struct profile **out, struct sbx_error *err);
 /* For one made from text. Another user's profile must not choose among this caller's data. */
 void profile_set_owner(struct profile *profile, uid_t owner);

@@ -83,9 +83,12 @@ static int resolve(const struct sbx_policy *policy, struct resolution **out, str
 	ret = ret ?: client_await(policy->client, err);
 	if (ret)
 		return ret;
+	fresh->is_named = !policy_is_file(policy->reference) && *policy->reference != '{';
 	fresh->plan = (struct plan){ &policy->client->host, fresh->policy, policy->flags };
 	ret = plan_make(&fresh->plan, err) ?: plan_check(&fresh->plan, err);
-	ret = ret ?: profile_from_plan(&fresh->plan, &fresh->profile, err);
+	ret = ret
+		      ?: profile_from_plan(&fresh->plan, fresh->is_named && fresh->revision,
+					   &fresh->profile, err);
 	if (ret)
 		return ret;
 	fresh->wants_storage = needs_masks(&fresh->plan) && storage_needs_making(fresh->policy);

@@ -133,7 +133,7 @@ int result_make(struct sbx_sandbox *sandbox, struct json_object *exit, struct ca
 	result->quarantined = quarantine_sweep(sandbox->profile, field_flag(exit, "overlay"));
 	if (result->quarantined)
 		result->public.quarantined = strdup(json_text(result->quarantined) ?: "[]");
-	result->warnings = warnings_find(sandbox->profile);
+	result->warnings = warnings_find(sandbox->profile, exit);
 	result->public.warnings = field_texts(result->warnings, "warnings");
 	collect(result, sandbox);
 	if (!list_denials(result) || !result->public.warnings || !result->public.limits_hit) {
@@ -226,6 +226,9 @@ char *sbx_result_json(const struct sbx_result *public, bool with_output)
 		field_set_escaped(json, "error", public->error);
 	if (result->workspace)
 		field_set(json, "workspace", json_object_get(result->workspace));
+	if (field_get(result->exit, "ports", json_type_object))
+		field_set(json, "ports",
+			  json_object_get(field_get(result->exit, "ports", json_type_object)));
 	if (*public->warnings)
 		field_set_texts(json, "warnings", public->warnings);
 	if (result->quarantined)

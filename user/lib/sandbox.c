@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "lib/ask/broker.h"
+#include "lib/listing.h"
 #include "lib/options.h"
 #include "lib/provision.h"
 #include "lib/restore.h"
@@ -272,6 +273,19 @@ int sbx_get_env(struct sbx_sandbox *sandbox, const char *name, char **value, str
 		return error_memory(err);
 	*value = found;
 	return 0;
+}
+
+int sbx_sandbox_ports(struct sbx_sandbox *sandbox, char **json, struct sbx_error *err)
+{
+	auto_json struct json_object *none = json_object_new_object();
+	auto_message struct message reply = { 0 };
+	int ret = 0;
+
+	if (sandbox->profile->chooses_ports)
+		ret = link_call(&sandbox->worker, message_new("ports"), -1, "done", &reply, err);
+	return ret
+		       ?: listing_give(field_get(reply.json, "ports", json_type_object) ?: none,
+				       json, err);
 }
 
 const char *sbx_sandbox_workspace(const struct sbx_sandbox *sandbox)

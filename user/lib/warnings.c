@@ -58,7 +58,22 @@ static void check_rebase(struct json_object *list, const char *folder)
 	}
 }
 
-struct json_object *warnings_find(const struct profile *profile)
+/* A connection to such a port is refused without a report, so a command that fails gets this. */
+static void check_ports(struct json_object *list, struct json_object *exit)
+{
+	auto_buffer struct buffer line = { 0 };
+
+	if (!field_text(exit, "gap") || !field_number(exit, "exit_code"))
+		return;
+	buffer_printf(
+		&line,
+		"\"%.300s\" has too many ports for a kernel without nft_socket and nft_tproxy, so clients that know no proxy reach only 22, 80, 443 and ports that are listed one by one",
+		field_text(exit, "gap"));
+	if (!line.failed)
+		json_object_array_add(list, json_object_new_string(line.data));
+}
+
+struct json_object *warnings_find(const struct profile *profile, struct json_object *exit)
 {
 	struct json_object *from_profile = jsonc_get(profile->json, "warnings");
 	struct json_object *all = json_object_new_object(), *list = json_object_new_array();
@@ -70,6 +85,8 @@ struct json_object *warnings_find(const struct profile *profile)
 				      json_object_get_string(jsonc_item(from_profile, i)) ?: ""));
 	for (const char **folder = profile->git_folders; list && folder && *folder; folder++)
 		check_rebase(list, *folder);
+	if (list)
+		check_ports(list, exit);
 	field_set(all, "warnings", list);
 	return all;
 }

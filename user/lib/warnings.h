@@ -6,6 +6,6 @@
 #include "lib/profile.h"
 
 /* Returns an object whose "warnings" lists them, which the caller puts. */
-struct json_object *warnings_find(const struct profile *profile);
+struct json_object *warnings_find(const struct profile *profile, struct json_object *exit);
 
 #endif

@@ -128,7 +128,8 @@ static int plan_forwards(struct plan *plan, struct sbx_error *err)
 				err, SBX_ERR_LIMIT,
 				"a private network may have %d listen and localhost entries",
 				SPEC_FORWARDS_MAX);
-		plan->header.flags |= listens ? SPEC_LISTENS : 0;
+		if (listens && !rule_takes_any_host_port(rule))
+			plan->header.flags |= SPEC_LISTENS;
 		spec_add_step(&plan->steps,
 			      &(struct step){ STEP_FORWARD, listens ? FORWARD_NEVER : 0, 0,
 					      range->port_min, range->port_max },
@@ -203,6 +204,8 @@ int plan_make(struct plan *plan, struct sbx_error *err)
 		return error_set(err, SBX_ERR_UNIMPLEMENTED,
 				 "the agent's enforcer \"%s\" is unknown here",
 				 plan->host->enforcer);
+	if (policy->has_required)
+		plan->flags &= ~SBX_POLICY_BEST_EFFORT;
 	ret = check_workspace(policy, err);
 	if (ret)
 		return ret;
@@ -262,7 +265,10 @@ int plan_check(const struct plan *plan, struct sbx_error *err)
 		error_hint(
 			err,
 			"`sbxctl policy check` lists what this host holds, `sbxctl doctor` how to "
-			"get more, and --best-effort runs with less");
+			"get more, and %s",
+			plan->policy->has_required
+				? "the administrator's policy rules out --best-effort"
+				: "--best-effort runs with less");
 		return ret;
 	}
 	return 0;

@@ -40,7 +40,7 @@ void policy_free(struct policy *policy)
 	free(policy->tools);
 	for (size_t i = 0; i < PROXY_VARIABLES; i++)
 		free(policy->proxies[i]);
-	for (size_t i = 0; i < POLICY_PARENTS_MAX; i++)
+	for (size_t i = 0; i < POLICY_CEILINGS_MAX; i++)
 		policy_free(policy->ceilings[i]);
 	strings_free(policy->env_pass);
 	strings_free(policy->env_set);

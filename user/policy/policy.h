@@ -14,6 +14,7 @@
 #include "policy/limits.h"
 
 #define POLICY_DIGEST_SIZE 32
+#define POLICY_CEILINGS_MAX (POLICY_PARENTS_MAX + 1) /* with the administrator's */
 #define POLICY_HASH_SIZE (2 * POLICY_DIGEST_SIZE + 1)
 
 enum rule_kind {
@@ -120,9 +121,10 @@ struct policy {
 	const char **secrets; /* null-terminated sources, which the rules own; may be NULL */
 	struct limit limits[LIMIT_KINDS];
 	char *proxies[PROXY_VARIABLES]; /* the values of the caller's; each may be NULL */
+	bool has_required;		/* it is within the administrator's policy */
 	bool asks; /* the user is asked about unlisted hosts and protected files */
-	struct policy *ceilings[POLICY_PARENTS_MAX]; /* if so: those that it is within */
-	char *tools;				     /* as read/tools.h describes it */
+	struct policy *ceilings[POLICY_CEILINGS_MAX]; /* if so: those that it is within */
+	char *tools;				      /* as read/tools.h describes it */
 	struct cover *covers;
 	size_t cover_count;
 	struct agent_file *agent_files;
@@ -132,6 +134,8 @@ struct policy {
 	struct buffer to_make;	   /* for caches_make() */
 	struct view *view;	   /* all that resolving saw of the file system */
 };
+
+bool rule_takes_any_host_port(const struct rule *rule);
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a name to declare. */
 #define for_each_rule(name, policy)                     \

@@ -110,6 +110,10 @@ int policy_set_destination(struct policy *policy, struct rule *rule, const char 
 		error_hint(err, "leave net.mode out, or list addresses such as \"10.0.0.0/8\"");
 		return ret;
 	}
+	if (entry.any_host_port && policy->flags & SBX_TABLE_HOST_NET)
+		return error_set(err, SBX_ERR_INVALID,
+				 "\"%s\": on the host's network, a server takes its own port",
+				 text);
 	rule->entry = rule->text + strlen(rule->text) - strlen(text);
 	/* Only the proxy sees names. */
 	if (entry.name[0])
@@ -120,6 +124,12 @@ int policy_set_destination(struct policy *policy, struct rule *rule, const char 
 		rule->ranges[i].rule = policy->rule_count;
 	}
 	return 0;
+}
+
+bool rule_takes_any_host_port(const struct rule *rule)
+{
+	return rule->kind == RULE_NET_LISTEN &&
+	       !strncmp(rule->entry, NET_ANY_HOST_PORT, strlen(NET_ANY_HOST_PORT));
 }
 
 /* The rights that RULE grants to PATH, or takes from it. */

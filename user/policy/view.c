@@ -328,6 +328,13 @@ const char *view_getenv(struct view *view, const char *name)
 	return variable->value;
 }
 
+void view_list_variables(const struct view *view, struct buffer *out)
+{
+	for (const struct variable *it = view->variables; it; it = it->next)
+		if (it->value)
+			buffer_printf(out, "%s=%s%c", it->name, it->value, 0);
+}
+
 void view_trace_done(struct view_trace *trace)
 {
 	for (size_t i = 0; i < trace->link_count; i++) {

@@ -47,6 +47,8 @@ int view_list(struct view *view, const char *path, const struct buffer **out);
 int view_list_ending(struct view *view, const char *path, const char *ending, struct buffer *out);
 /* Like getenv(). The view owns the result. */
 const char *view_getenv(struct view *view, const char *name);
+/* Adds KEY=VALUE and a NUL for each of those that was set. */
+void view_list_variables(const struct view *view, struct buffer *out);
 
 struct view_trace {
 	char *real; /* canonical as far as it exists; in a loop of symlinks, the last spelling */

@@ -11,6 +11,8 @@
 #define SBX_PROTOCOL_WORKER_START_H
 
 #define WORKER_TEMPORARY_COUNT 3
+/* Their messages must fit a socket's buffer, since nobody reads them yet. */
+#define WORKER_LISTENERS_MAX 128
 /* A worker ends its sandbox this long after the lifetime. A running agent ends it before that. */
 #define WORKER_EXPIRY_LAG_MS 1000
 
@@ -18,11 +20,11 @@
 enum {
 	WORKER_FD_CONTROL = 3,
 	WORKER_FD_SPEC,
-	WORKER_FD_QUEUES,   /* the root of its POSIX message queues */
-	WORKER_FD_JOBS,	    /* its `jobs` cgroup */
-	WORKER_FD_ADOPT,    /* a listener, where the next agent connects once this one has gone */
-	WORKER_FD_LISTENER, /* the sockets that the proxy serves */
-	WORKER_FD_RESOLVER,
+	WORKER_FD_QUEUES,    /* the root of its POSIX message queues */
+	WORKER_FD_JOBS,	     /* its `jobs` cgroup */
+	WORKER_FD_ADOPT,     /* a listener, where the next agent connects once this one has gone */
+	WORKER_FD_LISTENERS, /* holds a "listener" message for each TCP socket of the proxy's */
+	WORKER_FD_RESOLVER,  /* the proxy's UDP socket */
 	WORKER_FD_HOST_PROC, /* the agent's /proc, for a supervisor */
 	WORKER_FD_END,
 };

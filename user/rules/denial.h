@@ -21,6 +21,7 @@ struct subject {
 	char sandbox[SBX_ID_LENGTH + 1];
 	char policy[POLICY_NAME_MAX + 1];
 	uid_t uid;
+	bool policy_is_roots;
 };
 
 /* Its texts are escaped. With a null `op` it stands for `count` denials that were lost. */

@@ -175,9 +175,15 @@ int net_parse(const char *text, enum sbx_net_kind kind, struct net_entry *out,
 		.ranges = { { .port_max = UINT16_MAX, .kind = kind } },
 		.range_count = 1,
 	};
-	int ret = kind == SBX_NET_LISTEN ? parse_ports(text, entry.ranges, err)
-					 : parse_destination(text, &entry, err);
+	int ret;
 
+	entry.any_host_port = kind == SBX_NET_LISTEN &&
+			      !strncmp(text, NET_ANY_HOST_PORT, strlen(NET_ANY_HOST_PORT));
+	if (kind == SBX_NET_LISTEN)
+		ret = parse_ports(entry.any_host_port ? text + strlen(NET_ANY_HOST_PORT) : text,
+				  entry.ranges, err);
+	else
+		ret = parse_destination(text, &entry, err);
 	if (ret)
 		error_prefix(err, "\"%.300s\"", text);
 	else

@@ -9,6 +9,7 @@
 #include "base/error.h"
 
 #define NET_NAME_MAX 253
+#define NET_ANY_HOST_PORT "0:"
 
 struct net_entry {
 	/* In lower case, with any leading "*." and no trailing dot. Empty for an address. */
@@ -16,6 +17,7 @@ struct net_entry {
 	/* For a name, the ports alone. `rule` is left 0. */
 	struct sbx_net_rule ranges[2];
 	size_t range_count;
+	bool any_host_port; /* of net.listen: the host's port is whichever is free */
 };
 
 int net_parse(const char *text, enum sbx_net_kind kind, struct net_entry *out,

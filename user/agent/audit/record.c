@@ -100,6 +100,8 @@ void record_who(struct buffer *out, const struct subject *subject)
 	add_string(out, SANDBOX_KEY, subject->sandbox, SHORT_TEXT_MAX);
 	add_string(out, POLICY_KEY, subject->policy, SHORT_TEXT_MAX);
 	add_number(out, ",\"uid\":", subject->uid);
+	if (subject->policy_is_roots)
+		buffer_add_text(out, ",\"policy_owner\":\"root\"");
 }
 
 static void add_stamp(struct buffer *out, uint64_t seq, uint64_t time_us)

@@ -196,7 +196,7 @@ static bool may_be_asked(const struct policy *policy, const char *op, const char
 {
 	if (strcmp(op, "connect") != 0 && !is_protected(policy, target))
 		return false;
-	for (size_t i = 0; i < POLICY_PARENTS_MAX && policy->ceilings[i]; i++)
+	for (size_t i = 0; i < POLICY_CEILINGS_MAX && policy->ceilings[i]; i++)
 		if (!ceiling_allows(policy->ceilings[i], op, target))
 			return false;
 	return true;

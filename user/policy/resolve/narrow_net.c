@@ -18,6 +18,7 @@ struct side {
 	const char *name;
 	const struct sbx_net_rule *range;
 	bool host_mode;
+	bool any_host_port;
 };
 
 /* In a private network "*" stands for names and public addresses, and on the host for addresses. */
@@ -91,6 +92,8 @@ static int add_overlap(struct policy *result, const struct side *a, const struct
 		return 0;
 	if (!listens)
 		spell_host(&text, inner);
+	else if (a->any_host_port || b->any_host_port)
+		buffer_add_text(&text, NET_ANY_HOST_PORT);
 	buffer_printf(&text, "%u", first);
 	if (last > first)
 		buffer_printf(&text, "-%u", last);
@@ -108,10 +111,12 @@ static int add_overlaps(const struct narrowing *narrowing, const struct net_entr
 	     !ret && rule < parent->rules + parent->count; rule++) {
 		for (size_t i = 0; !ret && i < own->range_count * rule->entry.range_count; i++) {
 			const struct side a = { own->name, &own->ranges[i % own->range_count],
-						narrowing->own->flags & SBX_TABLE_HOST_NET };
+						narrowing->own->flags & SBX_TABLE_HOST_NET,
+						own->any_host_port };
 			const struct side b = { rule->entry.name,
 						&rule->entry.ranges[i / own->range_count],
-						narrowing->parent->flags & SBX_TABLE_HOST_NET };
+						narrowing->parent->flags & SBX_TABLE_HOST_NET,
+						rule->entry.any_host_port };
 
 			ret = add_overlap(narrowing->result, &a, &b, err);
 		}

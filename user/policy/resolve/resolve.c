@@ -21,6 +21,7 @@
 #include "policy/read/tools.h"
 #include "policy/resolve/http.h"
 #include "policy/resolve/narrow.h"
+#include "policy/resolve/required.h"
 #include "policy/resolve/secrets.h"
 #include "policy/rule.h"
 
@@ -32,7 +33,7 @@ struct family {
 
 /* Those of one policy. They borrow its view. */
 struct parents {
-	struct policy *items[POLICY_PARENTS_MAX];
+	struct policy *items[POLICY_CEILINGS_MAX];
 	size_t count;
 };
 
@@ -415,6 +416,25 @@ static int resolve_parents(const struct policy_request *request, const struct la
 	return 0;
 }
 
+/* No policy that a user has loaded can stand in for one that it names. */
+static int resolve_required(struct policy_request request, struct family *family,
+			    struct policy *policy, struct parents *parents, struct sbx_error *err)
+{
+	int ret = required_find(family->view, err);
+
+	if (ret <= 0)
+		return ret;
+	request.reference = REQUIRED_POLICY;
+	request.fetch = NULL;
+	family->members = 1;
+	ret = resolve(&request, NULL, family, &parents->items[parents->count], err);
+	if (ret)
+		error_prefix(err, "the administrator's policy");
+	parents->count += !ret;
+	policy->has_required = true;
+	return ret;
+}
+
 static int narrow(struct policy *policy, const struct layers *layers, const struct parents *parents,
 		  struct sbx_error *err)
 {
@@ -446,6 +466,8 @@ static int fill(struct policy *policy, const struct policy_request *request,
 	resolver.origin = request->origin;
 	policy->asks = request->asks && outermost;
 	ret = ret ?: resolve_parents(request, layers, family, &parents, err);
+	if (!ret && outermost)
+		ret = resolve_required(*request, family, policy, &parents, err);
 	ret = ret ?: resolve_settings(policy, layers, &parents, err);
 	ret = ret ?: resolve_environment(&resolver, layers);
 	ret = ret ?: resolve_rules(&resolver, layers);

@@ -105,13 +105,13 @@ static void on_client(int listener, short what, void *context)
 	}
 }
 
-int entrance_open(struct proxy *proxy, struct sbx_error *err)
+int entrance_open(struct proxy *proxy, int listener, struct sbx_error *err)
 {
 	struct event *event;
-	int ret = fd_set_nonblocking(proxy->listener_fd);
+	int ret = fd_set_nonblocking(listener);
 
 	if (ret)
 		return error_system(err, ret, "cannot use the sandbox's listener");
-	event = event_new(proxy->loop, proxy->listener_fd, EV_READ | EV_PERSIST, on_client, proxy);
+	event = event_new(proxy->loop, listener, EV_READ | EV_PERSIST, on_client, proxy);
 	return !event || event_add(event, NULL) ? error_memory(err) : 0;
 }

@@ -5,6 +5,6 @@
 
 #include "proxy/relay/proxy.h"
 
-int entrance_open(struct proxy *proxy, struct sbx_error *err);
+int entrance_open(struct proxy *proxy, int listener, struct sbx_error *err);
 
 #endif

@@ -9,10 +9,14 @@
 /* The proxy of the sandbox that had the port before may still be ending. */
 #define BIND_PATIENCE_US 1000000
 #define BIND_RETRY_US 10000
+/* A port that is free on one of the two addresses may be taken on the other. */
+#define CHOICES_MAX 16
 
 struct port {
 	struct proxy *proxy;
-	uint16_t number;
+	uint16_t number;      /* in the sandbox */
+	uint16_t host_number; /* the same, unless it was chosen */
+	bool is_chosen;
 	struct event *listeners[2]; /* for each of localhost_addresses; they own their sockets */
 	struct port *prev, *next;
 };
@@ -88,16 +92,19 @@ static int add_listener(struct port *port, size_t index, uint64_t deadline_us,
 {
 	const struct in6_addr *address = &localhost_addresses[index];
 	char text[ADDRESS_TEXT_SIZE];
+	union socket_address bound;
 	auto_close int fd = -1;
 
-	while ((fd = listen_on(address, port->number)) == -EADDRINUSE &&
+	while ((fd = listen_on(address, port->host_number)) == -EADDRINUSE &&
 	       clock_now_us() < deadline_us)
 		usleep(BIND_RETRY_US);
 	if (index && (fd == -EAFNOSUPPORT || fd == -EADDRNOTAVAIL))
 		return 0;
 	if (fd < 0)
 		return error_system(err, fd, "cannot listen on %s",
-				    address_format(address, port->number, text));
+				    address_format(address, port->host_number, text));
+	if (!getsockname(fd, &bound.any, &(socklen_t){ sizeof(bound) }))
+		address_from_socket(&bound.any, &(struct in6_addr){ 0 }, &port->host_number);
 	port->listeners[index] =
 		event_new(port->proxy->loop, fd, EV_READ | EV_PERSIST, on_client, port);
 	if (!port->listeners[index])
@@ -124,73 +131,119 @@ static void port_close(struct proxy *proxy, struct port *port)
 	free(port);
 }
 
-static int port_open(struct proxy *proxy, uint16_t number, uint64_t deadline_us,
-		     struct sbx_error *err)
+static int port_open(struct port model, uint64_t deadline_us, struct sbx_error *err)
 {
 	struct port *port = malloc(sizeof(*port));
 	int ret;
 
 	if (!port)
 		return error_memory(err);
-	*port = (struct port){ proxy, number };
-	DL_APPEND(proxy->ports, port);
+	*port = model;
+	DL_APPEND(model.proxy->ports, port);
 	ret = add_listener(port, 0, deadline_us, err) ?: add_listener(port, 1, deadline_us, err);
 	if (ret)
-		port_close(proxy, port);
+		port_close(model.proxy, port);
 	return ret;
+}
+
+/* Takes the port that an earlier proxy had, if it can. */
+static int port_choose(struct proxy *proxy, uint16_t number, struct json_object *earlier,
+		       uint64_t deadline_us, struct sbx_error *err)
+{
+	char key[sizeof("65535")];
+	int ret;
+
+	snprintf(key, sizeof(key), "%u", number);
+	ret = port_open((struct port){ proxy, number, field_number(earlier, key), true },
+			earlier ? deadline_us : 0, err);
+	for (int tries = 0; ret && tries < CHOICES_MAX; tries++)
+		ret = port_open((struct port){ proxy, number, 0, true }, 0, err);
+	return ret;
+}
+
+struct json_object *inbound_chosen_ports(const struct proxy *proxy)
+{
+	struct json_object *ports = NULL;
+	const struct port *port;
+	char key[sizeof("65535")];
+
+	DL_FOREACH(proxy->ports, port) {
+		if (!port->is_chosen)
+			continue;
+		ports = ports ?: json_object_new_object();
+		snprintf(key, sizeof(key), "%u", port->number);
+		if (ports)
+			json_object_object_add(ports, key, json_object_new_int(port->host_number));
+	}
+	return ports;
 }
 
 bool inbound_has_port(const struct proxy *proxy, uint16_t number)
 {
 	const struct port *port;
 
-	DL_SEARCH_SCALAR(proxy->ports, port, number, number);
+	DL_SEARCH_SCALAR(proxy->ports, port, host_number, number);
 	return port;
 }
 
+struct wanted {
+	uint16_t number;
+	bool is_chosen;
+};
+
 /* Returns how many there are, where LISTEN_PORTS_MAX + 1 stands for too many. */
-static size_t list_ports(const struct reach *reach, uint16_t numbers[LISTEN_PORTS_MAX + 1])
+static size_t list_ports(const struct reach *reach, struct wanted list[LISTEN_PORTS_MAX + 1])
 {
-	bool seen[UINT16_MAX + 1] = { [0] = true };
+	bool seen[2][UINT16_MAX + 1] = { { true }, { true } };
 	size_t count = 0;
 
 	for (size_t i = 0; i < reach->count; i++) {
 		const struct sbx_net_rule *range = reach->rules[i].entry.ranges;
+		const bool is_chosen = reach->rules[i].entry.any_host_port;
 
 		if (range->kind != SBX_NET_LISTEN)
 			continue;
 		for (size_t n = range->port_min; n <= range->port_max && count <= LISTEN_PORTS_MAX;
 		     n++) {
-			if (!seen[n])
-				numbers[count++] = n;
-			seen[n] = true;
+			if (!seen[is_chosen][n])
+				list[count++] = (struct wanted){ n, is_chosen };
+			seen[is_chosen][n] = true;
 		}
 	}
 	return count;
 }
 
-int inbound_follow_rules(struct proxy *proxy, struct sbx_error *err)
+int inbound_follow_rules(struct proxy *proxy, struct json_object *earlier, struct sbx_error *err)
 {
 	const uint64_t deadline_us = clock_now_us() + BIND_PATIENCE_US;
-	uint16_t numbers[LISTEN_PORTS_MAX + 1];
-	const size_t count = list_ports(&proxy->reach, numbers);
+	struct wanted list[LISTEN_PORTS_MAX + 1];
+	size_t count = list_ports(&proxy->reach, list);
+	const bool too_many = count > LISTEN_PORTS_MAX;
 	struct port *port, *next;
 	int ret = 0;
 
 	DL_FOREACH_SAFE(proxy->ports, port, next) {
 		size_t i = 0;
 
-		while (i < count && numbers[i] != port->number)
+		while (i < count &&
+		       (list[i].number != port->number || list[i].is_chosen != port->is_chosen))
 			i++;
 		if (i == count)
 			port_close(proxy, port);
+		else
+			list[i] = list[--count];
 	}
-	if (count > LISTEN_PORTS_MAX)
+	if (too_many)
 		return error_set(err, SBX_ERR_LIMIT,
 				 "net.listen: a private network takes at most %d ports",
 				 LISTEN_PORTS_MAX);
-	for (size_t i = 0; i < count; i++)
-		if (!inbound_has_port(proxy, numbers[i]))
-			ret = port_open(proxy, numbers[i], deadline_us, err) ?: ret;
+	for (const struct wanted *it = list; it < list + count; it++) {
+		const struct port fixed = { proxy, it->number, it->number };
+
+		if (it->is_chosen)
+			ret = port_choose(proxy, it->number, earlier, deadline_us, err) ?: ret;
+		else
+			ret = port_open(fixed, deadline_us, err) ?: ret;
+	}
 	return ret;
 }

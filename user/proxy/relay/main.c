@@ -40,6 +40,23 @@ static int take_descriptor(struct message *message, int *fd, struct sbx_error *e
 	return 0;
 }
 
+static int take_listener(struct proxy *proxy, struct message *message, struct sbx_error *err)
+{
+	int fd = -1;
+
+	if (!proxy->has_rules)
+		return error_set(err, SBX_ERR_PROTOCOL, "\"listener\" must come after the rules");
+	return take_descriptor(message, &fd, err) ?: entrance_open(proxy, fd, err);
+}
+
+static void send_ready(struct proxy *proxy, struct json_object *request)
+{
+	struct json_object *ready = message_reply(request, "ready");
+
+	field_set(ready, "ports", inbound_chosen_ports(proxy));
+	channel_send(proxy->worker.channel, ready);
+}
+
 static int read_rules(struct message *message, struct json_object **json, struct sbx_error *err)
 {
 	auto_buffer struct buffer text = { 0 };
@@ -77,8 +94,9 @@ static int take_rules(struct proxy *proxy, struct message *message, struct sbx_e
 			connection_reset(connection);
 	}
 	/* A port that is taken is no reason to cut a running sandbox off. */
-	if (inbound_follow_rules(proxy, err))
+	if (inbound_follow_rules(proxy, NULL, err))
 		complain(err);
+	send_ready(proxy, NULL);
 	return 0;
 }
 
@@ -86,16 +104,15 @@ static int start(struct proxy *proxy, struct message *message, struct sbx_error 
 {
 	int ret;
 
-	if (proxy->started || !proxy->has_rules || proxy->listener_fd < 0 || proxy->resolver_fd < 0)
+	if (proxy->started || !proxy->has_rules || proxy->resolver_fd < 0)
 		return error_set(err, SBX_ERR_PROTOCOL,
-				 "\"start\" must come once, after the rules and both sockets");
-	ret = inbound_follow_rules(proxy, err);
-	ret = ret ?: entrance_open(proxy, err);
+				 "\"start\" must come once, after the rules and the sockets");
+	ret = inbound_follow_rules(proxy, field_get(message->json, "ports", json_type_object), err);
 	ret = ret ?: resolver_open(proxy, err);
 	if (ret)
 		return ret;
 	proxy->started = true;
-	channel_send(proxy->worker.channel, message_reply(message->json, "ready"));
+	send_ready(proxy, message->json);
 	return 0;
 }
 
@@ -108,7 +125,7 @@ static void on_message(void *owner, struct message *message)
 	if (message_is(message, "rules"))
 		ret = take_rules(proxy, message, &err);
 	else if (message_is(message, "listener"))
-		ret = take_descriptor(message, &proxy->listener_fd, &err);
+		ret = take_listener(proxy, message, &err);
 	else if (message_is(message, "resolver"))
 		ret = take_descriptor(message, &proxy->resolver_fd, &err);
 	else if (message_is(message, "flush"))
@@ -137,7 +154,7 @@ static int prepare(struct proxy *proxy, struct sbx_error *err)
 	if (ret)
 		return ret;
 	fd_raise_limit();
-	proxy->listener_fd = proxy->resolver_fd = -1;
+	proxy->resolver_fd = -1;
 	proxy->spare_fd = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
 	proxy->loop = event_base_new();
 	if (!proxy->loop)

@@ -21,7 +21,7 @@ struct proxy {
 	struct decrypter decrypter;
 	struct lookups *lookups;
 
-	int listener_fd, resolver_fd; /* the sandbox's */
+	int resolver_fd; /* the sandbox's */
 	bool has_rules, started;
 	int spare_fd; /* given up to refuse a connection when no other is left */
 	struct port *ports;
