@@ -353,6 +353,7 @@ int sbx_pool_drain(struct sbx_client *client, unsigned int *destroyed, struct sb
 
 #define SBX_STDIO_DEFAULT (-1)
 #define SBX_STDIO_CLOSED (-2)
+#define SBX_FDS_MAX 64
 
 struct sbx_exec_opts {
 	size_t size;
@@ -376,6 +377,12 @@ struct sbx_exec_opts {
 	const char *code;
 	size_t code_size;	 /* up to 64 MiB; default: strlen(code) */
 	struct sbx_tools *tools; /* served until the command ends, also a background one */
+	/*
+	 * Up to SBX_FDS_MAX more descriptors, from 3 to 1023, which the command gets under the same
+	 * numbers. The rules are those for `stdio`.
+	 */
+	const int *fds;
+	size_t fd_count;
 };
 
 /* Fails for a `language` that is not known, for a caller that has yet to read the snippet. */

@@ -11,22 +11,50 @@
 #define BULK_MAX (32U << 20)
 #define NULL_DEVICE makedev(1, 3)
 
-/* A folder would give access to the host's mounts, and a host terminal to the caller's shell. */
-static int check_descriptor(struct launch *launch, int index, int null_fd, struct sbx_error *err)
+/* Another kind of file could take its time over the ioctl(). */
+static bool is_terminal(int fd)
+{
+	struct stat st;
+
+	return !fstat(fd, &st) && S_ISCHR(st.st_mode) && isatty(fd);
+}
+
+/*
+ * A folder would give access to the host's mounts, and a host terminal to the caller's shell.
+ * Returns the descriptor to use, or an error that calls it by its ROLE.
+ */
+static int screen(int fd, const char *role, int null_fd, struct sbx_error *err)
 {
 	struct stat st, own;
 
-	if (fstat(launch->stdio[index], &st) < 0 || S_ISDIR(st.st_mode))
-		return error_set(err, SBX_ERR_INVALID, "a folder cannot be a command's stdio");
+	if (fstat(fd, &st) < 0 || S_ISDIR(st.st_mode))
+		return error_set(err, SBX_ERR_INVALID, "a folder cannot be a command's %s", role);
 	if (S_ISCHR(st.st_mode) && st.st_rdev == NULL_DEVICE)
-		launch->stdio[index] = null_fd;
-	if (!S_ISCHR(st.st_mode) || st.st_rdev == NULL_DEVICE || !isatty(launch->stdio[index]))
-		return 0;
-	if (stat("/dev/pts", &own) < 0 || own.st_dev != st.st_dev)
+		return null_fd;
+	if (is_terminal(fd) && (stat("/dev/pts", &own) < 0 || own.st_dev != st.st_dev))
 		return error_set(err, SBX_ERR_INVALID,
-				 "only a terminal of the sandbox can be a command's stdio");
-	if (launch->terminal < 0)
-		launch->terminal = index;
+				 "only a terminal of the sandbox can be a command's %s", role);
+	return fd;
+}
+
+/* What a client left in the session, and then did not ask for, goes to no command. */
+static int assign_passed(struct launch *launch, const struct message *request,
+			 const struct passed *passed, int null_fd, struct sbx_error *err)
+{
+	uint64_t count = field_number(request->json, "passed");
+
+	if (count && count != passed->count)
+		return error_set(err, SBX_ERR_PROTOCOL, "\"passed\" is not the number passed");
+	for (size_t i = 0; i < count; i++) {
+		char role[32];
+
+		snprintf(role, sizeof(role), "descriptor %d", passed->numbers[i]);
+		launch->passed.numbers[i] = passed->numbers[i];
+		launch->passed.fds[i] = screen(passed->fds[i], role, null_fd, err);
+		if (launch->passed.fds[i] < 0)
+			return launch->passed.fds[i];
+	}
+	launch->passed.count = count;
 	return 0;
 }
 
@@ -35,20 +63,22 @@ static int assign_stdio(struct launch *launch, const struct message *request, si
 {
 	const char *plan = field_text(request->json, "stdio") ?: "nnn";
 	size_t used = 0;
-	int ret = 0;
 
 	if (strlen(plan) != 3 || strspn(plan, "fnc") != 3)
 		return error_set(err, SBX_ERR_PROTOCOL, "\"stdio\" must be three of f, n and c");
-	for (int i = 0; !ret && i < 3; i++) {
+	for (int i = 0; i < 3; i++) {
 		launch->stdio[i] = plan[i] == 'n' ? null_fd : -1;
 		if (plan[i] != 'f')
 			continue;
 		if (used == available)
 			return error_set(err, SBX_ERR_PROTOCOL, "\"stdio\" lacks a descriptor");
-		launch->stdio[i] = request->fds[used++];
-		ret = check_descriptor(launch, i, null_fd, err);
+		launch->stdio[i] = screen(request->fds[used++], "stdio", null_fd, err);
+		if (launch->stdio[i] < 0)
+			return launch->stdio[i];
+		if (launch->terminal < 0 && is_terminal(launch->stdio[i]))
+			launch->terminal = i;
 	}
-	return ret;
+	return 0;
 }
 
 /* Arguments that do not fit a frame come as JSON in the last descriptor. */
@@ -65,6 +95,7 @@ int exec_start(struct session *session, const struct message *request, const int
 	       struct command **out, struct sbx_error *err)
 {
 	auto_exec_files struct exec_files *exec_files = take_ptr(&session->exec_files);
+	auto_cleanup(passed_done) struct passed passed = session->passed;
 	struct worker *worker = session->worker;
 	auto_json struct json_object *bulk = NULL;
 	auto_free const char **argv = NULL;
@@ -78,6 +109,8 @@ int exec_start(struct session *session, const struct message *request, const int
 	struct json_object *source;
 	int ret = has_bulk ? read_bulk(request, &bulk, err) : 0;
 
+	session->passed.count = 0;
+	ret = ret ?: assign_passed(&launch, request, &passed, worker->null_fd, err);
 	if (!ret)
 		ret = assign_stdio(&launch, request, request->fd_count - has_bulk, worker->null_fd,
 				   err);

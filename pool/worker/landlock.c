@@ -254,30 +254,37 @@ static uint64_t reopen_access(int fd)
 	       (mode == O_WRONLY || mode == O_RDWR ? FS_WRITE_FILE | FS_TRUNCATE : 0);
 }
 
-int landlock_rules_for_input(const struct landlock *landlock, int input, int *ruleset_fd)
+int landlock_rules_for_inputs(const struct landlock *landlock, const int *inputs, size_t count,
+			      int *ruleset_fd)
 {
-	struct ruleset ruleset;
-	int ret;
+	struct ruleset ruleset = { .fd = -1 };
+	bool granted = false;
+	int ret = 0;
 
-	if (!landlock->abi || landlock->spec->header->flags & SPEC_SUPERVISE_READS ||
-	    !(reopen_access(input) & FS_READ_FILE))
+	if (!landlock->abi || landlock->spec->header->flags & SPEC_SUPERVISE_READS)
 		return 0;
-	ret = build_command_layer(landlock, &ruleset, NULL, NULL);
+	for (size_t i = 0; !ret && i < count; i++) {
+		if (!(reopen_access(inputs[i]) & FS_READ_FILE))
+			continue;
+		if (ruleset.fd < 0)
+			ret = build_command_layer(landlock, &ruleset, NULL, NULL);
+		/* It fails for a memfd, which needs no rule. */
+		granted |= !ret && !ruleset_grant(&ruleset, inputs[i], FS_READ_FILE);
+	}
 	*ruleset_fd = ruleset.fd;
-	/* It fails for a memfd, which needs no rule. */
-	if (!ret && ruleset_grant(&ruleset, input, FS_READ_FILE))
+	if (!granted)
 		close_fd(ruleset_fd);
 	return ret;
 }
 
-int landlock_enter(const struct landlock *landlock, const int stdio[3])
+int landlock_enter(const struct landlock *landlock, const int *fds, size_t count)
 {
 	struct ruleset ruleset = { .fd = -1 };
 
 	if (!landlock->abi)
 		return 0;
-	for (int i = 0; i < 3; i++) {
-		uint64_t access = reopen_access(stdio[i]);
+	for (size_t i = 0; i < count; i++) {
+		uint64_t access = reopen_access(fds[i]);
 		int ret = 0;
 
 		/* A rule cannot be taken out again, so this command gets a ruleset of its own. */
@@ -287,7 +294,7 @@ int landlock_enter(const struct landlock *landlock, const int stdio[3])
 			return ret;
 		/* It fails for a memfd, which needs no rule. */
 		if (access)
-			ruleset_grant(&ruleset, stdio[i], access);
+			ruleset_grant(&ruleset, fds[i], access);
 	}
 	return landlock_restrict(ruleset.fd < 0 ? landlock->ruleset_fd : ruleset.fd);
 }

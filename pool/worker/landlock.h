@@ -24,12 +24,13 @@ int landlock_init(struct landlock *landlock, unsigned int abi, const struct spec
 		  struct sbx_error *err);
 int landlock_restrict(int ruleset_fd);
 
-/* For a sandbox without a supervisor. Runs in a command's process, and lets it reopen STDIO. */
-int landlock_enter(const struct landlock *landlock, const int stdio[3]);
+/* For a sandbox without a supervisor. Runs in a command's process, and lets it reopen FDS. */
+int landlock_enter(const struct landlock *landlock, const int *fds, size_t count);
 
 /* For a supervised sandbox. Returns 1 if the granted files, and so the ruleset, have changed. */
 int landlock_refresh(struct landlock *landlock);
-/* Sets *RULESET_FD to a new ruleset if a command needs one to reopen INPUT, its stdin. */
-int landlock_rules_for_input(const struct landlock *landlock, int input, int *ruleset_fd);
+/* Sets *RULESET_FD to a new ruleset if a command needs one to reopen INPUTS for reading. */
+int landlock_rules_for_inputs(const struct landlock *landlock, const int *inputs, size_t count,
+			      int *ruleset_fd);
 
 #endif

@@ -16,7 +16,7 @@
 #include "pool/worker/inherit.h"
 #include "pool/worker/supervision.h"
 
-#define FD_NOTES 3
+#define STDIO_COUNT 3
 #define EXIT_OWN_FAILURE 125
 #define EXIT_NOT_EXECUTABLE 126
 #define EXIT_NOT_FOUND 127
@@ -27,7 +27,8 @@ struct child {
 	const struct cmd_cgroup *cmd_cgroup;
 	const struct launch *launch;
 	int notes_fd;
-	int stdio[3];
+	int fds[STDIO_COUNT + SBX_FDS_MAX]; /* stdio, and then the passed ones */
+	size_t fd_count;
 	int ruleset_fd; /* under a supervisor: rules of its own to enter, or -1 */
 	struct launch_notes notes;
 };
@@ -64,32 +65,76 @@ static int enter_landlock(struct child *child)
 
 	if (worker_is_supervised(child->worker))
 		return child->ruleset_fd < 0 ? 0 : landlock_restrict(child->ruleset_fd);
-	for (int i = 0; landlock->abi && i < 3; i++) {
-		if (child->stdio[i] < 0 || child->stdio[i] == child->worker->null_fd ||
+	for (size_t i = 0; landlock->abi && i < child->fd_count; i++) {
+		if (child->fds[i] < 0 || child->fds[i] == child->worker->null_fd ||
 		    child->launch->body)
 			continue;
-		child->stdio[i] = inherit_safely(child->stdio[i]);
-		if (child->stdio[i] < 0)
-			return child->stdio[i];
+		child->fds[i] = inherit_safely(child->fds[i]);
+		if (child->fds[i] < 0)
+			return child->fds[i];
 	}
-	return landlock_enter(landlock, child->stdio);
+	return landlock_enter(landlock, child->fds, child->fd_count);
+}
+
+/* Moves *FD away if it has that NUMBER. */
+static int make_way(int *fd, int number)
+{
+	int moved = *fd == number ? fcntl(*fd, F_DUPFD_CLOEXEC, STDIO_COUNT) : *fd;
+
+	if (moved < 0 && *fd >= 0)
+		return -errno;
+	*fd = moved;
+	return 0;
+}
+
+static int place_passed(struct child *child, size_t index)
+{
+	int number = child->launch->passed.numbers[index - STDIO_COUNT];
+	int ret = make_way(&child->notes_fd, number);
+
+	for (size_t i = index; !ret && i < child->fd_count; i++)
+		ret = make_way(&child->fds[i], number);
+	if (ret)
+		return ret;
+	return dup2(child->fds[index], number) < 0 ? -errno : 0;
+}
+
+/* The lowest descriptor from FIRST on that has to stay open, or INT_MAX. */
+static int next_kept(const struct child *child, int first)
+{
+	const struct passed *passed = &child->launch->passed;
+	int kept = child->notes_fd >= first ? child->notes_fd : INT_MAX;
+
+	for (size_t i = 0; i < passed->count; i++)
+		if (passed->numbers[i] >= first && passed->numbers[i] < kept)
+			kept = passed->numbers[i];
+	return kept;
+}
+
+static int close_others(const struct child *child)
+{
+	int first = STDIO_COUNT;
+
+	for (int kept; (kept = next_kept(child, first)) != INT_MAX; first = kept + 1)
+		if (kept > first && close_range(first, kept - 1, 0) < 0)
+			return -errno;
+	return close_range(first, ~0U, 0) < 0 ? -errno : 0;
 }
 
 /* The worker's own stdio is open, so what it received lies above it. */
 static int place_descriptors(struct child *child)
 {
-	for (int fd = 0; fd < 3; fd++) {
-		if (child->stdio[fd] < 0)
+	int ret = 0;
+
+	for (int fd = 0; fd < STDIO_COUNT; fd++) {
+		if (child->fds[fd] < 0)
 			close(fd);
-		else if (dup2(child->stdio[fd], fd) < 0)
+		else if (dup2(child->fds[fd], fd) < 0)
 			return -errno;
 	}
-	if (child->notes_fd < 0)
-		return close_range(FD_NOTES, ~0U, 0) < 0 ? -errno : 0;
-	if (child->notes_fd != FD_NOTES && dup3(child->notes_fd, FD_NOTES, O_CLOEXEC) < 0)
-		return -errno;
-	child->notes_fd = FD_NOTES;
-	return close_range(FD_NOTES + 1, ~0U, 0) < 0 ? -errno : 0;
+	for (size_t i = STDIO_COUNT; !ret && i < child->fd_count; i++)
+		ret = place_passed(child, i);
+	return ret ?: close_others(child);
 }
 
 static int lower_limit(int resource, uint64_t soft, uint64_t hard)
@@ -230,7 +275,7 @@ static __attribute__((noreturn)) void run_child(void *context)
 		{ mark_cmd_cgroup, "cannot mark the command" },
 		{ enter_exec_files, "cannot make the tools' socket in /dev/shm" },
 		{ enter_landlock, "cannot confine the command and its stdio" },
-		{ place_descriptors, "cannot pass stdio" },
+		{ place_descriptors, "cannot pass the descriptors" },
 		{ start_session, "cannot start a session" },
 		{ take_terminal, "cannot take the terminal" },
 		{ set_limits, "cannot set the limits" },
@@ -271,15 +316,24 @@ static pid_t fork_child(void *context)
 pid_t launch_start(struct worker *worker, const struct cmd_cgroup *cmd_cgroup,
 		   const struct launch *launch, int notes_fd, struct launch_notes *notes)
 {
-	const int *stdio = launch->stdio;
-	struct child child = {
-		worker, cmd_cgroup, launch, notes_fd, { stdio[0], stdio[1], stdio[2] }, -1
-	};
-	pid_t pid = worker_is_supervised(worker)
-			    ? supervision_fork(worker, stdio[0], &child.ruleset_fd, notes_fd >= 0,
-					       fork_child, &child)
-			    : fork_child(&child);
+	const struct passed *passed = &launch->passed;
+	struct child child = { worker,
+			       cmd_cgroup,
+			       launch,
+			       notes_fd,
+			       .fd_count = STDIO_COUNT + passed->count,
+			       .ruleset_fd = -1 };
+	int inputs[1 + SBX_FDS_MAX] = { launch->stdio[STDIN_FILENO] };
+	pid_t pid;
 
+	memcpy(child.fds, launch->stdio, sizeof(launch->stdio));
+	for (size_t i = 0; i < passed->count; i++)
+		child.fds[STDIO_COUNT + i] = inputs[1 + i] = passed->fds[i];
+	if (worker_is_supervised(worker))
+		pid = supervision_fork(worker, inputs, 1 + passed->count, &child.ruleset_fd,
+				       notes_fd >= 0, fork_child, &child);
+	else
+		pid = fork_child(&child);
 	close_fd(&child.ruleset_fd);
 	*notes = child.notes;
 	return pid;

@@ -10,6 +10,7 @@
 struct launch {
 	int stdio[3];		 /* -1 leaves one closed */
 	int terminal;		 /* which of them is to be the controlling terminal, or -1 */
+	struct passed passed;	 /* borrowed, like stdio */
 	const char *policy_hash; /* for the log; may be NULL */
 	const char *cwd;
 	mode_t umask;

@@ -140,6 +140,7 @@ static const struct request_kind routes[] = {
 	{ "exec", EXEC_SHAPE "last:b", serve_exec },
 	{ "equip", "files:a! socket:s", exec_files_serve },
 	{ "secrets", "env:a! active:a! bundle:s!", secrets_serve },
+	{ "pass", "number:n! first:b", passed_serve },
 	{ "signal", "signal:n! group:b", serve_signal },
 	{ "pty", "", serve_pty },
 	{ "drain", "", drain_serve },
@@ -220,6 +221,7 @@ void session_close(struct session *session)
 	freeze_let_go(session);
 	questions_let_go(session);
 	exec_files_free(session->exec_files);
+	passed_done(&session->passed);
 	json_object_put(session->waiting);
 	json_object_put(session->watching);
 	channel_free(session->channel);

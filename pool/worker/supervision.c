@@ -172,14 +172,14 @@ int supervision_serve_table(void *worker, struct message *request, struct sbx_er
 	return supervisor_replace_table(request->fds[0], err);
 }
 
-pid_t supervision_fork(struct worker *worker, int input, int *ruleset_fd, bool copies,
-		       int (*fork)(void *context), void *context)
+pid_t supervision_fork(struct worker *worker, const int *inputs, size_t input_count,
+		       int *ruleset_fd, bool copies, int (*fork)(void *context), void *context)
 {
 	int ret = landlock_refresh(&worker->landlock);
 
 	if (ret > 0 || (!ret && !worker->confined))
 		ret = renew_domain(worker);
-	ret = ret ?: landlock_rules_for_input(&worker->landlock, input, ruleset_fd);
+	ret = ret ?: landlock_rules_for_inputs(&worker->landlock, inputs, input_count, ruleset_fd);
 	if (ret)
 		return ret;
 	if (copies)

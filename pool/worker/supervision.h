@@ -31,11 +31,11 @@ int supervision_serve_table(void *worker, struct message *request, struct sbx_er
 
 /*
  * Calls FORK in the thread that commands are forked from, and returns its result. Where a command
- * that reads INPUT needs rules of its own, *RULESET_FD is set first, and the child must enter that.
- * COPIES says that the child gets a copy of the heap.
+ * that reads INPUTS needs rules of its own, *RULESET_FD is set first, and the child must enter
+ * that. COPIES says that the child gets a copy of the heap.
  */
-pid_t supervision_fork(struct worker *worker, int input, int *ruleset_fd, bool copies,
-		       int (*fork)(void *context), void *context);
+pid_t supervision_fork(struct worker *worker, const int *inputs, size_t input_count,
+		       int *ruleset_fd, bool copies, int (*fork)(void *context), void *context);
 /* For a question that the supervisor has put. */
 void supervision_answer(uint64_t id, bool allowed);
 

@@ -7,6 +7,7 @@
 
 #include "pool/worker/cmd_cgroup.h"
 #include "pool/worker/landlock.h"
+#include "pool/worker/passed.h"
 #include "pool/worker/proxy.h"
 #include "pool/worker/questions.h"
 #include "pool/worker/reset.h"
@@ -59,6 +60,7 @@ struct session {
 	struct channel *channel;
 	struct command *command;
 	struct exec_files *exec_files; /* for its next command */
+	struct passed passed;	       /* likewise */
 	struct json_object *waiting;   /* the request that is answered when a command or job ends */
 	uint64_t awaited_job;
 	struct json_object *watching;

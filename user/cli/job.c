@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "cli/cli.h"
+#include "cli/descriptors.h"
 
 static int start(struct cli *cli)
 {
@@ -14,9 +15,11 @@ static int start(struct cli *cli)
 		.env = cli->env,
 		.cwd = cli->options[OPTION_CWD],
 	};
+	int fds[SBX_FDS_MAX];
 	uint64_t job = 0;
 	int ret = cli_duration(cli, OPTION_TIMEOUT, &opts.timeout_ms) ?: cli_attach(cli);
 
+	ret = ret ?: descriptors_find(&opts, fds, cli->err);
 	ret = ret ?: sbx_job_start(cli->sandbox, &opts, &job, cli->err);
 	if (!ret)
 		printf(cli->options[OPTION_JSON] ? "{\"job\":%" PRIu64 "}\n" : "%" PRIu64 "\n",

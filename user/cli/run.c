@@ -6,6 +6,7 @@
 
 #include "base/system.h"
 #include "cli/cli.h"
+#include "cli/descriptors.h"
 #include "cli/prompt.h"
 #include "cli/report.h"
 
@@ -146,7 +147,7 @@ static int run_foreground(struct cli *cli, struct sbx_exec_opts *opts, unsigned 
 	auto_cleanup(sbx_process_free_ptr) struct sbx_process *process = NULL;
 	auto_close int signal_fd = catch_signals();
 	struct foreground job = { .cli = cli, .signal_fd = signal_fd };
-	int stdio[3];
+	int stdio[3], fds[SBX_FDS_MAX];
 	int ret;
 
 	if (signal_fd < 0)
@@ -157,8 +158,9 @@ static int run_foreground(struct cli *cli, struct sbx_exec_opts *opts, unsigned 
 	ret = terminal_open(&job.terminal, cli->sandbox, stdio, cli->err);
 	if (!ret)
 		terminal_engage(&job.terminal);
+	ret = ret ?: descriptors_find(opts, fds, cli->err);
 	ret = ret ?: sbx_spawn(cli->sandbox, opts, &process, cli->err);
-	opts->stdio = NULL;
+	opts->stdio = opts->fds = NULL;
 	job.process = process;
 	ret = ret ?: attend(&job);
 	leave_terminal(&job, !(opts->flags & SBX_EXEC_LAST));

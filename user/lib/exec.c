@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "lib/exec.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 #include "base/path.h"
@@ -82,6 +83,25 @@ static int send_request(struct sbx_sandbox *sandbox, struct connection *conn,
 	return connection_send(conn, json_object_get(request), fds, count, err);
 }
 
+/* A frame has room for little more than stdio, so each goes ahead in one of its own. */
+static int pass_descriptors(struct connection *conn, const struct sbx_exec_opts *opts,
+			    struct sbx_error *err)
+{
+	int ret = 0;
+
+	for (size_t i = 0; i < opts->fd_count; i++)
+		if (!opts->fds || fcntl(opts->fds[i], F_GETFD) < 0)
+			return error_set(err, SBX_ERR_INVALID, "`fds` has one that is not open");
+	for (size_t i = 0; !ret && i < opts->fd_count; i++) {
+		struct json_object *request = message_new("pass");
+
+		field_set_number(request, "number", opts->fds[i]);
+		field_set_flag(request, "first", !i);
+		ret = connection_call(conn, request, opts->fds[i], "done", NULL, err);
+	}
+	return ret;
+}
+
 int exec_send(struct sbx_sandbox *sandbox, struct connection *conn, const char *kind,
 	      const struct sbx_exec_opts *opts, const int stdio[3], struct sbx_error *err)
 {
@@ -90,8 +110,11 @@ int exec_send(struct sbx_sandbox *sandbox, struct connection *conn, const char *
 	struct sbx_exec_opts whole = *opts;
 	int ret = exec_files_send(&files, sandbox, conn, opts, err);
 
+	ret = ret ?: pass_descriptors(conn, opts, err);
 	if (ret)
 		return ret;
+	if (opts->fd_count)
+		field_set_number(request, "passed", opts->fd_count);
 	whole.argv = files.argv ?: opts->argv;
 	whole.env = files.env ?: opts->env;
 	if (files.sent)
