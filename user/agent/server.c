@@ -35,7 +35,7 @@ static int serve_open(void *owner, struct message *request, struct sbx_error *er
 	return 0;
 }
 
-#define BUCKET_SHAPE "key:s! policy:s! workspace:s! revision:n timeout_ms:n "
+#define BUCKET_SHAPE "key:s! policy:s! workspace:s! revision:n derived:b timeout_ms:n "
 
 /* Whoever was admitted may ask all of these. Each is limited to what belongs to the caller. */
 static const struct request_kind routes[] = {

@@ -15,12 +15,21 @@ static void show_check(struct json_object *report)
 	for (size_t i = 0; i < json_object_array_length(rules); i++) {
 		struct json_object *item = json_object_array_get_idx(rules, i);
 
+		if (field_text(item, "covered_by"))
+			continue;
 		if (field_flag(item, "held"))
 			cli_print("held      %s", field_text(item, "rule"));
 		else
 			cli_print("%s  %s: %s",
 				  field_flag(item, "stops_run") ? "NOT HELD" : "not held",
 				  field_text(item, "rule"), field_text(item, "why"));
+	}
+	for (size_t i = 0; i < json_object_array_length(rules); i++) {
+		struct json_object *item = json_object_array_get_idx(rules, i);
+
+		if (field_text(item, "covered_by"))
+			cli_print("no effect %s: \"%s\" covers all of it", field_text(item, "rule"),
+				  field_text(item, "covered_by"));
 	}
 	cli_print("%s %s with the %s enforcer", field_text(report, "policy"),
 		  field_flag(report, "runs") ? "runs here" : "runs here only with --best-effort,",

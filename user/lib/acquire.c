@@ -56,7 +56,8 @@ static int ask(const struct resolution *resolution, struct acquire_details *deta
 	field_set_text(request, "policy", resolution->policy->name);
 	field_set_text(request, "workspace", resolution->policy->workspace);
 	field_set_number(request, "revision", resolution->revision);
-	field_set_flag(request, "derived", !resolution->is_named);
+	if (resolution->revision && resolution->derived)
+		field_set_flag(request, "derived", true);
 	message_done(reply);
 	ret = connection_call(conn, json_object_get(request), -1, NULL, reply, err);
 	if (!ret && message_is(reply, "need_spec"))

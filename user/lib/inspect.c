@@ -5,6 +5,7 @@
 #include "lib/listing.h"
 #include "lib/options.h"
 #include "lib/store.h"
+#include "plan/covered.h"
 #include "plan/explain.h"
 #include "plan/plan.h"
 #include "rules/denial.h"
@@ -32,9 +33,9 @@ static int make_plan(struct sbx_client *client, const struct policy *policy, str
 	return client_await(client, err) ?: plan_make(plan, err);
 }
 
-/* UNHELD is NULL for a rule that is enforced. */
+/* UNHELD is NULL for a rule that is enforced, and COVER for one that has an effect. */
 static void add_verdict(struct json_object *rules, const char *rule,
-			const struct unenforced *unheld)
+			const struct unenforced *unheld, const struct rule *cover)
 {
 	struct json_object *item = json_object_new_object();
 
@@ -42,6 +43,7 @@ static void add_verdict(struct json_object *rules, const char *rule,
 	field_set_flag(item, "held", !unheld);
 	field_set(item, "why", unheld ? json_object_new_string(unheld->why) : NULL);
 	field_set_flag(item, "stops_run", unheld && unheld->fatal);
+	field_set(item, "covered_by", cover ? json_object_new_string(cover->text) : NULL);
 	json_object_array_add(rules, item);
 }
 
@@ -51,15 +53,15 @@ static struct json_object *list_verdicts(const struct plan *plan)
 	const struct policy *policy = plan->policy;
 	struct json_object *rules = json_object_new_array();
 
-	for (size_t i = 0; i < policy->rule_count; i++)
-		if (!plan_find_unenforced(plan, policy->rules[i].text))
-			add_verdict(rules, policy->rules[i].text, NULL);
+	for_each_rule(rule, policy)
+		if (!plan_find_unenforced(plan, rule->text))
+			add_verdict(rules, rule->text, NULL, covered_by(policy, rule));
 	for (int kind = 0; kind < LIMIT_KINDS; kind++)
 		if (policy->limits[kind].value &&
 		    !plan_find_unenforced(plan, plan_limit_name(kind)))
-			add_verdict(rules, plan_limit_name(kind), NULL);
+			add_verdict(rules, plan_limit_name(kind), NULL, NULL);
 	for (size_t i = 0; i < plan->unenforced_count; i++)
-		add_verdict(rules, plan->unenforced[i].rule, &plan->unenforced[i]);
+		add_verdict(rules, plan->unenforced[i].rule, &plan->unenforced[i], NULL);
 	return rules;
 }
 

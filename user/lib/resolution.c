@@ -33,8 +33,12 @@ void resolution_put(struct resolution *resolution)
 static int fetch(void *context, const char *name, struct buffer *text, struct sbx_error *err)
 {
 	struct resolution *resolution = context;
+	uint64_t revision;
+	int ret = store_fetch(resolution->client, name, text, &revision, err);
 
-	return store_fetch(resolution->client, name, text, &resolution->revision, err);
+	/* The earliest, so that a load between two fetches makes the result stale. */
+	resolution->revision = resolution->revision ?: revision;
+	return ret;
 }
 
 /* The steps hold the device and inode of each path that is bound, masked or granted. */
@@ -79,15 +83,15 @@ static int resolve(const struct sbx_policy *policy, struct resolution **out, str
 	request.asks = policy->flags & SBX_POLICY_ASK;
 	fresh->users = 1;
 	fresh->client = policy->client;
+	fresh->derived = policy_is_file(policy->reference) || *policy->reference == '{';
 	ret = policy_resolve(&request, &fresh->policy, err);
 	ret = ret ?: client_await(policy->client, err);
 	if (ret)
 		return ret;
-	fresh->is_named = !policy_is_file(policy->reference) && *policy->reference != '{';
 	fresh->plan = (struct plan){ &policy->client->host, fresh->policy, policy->flags };
 	ret = plan_make(&fresh->plan, err) ?: plan_check(&fresh->plan, err);
 	ret = ret
-		      ?: profile_from_plan(&fresh->plan, fresh->is_named && fresh->revision,
+		      ?: profile_from_plan(&fresh->plan, !fresh->derived && fresh->revision,
 					   &fresh->profile, err);
 	if (ret)
 		return ret;

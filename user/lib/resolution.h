@@ -36,7 +36,7 @@ struct resolution {
 	struct plan plan;
 	struct profile *profile;
 	uint64_t revision; /* of the agent's store, if the policy came from there */
-	bool is_named;	   /* by its own name, and not a file or a text that only refers to one */
+	bool derived;	   /* it only builds on loaded policies, so no reload may replace it */
 	char key[ACQUIRE_KEY_SIZE + 1];
 };
 

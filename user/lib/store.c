@@ -38,13 +38,35 @@ int store_fetch_text(void *client, const char *name, struct buffer *text, struct
 	return store_fetch(client, name, text, &revision, err);
 }
 
+/*
+ * The current folder stands in for the workspaces to come. What keeps the policy from resolving
+ * here, such as a parent that has yet to be loaded, may not do so at a run, so that is no failure.
+ */
+static int check_complexity(struct policy_request request, const char *text, struct sbx_error *err)
+{
+	const char *file = request.reference;
+	auto_policy struct policy *policy = NULL;
+	auto_buffer struct buffer table = { 0 };
+	int ret;
+
+	request.reference = text;
+	if (policy_resolve(&request, &policy, NULL))
+		return 0;
+	ret = policy_compile(policy, &table, err);
+	if (ret)
+		error_prefix(err, "%s", file);
+	return ret;
+}
+
 int sbx_policy_load(struct sbx_client *client, const char *file, char **name, struct sbx_error *err)
 {
+	const struct policy_request request = { file, NULL, NULL, store_fetch_text, client };
 	auto_buffer struct buffer text = { 0 };
 	auto_free char *folded_name = NULL;
 	auto_close int fd = -1;
-	int ret = policy_fold(file, NULL, &text, &folded_name, err);
+	int ret = policy_fold_request(&request, &text, &folded_name, err);
 
+	ret = ret ?: check_complexity(request, text.data, err);
 	if (ret)
 		return ret;
 	fd = memfd_from(text.data, text.size);

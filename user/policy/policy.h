@@ -188,6 +188,9 @@ const char *policy_hash(const struct policy *policy, char text[POLICY_HASH_SIZE]
  */
 int policy_fold(const char *path, const char *presets, struct buffer *text, char **name,
 		struct sbx_error *err);
+/* The same for the request's file. It also folds in the loaded policies that this extends. */
+int policy_fold_request(const struct policy_request *request, struct buffer *text, char **name,
+			struct sbx_error *err);
 bool policy_is_file(const char *reference);
 
 /* Whether commands get the caller's variable. NAME may be followed by =VALUE. */

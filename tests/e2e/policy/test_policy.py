@@ -45,6 +45,55 @@ def test_load_list_show_replace_and_remove(sbx):
     assert_refused(sbx, "cycle", "cycle")
 
 
+@pytest.mark.native
+def test_a_file_can_extend_a_loaded_policy(sbx):
+    sbx.write("one"), sbx.write("two")
+    sbx.unconfined("cat one two").ok()
+    load(sbx, "team", fs={"deny_read": ["one", "two"]}, env={"set": {"FROM": "first"}})
+    side = sbx.policy({"extends": "team"})
+    child = sbx.policy({"name": "child", "extends": ["team", side], "drop": ["two"]})
+    script = "! cat one && cat two && echo $FROM"
+    assert sbx.run(script, child).ok() == "text\nfirst\n"
+    sbx.ctl("policy", "load", child).ok()
+
+    # The file follows a new load, and the loaded child keeps what was merged into it.
+    load(sbx, "team", fs={"deny_read": ["one", "two"]}, env={"set": {"FROM": "second"}})
+    assert sbx.run(script, child).ok() == "text\nsecond\n"
+    sbx.ctl("policy", "remove", "team").ok()
+    assert sbx.run(script, "child").ok() == "text\nfirst\n"
+    sbx.ctl("policy", "remove", "child").ok()
+    assert_refused(sbx, child, 'extends: there is no preset or loaded policy named "team"')
+
+
+@pytest.mark.native
+@pytest.mark.parametrize("key", ["extends", "within"])
+def test_a_live_load_spares_a_file_of_the_same_name(sbx, key):
+    sbx.write("secret")
+    sbx.unconfined("cat secret").ok()
+    load(sbx, "shared")
+    own = sbx.policy({"name": "shared", key: "shared", "fs": {"deny_read": ["secret"]}})
+    sandbox = sbx.ctl("create", "-p", own).ok().strip()
+    reload = sbx.ctl("policy", "load", "--live", sbx.policy({"name": "shared"}))
+    outcome = sbx.ctl("exec", sandbox, "--", "cat", "secret")
+    sbx.ctl("destroy", sandbox).ok()
+    sbx.ctl("policy", "remove", "shared").ok()
+    reload.failed(0, "none of your sandboxes")
+    outcome.failed(1, "Permission denied")
+
+
+@pytest.mark.native
+def test_a_policy_that_is_too_complex_is_refused_at_the_load(sbx):
+    def policy(count):
+        rules = [{"path": f"**/a{n}", "except": [f"**/b{n}"]} for n in range(count)]
+        return sbx.policy({"name": "globs", "fs": {"deny_read": rules}})
+
+    sbx.ctl("policy", "load", policy(2)).ok()
+    file = policy(12)
+    sbx.ctl("policy", "load", file).failed(1, file, "too complex", "hint: ")
+    sbx.run("true", "globs").ok()
+    sbx.ctl("policy", "remove", "globs").ok()
+
+
 def test_presets_can_be_shown_but_not_replaced(sbx):
     assert "$WORKSPACE" in sbx.ctl("policy", "show", "workspace").ok()
     sbx.ctl("policy", "remove", "strict").failed(1, "strict")
@@ -127,6 +176,39 @@ def test_check_says_rule_by_rule_what_is_held(sbx):
     assert rules["fs.deny_read: **/*.pem"]["held"]
     assert all(rule["held"] or rule["why"] for rule in rules.values())
     assert "fs.deny_write: $WORKSPACE/.mcp.json" in sbx.ctl("policy", "check", "workspace").ok()
+
+
+@pytest.mark.native
+def test_check_says_when_a_deny_covers_a_grant_whole(sbx):
+    def covered(policy):
+        report = json.loads(sbx.ctl("policy", "check", sbx.policy(policy), "--json").ok())
+        return {rule["rule"]: rule["covered_by"] for rule in report["rules"] if rule["covered_by"]}
+
+    sbx.mkdir(sbx.home / ".ssh")
+    policy = {
+        "fs": {
+            "read": ["~/.ssh/config", "fixed/docs", "keys/*.pem", "keys/*.txt"],
+            "write": ["fixed/out", "part", "part/closed", "part/open"],
+            "deny_read": ["**/*.pem", {"path": "part", "except": ["part/open"]}],
+            "deny_write": ["fixed"],
+        },
+        "net": {
+            "allow": ["a.one.test", "one.test", "two.test", "two.test:443", "192.0.2.0/25"],
+            "deny": ["*.one.test", "two.test:443", "192.0.2.0/24"],
+        },
+    }
+    assert covered(policy) == {
+        "fs.read: ~/.ssh/config": "fs.deny_read: ~/.ssh",
+        "fs.read: keys/*.pem": "fs.deny_read: **/*.pem",
+        "fs.write: fixed/out": "fs.deny_write: fixed",
+        "fs.write: part/closed": "fs.deny_read: part",
+        "net.allow: a.one.test": "net.deny: *.one.test",
+        "net.allow: two.test:443": "net.deny: two.test:443",
+        "net.allow: 192.0.2.0/25": "net.deny: 192.0.2.0/24",
+    }
+    assert covered({}) == {}
+    text = sbx.ctl("policy", "check", sbx.policy({"fs": {"deny_write": [sbx.folder]}})).ok()
+    assert f'no effect fs.write: $WORKSPACE: "fs.deny_write: {sbx.folder}" covers all' in text
 
 
 def test_explain_names_the_deciding_rule(sbx):

@@ -10,7 +10,7 @@
 
 /* What a policy's fold shares with those of its "within" files. */
 struct folding {
-	const char *presets;
+	struct policy_request request;
 	struct view *view;
 	size_t parents;
 	struct sbx_error *err;
@@ -128,6 +128,7 @@ static int fold_parent(struct folder *folder, const struct layer *layer, struct 
 	const char *reference =
 		json_object_is_type(item, json_type_string) ? json_object_get_string(item) : "";
 	struct folding *folding = folder->folding;
+	struct policy_request request = folding->request;
 	auto_layers struct layers layers = { 0 };
 	auto_buffer struct buffer text = { 0 };
 	auto_free char *path = NULL;
@@ -142,9 +143,8 @@ static int fold_parent(struct folder *folder, const struct layer *layer, struct 
 				 "%s: within: more than %d policies, or a cycle", layer->label,
 				 POLICY_PARENTS_MAX);
 	path = layer_locate(layer, reference, folding->view);
-	ret = path ? layers_load_file(&layers,
-				      &(struct policy_request){ path, NULL, folding->presets },
-				      folding->view, folding->err)
+	request.reference = path;
+	ret = path ? layers_load_file(&layers, &request, folding->view, folding->err)
 		   : error_memory(folding->err);
 	ret = ret ?: fold(&layers, folding, &text);
 	if (!ret)
@@ -210,24 +210,30 @@ static int fold(const struct layers *layers, struct folding *folding, struct buf
 
 DEFINE_CLEANUP(struct view *, view_free)
 
-int policy_fold(const char *path, const char *presets, struct buffer *text, char **name,
-		struct sbx_error *err)
+int policy_fold_request(const struct policy_request *request, struct buffer *text, char **name,
+			struct sbx_error *err)
 {
-	const struct policy_request request = { .reference = path, .presets = presets };
 	auto_cleanup(view_free_ptr) struct view *view = view_new();
 	auto_layers struct layers layers = { 0 };
-	int ret = view ? layers_load_file(&layers, &request, view, err) : error_memory(err);
+	int ret = view ? layers_load_file(&layers, request, view, err) : error_memory(err);
 
 	if (ret)
 		return ret;
 	ret = name ? policy_name_check(layers.name, err) : 0;
 	if (ret) {
-		error_prefix(err, "%s", path);
+		error_prefix(err, "%s", request->reference);
 		error_hint(err, "give the policy another \"name\"");
 		return ret;
 	}
-	ret = fold(&layers, &(struct folding){ presets, view, .err = err }, text);
+	ret = fold(&layers, &(struct folding){ *request, view, .err = err }, text);
 	if (!ret && name)
 		*name = take_ptr(&layers.name);
 	return ret;
+}
+
+int policy_fold(const char *path, const char *presets, struct buffer *text, char **name,
+		struct sbx_error *err)
+{
+	return policy_fold_request(&(struct policy_request){ path, NULL, presets }, text, name,
+				   err);
 }

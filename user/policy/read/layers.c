@@ -97,10 +97,11 @@ static int load_preset(struct loader *loader, const char *name, uint64_t *ancest
 			   : load_file(loader, path.data, &model, ancestors);
 }
 
-static int unknown_name(const char *name, const char *what, struct sbx_error *err)
+static int unknown_name(const char *name, struct sbx_error *err)
 {
 	struct spelling spelling = { name };
-	int ret = error_set(err, SBX_ERR_NOT_FOUND, "there is no %s named \"%.80s\"", what, name);
+	int ret = error_set(err, SBX_ERR_NOT_FOUND,
+			    "there is no preset or loaded policy named \"%.80s\"", name);
 
 	for (const char *const *preset = policy_presets; *preset; preset++)
 		spelling_offer(&spelling, *preset);
@@ -126,6 +127,16 @@ char *layer_locate(const struct layer *layer, const char *reference, struct view
 
 static int load_named(struct loader *loader, const char *name, uint64_t *ancestors);
 
+/* A name that the agent does not know is more likely a misspelt preset's. */
+static int load_loaded_parent(struct loader *loader, struct layer *child, const char *name)
+{
+	int ret = load_named(loader, name, &child->ancestors);
+
+	if (ret && !loader->placed && loader->err && loader->err->code == SBX_ERR_NOT_FOUND)
+		return unknown_name(name, loader->err);
+	return ret;
+}
+
 static int load_parent(struct loader *loader, struct layer *child, const char *reference)
 {
 	struct layer model = { .preset = child->preset };
@@ -135,12 +146,14 @@ static int load_parent(struct loader *loader, struct layer *child, const char *r
 		return load_named(loader, reference, &child->ancestors);
 	if (policy_is_preset(reference))
 		return load_preset(loader, reference, &child->ancestors);
+	if (child->loaded)
+		return error_set(loader->err, SBX_ERR_INVALID,
+				 "a loaded policy can extend presets only");
 	if (!policy_is_file(reference))
-		return unknown_name(reference, "preset", loader->err);
+		return load_loaded_parent(loader, child, reference);
 	if (!child->real && !child->is_given)
-		return error_set(
-			loader->err, SBX_ERR_INVALID,
-			"a loaded policy can extend presets only, as can one within \"within\"");
+		return error_set(loader->err, SBX_ERR_INVALID,
+				 "a policy that is written into \"within\" cannot extend a file");
 	path = layer_locate(child, reference, loader->view);
 	model.label = path;
 	return path ? load_file(loader, path, &model, &child->ancestors)
@@ -250,20 +263,35 @@ static int load_file(struct loader *loader, const char *path, const struct layer
 	return load_text(loader, model, trace.real, text, ancestors);
 }
 
+/* Returns whether that policy has been reached before. */
+static bool reuse_loaded(const struct layers *layers, const char *name, uint64_t *ancestors)
+{
+	for (size_t i = 0; i < layers->count; i++) {
+		if (layers->items[i].loaded && !strcmp(layers->items[i].label, name)) {
+			*ancestors |= layers->items[i].ancestors | 1ULL << i;
+			return true;
+		}
+	}
+	return false;
+}
+
 /* A preset, or a loaded policy. One that was loaded before a preset got its name comes first. */
 static int load_named(struct loader *loader, const char *name, uint64_t *ancestors)
 {
 	const struct policy_request *request = loader->request;
-	const struct layer model = { .label = (char *)name };
+	const struct layer model = { .label = (char *)name, .loaded = true };
 	auto_buffer struct buffer text = { 0 };
 	struct sbx_error failure = { .code = SBX_ERR_NOT_FOUND };
 	bool can_fetch = request->fetch && !policy_name_check(name, NULL);
-	int ret = can_fetch ? request->fetch(request->context, name, &text, &failure) : -ENOENT;
+	int ret;
 
+	if (reuse_loaded(loader->layers, name, ancestors))
+		return 0;
+	ret = can_fetch ? request->fetch(request->context, name, &text, &failure) : -ENOENT;
 	if (ret && failure.code == SBX_ERR_NOT_FOUND && policy_is_preset(name))
 		return load_preset(loader, name, ancestors);
 	if (!can_fetch)
-		return unknown_name(name, "preset or loaded policy", loader->err);
+		return unknown_name(name, loader->err);
 	if (ret && loader->err)
 		*loader->err = failure;
 	if (ret)

@@ -13,6 +13,7 @@ struct layer {
 	bool preset;   /* a preset, or a file that one extends */
 	bool by_name;  /* `label` is a preset's name */
 	bool is_given; /* passed as text, so it may extend any file that the caller could name */
+	bool loaded;   /* `label` is the name under which the agent keeps it */
 	uint64_t ancestors;
 	struct json_object *root;
 };
