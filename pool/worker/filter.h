@@ -15,7 +15,9 @@
 #define FILTER_SOCKETS (1U << 0)
 #define FILTER_NO_INET (1U << 1)
 #define FILTER_NO_MEMFD (1U << 2)
-#define FILTER_VARIANTS 8
+/* Leaves a new user namespace to the supervisor, which refuses it too, and reports that. */
+#define FILTER_SUPERVISED (1U << 3)
+#define FILTER_VARIANTS 16
 
 /* The key's four 32-bit words are built in as this number plus 0 to 3. */
 #define FILTER_KEY_PLACEHOLDER 0x5b8c0de0U

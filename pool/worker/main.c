@@ -164,10 +164,11 @@ static int confine(struct worker *worker, unsigned int abi, struct sbx_error *er
 	uint32_t flags = worker->spec.header->flags;
 	unsigned int variant = FILTER_SOCKETS | (flags & SPEC_NO_INET ? FILTER_NO_INET : 0) |
 			       (flags & SPEC_EXEC_ALLOW ? FILTER_NO_MEMFD : 0);
+	unsigned int reports = worker_is_supervised(worker) ? FILTER_SUPERVISED : 0;
 	int ret = landlock_init(&worker->landlock, abi, &worker->spec, err);
 
 	ret = ret ?: supervision_prepare(worker, err);
-	return ret ?: filter_install(abi ? variant : 0, worker->key, err);
+	return ret ?: filter_install(reports | (abi ? variant : 0), worker->key, err);
 }
 
 static int start_loop(struct worker *worker, struct sbx_error *err)

@@ -192,6 +192,21 @@ int host_check_supervisor(bool user_namespace, struct sbx_error *err)
 	return prctl(PR_GET_SECCOMP) ? check_outer_filter(err) : 0;
 }
 
+int host_check_outside(struct sbx_error *err)
+{
+	auto_free char *first = prctl(PR_GET_SECCOMP) ? read_setting("/proc/1/comm") : NULL;
+	int ret;
+
+	if (!first || strcmp(first, "sbx-worker") != 0)
+		return 0;
+	ret = error_set(
+		err, SBX_ERR_UNAVAILABLE,
+		"this runs inside an sbx sandbox, which can neither start another nor reach an agent");
+	error_hint(err,
+		   "run the command as it is, since it is confined already, or use sbx outside");
+	return ret;
+}
+
 void host_user_namespace_hint(struct sbx_error *err)
 {
 	static const struct {

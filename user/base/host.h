@@ -40,5 +40,7 @@ int host_landlock_abi(struct sbx_error *err);
 int host_check_supervisor(bool user_namespace, struct sbx_error *err);
 int host_user_namespace_error(int errnum, struct sbx_error *err);
 void host_user_namespace_hint(struct sbx_error *err);
+/* Fails in a sandbox of sbx, where the other checks would blame the host. */
+int host_check_outside(struct sbx_error *err);
 
 #endif

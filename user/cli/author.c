@@ -8,8 +8,6 @@
 #include "base/path.h"
 #include "cli/cli.h"
 
-#define DEFAULT_FILE "sbx.json"
-
 /* Uses stderr, because the policy is printed on stdout. */
 static void show_output(void *context, const char *data, size_t size)
 {
@@ -60,7 +58,7 @@ static int policy_init(struct cli *cli)
 {
 	struct sbx_author_opts opts = author_opts(cli);
 	auto_free char *usual =
-		opts.workspace ? path_join(opts.workspace, DEFAULT_FILE) : strdup(DEFAULT_FILE);
+		opts.workspace ? path_join(opts.workspace, PROJECT_POLICY) : strdup(PROJECT_POLICY);
 	const char *file = cli->operands[0] ?: usual;
 	auto_free char *text = NULL;
 	struct stat st;

@@ -6,6 +6,7 @@
 #include "base/field.h"
 
 #define EXIT_OWN_FAILURE 125
+#define PROJECT_POLICY "sbx.json"
 
 enum option_id {
 	OPTION_POLICY,

@@ -1,4 +1,7 @@
 // SPDX-License-Identifier: MIT
+#include <string.h>
+
+#include "base/path.h"
 #include "cli/cli.h"
 
 /* After `sbxd &`, the next command may run before the agent has called bind(). */
@@ -44,6 +47,20 @@ uint64_t cli_policy_flags(const struct cli *cli)
 	return flags;
 }
 
+/* Whoever wrote the project may have written its policy, so only -p makes that count. */
+static void mention_project_policy(const struct cli *cli)
+{
+	const char *workspace = cli->options[OPTION_WORKSPACE];
+	auto_free char *file = NULL;
+
+	if (cli->values[OPTION_POLICY] || cli->options[OPTION_FROM])
+		return;
+	file = workspace ? path_join(workspace, PROJECT_POLICY) : strdup(PROJECT_POLICY);
+	if (file && !access(file, F_OK))
+		cli_say("hint: the project's policy is not used. Read it, then pass -p %s; -p %s keeps the default",
+			file, SBX_DEFAULT_POLICY);
+}
+
 static int open_policy(struct cli *cli, bool shared, uint64_t flags)
 {
 	struct sbx_policy_opts opts = {
@@ -58,6 +75,7 @@ static int open_policy(struct cli *cli, bool shared, uint64_t flags)
 	};
 	int ret = cli_duration(cli, OPTION_ASK_TIMEOUT, &opts.ask_timeout_ms);
 
+	mention_project_policy(cli);
 	ret = ret ?: cli_connect(cli, shared);
 	return ret ?: sbx_policy_open(cli->client, &opts, &cli->policy, cli->err);
 }

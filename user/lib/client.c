@@ -104,9 +104,11 @@ static int spawn_agent(const char *program, const char *enforcer, int fd, pid_t 
 static int start_private(struct sbx_client *client, const char *enforcer, struct sbx_error *err)
 {
 	auto_free char *program = install_find(INSTALL_AGENT);
+	int ret = host_check_outside(err);
 	int pair[2];
-	int ret;
 
+	if (ret)
+		return ret;
 	if (!program)
 		return error_set(err, SBX_ERR_UNAVAILABLE,
 				 "no agent runs, and this installation lacks " INSTALL_AGENT);
@@ -288,7 +290,7 @@ int sbx_connect(const struct sbx_connect_opts *given, struct sbx_client **out,
 		ret = client_await(client, err);
 	if (ret) {
 		sbx_disconnect(client);
-		return ret;
+		return host_check_outside(err) ?: ret;
 	}
 	*out = client;
 	return 0;

@@ -146,6 +146,27 @@ static int try_sandbox(struct sbx_client *client, struct sbx_error *err)
 	return ret ?: sbx_ping(sandbox, err);
 }
 
+/* Returns whether a sandbox can start. */
+static bool check_host(struct json_object *checks, const struct sbx_connect_opts *opts,
+		       struct sbx_client **client)
+{
+	struct sbx_error failure;
+	bool works;
+
+	check_agent(checks, opts->socket);
+	works = !sbx_connect(opts, client, &failure) && !try_sandbox(*client, &failure);
+	if (works)
+		add_check(checks, "sandbox", true, "one was started", NULL);
+	else
+		add_failure(checks, "sandbox", &failure);
+	check_bpf(checks, *client);
+	check_landlock(checks);
+	check_supervisor(checks, *client);
+	check_user_namespaces(checks);
+	check_cgroups(checks, *client);
+	return works;
+}
+
 int sbx_doctor(const struct sbx_connect_opts *given, char **json, struct sbx_error *err)
 {
 	auto_cleanup(sbx_disconnect_ptr) struct sbx_client *client = NULL;
@@ -154,21 +175,15 @@ int sbx_doctor(const struct sbx_connect_opts *given, char **json, struct sbx_err
 	struct sbx_connect_opts opts = { 0 };
 	int ret = options_take(&opts, given, SBX_CONNECT_SHARED, err);
 	struct sbx_error failure;
-	bool works;
+	bool works = false;
 
 	if (ret || !checks)
 		return ret ?: error_memory(err);
-	check_agent(checks, opts.socket);
-	works = !sbx_connect(given, &client, &failure) && !try_sandbox(client, &failure);
-	if (works)
-		add_check(checks, "sandbox", true, "one was started", NULL);
-	else
+	opts.size = sizeof(opts);
+	if (host_check_outside(&failure))
 		add_failure(checks, "sandbox", &failure);
-	check_bpf(checks, client);
-	check_landlock(checks);
-	check_supervisor(checks, client);
-	check_user_namespaces(checks);
-	check_cgroups(checks, client);
+	else
+		works = check_host(checks, &opts, &client);
 	field_set(report, "enforcer", works ? json_object_new_string(client->host.enforcer) : NULL);
 	field_set(report, "checks", take_ptr(&checks));
 	return listing_give(report, json, err);

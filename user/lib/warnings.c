@@ -2,6 +2,7 @@
 #include "lib/warnings.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -15,6 +16,10 @@
 #define REBASE_LIST_MAX (16U << 20)
 #define STEPS_SHOWN_MAX 5
 #define STEP_SHOWN_BYTES 200
+/* A shell passes on its child's signal as this status too. */
+#define EXIT_BAD_CALL (128 + SIGSYS)
+#define OTHER_ABI \
+	"status 159 is SIGSYS, with which sbx ends a 32-bit program: only 64-bit ones run in a sandbox"
 
 static void warn(struct json_object *list, const char *path, const char *what, const char *line)
 {
@@ -87,6 +92,8 @@ struct json_object *warnings_find(const struct profile *profile, struct json_obj
 		check_rebase(list, *folder);
 	if (list)
 		check_ports(list, exit);
+	if (list && field_number(exit, "exit_code") == EXIT_BAD_CALL)
+		json_object_array_add(list, json_object_new_string(OTHER_ABI));
 	field_set(all, "warnings", list);
 	return all;
 }

@@ -108,8 +108,6 @@ static void refuse_by_argument(void)
 
 	for (size_t i = 0; i < ARRAY_SIZE(ioctls); i++)
 		refuse(EPERM, ioctl, INT_IS(1, ioctls[i]));
-	refuse(EPERM, clone, HAS_BIT(0, CLONE_NEWUSER));
-	refuse(EPERM, unshare, HAS_BIT(0, CLONE_NEWUSER));
 	/* Each can hold a source route, which leads to another address than was judged. */
 	refuse(EPERM, setsockopt, INT_IS(1, IPPROTO_IP), INT_IS(2, IP_OPTIONS));
 	refuse(EPERM, setsockopt, INT_IS(1, IPPROTO_IPV6), INT_IS(2, IPV6_FLOW_LABELS));
@@ -117,6 +115,20 @@ static void refuse_by_argument(void)
 	refuse(EPERM, setsockopt, INT_IS(1, IPPROTO_IPV6), INT_IS(2, IPV6_2292PKTOPTIONS));
 	/* "smc" turns the socket into another family's, whose TCP connection passes no hook. */
 	refuse(EPERM, setsockopt, INT_IS(1, IPPROTO_TCP), INT_IS(2, TCP_ULP));
+}
+
+/*
+ * An error would outrank the supervisor's filter. This one has no listener, so its notification
+ * is ENOSYS wherever that filter does not take the call, and a command cannot add a second
+ * listener.
+ */
+static void refuse_user_namespaces(bool supervised)
+{
+	const uint32_t action = supervised ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(EPERM);
+
+	if (seccomp_rule_add(filter, action, SCMP_SYS(clone), 1, HAS_BIT(0, CLONE_NEWUSER)) ||
+	    seccomp_rule_add(filter, action, SCMP_SYS(unshare), 1, HAS_BIT(0, CLONE_NEWUSER)))
+		errx(1, "cannot add the rules for user namespaces");
 }
 
 /* The same uid would be enough to change the worker's limits and scheduling. */
@@ -211,6 +223,7 @@ static void print_variant(unsigned int variant)
 		errx(1, "cannot start a filter");
 	refuse_whole_calls();
 	refuse_by_argument();
+	refuse_user_namespaces(variant & FILTER_SUPERVISED);
 	protect_worker();
 	if (variant & FILTER_SOCKETS)
 		refuse_sockets(variant & FILTER_NO_INET);
@@ -233,7 +246,7 @@ int main(void)
 	/* libseccomp 2.5 can loop for ever over rules with several conditions. */
 	alarm(60);
 	/* The build machine's kernel must not decide what the filter may use. */
-	seccomp_api_set(3);
+	seccomp_api_set(5);
 	for (unsigned int variant = 0; variant < FILTER_VARIANTS; variant++)
 		print_variant(variant);
 	puts("static const struct sock_fprog filters[] = {");

@@ -56,6 +56,7 @@ enum call_when {
 	WHEN_FLOCK,   /* if it would not wait for the lock anyway */
 	WHEN_LOCK,    /* for a lock or a lease that belongs to an open file */
 	WHEN_PID,     /* on another process than the caller */
+	WHEN_NEWUSER, /* if it makes a user namespace */
 	WHEN_ABSENT,  /* never: the call gets ENOSYS */
 };
 

@@ -6,6 +6,7 @@
 #include <linux/filter.h>
 #include <linux/fs.h>
 #include <linux/fsverity.h>
+#include <sched.h>
 #include <signal.h>
 #include <stddef.h>
 #include <sys/ioctl.h>
@@ -127,6 +128,9 @@ static uint32_t emit_tests(struct program *program, const struct call_shape *sha
 	case WHEN_PID:
 		emit_test(program, shape->rest, ALL_BITS, 0, ALLOW);
 		return NOTIFY;
+	case WHEN_NEWUSER:
+		emit_test(program, shape->flags, CLONE_NEWUSER, CLONE_NEWUSER, NOTIFY);
+		return ALLOW;
 	case WHEN_ABSENT:
 		return SECCOMP_RET_ERRNO | ENOSYS;
 	default:

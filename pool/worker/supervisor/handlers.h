@@ -43,7 +43,7 @@ handler_fn serve_inet_bind, serve_inet_connect, serve_loopback_connect;
 /* listeners.c */
 bool listeners_only_on_host(uint16_t port);
 /* processes.c */
-handler_fn serve_sigaction, serve_other_process;
+handler_fn serve_sigaction, serve_other_process, serve_user_namespace;
 
 /* arguments.c */
 /* Resolves the call's first or second path. OP names the use, in case a mask is in the way. */

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* Calls that are supervised only to hide the supervisor's side effects and threads. */
+/* Calls on processes: they hide the supervisor's side effects and threads, or explain a refusal. */
 #include <signal.h>
 
 #include "pool/worker/supervisor/handlers.h"
 #include "pool/worker/supervisor/proc.h"
+#include "pool/worker/supervisor/reports.h"
 
 /* The start of the kernel's struct sigaction. */
 struct action_head {
@@ -38,4 +39,15 @@ long serve_other_process(struct call *call)
 	if (id > 0 && getpgid(id) < 0 && kill(-id, 0) < 0 && errno == ESRCH)
 		return -ESRCH;
 	return proc_is_worker(id) ? -EPERM : CALL_CONTINUE;
+}
+
+/* Programs such as bubblewrap would blame the host's kernel for this. */
+long serve_user_namespace(struct call *call)
+{
+	const struct denial denial = { .op = denial_op_name(SBX_OP_OTHER),
+				       .target = "a user namespace",
+				       .rule = "floor: no sandbox inside a sandbox" };
+
+	reports_add(call, &denial);
+	return -EPERM;
 }

@@ -60,6 +60,10 @@
 #define OLDER_USUAL_CHANGES
 #endif
 
+#define OF_NAMESPACES \
+	{ SYS_clone, serve_user_namespace, .flags = 1, .when = WHEN_NEWUSER }, \
+	{ SYS_unshare, serve_user_namespace, .flags = 1, .when = WHEN_NEWUSER }
+
 static const struct call_shape all[] = {
 	USUAL_CHANGES
 	{ SYS_openat2, serve_openat2, AT(1, 2), .rest = 3 },
@@ -96,6 +100,7 @@ static const struct call_shape all[] = {
 	{ SYS_flock, call_continue_after_handovers, .rest = 2, .when = WHEN_FLOCK },
 	{ SYS_fcntl, call_continue_after_handovers, .rest = 2, .when = WHEN_LOCK },
 	OF_THE_WORKER,
+	OF_NAMESPACES,
 	/* Programs fall back to the calls above. */
 	{ SYSCALL_SETXATTRAT, .when = WHEN_ABSENT },
 	{ SYSCALL_GETXATTRAT, .when = WHEN_ABSENT },
@@ -117,6 +122,7 @@ static const struct call_shape for_reviews[] = {
 	{ SYS_execve, serve_after_reviews },
 	{ SYS_connect, serve_loopback_connect, .rest = 1 },
 	OF_THE_WORKER,
+	OF_NAMESPACES,
 	{ 0 },
 };
 
@@ -125,6 +131,7 @@ static const struct call_shape for_reviews_and_questions[] = {
 	{ SYS_execve, serve_after_reviews },
 	{ SYS_connect, serve_loopback_connect, .rest = 1 },
 	OF_THE_WORKER,
+	OF_NAMESPACES,
 	{ 0 },
 };
 /* clang-format on */

@@ -104,7 +104,7 @@ static pid_t prefork(void)
 	pid_t pid = (pid_t)strtol(read_file(children), NULL, 10);
 
 	assert_string_equal(read_file(children), text_of("%d ", pid));
-	eventually(!strcmp(read_file(text_of("/proc/%d/comm", pid)), "sbx-blank\n"));
+	eventually(!strcmp(read_file(text_of("/proc/%d/comm", pid)), "sbx-spare\n"));
 	return pid;
 }
 

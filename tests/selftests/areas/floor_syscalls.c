@@ -16,6 +16,7 @@
 #include <sys/mount.h>
 #include <sys/syscall.h>
 
+#include "agent.h"
 #include "areas.h"
 
 #define LOG_ACTION_SIZE_BUFFER 10
@@ -231,11 +232,7 @@ static const struct trial trials[] = {
 	{ "open_tree", { open_mount_tree, "." }, UNREPORTED(EPERM) },
 	{ "chroot", { change_root }, UNREPORTED(EPERM) },
 	{ "setns", { enter_namespace }, UNREPORTED(EPERM) },
-	{ "unshare a user namespace",
-	  { unshare_in_child, .number = CLONE_NEWUSER },
-	  UNREPORTED(EPERM) },
 	{ "unshare descriptors", { unshare_here, .number = CLONE_FILES }, ALLOWED },
-	{ "clone a user namespace", { use_clone, .number = CLONE_NEWUSER }, UNREPORTED(EPERM) },
 	{ "clone", { use_clone }, ALLOWED },
 	{ "clone3", { use_clone3 }, UNREPORTED(ENOSYS) },
 	{ "bpf", { make_bpf_map }, UNREPORTED(EPERM) },
@@ -273,7 +270,24 @@ static const struct trial trials[] = {
 #endif
 };
 
+/* Only a supervisor reports these, and under bpf the probe's policy needs none. */
+static void try_user_namespaces(struct probe *probe)
+{
+	struct outcome outcome = UNREPORTED(EPERM);
+
+	if (!agent_uses_bpf())
+		outcome = (struct outcome){ EPERM, "other", "floor: no sandbox inside a sandbox",
+					    "a user namespace" };
+	trial_run(probe, &(struct trial){ "unshare a user namespace",
+					  { unshare_in_child, .number = CLONE_NEWUSER },
+					  outcome });
+	trial_run(probe, &(struct trial){ "clone a user namespace",
+					  { use_clone, .number = CLONE_NEWUSER },
+					  outcome });
+}
+
 void floor_try_syscalls(struct probe *probe)
 {
+	try_user_namespaces(probe);
 	trials_run(probe, trials);
 }

@@ -151,7 +151,7 @@ static bool has_prefork(void)
 	pid_t pid;
 
 	return list_children(rig.agent.pid, "sbxd", &pid, 1) ||
-	       list_children(rig.agent.pid, "sbx-blank", &pid, 1);
+	       list_children(rig.agent.pid, "sbx-spare", &pid, 1);
 }
 
 struct census census_take(void)

@@ -1,0 +1,63 @@
+# SPDX-License-Identifier: MIT
+"""What cannot work in a sandbox says why, and does not blame the host."""
+import struct
+
+import pytest
+
+from support.checks import assert_reported
+
+pytestmark = pytest.mark.any_kernel
+native = pytest.mark.native
+INSIDE = "this runs inside an sbx sandbox"
+NO_NESTING = ("other", "a user namespace", "floor: no sandbox inside a sandbox")
+
+
+def i386_program(status):
+    """An ELF file with one segment, whose code is exit(STATUS)."""
+    base, head_size = 0x8048000, 52 + 32
+    code = b"\xb8\x01\0\0\0\xbb" + struct.pack("<I", status) + b"\xcd\x80"
+    size = head_size + len(code)
+    header = struct.pack("<2H5I6H", 2, 3, 1, base + head_size, 52, 0, 0, 52, 32, 1, 0, 0, 0)
+    segment = struct.pack("<8I", 1, 0, base, base, size, size, 5, 4096)
+    return b"\x7fELF\1\1\1".ljust(16, b"\0") + header + segment + code
+
+
+def test_a_32_bit_program(sbx):
+    program = sbx.write("old", i386_program(7), 0o755)
+    sbx.unconfined([program]).failed(7)
+    for command in ([program], "./old || exit"):
+        outcome = sbx.run(command).failed(159, "sbx ends a 32-bit program")
+        assert "32-bit" in outcome.result["warnings"][0]
+    assert sbx.run("exit 7").failed(7).err == ""
+
+
+def test_bubblewrap_and_unshare(user):
+    bwrap = ["bwrap", "--unshare-user", "--ro-bind", "/", "/", "true"]
+    for command in (bwrap, ["unshare", "--user", "true"]):
+        user.unconfined(command).ok()
+        assert_reported(user.run(command).failed(1, NO_NESTING[2]), NO_NESTING)
+    user.run(command, flags=["--no-supervisor"]).failed(1, "Operation not permitted")
+
+
+def test_sbxctl(sbx):
+    sbxctl = sbx.prefix / "bin/sbxctl"
+    sbx.unconfined([sbxctl, "run", "--", "true"]).ok()
+    for flags in ([], ["-e", "SBX_SOCKET"]):
+        outcome = sbx.run([sbxctl, "run", "--", "true"], flags=flags).failed(125, INSIDE)
+        assert outcome.result["denials"] == [] and "kernel" not in outcome.err
+    report = sbx.run([sbxctl, "doctor"]).failed(1).out
+    assert INSIDE in report and "this host" not in report
+    sbx.run([sbxctl, "policy", "explain", "workspace", "write", "file"]).ok()
+
+
+@native
+def test_a_projects_policy_is_mentioned_and_not_used(sbx):
+    assert sbx.run("true").err == ""
+    file = sbx.write("sbx.json", '{"extends": "workspace", "env": {"set": {"FROM": "project"}}}')
+    for flags, name in (([], "sbx.json"), (["--allow-read", "/usr", "-C", sbx.workspace], file)):
+        outcome = sbx.run("echo $FROM", flags=flags)
+        assert outcome.ok() == "\n" and f"pass -p {name};" in outcome.err
+    for policy, out in (("sbx.json", "project\n"), ("workspace", "\n")):
+        outcome = sbx.run("echo $FROM", policy)
+        assert (outcome.ok(), outcome.err) == (out, "")
+    assert sbx.run("true", flags=["-C", sbx.outside]).err == ""
