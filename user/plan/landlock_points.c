@@ -351,6 +351,21 @@ static void add_supervised_pattern(struct collector *collector, const struct pat
 		add_unreadable(collector, pattern->prefix);
 }
 
+/*
+ * A denied folder is noexec if it is a point for another reason, such as a grant. Its exceptions
+ * then need mounts of their own. One with "**" gets none, since finding it could take long.
+ */
+static void add_readable_programs(struct collector *collector)
+{
+	const struct rule *rule = collector->rule;
+
+	if (!rule->pattern_count || rule->patterns->glob)
+		return;
+	for (size_t i = 0; i < rule->except_count; i++)
+		if (!strstr(rule->excepts[i].glob ?: "", "**"))
+			add_matches(collector, &rule->excepts[i], add_plain);
+}
+
 static void add_supervised_rule(struct collector *collector)
 {
 	const struct rule *rule = collector->rule;
@@ -361,6 +376,8 @@ static void add_supervised_rule(struct collector *collector)
 		add_supervised_pattern(collector, &rule->patterns[i]);
 	for (size_t i = 0; rule->kind == RULE_EXEC_DENY && i < rule->except_count; i++)
 		add_matches(collector, &rule->excepts[i], add_plain);
+	if (rule->kind == RULE_DENY_READ && rule->origin == ORIGIN_USER)
+		add_readable_programs(collector);
 }
 
 static int compare(const void *a, const void *b)
