@@ -7,7 +7,9 @@
 #include "author/compose.h"
 #include "base/field.h"
 #include "base/jsonc.h"
+#include "policy/policy.h"
 #include "policy/read/schema.h"
+#include "rules/net.h"
 
 #define KEY_SIZE 160
 #define ANY_TYPE (~0U)
@@ -15,6 +17,13 @@
 static const struct jsonc_field anything[] = {
 	{ "*", ANY_TYPE, ANY_TYPE, anything },
 	{ NULL },
+};
+
+/* What the preset read-only, and the floor, deny beyond either source. */
+static const char *const stricter[] = {
+	"well-known credentials such as ~/.ssh, other people's homes and removable media cannot be read",
+	"more of what would run later cannot be written, such as .envrc, .claude and new git hooks",
+	"the sandbox has its own /tmp, and gets few of your variables; env.pass names more",
 };
 
 void import_note(struct import *import, enum fate fate, const char *key, const char *format, ...)
@@ -44,7 +53,7 @@ void setting_note(struct setting *setting, enum fate fate, const char *item, con
 bool setting_may_widen(struct setting *setting, const char *item, const char *reason)
 {
 	bool widen = setting->import->widen;
-	char text[256];
+	char text[512];
 
 	snprintf(text, sizeof(text), "%s, so %s", reason,
 		 widen ? "this now allows more" : "it is left out; --widen takes it");
@@ -64,12 +73,62 @@ void import_append(struct import *import, const char *section, const char *key,
 	import->notes.failed |= !compose_append(import->policy, section, key, value);
 }
 
-static bool has_type(struct json_object *value, enum json_type type)
+void import_set_variable(struct import *import, const char *name, const char *value)
 {
-	for (size_t i = 0; type == json_type_array && i < jsonc_count(value); i++)
-		if (!json_object_is_type(jsonc_item(value, i), json_type_string))
+	if (!jsonc_get(jsonc_get(import->policy, "env"), "set"))
+		import_set(import, "env", "set", json_object_new_object());
+	import->notes.failed |= !compose_set(jsonc_get(import->policy, "env"), "set", name,
+					     json_object_new_string(value));
+}
+
+const char *import_item(struct json_object *list, size_t index)
+{
+	return json_string_of(jsonc_item(list, index)) ?: "";
+}
+
+void import_git_config(struct setting *setting)
+{
+	if (json_object_get_boolean(setting->value))
+		import_set(setting->import, "fs", "allow_git_config",
+			   json_object_new_boolean(true));
+}
+
+void import_destination(struct setting *setting, const char *text, bool denies)
+{
+	auto_buffer struct buffer whole = { 0 };
+	struct net_entry entry;
+	struct sbx_error err;
+
+	if (net_parse(text, SBX_NET_ALLOW, &entry, &err)) {
+		setting_note(setting, denies ? FATE_REFUSED : FATE_UNSUPPORTED, NULL, err.message);
+		return;
+	}
+	buffer_printf(&whole, "%s%s", text,
+		      !denies && entry.name[0] && !strchr(text, ':') ? ":*" : "");
+	import_append(setting->import, "net", denies ? "deny" : "allow",
+		      whole.failed ? NULL : json_object_new_string(whole.data));
+}
+
+static bool has_type(struct json_object *value, const struct key *known)
+{
+	enum json_type of_items = known->of_objects ? json_type_object : json_type_string;
+
+	for (size_t i = 0; known->type == json_type_array && i < jsonc_count(value); i++)
+		if (!json_object_is_type(jsonc_item(value, i), of_items))
 			return false;
-	return json_object_is_type(value, type);
+	return json_object_is_type(value, known->type);
+}
+
+static void refuse_type(struct setting *setting)
+{
+	const struct key *known = setting->known;
+
+	if (known->type == json_type_array)
+		import_note(setting->import, FATE_REFUSED, setting->key, "expected a list of %s",
+			    known->of_objects ? "objects" : "strings");
+	else
+		import_note(setting->import, FATE_REFUSED, setting->key,
+			    "expected a value of type %s", json_type_to_name(known->type));
 }
 
 static bool is_unset(struct json_object *value)
@@ -104,11 +163,8 @@ static void convert(struct setting *setting, const char *name)
 			     "an unknown key, which may be a protection");
 	else if (!known->convert && !known->keys)
 		setting_note(setting, known->fate, NULL, known->text);
-	else if (!has_type(setting->value, known->type))
-		import_note(setting->import, FATE_REFUSED, setting->key, "expected %s %s",
-			    known->type == json_type_array ? "a list of" : "a value of type",
-			    known->type == json_type_array ? "strings"
-							   : json_type_to_name(known->type));
+	else if (!has_type(setting->value, known))
+		refuse_type(setting);
 	else if (known->keys)
 		convert_keys(setting->import, setting->key, setting->value, known->keys);
 	else
@@ -157,11 +213,15 @@ int import_settings(struct import *import, const char *format_name, const char *
 	import_append(import, NULL, "extends", json_object_new_string("read-only"));
 	/* Both sources let a command read the home folder. */
 	import_append(import, "fs", "read", json_object_new_string("~"));
-	import_note(
-		import, FATE_CHANGED, "(defaults)", "%s",
-		"the preset read-only also hides well-known credentials such as ~/.ssh, and passes few variables");
-	format->begin(import, settings);
-	convert_keys(import, "", settings, format->keys);
+	for (size_t i = 0; i < ARRAY_SIZE(stricter); i++)
+		import_note(import, FATE_CHANGED, "(defaults)", "%s", stricter[i]);
+	import->settings = settings;
+	ret = format->begin(import, err);
+	if (!ret)
+		convert_keys(import, "", settings, format->keys);
+	import->settings = NULL;
+	if (ret)
+		return ret;
 	result = json_text(import->policy);
 	if (import->notes.failed || !result)
 		return error_memory(err);
@@ -177,5 +237,6 @@ int import_settings(struct import *import, const char *format_name, const char *
 void import_done(struct import *import)
 {
 	json_object_put(take_ptr(&import->policy));
+	policy_free(take_ptr(&import->base));
 	buffer_done(&import->notes);
 }

@@ -12,6 +12,8 @@ struct import {
 	const char *workspace; /* absolute, like the next; only used to compare paths */
 	const char *home;
 
+	struct json_object *settings; /* the source file, while it is converted */
+	struct policy *base;	      /* what the result extends, if the format needs to know */
 	struct json_object *policy;
 	struct buffer notes; /* strings of "FATE KEY: reason", with raw text from the file */
 	unsigned int refusals;
@@ -49,11 +51,12 @@ struct key {
 	const char *text; /* for `convert` the policy's key, and otherwise the reason */
 	enum fate fate;
 	const struct key *keys;
+	bool of_objects; /* its list holds objects, not strings */
 };
 
 struct format {
 	const struct key *keys;
-	void (*begin)(struct import *import, struct json_object *settings);
+	int (*begin)(struct import *import, struct sbx_error *err);
 };
 extern const struct format format_srt, format_koda;
 
@@ -69,13 +72,12 @@ void import_set(struct import *import, const char *section, const char *key,
 void import_append(struct import *import, const char *section, const char *key,
 		   struct json_object *value);
 
-/* import_rules.c. With GLOBS, wildcards in a path are wildcards. */
-void import_reads(struct setting *setting, const char *reopened_key, bool globs);
-void import_writes(struct setting *setting, bool denies, bool globs);
-void import_sockets(struct setting *setting);
-/* With ONE_LABEL, "*.x" does not cover "a.b.x". */
-void import_domains(struct setting *setting, bool denies, bool one_label);
+void import_set_variable(struct import *import, const char *name, const char *value);
+/* The string at INDEX of LIST, or "" if it is of another type. */
+const char *import_item(struct json_object *list, size_t index);
+/* The converter for a flag that leaves git's settings writable. */
 void import_git_config(struct setting *setting);
-void import_local_binding(struct setting *setting);
+/* Adds TEXT to net.deny or net.allow, unless it is malformed. A name without a port gets all. */
+void import_destination(struct setting *setting, const char *text, bool denies);
 
 #endif

@@ -78,9 +78,10 @@ int sbx_policy_import(const char *format, const char *file, const struct sbx_aut
 	if (ret)
 		return ret;
 	import.widen = opts.flags & SBX_AUTHOR_WIDEN;
-	import.workspace = workspace = path_absolute(opts.workspace ?: ".");
+	import.workspace = workspace = realpath(opts.workspace ?: ".", NULL);
 	if (!workspace)
-		return error_system(err, errno, "cannot find the current directory");
+		return error_system(err, errno, "cannot find the workspace %s",
+				    opts.workspace ?: ".");
 	ret = read_input(file, POLICY_FILE_MAX, &settings, err);
 	ret = ret ?: import_settings(&import, format ?: "", file, &settings, err);
 	for (size_t at = 0; at < import.notes.size; at += strlen(import.notes.data + at) + 1)

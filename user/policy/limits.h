@@ -13,6 +13,8 @@
 #define POLICY_FILES_MAX 64   /* the bits of a mask */
 #define POLICY_ENV_MAX 1000   /* entries of env.pass and env.set together */
 
+#define PROTECT_DEPTH_MAX 10
+
 #define PATTERN_SIZE_MAX 4095
 #define PATTERN_GLOB_NAMES_MAX 63 /* from the first wildcard on; the bits of a mask, less one */
 #define PATTERN_LINKS_MAX 40	  /* as in the kernel */

@@ -283,10 +283,16 @@ int view_list(struct view *view, const char *path, const struct buffer **out)
 	return ask_content(view, path, S_IFDIR, GIT_FILE_MAX, out);
 }
 
-int view_list_ending(struct view *view, const char *path, const char *ending, struct buffer *out)
+DIR *view_open_folder(struct view *view, const char *path)
 {
 	bool asked = S_ISDIR(view_type(view, path)) && ask(view, path, ASKED_STAMP);
-	auto_closedir DIR *dir = asked ? file_list(AT_FDCWD, path) : NULL;
+
+	return asked ? file_list(AT_FDCWD, path) : NULL;
+}
+
+int view_list_ending(struct view *view, const char *path, const char *ending, struct buffer *out)
+{
+	auto_closedir DIR *dir = view_open_folder(view, path);
 
 	if (!dir)
 		return -EBADFD;

@@ -43,6 +43,8 @@ int view_read(struct view *view, const char *path, size_t limit, const struct bu
 int view_open(struct view *view, const char *path);
 /* The names of a folder's subfolders and symlinks, each with its NUL. The view owns them. */
 int view_list(struct view *view, const char *path, const struct buffer **out);
+/* Opens a folder for listing, or returns NULL. Any change to it counts. */
+DIR *view_open_folder(struct view *view, const char *path);
 /* Adds the names of all of a folder's entries that have that ENDING. Any change to it counts. */
 int view_list_ending(struct view *view, const char *path, const char *ending, struct buffer *out);
 /* Like getenv(). The view owns the result. */

@@ -28,6 +28,7 @@ def fates(outcome):
 
 
 def test_srt_settings_as_people_have_them(sbx):
+    sbx.mkdir("src"), sbx.mkdir("$odd{name}"), sbx.write("src/a/.gitmodules")
     settings = {
         "_comment": "ours",
         "network": {
@@ -40,7 +41,7 @@ def test_srt_settings_as_people_have_them(sbx):
         "filesystem": {
             "denyRead": [str(sbx.folder), "secret", "**/*.pem"],
             "allowRead": ["."],
-            "allowWrite": ["src/**", "/tmp", "docs/*.md", "$odd{name}"],
+            "allowWrite": ["src/**", "/tmp", "docs/*.md", "$odd{name}", "absent"],
             "denyWrite": ["src/fixed/"],
         },
         "enableWeakerNestedSandbox": True,
@@ -48,8 +49,9 @@ def test_srt_settings_as_people_have_them(sbx):
     outcome = convert(sbx, "srt", settings)
     outcome.ok()
     assert fates(outcome) >= {
-        ("kept", "network.allowedDomains"),
-        ("kept", "filesystem.denyRead"),
+        ("changed", "network.allowedDomains"),
+        ("kept", "network.deniedDomains"),
+        ("changed", "filesystem.denyRead"),
         ("changed", "filesystem.allowWrite"),
         ("unsupported", "filesystem.allowWrite"),
         ("unsupported", "network.allowUnixSockets"),
@@ -57,6 +59,7 @@ def test_srt_settings_as_people_have_them(sbx):
         ("unsupported", "_comment"),
     }
     widened = {"write docs/a.md": False, "connect /var/run/docker.sock": False}
+    widened["write absent"] = False
     expected = {
         "read /etc/hostname": True,
         f"read {sbx.outside}": False,
@@ -64,7 +67,7 @@ def test_srt_settings_as_people_have_them(sbx):
         "read secret": False,
         "read a/b.pem": False,
         "write file": False,
-        "write src/a": True,
+        "write src/b": True,
         "write $odd{name}": True,
         "write src/fixed/a": False,
         "write src/a/.gitmodules": False,
@@ -90,11 +93,35 @@ def test_an_imported_policy_runs(lone_user):
     assert lone_user.read("file") == "made\n"
 
 
+def test_imported_settings_keep_their_meaning_in_another_workspace(sbx):
+    sbx.write(sbx.home / "clients/a/file"), sbx.write(sbx.home / "clients/b/file")
+    settings = {"filesystem": {"denyRead": ["~/clients"], "allowWrite": ["."]}}
+    convert(sbx, "srt", settings).ok()
+
+    def readable(workspace):
+        script = "for name in a b; do cat ~/clients/$name/file >&2 && echo $name; done; true"
+        flags = ["-C", sbx.home / workspace]
+        return sbx.run(script, sbx.folder / "imported.json", flags).ok().split()
+
+    assert [readable(name) for name in ("clients", "clients/a", ".")] == [["a", "b"], ["a"], []]
+
+
+def test_settings_that_appear_are_protected_in_the_next_sandbox(sbx):
+    policy = {"fs": {"protect_depth": 2}}
+    script = "mkdir -p sub && echo one >>sub/.mcp.json"
+    sbx.run(script, policy).ok()
+    sbx.run(script, policy).failed(2, "sub/.mcp.json (fs.protect_depth)")
+    sbx.run(script, {"fs": {"protect_depth": 1}}).ok()
+
+
 @pytest.mark.parametrize(
     "source, settings, key",
     [
-        ("srt", {"credentials": {"files": [{"path": "~/.token"}]}}, "credentials"),
-        ("srt", {"network": {"httpProxyPort": 8080}}, "network.httpProxyPort"),
+        ("srt", {"credentials": {"files": [{"path": "~/.token"}]}}, "credentials.files"),
+        ("srt", {"credentials": {"envVars": ["TOKEN"]}}, "credentials.envVars"),
+        ("srt", {"network": {"httpProxyPort": 0}}, "network.httpProxyPort"),
+        ("srt", {"mandatoryDenySearchDepth": 11}, "mandatoryDenySearchDepth"),
+        ("srt", {"filesystem": {"denyRead": ["[!a]*"]}}, "filesystem.denyRead"),
         ("srt", {"filesystem": {"denyRaed": ["a"]}}, "filesystem.denyRaed"),
         ("srt", {"filesystem": {"denyRead": "a"}}, "filesystem.denyRead"),
         ("srt", {"filesystem": {"denyWrite": ["a**b"]}}, "filesystem.denyWrite"),

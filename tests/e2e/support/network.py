@@ -224,9 +224,9 @@ class UpstreamProxy(Server):
     `heads` lists the heads that came in. CREDENTIALS is the Proxy-Authorization that it demands.
     """
 
-    def __init__(self, ports, credentials=None):
+    def __init__(self, ports, credentials=None, **options):
         self.ports, self.credentials, self.heads = ports, credentials, []
-        super().__init__(self._handle)
+        super().__init__(self._handle, **options)
 
     def _handle(self, client):
         head = read_head(client)

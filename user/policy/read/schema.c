@@ -125,6 +125,15 @@ static int check_protect_git(struct json_object *value, struct sbx_error *err)
 	return refuse(err, "expected true, false or \"anywhere\"");
 }
 
+static int check_protect_depth(struct json_object *value, struct sbx_error *err)
+{
+	int64_t depth = json_object_get_int64(value);
+
+	if (depth >= 0 && depth <= PROTECT_DEPTH_MAX)
+		return 0;
+	return refuse(err, "expected a number from 0 to %d", PROTECT_DEPTH_MAX);
+}
+
 static int check_name(struct json_object *value, struct sbx_error *err)
 {
 	int size = json_object_get_string_len(value);
@@ -254,6 +263,7 @@ static const struct jsonc_field fs_fields[] = {
 	{ "deny_write", DENIES },
 	{ "read_system", JSONC_BOOLEAN },
 	{ "protect_git", JSONC_BOOLEAN | JSONC_STRING, .check = check_protect_git },
+	{ "protect_depth", JSONC_INTEGER, .check = check_protect_depth },
 	{ "allow_git_config", JSONC_BOOLEAN },
 	{ 0 },
 };

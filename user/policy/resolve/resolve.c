@@ -13,6 +13,7 @@
 #include "policy/implied/git.h"
 #include "policy/implied/homes.h"
 #include "policy/implied/loader.h"
+#include "policy/implied/nested.h"
 #include "policy/implied/settings.h"
 #include "policy/implied/storage.h"
 #include "policy/pattern.h"
@@ -239,6 +240,49 @@ static int let_folder_be_made(struct resolver *resolver, struct rule *rule)
 	return ret ? error_memory(resolver->err) : 0;
 }
 
+static bool starts_at_workspace(const char *text)
+{
+	enum anchor anchor = pattern_take_anchor(&text);
+
+	return anchor == ANCHOR_WORKSPACE || (anchor == ANCHOR_NONE && *text != '/');
+}
+
+/* Whether EXCEPT covers a folder that holds all of one of the rule's patterns, and more. */
+static bool lies_above(const struct pattern *except, const struct rule *rule)
+{
+	for (size_t i = 0; i < rule->pattern_count; i++) {
+		char folder[PATH_MAX];
+
+		snprintf(folder, sizeof(folder), "%s", rule->patterns[i].prefix);
+		if ((rule->patterns[i].glob || path_ascend(folder)) &&
+		    pattern_match(except, folder).covers)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Where only one of a deny and its exception moves with the workspace, the choice of workspace
+ * must not cancel the deny: "~/work" except "$WORKSPACE" still holds for a run in "~".
+ */
+static int add_except(struct resolver *resolver, struct rule *rule, const char *denied,
+		      const char *text)
+{
+	size_t first = rule->except_count;
+	int ret = resolver_add_except(resolver, rule, text);
+
+	if (starts_at_workspace(denied) == starts_at_workspace(text))
+		return ret;
+	for (size_t i = rule->except_count; i-- > first;) {
+		if (!lies_above(&rule->excepts[i], rule))
+			continue;
+		free(rule->excepts[i].prefix);
+		free(rule->excepts[i].glob);
+		rule->excepts[i] = rule->excepts[--rule->except_count];
+	}
+	return ret;
+}
+
 static int resolve_rule(struct resolver *resolver, const struct written_rule *written)
 {
 	const struct rule_info *info = &rule_infos[written->kind];
@@ -262,8 +306,8 @@ static int resolve_rule(struct resolver *resolver, const struct written_rule *wr
 		policy->flags |= SBX_TABLE_EXEC_DENY;
 	ret = resolver_add_pattern(resolver, rule, text);
 	for (size_t i = 0; !ret && i < jsonc_count(excepts); i++)
-		ret = resolver_add_except(resolver, rule,
-					  json_object_get_string(jsonc_item(excepts, i)));
+		ret = add_except(resolver, rule, text,
+				 json_object_get_string(jsonc_item(excepts, i)));
 	if (!ret && rule->origin != ORIGIN_USER && !rule->pattern_count)
 		rule_done(&policy->rules[--policy->rule_count]);
 	else if (!ret && rule->origin != ORIGIN_USER && rule->kind == RULE_DENY_WRITE && excepts)
@@ -346,6 +390,7 @@ static int add_implied_rules(struct resolver *resolver, const struct layers *lay
 		.anywhere = setting_is(layers, "fs", "protect_git", "anywhere"),
 		.allow_config = setting_is(layers, "fs", "allow_git_config", "true"),
 	};
+	int depth = json_object_get_int(layers_get(layers, "fs", "protect_depth", NULL));
 	int ret = protect_all(resolver, &layers->files, "a policy file");
 
 	ret = ret ?: protect_all(resolver, request->protect, "the caller's settings");
@@ -354,6 +399,7 @@ static int add_implied_rules(struct resolver *resolver, const struct layers *lay
 	ret = ret ?: for_named_presets(resolver, layers, agents_add_rules);
 	if (!ret && (git.anywhere || setting_is(layers, "fs", "protect_git", "true")))
 		ret = git_add_rules(resolver, &git);
+	ret = ret ?: nested_add_rules(resolver, depth, git.allow_config);
 	if (!ret && resolver->policy->flags & SBX_TABLE_EXEC_ALLOW)
 		ret = loader_add_rule(resolver);
 	ret = ret ?: storage_add_rules(resolver);
