@@ -19,7 +19,7 @@ class Case:
     both: list  # the probes that work under srt and under sbx
     neither: list
     kept: list = field(default_factory=list)  # keys of which the import says only that
-    # The probes that work only under srt, each with the key and some words of the note that says so.
+    # Probes that work only under srt, each with the key and some words of the note that says so.
     stricter: dict = field(default_factory=dict)
     links: dict = field(default_factory=dict)
     programs: list = field(default_factory=list)

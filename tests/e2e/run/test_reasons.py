@@ -44,7 +44,7 @@ def test_sbxctl(sbx):
     sbx.unconfined([sbxctl, "run", "--", "true"]).ok()
     for flags in ([], ["-e", "SBX_SOCKET"]):
         outcome = sbx.run([sbxctl, "run", "--", "true"], flags=flags).failed(125, INSIDE)
-        assert outcome.result["denials"] == [] and "kernel" not in outcome.err
+        assert "kernel" not in outcome.err and "sudo" not in outcome.err
     report = sbx.run([sbxctl, "doctor"]).failed(1).out
     assert INSIDE in report and "this host" not in report
     sbx.run([sbxctl, "policy", "explain", "workspace", "write", "file"]).ok()

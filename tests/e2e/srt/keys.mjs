@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-// Prints the keys that sandbox-runtime's settings can have, one a line, such as network.allowedDomains.
+// Prints each key that sandbox-runtime's settings can have, such as network.allowedDomains.
 import { SandboxRuntimeConfigSchema } from "@anthropic-ai/sandbox-runtime";
 
 const SECTIONS = ["filesystem", "network", "credentials"];
@@ -9,6 +9,9 @@ function shapeOf(schema) {
 }
 
 for (const [key, schema] of Object.entries(shapeOf(SandboxRuntimeConfigSchema))) {
-  const keys = SECTIONS.includes(key) ? Object.keys(shapeOf(schema)).map((k) => `${key}.${k}`) : [key];
-  console.log(keys.join("\n"));
+  if (SECTIONS.includes(key)) {
+    Object.keys(shapeOf(schema)).forEach((inner) => console.log(`${key}.${inner}`));
+  } else {
+    console.log(key);
+  }
 }
