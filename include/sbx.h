@@ -179,6 +179,8 @@ struct sbx_policy;
 #define SBX_POLICY_NO_SUPERVISOR (1U << 3)
 /* Ask about unlisted hosts and protected files, until the sandbox's first handle is released. */
 #define SBX_POLICY_ASK (1U << 4)
+/* Let a virtual machine run without KVM, which is slow. */
+#define SBX_POLICY_EMULATE (1U << 5)
 
 struct sbx_policy_opts {
 	size_t size;
@@ -240,6 +242,8 @@ struct sbx_rule_opts {
 	const char *const *allow_write;
 	const char *const *allow_host;
 	const char *const *deny_read;
+	const char *image;     /* a single value, or NULL */
+	const char *isolation; /* likewise */
 };
 
 /* Makes one policy of them, for `policy` in struct sbx_policy_opts. */
@@ -444,6 +448,7 @@ struct sbx_result {
 	 * a paused rebase.
 	 */
 	const char *const *warnings;
+	const char *isolation; /* "process", "vm" or "wasm" */
 };
 
 /* As `sbxctl run --json` prints it, with or without the output. The caller frees it. */

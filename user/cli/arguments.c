@@ -21,6 +21,9 @@ static const struct {
 	[OPTION_ALLOW_WRITE] = { "allow-write", 0, "PATH", "also write that" },
 	[OPTION_ALLOW_HOST] = { "allow-host", 0, "HOST", "also reach that name or address" },
 	[OPTION_DENY_READ] = { "deny-read", 0, "PATTERN", "take away every right to what matches" },
+	[OPTION_IMAGE] = { "image", 0, "REF", "show this OCI image instead of the host's root" },
+	[OPTION_ISOLATION] = { "isolation", 0, "KIND", "process (the default), vm or wasm" },
+	[OPTION_EMULATE] = { "emulate", 0, NULL, "run a VM without KVM, which is slow" },
 	[OPTION_WORKSPACE] = { "directory", 'C', "DIR", "the workspace (default: this folder)" },
 	[OPTION_PROVIDER] = { "workspace", 0, "KIND", "direct (the default), overlay or worktree" },
 	[OPTION_FROM] = { "from", 0, "SOURCE", "what to start from; see below" },
@@ -131,8 +134,11 @@ static int compose_policy(struct cli *cli)
 					    cli->values[OPTION_ALLOW_READ],
 					    cli->values[OPTION_ALLOW_WRITE],
 					    cli->values[OPTION_ALLOW_HOST],
-					    cli->values[OPTION_DENY_READ] };
-	bool has_rules = opts.allow_read || opts.allow_write || opts.allow_host || opts.deny_read;
+					    cli->values[OPTION_DENY_READ],
+					    cli->options[OPTION_IMAGE],
+					    cli->options[OPTION_ISOLATION] };
+	bool has_rules = opts.allow_read || opts.allow_write || opts.allow_host || opts.deny_read ||
+			 opts.image || opts.isolation;
 	int ret;
 
 	if (!has_rules && (!opts.policies || (*opts.policies[0] && !opts.policies[1])))

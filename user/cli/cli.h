@@ -14,6 +14,9 @@ enum option_id {
 	OPTION_ALLOW_WRITE,
 	OPTION_ALLOW_HOST,
 	OPTION_DENY_READ,
+	OPTION_IMAGE,
+	OPTION_ISOLATION,
+	OPTION_EMULATE,
 	OPTION_WORKSPACE,
 	OPTION_PROVIDER,
 	OPTION_FROM,
@@ -55,13 +58,14 @@ enum option_id {
 };
 #define TAKES(name) (UINT64_C(1) << OPTION_##name)
 /* Those that become the SBX_POLICY_* flags. */
-#define TAKES_POLICY_FLAGS (TAKES(BEST_EFFORT) | TAKES(EXPLAIN) | TAKES(NO_SUPERVISOR))
+#define TAKES_POLICY_FLAGS \
+	(TAKES(BEST_EFFORT) | TAKES(EXPLAIN) | TAKES(NO_SUPERVISOR) | TAKES(EMULATE))
 /* Those of the commands that start a sandbox, besides that. */
 #define TAKES_START (TAKES(ASK) | TAKES(ASK_TIMEOUT) | TAKES(LABEL))
 /* Those that make up a policy, and may be repeated. */
 #define TAKES_RULES                                                                   \
 	(TAKES(POLICY) | TAKES(ALLOW_READ) | TAKES(ALLOW_WRITE) | TAKES(ALLOW_HOST) | \
-	 TAKES(DENY_READ))
+	 TAKES(DENY_READ) | TAKES(IMAGE) | TAKES(ISOLATION))
 _Static_assert(OPTION_IDS <= 64, "a command's options are a mask");
 
 struct cli {

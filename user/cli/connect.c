@@ -44,6 +44,8 @@ uint64_t cli_policy_flags(const struct cli *cli)
 		flags |= SBX_POLICY_NO_SUPERVISOR;
 	if (cli->options[OPTION_ASK])
 		flags |= SBX_POLICY_ASK;
+	if (cli->options[OPTION_EMULATE])
+		flags |= SBX_POLICY_EMULATE;
 	return flags;
 }
 

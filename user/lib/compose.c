@@ -82,6 +82,10 @@ int sbx_policy_compose(const struct sbx_rule_opts *given, char **text, struct sb
 		ret = add_list(policy, &lists[i], err);
 	if (ret)
 		return ret;
+	if (opts.image)
+		field_set_text(policy, "image", opts.image);
+	if (opts.isolation)
+		field_set_text(policy, "isolation", opts.isolation);
 	set_name(policy, lists[0].values[0]);
 	*text = strdup(json_text(policy) ?: "");
 	return *text ? 0 : error_memory(err);

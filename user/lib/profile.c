@@ -38,6 +38,7 @@ static int profile_new(struct json_object *json, bool own, struct profile **out,
 		.secrets = field_texts(json, "secrets"),
 		.secret_grants = field_get(json, "secret_grants", json_type_array),
 		.policy_hash = field_text(json, "policy_hash"),
+		.isolation = field_text(json, "isolation") ?: isolation_names[ISOLATION_PROCESS],
 		.own = own,
 		.unenforced = field_texts(json, "unenforced"),
 		.timeout_ms = field_number(json, "timeout_ms"),
@@ -112,6 +113,7 @@ int profile_from_plan(const struct plan *plan, bool loaded, struct profile **out
 
 	field_set_text(json, "workspace", policy->workspace);
 	field_set_text(json, "policy_hash", policy_hash(policy, hash));
+	field_set_text(json, "isolation", isolation_names[policy->isolation]);
 	field_set_texts(json, "env_pass", (const char *const *)policy->env_pass);
 	field_set_texts(json, "env_set", (const char *const *)policy->env_set);
 	if (policy->secrets)

@@ -16,6 +16,7 @@ struct profile {
 	char *text;
 	const char *workspace;
 	const char *policy_hash; /* in hexadecimal; may be NULL */
+	const char *isolation;
 	const char **env_pass;
 	const char **env_set;
 	const char **secrets;		   /* the sources that net.http and `secrets` name */

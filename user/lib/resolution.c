@@ -17,8 +17,9 @@
 
 /* One round makes the cache folders, and the next what belongs in them. */
 #define CACHE_ROUNDS 2
-#define LASTING_FLAGS \
-	(SBX_POLICY_BEST_EFFORT | SBX_POLICY_EXPLAIN | SBX_POLICY_NO_SUPERVISOR | SBX_POLICY_ASK)
+#define LASTING_FLAGS                                                                              \
+	(SBX_POLICY_BEST_EFFORT | SBX_POLICY_EXPLAIN | SBX_POLICY_NO_SUPERVISOR | SBX_POLICY_ASK | \
+	 SBX_POLICY_EMULATE)
 
 void resolution_put(struct resolution *resolution)
 {

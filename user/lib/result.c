@@ -129,6 +129,7 @@ int result_make(struct sbx_sandbox *sandbox, struct json_object *exit, struct ca
 		.err = &result->outputs[1],
 		.unenforced = result->profile->unenforced,
 		.limits_hit = field_texts(exit, "limits_hit"),
+		.isolation = field_text(exit, "isolation") ?: result->profile->isolation,
 	};
 	result->quarantined = quarantine_sweep(sandbox->profile, field_flag(exit, "overlay"));
 	if (result->quarantined)
@@ -209,6 +210,7 @@ char *sbx_result_json(const struct sbx_result *public, bool with_output)
 
 	field_set_text(json, "sandbox", result->sandbox);
 	field_set_text(json, "enforcer", result->host.enforcer);
+	field_set_text(json, "isolation", public->isolation);
 	field_set_number(json, "exit_code", public->exit_code);
 	field_set(json, "signal", public->signal ? json_object_new_int(public->signal) : NULL);
 	field_set_flag(json, "timed_out", public->timed_out);

@@ -15,6 +15,17 @@ static void strings_free(char **strings)
 	free(strings);
 }
 
+const char *const isolation_names[ISOLATION_KINDS] = { "process", "vm", "wasm" };
+
+enum isolation isolation_find(const char *name)
+{
+	enum isolation kind = 0;
+
+	while (kind < ISOLATION_KINDS && strcmp(name, isolation_names[kind]) != 0)
+		kind++;
+	return kind;
+}
+
 void policy_free(struct policy *policy)
 {
 	if (!policy)
@@ -38,6 +49,7 @@ void policy_free(struct policy *policy)
 	free(policy->name);
 	free(policy->workspace);
 	free(policy->tools);
+	free(policy->image);
 	for (size_t i = 0; i < PROXY_VARIABLES; i++)
 		free(policy->proxies[i]);
 	for (size_t i = 0; i < POLICY_CEILINGS_MAX; i++)
@@ -156,6 +168,8 @@ void policy_digest(const struct policy *policy, uint8_t digest[POLICY_DIGEST_SIZ
 	for (size_t i = 0; i < PROXY_VARIABLES; i++)
 		hash_string(&hash, policy->proxies[i] ?: "");
 	hash_number(&hash, policy->asks);
+	hash_number(&hash, policy->isolation);
+	hash_string(&hash, policy->image ?: "");
 	for (int kind = 0; kind < LIMIT_KINDS; kind++) {
 		hash_number(&hash, policy->limits[kind].value);
 		hash_number(&hash, policy->limits[kind].preset);

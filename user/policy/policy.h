@@ -87,6 +87,16 @@ enum limit_kind {
 	LIMIT_KINDS,
 };
 
+enum isolation {
+	ISOLATION_PROCESS,
+	ISOLATION_VM,
+	ISOLATION_WASM,
+	ISOLATION_KINDS,
+};
+extern const char *const isolation_names[ISOLATION_KINDS];
+/* ISOLATION_KINDS for a name that is none of those. */
+enum isolation isolation_find(const char *name);
+
 struct limit {
 	uint64_t value; /* 0 if there is none */
 	bool preset;
@@ -120,6 +130,8 @@ struct policy {
 	char **env_set;	      /* null-terminated KEY=VALUE */
 	const char **secrets; /* null-terminated sources, which the rules own; may be NULL */
 	struct limit limits[LIMIT_KINDS];
+	enum isolation isolation;
+	char *image;			/* as it was written; NULL for the host's root */
 	char *proxies[PROXY_VARIABLES]; /* the values of the caller's; each may be NULL */
 	bool has_required;		/* it is within the administrator's policy */
 	bool asks; /* the user is asked about unlisted hosts and protected files */

@@ -127,6 +127,7 @@ def test_report_has_every_field(sbx):
         "denials_lost": 0,
         "limits_hit": [],
         "audit_gap": False,
+        "isolation": "process",
         "error": None,
     }
     assert {key: result[key] for key in fixed} == fixed

@@ -112,6 +112,13 @@ static int check_mode(struct json_object *value, struct sbx_error *err)
 	return check_either(value, "enforce", "audit", err);
 }
 
+static int check_isolation(struct json_object *value, struct sbx_error *err)
+{
+	if (isolation_find(json_object_get_string(value)) < ISOLATION_KINDS)
+		return 0;
+	return refuse(err, "expected \"process\", \"vm\" or \"wasm\"");
+}
+
 static int check_net_mode(struct json_object *value, struct sbx_error *err)
 {
 	return check_either(value, "private", "host", err);
@@ -313,6 +320,8 @@ const struct jsonc_field schema_policy[] = {
 	  schema_policy },
 	{ "drop", JSONC_LIST, JSONC_STRING },
 	{ "mode", JSONC_STRING, .check = check_mode },
+	{ "isolation", JSONC_STRING, .check = check_isolation },
+	{ "image", JSONC_STRING },
 	{ "fs", JSONC_OBJECT, .fields = fs_fields },
 	{ "exec", JSONC_OBJECT, .fields = exec_fields },
 	{ "net", JSONC_OBJECT, .fields = net_fields },

@@ -120,6 +120,30 @@ static int resolve_settings(struct policy *policy, const struct layers *layers,
 	return 0;
 }
 
+/* One that a policy is within decides, unless it leaves the choice open. */
+static int resolve_isolation(struct policy *policy, const struct layers *layers,
+			     const struct parents *parents, struct sbx_error *err)
+{
+	const char *name = json_object_get_string(layers_get(layers, NULL, "isolation", NULL));
+	const char *image = json_object_get_string(layers_get(layers, NULL, "image", NULL));
+
+	policy->isolation = name ? isolation_find(name) : ISOLATION_PROCESS;
+	for (size_t i = 0; i < parents->count; i++) {
+		const struct policy *parent = parents->items[i];
+
+		if (parent->isolation && policy->isolation &&
+		    parent->isolation != policy->isolation)
+			return error_set(err, SBX_ERR_INVALID,
+					 "isolation: it is \"%s\", but %s requires \"%s\"",
+					 isolation_names[policy->isolation], parent->name,
+					 isolation_names[parent->isolation]);
+		policy->isolation = policy->isolation ?: parent->isolation;
+		image = parent->image ?: image;
+	}
+	policy->image = image ? strdup(image) : NULL;
+	return image && !policy->image ? error_memory(err) : 0;
+}
+
 static int set_variable(struct resolver *resolver, const char *key, const char *value, bool preset)
 {
 	char **slot = resolver->policy->env_set;
@@ -515,6 +539,7 @@ static int fill(struct policy *policy, const struct policy_request *request,
 	if (!ret && outermost)
 		ret = resolve_required(*request, family, policy, &parents, err);
 	ret = ret ?: resolve_settings(policy, layers, &parents, err);
+	ret = ret ?: resolve_isolation(policy, layers, &parents, err);
 	ret = ret ?: resolve_environment(&resolver, layers);
 	ret = ret ?: resolve_rules(&resolver, layers);
 	ret = ret ?: secrets_add_rules(policy, layers, err);
