@@ -38,6 +38,8 @@ bool review_find(struct call *call, struct place *place, int index, enum find ho
 /* moves.c. For a rename that the rules allow. */
 bool move_takes_rename(const struct place *old, const struct place *new, unsigned int flags);
 long move_rename(const struct place *old, const struct place *new, unsigned int flags);
+/* For a rename that the user has allowed. No other name or descriptor leads to the new file. */
+long move_by_copy(const struct place *old, const struct place *new, unsigned int flags);
 /* addresses.c */
 handler_fn serve_inet_bind, serve_inet_connect, serve_loopback_connect;
 /* listeners.c */

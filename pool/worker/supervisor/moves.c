@@ -1,16 +1,15 @@
 // SPDX-License-Identifier: MIT
-/*
- * Without privileges, overlayfs renames no folder of its lower layer. Programs such as git take
- * that for an error, so the folder is moved for them, entry by entry.
- */
+/* Renames that cannot be left to the kernel. */
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/sendfile.h>
 
 #include "pool/worker/supervisor/handlers.h"
 
 #define DEPTH_MAX 200
+#define COPY_SIZE_MAX (64 << 20)
 #define OPEN_FOLDER (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 
 static int move_folder(int from_fd, const char *from, int to_fd, const char *to, int depth);
@@ -60,6 +59,10 @@ static int move_folder(int from_fd, const char *from, int to_fd, const char *to,
 	return (int)result_of(fchmod(new, st.st_mode & ALLPERMS));
 }
 
+/*
+ * Without privileges, overlayfs renames no folder of its lower layer. Programs such as git take
+ * that for an error, so the folder is moved for them, entry by entry.
+ */
 bool move_takes_rename(const struct place *old, const struct place *new, unsigned int flags)
 {
 	return supervisor.flags & SPEC_OVERLAY && place_type(old) == S_IFDIR &&
@@ -75,4 +78,42 @@ long move_rename(const struct place *old, const struct place *new, unsigned int 
 	if (place_type(new) && unlinkat(new->dir_fd, new->name, AT_REMOVEDIR) < 0)
 		return -errno;
 	return move_folder(old->dir_fd, old->name, new->dir_fd, new->name, 0) ? -EXDEV : 0;
+}
+
+/* The copy has no temporary name, since the command could link to that or replace it. */
+static int replace_with_copy(const struct place *place, int from, const struct stat *st)
+{
+	auto_close int to = -1;
+	ssize_t sent = 1;
+
+	if (place_type(place) && unlinkat(place->dir_fd, place->name, 0) < 0)
+		return -errno;
+	to = openat(place->dir_fd, place->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	if (to < 0)
+		return -errno;
+	for (off_t at = 0; sent > 0 && at < st->st_size;)
+		sent = sendfile(to, from, &at, st->st_size - at);
+	if (sent < 0 || fchmod(to, st->st_mode & ACCESSPERMS) < 0)
+		return -errno;
+	futimens(to, (struct timespec[]){ st->st_atim, st->st_mtim });
+	return (int)result_of(fsync(to));
+}
+
+long move_by_copy(const struct place *old, const struct place *new, unsigned int flags)
+{
+	auto_close int from = -1;
+	struct stat st;
+
+	if (flags & ~RENAME_NOREPLACE || place_type(old) != S_IFREG)
+		return -EXDEV;
+	from = openat(old->dir_fd, old->name,
+		      O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	if (from < 0 || fstat(from, &st) < 0)
+		return -errno;
+	if (!S_ISREG(st.st_mode) || st.st_size > COPY_SIZE_MAX)
+		return -EXDEV;
+	/* Between two names of one file, a rename does nothing. */
+	if (place_type(new) && new->st.stx_ino == st.st_ino)
+		return 0;
+	return replace_with_copy(new, from, &st) ?: result_of(unlinkat(old->dir_fd, old->name, 0));
 }

@@ -81,6 +81,17 @@ def test_a_write_waits_and_no_is_remembered(either):
     assert answers(either)[-3] == ("write", path, "no")
 
 
+def test_a_file_that_is_moved_in_keeps_no_other_way_to_it(either):
+    either.write(".mcp.json", "old\n")
+    script = """echo new >tmp; chmod 640 tmp; ln tmp twin; exec 3>>tmp; mv tmp .mcp.json
+        echo link >>twin; echo descriptor >&3; stat -c %a .mcp.json; test ! -e tmp"""
+    job = either.start(script, flags=ASK)
+    either.ctl("ask", "allow", await_notice(job), "--once").ok()
+    assert job.finish().ok() == "640\n"
+    assert either.read("twin") == "new\nlink\ndescriptor\n"
+    assert either.read(".mcp.json") == "new\n"
+
+
 @native
 def test_always_holds_in_that_workspace_until_it_is_forgotten(lone_user):
     job = lone_user.start(WRITE, flags=ASK)
