@@ -12,6 +12,7 @@
 #include "pool/worker/supervisor/asking.h"
 #include "pool/worker/supervisor/proc.h"
 #include "pool/worker/supervisor/reports.h"
+#include "rules/git/review.h"
 #include "rules/table.h"
 
 /* One use of the table, under a read lock that keeps it from being replaced. */
@@ -182,10 +183,18 @@ static bool is_protected(struct sbx_verdict verdict)
 	       verdict.denied & (SBX_RIGHT_WRITE | SBX_RIGHT_FILL);
 }
 
-static bool may_ask(const struct trial *trial, struct sbx_verdict verdict, unsigned int wanted)
+/* Only a guard denies filling a name and not writing to it. */
+static bool is_gits_own(const struct place *place, struct sbx_verdict verdict)
+{
+	return git_file_kind(place->path) != GIT_FILE_OTHER &&
+	       (!(verdict.denied & SBX_RIGHT_WRITE) || strstr(place->path, "/.git/"));
+}
+
+static bool may_ask(const struct trial *trial, const struct place *place,
+		    struct sbx_verdict verdict, unsigned int wanted)
 {
 	return trial->call->asking.is_possible && !(flags_of(trial) & SBX_TABLE_AUDIT) &&
-	       is_protected(verdict) && wanted & verdict.denied &&
+	       is_protected(verdict) && wanted & verdict.denied && !is_gits_own(place, verdict) &&
 	       !(wanted & ~(SBX_RIGHT_READ | SBX_RIGHT_WRITE | SBX_RIGHT_FILL));
 }
 
@@ -198,7 +207,7 @@ static int judge_rights(const struct trial *trial, const struct place *place, un
 
 	if (device && named & ~verdict.granted)
 		return deny(trial, place, SBX_REASON_DEVICE, wanted);
-	if (may_ask(trial, verdict, wanted | more))
+	if (may_ask(trial, place, verdict, wanted | more))
 		return asking_consult(trial->call, place->path,
 				      rule_for(trial, place, SBX_REASON_PATH_RULE,
 					       wanted & verdict.denied ?: SBX_RIGHT_FILL));
