@@ -72,15 +72,26 @@ int asking_consult(struct call *call, const char *path, const char *rule)
 {
 	struct asking *asking = &call->asking;
 
-	for (size_t i = 0; i < asking->count; i++)
-		if (!strcmp(asking->paths[i], path))
+	for (size_t i = 0; i < asking->count; i++) {
+		if (!strcmp(asking->paths[i], path)) {
+			asking->is_answered = true;
 			return 0;
+		}
+	}
 	if (asking->count == ARRAY_SIZE(asking->paths))
 		return -EACCES;
 	asking->is_open = true;
 	snprintf(asking->paths[asking->count], PATH_MAX, "%s", path);
 	snprintf(asking->rule, sizeof(asking->rule), "%s", rule);
 	return -EACCES;
+}
+
+int asking_confirm(struct call *call)
+{
+	struct asking *asking = &call->asking;
+
+	asking->is_needless = asking->is_required && !asking->is_answered;
+	return asking->is_needless ? -EACCES : 0;
 }
 
 /* Under the bpf enforcer, all other calls are left to the LSM. */
@@ -107,14 +118,17 @@ long asking_serve(struct call *call)
 	/* A second name for a protected file would outlast the answer. */
 	asking->is_possible = asks && call->shape->serve != serve_link;
 	asking->count = 0;
-	if (asks && supervisor.flags & SPEC_REVIEWS_ONLY &&
-	    (call->shape->at[0].dir || call->shape->at[0].path) && !touches_protected_file(call))
+	asking->is_required = asks && supervisor.flags & SPEC_REVIEWS_ONLY &&
+			      (call->shape->at[0].dir || call->shape->at[0].path);
+	if (asking->is_required && !touches_protected_file(call))
 		return CALL_CONTINUE;
 	for (;; asking->count++) {
 		long ret;
 
-		asking->is_open = false;
+		asking->is_open = asking->is_answered = asking->is_needless = false;
 		ret = call->shape->serve(call);
+		if (asking->is_needless)
+			return CALL_CONTINUE;
 		if (!asking->is_open || ret != -EACCES)
 			return ret;
 		ret = ask(call);

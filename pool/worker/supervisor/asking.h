@@ -12,5 +12,11 @@
 long asking_serve(struct call *call);
 /* For the judge. Returns 0 if the user has allowed PATH, and otherwise -EACCES. */
 int asking_consult(struct call *call, const char *path, const char *rule);
+/*
+ * For the judge, about a call that it allows. Under the bpf enforcer nothing confines the
+ * supervisor, and other calls do not wait for its locks. So unless a yes was needed, this returns
+ * -EACCES, and the call goes to the LSM.
+ */
+int asking_confirm(struct call *call);
 
 #endif

@@ -77,8 +77,11 @@ struct call_shape {
 /* What the user is asked about one call: at most its two paths. */
 struct asking {
 	bool is_possible;
-	bool is_open; /* the handler has refused paths[count] for now, and reported nothing */
-	size_t count; /* of the paths that the user has allowed */
+	bool is_required; /* the call is made for the caller only with the user's yes */
+	bool is_answered; /* a yes has covered a path that the handler judged */
+	bool is_needless; /* the handler has refused what the rules allow, for want of a yes */
+	bool is_open;	  /* the handler has refused paths[count] for now, and reported nothing */
+	size_t count;	  /* of the paths that the user has allowed */
 	char paths[2][PATH_MAX];
 	char rule[DENIAL_RULE_MAX];
 };

@@ -257,7 +257,7 @@ int judge(struct call *call, struct place *place, enum sbx_op op, unsigned int w
 
 	auto_trial struct trial trial = trial_begin(call, op);
 
-	return judge_located(&trial, place, wanted, use);
+	return judge_located(&trial, place, wanted, use) ?: asking_confirm(call);
 }
 
 /* The rights needed to remove a file of that type, and to give one a name. */
@@ -375,8 +375,8 @@ int judge_rename(struct call *call, struct place *old, struct place *new, bool e
 		return ret;
 	if (!may_move(place_type(old), from, to) ||
 	    (exchange && !may_move(place_type(new), to, from)))
-		return deny(&trial, old, SBX_REASON_MOVE, 0);
-	return 0;
+		ret = deny(&trial, old, SBX_REASON_MOVE, 0);
+	return ret ?: asking_confirm(call);
 }
 
 void judge_blocked(struct call *call, struct place *place, enum sbx_op op, unsigned int wanted)

@@ -161,7 +161,7 @@ long serve_rename(struct call *call)
 	if (!ret && review_takes_rename(call, &old, &new, flags))
 		return review_rename(call, &old, &new);
 	ret = ret ?: judge_rename(call, &old, &new, flags & RENAME_EXCHANGE);
-	if (!ret && call->asking.count)
+	if (!ret && call->asking.is_answered)
 		return move_by_copy(&old, &new, flags);
 	if (!ret && move_takes_rename(&old, &new, flags))
 		return move_rename(&old, &new, flags);
