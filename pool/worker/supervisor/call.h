@@ -25,6 +25,7 @@ struct supervisor {
 	pthread_rwlock_t table_lock;
 	const uint32_t *table;
 	const char **rule_texts;
+	atomic_bool is_revised; /* the client still judges questions by the first rules */
 
 	/*
 	 * Shared by each call that can put a folder or a symlink under a name. A call whose verdict

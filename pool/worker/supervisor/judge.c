@@ -193,8 +193,9 @@ static bool is_gits_own(const struct place *place, struct sbx_verdict verdict)
 static bool may_ask(const struct trial *trial, const struct place *place,
 		    struct sbx_verdict verdict, unsigned int wanted)
 {
-	return trial->call->asking.is_possible && !(flags_of(trial) & SBX_TABLE_AUDIT) &&
-	       is_protected(verdict) && wanted & verdict.denied && !is_gits_own(place, verdict) &&
+	return trial->call->asking.is_possible && !supervisor.is_revised &&
+	       !(flags_of(trial) & SBX_TABLE_AUDIT) && is_protected(verdict) &&
+	       wanted & verdict.denied && !is_gits_own(place, verdict) &&
 	       !(wanted & ~(SBX_RIGHT_READ | SBX_RIGHT_WRITE | SBX_RIGHT_FILL));
 }
 

@@ -130,6 +130,7 @@ int supervisor_replace_table(int fd, struct sbx_error *err)
 	ret = ret ?: use_table((const uint32_t *)table.data, table.size, err);
 	if (ret)
 		return ret;
+	supervisor.is_revised = true;
 	replaced_table = table;
 	table = old;
 	return 0;

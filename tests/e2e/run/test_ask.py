@@ -204,3 +204,17 @@ def test_a_created_sandbox_asks_for_as_long_as_it_lasts(user, closing):
     sandbox.close()
     wait_until(lambda: not questions(user), "the question goes with the sandbox")
     user.ctl("create", "--ask", "-p", "absent.json").failed(1, "absent.json")
+
+
+@native
+def test_new_rules_end_the_answers(new_agent, new_client, closing):
+    client = new_client(new_agent().start())
+    client.ctl("policy", "load", client.policy({"name": "live"})).ok()
+    sandbox = closing(Sandbox(client, "--ask", "-p", "live"))
+    job = client.start_ctl("exec", sandbox.id, "--", "sh", "-c", WRITE)
+    wait_until(lambda: questions(client), "it asks")
+    client.ctl("ask", "allow", str(questions(client)[0]["number"])).ok()
+    job.finish().ok()
+    stricter = client.policy({"name": "live", "fs": {"deny_write": ["."]}})
+    client.ctl("policy", "load", stricter, "--live").ok()
+    sandbox.exec(WRITE).failed(2, "Permission denied")
