@@ -207,6 +207,8 @@ size_t mask_stream_take(struct mask_stream *stream, const struct masks *masks,
 	masks_apply(masks, window->data, window->size);
 	if (release != MASK_ALL)
 		end = find_last_word(masks, window);
+	if (release == MASK_BUT_LONG_WORD && window->size - end < TELLING_SIZE)
+		end = window->size;
 	while (release == MASK_BUT_SECRET && end < window->size &&
 	       !secret_at(masks, window->data + end, window->size - end, true))
 		end++;

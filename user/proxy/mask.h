@@ -27,7 +27,8 @@ bool masks_apply(const struct masks *masks, char *text, size_t size);
 /*
  * The same for bytes that come in pieces. What could be the start of a secret has to wait for the
  * rest. If only a real start waited, a sandbox could guess a secret byte by byte from what is
- * delayed. So every last word waits, until the server has paused.
+ * delayed. So every last word waits, until the server has paused for longer than a sandbox can
+ * make it.
  */
 struct mask_stream {
 	struct buffer window; /* the last bytes that were passed on, and those that wait */
@@ -36,7 +37,8 @@ struct mask_stream {
 
 enum mask_release {
 	MASK_BUT_LAST_WORD,
-	MASK_BUT_SECRET, /* after a pause: keep only what really starts like a secret */
+	MASK_BUT_LONG_WORD, /* after a pause: a short one tells nothing */
+	MASK_BUT_SECRET,    /* after a long pause: keep only what really starts like a secret */
 	MASK_ALL,
 };
 

@@ -192,13 +192,13 @@ int exchange_down(struct exchange *exchange, struct buffer *in, struct buffer *o
 	return ret < 0 ? ret : 0;
 }
 
-void exchange_pause(struct exchange *exchange, struct buffer *out)
+void exchange_pause(struct exchange *exchange, bool is_long, struct buffer *out)
 {
 	/* On a WebSocket the sandbox could choose where the pauses are. */
 	if (exchange->state == UPGRADED)
 		release(exchange, MASK_ALL, out);
 	else if (exchange->state != ANSWER_SIZED)
-		release(exchange, MASK_BUT_SECRET, out);
+		release(exchange, is_long ? MASK_BUT_SECRET : MASK_BUT_LONG_WORD, out);
 }
 
 bool exchange_end(struct exchange *exchange, struct buffer *out)

@@ -35,7 +35,7 @@ struct exchange {
 int exchange_up(struct exchange *exchange, struct buffer *in, struct buffer *out);
 int exchange_down(struct exchange *exchange, struct buffer *in, struct buffer *out);
 /* For when the server has paused: passes on the last word, which has waited for more. */
-void exchange_pause(struct exchange *exchange, struct buffer *out);
+void exchange_pause(struct exchange *exchange, bool is_long, struct buffer *out);
 /* For when the server has closed. Returns false if that cuts an answer short. */
 bool exchange_end(struct exchange *exchange, struct buffer *out);
 void exchange_done(struct exchange *exchange);

@@ -17,6 +17,8 @@
 #define PARTING_TIMEOUT_MS 10000
 /* A server that is silent for this long has paused. */
 #define PAUSE_MS 20
+/* Longer than a round trip, for which a sandbox can make any server pause. */
+#define LONG_PAUSE_MS 1000
 /* Then other sessions have their turn. */
 #define ROUNDS_MAX 8
 #define HTTP_1_1 "\x08http/1.1"
@@ -33,8 +35,9 @@ struct session {
 		REPORTING, /* a refusal */
 		PARTING,   /* the client gets what is left */
 	} state;
-	bool is_whole; /* what the client has had, once it is parting */
-	bool misnamed; /* its hello named another host */
+	bool is_whole;	 /* what the client has had, once it is parting */
+	bool has_paused; /* the server, and the timer now waits for a long pause */
+	bool misnamed;	 /* its hello named another host */
 	struct event *timer, *resume;
 	struct session *prev, *next;
 };
@@ -133,6 +136,7 @@ static int pass_down(struct session *session, bool *changed)
 	if (client->output.size || !side_read(server))
 		return 0;
 	*changed = true;
+	session->has_paused = false;
 	ret = exchange_down(exchange, &server->input, &client->output);
 	if (mask_stream_is_holding(&exchange->stream))
 		set_timer(session, PAUSE_MS);
@@ -243,9 +247,13 @@ static void on_timer(int fd, short what, void *context)
 		session_free(session);
 	} else if (session->client.output.size) {
 		/* The server was not listened to meanwhile. */
+		session->has_paused = false;
 		set_timer(session, PAUSE_MS);
 	} else {
-		exchange_pause(&session->exchange, &session->client.output);
+		exchange_pause(&session->exchange, session->has_paused, &session->client.output);
+		if (!session->has_paused && mask_stream_is_holding(&session->exchange.stream))
+			set_timer(session, LONG_PAUSE_MS);
+		session->has_paused = true;
 		on_ready(-1, 0, session);
 	}
 }
