@@ -59,10 +59,21 @@ static void a_short_pause_does_not_tell_a_right_guess_from_a_wrong_one(void **st
 	}
 }
 
+static void a_secret_that_starts_with_another_is_masked_whole(void **state)
+{
+	char text[] = SECRET ":more";
+
+	begin();
+	assert_int_equal(masks_add(&masks, text), 0);
+	assert_true(masks_apply(&masks, text, strlen(text)));
+	assert_int_equal(strspn(text, "*"), strlen(text));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_short_pause_does_not_tell_a_right_guess_from_a_wrong_one),
+		cmocka_unit_test(a_secret_that_starts_with_another_is_masked_whole),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, end);

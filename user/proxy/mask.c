@@ -151,6 +151,7 @@ static size_t match(const char *text, size_t size, const char **pattern, bool es
 static size_t secret_at(const struct masks *masks, const char *text, size_t size, bool partly)
 {
 	const struct buffer *patterns = &masks->patterns;
+	size_t longest = 0;
 
 	for (const char *pattern = patterns->data; pattern < patterns->data + patterns->size;
 	     pattern += strlen(pattern) + 1) {
@@ -160,12 +161,12 @@ static size_t secret_at(const struct masks *masks, const char *text, size_t size
 			const size_t taken = match(text, size, &rest, escapes);
 
 			if (!*rest || (partly && taken == size && rest - pattern >= TELLING_SIZE))
-				return taken;
+				longest = taken > longest ? taken : longest;
 			if (!taken)
 				break;
 		}
 	}
-	return 0;
+	return longest;
 }
 
 bool masks_apply(const struct masks *masks, char *text, size_t size)
