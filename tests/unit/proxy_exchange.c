@@ -69,11 +69,25 @@ static void a_secret_that_starts_with_another_is_masked_whole(void **state)
 	assert_int_equal(strspn(text, "*"), strlen(text));
 }
 
+static void the_server_reads_the_request_that_was_judged(void **state)
+{
+	begin();
+	assert_int_equal(pass(exchange_up, GET "Key: " PLACEHOLDER "\r\n\r\n"), 0);
+	assert_string_equal(out.data, GET "Key: " SECRET "\r\nAccept-Encoding: identity\r\n\r\n");
+	begin();
+	assert_int_equal(pass(exchange_up, GET "Content-Length: 4\r\n\r\nPOST"), 0);
+	assert_non_null(strstr(out.data, "\r\nConnection: close\r\n"));
+	begin();
+	assert_int_equal(pass(exchange_up, GET "Connection: a, content-length\r\n\r\n"),
+			 -HTTP_BAD_REQUEST);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_short_pause_does_not_tell_a_right_guess_from_a_wrong_one),
 		cmocka_unit_test(a_secret_that_starts_with_another_is_masked_whole),
+		cmocka_unit_test(the_server_reads_the_request_that_was_judged),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, end);

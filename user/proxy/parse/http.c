@@ -133,6 +133,12 @@ static const char *read_framing(struct http_request *request)
 
 	if (lengths + codings > 1)
 		return "the body's length is given more than once";
+	/* A forwarded request gets a Connection of sbx's own. */
+	if (!request->authority.size && !request->is_connect &&
+	    (connection_lists(request, SPAN("Content-Length")) ||
+	     connection_lists(request, SPAN("Transfer-Encoding")) ||
+	     connection_lists(request, SPAN("Host"))))
+		return "Connection would have the next hop drop the host or the body's length";
 	if (lengths && !span_number(length, 10, &body->left))
 		return "Content-Length is not a number";
 	if (codings && (!span_is(coding, SPAN("chunked")) || request->version.at[7] == '0'))

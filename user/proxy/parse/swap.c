@@ -111,13 +111,19 @@ static void add_fields(struct writer *writer, struct buffer *out)
 {
 	const struct http_request *request = writer->request;
 
+	/* A server that ignores such a body would take it for the start of the next request. */
+	if (request->body.state != BODY_END &&
+	    span_lists(SPAN("GET, HEAD, OPTIONS"), request->method))
+		buffer_add_text(out, "Connection: close\r\n");
 	for (const struct http_field *field = request->fields;
 	     field < request->fields + request->field_count; field++) {
 		/* Each of these lets a server answer in a form that hides an echoed secret. */
 		if (span_lists(SPAN("Accept-Encoding, TE, Sec-WebSocket-Extensions"), field->name))
 			continue;
 		buffer_printf(out, "%.*s: ", SPAN_ARGUMENTS(field->name));
-		if (!add_swapped_basic(writer, out, field->value))
+		if (span_is(field->name, SPAN("Host")))
+			buffer_add(out, field->value.at, field->value.size);
+		else if (!add_swapped_basic(writer, out, field->value))
 			add_swapped(writer, out, field->value);
 		buffer_add_text(out, "\r\n");
 	}
