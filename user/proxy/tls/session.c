@@ -200,7 +200,8 @@ static bool send_rest(struct session *session)
 	if (!client->output.size && !client->deaf) {
 		client->broken |= !session->is_whole;
 		side_finish(client);
-		set_timer(session, PARTING_TIMEOUT_MS);
+		if (client->deaf)
+			set_timer(session, PARTING_TIMEOUT_MS);
 	}
 	buffer_done(&client->input);
 	return side_read(client) || changed;

@@ -97,8 +97,10 @@ bool side_write(struct side *side)
 
 void side_finish(struct side *side)
 {
-	if (side->ssl && side->connected && !side->broken && !side->deaf)
-		SSL_shutdown(side->ssl);
+	ERR_clear_error();
+	if (side->ssl && side->connected && !side->broken && !side->deaf &&
+	    SSL_shutdown(side->ssl) < 0 && SSL_want_write(side->ssl))
+		return;
 	shutdown(side->fd, SHUT_WR);
 	side->deaf = true;
 }

@@ -26,7 +26,7 @@ struct side {
 bool side_shake_hands(struct side *side);
 bool side_read(struct side *side);
 bool side_write(struct side *side);
-/* Tells the peer that it has had everything. */
+/* Tells the peer that it has had everything. Unless the side is then deaf, its socket was full. */
 void side_finish(struct side *side);
 /* Frees the buffers that are empty, so that an idle connection holds none. */
 void side_rest(struct side *side);
