@@ -82,7 +82,7 @@ static void ambiguous_heads_are_refused(void **state)
 		{ "GET  http://a/ HTTP/1.1\r\n", "METHOD TARGET" },
 		{ "GET http://a/ HTTP/2.0\r\n", "METHOD TARGET" },
 		{ "GET http://a/\r\n", "METHOD TARGET" },
-		{ "GET https://a/ HTTP/1.1\r\n", "http:// URL" },
+		{ "GET ftp://a/ HTTP/1.1\r\n", "https:// URL" },
 		{ "GET http://a@b/ HTTP/1.1\r\n", "valid host" },
 		{ "GET http://a#@b/ HTTP/1.1\r\n", "fragment" },
 		{ "GET http://a/\tHTTP/1.0 HTTP/1.1\r\n", "tab" },
