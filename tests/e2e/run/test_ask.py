@@ -94,7 +94,8 @@ def test_a_file_that_is_moved_in_keeps_no_other_way_to_it(either):
 
 def test_gits_settings_are_reviewed_and_never_asked_about(user):
     user.unconfined("git init -q").ok()
-    script = "git config user.name Me && echo '[alias]' >>.git/config"
+    user.write("guarded/HEAD")
+    script = "rm guarded/HEAD && git config user.name Me && echo '[alias]' >>.git/config"
     outcome = user.run(script, flags=[*ASK, "--ask-timeout", "1s"]).failed(2, "Permission denied")
     assert_reported(outcome, ("write", user.workspace / ".git/config"))
     assert "question" not in outcome.err and "name = Me" in user.read(".git/config")
