@@ -211,6 +211,17 @@ def test_a_stream_is_not_delayed_and_a_secret_across_chunks_is_masked(client, ra
     assert job.finish().ok() == ""
 
 
+@native
+def test_bytes_past_an_answers_end_close_the_connection(client, raw_server, closing):
+    def serve(tls, head):
+        tls.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok and more")
+        tls.recv(1)
+
+    made = closing(Wire(client, raw_server(serve))).ask()
+    assert read_head(made).startswith("HTTP/1.1 200 ")
+    assert read_until(made, b"ok") == b"ok" and made.recv(1) == b""
+
+
 def test_a_websocket_passes(client, raw_server, closing):
     heads = []
 

@@ -179,10 +179,10 @@ int exchange_down(struct exchange *exchange, struct buffer *in, struct buffer *o
 			ret = pass_answer_head(exchange, in, out);
 		} else if (exchange->state == ANSWER_SIZED || exchange->state == ANSWER_CHUNKED) {
 			ret = pass_answer_body(exchange, in, out);
-		} else if (exchange->state == AWAITING_REQUEST) {
-			/* Such as a 408 before the server closes. The next request must not get it.
-			 */
-			exchange->state = ANSWER_UNTIL_CLOSE;
+		} else if (exchange->state == AWAITING_REQUEST || exchange->state == OVERRUN) {
+			/* A 408, or the rest of a body and so perhaps of a secret. */
+			exchange->state = OVERRUN;
+			buffer_resize(in, 0);
 		} else {
 			mask_stream_add(&exchange->stream, in->data, in->size);
 			buffer_resize(in, 0);
@@ -204,7 +204,7 @@ void exchange_pause(struct exchange *exchange, bool is_long, struct buffer *out)
 bool exchange_end(struct exchange *exchange, struct buffer *out)
 {
 	if (exchange->state != ANSWER_UNTIL_CLOSE && exchange->state != UPGRADED)
-		return exchange->state == AWAITING_REQUEST;
+		return exchange->state == AWAITING_REQUEST || exchange->state == OVERRUN;
 	release(exchange, MASK_ALL, out);
 	return true;
 }

@@ -21,6 +21,7 @@ struct exchange {
 		ANSWER_CHUNKED,
 		ANSWER_UNTIL_CLOSE,
 		UPGRADED,
+		OVERRUN, /* the server has sent what nobody asked for: the connection must end */
 	} state;
 	struct http_body request_body, answer_body;
 	bool asked_head, asked_upgrade;

@@ -140,7 +140,7 @@ static int pass_down(struct session *session, bool *changed)
 	ret = exchange_down(exchange, &server->input, &client->output);
 	if (mask_stream_is_holding(&exchange->stream))
 		set_timer(session, PAUSE_MS);
-	if (!ret && server->ended)
+	if (!ret && (server->ended || exchange->state == OVERRUN))
 		part(session, exchange_end(exchange, &client->output) && !server->broken);
 	return ret;
 }
