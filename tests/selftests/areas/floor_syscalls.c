@@ -16,7 +16,6 @@
 #include <sys/mount.h>
 #include <sys/syscall.h>
 
-#include "agent.h"
 #include "areas.h"
 
 #define LOG_ACTION_SIZE_BUFFER 10
@@ -275,7 +274,7 @@ static void try_user_namespaces(struct probe *probe)
 {
 	struct outcome outcome = UNREPORTED(EPERM);
 
-	if (!agent_uses_bpf())
+	if (!under_bpf())
 		outcome = (struct outcome){ EPERM, "other", "floor: no sandbox inside a sandbox",
 					    "a user namespace" };
 	trial_run(probe, &(struct trial){ "unshare a user namespace",
