@@ -52,6 +52,8 @@ struct sbx_error {
 
 #define SBX_DEFAULT_SOCKET "/run/sbx/sbxd.sock"
 #define SBX_DEFAULT_POLICY "workspace"
+/* If this file exists, every policy is within it. */
+#define SBX_REQUIRED_POLICY "/etc/sbx/required.json"
 /* A sandbox's ID has this many hexadecimal digits. */
 #define SBX_ID_LENGTH 12
 /* In bytes. A body's limit holds each way, and for a response once it is decompressed. */

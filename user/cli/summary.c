@@ -58,7 +58,7 @@ static void note(struct hints *hints, const struct sbx_denial *denial, const cha
 	if (denial->cause == SBX_CAUSE_NO_GRANT)
 		hints->other_grant |= !flag || !add_word(&hints->flags, flag, denial->target);
 	else if (denial->cause == SBX_CAUSE_DENY)
-		hints->deny_rule = true;
+		hints->deny_rule |= !strstr(denial->rule, " (within ");
 	if (!strcmp(denial->comm, "git") && !strcmp(denial->op, "write") && !flag &&
 	    path_is_within(denial->target, workspace) && !strstr(denial->target, ".git/") &&
 	    strcmp(basename(denial->target), ".git") != 0 &&
@@ -104,4 +104,7 @@ void cli_summarise_denials(const struct cli *cli, const struct sbx_result *resul
 	if (shown && more)
 		cli_say("and %" PRIu64 " more: see --report or `sbxctl audit tail`", more);
 	tell(&hints);
+	if (shown && !access(SBX_REQUIRED_POLICY, F_OK))
+		cli_say("hint: only the administrator can allow what " SBX_REQUIRED_POLICY
+			" does not");
 }

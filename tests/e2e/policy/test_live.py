@@ -139,3 +139,18 @@ def test_only_the_callers_sandboxes_of_that_name_change(owner, sbx, new_client, 
     assert [shell.can(reach(servers[0])) for shell in shells] == [[False], [True], [True]]
     for client in (sbx, other):
         client.ctl("policy", "remove", "live").ok()
+
+
+@pytest.mark.any_kernel
+@pytest.mark.root
+def test_roots_policy_is_marked_and_its_change_reaches_users(sbx, user, new_client):
+    other = new_client(sbx.agent, host.OTHER_USER)
+    load(sbx, {}).ok(), load(other, {}).ok()
+    shells = [Shell(user, "live"), Shell(user, {"name": "live"}), Shell(other, "live")]
+    outcome = change(sbx, {"fs": {"deny_write": ["new"]}})
+    assert (outcome["uid"], outcome["changed"]) == (user.uid, True)
+    assert [shell.can(": >new") for shell in shells] == [[False], [True], [True]]
+    starts = [e for e in sbx.audit("--all", "--policy", "live", "-n", "100") if e["op"] == "start"]
+    assert [start.get("policy_owner") for start in starts[-3:]] == ["root", None, None]
+    for client in (other, sbx):
+        client.ctl("policy", "remove", "live").ok()

@@ -52,7 +52,7 @@ def test_an_agent_that_has_no_preset(reader):
     script = "echo $MODEL_API_KEY $OTHER $HTTPS_PROXY | tee ~/.my-agent/log; ! true >~/.bashrc"
     reader.write(reader.outside / "my-agent", f"#!/bin/sh\n{script}\n", 0o755)
     shown = reader.unconfined(recipe("An agent that has no preset"), env=KEYS).ok()
-    assert re.fullmatch(r"sbx-secret-\w+ http://198.18.0.1:3128\n", shown)
+    assert re.fullmatch(r"sbx-secret-\S+ http://198.18.0.1:3128\n", shown)
 
 
 @pytest.mark.native

@@ -67,7 +67,8 @@ def controllers():
 def refusing(*calls, error=errno.EPERM):
     """Returns a preexec_fn that fails system calls, as a container's seccomp profile would.
 
-    A call is a name, or a name and the bits that its first argument must have.
+    A call is a name, or (name, bits) for bits that its first argument must have, or
+    (name, bits, index) for those of another.
     """
     allow, fail, masked_equal = 0x7FFF0000, 0x00050000 | error, 7
     seccomp = ctypes.CDLL("libseccomp.so.2")
@@ -84,9 +85,9 @@ def refusing(*calls, error=errno.EPERM):
     def install():
         context = ctypes.c_void_p(seccomp.seccomp_init(allow))
         for call in calls:
-            name, bits = (call, 0) if isinstance(call, str) else call
+            name, bits, index = (call, 0, 0) if isinstance(call, str) else (*call, 0)[:3]
             number = seccomp.seccomp_syscall_resolve_name(name.encode())
-            test = ctypes.byref(Comparison(0, masked_equal, bits, bits))
+            test = ctypes.byref(Comparison(index, masked_equal, bits, bits))
             assert not seccomp.seccomp_rule_add_array(context, fail, number, int(bits > 0), test)
         assert not seccomp.seccomp_load(context)
 

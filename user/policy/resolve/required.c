@@ -29,11 +29,11 @@ int required_find(struct view *view, struct sbx_error *err)
 	struct stat st;
 
 	/* Through the view, so that a policy which is kept open notices a new file. */
-	view_lstat(view, REQUIRED_POLICY, &seen);
-	if (lstat(REQUIRED_POLICY, &st) < 0 && (errno == ENOENT || errno == ENOTDIR))
+	view_lstat(view, SBX_REQUIRED_POLICY, &seen);
+	if (lstat(SBX_REQUIRED_POLICY, &st) < 0 && (errno == ENOENT || errno == ENOTDIR))
 		return 0;
-	folder = path_parent(REQUIRED_POLICY);
+	folder = path_parent(SBX_REQUIRED_POLICY);
 	if (!folder)
 		return error_memory(err);
-	return check_owner(REQUIRED_POLICY, err) ?: check_owner(folder, err) ?: 1;
+	return check_owner(SBX_REQUIRED_POLICY, err) ?: check_owner(folder, err) ?: 1;
 }

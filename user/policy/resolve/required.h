@@ -5,10 +5,7 @@
 
 #include "policy/view.h"
 
-#define REQUIRED_POLICY "/etc/sbx/required.json"
-
-/* Returns 1 if the host has one and 0 if not. One that others than root could change is an error.
- */
+/* Returns 1 if the host has one, or else 0. It is an error if others than root may change it. */
 int required_find(struct view *view, struct sbx_error *err);
 
 #endif

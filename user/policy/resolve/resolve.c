@@ -494,7 +494,7 @@ static int resolve_required(struct policy_request request, struct family *family
 
 	if (ret <= 0)
 		return ret;
-	request.reference = REQUIRED_POLICY;
+	request.reference = SBX_REQUIRED_POLICY;
 	request.fetch = NULL;
 	family->members = 1;
 	ret = resolve(&request, NULL, family, &parents->items[parents->count], err);
