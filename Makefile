@@ -21,7 +21,7 @@ SBX_CPPFLAGS := -std=gnu11 -D_GNU_SOURCE -DSBX_VERSION='"$(VERSION)"' -DSBX_PREF
 	-Iinclude -Iuser -I. -isystem $(O)/gen
 SBX_CFLAGS := $(WARNINGS) -fPIC -fvisibility=hidden -fstack-protector-strong \
 	-ffunction-sections -fdata-sections -MMD -MP
-SBX_LDFLAGS := -Wl,--as-needed,--gc-sections,-z,relro,-z,now
+SBX_LDFLAGS := -Wl,--as-needed,--build-id,--gc-sections,-z,relro,-z,now
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
 libs = $(if $(1),$(shell $(PKG_CONFIG) --libs $(1)))
 objects = $(patsubst %.c,$(O)/$(or $(2),obj)/%.o,$(wildcard $(1)))

@@ -5,6 +5,7 @@
 
 #include "base/field.h"
 #include "base/path.h"
+#include "plan/tables.h"
 #include "policy/implied/storage.h"
 #include "policy/view.h"
 #include "rules/floor.h"
@@ -306,7 +307,7 @@ int plan_encode(const struct plan *plan, const char *profile, const char *layer,
 	auto_buffer struct buffer table = { 0 };
 	auto_buffer struct buffer steps = { 0 };
 	struct spec_header header = plan->header;
-	int ret = plan->needs_table ? policy_compile(plan->policy, &table, err) : 0;
+	int ret = plan->needs_table ? tables_get(plan->policy, &table, err) : 0;
 
 	if (ret)
 		return ret;

@@ -76,7 +76,7 @@ static bool add_rule(const struct rule *rule, const struct pattern *pattern, voi
 {
 	struct question *question = context;
 
-	decision_add(&question->decision, rule, question->path);
+	decision_add_pattern(&question->decision, rule, pattern, question->path);
 	return false;
 }
 

@@ -132,32 +132,28 @@ bool rule_takes_any_host_port(const struct rule *rule)
 	       !strncmp(rule->entry, NET_ANY_HOST_PORT, strlen(NET_ANY_HOST_PORT));
 }
 
-/* The rights that RULE grants to PATH, or takes from it. */
-static unsigned int rights_at(const struct rule *rule, const char *path)
+void decision_add_pattern(struct decision *decision, const struct rule *rule,
+			  const struct pattern *pattern, const char *path)
 {
-	unsigned int rights = 0;
+	const struct match match = pattern_match(pattern, path);
+	bool denies = rule_infos[rule->kind].denies;
+	const struct rule **by = denies ? decision->denied_by : decision->granted_by;
+	unsigned int rights = match.covers ? rule_rights(rule, pattern) : 0;
 
-	for (size_t i = 0; i < rule->pattern_count; i++) {
-		struct match match = pattern_match(&rule->patterns[i], path);
-
-		if (match.covers)
-			rights |= rule_rights(rule, &rule->patterns[i]);
-		if (match.names)
-			rights |= rule_infos[rule->kind].name_rights;
-	}
-	return rights && patterns_cover(rule->excepts, rule->except_count, path) ? 0 : rights;
+	if (match.names)
+		rights |= rule_infos[rule->kind].name_rights;
+	if (!rights || patterns_cover(rule->excepts, rule->except_count, path))
+		return;
+	*(denies ? &decision->denied : &decision->granted) |= rights;
+	for (size_t bit = 0; bit < ARRAY_SIZE(decision->denied_by); bit++)
+		if (rights >> bit & 1 && (!by[bit] || rule < by[bit]))
+			by[bit] = rule;
 }
 
 void decision_add(struct decision *decision, const struct rule *rule, const char *path)
 {
-	bool denies = rule_infos[rule->kind].denies;
-	const struct rule **by = denies ? decision->denied_by : decision->granted_by;
-	unsigned int rights = rights_at(rule, path);
-
-	*(denies ? &decision->denied : &decision->granted) |= rights;
-	for (size_t bit = 0; rights && bit < ARRAY_SIZE(decision->denied_by); bit++)
-		if (rights >> bit & 1 && (!by[bit] || rule < by[bit]))
-			by[bit] = rule;
+	for (size_t i = 0; i < rule->pattern_count; i++)
+		decision_add_pattern(decision, rule, &rule->patterns[i], path);
 }
 
 void policy_decide(const struct policy *policy, const char *path, struct decision *out)

@@ -30,6 +30,8 @@ int policy_grant(struct policy *policy, enum rule_kind kind, const char *path, c
 
 /* Adds what RULE says of PATH. Of several rules for a right, the first of the policy is named. */
 void decision_add(struct decision *decision, const struct rule *rule, const char *path);
+void decision_add_pattern(struct decision *decision, const struct rule *rule,
+			  const struct pattern *pattern, const char *path);
 
 /*
  * For the newest rule, of net.allow, net.deny or net.listen: checks and takes the entry that its

@@ -8,6 +8,7 @@
 #include "policy/limits.h"
 #include "policy/pattern.h"
 #include "policy/read/tools.h"
+#include "policy/resolve/prefixes.h"
 #include "policy/resolve/secrets.h"
 #include "policy/rule.h"
 #include "rules/floor.h"
@@ -171,12 +172,18 @@ static int copy_excepts_in(struct rule *rule, const struct rule *from)
 	return ret;
 }
 
+/* The numbers of the parent's grants that lie above or below one of the policy's own. */
+struct related {
+	const size_t *numbers;
+	ssize_t count;
+};
+
 /*
  * Intersects OWN with ONLY, a grant of the parent's that has exceptions, or if that is NULL with
  * all of the parent's other grants.
  */
 static int add_grant_with(const struct narrowing *narrowing, const struct rule *own,
-			  enum rule_kind kind, const struct rule *only)
+			  enum rule_kind kind, struct related related, const struct rule *only)
 {
 	const struct policy *parent = narrowing->parent;
 	struct policy *result = narrowing->result;
@@ -184,10 +191,12 @@ static int add_grant_with(const struct narrowing *narrowing, const struct rule *
 					    kind == own->kind ? "" : " (within: only to read)");
 	int ret = rule ? 0 : -ENOMEM;
 
-	for (const struct rule *other = parent->rules;
-	     !ret && other < parent->rules + parent->rule_count; other++)
-		if (only ? other == only : !other->except_count)
-			ret = add_overlaps(narrowing, rule, own, other);
+	if (!ret && only)
+		ret = add_overlaps(narrowing, rule, own, only);
+	for (ssize_t i = 0; !ret && !only && i < related.count; i++)
+		if (!parent->rules[related.numbers[i]].except_count)
+			ret = add_overlaps(narrowing, rule, own,
+					   &parent->rules[related.numbers[i]]);
 	ret = ret ?: copy_excepts_in(rule, own);
 	if (!ret && only)
 		ret = copy_excepts_in(rule, only);
@@ -196,15 +205,17 @@ static int add_grant_with(const struct narrowing *narrowing, const struct rule *
 	return ret;
 }
 
-static int add_grant(const struct narrowing *narrowing, const struct rule *own, enum rule_kind kind)
+static int add_grant(const struct narrowing *narrowing, const struct rule *own, enum rule_kind kind,
+		     struct related related)
 {
-	const struct policy *parent = narrowing->parent;
-	int ret = add_grant_with(narrowing, own, kind, NULL);
+	int ret = add_grant_with(narrowing, own, kind, related, NULL);
 
-	for (const struct rule *other = parent->rules;
-	     !ret && other < parent->rules + parent->rule_count; other++)
-		if (other->except_count && !rule_infos[other->kind].denies)
-			ret = add_grant_with(narrowing, own, kind, other);
+	for (ssize_t i = 0; !ret && i < related.count; i++) {
+		const struct rule *other = &narrowing->parent->rules[related.numbers[i]];
+
+		if (other->except_count)
+			ret = add_grant_with(narrowing, own, kind, related, other);
+	}
 	return ret;
 }
 
@@ -254,16 +265,29 @@ static bool has_twin(const struct policy *policy, const struct rule *rule)
 	return false;
 }
 
-static int add_own(const struct narrowing *narrowing, const struct rule *rule)
+static int index_grants(struct prefixes *grants, const struct policy *policy)
 {
+	for_each_rule(rule, policy)
+		for (size_t i = 0; i < rule->pattern_count && !rule_infos[rule->kind].denies; i++)
+			prefixes_add(grants, rule->patterns[i].prefix, rule - policy->rules);
+	return prefixes_sort(grants);
+}
+
+static int add_own(const struct narrowing *narrowing, const struct rule *rule,
+		   struct prefixes *grants)
+{
+	struct related related = { 0 };
 	int ret;
 
 	if (rule_infos[rule->kind].denies ||
 	    (rule->kind == RULE_EXEC_ALLOW && !(narrowing->parent->flags & SBX_TABLE_EXEC_ALLOW)))
 		return copy_rule(narrowing->result, rule, NULL);
-	ret = add_grant(narrowing, rule, rule->kind);
+	for (size_t i = 0; i < rule->pattern_count; i++)
+		prefixes_find(grants, rule->patterns[i].prefix);
+	related.count = prefixes_take(grants, &related.numbers);
+	ret = related.count < 0 ? -ENOMEM : add_grant(narrowing, rule, rule->kind, related);
 	if (!ret && rule->kind == RULE_WRITE)
-		ret = add_grant(narrowing, rule, RULE_READ);
+		ret = add_grant(narrowing, rule, RULE_READ, related);
 	return ret;
 }
 
@@ -285,7 +309,10 @@ static int narrow_paths(const struct narrowing *narrowing, struct sbx_error *err
 	const struct policy *own = narrowing->own, *parent = narrowing->parent;
 	const struct policy *result = narrowing->result;
 	size_t all = own->rule_count + parent->rule_count, patterns = 0;
+	auto_prefixes struct prefixes grants = { 0 };
 
+	if (index_grants(&grants, parent))
+		return error_memory(err);
 	for (size_t i = 0; i < 2 * all; i++) {
 		bool is_own = i % all < own->rule_count;
 		const struct rule *rule =
@@ -294,7 +321,7 @@ static int narrow_paths(const struct narrowing *narrowing, struct sbx_error *err
 
 		if ((rule->origin != ORIGIN_USER) != (i >= all) || !rule_infos[rule->kind].rights)
 			continue;
-		if (is_own ? add_own(narrowing, rule) : add_parents(narrowing, rule))
+		if (is_own ? add_own(narrowing, rule, &grants) : add_parents(narrowing, rule))
 			return error_memory(err);
 		while (!rule_infos[rule->kind].denies && before < result->rule_count)
 			patterns += result->rules[before++].pattern_count;

@@ -7,11 +7,13 @@
 #include "policy/limits.h"
 #include "policy/resolve/http.h"
 #include "policy/resolve/narrow.h"
+#include "policy/resolve/prefixes.h"
 #include "policy/rule.h"
 #include "rules/reach.h"
 #include "rules/route.h"
 
 #define MAPPED_BITS 96
+#define KEY_SIZE (NET_NAME_MAX + 4)
 
 /* One range of an entry. */
 struct side {
@@ -102,26 +104,65 @@ static int add_overlap(struct policy *result, const struct side *a, const struct
 	return add_entry(result, listens ? RULE_NET_LISTEN : RULE_NET_ALLOW, text.data, err);
 }
 
-static int add_overlaps(const struct narrowing *narrowing, const struct net_entry *own,
-			const struct reach *parent, struct sbx_error *err)
+/*
+ * A side can hold another only if its key begins the other's. The key has the kind of rule, and
+ * then a name backwards or the bits of an address.
+ */
+static const char *make_key(char key[KEY_SIZE], const char *name, const struct sbx_net_rule *range)
 {
+	const uint8_t *mask = (const uint8_t *)range->mask;
+	const uint8_t *address = (const uint8_t *)range->address;
+	size_t size = 0;
+
+	key[size++] = (char)('0' + range->kind);
+	for (size_t at = strlen(name); at && name[at - 1] != '*'; at--)
+		key[size++] = name[at - 1];
+	for (int bit = 0; !*name && bit < 128 && mask[bit / 8] << bit % 8 & 0x80; bit++)
+		key[size++] = address[bit / 8] << bit % 8 & 0x80 ? '+' : '-';
+	key[size] = '\0';
+	return key;
+}
+
+static int index_sides(struct prefixes *sides, const struct reach *reach)
+{
+	char key[KEY_SIZE];
+
+	for (size_t i = 0; i < reach->count; i++) {
+		const struct net_entry *entry = &reach->rules[i].entry;
+
+		for (size_t j = 0; j < entry->range_count && entry->ranges->kind != SBX_NET_DENY;
+		     j++)
+			prefixes_add(sides, make_key(key, entry->name, &entry->ranges[j]), i);
+	}
+	return prefixes_sort(sides);
+}
+
+static int add_overlaps(const struct narrowing *narrowing, const struct net_entry *own,
+			const struct reach *parent, struct prefixes *sides, struct sbx_error *err)
+{
+	const size_t *numbers = NULL;
+	char key[KEY_SIZE];
+	ssize_t count;
 	int ret = 0;
 
-	for (const struct reach_rule *rule = parent->rules;
-	     !ret && rule < parent->rules + parent->count; rule++) {
-		for (size_t i = 0; !ret && i < own->range_count * rule->entry.range_count; i++) {
+	for (size_t i = 0; i < own->range_count; i++)
+		prefixes_find(sides, make_key(key, own->name, &own->ranges[i]));
+	count = prefixes_take(sides, &numbers);
+	for (ssize_t at = 0; !ret && at < count; at++) {
+		const struct net_entry *other = &parent->rules[numbers[at]].entry;
+
+		for (size_t i = 0; !ret && i < own->range_count * other->range_count; i++) {
 			const struct side a = { own->name, &own->ranges[i % own->range_count],
 						narrowing->own->flags & SBX_TABLE_HOST_NET,
 						own->any_host_port };
-			const struct side b = { rule->entry.name,
-						&rule->entry.ranges[i / own->range_count],
+			const struct side b = { other->name, &other->ranges[i / own->range_count],
 						narrowing->parent->flags & SBX_TABLE_HOST_NET,
-						rule->entry.any_host_port };
+						other->any_host_port };
 
 			ret = add_overlap(narrowing->result, &a, &b, err);
 		}
 	}
-	return ret;
+	return count < 0 ? error_memory(err) : ret;
 }
 
 static int add_denies(struct policy *result, const struct reach *reach, struct sbx_error *err)
@@ -182,12 +223,15 @@ int narrow_network(const struct narrowing *narrowing, struct sbx_error *err)
 {
 	auto_cleanup(reach_done) struct reach own = { 0 };
 	auto_cleanup(reach_done) struct reach parent = { 0 };
+	auto_prefixes struct prefixes sides = { 0 };
 	struct policy *result = narrowing->result;
 	int ret = read_reach(&own, narrowing->own, err);
 
 	ret = ret ?: read_reach(&parent, narrowing->parent, err);
+	if (!ret && index_sides(&sides, &parent))
+		return error_memory(err);
 	for (size_t i = 0; !ret && i < own.count; i++)
-		ret = add_overlaps(narrowing, &own.rules[i].entry, &parent, err);
+		ret = add_overlaps(narrowing, &own.rules[i].entry, &parent, &sides, err);
 	ret = ret ?: add_denies(result, &own, err);
 	ret = ret ?: add_denies(result, &parent, err);
 	ret = ret ?: add_routes(result, narrowing->own, narrowing->parent, &parent, err);
