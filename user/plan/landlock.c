@@ -124,6 +124,8 @@ static bool plan_mount(struct plan *plan, struct region *region, const struct po
 
 	if (region->ground == GROUND_HOST)
 		mount_on_host(plan, region, point, decision);
+	else if (point->flags & POINT_FOLLOWED)
+		show(plan, region, point, 0);
 	else if (wanted && point->st.type != S_IFLNK && usable)
 		show(plan, region, point, show_flags(plan, point, decision));
 	else if (!strcmp(point->path, plan->policy->workspace))

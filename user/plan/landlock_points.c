@@ -380,6 +380,85 @@ static void add_supervised_rule(struct collector *collector)
 		add_readable_programs(collector);
 }
 
+/*
+ * Keeps the symlinks in /run that PATH leads through. Returns its end if that is in /run too, and
+ * no command can have pointed it there.
+ */
+static char *follow_through_run(struct collector *collector, const char *path)
+{
+	auto_trace struct view_trace trace = { 0 };
+	bool trusted = true;
+
+	if (*path != '/' || view_trace(collector->plan->policy->view, path, &trace))
+		return NULL;
+	for (const struct view_link *link = trace.links; link < trace.links + trace.link_count;
+	     link++) {
+		if (path_is_within(link->path, SOCKETS_FOLDER))
+			add(collector, link->path, POINT_FOLLOWED);
+		else if (!path_is_within(link->path, "/etc") && strcmp(link->path, "/var/run") != 0)
+			trusted = false;
+		trusted &= !is_writable(collector, link->path);
+	}
+	return trusted && path_is_within(trace.real, SOCKETS_FOLDER) ? take_ptr(&trace.real) : NULL;
+}
+
+/* A folder with a socket in it stays hidden, since that is what /run is hidden for. */
+static void add_without_sockets(struct collector *collector, const char *folder)
+{
+	struct view *view = collector->plan->policy->view;
+	auto_buffer struct buffer names = { 0 };
+
+	if (!folder || !strcmp(folder, SOCKETS_FOLDER) ||
+	    view_list_ending(view, folder, "", &names))
+		return;
+	for (size_t at = 0; at < names.size; at += strlen(names.data + at) + 1) {
+		auto_free char *path = path_join(folder, names.data + at);
+
+		if (!path || view_type(view, path) == S_IFSOCK)
+			return;
+	}
+	add(collector, folder, POINT_SHOWN);
+}
+
+static void add_programs_in_run(struct collector *collector, const char *folder)
+{
+	static const char *const parts[] = { "lib", "lib64", "libexec", "share" };
+	auto_free char *top = path_parent(folder);
+
+	add_without_sockets(collector, folder);
+	if (!top || strcmp(basename(folder), "bin") != 0 || !strcmp(top, SOCKETS_FOLDER))
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+		auto_free char *part = path_join(top, parts[i]);
+
+		add_without_sockets(collector, part);
+	}
+}
+
+/*
+ * Old Landlock cannot keep a command from the sockets in /run, so that is hidden, and a mask may
+ * hide /run/user on any kernel. But the resolver's file lies there, and NixOS's and fnm's PATH.
+ */
+static void add_needs_in_run(struct collector *collector)
+{
+	bool hidden = collector->plan->host->landlock_abi < LANDLOCK_ABI_UNIX;
+	auto_free char *resolver =
+		hidden ? follow_through_run(collector, "/etc/resolv.conf") : NULL;
+	auto_free char *entries = strdup(view_getenv(collector->plan->policy->view, "PATH") ?: "");
+
+	collector->plan->failed |= !entries;
+	if (hidden)
+		add(collector, SOCKETS_FOLDER, 0);
+	if (resolver)
+		add(collector, resolver, POINT_SHOWN);
+	for (char *rest = entries, *entry; (entry = strsep(&rest, ":"));) {
+		auto_free char *folder = follow_through_run(collector, entry);
+
+		if (folder && hidden)
+			add_programs_in_run(collector, folder);
+	}
+}
+
 static int compare(const void *a, const void *b)
 {
 	return plan_compare_paths(((const struct point *)a)->path, ((const struct point *)b)->path);
@@ -411,13 +490,7 @@ int points_collect(struct plan *plan, struct points *points, struct sbx_error *e
 	add(&collector, policy->workspace, POINT_SHOWN);
 	for (int fs = 0; fs < SBX_FS_COUNT; fs++)
 		add(&collector, floor_folders[fs], 0);
-	if (plan->host->landlock_abi < LANDLOCK_ABI_UNIX) {
-		auto_free char *resolver = view_resolve(policy->view, "/etc/resolv.conf");
-
-		add(&collector, SOCKETS_FOLDER, 0);
-		if (resolver && path_is_within(resolver, SOCKETS_FOLDER))
-			add(&collector, resolver, POINT_SHOWN);
-	}
+	add_needs_in_run(&collector);
 	for (size_t i = 0; i < policy->rule_count; i++)
 		collector.user_protects |= policy->rules[i].kind == RULE_DENY_WRITE &&
 					   policy->rules[i].origin == ORIGIN_USER;

@@ -11,7 +11,8 @@
 #define POINT_RUNS (1U << 2)   /* Landlock lets it run, though no rule covers it as a whole */
 /* It cannot be searched for a denied path, and has to stay that way. */
 #define POINT_CLOSED (1U << 3)
-#define POINT_MASKED (1U << 4) /* though there is a supervisor */
+#define POINT_MASKED (1U << 4)	 /* though there is a supervisor */
+#define POINT_FOLLOWED (1U << 5) /* a symlink that stays visible where its folder is hidden */
 
 struct point {
 	char *path;
