@@ -57,6 +57,7 @@ NETWORK_LIBS := json-c nettle libevent_core libevent_extra libseccomp libcares
 
 SONAME := libsbx.so.0
 PROGRAMS := $(O)/bin/sbxd $(O)/bin/sbxctl $(addprefix $(O)/libexec/sbx/sbx-,worker proxy fetch tls)
+PROBE := $(O)/libexec/sbx/sbx-probe
 PRESETS := $(patsubst user/%,$(O)/share/sbx/%,$(wildcard user/presets/*.json))
 SCHEMA := $(O)/share/sbx/policy.schema.json
 LIBRARIES := $(O)/lib/libsbx.a $(O)/lib/$(SONAME) $(O)/lib/libsbx.so
@@ -69,8 +70,8 @@ FUZZERS := $(patsubst tests/%.c,$(O)/%,$(wildcard tests/fuzz/*.c))
 BENCHMARKS := $(call programs_in,tests/bench)
 
 .PHONY: all everything objects install uninstall deb demo demo-bpf test test-shared test-package \
-	test-agents stress bench fuzz fuzzers lint format clean FORCE
-all: $(PROGRAMS) $(PRESETS) $(SCHEMA) $(LIBRARIES) $(MANUALS)
+	test-agents test-hosts stress bench fuzz fuzzers lint format clean FORCE
+all: $(PROGRAMS) $(PROBE) $(PRESETS) $(SCHEMA) $(LIBRARIES) $(MANUALS)
 everything: all $(TESTS) $(BENCHMARKS)
 objects: $(call objects,$(shell find user pool tests -name '*.c' ! -name '*.bpf.c'))
 
@@ -145,6 +146,8 @@ $(O)/libexec/sbx/sbx-tls: $(call objects,$(TLS))
 	$(call link,$(NETWORK_LIBS) libssl libcrypto)
 $(O)/libexec/sbx/sbx-fetch: $(call objects,$(FETCH))
 	$(call link,$(NETWORK_LIBS) libcurl)
+$(PROBE): $(call objects,user/probe/*.c)
+	$(call link)
 $(O)/share/sbx/presets/%: user/presets/%
 	$(Q)install -D -m 644 $< $@
 $(SCHEMA): docs/policy.schema.json
@@ -213,11 +216,11 @@ SUPPORT := tests/support/*.c $(LIBRARY)
 $(O)/tests/selftests/%: $(O)/obj/tests/selftests/%.o \
 		$(call objects,tests/selftests/*/*.c $(SUPPORT))
 	$(call link,$(LIBRARY_LIBS))
-# The library looks for the presets beside the bin folder of its program.
+# The library looks for the presets and the probe beside the bin folder of its program.
 $(O)/tests/bin/%: $(O)/obj/tests/library/%.o $(call objects,tests/library/*/*.c $(SUPPORT))
 	$(call link,cmocka $(LIBRARY_LIBS))
-$(O)/tests/library/%: $(O)/tests/bin/% | $(PRESETS)
-	$(Q)mkdir -p $(@D) && ln -sfn ../share $(O)/tests/share && ln -sf ../bin/$* $@
+$(O)/tests/library/%: $(O)/tests/bin/% | $(PRESETS) $(PROBE)
+	$(Q)mkdir -p $(@D) && ln -sf -t $(O)/tests ../share ../libexec && ln -sf ../bin/$* $@
 $(O)/tests/bench/%: $(O)/obj/tests/bench/%.o $(call objects,tests/bench/*/*.c $(LIBRARY))
 	$(call link,$(LIBRARY_LIBS))
 
@@ -241,11 +244,14 @@ $(UPGRADE)/sbxd-upgrade: $(UPGRADE)/programs.o \
 
 DEST := $(DESTDIR)$(PREFIX)
 COMPLETIONS := $(DEST)/share/bash-completion/completions
+# For another prefix, `sbxctl doctor` gives the command where it is needed.
+apparmor = $(if $(filter /usr /usr/local,$(DEST)),'$(DEST)/libexec/sbx/sbx-apparmor' $(1) || true)
 install: all
 	install -D -m 755 -t '$(DEST)/bin' $(filter $(O)/bin/%,$(PROGRAMS))
-	install -D -m 755 -t '$(DEST)/libexec/sbx' $(filter $(O)/libexec/%,$(PROGRAMS))
+	install -D -m 755 -t '$(DEST)/libexec/sbx' $(filter $(O)/libexec/%,$(PROGRAMS)) $(PROBE) \
+		$(O)/bin/sbxd scripts/system/sbx-apparmor
 	install -D -m 644 -t '$(DEST)/share/sbx/presets' $(PRESETS)
-	install -m 644 -t '$(DEST)/share/sbx' $(SCHEMA)
+	install -m 644 -t '$(DEST)/share/sbx' $(SCHEMA) scripts/system/apparmor.in
 	install -D -m 644 -t '$(DEST)/include' include/sbx.h
 	install -D -m 644 -t '$(DEST)/lib' $(O)/lib/libsbx.a $(O)/lib/$(SONAME)
 	ln -sf $(SONAME) '$(DEST)/lib/libsbx.so'
@@ -261,7 +267,9 @@ install: all
 	install -D -m 644 scripts/system/sysusers.conf '$(DEST)/lib/sysusers.d/sbx.conf'
 	for unit in $(UNITS); do sed 's|@PREFIX@|$(PREFIX)|' scripts/system/$$unit.in | \
 		install -D -m 644 /dev/stdin '$(DEST)'/lib/systemd/system/$$unit || exit; done
+	$(call apparmor,load)
 uninstall:
+	$(call apparmor,remove)
 	cd '$(DEST)' && rm -rf bin/sbxd bin/sbxctl libexec/sbx share/sbx share/doc/sbx include/sbx.h \
 		$(LIBRARIES:$(O)/%=%) lib/pkgconfig/sbx.pc lib/sysusers.d/sbx.conf \
 		$(UNITS:%=lib/systemd/system/%) $(addprefix share/man/man?/,$(notdir $(MANUALS)))
@@ -292,6 +300,10 @@ test-agents:
 	$(Q)scripts/deps build test
 	$(Q)$(MAKE) $(PARALLEL) all
 	$(Q)scripts/test-agents $(O)
+test-hosts:
+	$(Q)scripts/deps build guest
+	$(Q)$(MAKE) $(PARALLEL) all
+	$(Q)tests/hosts/run $(O)
 deb:
 	$(Q)scripts/deps build deb
 	$(Q)scripts/deb $(O)

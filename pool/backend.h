@@ -53,6 +53,8 @@ struct backend {
 	/* Reads the first message from its control socket. */
 	int (*read_report)(struct message *message, struct sandbox_report *out,
 			   struct sbx_error *err);
+	/* Rewrites the error of a failed start if the cause is the host, and not that sandbox. */
+	void (*explain)(const struct pool_env *env, struct sbx_error *err);
 	/* Whether an idle sandbox now differs from a newly started one. */
 	bool (*has_changed)(int watch_fd);
 };

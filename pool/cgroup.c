@@ -161,21 +161,57 @@ static int take_base(const char *given, char path[PATH_MAX], unsigned int *level
 	return 0;
 }
 
+/*
+ * Only the root cgroup, which has no type, can both hold processes and hand controllers down. Any
+ * other accepts +pids and +cpu all the same, turns threaded, and then none below it takes a
+ * process.
+ */
+static int check_base(struct cgroup_tree *tree, int fd, const char *base, struct sbx_error *err)
+{
+	char type[32];
+	auto_close int processes = -1;
+	int ret;
+
+	if (file_read_into(fd, "cgroup.type", type, sizeof(type)) < 0)
+		return 0;
+	if (strcmp(type, "domain\n") != 0) {
+		ret = error_set(err, SBX_ERR_UNENFORCEABLE, "the cgroup %s is threaded", base);
+		error_hint(err, "write \"-pids -cpu\" to the cgroup.subtree_control files in it");
+		return ret;
+	}
+	processes = openat(fd, "cgroup.procs", O_RDONLY | O_CLOEXEC);
+	if (read(processes, type, 1) > 0) {
+		error_set(&tree->no_controllers, SBX_ERR_UNENFORCEABLE,
+			  "the cgroup %s holds processes, so it cannot hand controllers down",
+			  base);
+		error_hint(&tree->no_controllers,
+			   "move them into a cgroup below it before sbx starts; in a systemd unit, "
+			   "set DelegateSubgroup=");
+	}
+	return 0;
+}
+
 static int open_parent(struct cgroup_tree *tree, const char *base, struct sbx_error *err)
 {
 	auto_close int base_fd = open(base, FOLDER_FLAGS);
 	struct statfs fs;
+	int ret;
 
 	if (base_fd < 0 || fstatfs(base_fd, &fs) < 0)
 		return error_system(err, errno, "cannot open %s", base);
 	if (fs.f_type != CGROUP2_SUPER_MAGIC)
 		return error_set(err, SBX_ERR_UNENFORCEABLE, "%s is not on cgroup v2", base);
+	ret = check_base(tree, base_fd, base, err);
+	if (ret)
+		return ret;
 	if (mkdirat(base_fd, "sbx", FOLDER_MODE) < 0 && errno != EEXIST)
 		return error_system(err, errno, "cannot make a cgroup in %s", base);
 	tree->parent_fd = openat(base_fd, "sbx", FOLDER_FLAGS);
 	if (tree->parent_fd < 0)
 		return error_system(err, errno, "cannot open %s/sbx", base);
-	tree->controllers = enable_controllers(tree->parent_fd, enable_controllers(base_fd, ~0U));
+	if (!tree->no_controllers.code)
+		tree->controllers =
+			enable_controllers(tree->parent_fd, enable_controllers(base_fd, ~0U));
 	return 0;
 }
 

@@ -23,7 +23,8 @@ struct cgroup_tree {
 	char path[PATH_MAX];
 	uint64_t id;
 	unsigned int level;
-	unsigned int controllers; /* HOST_LIMIT_* */
+	unsigned int controllers;	 /* HOST_LIMIT_* */
+	struct sbx_error no_controllers; /* why there are none, if that is known */
 };
 
 /*

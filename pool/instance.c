@@ -41,8 +41,10 @@ static int accept_report(struct instance *instance, struct message *message, str
 	struct sandbox_report report;
 	int ret = backend_of(instance)->read_report(message, &report, err);
 
-	if (ret)
+	if (ret) {
+		backend_of(instance)->explain(instance->context->env, err);
 		return ret;
+	}
 	instance->watch_fd = report.watch_fd;
 	instance->confined = true;
 	channel_guard(instance->control, instance->guard);

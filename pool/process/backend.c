@@ -2,6 +2,7 @@
 #include "pool/process/backend.h"
 
 #include "base/mountinfo.h"
+#include "pool/process/obstacles.h"
 #include "pool/process/prefork.h"
 
 static int read_report(struct message *message, struct sandbox_report *out, struct sbx_error *err)
@@ -28,5 +29,6 @@ const struct backend backend_process = {
 	.start = spawn_worker,
 	.discard = spawn_discard,
 	.read_report = read_report,
+	.explain = obstacles_explain,
 	.has_changed = mountinfo_changed,
 };

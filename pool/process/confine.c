@@ -37,13 +37,6 @@ struct child {
 	int overlay_fd;
 };
 
-int confine_namespace_error(const struct pool_env *env, int errnum, struct sbx_error *err)
-{
-	if (env->user_namespace && errnum != EAGAIN && errnum != ENOMEM)
-		return host_user_namespace_error(errnum, err);
-	return error_system(err, errnum, "cannot make the sandbox's namespaces");
-}
-
 static int keep_own_descriptors(struct child *child, struct sbx_error *err)
 {
 	int ret = privdrop_descriptors(child->fds, CONFINE_FD_PROGRAM + 1);
@@ -65,7 +58,7 @@ static int map_identity(struct child *child, struct sbx_error *err)
 	ret = file_write_control(AT_FDCWD, "/proc/self/setgroups", "deny") ?:
 	      file_write_control(AT_FDCWD, "/proc/self/uid_map", uid_map)  ?:
 	      file_write_control(AT_FDCWD, "/proc/self/gid_map", gid_map);
-	return ret ? host_user_namespace_error(ret, err) : 0;
+	return ret ? error_system(err, ret, "cannot map the user into the sandbox") : 0;
 }
 
 /* The slowest step of all, so it is kept out of the fork, for which the agent waits. */
@@ -76,16 +69,9 @@ static int make_network(struct child *child, struct sbx_error *err)
 	if (child->kind & PREFORK_HOST_NETWORK)
 		return 0;
 	if (unshare(CLONE_NEWNET) < 0)
-		return confine_namespace_error(child->env, errno, err);
+		return error_system(err, errno, "cannot make the sandbox's network namespace");
 	ret = network_start_loopback();
 	return ret ? error_system(err, ret, "cannot start the sandbox's loopback") : 0;
-}
-
-static int hint_at_host(const struct child *child, int ret, struct sbx_error *err)
-{
-	if (ret == -EPERM && child->env->user_namespace)
-		host_user_namespace_hint(err);
-	return ret;
 }
 
 static int prepare_mounts(struct child *child, struct sbx_error *err)
@@ -98,7 +84,7 @@ static int prepare_mounts(struct child *child, struct sbx_error *err)
 		.agent_socket = env->socket_path,
 	};
 
-	return hint_at_host(child, mounts_prepare(&setting, &child->stock, err), err);
+	return mounts_prepare(&setting, &child->stock, err);
 }
 
 /* Lets the worker see leftover queues even where the host has no /dev/mqueue. */
@@ -211,10 +197,7 @@ static int become_caller(struct child *child, struct sbx_error *err)
 
 static int build_mounts(struct child *child, struct sbx_error *err)
 {
-	return hint_at_host(
-		child,
-		mounts_build(&child->stock, &child->spec, child->overlay_fd, child->devices, err),
-		err);
+	return mounts_build(&child->stock, &child->spec, child->overlay_fd, child->devices, err);
 }
 
 static int open_gateway(struct child *child, struct sbx_error *err)
@@ -243,7 +226,11 @@ static int drop_privileges(struct child *child, struct sbx_error *err)
 		ret = privdrop_all_but(tracing);
 	else if (!ret)
 		ret = privdrop_bounding_set(NULL, 0) ?: privdrop_capabilities(NULL, 0);
-	if (!ret && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+	/*
+	 * In a user namespace no setuid program has another ID to give. There the worker sets this
+	 * itself, because it would keep the exec from leaving the agent's AppArmor profile.
+	 */
+	if (!ret && !child->env->user_namespace && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
 		ret = -errno;
 	return ret ? error_system(err, ret, "cannot drop privileges") : 0;
 }

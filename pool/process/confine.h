@@ -15,6 +15,5 @@
  */
 __attribute__((noreturn)) void confine(const struct pool_env *env, unsigned int kind,
 				       const struct identity *agent, int *fds);
-int confine_namespace_error(const struct pool_env *env, int errnum, struct sbx_error *err);
 
 #endif

@@ -13,6 +13,7 @@
 #include "base/file.h"
 #include "base/system.h"
 #include "pool/process/confine.h"
+#include "pool/process/obstacles.h"
 #include "protocol/wire.h"
 
 #define DISCARD_MS 100
@@ -58,8 +59,11 @@ static int fork_prefork(const struct pool_env *env, unsigned int kind,
 			prefork->box.worker_fd, &prefork->pidfd, NULL);
 	if (!pid)
 		confine(env, kind, &agent, fds);
-	if (pid < 0)
-		return confine_namespace_error(env, -pid, err);
+	if (pid < 0) {
+		error_system(err, pid, "cannot make the sandbox's namespaces");
+		obstacles_explain(env, err);
+		return pid;
+	}
 	close_fd(&prefork->box.worker_fd);
 	offer_to_oom_killer(pid);
 	prefork->pid = pid;

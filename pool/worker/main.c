@@ -199,8 +199,11 @@ static int start_loop(struct worker *worker, struct sbx_error *err)
 
 static int start(struct worker *worker, char **argv, struct sbx_error *err)
 {
-	int ret = spec_read(&worker->spec, WORKER_FD_SPEC, err);
+	int ret;
 
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+		return error_system(err, errno, "cannot drop privileges");
+	ret = spec_read(&worker->spec, WORKER_FD_SPEC, err);
 	close(WORKER_FD_SPEC);
 	if (ret)
 		return ret;

@@ -120,7 +120,11 @@ static int drop_privileges(const struct agent *agent, struct sbx_error *err)
 		if (cap_get_bound(needed[i]) > 0)
 			kept[count++] = needed[i];
 	ret = privdrop_bounding_set(kept, count) ?: privdrop_capabilities(kept, count);
-	return ret ? error_system(err, ret, "cannot drop the agent's spare capabilities") : 0;
+	if (!ret)
+		return 0;
+	ret = error_system(err, ret, "cannot drop the agent's spare capabilities");
+	agent->env.backend->explain(&agent->env, err);
+	return ret;
 }
 
 static struct wire_guard *guard_for(void *agent, uid_t uid)

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: MIT
 #include <getopt.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "agent/agent.h"
 #include "agent/notify.h"
+#include "base/install.h"
 #include "base/system.h"
 #include "base/text.h"
 
@@ -102,6 +104,23 @@ static int serve(struct agent *agent, bool private, struct sbx_error *err)
 	return 0;
 }
 
+/*
+ * The AppArmor profile covers a copy of this program, so that it stays off root's agent and off
+ * hosts that need none. If the exec fails, so does the first start, which then says why.
+ */
+static void enter_profile(char **argv)
+{
+	auto_free char *copy = NULL;
+
+	if (!geteuid() || !host_restricts_user_namespaces())
+		return;
+	copy = install_find_beside_worker(INSTALL_PROFILED_AGENT);
+	if (!copy || !strcmp(argv[0], copy))
+		return;
+	argv[0] = copy;
+	execv(copy, argv);
+}
+
 int main(int argc, char **argv)
 {
 	static struct agent agent;
@@ -110,6 +129,7 @@ int main(int argc, char **argv)
 	struct sbx_error err;
 	int ret;
 
+	enter_profile(argv);
 	fd_fill_stdio();
 	signals_reset();
 	signal(SIGPIPE, SIG_IGN);

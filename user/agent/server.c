@@ -140,6 +140,7 @@ static void greet(struct peer *peer)
 	set_reason(hello, "passed_over", &agent->passed_over);
 	set_reason(hello, "no_supervisor", &agent->no_supervisor);
 	set_reason(hello, "no_cgroups", &agent->no_cgroups);
+	set_reason(hello, "no_limits", &agent->env.cgroups.no_controllers);
 	channel_send(peer->channel, hello);
 }
 

@@ -94,6 +94,17 @@ static bool kernel_is_too_old(const struct utsname *name)
 	return version < 6001054;
 }
 
+/* The programs find a task's sandbox by its depth below the real root, which has no such file. */
+static bool is_in_cgroup_namespace(void)
+{
+	char top[PATH_MAX], type[PATH_MAX + 16];
+
+	if (host_find_cgroup2(top, NULL))
+		return false;
+	snprintf(type, sizeof(type), "%s/cgroup.type", top);
+	return !access(type, F_OK);
+}
+
 int host_check_bpf(struct sbx_error *err)
 {
 	auto_free char *active = read_setting("/sys/kernel/security/lsm");
@@ -109,6 +120,10 @@ int host_check_bpf(struct sbx_error *err)
 		error_hint(err, "use a kernel with CONFIG_DEBUG_INFO_BTF and CONFIG_BPF_LSM");
 	} else if (active && !list_has(active, "bpf")) {
 		ret = host_lsm_error("bpf", err);
+	} else if (!geteuid() && is_in_cgroup_namespace()) {
+		ret = error_set(err, SBX_ERR_UNENFORCEABLE,
+				"BPF-LSM cannot be used from a container's cgroup namespace");
+		error_hint(err, "run sbxd on the host");
 	}
 	return ret;
 }
@@ -123,6 +138,12 @@ int host_landlock_abi(struct sbx_error *err)
 		return abi;
 	if (abi < 0 && errno == EOPNOTSUPP)
 		return host_lsm_error("landlock", err);
+	if (abi < 0 && errno == EPERM) {
+		ret = error_set(err, SBX_ERR_UNENFORCEABLE, "a seccomp filter refuses Landlock");
+		error_hint(err, "allow landlock_create_ruleset, landlock_add_rule and "
+				"landlock_restrict_self");
+		return ret;
+	}
 	ret = error_set(err, SBX_ERR_UNENFORCEABLE, "the kernel offers %s Landlock",
 			abi < 0 ? "no" : "too old a");
 	error_hint(err,
@@ -175,10 +196,9 @@ static int check_outer_filter(struct sbx_error *err)
 
 int host_check_supervisor(bool user_namespace, struct sbx_error *err)
 {
-	auto_free char *scope = read_setting("/proc/sys/kernel/yama/ptrace_scope");
 	int ret;
 
-	if (scope && !strcmp(scope, "3")) {
+	if (host_setting_is("/proc/sys/kernel/yama/ptrace_scope", "3")) {
 		ret = error_set(err, SBX_ERR_UNENFORCEABLE,
 				"Yama's ptrace_scope is 3, so no process may read another's calls");
 		error_hint(err, "set kernel.yama.ptrace_scope to 2 or less, and reboot");
@@ -186,7 +206,7 @@ int host_check_supervisor(bool user_namespace, struct sbx_error *err)
 	}
 	if (!user_namespace && prctl(PR_CAPBSET_READ, CAP_SYS_PTRACE) != 1) {
 		ret = error_set(err, SBX_ERR_UNENFORCEABLE, "the agent lacks CAP_SYS_PTRACE");
-		error_hint(err, "give it that capability");
+		error_hint(err, "give it that capability: for a container, `--cap-add SYS_PTRACE`");
 		return ret;
 	}
 	return prctl(PR_GET_SECCOMP) ? check_outer_filter(err) : 0;
@@ -207,40 +227,14 @@ int host_check_outside(struct sbx_error *err)
 	return ret;
 }
 
-void host_user_namespace_hint(struct sbx_error *err)
+bool host_setting_is(const char *path, const char *value)
 {
-	static const struct {
-		const char *path;
-		const char *bad;
-		const char *fix;
-	} settings[] = {
-		{ "/proc/sys/user/max_user_namespaces", "0", "user.max_user_namespaces=16384" },
-		{ "/proc/sys/kernel/unprivileged_userns_clone", "0",
-		  "kernel.unprivileged_userns_clone=1" },
-		{ "/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1",
-		  "kernel.apparmor_restrict_unprivileged_userns=0" },
-	};
+	auto_free char *found = read_setting(path);
 
-	error_hint(err,
-		   "start sbxd as root and join the group sbx; a container must allow namespaces "
-		   "and have an unmasked /proc");
-	for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
-		auto_free char *value = read_setting(settings[i].path);
-
-		if (value && !strcmp(value, settings[i].bad))
-			error_hint(
-				err,
-				"run `sudo sysctl %s`, or start sbxd as root and join the group sbx",
-				settings[i].fix);
-	}
+	return found && !strcmp(found, value);
 }
 
-int host_user_namespace_error(int errnum, struct sbx_error *err)
+bool host_restricts_user_namespaces(void)
 {
-	int ret = error_set(err, SBX_ERR_UNENFORCEABLE,
-			    "this host forbids user namespaces, which sbx needs without root (%s)",
-			    strerrorname_np(abs(errnum)) ?: "?");
-
-	host_user_namespace_hint(err);
-	return ret;
+	return host_setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1");
 }

@@ -38,9 +38,11 @@ int host_lsm_error(const char *name, struct sbx_error *err);
 int host_landlock_abi(struct sbx_error *err);
 /* Fails with the reason why no supervisor can run in what this process starts. */
 int host_check_supervisor(bool user_namespace, struct sbx_error *err);
-int host_user_namespace_error(int errnum, struct sbx_error *err);
-void host_user_namespace_hint(struct sbx_error *err);
 /* Fails in a sandbox of sbx, where the other checks would blame the host. */
 int host_check_outside(struct sbx_error *err);
+/* Whether the first line of a kernel setting's file is VALUE. */
+bool host_setting_is(const char *path, const char *value);
+/* Whether only programs with an AppArmor profile may use user namespaces, as on Ubuntu. */
+bool host_restricts_user_namespaces(void);
 
 #endif

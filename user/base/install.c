@@ -52,6 +52,8 @@ static bool cut_to_prefix(char *file)
 
 	cut_name(file);
 	folder = cut_name(file);
+	if (!strcmp(folder, "sbx"))
+		return !strcmp(cut_name(file), "libexec");
 	if (strstr(folder, "-linux-"))
 		folder = cut_name(file);
 	return !strcmp(folder, "bin") || !strcmp(folder, "lib") || !strcmp(folder, "lib64");
@@ -63,4 +65,14 @@ char *install_find(const char *part)
 	char *found = prefix && cut_to_prefix(prefix) ? find_below(prefix, part) : NULL;
 
 	return found ?: find_below(SBX_PREFIX, part);
+}
+
+char *install_find_beside_worker(const char *name)
+{
+	auto_free char *folder = install_find(INSTALL_WORKER);
+
+	if (!folder)
+		return NULL;
+	cut_name(folder);
+	return find_below(folder, name);
 }

@@ -9,6 +9,7 @@
 #include <sys/single_threaded.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 
@@ -100,6 +101,19 @@ static int spawn_agent(const char *program, const char *enforcer, int fd, pid_t 
 	return -ret;
 }
 
+/* The agent explains what a filter refuses, but posix_spawn() itself may need clone3(). */
+static int spawn_error(const char *program, int errnum, struct sbx_error *err)
+{
+	int ret;
+
+	if (errnum != -EPERM || syscall(SYS_clone3, NULL, 0) == 0 || errno != EPERM)
+		return error_system(err, errnum, "cannot start %s", program);
+	ret = error_set(err, SBX_ERR_UNENFORCEABLE,
+			"no sandbox can start here: a seccomp filter refuses clone3");
+	error_hint(err, "allow it, or give the container `--security-opt seccomp=unconfined`");
+	return ret;
+}
+
 /* Returns the connection. */
 static int start_private(struct sbx_client *client, const char *enforcer, struct sbx_error *err)
 {
@@ -119,7 +133,7 @@ static int start_private(struct sbx_client *client, const char *enforcer, struct
 	if (!ret)
 		return pair[0];
 	close(pair[0]);
-	return error_system(err, ret, "cannot start %s", program);
+	return spawn_error(program, ret, err);
 }
 
 static void hang_up(struct sbx_client *client)
@@ -294,6 +308,21 @@ int sbx_connect(const struct sbx_connect_opts *given, struct sbx_client **out,
 	}
 	*out = client;
 	return 0;
+}
+
+int client_connect_private(struct sbx_client **out, struct sbx_error *err)
+{
+	struct sbx_client *client = calloc(1, sizeof(*client));
+	int ret;
+
+	if (!client)
+		return error_memory(err);
+	ret = greet(client, start_private(client, "landlock", err), "landlock", err);
+	if (ret)
+		sbx_disconnect(client);
+	else
+		*out = client;
+	return ret;
 }
 
 void sbx_disconnect(struct sbx_client *client)

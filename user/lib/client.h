@@ -19,5 +19,7 @@ struct sbx_client {
 
 /* Waits for the agent's greeting, unless it has come. `hello` and `host` are set only then. */
 int client_await(struct sbx_client *client, struct sbx_error *err);
+/* Like sbx_connect(), to a new private agent even if a shared one runs. */
+int client_connect_private(struct sbx_client **out, struct sbx_error *err);
 
 #endif

@@ -1,13 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* What this host has and lacks. The verdict comes from starting a real sandbox. */
-#include <sched.h>
-#include <string.h>
-#include <sys/wait.h>
-
+/* What this host has and lacks. A feature is ok only once it was tried. */
 #include "lib/listing.h"
 #include "lib/options.h"
-#include "lib/resolution.h"
-#include "lib/sandbox.h"
+#include "lib/trials.h"
+
+#define UNTRIED "not tried, since no sandbox starts"
 
 static void add_check(struct json_object *checks, const char *name, bool ok, const char *detail,
 		      const char *fix)
@@ -24,6 +21,16 @@ static void add_check(struct json_object *checks, const char *name, bool ok, con
 static void add_failure(struct json_object *checks, const char *name, const struct sbx_error *err)
 {
 	add_check(checks, name, false, err->message, err->hint);
+}
+
+/* RET is a trial's, and ERR its error. */
+static void add_trial(struct json_object *checks, const char *name, int ret,
+		      const struct sbx_error *err, const char *success)
+{
+	if (ret)
+		add_failure(checks, name, err);
+	else
+		add_check(checks, name, true, success, NULL);
 }
 
 /* Adds the reason that the agent gave under KEY, if it gave one. */
@@ -74,37 +81,44 @@ static void check_landlock(struct json_object *checks)
 	char detail[32];
 
 	snprintf(detail, sizeof(detail), "ABI %d", abi);
-	if (abi < 0)
-		add_failure(checks, "landlock", &err);
-	else
-		add_check(checks, "landlock", true, detail, NULL);
+	add_trial(checks, "landlock", abi < 0 ? abi : trial_landlock(&err), &err, detail);
 }
 
-/* Only the landlock enforcer needs a supervisor. */
-static void check_supervisor(struct json_object *checks, const struct sbx_client *client)
-{
-	if (client && client->host.supervises)
-		add_check(checks, "supervisor", true,
-			  "it holds globs and absent names, and reports denials", NULL);
-	else
-		add_agent_reason(checks, "supervisor", client, "no_supervisor");
-}
-
-static void check_user_namespaces(struct json_object *checks)
+/* Only the landlock enforcer leaves its rules to a supervisor. */
+static void check_supervisor(struct json_object *checks, struct sbx_client *client, bool works)
 {
 	struct sbx_error err;
-	pid_t pid = fork();
-	int status = 0;
 
-	if (!pid)
-		_exit(unshare(CLONE_NEWUSER) || unshare(CLONE_NEWNS) ? errno : 0);
-	if (pid > 0 && waitpid(pid, &status, 0) == pid && !status) {
-		add_check(checks, "user-namespaces", true, "allowed, so sbx can work without root",
-			  NULL);
+	if (add_agent_reason(checks, "supervisor", client, "no_supervisor") || !works ||
+	    host_judges_in_kernel(&client->host))
 		return;
-	}
-	host_user_namespace_error(pid < 0 ? errno : WEXITSTATUS(status), &err);
-	add_failure(checks, "user-namespaces", &err);
+	add_trial(checks, "supervisor", trial_supervisor(client, &err), &err,
+		  "it held a glob on an absent name, and reported the denial");
+}
+
+static void check_network(struct json_object *checks, struct sbx_client *client)
+{
+	struct sbx_error err;
+
+	add_trial(checks, "network", trial_network(client, &err), &err,
+		  "a sandbox reached an allowed port, with and without proxy settings");
+}
+
+DEFINE_CLEANUP(struct sbx_client *, sbx_disconnect)
+
+/* Where this process is refused one, an agent may have a profile that allows it, or else say why.
+ */
+static void check_user_namespaces(struct json_object *checks)
+{
+	auto_cleanup(sbx_disconnect_ptr) struct sbx_client *own = NULL;
+	struct sbx_error err;
+	int ret = trial_user_namespace(&err);
+
+	if (ret && geteuid())
+		ret = client_connect_private(&own, &err) ?: trial_sandbox(own, &err);
+	add_trial(checks, "user-namespaces", ret, &err,
+		  geteuid() ? "allowed, so sbx can work without root"
+			    : "allowed to root; run doctor as an ordinary user too");
 }
 
 static const char *yes_or_no(bool value)
@@ -112,38 +126,37 @@ static const char *yes_or_no(bool value)
 	return value ? "yes" : "no";
 }
 
-static void check_cgroups(struct json_object *checks, const struct sbx_client *client)
+static void check_cgroups(struct json_object *checks, const struct sbx_client *client, bool works)
 {
-	unsigned int limits = client ? client->host.limits : 0;
-	char path[PATH_MAX], detail[96];
+	char path[PATH_MAX];
 	struct sbx_error err;
 
 	if (host_find_cgroup2(path, &err))
 		add_failure(checks, "cgroup-v2", &err);
 	else if (!add_agent_reason(checks, "cgroup-v2", client, "no_cgroups"))
-		add_check(checks, "cgroup-v2", true, path, NULL);
+		add_check(checks, "cgroup-v2", works, works ? path : UNTRIED, NULL);
+}
+
+static void check_limits(struct json_object *checks, struct sbx_client *client, bool works)
+{
+	unsigned int limits = client ? client->host.limits : 0;
+	struct sbx_error err;
+	char detail[96];
+
+	if (add_agent_reason(checks, "limits", client, "no_limits"))
+		return;
 	snprintf(detail, sizeof(detail), "memory: %s, pids: %s, cpus: %s",
 		 yes_or_no(limits & HOST_LIMIT_MEMORY), yes_or_no(limits & HOST_LIMIT_PIDS),
 		 yes_or_no(limits & HOST_LIMIT_CPU));
-	add_check(
-		checks, "limits", limits == (HOST_LIMIT_MEMORY | HOST_LIMIT_PIDS | HOST_LIMIT_CPU),
-		detail,
-		"they need cgroup v2 controllers: boot with systemd.unified_cgroup_hierarchy=1, and "
-		"without root run under `systemd-run --user --scope`");
-}
-
-DEFINE_CLEANUP(struct sbx_client *, sbx_disconnect)
-
-static int try_sandbox(struct sbx_client *client, struct sbx_error *err)
-{
-	const struct sbx_policy_opts opts = { sizeof(opts), .policy = "read-only",
-					      .workspace = "/" };
-	auto_policy_handle struct sbx_policy *policy = NULL;
-	auto_sandbox struct sbx_sandbox *sandbox = NULL;
-	int ret = sbx_policy_open(client, &opts, &policy, err);
-
-	ret = ret ?: sbx_acquire(policy, NULL, &sandbox, err);
-	return ret ?: sbx_ping(sandbox, err);
+	if (!works)
+		add_check(checks, "limits", false, UNTRIED, NULL);
+	else if (limits == (HOST_LIMIT_MEMORY | HOST_LIMIT_PIDS | HOST_LIMIT_CPU))
+		add_trial(checks, "limits", trial_limits(client, &err), &err, detail);
+	else
+		add_check(checks, "limits", false, detail,
+			  "they need writable cgroup v2 controllers: boot with "
+			  "systemd.unified_cgroup_hierarchy=1, and without root run under "
+			  "`systemd-run --user --scope`");
 }
 
 /* Returns whether a sandbox can start. */
@@ -154,16 +167,18 @@ static bool check_host(struct json_object *checks, const struct sbx_connect_opts
 	bool works;
 
 	check_agent(checks, opts->socket);
-	works = !sbx_connect(opts, client, &failure) && !try_sandbox(*client, &failure);
+	works = !sbx_connect(opts, client, &failure) && !trial_sandbox(*client, &failure);
+	add_trial(checks, "sandbox", !works, &failure, "one was started, and ran a command");
 	if (works)
-		add_check(checks, "sandbox", true, "one was started", NULL);
+		check_network(checks, *client);
 	else
-		add_failure(checks, "sandbox", &failure);
+		add_check(checks, "network", false, UNTRIED, NULL);
 	check_bpf(checks, *client);
 	check_landlock(checks);
-	check_supervisor(checks, *client);
+	check_supervisor(checks, *client, works);
 	check_user_namespaces(checks);
-	check_cgroups(checks, *client);
+	check_cgroups(checks, *client, works);
+	check_limits(checks, *client, works);
 	return works;
 }
 

@@ -34,9 +34,21 @@ def test_doctor_names_the_agents_enforcer(sbx):
     enforcer, checks = doctor(sbx)
     assert enforcer == sbx.enforcer
     assert checks["agent"]["ok"] and checks["landlock"]["ok"] and checks["cgroup-v2"]["ok"]
+    assert checks["sandbox"]["ok"] and checks["network"]["ok"]
+    assert sbx.bpf or checks["supervisor"]["ok"]
     assert checks["limits"]["ok"] == ({"memory", "pids", "cpu"} <= set(host.controllers()))
     assert checks["bpf-lsm"]["ok"] == sbx.bpf or host.KIND == "guest"
     assert sbx.enforcer in sbx.ctl("doctor").ok()
+
+
+@pytest.mark.native
+@pytest.mark.parametrize(
+    "call, name", [("splice", "network"), ("landlock_restrict_self", "landlock")]
+)
+def test_doctor_finds_a_feature_that_is_there_and_fails(lone_user, call, name):
+    assert doctor(lone_user)[1][name]["ok"]
+    report = json.loads(lone_user.ctl("doctor", "--json", preexec_fn=host.refusing(call)).out)
+    assert [check["ok"] for check in report["checks"] if check["name"] == name] == [False]
 
 
 def test_doctor_says_how_to_get_bpf(without_bpf):
@@ -72,7 +84,7 @@ def test_without_user_namespaces_only_a_root_agent_helps(lone_user, user):
     bare = host.refusing(
         "clone3", ("clone", CLONE_NEWUSER), ("unshare", CLONE_NEWUSER), error=errno.ENOSYS
     )
-    assert_refused(lone_user, None, "user namespaces", "hint: ", preexec_fn=bare)
+    assert_refused(lone_user, None, "refuses clone3, unshare", "hint: ", preexec_fn=bare)
     enforcer, checks = doctor(lone_user, 1, preexec_fn=bare)
     assert enforcer is None
     assert not checks["user-namespaces"]["ok"] and checks["user-namespaces"]["fix"]

@@ -7,6 +7,7 @@
 #include "../support/fence.h"
 #include "agent/admit.h"
 #include "pool/privdrop.h"
+#include "pool/process/obstacles.h"
 #include "pool/process/prefork.h"
 #include "rules/table.h"
 
@@ -44,6 +45,10 @@ void prefork_refill(struct pool_env *env)
 }
 
 void prefork_drop(struct pool_env *env)
+{
+}
+
+void obstacles_explain(const struct pool_env *env, struct sbx_error *err)
 {
 }
 

@@ -59,9 +59,7 @@ static int prove(const struct enforcer_home *home, struct sbx_error *err)
 	if (inside || outside)
 		return error_system(err, outside ?: inside, "cannot try out the BPF programs");
 	host_lsm_error("bpf", err);
-	error_prefix(err,
-		     "the programs attached but denied nothing: either this is a container with "
-		     "its own cgroup namespace, or");
+	error_prefix(err, "the programs attached but denied nothing");
 	return -EOPNOTSUPP;
 }
 
