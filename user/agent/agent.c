@@ -141,7 +141,7 @@ static int open_pool(struct agent *agent, struct sbx_error *err)
 
 	if (agent->private)
 		agent->config.pool.min_warm = 0;
-	agent->env.keeps_spare = !agent->private;
+	agent->env.keeps_spare = true;
 	return pool_init(&agent->pool, &context, &agent->config.pool, &handlers, agent, err);
 }
 
@@ -187,9 +187,12 @@ int agent_start(struct agent *agent, int client_fd, struct sbx_error *err)
 		return ret;
 	agent->started_us = clock_wall_us();
 	takeover_adopt(agent);
+	agent->env.backend->prepare(&agent->env);
+	/* That one is made while the client resolves its policy. Most such clients need no other.
+	 */
+	agent->env.keeps_spare = !agent->private;
 	if (agent->private)
 		return peer_adopt_first(agent, client_fd, err);
-	agent->env.backend->prepare(&agent->env);
 	return listener_serve(&agent->listener, agent->loop, accept_peer, agent, err);
 }
 

@@ -65,7 +65,7 @@ static int ask(const struct resolution *resolution, struct acquire_details *deta
 	return ret;
 }
 
-int acquire_call(struct sbx_policy *policy, struct connection *conn, struct json_object *request,
+int acquire_call(struct sbx_policy *policy, struct connection **conn, struct json_object *request,
 		 const char *kind, struct message *reply, struct acquire_details *details,
 		 struct sbx_error *err)
 {
@@ -76,7 +76,9 @@ int acquire_call(struct sbx_policy *policy, struct connection *conn, struct json
 		auto_resolution struct resolution *resolution = NULL;
 		int ret = resolution_take(policy, attempt > 1, &resolution, err);
 
-		ret = ret ?: ask(resolution, details ?: &plain, conn, owned, reply, err);
+		if (!ret && !*conn)
+			ret = link_take(&policy->client->agent, conn, err);
+		ret = ret ?: ask(resolution, details ?: &plain, *conn, owned, reply, err);
 		if (ret)
 			return ret;
 		ret = message_expect(reply, kind, err);

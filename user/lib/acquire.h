@@ -15,9 +15,10 @@ struct acquire_details {
 
 /*
  * Sends REQUEST, which it takes, with the fields that name the policy's bucket as of now. Waits
- * for a reply of KIND. DETAILS may be NULL.
+ * for a reply of KIND. DETAILS may be NULL. Sets CONN, which must be NULL, to the connection that
+ * it used. It takes that only after resolving the policy, so that a new agent starts meanwhile.
  */
-int acquire_call(struct sbx_policy *policy, struct connection *conn, struct json_object *request,
+int acquire_call(struct sbx_policy *policy, struct connection **conn, struct json_object *request,
 		 const char *kind, struct message *reply, struct acquire_details *details,
 		 struct sbx_error *err);
 /* The key of the policy's bucket as of now, without a layer. */

@@ -7,14 +7,11 @@ int sbx_pool_warm(struct sbx_policy *policy, unsigned int count, unsigned int *i
 {
 	auto_message struct message reply = { 0 };
 	auto_connection struct connection *conn = NULL;
-	struct json_object *request;
-	int ret = link_take(&policy->client->agent, &conn, err);
+	struct json_object *request = message_new("pool_warm");
+	int ret;
 
-	if (ret)
-		return ret;
-	request = message_new("pool_warm");
 	field_set_number(request, "count", count);
-	ret = acquire_call(policy, conn, request, "done", &reply, NULL, err);
+	ret = acquire_call(policy, &conn, request, "done", &reply, NULL, err);
 	if (!ret && idle)
 		*idle = field_number(reply.json, "count");
 	return ret;

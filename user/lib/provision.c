@@ -208,13 +208,12 @@ static int warm(struct sbx_policy *policy, struct store_entry *stored, struct sb
 	int ret = workspace_provision(stored, &provision, err);
 
 	ret = ret ?: vary_policy(policy, stored, &provision, &varied, err);
-	ret = ret ?: link_take(&policy->client->agent, &conn, err);
 	if (ret)
 		return ret;
 	request = message_new("pool_warm");
 	field_set_number(request, "count", 1);
 	details = (struct acquire_details){ provision.layer };
-	ret = acquire_call(varied ?: policy, conn, request, "done", &reply, &details, err);
+	ret = acquire_call(varied ?: policy, &conn, request, "done", &reply, &details, err);
 	if (ret)
 		return ret;
 	profile_put(details.profile);

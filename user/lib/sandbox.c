@@ -86,15 +86,15 @@ int sandbox_acquire(struct sbx_policy *policy, struct sandbox_order *order,
 	auto_message struct message reply = { 0 };
 	auto_connection struct connection *conn = NULL;
 	struct json_object *request;
-	int ret = sandbox ? link_take(&policy->client->agent, &conn, err) : error_memory(err);
+	int ret;
 
-	if (ret)
-		return ret;
+	if (!sandbox)
+		return error_memory(err);
 	sandbox->client = policy->client;
 	request = sandbox_request("acquire", order->id);
 	if (order->opts.ready_timeout_ms)
 		field_set_number(request, "timeout_ms", order->opts.ready_timeout_ms);
-	ret = acquire_call(policy, conn, request, "lease", &reply, &order->details, err);
+	ret = acquire_call(policy, &conn, request, "lease", &reply, &order->details, err);
 	sandbox->profile = take_ptr(&order->details.profile);
 	ret = ret ?: take_lease(sandbox, &reply, err);
 	if (ret)

@@ -63,7 +63,8 @@ void prefixes_find(struct prefixes *prefixes, const char *key)
 
 static int compare_numbers(const void *a, const void *b)
 {
-	return (*(const size_t *)a > *(const size_t *)b) - (*(const size_t *)a < *(const size_t *)b);
+	return (*(const size_t *)a > *(const size_t *)b) -
+	       (*(const size_t *)a < *(const size_t *)b);
 }
 
 ssize_t prefixes_take(struct prefixes *prefixes, const size_t **numbers)
