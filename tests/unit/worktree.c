@@ -283,6 +283,17 @@ static void writes_stay_in_the_repository(void **state)
 	      "git branch -f sbx/x main && [ -s ~/log ] && [ -f ~/750edc* ]");
 }
 
+/* Git reads a file whose size and times look unchanged only if the index is no newer than it. */
+static void an_edit_in_the_second_of_the_checkout_is_work(void **state)
+{
+	shell(REPOSITORY);
+	assert_true(work("x", "w",
+			 "index=$(realpath -e ../git/index) && touch -d @9999 a && "
+			 "GIT_INDEX_FILE=$index git update-index --refresh && echo 2 >a && "
+			 "touch -d @9999 a $index"));
+	assert_output("git show sbx/x:a", "2");
+}
+
 static void odd_files_neither_block_nor_get_lost(void **state)
 {
 	struct job job;
@@ -462,6 +473,7 @@ int main(void)
 		git_test(another_repository_cannot_be_lured_in),
 		git_test(nothing_that_a_sandbox_wrote_is_run),
 		git_test(writes_stay_in_the_repository),
+		git_test(an_edit_in_the_second_of_the_checkout_is_work),
 		git_test(odd_files_neither_block_nor_get_lost),
 		git_test(a_filled_submodule_keeps_the_folder),
 		git_test(the_real_refs_are_out_of_reach),

@@ -20,18 +20,24 @@ int gitfile_open_folder(int dir_fd, const char *path)
 	return folder < 0 ? -errno : folder;
 }
 
-int gitfile_read(const char *folder, const char *name, struct buffer *out)
+static int read_file(const char *folder, const char *name, struct buffer *out, struct stat *st)
 {
 	auto_close int dir_fd = gitfile_open_folder(AT_FDCWD, folder);
 	auto_close int fd = -1;
-	struct stat st;
 
 	if (dir_fd < 0)
 		return dir_fd;
 	fd = openat(dir_fd, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-	if (fd < 0 || fstat(fd, &st) < 0)
+	if (fd < 0 || fstat(fd, st) < 0)
 		return -errno;
-	return S_ISREG(st.st_mode) ? file_read_fd(fd, FILE_MAX, out) : -EBADFD;
+	return S_ISREG(st->st_mode) ? file_read_fd(fd, FILE_MAX, out) : -EBADFD;
+}
+
+int gitfile_read(const char *folder, const char *name, struct buffer *out)
+{
+	struct stat st;
+
+	return read_file(folder, name, out, &st);
 }
 
 int gitfile_put(int dir_fd, const char *name, const struct buffer *content)
@@ -56,9 +62,14 @@ int gitfile_put_line(int dir_fd, const char *name, const char *start, const char
 int gitfile_copy(const char *folder, const char *name, int to_fd)
 {
 	auto_buffer struct buffer text = { 0 };
-	int ret = gitfile_read(folder, name, &text);
+	struct stat st = { 0 };
+	int ret = read_file(folder, name, &text, &st);
 
 	if (ret == -ENOENT)
 		return 0;
-	return ret ?: gitfile_put(to_fd, name, &text);
+	ret = ret ?: gitfile_put(to_fd, name, &text);
+	if (!ret && utimensat(to_fd, name, (struct timespec[]){ st.st_atim, st.st_mtim },
+			      AT_SYMLINK_NOFOLLOW) < 0)
+		return -errno;
+	return ret;
 }
