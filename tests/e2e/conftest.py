@@ -26,7 +26,7 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(config, items):
     absent = {"native" if host.IN_GUEST else "guest"} | (set() if host.IS_ROOT else {"root"})
-    absent |= set() if shutil.which("uv") else {"uv"}
+    absent |= {tool for tool in ("uv", "actionlint") if not shutil.which(tool)}
     absent |= set() if os.environ.get("SBX_TEST_AGENTS") else {"agents"}
     unfit = [item for item in items if absent & {mark.name for mark in item.iter_markers()}]
     config.hook.pytest_deselected(items=unfit)

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import textwrap
 
 import pytest
 
@@ -10,6 +11,7 @@ from support import git, host
 from support.checks import assert_reported
 from support.git_server import GitServer
 from support.network import Certificate, UpstreamProxy, WebServer
+from support.process import Process
 
 DOCS = host.SOURCE / "docs"
 KEYS = dict.fromkeys(("ANTHROPIC_API_KEY", "MODEL_API_KEY", "GH_TOKEN", "OTHER"), "a-real-value")
@@ -111,6 +113,42 @@ def test_a_ci_step(reader):
     outcome = reader.unconfined(recipe("A CI step"), env={"TOKEN": "secret"})
     assert outcome.failed(2).out == "CI=1\n"
     assert json.loads(reader.read("sbx-report.json"))["exit_code"] == 2
+
+
+@pytest.mark.native
+@pytest.mark.actionlint
+def test_the_github_workflow_passes_actionlint(new_folder):
+    def lint(text):
+        return Process(["actionlint", "-"], cwd=new_folder()).finish(text.encode())
+
+    assert lint(recipe("GitHub Actions")).ok() == ""
+    assert "not defined" in lint(recipe("GitHub Actions").replace("id: test", "id: other")).out
+
+
+@pytest.mark.any_kernel
+def test_a_github_step_sets_outputs_but_no_variables(either):
+    """The folders, the variables and the shell are those of a hosted runner."""
+    runner = with_path(either)
+    temporary, checkout = runner.home / "work/_temp", runner.home / "work/app/app"
+    files = {
+        name: runner.write(temporary / "_runner_file_commands" / file, "")
+        for name, file in (("OUTPUT", "set_output_1"), ("ENV", "set_env_1"), ("PATH", "add_path_1"))
+    }
+    env = {f"GITHUB_{name}": str(file) for name, file in files.items()}
+    env |= {"CI": "true", "RUNNER_TEMP": str(temporary), "ACTIONS_RUNTIME_TOKEN": "secret"}
+    commands = f"""echo "coverage=$CI$ACTIONS_RUNTIME_TOKEN" >>"$GITHUB_OUTPUT" || exit
+        echo BASH_ENV=planted >>{files["ENV"]}; echo /planted >>{files["PATH"]}
+        ln -sf {files["ENV"]} "$GITHUB_OUTPUT"; exit 3"""
+    runner.write(checkout / "tests.sh", commands)
+    runner.write(checkout / "Makefile", "test:\n\t@sh tests.sh\n")
+    step = re.search(r"id: test\n +run: \|\n(.*?\n) +- name", recipe("GitHub Actions"), re.DOTALL)
+    script = runner.write(temporary / "step.sh", textwrap.dedent(step[1]))
+
+    outcome = runner.unconfined(["bash", "-e", script], env=env, cwd=checkout)
+    outcome.failed(2, *(f"denied write of {files[name]}" for name in ("ENV", "PATH")))
+    assert [file.read_text() for file in files.values()] == ["coverage=true\n", "", ""]
+    runner.unconfined("make test", env=env, cwd=checkout).failed(2)
+    assert files["ENV"].read_text() == "BASH_ENV=planted\n" and files["OUTPUT"].is_symlink()
 
 
 @pytest.mark.any_kernel
