@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-VERSION := 0.1.0
+VERSION := 0.2.0
 O ?= build
 PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
@@ -63,6 +63,7 @@ SCHEMA := $(O)/share/sbx/policy.schema.json
 LIBRARIES := $(O)/lib/libsbx.a $(O)/lib/$(SONAME) $(O)/lib/libsbx.so
 MANUALS := $(patsubst docs/man/%.md,$(O)/man/%,$(wildcard docs/man/*.md))
 UNITS := sbxd.service sbx-sandboxes.service sbx-journal.service
+USER_UNITS := sbxd.socket sbxd.service sbx-sandboxes.service
 programs_in = $(patsubst %.c,$(O)/%,$(wildcard $(1)/*.c))
 TESTS := $(foreach suite,unit selftests library fuzz stress e2e/programs, \
 	$(call programs_in,tests/$(suite)))
@@ -87,6 +88,9 @@ $(O)/fuzz-obj/%.o: %.c
 $(O)/gen/prefix: FORCE
 	$(Q)mkdir -p $(@D) && { [ "$$(cat $@ 2>/dev/null)" = '$(PREFIX)' ] || echo '$(PREFIX)' >$@; }
 $(O)/obj/user/base/install.o: $(O)/gen/prefix
+$(O)/gen/version: FORCE
+	$(Q)mkdir -p $(@D) && { [ "$$(cat $@ 2>/dev/null)" = $(VERSION) ] || echo $(VERSION) >$@; }
+$(call objects,$(shell grep -rl SBX_VERSION user)): $(O)/gen/version
 # It embeds them.
 $(foreach kind,obj asan fuzz-obj,$(O)/$(kind)/user/lib/code.o): $(wildcard user/lib/launchers/launcher.*)
 
@@ -267,12 +271,15 @@ install: all
 	install -D -m 644 scripts/system/sysusers.conf '$(DEST)/lib/sysusers.d/sbx.conf'
 	for unit in $(UNITS); do sed 's|@PREFIX@|$(PREFIX)|' scripts/system/$$unit.in | \
 		install -D -m 644 /dev/stdin '$(DEST)'/lib/systemd/system/$$unit || exit; done
+	for unit in $(USER_UNITS); do sed 's|@PREFIX@|$(PREFIX)|' scripts/system/user/$$unit.in | \
+		install -D -m 644 /dev/stdin '$(DEST)'/lib/systemd/user/$$unit || exit; done
 	$(call apparmor,load)
 uninstall:
 	$(call apparmor,remove)
 	cd '$(DEST)' && rm -rf bin/sbxd bin/sbxctl libexec/sbx share/sbx share/doc/sbx include/sbx.h \
 		$(LIBRARIES:$(O)/%=%) lib/pkgconfig/sbx.pc lib/sysusers.d/sbx.conf \
-		$(UNITS:%=lib/systemd/system/%) $(addprefix share/man/man?/,$(notdir $(MANUALS)))
+		$(UNITS:%=lib/systemd/system/%) $(USER_UNITS:%=lib/systemd/user/%) \
+		$(addprefix share/man/man?/,$(notdir $(MANUALS)))
 	rm -f '$(COMPLETIONS)/sbxctl' '$(COMPLETIONS)/sbxd'
 
 # These install what they lack first, so they build in a make of their own.

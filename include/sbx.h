@@ -56,6 +56,8 @@ struct sbx_error {
 #define SBX_REQUIRED_POLICY "/etc/sbx/required.json"
 /* A sandbox's ID has this many hexadecimal digits. */
 #define SBX_ID_LENGTH 12
+/* Whatever takes a sandbox's or a workspace's ID also takes its name, of up to this many bytes. */
+#define SBX_NAME_MAX 64
 /* In bytes. A body's limit holds each way, and for a response once it is decompressed. */
 #define SBX_SNIPPET_MAX (64U << 20)
 #define SBX_TOOL_MESSAGE_MAX (64U << 20)
@@ -79,11 +81,16 @@ struct sbx_client;
  * Do not wait for the agent's greeting. The first call that needs it waits, and gives its errors.
  */
 #define SBX_CONNECT_DEFER (1U << 1)
+/*
+ * Where no agent listens, start the user's own instead of a private one. It outlasts this process,
+ * with its created sandboxes and warm workers, and ends once it has been idle.
+ */
+#define SBX_CONNECT_START (1U << 2)
 
 struct sbx_connect_opts {
 	size_t size;
 	uint64_t flags;
-	const char *socket;   /* default: $SBX_SOCKET, else /run/sbx/sbxd.sock */
+	const char *socket;   /* default: $SBX_SOCKET, else the system's agent, else the user's */
 	const char *enforcer; /* "auto" (the default), "bpf" or "landlock" */
 };
 
@@ -301,6 +308,7 @@ struct sbx_sandbox_opts {
 	const char *workspace;	   /* "direct" (the default), "overlay" or "worktree" */
 	const char *snapshot;	   /* start from it, in an overlay on the same folder */
 	const char *const *labels; /* null-terminated KEY=VALUE, for the log */
+	const char *name;	   /* for a created sandbox; one in use is SBX_ERR_CONFLICT */
 };
 
 /* Leases a sandbox, warm if the pool has one. It ends in sbx_release(), or with this process. */
@@ -562,7 +570,7 @@ int sbx_snapshot_quota(uint64_t bytes, char **json, struct sbx_error *err);
 /* Starts a created sandbox anew from SNAPSHOT, under its ID. Its processes and handles end. */
 int sbx_restore(struct sbx_client *client, const char *id, const char *snapshot,
 		struct sbx_error *err);
-/* Creates a sandbox with the policy, and a copy of the files, of SANDBOX. OPTS gives the times. */
+/* Creates a sandbox with the policy, and a copy of the files, of SANDBOX. OPTS: times and name. */
 int sbx_fork(struct sbx_sandbox *sandbox, const struct sbx_sandbox_opts *opts,
 	     struct sbx_sandbox **copy, struct sbx_error *err);
 
@@ -613,6 +621,12 @@ int sbx_job_list(struct sbx_sandbox *sandbox, char **json, struct sbx_error *err
  */
 int sbx_job_output(struct sbx_sandbox *sandbox, uint64_t job, int stream, uint64_t *offset,
 		   char **data, size_t *size, struct sbx_error *err);
+/*
+ * The same, but first waits until there is something past *OFFSET or the job has ended. Returns 1
+ * with the last of its output. A negative timeout waits for ever.
+ */
+int sbx_job_follow(struct sbx_sandbox *sandbox, uint64_t job, int stream, int timeout_ms,
+		   uint64_t *offset, char **data, size_t *size, struct sbx_error *err);
 /* A negative timeout waits for ever. SBX_ERR_TIMEOUT leaves the job running. */
 int sbx_job_wait(struct sbx_sandbox *sandbox, uint64_t job, int timeout_ms,
 		 struct sbx_result **result, struct sbx_error *err);

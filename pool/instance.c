@@ -317,6 +317,16 @@ static void renew_entry(struct instance *instance)
 		state_file_remove(instance->context->env->state_fd, instance->name);
 }
 
+int instance_name_lease(struct instance *instance, const char *name)
+{
+	bool was_recorded = instance->state_file_fd >= 0;
+
+	snprintf(instance->terms.name, sizeof(instance->terms.name), "%s", name);
+	instance->stale = true;
+	renew_entry(instance);
+	return was_recorded && instance->state_file_fd < 0 ? instance->state_file_fd : 0;
+}
+
 int instance_revise(struct instance *instance, const struct spec *spec, struct sbx_error *err)
 {
 	auto_cleanup(spec_done) struct spec revised = { 0 };

@@ -95,6 +95,8 @@ struct instance *instance_adopt(const struct instance_context *context,
 				const struct state_file *entry, bool *alive);
 /* Writes instance->terms to the state file, for the next agent. */
 int instance_record_terms(const struct instance *instance);
+/* Names its lease, also for the next agent. The worker is not reused afterwards. */
+int instance_name_lease(struct instance *instance, const char *name);
 /* Gives a leased worker the table, network and profile of SPEC. It is not reused afterwards. */
 int instance_revise(struct instance *instance, const struct spec *spec, struct sbx_error *err);
 /* After either, the worker fails unless it reports "ready" within the timeout. */

@@ -82,6 +82,7 @@ static void encode(struct buffer *out, const struct state_file *entry)
 	field_set_number(json, "uid", entry->identity.uid);
 	field_set_number(json, "gid", entry->identity.gid);
 	field_set(json, "groups", groups);
+	field_set_text(json, "name", entry->terms.name);
 	buffer_printf(out, "%*s%s\n", TERMS_SIZE, "", json_text(json) ?: "");
 	spec_encode_without_table(out, entry->spec, entry->spec);
 }
@@ -198,6 +199,7 @@ static bool visit_one(int state_fd, const char *name,
 	entry.enforcer = field_text(json, "enforcer");
 	entry.policy = field_text(json, "policy");
 	entry.workspace = field_text(json, "workspace");
+	snprintf(entry.terms.name, sizeof(entry.terms.name), "%s", field_text(json, "name") ?: "");
 	whole = decode_identity(&entry.identity, json) && entry.enforcer && entry.policy &&
 		entry.workspace && !spec_parse(&spec, NULL);
 	if (whole)

@@ -23,6 +23,8 @@ struct lease_terms {
 	bool roots;  /* and that one is root's */
 	uint64_t began_us;
 	uint64_t lifetime_ms;
+	char name[SBX_NAME_MAX +
+		  1]; /* or empty; the first line has no room, so it is in the second */
 };
 
 /* Its pointers belong to the caller of state_file_write(), or last until VISIT returns. */

@@ -87,17 +87,38 @@ static void send_result(const struct job *job, struct session *session)
 	session_finish(session, copy);
 }
 
+static void send_progress(const struct job *job, struct session *session)
+{
+	const struct ring *ring = &job->output[field_number(session->waiting, "stream") - 1];
+
+	if (!job->command || ring->total > field_number(session->waiting, "offset"))
+		session_finish(session, describe(job, "progress"));
+}
+
+/* Answers the requests that wait for the job's end or its output, as far as those have come. */
+static void answer_waiting(void *owner)
+{
+	const struct job *job = owner;
+	struct session *session;
+
+	DL_FOREACH(job->worker->sessions, session) {
+		if (session->awaited_job != job->id)
+			continue;
+		if (!strcmp(field_text(session->waiting, "kind"), "job_follow"))
+			send_progress(job, session);
+		else if (!job->command)
+			send_result(job, session);
+	}
+}
+
 static void on_ended(struct command *command, struct json_object *result)
 {
 	struct job *job = command->owner;
-	struct session *session;
 
 	job->command = NULL;
 	job->result = result;
 	field_set_number(result, "job", job->id);
-	DL_FOREACH(job->worker->sessions, session)
-		if (session->awaited_job == job->id)
-			send_result(job, session);
+	answer_waiting(job);
 	announce(job, "exit");
 }
 
@@ -180,6 +201,8 @@ int job_serve_start(void *owner, struct message *request, struct sbx_error *err)
 	job->cmd_cgroup_number = job->command->cmd_cgroup.number;
 	job->command->owner = job;
 	job->command->ended = on_ended;
+	job->output[0].grown = job->output[1].grown = answer_waiting;
+	job->output[0].owner = job->output[1].owner = job;
 	DL_APPEND(worker->jobs, job);
 	reply = message_reply(request->json, "done");
 	field_set_number(reply, "job", job->id);
@@ -200,6 +223,15 @@ static struct job *find_requested(const struct session *session, const struct me
 	return job;
 }
 
+static int check_stream(const struct message *request, struct sbx_error *err)
+{
+	uint64_t stream = field_number(request->json, "stream");
+
+	if (stream != 1 && stream != 2)
+		return error_set(err, SBX_ERR_INVALID, "the stream must be 1 or 2");
+	return 0;
+}
+
 int job_serve_output(void *owner, struct message *request, struct sbx_error *err)
 {
 	uint64_t stream = field_number(request->json, "stream");
@@ -210,14 +242,16 @@ int job_serve_output(void *owner, struct message *request, struct sbx_error *err
 
 	if (!job)
 		return -ENOENT;
-	if (stream != 1 && stream != 2)
-		return error_set(err, SBX_ERR_INVALID, "the stream must be 1 or 2");
+	if (check_stream(request, err))
+		return -EINVAL;
 	fd = ring_read(&job->output[stream - 1], field_number(request->json, "offset"));
 	if (fd < 0)
 		return error_system(err, fd, "cannot send the output");
 	reply = message_reply(request->json, "output");
 	field_set_number(reply, "offset", job->output[stream - 1].total);
 	channel_send_fd(session->channel, reply, fd);
+	/* That took from the pipe what another connection may wait for. */
+	answer_waiting(job);
 	return 0;
 }
 
@@ -230,9 +264,13 @@ int job_serve_wait(void *owner, struct message *request, struct sbx_error *err)
 	if (ret)
 		return ret;
 	session->awaited_job = job->id;
-	if (!job->command)
-		send_result(job, session);
+	answer_waiting(job);
 	return 0;
+}
+
+int job_serve_follow(void *session, struct message *request, struct sbx_error *err)
+{
+	return check_stream(request, err) ?: job_serve_wait(session, request, err);
 }
 
 int job_serve_kill(void *owner, struct message *request, struct sbx_error *err)

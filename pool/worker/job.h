@@ -7,6 +7,7 @@
 
 int job_serve_start(void *owner, struct message *request, struct sbx_error *err);
 int job_serve_output(void *owner, struct message *request, struct sbx_error *err);
+int job_serve_follow(void *session, struct message *request, struct sbx_error *err);
 int job_serve_wait(void *owner, struct message *request, struct sbx_error *err);
 int job_serve_kill(void *owner, struct message *request, struct sbx_error *err);
 int job_serve_watch(void *owner, struct message *request, struct sbx_error *err);

@@ -34,9 +34,12 @@ static bool read_chunk(struct ring *ring)
 	return true;
 }
 
-static void on_readable(int fd, short what, void *ring)
+static void on_readable(int fd, short what, void *context)
 {
-	read_chunk(ring);
+	struct ring *ring = context;
+
+	if (read_chunk(ring) && ring->grown)
+		ring->grown(ring->owner);
 }
 
 int ring_init(struct ring *ring, struct event_base *loop)

@@ -14,6 +14,8 @@ struct ring {
 	struct event *event; /* NULL after EOF */
 	struct buffer kept;
 	uint64_t total;
+	void (*grown)(void *owner); /* called from the loop; may be NULL */
+	void *owner;
 };
 
 /* Returns the pipe's write end, which the caller closes, or -errno. */

@@ -146,6 +146,7 @@ static const struct request_kind routes[] = {
 	{ "drain", "", drain_serve },
 	{ "job_start", EXEC_SHAPE, job_serve_start },
 	{ "job_output", "job:n! stream:n! offset:n", job_serve_output },
+	{ "job_follow", "job:n! stream:n! offset:n", job_serve_follow },
 	{ "job_wait", "job:n!", job_serve_wait },
 	{ "job_kill", "job:n! signal:n", job_serve_kill },
 	{ "job_watch", "", job_serve_watch },

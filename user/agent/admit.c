@@ -3,11 +3,15 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <string.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#include "base/cleanup.h"
+#include "base/file.h"
+
+#define STATUS_MAX (1U << 20)
 
 #ifndef SO_PEERPIDFD
 #define SO_PEERPIDFD 77
@@ -65,6 +69,19 @@ static const char *compare_views(pid_t pid)
 	return NULL;
 }
 
+/* Without privileges, a process must set no_new_privs before it confines itself. */
+static bool is_more_confined(pid_t pid)
+{
+	auto_buffer struct buffer status = { 0 };
+	char path[48];
+
+	if (prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) > 0)
+		return false;
+	snprintf(path, sizeof(path), "/proc/%d/status", pid);
+	return file_read(AT_FDCWD, path, STATUS_MAX, &status) ||
+	       !strstr(status.data, "\nNoNewPrivs:\t0");
+}
+
 /* Since 6.5 the kernel can vouch that the ID was not given to another process meanwhile. */
 static bool peer_has_ended(int fd)
 {
@@ -106,7 +123,7 @@ static int check_room(int fd)
 	return copy < 0 ? -errno : 0;
 }
 
-int admit(int fd, bool any_user, struct identity *identity, struct sbx_error *err)
+int admit(int fd, enum admission whom, struct identity *identity, struct sbx_error *err)
 {
 	const char *differs;
 	pid_t pid = 0;
@@ -115,14 +132,16 @@ int admit(int fd, bool any_user, struct identity *identity, struct sbx_error *er
 	if (ret)
 		return error_system(err, ret, "cannot identify the caller");
 	differs = is_on_own_network(fd) ? compare_views(pid) : "network namespace";
-	if (differs || peer_has_ended(fd)) {
+	if (!differs && whom == ADMIT_UNCONFINED_OWNER && is_more_confined(pid))
+		differs = "setting of no_new_privs";
+	if (whom != ADMIT_ALL && (identity->uid != geteuid() || identity->gid != getegid())) {
+		ret = error_set(err, SBX_ERR_FORBIDDEN, "this agent serves only uid %u with gid %u",
+				geteuid(), getegid());
+	} else if (differs || peer_has_ended(fd)) {
 		ret = error_set(err, SBX_ERR_FORBIDDEN,
 				"the agent refuses a caller in a sandbox or with another %s",
 				differs ?: "process");
 		error_hint(err, "call it from the host, or start an agent where the caller runs");
-	} else if (!any_user && (identity->uid != geteuid() || identity->gid != getegid())) {
-		ret = error_set(err, SBX_ERR_FORBIDDEN, "this agent serves only uid %u with gid %u",
-				geteuid(), getegid());
 	}
 	if (ret)
 		identity_done(identity);

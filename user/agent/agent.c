@@ -13,6 +13,7 @@
 #include "agent/notify.h"
 #include "agent/server.h"
 #include "agent/takeover.h"
+#include "base/path.h"
 #include "base/system.h"
 #include "pool/privdrop.h"
 #include "pool/process/backend.h"
@@ -34,6 +35,23 @@ static void on_pool_stopped(void *owner)
 	event_base_loopbreak(agent->loop);
 }
 
+/* In a container, a user may have no home. Their agent's state then lies beside its socket. */
+static int open_store(struct agent *agent, struct sbx_error *err)
+{
+	const char *given = agent->config.state_dir;
+	bool optional = agent->private || (agent->per_user && !given);
+	int ret = store_open(&agent->store, given, !optional, err);
+	auto_free char *folder = NULL;
+	auto_free char *beside = NULL;
+
+	agent->store.writable = !agent->private;
+	if (ret || agent->private || agent->store.path)
+		return ret;
+	folder = path_parent(agent->listener.path);
+	beside = folder ? path_join(folder, "state") : NULL;
+	return beside ? store_open(&agent->store, beside, true, err) : error_memory(err);
+}
+
 /* The socket is bound first, so that clients wait for the start instead of finding no agent. */
 static int open_env(struct agent *agent, struct sbx_error *err)
 {
@@ -45,9 +63,10 @@ static int open_env(struct agent *agent, struct sbx_error *err)
 	pool_env_init(env, &backend_process);
 	agent->listener.fd = agent->listener.spare_fd = agent->listener.lock_fd = -1;
 	agent->pool.mounts_fd = -1;
+	agent->listener.per_user = agent->per_user;
 	if (!agent->private)
 		ret = listener_bind(&agent->listener, config->socket, config->group, err);
-	ret = ret ?: store_open(&agent->store, config->state_dir, !agent->private, err);
+	ret = ret ?: open_store(agent, err);
 	ret = ret ?: pool_env_open(env, err);
 	if (!ret && !agent->private)
 		ret = takeover_open(agent, tree, err);
@@ -172,7 +191,7 @@ int agent_start(struct agent *agent, int client_fd, struct sbx_error *err)
 {
 	int ret;
 
-	agent->private = client_fd >= 0;
+	agent->private = client_fd >= 0 && !agent->per_user;
 	agent->stop = agent_stop;
 	ret = open_env(agent, err);
 	agent->env.loop = agent->loop = event_base_new();
@@ -183,6 +202,8 @@ int agent_start(struct agent *agent, int client_fd, struct sbx_error *err)
 	ret = ret ?: drop_privileges(agent, err);
 	ret = ret ?: open_pool(agent, err);
 	ret = ret ?: watch_events(agent, err);
+	if (!ret && agent->per_user)
+		ret = tenure_begin(agent, err);
 	if (ret)
 		return ret;
 	agent->started_us = clock_wall_us();
@@ -191,8 +212,9 @@ int agent_start(struct agent *agent, int client_fd, struct sbx_error *err)
 	/* That one is made while the client resolves its policy. Most such clients need no other.
 	 */
 	agent->env.keeps_spare = !agent->private;
-	if (agent->private)
-		return peer_adopt_first(agent, client_fd, err);
+	ret = client_fd < 0 ? 0 : peer_adopt_first(agent, client_fd, err);
+	if (ret || agent->private)
+		return ret;
 	return listener_serve(&agent->listener, agent->loop, accept_peer, agent, err);
 }
 
@@ -216,6 +238,7 @@ void agent_done(struct agent *agent)
 	for (size_t i = 0; i < ARRAY_SIZE(agent->events); i++)
 		if (agent->events[i])
 			event_free(agent->events[i]);
+	tenure_done(&agent->tenure);
 	pool_done(&agent->pool);
 	conn_quotas_done(&agent->conn_quotas);
 	history_done(&agent->history);

@@ -7,10 +7,13 @@
 #include "agent/config.h"
 #include "agent/listener.h"
 #include "agent/store.h"
+#include "agent/tenure.h"
 
 struct agent {
 	struct config config;
-	bool private;	     /* serves one client, and ends with it */
+	bool private;  /* serves one client, and ends with it */
+	bool per_user; /* serves its own user alone, on config.socket, and ends when idle */
+	struct tenure tenure;
 	uint64_t started_us; /* by the wall clock */
 	struct event_base *loop;
 	struct pool_env env;
@@ -27,10 +30,11 @@ struct agent {
 	struct lease *leases;		/* by ID */
 	struct lease *leases_by_cgroup; /* while they have processes */
 	struct event *events[3];
-	void (*stop)(struct agent *agent); /* for when a private agent's client leaves */
+	void (*stop)(struct agent *agent); /* for its parts to call */
 };
 
-/* CLIENT_FD is the one client of a private agent, or -1 to listen. */
+/* CLIENT_FD is the client that started it, or -1. Unless `per_user` is set, that makes it private.
+ */
 int agent_start(struct agent *agent, int client_fd, struct sbx_error *err);
 /* In place of agent_start(): ends the sandboxes that the last agent on the socket left. */
 int agent_tear_down(struct agent *agent, struct sbx_error *err);

@@ -150,7 +150,7 @@ int config_read(struct config *config, const char *path, struct sbx_error *err)
 	struct json_object *pool;
 	int ret;
 
-	*config = (struct config){ 0 };
+	*config = (struct config){ path };
 	ret = parse_file(config, path, err) ?: expand_paths(config->json, err) ?: read_proxy(config, err);
 	if (ret)
 		return ret;

@@ -8,6 +8,7 @@
 #define DEFAULT_CONFIG "/etc/sbx/sbxd.json"
 
 struct config {
+	const char *path; /* of the file, unless that is the default one */
 	const char *socket;
 	const char *enforcer;
 	const char *group;     /* NULL for the default */

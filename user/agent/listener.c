@@ -19,6 +19,56 @@
 
 /* A connection that cannot even be refused would wake the loop without end. */
 #define PAUSE_MS 50
+/* Where systemd passes a socket. */
+#define ACTIVATED_FD 3
+
+static int refuse_taken(const char *path, struct sbx_error *err)
+{
+	return error_set(err, SBX_ERR_CONFLICT, "another agent serves %s", path);
+}
+
+/* systemd holds a user's socket without the lock. */
+static bool is_listened_on(const struct sockaddr_un *address)
+{
+	auto_close int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+	return !connect(fd, (const struct sockaddr *)address, sizeof(*address));
+}
+
+static int note_place(struct listener *listener, const char *path, struct sbx_error *err)
+{
+	struct stat st;
+
+	listener->path = lstat(path, &st) ? NULL : realpath(path, NULL);
+	if (!listener->path)
+		return error_system(err, errno, "cannot listen on %s", path);
+	listener->device = st.st_dev;
+	listener->inode = st.st_ino;
+	return 0;
+}
+
+bool listener_is_in_place(const struct listener *listener)
+{
+	struct stat st;
+
+	return listener->path && !lstat(listener->path, &st) && st.st_dev == listener->device &&
+	       st.st_ino == listener->inode;
+}
+
+static bool was_activated(void)
+{
+	return strtol(getenv("LISTEN_PID") ?: "", NULL, 10) == getpid() &&
+	       !strcmp(getenv("LISTEN_FDS") ?: "", "1");
+}
+
+static int inherit(struct listener *listener, const char *path, struct sbx_error *err)
+{
+	listener->fd = ACTIVATED_FD;
+	listener->inherited = true;
+	if (fcntl(listener->fd, F_SETFD, FD_CLOEXEC) < 0 || fd_set_nonblocking(listener->fd))
+		return error_system(err, errno, "cannot take the socket from systemd");
+	return note_place(listener, path, err);
+}
 
 /*
  * The lock, not the socket, says whether an agent lives: a killed one leaves its socket behind.
@@ -41,7 +91,7 @@ static int take_place(struct listener *listener, const char *path, struct sbx_er
 		return ret;
 	}
 	if (lockf(listener->lock_fd, F_TLOCK, 0) < 0)
-		return error_set(err, SBX_ERR_UNAVAILABLE, "another agent serves %s", path);
+		return refuse_taken(path, err);
 	if (!lstat(path, &st) && S_ISSOCK(st.st_mode))
 		unlink(path);
 	return 0;
@@ -51,7 +101,8 @@ int listener_bind(struct listener *listener, const char *path, const char *group
 		  struct sbx_error *err)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	const struct group *group = geteuid() ? NULL : getgrnam(group_name ?: "sbx");
+	const bool has_group = !geteuid() && !listener->per_user;
+	const struct group *group = has_group ? getgrnam(group_name ?: "sbx") : NULL;
 	const unsigned int mark = SBX_AGENT_MARK;
 	mode_t mask;
 	int ret;
@@ -59,8 +110,12 @@ int listener_bind(struct listener *listener, const char *path, const char *group
 	if (snprintf(address.sun_path, sizeof(address.sun_path), "%s", path) >=
 	    (int)sizeof(address.sun_path))
 		return error_system(err, ENAMETOOLONG, "cannot listen on %s", path);
-	if (group_name && !group && !geteuid())
+	if (group_name && !group && has_group)
 		return error_set(err, SBX_ERR_INVALID, "there is no group \"%s\"", group_name);
+	if (listener->per_user && was_activated())
+		return inherit(listener, path, err);
+	if (listener->per_user && is_listened_on(&address))
+		return refuse_taken(path, err);
 	ret = take_place(listener, path, err);
 	if (ret)
 		return ret;
@@ -70,11 +125,10 @@ int listener_bind(struct listener *listener, const char *path, const char *group
 	mask = umask(group ? 0117 : 0177);
 	ret = bind(listener->fd, (struct sockaddr *)&address, sizeof(address));
 	umask(mask);
-	listener->path = ret ? NULL : realpath(path, NULL);
-	if (!listener->path || (group && lchown(path, -1, group->gr_gid) < 0) ||
+	if (ret || (group && lchown(path, -1, group->gr_gid) < 0) ||
 	    listen(listener->fd, SOMAXCONN) < 0)
 		return error_system(err, errno, "cannot listen on %s", path);
-	return 0;
+	return note_place(listener, path, err);
 }
 
 static void on_pause_over(int fd, short what, void *context)
@@ -144,7 +198,7 @@ void listener_close(struct listener *listener)
 		event_free(take_ptr(&listener->event));
 	if (listener->pause)
 		event_free(take_ptr(&listener->pause));
-	if (listener->path)
+	if (!listener->inherited && listener_is_in_place(listener))
 		unlink(listener->path);
 	free(take_ptr(&listener->path));
 	close_fd(&listener->spare_fd);

@@ -9,22 +9,25 @@
 #include "base/install.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "base/user_agent.h"
 
-/* Where libsbx puts the connection to a private agent. */
-#define PRIVATE_FD 3
+/* Where libsbx puts the connection to an agent that it starts. */
+#define CLIENT_FD 3
 
 struct arguments {
 	const char *socket;
 	const char *config;
 	const char *enforcer;
 	const char *cgroup;
+	bool user;
+	bool on_demand; /* as `user`, but in the background, and with a first client */
 	bool private;
 	bool teardown;
 };
 
 static const char usage[] =
 	"Usage: sbxd [--socket PATH] [--config FILE] [--enforcer auto|bpf|landlock]\n"
-	"            [--cgroup PATH] [--teardown]\n"
+	"            [--cgroup PATH] [--user] [--teardown]\n"
 	"\n"
 	"Serves sandboxes to root and to the group sbx. Stays in the foreground. When it\n"
 	"ends, running sandboxes go on, and the next agent on its socket takes them over.\n"
@@ -33,6 +36,7 @@ static const char usage[] =
 	"  --config FILE    settings (default $SBX_CONFIG, or " DEFAULT_CONFIG " if it exists)\n"
 	"  --enforcer NAME  auto (the default), bpf or landlock; auto takes bpf where it works\n"
 	"  --cgroup PATH    the cgroup v2 folder to make sandboxes below (default: the root)\n"
+	"  --user           serve only this user, under $XDG_RUNTIME_DIR, and end when idle\n"
 	"  --teardown       end the sandboxes that the last agent left, and exit\n"
 	"  --version        print the version\n";
 
@@ -44,6 +48,8 @@ static void parse_arguments(int argc, char **argv, struct arguments *arguments)
 		{ "enforcer", required_argument, NULL, 'e' },
 		{ "cgroup", required_argument, NULL, 'g' },
 		{ "teardown", no_argument, NULL, 't' },
+		{ "user", no_argument, NULL, 'u' },
+		{ "on-demand", no_argument, NULL, 'o' },
 		{ "private", no_argument, NULL, 'p' },
 		{ "version", no_argument, NULL, 'v' },
 		{ "help", no_argument, NULL, 'h' },
@@ -61,9 +67,11 @@ static void parse_arguments(int argc, char **argv, struct arguments *arguments)
 		arguments->enforcer = option == 'e' ? optarg : arguments->enforcer;
 		arguments->cgroup = option == 'g' ? optarg : arguments->cgroup;
 		arguments->teardown |= option == 't';
+		arguments->user |= option == 'u' || option == 'o';
+		arguments->on_demand |= option == 'o';
 		arguments->private |= option == 'p';
 	}
-	if (option == '?' || optind < argc) {
+	if (option == '?' || optind < argc || (arguments->user && arguments->socket)) {
 		fputs(usage, stderr);
 		exit(2);
 	}
@@ -87,14 +95,14 @@ static void announce(const struct agent *agent)
 		agent->env.host.enforcer);
 }
 
-static int serve(struct agent *agent, bool private, struct sbx_error *err)
+static int serve(struct agent *agent, int client_fd, struct sbx_error *err)
 {
-	int ret = agent_start(agent, private ? PRIVATE_FD : -1, err);
+	int ret = agent_start(agent, client_fd, err);
 
 	if (ret)
 		return ret;
 	announce(agent);
-	if (!private)
+	if (!agent->private)
 		notify("READY=1");
 	event_base_dispatch(agent->loop);
 	if (agent->pool.workers)
@@ -121,13 +129,46 @@ static void enter_profile(char **argv)
 	execv(copy, argv);
 }
 
+/* The client has no child to reap then, and no terminal can become the agent's. */
+static int leave_starter(struct sbx_error *err)
+{
+	pid_t pid = fork();
+
+	if (pid > 0)
+		_exit(0);
+	return pid < 0 ? error_system(err, errno, "cannot start an agent") : 0;
+}
+
+static int configure(struct agent *agent, const struct arguments *arguments, char **own_socket,
+		     struct sbx_error *err)
+{
+	struct config *config = &agent->config;
+	int ret = config_read(config, arguments->config, err);
+
+	if (!ret && arguments->user)
+		ret = user_agent_locate(true, own_socket, err);
+	if (ret)
+		return ret;
+	/* In the system's file, these are for root's agent. */
+	if ((arguments->user || arguments->private) && !arguments->config && geteuid()) {
+		config->state_dir = config->cgroup = NULL;
+		config->enforcer = "auto";
+	}
+	agent->per_user = arguments->user;
+	config->socket = *own_socket ?: arguments->socket ?: config->socket;
+	config->enforcer = arguments->enforcer ?: config->enforcer;
+	config->cgroup = arguments->cgroup ?: config->cgroup;
+	return 0;
+}
+
 int main(int argc, char **argv)
 {
 	static struct agent agent;
 	const char *named = getenv("SBX_CONFIG");
 	struct arguments arguments = { .config = named && *named ? named : NULL };
+	auto_free char *own_socket = NULL;
 	struct sbx_error err;
-	int ret;
+	int client_fd, ret;
 
 	enter_profile(argv);
 	fd_fill_stdio();
@@ -135,19 +176,18 @@ int main(int argc, char **argv)
 	signal(SIGPIPE, SIG_IGN);
 	umask(022);
 	parse_arguments(argc, argv, &arguments);
-	ret = config_read(&agent.config, arguments.config, &err);
+	client_fd = arguments.private || arguments.on_demand ? CLIENT_FD : -1;
+	ret = arguments.on_demand ? leave_starter(&err) : 0;
+	ret = ret ?: configure(&agent, &arguments, &own_socket, &err);
 	if (!ret) {
-		agent.config.socket = arguments.socket ?: agent.config.socket;
-		agent.config.enforcer = arguments.enforcer ?: agent.config.enforcer;
-		agent.config.cgroup = arguments.cgroup ?: agent.config.cgroup;
 		ret = arguments.teardown ? agent_tear_down(&agent, &err)
-					 : serve(&agent, arguments.private, &err);
+					 : serve(&agent, client_fd, &err);
 		agent_done(&agent);
 	}
 	if (!ret)
 		return 0;
-	if (arguments.private)
-		wire_refuse(PRIVATE_FD, &err);
+	if (client_fd >= 0)
+		wire_refuse(client_fd, &err);
 	say("", err.message);
 	say("hint: ", err.hint);
 	return 1;

@@ -1,16 +1,28 @@
 // SPDX-License-Identifier: MIT
 #include "agent/sandboxes.h"
 
+#include <string.h>
+
 #include "agent/lease.h"
 #include "base/system.h"
 #include "pool/sidecar.h"
+
+/* Each user has names of their own, root too. */
+static struct lease *find_named(const struct peer *peer, const char *name)
+{
+	for (struct lease *lease = peer->agent->leases; *name && lease; lease = lease->by_id.next)
+		if (lease_is_live(lease) && lease->subject.uid == peer->identity.uid &&
+		    !strcmp(lease->instance->terms.name, name))
+			return lease;
+	return NULL;
+}
 
 /* Another user's sandbox is not told apart from one that does not exist. */
 static struct lease *find_requested(const struct peer *peer, const struct message *request,
 				    bool live, struct sbx_error *err)
 {
 	const char *id = field_text(request->json, "sandbox");
-	struct lease *lease = lease_find(peer->agent, id);
+	struct lease *lease = lease_find(peer->agent, id) ?: find_named(peer, id);
 
 	if (lease && identity_may_see(&peer->identity, lease->subject.uid) &&
 	    (!live || lease_is_live(lease)))
@@ -46,6 +58,30 @@ int sandboxes_serve_keep(void *owner, struct message *request, struct sbx_error 
 	if (!ret)
 		channel_send(peer->channel, message_reply(request->json, "done"));
 	return ret;
+}
+
+int sandboxes_serve_name(void *owner, struct message *request, struct sbx_error *err)
+{
+	const char *name = field_text(request->json, "name");
+	struct peer *peer = owner;
+	struct lease *lease = find_requested(peer, request, true, err);
+	int ret = lease ? sandbox_name_check(name, err) : -ENOENT;
+	const struct lease *holder = find_named(peer, name);
+
+	if (ret)
+		return ret;
+	if (lease->owner != peer)
+		return error_set(err, SBX_ERR_INVALID,
+				 "only the connection that acquired a sandbox can name it");
+	if (holder)
+		return error_set(err, SBX_ERR_CONFLICT, "the name \"%s\" belongs to the sandbox %s",
+				 name, holder->subject.sandbox);
+	ret = instance_name_lease(lease->instance, name);
+	if (ret)
+		return error_system(err, ret, "cannot record the sandbox in %s",
+				    peer->agent->store.path);
+	channel_send(peer->channel, message_reply(request->json, "done"));
+	return 0;
 }
 
 int sandboxes_serve_collect(void *owner, struct message *request, struct sbx_error *err)
@@ -134,8 +170,10 @@ int sandboxes_serve_destroy(void *owner, struct message *request, struct sbx_err
 static struct json_object *describe(const struct lease *lease)
 {
 	struct json_object *json = json_object_new_object();
+	const char *name = lease->instance->terms.name;
 
 	field_set_text(json, "sandbox", lease->subject.sandbox);
+	field_set(json, "name", *name ? json_object_new_string(name) : NULL);
 	field_set_text(json, "policy", lease->subject.policy);
 	field_set_escaped(json, "workspace", lease->instance->config->workspace);
 	field_set_number(json, "uid", lease->subject.uid);

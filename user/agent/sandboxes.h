@@ -7,6 +7,7 @@
 
 int sandboxes_serve_release(void *peer, struct message *request, struct sbx_error *err);
 int sandboxes_serve_keep(void *owner, struct message *request, struct sbx_error *err);
+int sandboxes_serve_name(void *peer, struct message *request, struct sbx_error *err);
 int sandboxes_serve_collect(void *peer, struct message *request, struct sbx_error *err);
 int sandboxes_serve_survey(void *peer, struct message *request, struct sbx_error *err);
 int sandboxes_serve_attach(void *peer, struct message *request, struct sbx_error *err);

@@ -13,6 +13,7 @@
 #include "agent/reload.h"
 #include "agent/sandboxes.h"
 #include "agent/tail.h"
+#include "base/system.h"
 
 static int adopt(struct agent *agent, int fd, const struct identity *identity, struct peer **out,
 		 struct sbx_error *err);
@@ -41,6 +42,7 @@ static int serve_open(void *owner, struct message *request, struct sbx_error *er
 static const struct request_kind routes[] = {
 	{ "acquire", BUCKET_SHAPE "keep:b lifetime_ms:n sandbox:s", acquire_serve },
 	{ "keep", "sandbox:s! lifetime_ms:n", sandboxes_serve_keep },
+	{ "name", "sandbox:s! name:s!", sandboxes_serve_name },
 	{ "release", "sandbox:s! dirty:b", sandboxes_serve_release },
 	{ "collect", "sandbox:s! leaf:n!", sandboxes_serve_collect },
 	{ "survey", "sandbox:s!", sandboxes_serve_survey },
@@ -59,6 +61,7 @@ static const struct request_kind routes[] = {
 	{ "reload_targets", "policy:s!", reload_serve_targets },
 	{ "reload_owners", "policy:s!", reload_serve_owners },
 	{ "reload", "policy:s! workspace:s!", reload_serve },
+	{ "retire", "", tenure_serve_retire },
 	{ "tail", TAIL_SHAPE, tail_serve },
 	{ "metrics", "", metrics_serve },
 	{ "open", "", serve_open },
@@ -141,6 +144,7 @@ static void greet(struct peer *peer)
 	set_reason(hello, "no_supervisor", &agent->no_supervisor);
 	set_reason(hello, "no_cgroups", &agent->no_cgroups);
 	set_reason(hello, "no_limits", &agent->env.cgroups.no_controllers);
+	tenure_describe(agent, hello);
 	channel_send(peer->channel, hello);
 }
 
@@ -161,9 +165,11 @@ static int welcome(struct agent *agent, int fd, struct identity *identity, struc
 int peer_accept(struct agent *agent, int fd, struct sbx_error *err)
 {
 	struct identity identity = { 0 };
+	enum admission whom = agent->env.user_namespace ? ADMIT_OWNER : ADMIT_ALL;
 
-	return admit(fd, !agent->env.user_namespace, &identity, err)
-		       ?: welcome(agent, fd, &identity, err);
+	if (agent->per_user)
+		whom = ADMIT_UNCONFINED_OWNER;
+	return admit(fd, whom, &identity, err) ?: welcome(agent, fd, &identity, err);
 }
 
 int peer_adopt_first(struct agent *agent, int fd, struct sbx_error *err)
@@ -189,6 +195,7 @@ void peer_free(struct peer *peer)
 	channel_free(peer->channel);
 	conn_quota_leave(peer->guard);
 	identity_done(&peer->identity);
+	peer->agent->tenure.busy_us = clock_now_us();
 	DL_DELETE(peer->agent->peers, peer);
 	free(peer);
 }

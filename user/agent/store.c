@@ -14,7 +14,7 @@
 #define POLICIES "policies.v1"
 #define POLICIES_PER_USER_MAX 256
 
-int store_open(struct store *store, const char *path, bool use, struct sbx_error *err)
+int store_open(struct store *store, const char *path, bool needed, struct sbx_error *err)
 {
 	const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME") ?: "";
 	auto_buffer struct buffer chosen = { 0 };
@@ -31,11 +31,11 @@ int store_open(struct store *store, const char *path, bool use, struct sbx_error
 	}
 	if (chosen.failed)
 		return error_memory(err);
-	if (use || has_place)
+	if (needed || has_place)
 		ret = file_make_dirs(chosen.data, 0700);
-	*store = (struct store){ .usable = use, .opened_us = clock_wall_us() };
+	*store = (struct store){ .writable = true, .opened_us = clock_wall_us() };
 	store->path = ret ? NULL : realpath(chosen.data, NULL);
-	if (use && !store->path)
+	if (needed && !store->path)
 		return error_system(err, ret ?: errno, "cannot make the state folder %s",
 				    chosen.data);
 	return 0;
@@ -54,7 +54,7 @@ uint64_t store_revision(const struct store *store, uid_t uid)
 /* For an empty NAME, the user's folder. */
 static int locate(const struct store *store, uid_t uid, const char *name, char path[PATH_MAX])
 {
-	if (!store->usable)
+	if (!store->path)
 		return -ENOENT;
 	return snprintf(path, PATH_MAX, "%s/" POLICIES "/%u/%s", store->path, uid, name) < PATH_MAX
 		       ? 0
@@ -99,7 +99,7 @@ int store_put(struct store *store, uid_t uid, const char *name, const struct buf
 
 	if (ret)
 		return ret;
-	if (!store->usable)
+	if (!store->writable)
 		return error_set(err, SBX_ERR_UNAVAILABLE, "a private agent keeps no policies");
 	ret = locate(store, uid, "", path) ?: file_make_dirs(path, 0700);
 	ret = ret ?: locate(store, uid, name, path);
@@ -113,13 +113,12 @@ int store_put(struct store *store, uid_t uid, const char *name, const struct buf
 	return 0;
 }
 
-static int not_found(const struct store *store, const char *name, struct sbx_error *err)
+static int not_found(const char *name, struct sbx_error *err)
 {
 	int ret = error_set(err, SBX_ERR_NOT_FOUND, "there is no policy \"%.100s\"", name);
 
-	error_hint(err, "%s; a file's name needs a slash or must end in .json",
-		   store->usable ? "`sbxctl policy list` shows the names"
-				 : "no agent runs, so only presets have names");
+	error_hint(err, "`sbxctl policy list` shows the names; a file's name needs a slash or must "
+			"end in .json");
 	return ret;
 }
 
@@ -134,7 +133,7 @@ int store_get(const struct store *store, uid_t uid, const char *name, struct sbx
 		ret = locate(store, owners[i], name, path)
 			      ?: file_read(AT_FDCWD, path, POLICY_FILE_MAX, &text);
 	if (ret == -ENOENT)
-		return not_found(store, name, err);
+		return not_found(name, err);
 	ret = ret ?: memfd_from(text.data, text.size);
 	return ret < 0 ? error_system(err, ret, "cannot read the policy \"%s\"", name) : ret;
 }
@@ -159,11 +158,13 @@ int store_remove(struct store *store, uid_t uid, const char *name, struct sbx_er
 
 	if (ret)
 		return ret;
+	if (!store->writable)
+		return error_set(err, SBX_ERR_UNAVAILABLE, "a private agent removes no policies");
 	ret = locate(store, uid, name, path) ?: (unlink(path) < 0 ? -errno : 0);
 	if (ret == -ENOENT && has(store, 0, name))
 		return error_set(err, SBX_ERR_FORBIDDEN, "the policy \"%s\" belongs to root", name);
 	if (ret == -ENOENT)
-		return not_found(store, name, err);
+		return not_found(name, err);
 	if (ret)
 		return error_system(err, ret, "cannot remove the policy \"%s\"", name);
 	store->changes[uid % STORE_COUNTERS]++;
@@ -180,7 +181,7 @@ struct json_object *store_list(const struct store *store, uid_t uid)
 	list_user(store, 0, list);
 	if (uid)
 		list_user(store, uid, list);
-	else if (store->usable && snprintf(path, PATH_MAX, "%s/" POLICIES, store->path) < PATH_MAX)
+	else if (store->path && snprintf(path, PATH_MAX, "%s/" POLICIES, store->path) < PATH_MAX)
 		users = file_list(AT_FDCWD, path);
 	while (users && (entry = file_list_next(users)))
 		if (strtoul(entry->d_name, NULL, 10))

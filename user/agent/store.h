@@ -10,15 +10,15 @@
 #define STORE_COUNTERS 4093
 
 struct store {
-	char *path; /* of the state folder, canonical; NULL if there is none */
-	bool usable;
+	char *path;    /* of the state folder, canonical; NULL if there is none */
+	bool writable; /* a private agent only reads the policies that others have loaded */
 	uint64_t opened_us;
 	/* By a hash of the uid, so that one user's loads do not make other users start over. */
 	uint64_t changes[STORE_COUNTERS];
 };
 
-/* PATH may be NULL for the default. Without USE, it keeps no policies, and may have no folder. */
-int store_open(struct store *store, const char *path, bool use, struct sbx_error *err);
+/* PATH may be NULL for the default. Unless NEEDED, it may have no folder. */
+int store_open(struct store *store, const char *path, bool needed, struct sbx_error *err);
 void store_done(struct store *store);
 
 /* Changes with any policy that the user can name. Never 0. */

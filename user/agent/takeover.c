@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/pidfd.h>
 #include <sys/stat.h>
 
@@ -24,6 +25,18 @@ static uint64_t hash_text(const char *text)
 	return hash;
 }
 
+/* A home may be shared by machines and containers, whose agents have sockets of the same name. */
+static uint64_t hash_machine(void)
+{
+	struct stat processes = { 0 };
+	char id[64];
+
+	if (file_read_into(AT_FDCWD, "/etc/machine-id", id, sizeof(id)) < 0)
+		id[0] = '\0';
+	stat("/proc/self/ns/pid", &processes);
+	return hash_text(id) ^ processes.st_ino;
+}
+
 int takeover_open(struct agent *agent, char tree_name[CGROUP_NAME_SIZE], struct sbx_error *err)
 {
 	uint64_t hash = hash_text(agent->listener.path);
@@ -31,6 +44,8 @@ int takeover_open(struct agent *agent, char tree_name[CGROUP_NAME_SIZE], struct 
 	struct stat mounts = { 0 };
 	int ret;
 
+	if (agent->per_user)
+		hash ^= hash_machine();
 	/* Containers can share a cgroup hierarchy, and each have a socket of the same name. */
 	stat("/proc/self/ns/mnt", &mounts);
 	snprintf(tree_name, CGROUP_NAME_SIZE, "agent-%016" PRIx64,
@@ -42,6 +57,9 @@ int takeover_open(struct agent *agent, char tree_name[CGROUP_NAME_SIZE], struct 
 	if (agent->env.state_fd < 0)
 		return error_system(err, ret ?: errno, "cannot make a folder in %s",
 				    agent->store.path);
+	/* The last agent gives up its socket before its workers. */
+	if (agent->per_user)
+		TEMP_FAILURE_RETRY(flock(agent->env.state_fd, LOCK_EX));
 	return 0;
 }
 

@@ -32,6 +32,7 @@ static const struct {
 	[OPTION_CWD] = { "cwd", 0, "DIR", "start there instead of in the workspace" },
 	[OPTION_TIMEOUT] = { "timeout", 0, "TIME", "give up after this long, such as 30s" },
 	[OPTION_LIFETIME] = { "lifetime", 0, "TIME", "destroy the sandbox after this long" },
+	[OPTION_NAME] = { "name", 0, "NAME", "which then serves wherever its ID does" },
 	[OPTION_BEST_EFFORT] = { "best-effort", 0, NULL, "run even if a rule cannot be kept" },
 	[OPTION_EXPLAIN] = { "explain", 0, NULL, "report denied reads too, where that costs time" },
 	[OPTION_NO_SUPERVISOR] = { "no-supervisor", 0, NULL,
@@ -45,7 +46,7 @@ static const struct {
 	[OPTION_JSON] = { "json", 0, NULL, "print JSON" },
 	[OPTION_FOLLOW] = { "follow", 'f', NULL, "keep printing what comes" },
 	[OPTION_COUNT] = { "count", 'n', "N", "how many" },
-	[OPTION_SANDBOX] = { "sandbox", 0, "ID", "the sandbox with this ID" },
+	[OPTION_SANDBOX] = { "sandbox", 0, "ID", "the sandbox with this ID or name" },
 	[OPTION_SIGNAL] = { "signal", 's', "SIGNAL", "send this instead of KILL" },
 	[OPTION_STDERR] = { "stderr", 0, NULL, "stderr instead of stdout" },
 	[OPTION_OFFSET] = { "offset", 0, "N", "skip this many bytes" },
@@ -62,7 +63,7 @@ static const struct {
 	[OPTION_TOOLS] = { "tools", 0, "FILE", "stdio MCP servers that the sandbox may call" },
 	[OPTION_WIDEN] = { "widen", 0, NULL,
 			   "also honour grants that the source ignores on Linux" },
-	[OPTION_SOCKET] = { "socket", 0, "PATH", "default: $SBX_SOCKET, or " SBX_DEFAULT_SOCKET },
+	[OPTION_SOCKET] = { "socket", 0, "PATH", "default: $SBX_SOCKET, the system's or your own" },
 	[OPTION_ENFORCER] = { "enforcer", 0, "NAME", "auto (the default), bpf or landlock" },
 };
 

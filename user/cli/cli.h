@@ -24,6 +24,7 @@ enum option_id {
 	OPTION_CWD,
 	OPTION_TIMEOUT,
 	OPTION_LIFETIME,
+	OPTION_NAME,
 	OPTION_BEST_EFFORT,
 	OPTION_EXPLAIN,
 	OPTION_NO_SUPERVISOR,
@@ -145,7 +146,8 @@ int cli_parse_number(struct cli *cli, const char *what, const char *text, uint64
 void cli_summarise_denials(const struct cli *cli, const struct sbx_result *result);
 
 /* connect.c */
-/* With SHARED, no private agent is started, because the command's effect has to outlast it. */
+/* With SHARED, the command's effect has to last, so it starts the user's agent and no private one.
+ */
 int cli_connect(struct cli *cli, bool shared);
 struct sbx_connect_opts cli_connect_opts(const struct cli *cli, uint64_t flags);
 uint64_t cli_policy_flags(const struct cli *cli);

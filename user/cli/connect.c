@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/path.h"
+#include "base/system.h"
 #include "cli/cli.h"
 
 /* After `sbxd &`, the next command may run before the agent has called bind(). */
@@ -20,12 +21,12 @@ struct sbx_connect_opts cli_connect_opts(const struct cli *cli, uint64_t flags)
 
 int cli_connect(struct cli *cli, bool shared)
 {
-	const struct sbx_connect_opts opts = cli_connect_opts(cli, shared ? SBX_CONNECT_SHARED : 0);
+	const struct sbx_connect_opts opts = cli_connect_opts(cli, shared ? SBX_CONNECT_START : 0);
+	uint64_t until_us = clock_now_us() + START_GRACE_MS * 1000UL;
 	int ret = cli->client ? 0 : sbx_connect(&opts, &cli->client, cli->err);
 
-	for (int waited = 0;
-	     ret && shared && cli->err->code == SBX_ERR_UNAVAILABLE && waited < START_GRACE_MS;
-	     waited += RETRY_MS) {
+	while (ret && shared && cli->err->code == SBX_ERR_UNAVAILABLE &&
+	       clock_now_us() < until_us) {
 		usleep(RETRY_MS * 1000);
 		ret = sbx_connect(&opts, &cli->client, cli->err);
 	}

@@ -45,24 +45,36 @@ static int attach_to_job(struct cli *cli, uint64_t *job)
 	return cli_parse_number(cli, "the job", cli->operands[1], job) ?: cli_attach(cli);
 }
 
+/* Returns 1 once there is no more to print. */
+static int print_more(struct cli *cli, uint64_t job, uint64_t *offset)
+{
+	int stream = cli->options[OPTION_STDERR] ? 2 : 1;
+	auto_free char *data = NULL;
+	uint64_t from = *offset;
+	size_t size = 0;
+	int ret;
+
+	if (cli->options[OPTION_FOLLOW])
+		ret = sbx_job_follow(cli->sandbox, job, stream, -1, offset, &data, &size, cli->err);
+	else
+		ret = sbx_job_output(cli->sandbox, job, stream, offset, &data, &size, cli->err)
+			      ?: 1;
+	if (ret < 0)
+		return ret;
+	if (*offset > from + size)
+		cli_say("the first %" PRIu64 " bytes are no longer kept", *offset - size);
+	fwrite(data, 1, size, stdout);
+	return fflush(stdout) ? 1 : ret;
+}
+
 static int output(struct cli *cli)
 {
-	auto_free char *data = NULL;
-	uint64_t job = 0, from = 0, offset;
-	size_t size = 0;
-	int ret = cli_number(cli, OPTION_OFFSET, &from) ?: attach_to_job(cli, &job);
+	uint64_t job = 0, offset = 0;
+	int ret = cli_number(cli, OPTION_OFFSET, &offset) ?: attach_to_job(cli, &job);
 
-	if (ret)
-		return ret;
-	offset = from;
-	ret = sbx_job_output(cli->sandbox, job, cli->options[OPTION_STDERR] ? 2 : 1, &offset, &data,
-			     &size, cli->err);
-	if (ret)
-		return ret;
-	if (offset > from + size)
-		cli_say("the first %" PRIu64 " bytes are no longer kept", offset - size);
-	fwrite(data, 1, size, stdout);
-	return 0;
+	while (!ret)
+		ret = print_more(cli, job, &offset);
+	return ret < 0 ? ret : 0;
 }
 
 static int await(struct cli *cli)
@@ -122,7 +134,8 @@ const struct command job_commands[] = {
 	  TAKES(ENV) | TAKES(CWD) | TAKES(TIMEOUT) | TAKES(JSON), 2, 2, true },
 	{ "job list", "ID", "List a sandbox's background commands", list, TAKES(JSON), 1, 1 },
 	{ "job output", "ID JOB", "Print what a background command has written so far", output,
-	  TAKES(STDERR) | TAKES(OFFSET), 2, 2 },
+	  TAKES(FOLLOW) | TAKES(STDERR) | TAKES(OFFSET), 2, 2,
+	  .notes = "With -f, it goes on until the command has ended." },
 	{ "job wait", "ID JOB", "Wait for a background command, and exit with its status", await,
 	  TAKES(TIMEOUT) | TAKES(JSON), 2, 2, false, EXIT_OWN_FAILURE },
 	{ "job kill", "ID JOB", "Kill a background command, with all that it started", send_signal,

@@ -71,8 +71,8 @@ static int reload_loaded(struct cli *cli)
 
 static int add_loaded(struct cli *cli, struct json_object *list)
 {
-	const struct sbx_connect_opts opts = { sizeof(opts), SBX_CONNECT_SHARED,
-					       cli->options[OPTION_SOCKET] };
+	const struct sbx_connect_opts opts = { sizeof(opts),
+					       .socket = cli->options[OPTION_SOCKET] };
 	auto_json struct json_object *loaded = NULL;
 	auto_free char *text = NULL;
 	int ret = sbx_connect(&opts, &cli->client, cli->err);
@@ -124,7 +124,7 @@ static int show(struct cli *cli)
 {
 	const char *name = cli->operands[0];
 	auto_free char *text = NULL;
-	int ret = is_preset(name) ? 0 : cli_connect(cli, true);
+	int ret = is_preset(name) ? 0 : cli_connect(cli, false);
 
 	ret = ret ?: sbx_policy_show(cli->client, name, &text, cli->err);
 	for (char *rest = text; !ret && rest && *rest;)

@@ -45,6 +45,7 @@ static int make_sandbox(struct cli *cli)
 		.workspace = cli->options[OPTION_PROVIDER],
 		.snapshot = cli->options[OPTION_FROM],
 		.labels = cli->values[OPTION_LABEL],
+		.name = cli->options[OPTION_NAME],
 	};
 	int ret = cli_duration(cli, OPTION_TIMEOUT, &opts.ready_timeout_ms)
 			  ?: cli_duration(cli, OPTION_LIFETIME, &opts.lifetime_ms);
@@ -101,8 +102,9 @@ static int create(struct cli *cli)
 
 static void show_sandboxes(struct json_object *list)
 {
-	cli_table(list, (const char *[]){ "sandbox", "policy", "uid", "age_ms", "commands",
-					  "processes", "cpu_ms", "memory", "workspace", NULL });
+	cli_table(list,
+		  (const char *[]){ "sandbox", "policy", "uid", "age_ms", "commands", "processes",
+				    "cpu_ms", "memory", "name", "workspace", NULL });
 }
 
 static int ps(struct cli *cli)
@@ -133,7 +135,7 @@ static int destroy(struct cli *cli)
 const struct command sandbox_commands[] = {
 	{ "create", "", "Make a sandbox that lasts, and print its ID", create,
 	  TAKES_RULES | TAKES(WORKSPACE) | TAKES(PROVIDER) | TAKES(FROM) | TAKES_POLICY_FLAGS |
-		  TAKES_START | TAKES(TIMEOUT) | TAKES(LIFETIME) | TAKES(JSON),
+		  TAKES_START | TAKES(TIMEOUT) | TAKES(LIFETIME) | TAKES(NAME) | TAKES(JSON),
 	  .notes =
 		  "--timeout is how long to wait for it to get ready, by default 30s. --from names a snapshot\n"
 		  "to start from, which also gives the default policy and folder." },

@@ -55,7 +55,7 @@ static int restore(struct cli *cli)
 
 static int fork_sandbox(struct cli *cli)
 {
-	struct sbx_sandbox_opts opts = { .size = sizeof(opts) };
+	struct sbx_sandbox_opts opts = { .size = sizeof(opts), .name = cli->options[OPTION_NAME] };
 	struct sbx_sandbox *copy = NULL;
 	int ret = cli_duration(cli, OPTION_TIMEOUT, &opts.ready_timeout_ms)
 			  ?: cli_duration(cli, OPTION_LIFETIME, &opts.lifetime_ms);
@@ -84,6 +84,6 @@ const struct command snapshot_commands[] = {
 	{ "restore", "ID SNAPSHOT", "Start a sandbox anew from a snapshot", restore, 0, 2, 2,
 	  .notes = "Its processes end, and what it changed since is lost." },
 	{ "fork", "ID", "Make a sandbox with a copy of another's files, and print its ID",
-	  fork_sandbox, TAKES(TIMEOUT) | TAKES(LIFETIME) | TAKES(JSON), 1, 1 },
+	  fork_sandbox, TAKES(TIMEOUT) | TAKES(LIFETIME) | TAKES(NAME) | TAKES(JSON), 1, 1 },
 	{ NULL },
 };

@@ -138,7 +138,7 @@ static int discard(struct cli *cli)
 
 static void show_workspaces(struct json_object *list)
 {
-	cli_table(list, (const char *[]){ "id", "kind", "state", "age_s", "path", NULL });
+	cli_table(list, (const char *[]){ "id", "kind", "state", "age_s", "name", "path", NULL });
 }
 
 static int list(struct cli *cli)

@@ -74,8 +74,9 @@ int acquire_call(struct sbx_policy *policy, struct connection **conn, struct jso
 
 	for (int attempt = 1;; attempt++) {
 		auto_resolution struct resolution *resolution = NULL;
-		int ret = resolution_take(policy, attempt > 1, &resolution, err);
+		int ret = client_check_fit(policy->client, err);
 
+		ret = ret ?: resolution_take(policy, attempt > 1, &resolution, err);
 		if (!ret && !*conn)
 			ret = link_take(&policy->client->agent, conn, err);
 		ret = ret ?: ask(resolution, details ?: &plain, *conn, owned, reply, err);

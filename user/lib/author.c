@@ -12,6 +12,7 @@
 #include "base/jsonc.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "lib/names.h"
 #include "lib/options.h"
 #include "lib/sandbox.h"
 #include "policy/read/schema.h"
@@ -258,10 +259,14 @@ static char *find_workspace(struct sbx_client *client, const char *id)
 static int read_denials(struct sbx_client *client, const char *source, const char *workspace,
 			struct lesson *lesson, struct json_object **name, struct sbx_error *err)
 {
-	bool is_id = strlen(source) == SBX_ID_LENGTH && !source[strspn(source, "0123456789abcdef")];
 	auto_free char *its_workspace = NULL;
+	char id[SBX_ID_LENGTH + 1];
+	bool is_id;
 	int ret;
 
+	/* A sandbox could have written a file of its own name, so the name comes first. */
+	source = names_resolve(client, source, id);
+	is_id = sandbox_is_id(source);
 	if (is_id && !client)
 		return error_set(err, SBX_ERR_UNAVAILABLE,
 				 "no agent can be asked for the denials of %s", source);

@@ -1,25 +1,32 @@
 // SPDX-License-Identifier: MIT
-/* Finding an agent, or starting a private one. */
+/* Finding an agent: a named one, the system's, the user's own, or else a private one. */
 #include "lib/client.h"
 
 #include <fcntl.h>
-#include <signal.h>
-#include <spawn.h>
+#include <inttypes.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/single_threaded.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 
 #include "base/file.h"
-#include "base/install.h"
 #include "base/path.h"
+#include "base/system.h"
+#include "base/user_agent.h"
+#include "lib/launch.h"
 #include "lib/options.h"
 
-/* Where a private agent expects its connection. */
-#define PRIVATE_FD 3
+#define RETRY_US 10000
+/* For an agent that holds the user's socket to end, or to begin listening. */
+#define HANDOVER_US 5000000
+/* After `sbxd &`, the next command may run before that agent has made its socket. */
+#define SYSTEM_GRACE_US 1000000
+/* For a user's agent that may be suspended, where a private one would do. */
+#define GREETING_MS 10000
+#define GROUP_FILE_MAX (16U << 20)
 
 const char *sbx_version(void)
 {
@@ -57,83 +64,6 @@ static int dial_error(const char *path, int errnum, struct sbx_error *err)
 			   ? "its socket is open to root and the group sbx, and to no sandbox"
 			   : "start one with `sudo sbxd`");
 	return ret;
-}
-
-#define AGENT_VARIABLES 5
-
-/* The caller's other variables may hold secrets, of which no agent needs a copy. */
-static void choose_variables(char *env[AGENT_VARIABLES + 1])
-{
-	static const char *const names[AGENT_VARIABLES] = { "HOME", "XDG_STATE_HOME", "SBX_CONFIG",
-							    "SBX_DEBUG", "LD_LIBRARY_PATH" };
-
-	for (size_t i = 0; i < AGENT_VARIABLES; i++) {
-		char *value = secure_getenv(names[i]);
-
-		if (value)
-			*env++ = value - strlen(names[i]) - 1;
-	}
-	*env = NULL;
-}
-
-/* In a session of its own, so that the terminal's signals reach the command through the client. */
-static int spawn_agent(const char *program, const char *enforcer, int fd, pid_t *pid)
-{
-	char *argv[] = { "sbxd", "--private", "--enforcer", (char *)enforcer, NULL };
-	char *env[AGENT_VARIABLES + 1];
-	posix_spawn_file_actions_t actions;
-	posix_spawnattr_t attributes;
-	int ret;
-
-	choose_variables(env);
-	posix_spawnattr_init(&attributes);
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-	posix_spawn_file_actions_init(&actions);
-	ret = posix_spawn_file_actions_adddup2(&actions, fd, PRIVATE_FD);
-	ret = ret ?: posix_spawn_file_actions_addclosefrom_np(&actions, PRIVATE_FD + 1);
-	ret = ret ?: posix_spawn_file_actions_addopen(&actions, 0, "/dev/null", O_RDWR, 0);
-	ret = ret ?: posix_spawn_file_actions_adddup2(&actions, 0, 1);
-	if (!ret && !getenv("SBX_DEBUG"))
-		ret = posix_spawn_file_actions_adddup2(&actions, 0, 2);
-	ret = ret ?: posix_spawn(pid, program, &actions, &attributes, argv, env);
-	posix_spawn_file_actions_destroy(&actions);
-	posix_spawnattr_destroy(&attributes);
-	return -ret;
-}
-
-/* The agent explains what a filter refuses, but posix_spawn() itself may need clone3(). */
-static int spawn_error(const char *program, int errnum, struct sbx_error *err)
-{
-	int ret;
-
-	if (errnum != -EPERM || syscall(SYS_clone3, NULL, 0) == 0 || errno != EPERM)
-		return error_system(err, errnum, "cannot start %s", program);
-	ret = error_set(err, SBX_ERR_UNENFORCEABLE,
-			"no sandbox can start here: a seccomp filter refuses clone3");
-	error_hint(err, "allow it, or give the container `--security-opt seccomp=unconfined`");
-	return ret;
-}
-
-/* Returns the connection. */
-static int start_private(struct sbx_client *client, const char *enforcer, struct sbx_error *err)
-{
-	auto_free char *program = install_find(INSTALL_AGENT);
-	int ret = host_check_outside(err);
-	int pair[2];
-
-	if (ret)
-		return ret;
-	if (!program)
-		return error_set(err, SBX_ERR_UNAVAILABLE,
-				 "no agent runs, and this installation lacks " INSTALL_AGENT);
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
-		return error_system(err, errno, "cannot start a private agent");
-	ret = spawn_agent(program, enforcer, pair[1], &client->private);
-	close(pair[1]);
-	if (!ret)
-		return pair[0];
-	close(pair[0]);
-	return spawn_error(program, ret, err);
 }
 
 static void hang_up(struct sbx_client *client)
@@ -221,17 +151,11 @@ bool sbx_client_reports(const struct sbx_client *client, uint64_t policy_flags)
 	       (client->host.supervises && !(policy_flags & SBX_POLICY_NO_SUPERVISOR));
 }
 
-/* Takes FD, or passes it on if it is an error. Waits for the greeting only to check an ENFORCER. */
-static int greet(struct sbx_client *client, int fd, const char *enforcer, struct sbx_error *err)
+/* Waits for the greeting only if there is an ENFORCER to check. */
+static int check_enforcer(struct sbx_client *client, const char *enforcer, struct sbx_error *err)
 {
 	int ret;
 
-	if (fd < 0)
-		return fd;
-	link_init(&client->agent, fd, "the agent");
-	client->agent.await = await_greeting;
-	pthread_mutex_init(&client->greeting, NULL);
-	client->umask = current_umask();
 	if (!strcmp(enforcer, "auto"))
 		return 0;
 	ret = client_await(client, err);
@@ -242,22 +166,178 @@ static int greet(struct sbx_client *client, int fd, const char *enforcer, struct
 	return ret;
 }
 
+/* Takes FD, or passes it on if it is an error. */
+static int take_connection(struct sbx_client *client, int fd)
+{
+	if (fd < 0)
+		return fd;
+	link_init(&client->agent, fd, "the agent");
+	client->agent.await = await_greeting;
+	pthread_mutex_init(&client->greeting, NULL);
+	client->umask = current_umask();
+	return 0;
+}
+
+static int join_running(struct sbx_client *client, const char *path, struct sbx_error *err)
+{
+	int fd = dial(path);
+
+	if (take_connection(client, fd))
+		return dial_error(path, -fd, err);
+	if (!TEMP_FAILURE_RETRY(poll(&(struct pollfd){ fd, POLLIN }, 1, GREETING_MS)))
+		return error_set(err, SBX_ERR_TIMEOUT, "the agent at %s does not answer", path);
+	return client_await(client, err);
+}
+
+/* Tries again if the agent ends before its greeting, or another starter's wins the socket. */
+static int join_or_start(struct sbx_client *client, const char *path, const char *enforcer,
+			 struct sbx_error *err)
+{
+	for (uint64_t until_us = clock_now_us() + HANDOVER_US;; usleep(RETRY_US)) {
+		int fd = dial(path);
+		int ret = take_connection(client, fd < 0 ? launch_user_agent(enforcer, err) : fd);
+
+		if (ret)
+			return ret;
+		ret = client_await(client, err);
+		if (ret == -EPERM)
+			error_hint(err, "with another XDG_RUNTIME_DIR, this caller gets an agent "
+					"of its own");
+		if (!ret || (client->hello.json && ret != -EBUSY) || clock_now_us() > until_us)
+			return ret;
+		hang_up(client);
+	}
+}
+
 /* Policies were planned for the first agent's enforcer, so the new agent must have the same. */
 static int redial(struct link *link, struct sbx_error *err)
 {
 	const struct sbx_client *client = (const struct sbx_client *)link;
 	auto_cleanup(hang_up) struct sbx_client next = { 0 };
-	int fd = dial(client->socket);
-	int ret;
+	int ret = 0;
 
-	if (fd < 0)
+	if (client->per_user && user_agent_is_at(client->socket))
+		ret = join_or_start(&next, client->socket, client->host.enforcer, err);
+	else if (take_connection(&next, dial(client->socket)))
 		return error_set(err, SBX_ERR_UNAVAILABLE,
 				 "the agent has ended, and no other serves %s", client->socket);
-	ret = greet(&next, fd, client->host.enforcer, err);
+	ret = ret ?: check_enforcer(&next, client->host.enforcer, err);
 	if (!ret && memcmp(&next.host, &client->host, sizeof(next.host)) != 0)
 		return error_set(err, SBX_ERR_UNAVAILABLE,
 				 "the agent was replaced by one that holds other rules");
 	return ret ?: take_fd(&next.agent.first.wire.fd);
+}
+
+static void note_socket(struct sbx_client *client, const char *path)
+{
+	client->socket = path_absolute(path);
+	client->agent.redial = client->socket ? redial : NULL;
+}
+
+/* How the user's agent differs from one that this process would start, or NULL. */
+static const char *find_misfit(const struct sbx_client *client)
+{
+	struct json_object *theirs = field_get(client->hello.json, "traits", json_type_object);
+	auto_json struct json_object *ours = user_agent_traits(secure_getenv("SBX_CONFIG"));
+
+	if (field_flag(client->hello.json, "outdated"))
+		return "a program or settings that have changed since";
+	return user_agent_compare(ours, theirs);
+}
+
+int client_check_fit(const struct sbx_client *client, struct sbx_error *err)
+{
+	int ret;
+
+	if (!client->misfit)
+		return 0;
+	ret = error_set(
+		err, SBX_ERR_CONFLICT,
+		"your agent at %s was started with %s, so it starts no sandbox for this caller",
+		client->socket, client->misfit);
+	if (field_flag(client->hello.json, "activated"))
+		error_hint(err, "systemd starts it, with what `systemctl --user show-environment` "
+				"shows and the groups of your first login");
+	else
+		error_hint(err,
+			   "destroy its sandboxes, or `kill %" PRIu64 "`; with another "
+			   "XDG_RUNTIME_DIR, this caller gets an agent of its own",
+			   field_number(client->hello.json, "pid"));
+	return ret;
+}
+
+/* With START, an agent that does not fit is asked to make way for one that does. */
+static int connect_own(struct sbx_client *client, bool start, const char *enforcer,
+		       struct sbx_error *err)
+{
+	auto_free char *path = NULL;
+	int ret = user_agent_locate(start, &path, err);
+
+	if (ret)
+		return ret;
+	ret = start ? join_or_start(client, path, enforcer, err) : join_running(client, path, err);
+	if (!ret && start && find_misfit(client)) {
+		int refusal =
+			link_call(&client->agent, message_new("retire"), -1, "done", NULL, NULL);
+
+		if (!refusal || refusal == -ECONNRESET) {
+			hang_up(client);
+			ret = join_or_start(client, path, enforcer, err);
+		}
+	}
+	if (ret)
+		return ret;
+	/* An agent that was merely given this path with --socket has no traits. */
+	client->per_user = field_get(client->hello.json, "traits", json_type_object);
+	client->misfit = client->per_user ? find_misfit(client) : NULL;
+	note_socket(client, path);
+	return check_enforcer(client, enforcer, err);
+}
+
+/* Takes FD, which dial() returned for PATH. */
+static int connect_to(struct sbx_client *client, int fd, const char *path, const char *enforcer,
+		      struct sbx_error *err)
+{
+	if (take_connection(client, fd))
+		return dial_error(path, -fd, err);
+	note_socket(client, path);
+	return check_enforcer(client, enforcer, err);
+}
+
+/* A static program has no getgrnam(). */
+static bool may_use_system_agent(void)
+{
+	auto_buffer struct buffer groups = { 0 };
+	const char *field = NULL;
+
+	if (!geteuid())
+		return true;
+	buffer_add_text(&groups, "\n");
+	if (!file_read(AT_FDCWD, "/etc/group", GROUP_FILE_MAX, &groups))
+		field = strstr(groups.data, "\nsbx:");
+	field = field ? strchr(field + strlen("\nsbx:"), ':') : NULL;
+	return field && group_member(strtoul(field + 1, NULL, 10));
+}
+
+/*
+ * Whether the system's agent is the caller's, although it does not listen just now. Sandboxes made
+ * elsewhere would seem to vanish when it does. It leaves its lock file until the next boot.
+ */
+static bool expects_system_agent(void)
+{
+	uint64_t until_us = clock_now_us() + SYSTEM_GRACE_US;
+	auto_free char *own = NULL;
+
+	if (!may_use_system_agent())
+		return false;
+	if (!user_agent_locate(false, &own, NULL) && !access(own, F_OK))
+		until_us = 0;
+	while (access(SBX_DEFAULT_SOCKET ".lock", F_OK)) {
+		if (clock_now_us() >= until_us)
+			return false;
+		usleep(RETRY_US);
+	}
+	return true;
 }
 
 static int find_agent(struct sbx_client *client, const struct sbx_connect_opts *opts,
@@ -267,24 +347,33 @@ static int find_agent(struct sbx_client *client, const struct sbx_connect_opts *
 	const char *from_env = variable && *variable ? variable : NULL;
 	const char *named = opts->socket ?: from_env;
 	const char *enforcer = opts->enforcer ?: "auto";
-	bool may_start = !named && !(opts->flags & SBX_CONNECT_SHARED);
+	bool start = opts->flags & SBX_CONNECT_START;
+	bool shared = start || opts->flags & SBX_CONNECT_SHARED;
 	int ret = host_check_enforcer_name(enforcer, err);
 	int fd;
 
 	if (ret)
 		return ret;
-	fd = dial(named ?: SBX_DEFAULT_SOCKET);
-	if (fd < 0 && !may_start)
-		return dial_error(named ?: SBX_DEFAULT_SOCKET, -fd, err);
-	if (fd >= 0) {
-		ret = greet(client, fd, enforcer, err);
-		client->socket = path_absolute(named ?: SBX_DEFAULT_SOCKET);
-		client->agent.redial = client->socket ? redial : NULL;
-		if (ret != -EOPNOTSUPP || !may_start)
+	if (named && user_agent_is_at(named))
+		return connect_own(client, start, enforcer, err);
+	if (named)
+		return connect_to(client, dial(named), named, enforcer, err);
+	fd = dial(SBX_DEFAULT_SOCKET);
+	if (fd < 0 && start && !expects_system_agent())
+		return connect_own(client, true, enforcer, err);
+	if (fd < 0 && start)
+		fd = dial(SBX_DEFAULT_SOCKET);
+	if (fd >= 0 || start) {
+		ret = connect_to(client, fd, SBX_DEFAULT_SOCKET, enforcer, err);
+		if (ret != -EOPNOTSUPP || shared)
 			return ret;
-		hang_up(client);
+	} else if (!connect_own(client, false, enforcer, NULL) && (shared || !client->misfit)) {
+		return 0;
 	}
-	return greet(client, start_private(client, enforcer, err), "auto", err);
+	if (shared)
+		return dial_error(SBX_DEFAULT_SOCKET, -fd, err);
+	hang_up(client);
+	return take_connection(client, launch_private_agent(enforcer, &client->private, err));
 }
 
 int sbx_connect(const struct sbx_connect_opts *given, struct sbx_client **out,
@@ -292,7 +381,8 @@ int sbx_connect(const struct sbx_connect_opts *given, struct sbx_client **out,
 {
 	struct sbx_connect_opts opts = { 0 };
 	struct sbx_client *client;
-	int ret = options_take(&opts, given, SBX_CONNECT_SHARED | SBX_CONNECT_DEFER, err);
+	int ret = options_take(&opts, given,
+			       SBX_CONNECT_SHARED | SBX_CONNECT_DEFER | SBX_CONNECT_START, err);
 
 	if (ret)
 		return ret;
@@ -317,7 +407,8 @@ int client_connect_private(struct sbx_client **out, struct sbx_error *err)
 
 	if (!client)
 		return error_memory(err);
-	ret = greet(client, start_private(client, "landlock", err), "landlock", err);
+	ret = take_connection(client, launch_private_agent("landlock", &client->private, err));
+	ret = ret ?: client_await(client, err);
 	if (ret)
 		sbx_disconnect(client);
 	else

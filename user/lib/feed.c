@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "lib/listing.h"
+#include "lib/names.h"
 #include "lib/options.h"
 #include "lib/sandbox.h"
 #include "lib/tally.h"
@@ -40,11 +41,19 @@ int sbx_audit_open(struct sbx_client *client, const struct sbx_audit_opts *opts,
 		   struct sbx_feed **feed, struct sbx_error *err)
 {
 	struct sbx_audit_opts known = { 0 };
+	char id[SBX_ID_LENGTH + 1];
 	struct json_object *request;
 	int ret = options_take(&known, opts, SBX_AUDIT_FOLLOW | SBX_AUDIT_ALL, err);
 
 	if (ret)
 		return ret;
+	known.sandbox = names_resolve(client, known.sandbox, id);
+	if (known.sandbox && !sandbox_name_check(known.sandbox, NULL)) {
+		ret = error_set(err, SBX_ERR_NOT_FOUND, "no sandbox has the name \"%s\" now",
+				known.sandbox);
+		error_hint(err, "the log knows one that has ended by its ID");
+		return ret;
+	}
 	request = sandbox_request("tail", known.sandbox);
 	field_set_text(request, "policy", known.policy);
 	field_set_number(request, "last", known.last);

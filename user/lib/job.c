@@ -75,24 +75,50 @@ static int fetch_output(struct sbx_sandbox *sandbox, uint64_t job, int stream,
 	return ret;
 }
 
-int sbx_job_wait(struct sbx_sandbox *sandbox, uint64_t job, int timeout_ms,
-		 struct sbx_result **result, struct sbx_error *err)
+/* Takes REQUEST, whose reply may take long. Giving up closes the connection, which cancels it. */
+static int await_reply(struct sbx_sandbox *sandbox, struct json_object *request, int timeout_ms,
+		       struct message *reply, struct sbx_error *err)
 {
-	auto_message struct message reply = { 0 };
+	auto_json struct json_object *owned = request;
 	auto_connection struct connection *conn = NULL;
-	struct capture output[2] = { { 0 }, { 0 } };
 	int ret = link_open(&sandbox->worker, &conn, err);
 
 	if (ret)
 		return ret;
 	conn->spoiled = true;
-	/* The reply to a ping shows that a job which has already ended would have been reported. */
-	ret = connection_send(conn, about_job("job_wait", job), NULL, 0, err)
-		      ?: connection_call(conn, message_new("ping"), -1, NULL, &reply, err);
-	if (!ret && message_is(&reply, "done")) {
-		message_done(&reply);
-		ret = connection_receive(conn, timeout_ms, &reply, err);
-	}
+	/* The reply to a ping shows that what has already happened would have been reported. */
+	ret = connection_send(conn, take_ptr(&owned), NULL, 0, err)
+		      ?: connection_call(conn, message_new("ping"), -1, NULL, reply, err);
+	if (ret || !message_is(reply, "done"))
+		return ret;
+	message_done(reply);
+	return connection_receive(conn, timeout_ms, reply, err);
+}
+
+int sbx_job_follow(struct sbx_sandbox *sandbox, uint64_t job, int stream, int timeout_ms,
+		   uint64_t *offset, char **data, size_t *size, struct sbx_error *err)
+{
+	struct json_object *request = about_job("job_follow", job);
+	auto_message struct message reply = { 0 };
+	int ret;
+
+	field_set_number(request, "stream", (unsigned int)stream);
+	field_set_number(request, "offset", *offset);
+	ret = await_reply(sandbox, request, timeout_ms, &reply, err);
+	if (ret == -ETIMEDOUT)
+		return error_set(err, SBX_ERR_TIMEOUT, "job %" PRIu64 " has written no more", job);
+	ret = ret ?: message_expect(&reply, "progress", err);
+	ret = ret ?: sbx_job_output(sandbox, job, stream, offset, data, size, err);
+	return ret ?: !field_flag(reply.json, "running");
+}
+
+int sbx_job_wait(struct sbx_sandbox *sandbox, uint64_t job, int timeout_ms,
+		 struct sbx_result **result, struct sbx_error *err)
+{
+	auto_message struct message reply = { 0 };
+	struct capture output[2] = { { 0 }, { 0 } };
+	int ret = await_reply(sandbox, about_job("job_wait", job), timeout_ms, &reply, err);
+
 	if (ret == -ETIMEDOUT)
 		return error_set(err, SBX_ERR_TIMEOUT, "job %" PRIu64 " still runs", job);
 	ret = ret ?: message_expect(&reply, "exit", err);

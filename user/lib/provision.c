@@ -31,6 +31,7 @@ static void note_start(const struct store_entry *stored, const struct sbx_policy
 	field_set_text(record, "policy", policy->reference);
 	resolution_note_flags(record, policy->flags);
 	field_set_text(record, "socket", policy->client->socket);
+	field_set_text(record, "name", order->opts.name);
 	field_set_flag(record, "created", order->keep);
 	field_set_number(record, "ends_ms", lifetime_ms ? clock_wall_us() / 1000 + lifetime_ms : 0);
 	field_set_flag(record, "torn", false);

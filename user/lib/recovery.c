@@ -23,8 +23,12 @@ DEFINE_CLEANUP(struct sbx_client *, sbx_disconnect)
 static struct sbx_client *find_agent(struct sbx_client *client, struct json_object *record,
 				     struct sbx_client **own)
 {
-	const struct sbx_connect_opts opts = { .size = sizeof(opts),
-					       .socket = field_text(record, "socket") };
+	/* If the user's own agent was killed, the next one takes a running sandbox over. */
+	const struct sbx_connect_opts opts = {
+		.size = sizeof(opts),
+		.flags = workspace_is(record, STATE_RUNNING) ? SBX_CONNECT_START : 0,
+		.socket = field_text(record, "socket"),
+	};
 
 	if (!opts.socket || (client && client->socket && !strcmp(client->socket, opts.socket)))
 		return client;

@@ -139,7 +139,7 @@ static int take_current(struct sbx_policy *policy, bool anew, struct resolution 
 /* Only what exists can be masked, so the store is made now: made later, a sandbox could see it. */
 static bool make_folders(const struct resolution *resolution)
 {
-	bool made = resolution->wants_storage && !storage_make(NULL, NULL);
+	bool made = resolution->wants_storage && storage_make_denied(resolution->policy);
 
 	return caches_make(resolution->policy) || made;
 }

@@ -28,6 +28,7 @@ static int restart(struct sbx_policy *policy, struct store_entry *stored, const 
 	auto_sandbox struct sbx_sandbox *sandbox = NULL;
 	int ret;
 
+	order.opts.name = field_text(stored->record, "name");
 	order.opts.lifetime_ms = ends_ms > now_ms ? ends_ms - now_ms : ends_ms != 0;
 	field_set_text(stored->record, RESTORING, name);
 	ret = workspace_enter(stored, STATE_RUNNING, err);

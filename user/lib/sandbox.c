@@ -5,6 +5,7 @@
 
 #include "lib/ask/broker.h"
 #include "lib/listing.h"
+#include "lib/names.h"
 #include "lib/options.h"
 #include "lib/provision.h"
 #include "lib/restore.h"
@@ -76,6 +77,8 @@ int sandbox_take_order(struct sandbox_order *order, const struct sbx_sandbox_opt
 	order->keep = keep;
 	if (!ret && order->opts.lifetime_ms && !keep)
 		return error_set(err, SBX_ERR_INVALID, "only a created sandbox has a lifetime");
+	if (!ret && order->opts.name && !keep)
+		return error_set(err, SBX_ERR_INVALID, "only a created sandbox has a name");
 	return ret ?: check_labels(order->opts.labels, err);
 }
 
@@ -101,7 +104,8 @@ int sandbox_acquire(struct sbx_policy *policy, struct sandbox_order *order,
 		return ret;
 	/* Until all is in place, the sandbox ends with this process. */
 	sandbox->lease = take_ptr(&conn);
-	ret = secrets_give(sandbox, err);
+	ret = names_give(sandbox, order->opts.name, err);
+	ret = ret ?: secrets_give(sandbox, err);
 	ret = ret ?: send_labels(sandbox, order->opts.labels, err);
 	ret = ret ?: ask_broker_start(sandbox, policy, err);
 	if (!ret && order->keep)
@@ -127,9 +131,10 @@ static int acquire_sandbox(struct sbx_policy *policy, const struct sbx_sandbox_o
 			   bool keep, struct sbx_sandbox **out, struct sbx_error *err)
 {
 	struct sandbox_order order = { 0 };
+	int ret = sandbox_take_order(&order, opts, keep, err);
 
-	return sandbox_take_order(&order, opts, keep, err)
-		       ?: provision_start(policy, &order, out, err);
+	ret = ret ?: names_check_new(policy->client, order.opts.name, err);
+	return ret ?: provision_start(policy, &order, out, err);
 }
 
 int sbx_acquire(struct sbx_policy *policy, const struct sbx_sandbox_opts *opts,

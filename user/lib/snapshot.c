@@ -5,6 +5,7 @@
 
 #include "base/system.h"
 #include "lib/listing.h"
+#include "lib/names.h"
 #include "lib/provision.h"
 #include "lib/restore.h"
 #include "workspace/overlay/overlay.h"
@@ -120,6 +121,7 @@ int sbx_fork(struct sbx_sandbox *sandbox, const struct sbx_sandbox_opts *opts,
 	if (!ret && (order.opts.workspace || order.opts.snapshot))
 		return error_set(err, SBX_ERR_INVALID,
 				 "a fork takes its workspace from its sandbox");
+	ret = ret ?: names_check_new(sandbox->client, order.opts.name, err);
 	ret = ret ?: snapshot_open_source(sandbox->client, sandbox->id, "a fork", &source, err);
 	ret = ret ?: start_copy(sandbox, &source, &stored, &order, copy, err);
 	if (ret && stored.path)

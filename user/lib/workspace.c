@@ -67,6 +67,7 @@ static int list_one(const char *id, struct json_object *record, void *list)
 	if (workspace_is(record, STATE_RUNNING) && owner_find(record) == OWNER_GONE)
 		state = field_text(record, RESTORING) ? RESTORING : "ended";
 	field_set_text(json, "id", id);
+	field_set(json, "name", json_object_get(field_get(record, "name", json_type_string)));
 	field_set_escaped(json, "kind", field_text(record, "kind") ?: "unknown");
 	field_set_escaped(json, "state", state ?: "damaged");
 	return 0;

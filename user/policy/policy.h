@@ -57,7 +57,7 @@ enum rule_origin {
 	ORIGIN_PRESET,
 	ORIGIN_IMPLIED, /* by sbx, as for git */
 	ORIGIN_CACHE,	/* a preset's grant of the project's cache, or of a coding agent's folder */
-	ORIGIN_STORE,	/* the deny of the user's workspaces and snapshots */
+	ORIGIN_STORE,	/* a deny of the user's workspaces, snapshots or agent */
 };
 
 struct rule {

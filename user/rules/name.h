@@ -18,4 +18,8 @@ bool policy_is_base(const char *name);
 /* Accepts a name that a policy can be loaded under: safe as a file name, and no preset's. */
 int policy_name_check(const char *name, struct sbx_error *err);
 
+bool sandbox_is_id(const char *text);
+/* Accepts a name that a sandbox can have: safe in a command line, and never taken for an ID. */
+int sandbox_name_check(const char *name, struct sbx_error *err);
+
 #endif

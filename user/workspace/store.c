@@ -31,11 +31,6 @@ static const struct {
 	[STORE_DIR_SNAPSHOTS] = { STORAGE_SNAPSHOTS, "snapshot", "snapshot remove" },
 };
 
-static bool is_id(const char *text)
-{
-	return text && strspn(text, "0123456789abcdef") == SBX_ID_LENGTH && !text[SBX_ID_LENGTH];
-}
-
 int store_dir_open(enum store_dir which, bool make, char **out, struct sbx_error *err)
 {
 	auto_free char *store = NULL;
@@ -84,13 +79,45 @@ int store_dir_visit(enum store_dir which,
 		auto_json struct json_object *record = NULL;
 		char path[SBX_ID_LENGTH + sizeof("/" RECORD)];
 
-		if (!is_id(entry->d_name))
+		if (!sandbox_is_id(entry->d_name))
 			continue;
 		stpcpy(stpcpy(path, entry->d_name), "/" RECORD);
 		read_record(fd, path, &record);
 		ret = visit(entry->d_name, record, context);
 	}
 	return ret;
+}
+
+struct name_search {
+	const char *name;
+	char *id;
+	unsigned int count;
+};
+
+static int match_name(const char *id, struct json_object *record, void *context)
+{
+	struct name_search *search = context;
+
+	if (!strcmp(field_text(record, "name") ?: "", search->name) && !search->count++)
+		memcpy(search->id, id, SBX_ID_LENGTH + 1);
+	return 0;
+}
+
+unsigned int store_find_name(const char *name, char id[SBX_ID_LENGTH + 1])
+{
+	struct name_search search = { name, id };
+
+	if (name && !sandbox_name_check(name, NULL))
+		store_dir_visit(STORE_DIR_WORKSPACES, match_name, &search, NULL);
+	return search.count;
+}
+
+/* Returns the ID that GIVEN stands for, or NULL. Two agents can each have granted one name. */
+static const char *resolve(enum store_dir which, const char *given, char id[SBX_ID_LENGTH + 1])
+{
+	if (sandbox_is_id(given))
+		return given;
+	return which == STORE_DIR_WORKSPACES && store_find_name(given, id) == 1 ? id : NULL;
 }
 
 void store_entry_close(struct store_entry *stored)
@@ -134,7 +161,7 @@ static int check_room(enum store_dir which, int fd, struct sbx_error *err)
 	int ret;
 
 	while (dir && (entry = file_list_next(dir)))
-		count += is_id(entry->d_name);
+		count += sandbox_is_id(entry->d_name);
 	if (count < STORE_ENTRIES_MAX)
 		return 0;
 	ret = error_set(err, SBX_ERR_LIMIT, "a user may have %d %ss", STORE_ENTRIES_MAX,
@@ -183,15 +210,17 @@ static int not_found(enum store_dir which, const char *id, struct sbx_error *err
 	return ret;
 }
 
-int store_entry_open_any(enum store_dir which, const char *id, enum store_entry_lock lock,
+int store_entry_open_any(enum store_dir which, const char *given, enum store_entry_lock lock,
 			 struct store_entry *stored, struct sbx_error *err)
 {
+	char room[SBX_ID_LENGTH + 1];
+	const char *id = resolve(which, given, room);
 	auto_free char *path = NULL;
-	auto_close int fd = is_id(id) ? store_dir_open(which, false, &path, err) : -ENOENT;
+	auto_close int fd = id ? store_dir_open(which, false, &path, err) : -ENOENT;
 	int ret = fd < 0 ? fd : take(fd, path, id, lock, stored, err);
 
 	if (ret == -ENOENT)
-		return not_found(which, id, err);
+		return not_found(which, given, err);
 	if (ret)
 		return ret;
 	stored->bare = read_record(stored->fd, RECORD, &stored->record) == -ENOENT;
@@ -241,9 +270,11 @@ int store_entry_save(const struct store_entry *stored, bool lasting, struct sbx_
 	return ret ? error_system(err, ret, "cannot write %s/" RECORD, stored->path) : 0;
 }
 
-struct json_object *store_entry_peek(enum store_dir which, const char *id)
+struct json_object *store_entry_peek(enum store_dir which, const char *given)
 {
-	auto_close int fd = is_id(id) ? store_dir_open(which, false, NULL, NULL) : -ENOENT;
+	char room[SBX_ID_LENGTH + 1];
+	const char *id = resolve(which, given, room);
+	auto_close int fd = id ? store_dir_open(which, false, NULL, NULL) : -ENOENT;
 	char path[SBX_ID_LENGTH + sizeof("/" RECORD)];
 	struct json_object *record = NULL;
 

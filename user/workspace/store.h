@@ -34,17 +34,20 @@ void store_entry_close(struct store_entry *stored);
 
 /* Makes an entry with a new ID and an empty, unsaved record. A full store is SBX_ERR_LIMIT. */
 int store_entry_make(enum store_dir which, struct store_entry *stored, struct sbx_error *err);
-/* Also opens one whose record is missing or unreadable. An unknown ID is -ENOENT. */
-int store_entry_open_any(enum store_dir which, const char *id, enum store_entry_lock lock,
+/* Also opens one whose record is missing or unreadable. An unknown ID or name is -ENOENT. */
+int store_entry_open_any(enum store_dir which, const char *given, enum store_entry_lock lock,
 			 struct store_entry *stored, struct sbx_error *err);
 int store_entry_open(enum store_dir which, const char *id, enum store_entry_lock lock,
 		     struct store_entry *stored, struct sbx_error *err);
 /* With LASTING, it returns once the record is on disk. */
 int store_entry_save(const struct store_entry *stored, bool lasting, struct sbx_error *err);
 /* The record as of now, which the caller puts, or NULL. It takes no lock. */
-struct json_object *store_entry_peek(enum store_dir which, const char *id);
+struct json_object *store_entry_peek(enum store_dir which, const char *given);
 /* Removes it with all that it holds, and closes it. */
 int store_entry_remove(struct store_entry *stored, struct sbx_error *err);
+
+/* Returns how many workspaces have that name, and sets ID to the first one's. */
+unsigned int store_find_name(const char *name, char id[SBX_ID_LENGTH + 1]);
 
 /* Opens that folder of the store. The caller closes it. Without MAKE, an absent one is -ENOENT. */
 int store_dir_open(enum store_dir which, bool make, char **path, struct sbx_error *err);

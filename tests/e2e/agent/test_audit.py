@@ -218,7 +218,7 @@ def test_summary_groups_and_accounts_for_everything(client_of_old_log):
     assert summary("-n", "2") == (top, 8, 1, 9)
     late = summary("--since", "2020-01-02T08:00:05Z", "--policy", "old")
     assert late == ([(2, *top[0][1:])], 2, 0, 0)
-    assert summary("--sandbox", "none") == ([], 0, 0, 0)
+    assert summary("--sandbox", "0" * 12) == ([], 0, 0, 0)
     lines = client.ctl("audit", "summary").ok().splitlines()
     assert lines[1].split()[::6] == ["5", "/often"] and lines[4:] == ["and 9 lost"]
     assert all(line.isprintable() for line in lines)

@@ -88,6 +88,30 @@ def test_jobs(sbx, closing):
     watcher.out.until(f"job {endless} ended with status 143\n")
 
 
+@pytest.mark.native
+def test_a_jobs_output_can_be_followed(sbx, closing):
+    box = closing(Sandbox(sbx))
+    box.exec("mkfifo /tmp/go /tmp/end").ok()
+    script = "echo one; cat /tmp/go; echo err >&2; cat /tmp/end; seq 50000"
+    job = box.job("start", "--", "sh", "-c", script).ok().strip()
+    out = sbx.start_ctl("job", "output", box.id, job, "-f")
+    err = sbx.start_ctl("job", "output", box.id, job, "-f", "--stderr")
+    assert out.out.line() == "one"
+    box.exec("echo two >/tmp/go").ok()
+    assert (out.out.line(), err.out.line()) == ("two", "err")
+    box.exec(": >/tmp/end").ok()
+    assert out.finish().ok().split() == [str(number + 1) for number in range(50000)]
+    assert err.finish().ok() == ""
+    assert box.job("output", job, "-f", "--stderr", "--offset", "1").ok() == "rr\n"
+    box.job("output", "99", "-f").failed(1, "no job 99")
+
+    job = box.job("start", "--", "sh", "-c", "echo up; sleep 600").ok().strip()
+    out = sbx.start_ctl("job", "output", box.id, job, "-f")
+    out.out.until("up")
+    box.close()
+    out.finish().failed(1, "has ended")
+
+
 def test_pool_warm_status_drain(user):
     def status():
         return json.loads(user.ctl("pool", "status", "--json").ok())

@@ -44,6 +44,7 @@ def test_destdir_holds_all_and_the_programs_run_from_anywhere(
     for name in ("include/sbx.h", "lib/libsbx.a", "lib/libsbx.so", "libexec/sbx/sbx-worker"):
         assert (installed / name).exists(), name
     assert f"={prefix}/bin/sbxd " in (installed / "lib/systemd/system/sbxd.service").read_text()
+    assert f"={prefix}/bin/sbxd --user" in (installed / "lib/systemd/user/sbxd.service").read_text()
 
     lone_user = closing(Client(installed, new_folder(host.USER), host.USER, None))
     assert lone_user.run("echo staged", "strict").ok() == "staged\n"

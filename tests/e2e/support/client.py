@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from . import host
+from . import host, own_agent
 from .process import Process
 
 PYTHON = ["/usr/bin/python3", "-I", "-S"]
@@ -14,7 +14,7 @@ PROBE = Path(__file__).with_name("probe.py").read_text()
 
 
 class Client:
-    """Without an AGENT, sbxctl starts private ones.
+    """Without an AGENT, sbxctl starts private ones, or the user's own, which close() ends.
 
     Relative paths are in the workspace. A command is a shell script or a list of arguments. A
     policy is a name, a path, or a dict that extends `workspace` unless it says otherwise. Other
@@ -35,6 +35,8 @@ class Client:
             self.enforcer = agent.enforcer
             self.env["SBX_SOCKET"] = str(agent.socket)
             return
+        self.runtime = self.mkdir(folder / "run")
+        self.env["XDG_RUNTIME_DIR"] = str(self.runtime)
         assert not host.DEFAULT_SOCKET.exists(), "stop this machine's sbxd to test private agents"
         self.enforcer = "landlock" if self.uid else host.ENFORCER
         # Root's `auto` must find BPF-LSM only where that enforcer is under test.
@@ -134,6 +136,8 @@ class Client:
     def close(self):
         for process in self.processes:
             process.close()
+        if not self.agent:
+            own_agent.end(self)
 
 
 def _argv(command):

@@ -29,11 +29,16 @@ int listener_serve(struct listener *listener, struct event_base *loop,
 	return 0;
 }
 
+bool listener_is_in_place(const struct listener *listener)
+{
+	return true;
+}
+
 void listener_close(struct listener *listener)
 {
 }
 
-int admit(int fd, bool any_user, struct identity *identity, struct sbx_error *err)
+int admit(int fd, enum admission whom, struct identity *identity, struct sbx_error *err)
 {
 	gid_t group = machine.caller;
 

@@ -43,6 +43,40 @@ static void destroy_ends_all_that_runs(void **state)
 	assert_error(sbx_destroy(client, id, &err), SBX_ERR_NOT_FOUND, id);
 }
 
+static void a_name_serves_as_the_id(void **state)
+{
+	struct sbx_sandbox_opts opts = { sizeof(opts), .name = "named" };
+	struct sbx_policy *policy = open_policy(OPEN_FS);
+	struct sbx_sandbox *sandbox = NULL, *other = NULL;
+
+	assert_error(sbx_acquire(policy, &opts, &other, &err), SBX_ERR_INVALID, "name");
+	assert_ok(sbx_create(policy, &opts, &sandbox, &err));
+	assert_error(sbx_create(policy, &opts, &other, &err), SBX_ERR_CONFLICT, "named");
+	assert_string_equal(sbx_sandbox_id(attach("named")), sbx_sandbox_id(sandbox));
+	assert_ok(sbx_destroy(client, "named", &err));
+	assert_null(listed(sbx_sandbox_id(sandbox)));
+	sbx_release(sandbox);
+}
+
+static void following_a_job_gives_up_in_time_and_says_when_it_ends(void **state)
+{
+	struct sbx_sandbox *sandbox = create(open_policy(OPEN_FS));
+	uint64_t job = 0, offset = 0;
+	char *data = NULL;
+	size_t size = 0;
+
+	assert_ok(sbx_job_start(sandbox, EXEC(0, .shell = "echo up; " FOR_EVER), &job, &err));
+	assert_ok(sbx_job_follow(sandbox, job, 1, -1, &offset, &data, &size, &err));
+	assert_string_equal(own(data, free), "up\n");
+	assert_error(sbx_job_follow(sandbox, job, 1, 0, &offset, &data, &size, &err),
+		     SBX_ERR_TIMEOUT, "no more");
+	assert_error(sbx_job_follow(sandbox, job, 3, -1, &offset, &data, &size, &err),
+		     SBX_ERR_INVALID, "stream");
+	assert_ok(sbx_job_kill(sandbox, job, SIGKILL, &err));
+	assert_int_equal(sbx_job_follow(sandbox, job, 1, -1, &offset, &data, &size, &err), 1);
+	assert_string_equal(own(data, free), "");
+}
+
 static void a_lifetime_ends_it(void **state)
 {
 	struct sbx_sandbox_opts opts = { sizeof(opts), .lifetime_ms = 100 };
@@ -111,5 +145,7 @@ static void shutdown_ends_it_from_within(void **state)
 }
 
 AREA(created, TEST(a_created_sandbox_outlives_its_handle_and_its_client),
-     TEST(destroy_ends_all_that_runs), TEST(a_lifetime_ends_it), TEST(the_list_has_usage_figures),
-     TEST(get_env_gives_what_a_command_gets), TEST(shutdown_ends_it_from_within));
+     TEST(destroy_ends_all_that_runs), TEST(a_name_serves_as_the_id),
+     TEST(following_a_job_gives_up_in_time_and_says_when_it_ends), TEST(a_lifetime_ends_it),
+     TEST(the_list_has_usage_figures), TEST(get_env_gives_what_a_command_gets),
+     TEST(shutdown_ends_it_from_within));

@@ -6,11 +6,14 @@
 
 #include "base/file.h"
 #include "base/path.h"
+#include "base/user_agent.h"
 #include "policy/pattern.h"
 #include "policy/rule.h"
+#include "rules/floor.h"
 
 #define BELOW_HOME ".local/state/" STORAGE_NAME
-#define REASON " (other sandboxes' work)"
+#define STORE_REASON "other sandboxes' work"
+#define AGENT_REASON "your agent's socket"
 #define PASSWD_ENTRY_MAX 16384
 
 static bool is_absolute(const char *path)
@@ -99,7 +102,7 @@ static int except_own_tree(struct rule *rule, const char *store, const char *wor
 	return tree ? patterns_add(&rule->excepts, &rule->except_count, tree, NULL) : -ENOMEM;
 }
 
-static int hide(struct resolver *resolver, const char *path, bool in_use)
+static int hide(struct resolver *resolver, const char *path, const char *reason, bool in_use)
 {
 	auto_trace struct view_trace trace = { 0 };
 	struct policy *policy = resolver->policy;
@@ -112,8 +115,8 @@ static int hide(struct resolver *resolver, const char *path, bool in_use)
 		return view_check(resolver->view, resolver->err);
 	if (!in_use && !view_type(resolver->view, trace.real))
 		return 0;
-	rule = policy_add_rule(policy, RULE_DENY_READ, ORIGIN_STORE, "fs.deny_read: %s" REASON,
-			       path);
+	rule = policy_add_rule(policy, RULE_DENY_READ, ORIGIN_STORE, "fs.deny_read: %s (%s)", path,
+			       reason);
 	ret = rule ? patterns_add(&rule->patterns, &rule->pattern_count, trace.real, NULL)
 		   : -ENOMEM;
 	for (size_t i = 0; !ret && i < trace.link_count; i++)
@@ -124,17 +127,78 @@ static int hide(struct resolver *resolver, const char *path, bool in_use)
 }
 
 /* The caller may use the default place at other times, so a store there is hidden too. */
-int storage_add_rules(struct resolver *resolver)
+static int hide_stores(struct resolver *resolver)
 {
 	const char *state = view_getenv(resolver->view, "XDG_STATE_HOME");
 	const char *home = resolver_home(resolver);
 	auto_free char *chosen = is_absolute(state) ? path_join(state, STORAGE_NAME) : NULL;
 	auto_free char *usual = home ? path_join(home, BELOW_HOME) : NULL;
-	int ret = is_absolute(state) ? hide(resolver, chosen, true) : 0;
+	int ret = is_absolute(state) ? hide(resolver, chosen, STORE_REASON, true) : 0;
 
 	if (ret || !home || (chosen && usual && !strcmp(chosen, usual)))
 		return ret;
-	return hide(resolver, usual, !chosen);
+	return hide(resolver, usual, STORE_REASON, !chosen);
+}
+
+/* A private folder shows only the workspace, and what a rule names in it. */
+static bool shows(const struct policy *policy, const char *path)
+{
+	if (!floor_hides(path) || path_is_within(path, policy->workspace))
+		return true;
+	for_each_rule(rule, policy) {
+		for (size_t i = 0; i < rule->pattern_count; i++) {
+			const char *prefix = rule->patterns[i].prefix;
+
+			if (floor_hides(prefix) &&
+			    (path_is_within(path, prefix) || path_is_within(prefix, path)))
+				return true;
+		}
+	}
+	return false;
+}
+
+static bool could_plant_socket(const struct policy *policy, const char *folder)
+{
+	char socket[PATH_MAX];
+
+	snprintf(socket, sizeof(socket), "%s/" USER_AGENT_SOCKET, folder);
+	return shows(policy, folder) &&
+	       (policy_rights(policy, folder) | policy_rights(policy, socket)) & SBX_RIGHT_WRITE;
+}
+
+static int hide_agent_in(struct resolver *resolver, const char *runtime)
+{
+	auto_free char *folder = path_join(runtime, USER_AGENT_FOLDER);
+
+	if (!folder)
+		return error_memory(resolver->err);
+	if (!could_plant_socket(resolver->policy, folder) || !view_type(resolver->view, runtime))
+		return 0;
+	return hide(resolver, folder, AGENT_REASON, true);
+}
+
+/*
+ * Whoever listens where the user's agent does is sent their next commands. That agent may start
+ * later, and with other variables. Few policies can write there, and the rest get no rule.
+ */
+static int hide_agent(struct resolver *resolver)
+{
+	const char *named = view_getenv(resolver->view, "XDG_RUNTIME_DIR");
+	auto_free char *runtime = is_absolute(named) ? view_resolve(resolver->view, named) : NULL;
+	int ret = runtime ? hide_agent_in(resolver, runtime) : 0;
+	char usual[32], fallback[32];
+
+	snprintf(usual, sizeof(usual), "/run/user/%u", geteuid());
+	snprintf(fallback, sizeof(fallback), USER_AGENT_FALLBACK, geteuid());
+	ret = ret ?: hide_agent_in(resolver, usual);
+	if (!ret && could_plant_socket(resolver->policy, fallback))
+		ret = hide(resolver, fallback, AGENT_REASON, true);
+	return ret;
+}
+
+int storage_add_rules(struct resolver *resolver)
+{
+	return hide_stores(resolver) ?: hide_agent(resolver);
 }
 
 static bool is_due(const struct policy *policy, const char *store)
@@ -155,4 +219,19 @@ bool storage_needs_making(const struct policy *policy)
 		    is_due(policy, policy->rules[i].patterns->prefix))
 			return true;
 	return false;
+}
+
+bool storage_make_denied(const struct policy *policy)
+{
+	bool made = false;
+
+	for_each_rule(rule, policy) {
+		if (rule->origin != ORIGIN_STORE || !is_due(policy, rule->patterns->prefix))
+			continue;
+		if (strstr(rule->text, AGENT_REASON))
+			made |= !mkdir(rule->patterns->prefix, 0700);
+		else
+			made |= !storage_make(NULL, NULL);
+	}
+	return made;
 }

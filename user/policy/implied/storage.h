@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Where the caller's workspaces and snapshots are stored, and the rule that keeps sandboxes out. */
+/*
+ * Where the caller's workspaces and snapshots are stored, and the rules that keep sandboxes out of
+ * there and away from the socket of the caller's own agent.
+ */
 #ifndef SBX_POLICY_IMPLIED_STORAGE_H
 #define SBX_POLICY_IMPLIED_STORAGE_H
 
@@ -20,7 +23,10 @@ int storage_make(char **path, struct sbx_error *err);
 int storage_find(char **path, struct sbx_error *err);
 
 int storage_add_rules(struct resolver *resolver);
-/* Whether the store is absent, outside the workspace, and its parent exists or may be written. */
+/* Whether such a folder is absent, outside the workspace, and its parent exists or may be written.
+ */
 bool storage_needs_making(const struct policy *policy);
+/* Makes those folders, and returns whether there are new ones. */
+bool storage_make_denied(const struct policy *policy);
 
 #endif
