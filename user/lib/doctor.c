@@ -55,7 +55,8 @@ static void check_agent(struct json_object *checks, const char *socket)
 	if (sbx_connect(&opts, &shared, &err)) {
 		error_prefix(&err, "runs are not warm");
 		if (!socket && !secure_getenv("SBX_SOCKET"))
-			error_hint(&err, "`sbxctl pool warm` or `create` starts an agent of your own");
+			error_hint(&err,
+				   "`sbxctl pool warm` or `create` starts an agent of your own");
 		add_failure(checks, "agent", &err);
 	} else {
 		add_check(checks, "agent", true, "sbxd is running", NULL);
