@@ -129,7 +129,9 @@ class Client:
 
     def home_entries(self):
         """What its home holds, but for the folders that sbx itself makes there."""
-        own = re.compile(r"\.local(/state(/sbx-workspaces(/tables.v1.*)?|/sbx(/.*)?)?)?|\.cache(/sbx(/.*)?)?")
+        own = re.compile(
+            r"\.local(/state(/sbx-workspaces(/tables.v1.*)?|/sbx(/.*)?)?)?|\.cache(/sbx(/.*)?)?"
+        )
         paths = [str(path.relative_to(self.home)) for path in self.home.rglob("*")]
         return sorted(path for path in paths if not own.fullmatch(path))
 
