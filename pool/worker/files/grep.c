@@ -1,20 +1,21 @@
 // SPDX-License-Identifier: MIT
 /* Finding lines by a regular expression. */
-#define PCRE2_CODE_UNIT_WIDTH 8
 #include <fcntl.h>
 #include <inttypes.h>
-#include <pcre2.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "pool/worker/files/regular.h"
+#include "pool/worker/files/sieve.h"
 #include "pool/worker/files/walk.h"
 
 struct grep {
 	struct walk walk;
+	struct sieve sieve;
 	pcre2_code *code;
 	pcre2_match_data *data;
 	pcre2_match_context *limits;
+	bool direct;	       /* the machine code may be called without pcre2_match() */
 	struct buffer pending; /* of the current file: what follows its last whole line */
 	const char *path;
 	uint64_t line;
@@ -22,6 +23,7 @@ struct grep {
 
 static void grep_done(struct grep *grep)
 {
+	sieve_done(&grep->sieve);
 	pcre2_code_free(grep->code);
 	pcre2_match_data_free(grep->data);
 	pcre2_match_context_free(grep->limits);
@@ -42,8 +44,12 @@ static int compile(struct grep *grep, const char *regex, struct sbx_error *err)
 		return error_set(err, SBX_ERR_INVALID, "bad regular expression at offset %zu: %s",
 				 offset, (const char *)reason);
 	}
-	/* Where this fails, the interpreter does the matching. */
-	pcre2_jit_compile(grep->code, PCRE2_JIT_COMPLETE);
+	/*
+	 * Where this fails, the interpreter does the matching. Settings at a pattern's start, such
+	 * as (*NOTEMPTY), take effect only in pcre2_match().
+	 */
+	grep->direct =
+		!pcre2_jit_compile(grep->code, PCRE2_JIT_COMPLETE) && strncmp(regex, "(*", 2) != 0;
 	grep->data = pcre2_match_data_create(1, NULL);
 	grep->limits = pcre2_match_context_create(NULL);
 	if (!grep->data || !grep->limits)
@@ -53,17 +59,23 @@ static int compile(struct grep *grep, const char *regex, struct sbx_error *err)
 	return 0;
 }
 
+static int match(struct grep *grep, PCRE2_SPTR text, size_t size)
+{
+	int found = (grep->direct ? pcre2_jit_match : pcre2_match)(grep->code, text, size, 0, 0,
+								   grep->data, grep->limits);
+
+	if (found != PCRE2_ERROR_JIT_STACKLIMIT)
+		return found;
+	return pcre2_match(grep->code, text, size, 0, PCRE2_NO_JIT, grep->data, grep->limits);
+}
+
 static int search_line(struct grep *grep, const char *text, size_t size)
 {
-	PCRE2_SPTR subject = (PCRE2_SPTR)text;
-	int found = pcre2_match(grep->code, subject, size, 0, 0, grep->data, grep->limits);
+	int found = match(grep, (PCRE2_SPTR)text, size);
 	struct json_object *entry;
 	PCRE2_UCHAR reason[256];
 
 	grep->line++;
-	if (found == PCRE2_ERROR_JIT_STACKLIMIT)
-		found = pcre2_match(grep->code, subject, size, 0, PCRE2_NO_JIT, grep->data,
-				    grep->limits);
 	if (found == PCRE2_ERROR_NOMATCH)
 		return 0;
 	if (found < 0) {
@@ -98,22 +110,25 @@ static int search_pending(struct grep *grep, const char *fresh)
 	return ret;
 }
 
-static int search_file(struct grep *grep, int fd, const char *path)
+static int search_file(struct grep *grep, int fd, const struct stat *st, const char *path)
 {
 	struct entries *entries = &grep->walk.entries;
 	struct buffer *pending = &grep->pending;
+	bool at_end = false;
 	int ret = 0;
 
 	grep->path = path;
 	grep->line = 0;
 	pending->size = 0;
-	while (!ret && !entries->truncated) {
+	for (bool first = true; !ret && !entries->truncated; first = false) {
 		char *fresh = buffer_reserve(pending, FILES_CHUNK);
-		ssize_t got;
+		ssize_t got = 0;
 
 		if (!fresh)
 			return error_memory(grep->walk.op->err);
-		got = pending->size > GREP_LINE_MAX ? -1 : read(fd, fresh, FILES_CHUNK);
+		if (!at_end)
+			got = pending->size > GREP_LINE_MAX ? -1 : read(fd, fresh, FILES_CHUNK);
+		at_end = first && regular_is_whole(st, got);
 		entries->skipped += got < 0;
 		if (!got && pending->size)
 			return search_line(grep, pending->data, pending->size);
@@ -128,15 +143,22 @@ static int search_file(struct grep *grep, int fd, const char *path)
 static int visit(struct walk *walk, int dir_fd, const char *name, const struct stat *st)
 {
 	auto_close int fd = -1;
-	struct stat opened;
+	struct stat opened = *st;
 
 	if (!S_ISREG(st->st_mode))
 		return 0;
-	fd = regular_open(dir_fd, name, O_RDONLY | O_NOFOLLOW, &opened);
+	fd = regular_open_seen(dir_fd, name, O_RDONLY | O_NOFOLLOW, &opened);
 	if (fd >= 0)
-		return search_file(walk->context, fd, walk->path.data);
+		return search_file(walk->context, fd, &opened, walk->path.data);
 	walk->entries.skipped++;
 	return 0;
+}
+
+static void sift(struct walk *walk, int dir_fd, const char **names, size_t count)
+{
+	struct grep *grep = walk->context;
+
+	sieve_run(&grep->sieve, dir_fd, names, count);
 }
 
 static int search_one(struct grep *grep, const char *path)
@@ -144,7 +166,7 @@ static int search_one(struct grep *grep, const char *path)
 	struct stat st;
 	auto_close int fd = regular_open(AT_FDCWD, path, O_RDONLY, &st);
 	int ret = fd < 0 ? regular_report(grep->walk.op, fd, O_RDONLY, path)
-			 : search_file(grep, fd, path);
+			 : search_file(grep, fd, &st, path);
 
 	entries_finish(&grep->walk.entries, grep->walk.op);
 	return ret;
@@ -171,6 +193,10 @@ int operation_grep(struct operation *op)
 		return ret;
 	if (root[0] && (stat(root, &st) < 0 || !S_ISDIR(st.st_mode)))
 		return search_one(&grep, root);
+	if (grep.direct && op->may_look_ahead) {
+		grep.sieve.code = grep.code;
+		grep.walk.sift = sift;
+	}
 	buffer_add_text(&grep.walk.path, root);
 	return walk_run(&grep.walk, root[0] ? root : ".");
 }

@@ -12,6 +12,10 @@
 #define FILES_ENTRIES_MAX 10000
 #define FILES_DEPTH_MAX 512
 #define FILES_SYMLINKS_MAX 40
+#define FILES_AHEAD_MAX 128
+#define CREW_MAX 8
+/* Fewer tasks do not pay for waking a thread. */
+#define CREW_TASKS_EACH 8
 #define EDIT_SIZE_MAX (256U << 20)
 #define GLOB_NAMES_MAX 63
 #define GREP_LINE_MAX (16U << 20)

@@ -11,8 +11,9 @@ struct operation {
 	struct json_object *request;
 	struct json_object *reply;
 	struct sbx_error *err;
-	bool masked;		    /* mounts cover denied paths */
-	bool sealed;		    /* mounts keep the other paths read-only and unmovable */
+	bool masked;	     /* mounts cover denied paths */
+	bool sealed;	     /* mounts keep the other paths read-only and unmovable */
+	bool may_look_ahead; /* no limit counts threads, and reading a file causes no report */
 	_Atomic uint64_t *moved_us; /* when data last moved; the worker reads it */
 };
 

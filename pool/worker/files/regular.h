@@ -9,6 +9,13 @@
 
 /* Returns a descriptor and sets ST, or -errno: -EBADFD for what is no regular file. */
 int regular_open(int dir_fd, const char *path, int flags, struct stat *st);
+/* The same where the caller has just looked at PATH, and ST has what it saw. */
+int regular_open_seen(int dir_fd, const char *path, int flags, struct stat *st);
+/*
+ * Whether a file has ended if the first read of a chunk gave GOT bytes. This spares the read that
+ * would only find the end.
+ */
+bool regular_is_whole(const struct stat *st, ssize_t got);
 /* Sets the error for a failed regular_open() with FLAGS. */
 int regular_report(struct operation *op, int errnum, int flags, const char *path);
 /*

@@ -41,6 +41,12 @@ struct call {
 	bool stopped;
 };
 
+static bool may_look_ahead(const struct worker *worker)
+{
+	return worker->landlock.abi && !(worker->spec.header->flags & SPEC_SUPERVISE_READS) &&
+	       !worker->spec.header->limits.pids;
+}
+
 static int run_in_child(void *context)
 {
 	const struct call *call = context;
@@ -52,6 +58,7 @@ static int run_in_child(void *context)
 		.masked = call->session->worker->landlock.abi,
 		.sealed = call->session->worker->landlock.abi &&
 			  !worker_is_supervised(call->session->worker),
+		.may_look_ahead = may_look_ahead(call->session->worker),
 		.moved_us = &call->mailbox->moved_us,
 	};
 	const char *text;

@@ -12,6 +12,9 @@ struct walk {
 	const char *ignored; /* a name to leave out everywhere, or NULL */
 	/* `path` is the match's. An error ends the walk. */
 	int (*visit)(struct walk *walk, int dir_fd, const char *name, const struct stat *st);
+	/* May be NULL. Gets the next matching files early, and sets those that need no visit to
+	 * NULL. */
+	void (*sift)(struct walk *walk, int dir_fd, const char **names, size_t count);
 	void *context;
 	struct buffer path; /* starts as what is to come before the names below the folder */
 	struct entries entries;

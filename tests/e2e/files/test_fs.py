@@ -336,6 +336,51 @@ def test_grep(box):
     assert (found["entries"], found["skipped"]) == ([], 1)
 
 
+def test_grep_reads_files_of_any_size_to_their_end(box):
+    sizes = [4, 131_071, 131_072, 131_073, 262_144]
+    for size in sizes:
+        box.client.write(f"ends/{size}", "\n" * (size - 3) + "end")
+    found = box.wire.done("grep", pattern="end", path="ends")["entries"]
+    assert {hit["path"]: hit["line"] for hit in found} == {f"ends/{n}": n - 2 for n in sizes}
+    # This file claims to be empty, and comes a page at a time.
+    assert box.wire.paths("grep", pattern=r"\[stack\]", path="/proc/self/smaps")
+
+
+def test_grep_follows_settings_in_the_pattern(box):
+    box.client.write("settings", "a\nb\n")
+    for pattern, lines in ("b*", [1, 2]), ("(*NOTEMPTY)b*", [2]), ("(*NO_JIT)b", [2]):
+        found = box.wire.done("grep", pattern=pattern, path="settings")["entries"]
+        assert [hit["line"] for hit in found] == lines
+
+
+def test_grep_gives_the_same_on_several_threads_as_on_one(box, closing):
+    """The default preset lets a search look ahead, and the box's deny_read rules do not."""
+    client = box.client
+    for n in range(300):
+        client.write(f"many/{n // 200}/{n:03}", "none\n" * n + ("hit" if n % 50 == 7 else "end"))
+    client.write("many/0/020-binary", "hit\n\0")
+    client.write("many/0/021-closed", "hit\n", 0)
+    client.write("many/0/022-empty", "")
+    client.write("many/0/023-large", "none\n" * 30_000 + "hit")
+    client.write("many/0/024-sub/file", "hit\n")
+    client.write("many/1/250-trap", "a" * 60 + "!\n")
+    os.mkfifo(client.path("many/0/025-fifo"))
+    client.path("many/0/026-link").symlink_to("007")
+    for name in "one", "two":
+        unsearchable = client.write(f"many/2/{name}", "hit\n").parent
+    unsearchable.chmod(0o444)
+    ahead = closing(Sandbox(client))
+    replies = {}
+    for pattern in "hit", "^end$", "^$", "none", "^(a+)+$", "^(a+)+$|none":
+        replies[pattern] = ahead.wire.call("grep", pattern=pattern, path="many")
+        assert replies[pattern] == box.wire.call("grep", pattern=pattern, path="many")
+    unsearchable.chmod(0o755)
+    assert (len(replies["hit"]["entries"]), replies["hit"]["skipped"]) == (8, 2)
+    assert len(replies["^end$"]["entries"]) == 294
+    assert replies["none"]["truncated"] and replies["^(a+)+$|none"]["truncated"]
+    assert "line 1 of many/1/250-trap" in replies["^(a+)+$"]["message"]
+
+
 def test_names_are_exact_on_the_wire_and_escaped_by_sbxctl(box, terminal):
     name = "a\n\x1b[2J\udcff"
     path = box.client.write(f"odd/{name}", "\x1b[2J\tend\n", 0o640)
