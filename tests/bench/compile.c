@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: MIT
-/* Times the way from a policy's file to its table, against a bare spawn: compile SBXCTL POLICY...
+/*
+ * Times the way from a policy's file to its table, and a whole first start with no agent, against a
+ * bare spawn: compile SBXCTL POLICY...
  */
 #include <string.h>
 
 #include "policy/policy.h"
-#include "support/rig.h"
+#include "support/peers.h"
 
 #define TURNS 15
 #define SPAWNS_PER_TURN 10
@@ -22,28 +24,48 @@ static double time_policy(const char *reference)
 	return now_ms() - start_ms;
 }
 
+static double time_start(char *reference)
+{
+	const struct peer_run how = { WORDS("/bin/true"), .policy = reference,
+				      .errors = STDERR_FILENO };
+	double start_ms = now_ms();
+
+	finish(peer_start(PEER_PRIVATE, &how), reference);
+	return now_ms() - start_ms;
+}
+
 int main(int argc, char **argv)
 {
-	double spawns[TURNS * SPAWNS_PER_TURN], ms[POLICIES_MAX][TURNS];
+	double spawns[TURNS * SPAWNS_PER_TURN], ms[POLICIES_MAX][TURNS],
+		starts[POLICIES_MAX][TURNS];
+	const int turns = rig_turns(TURNS);
 	char **policies = argv + 2;
 	size_t spawned = 0;
 
 	rig_open(argv);
 	if (argc - 2 > POLICIES_MAX)
 		errx(2, "too many policies");
-	for (int turn = 0; turn < TURNS; turn++) {
+	/* This makes the store. */
+	time_start("workspace");
+	for (int turn = 0; turn < turns; turn++) {
 		for (int i = 0; i < SPAWNS_PER_TURN; i++) {
 			double start_ms = now_ms();
 
 			run(WORDS("/bin/true"));
 			spawns[spawned++] = now_ms() - start_ms;
 		}
-		for (int i = 0; policies[i]; i++)
+		for (int i = 0; policies[i]; i++) {
 			ms[i][turn] = time_policy(policies[i]);
+			forget_tables();
+			starts[i][turn] = time_start(policies[i]);
+		}
 	}
 	figure(median(spawns, spawned), "compile.bare");
-	for (int i = 0; policies[i]; i++)
-		figure(median(ms[i], TURNS), "compile.%.*s", (int)strcspn(policies[i], "."),
-		       policies[i]);
+	for (int i = 0; policies[i]; i++) {
+		int length = (int)strcspn(policies[i], ".");
+
+		figure(median(ms[i], turns), "compile.%.*s", length, policies[i]);
+		figure(median(starts[i], turns), "first.%.*s", length, policies[i]);
+	}
 	return 0;
 }

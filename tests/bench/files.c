@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Times reading and searching through the worker against cat and ripgrep: files SBXCTL */
+/* Times reading and searching through the worker against cat and ripgrep: files SBXCTL [WORK...] */
 #include <fcntl.h>
 
 #include "base/file.h"
@@ -83,9 +83,12 @@ int main(int argc, char **argv)
 	if (!bytes || file_replace(AT_FDCWD, "large", bytes, LARGE_BYTES, 0644))
 		errx(1, "cannot write to the current folder");
 	check(sbx_acquire(rig.policy, NULL, &sandbox, &rig.error));
-	compare("small", "tree/0/0", with_cat, read_inside);
-	compare("large", "large", with_cat, read_inside);
-	compare("grep", "tree", with_ripgrep, grep_inside);
+	if (is_chosen(argv + 2, "small"))
+		compare("small", "tree/0/0", with_cat, read_inside);
+	if (is_chosen(argv + 2, "large"))
+		compare("large", "large", with_cat, read_inside);
+	if (is_chosen(argv + 2, "grep"))
+		compare("grep", "tree", with_ripgrep, grep_inside);
 	sbx_release(sandbox);
 	return 0;
 }

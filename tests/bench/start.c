@@ -2,7 +2,7 @@
 /* Times whole runs of /bin/true in several ways, interleaved: start SBXCTL [WAY...] */
 #include <string.h>
 
-#include "support/rig.h"
+#include "support/peers.h"
 
 /*
  * Each way runs back to back within its turn, so a job's reset delays the next job and is counted.
@@ -22,6 +22,11 @@ static void bare(void)
 	run(WORDS("/bin/true"));
 }
 
+static void run_in(enum peer peer)
+{
+	finish(peer_start(peer, &(struct peer_run){ WORDS("/bin/true") }), peer_names[peer]);
+}
+
 static void bubblewrap(void)
 {
 	run(WORDS(BUBBLEWRAP, "/bin/true"));
@@ -29,7 +34,12 @@ static void bubblewrap(void)
 
 static void sandbox_runtime(void)
 {
-	run(WORDS("srt", "/bin/true"));
+	run_in(PEER_SRT);
+}
+
+static void codex(void)
+{
+	run_in(PEER_CODEX);
 }
 
 static void job_under(struct sbx_policy *policy)
@@ -59,19 +69,12 @@ static void job_alone(void)
 
 static void command_line(void)
 {
-	run(WORDS(rig.sbxctl, "run", "--", "/bin/true"));
+	run_in(PEER_AGENT);
 }
 
 static void without_agent(void)
 {
-	/* Without SBX_SOCKET, and with HOME so that the preset means the same. */
-	auto_free char *home = NULL;
-
-	if (asprintf(&home, "HOME=%s", getenv("HOME")) < 0)
-		errx(1, "out of memory");
-	finish(start_with(WORDS(rig.sbxctl, "run", "--enforcer", "landlock", "--", "/bin/true"),
-			  WORDS(home), -1, -1),
-	       "sbxctl");
+	run_in(PEER_PRIVATE);
 }
 
 static struct way {
@@ -89,7 +92,9 @@ static struct way {
 	{ "warm", command_line },
 	{ "cold", command_line, rig_empty_pool },
 	{ "private", without_agent },
+	{ "first", without_agent, forget_tables },
 	{ "srt", sandbox_runtime, NULL, true },
+	{ "codex", codex, NULL, true },
 };
 
 static void take_turn(struct way *way)
@@ -145,21 +150,25 @@ static double jobs_a_second(void (*one)(void))
 static void time_crowds(void)
 {
 	double spawns[CROWD_TURNS], peers[CROWD_TURNS], jobs[CROWD_TURNS];
+	const int turns = rig_turns(CROWD_TURNS);
 
-	for (int turn = 0; turn < CROWD_TURNS; turn++) {
+	for (int turn = 0; turn < turns; turn++) {
 		spawns[turn] = jobs_a_second(bare);
 		jobs[turn] = jobs_a_second(job);
 		peers[turn] = jobs_a_second(bubblewrap);
 	}
-	figure(median(spawns, CROWD_TURNS), "crowd.bare");
-	figure(median(peers, CROWD_TURNS), "crowd.bubblewrap");
-	figure(median(jobs, CROWD_TURNS), "crowd.job");
+	figure(median(spawns, turns), "crowd.bare");
+	figure(median(peers, turns), "crowd.bubblewrap");
+	figure(median(jobs, turns), "crowd.job");
 }
 
 int main(int argc, char **argv)
 {
 	rig_open(argv);
-	for (int turn = 0; turn < TURNS; turn++)
+	/* A guest has none of the peers, and chooses ways that need none. */
+	if (!getenv("SBX_TEST_HOST"))
+		peers_prepare();
+	for (int turn = 0; turn < rig_turns(TURNS); turn++)
 		for (struct way *way = ways; way < ways + ARRAY_SIZE(ways); way++)
 			if (is_chosen(argv + 2, way->name))
 				take_turn(way);

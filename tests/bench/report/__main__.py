@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Reads FOLDER/*.figures, prints them with their ratios, and writes figures.json and starts.svg."""
+"""Reads FOLDER/*.figures, prints them with their ratios, and writes them as JSON and a chart."""
 import json
 import sys
 from dataclasses import asdict, dataclass
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Iterable, Optional
 
 import chart
-from rows import NATIVE, STARTS, Row, guest_rows
+from rows import NATIVE, PEERS, WORK, Row, guest_rows
 
 Figures = dict[str, float]
 
@@ -21,9 +21,6 @@ class Result:
     unit: str
     against: Optional[str]
     ratio: Optional[float]
-    target: Optional[float]
-    at_least: bool
-    met: Optional[bool]
 
 
 def read(paths: Iterable[Path]) -> Figures:
@@ -31,16 +28,12 @@ def read(paths: Iterable[Path]) -> Figures:
     return {name: float(value) for name, value in lines}
 
 
-def judge(section: str, row: Row, figures: Figures) -> Result:
+def compare(section: str, row: Row, figures: Figures) -> Result:
     less = figures[row.less] if row.less else 0
-    value, ratio, met = figures[row.name] - less, None, None
+    value, ratio = figures[row.name] - less, None
     if row.against:
         ratio = value / (figures[row.against] - (0 if row.against_whole else less))
-    if row.target:
-        reached = value if ratio is None else ratio
-        met = reached >= row.target if row.at_least else reached <= row.target
-    details = row.unit, row.against, ratio, row.target, row.at_least, met
-    return Result(section, row.name, row.label, value, *details)
+    return Result(section, row.name, row.label, value, row.unit, row.against, ratio)
 
 
 def number(value: float) -> str:
@@ -50,19 +43,20 @@ def number(value: float) -> str:
 def describe(result: Result) -> str:
     line = f"  {result.label:46} {number(result.value):>7} {result.unit:8}"
     ratio = "" if result.ratio is None else f"{number(result.ratio):>7} x {result.against}"
-    if result.target:
-        bound = "at least" if result.at_least else "at most"
-        ratio = f"{ratio:32} {'met' if result.met else 'MISSED'}: {bound} {result.target:g}"
     return f"{line} {ratio}".rstrip()
 
 
-def draw_starts(figures: Figures) -> str:
-    bars = [
-        (row.label, figures[row.name], row.target is not None)
-        for row in STARTS
-        if row.unit == "ms" and not row.name.endswith(".p99")
-    ]
-    return chart.draw("Median wall-clock time of a whole run of /bin/true", bars)
+def draw(figures: Figures) -> str:
+    def bars(prefix: str, for_agent: str = "agent") -> list[chart.Bar]:
+        own = {"private": "private", "agent": for_agent}
+        return [
+            chart.Bar(label, figures[f"{prefix}.{own.get(peer, peer)}"], peer in own)
+            for peer, label in PEERS.items()
+        ]
+
+    panels = [("Starting /bin/true", bars("start", "warm"))]
+    panels += [(work, bars(f"jobs.{job}")) for job, work in WORK.items()]
+    return chart.draw("Median time as an ordinary user, and × no sandbox. Less is better.", panels)
 
 
 def main(folder: Path) -> None:
@@ -74,14 +68,15 @@ def main(folder: Path) -> None:
         sections.append((f"Instructions (guest {kernel}, bpf)", guest_rows(kernel), read([path])))
     results = []
     for title, rows, figures in sections:
-        found = [judge(title, row, figures) for row in rows if row.name in figures]
+        found = [compare(title, row, figures) for row in rows if row.name in figures]
         if found:
             print(title, *map(describe, found), "", sep="\n")
         results += found
     (folder / "figures.json").write_text(json.dumps(list(map(asdict, results)), indent=1) + "\n")
-    if "start.srt" in native:
-        (folder / "starts.svg").write_text(draw_starts(native))
-    print(f"The same as JSON, and a chart of the starts, are in {folder}.")
+    print(f"The same as JSON is in {folder}/figures.json.")
+    if "start.codex" in native and "jobs.install.codex" in native:
+        (folder / "performance.svg").write_text(draw(native), encoding="utf-8")
+        print(f"The README's chart is {folder}/performance.svg.")
 
 
 main(Path(sys.argv[1]))

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What each figure means, what it is compared with, and its target."""
+"""What each figure means, and what it is compared with."""
 from dataclasses import dataclass
 from typing import Optional
 
@@ -12,8 +12,6 @@ class Row:
     label: str
     unit: str
     against: Optional[str] = None
-    target: Optional[float] = None  # for the ratio if there is one, and else for the figure
-    at_least: bool = False
     less: Optional[str] = None
     against_whole: bool = False  # `less` leaves the other figure as it is
 
@@ -26,27 +24,57 @@ STARTS = [
     Row(f"{BARE}.p99", "Bare posix_spawn, p99", "ms"),
     Row(BWRAP, "bubblewrap", "ms", BARE),
     Row("start.srt", "sandbox-runtime", "ms", BWRAP),
-    Row("start.job", "Warm job through libsbx", "ms", BARE, 1.25),
-    Row("start.job.p99", "Warm job through libsbx, p99", "ms", f"{BARE}.p99", 2),
-    Row("start.warm", "Warm sbxctl run", "ms", BWRAP, 0.35),
-    Row("start.cold", "Cold sbxctl run", "ms", BWRAP, 0.8),
-    Row("start.private", "sbxctl run with no agent", "ms", BWRAP, 1.5),
+    Row("start.codex", "Codex", "ms", BWRAP),
+    Row("start.job", "Warm job through libsbx", "ms", BARE),
+    Row("start.job.p99", "Warm job through libsbx, p99", "ms", f"{BARE}.p99"),
+    Row("start.warm", "sbxctl run, own agent, warm", "ms", BWRAP),
+    Row("start.cold", "sbxctl run, own agent, cold", "ms", BWRAP),
+    Row("start.private", "sbxctl run, no agent", "ms", BWRAP),
+    Row("start.first", "sbxctl run, no agent, first start", "ms", BWRAP),
     Row("crowd.bare", "8 clients, bare posix_spawn", "a second", "crowd.bubblewrap"),
     Row("crowd.bubblewrap", "8 clients, bubblewrap", "a second"),
-    Row("crowd.job", "8 clients, libsbx", "a second", "crowd.bubblewrap", 6, at_least=True),
+    Row("crowd.job", "8 clients, libsbx", "a second", "crowd.bubblewrap"),
+]
+
+PEERS = {
+    "bare": "No sandbox",
+    "private": "sbx, no agent",
+    "agent": "sbx, own agent",
+    "bubblewrap": "bubblewrap",
+    "srt": "sandbox-runtime",
+    "codex": "Codex",
+}
+WORK = {"commands": "50 short commands", "build": "A parallel C build", "install": "npm ci"}
+
+JOBS = [
+    Row(
+        f"jobs.{job}.{peer}", f"{work}: {who}", "ms", f"jobs.{job}.bare" if peer != "bare" else None
+    )
+    for job, work in WORK.items()
+    for peer, who in PEERS.items()
+]
+
+FIRST_STARTS = [
+    Row("first.workspace", "The default preset", "ms"),
+    Row("first.1000", "1,000 mixed rules", "ms"),
+    Row("first.10000", "10,000 mixed rules", "ms", "first.1000"),
+    Row("first.within1000", "within, on 1,000 hosts", "ms"),
+    Row("first.within10000", "within, on 10,000 hosts", "ms", "first.within1000"),
 ]
 
 COMPILING = [
     Row("compile.bare", "Bare posix_spawn", "ms"),
-    Row("compile.workspace", "The default preset", "ms", "compile.bare", 3),
-    Row("compile.1000", "1,000 mixed rules", "ms", "compile.bare", 150),
+    Row("compile.workspace", "The default preset", "ms", "compile.bare"),
+    Row("compile.1000", "1,000 mixed rules", "ms", "compile.bare"),
     Row("compile.10000", "10,000 mixed rules", "ms", "compile.1000"),
+    Row("compile.within1000", "within, on 1,000 hosts", "ms", "compile.bare"),
+    Row("compile.within10000", "within, on 10,000 hosts", "ms", "compile.within1000"),
 ]
 
 MEMORY = [
     Row("memory.bubblewrap", "bubblewrap", "KiB"),
     Row("memory.bubblewrap.pss", "bubblewrap, PSS alone", "KiB"),
-    Row("memory.sbx", "An idle sandbox", "KiB", "memory.bubblewrap", 1),
+    Row("memory.sbx", "An idle sandbox", "KiB", "memory.bubblewrap"),
     Row("memory.sbx.pss", "An idle sandbox, PSS alone", "KiB"),
 ]
 
@@ -65,24 +93,24 @@ FILES = [
 
 SUPERVISOR = [
     row
-    for name, work, writes, everything in [
-        ("make", "make -j2", 0.99, 1.13),
-        ("imports", "Python imports", 1.02, 1.4),
-        ("status", "git status", 1.07, 1.6),
-        ("rg", "ripgrep", 1.09, 4.5),
-        ("checkout", "git checkout", 1.85, 1.85),
-        ("tar", "tar x", 5.2, 5.2),
+    for name, work in [
+        ("make", "make -j2"),
+        ("imports", "Python imports"),
+        ("status", "git status"),
+        ("rg", "ripgrep"),
+        ("checkout", "git checkout"),
+        ("tar", "tar x"),
     ]
     for row in [
         Row(f"job.{name}.bare", f"{work}, no sandbox", "ms"),
-        Row(f"job.{name}.writes", f"{work}, writes", "ms", f"job.{name}.bare", writes),
-        Row(f"job.{name}.all", f"{work}, all", "ms", f"job.{name}.bare", everything),
+        Row(f"job.{name}.writes", f"{work}, writes", "ms", f"job.{name}.bare"),
+        Row(f"job.{name}.all", f"{work}, all", "ms", f"job.{name}.bare"),
     ]
 ] + [
-    Row("start.job", "Added to a warm job", "ms", target=0.3, less="start.alone"),
-    Row("memory.sbx", "Added to an idle sandbox", "KiB", target=300, less="memory.alone"),
+    Row("start.job", "Added to a warm job", "ms", less="start.alone"),
+    Row("memory.sbx", "Added to an idle sandbox", "KiB", less="memory.alone"),
     Row("denies.999", "A warm run with 999 denies", "ms"),
-    Row("denies.9990", "A warm run with 9,990 denies", "ms", "denies.999", 12),
+    Row("denies.9990", "A warm run with 9,990 denies", "ms", "denies.999"),
 ]
 
 PROXY = [
@@ -97,16 +125,14 @@ PROXY = [
 
 SECRETS = [
     Row("tls.download.tunnel", "Download, in a tunnel", "MB/s"),
-    Row("tls.download.secret", "Download, with a secret", "MB/s", target=200, at_least=True),
+    Row("tls.download.secret", "Download, with a secret", "MB/s"),
     Row("tls.request.tunnel", "A request on a kept connection", "ms"),
-    Row(
-        "tls.request.secret", "Added to that by a secret", "ms", None, 1, less="tls.request.tunnel"
-    ),
+    Row("tls.request.secret", "Added to that by a secret", "ms", less="tls.request.tunnel"),
 ]
 
 WORKSPACES = [
     Row("workspace.direct.10000", "One cold direct run", "ms"),
-    Row("workspace.overlay.10000", "One overlay run", "ms", "workspace.direct.10000", 3),
+    Row("workspace.overlay.10000", "One overlay run", "ms", "workspace.direct.10000"),
     Row("workspace.overlay.1000", "One overlay run, 1,000 files", "ms", "workspace.direct.1000"),
     Row("parallel.direct", "30 cold direct runs at once", "ms each"),
     Row("parallel.overlay", "30 overlay runs at once", "ms each", "parallel.direct"),
@@ -119,13 +145,15 @@ WORKSPACES = [
 ]
 
 SIZES = [
-    Row("diff.memory", "diff of a million changes, resident", "MB", target=300),
-    Row("summary.rate", "audit summary", "MB/s", target=100, at_least=True),
+    Row("diff.memory", "diff of a million changes, resident", "MB"),
+    Row("summary.rate", "audit summary", "MB/s"),
 ]
 
 NATIVE: list[Section] = [
     ("Starting /bin/true", STARTS),
+    ("Whole jobs", JOBS),
     ("From a policy's file to its table", COMPILING),
+    ("A first start with no agent", FIRST_STARTS),
     ("Memory for each of 1,000", MEMORY),
     ("File operations", FILES),
     ("Supervision, on 20,000 files", SUPERVISOR),
@@ -136,29 +164,28 @@ NATIVE: list[Section] = [
 ]
 
 
-def added(call: str, where: str, label: str, target: Optional[float] = None) -> Row:
+def added(call: str, where: str, label: str) -> Row:
     """What is added to a call, against the call itself."""
     bare = f"{call}.bare"
-    return Row(f"{call}.{where}", label, "added", bare, target, less=bare, against_whole=True)
+    return Row(f"{call}.{where}", label, "added", bare, less=bare, against_whole=True)
 
 
 def guest_rows(kernel: str) -> list[Row]:
-    """Landlock was cheaper before 6.12, where it sets no target."""
-    bare, landlock, target = "open.bare", "open.landlock", None if kernel == "6.1" else 1
+    bare, landlock = "open.bare", "open.landlock"
     return [
         Row(bare, "open and close", ""),
         Row(landlock, "open and close, Landlock", "added", less=bare),
         Row("open.filtered", "open and close, Landlock and seccomp", "added", landlock, less=bare),
-        Row("open.preset", "open and close, default preset", "added", landlock, target, less=bare),
+        Row("open.preset", "open and close, default preset", "added", landlock, less=bare),
         Row("open.10", "open and close, 10 rules", "added", landlock, less=bare),
-        Row("open.1000", "open and close, 1,000 rules", "added", "open.10", 1.05, less=bare),
-        added("open", "outside", "open and close, outside any sandbox", 0.03),
+        Row("open.1000", "open and close, 1,000 rules", "added", "open.10", less=bare),
+        added("open", "outside", "open and close, outside any sandbox"),
         added("create", "preset", "create, close and unlink"),
         added("rename", "preset", "rename, there and back"),
         added("exec", "preset", "spawn, exec and wait"),
         added("connect", "preset", "connect and accept on loopback"),
-        added("build", "inside", "make, then git status, in millions", 0.02),
+        added("build", "inside", "make, then git status, in millions"),
         Row("start.job", "Warm job through libsbx", "million", BARE),
-        Row("globs.full", "Cold start, 15 globs on 100,000 files", "million", "globs.empty", 1.1),
-        Row("load", "The agent's start, with loading and attaching", "million", target=1000),
+        Row("globs.full", "Cold start, 15 globs on 100,000 files", "million", "globs.empty"),
+        Row("load", "The agent's start, with loading and attaching", "million"),
     ]

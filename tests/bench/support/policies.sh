@@ -22,3 +22,18 @@ write_glob_policy() {
 		'id_rsa*' 'id_ed25519*' 'secrets.*' 'credentials*' .netrc .npmrc .pypirc
 	printf '{"extends": ["workspace"], "fs": {"deny_read": [%s]}}\n' "$globs" >"$1"
 }
+
+# Usage: write_narrowed_policy COUNT
+# Writes withinCOUNT.json, which allows COUNT hosts. It is within a policy that has an entry for each,
+# in turn the same name and a wildcard.
+write_narrowed_policy() {
+	local i own=() other=() starts=(api '*') IFS=,
+	local policy='{"extends": "workspace", "net": {"allow": [%s]}'
+
+	for ((i = 0; i < $1; i++)); do
+		own+=("\"api.host$i.test\"")
+		other+=("\"${starts[i % 2]}.host$i.test\"")
+	done
+	# shellcheck disable=SC2059 # It is a format.
+	printf "$policy, \"within\": $policy}}\n" "${own[*]}" "${other[*]}" >"within$1.json"
+}

@@ -46,7 +46,7 @@ void rig_open(char **argv)
 	rig_connect();
 }
 
-static bool pool_has_workers(void)
+bool rig_has_workers(void)
 {
 	auto_json struct json_object *status = NULL;
 	auto_free char *text = NULL;
@@ -61,7 +61,7 @@ void rig_empty_pool(void)
 	do {
 		check(sbx_pool_drain(rig.client, NULL, &rig.error));
 		usleep(POLL_US);
-	} while (pool_has_workers());
+	} while (rig_has_workers());
 }
 
 pid_t rig_find_agent(void)
@@ -74,6 +74,13 @@ pid_t rig_find_agent(void)
 	return peer.pid;
 }
 
+int rig_turns(int usual)
+{
+	long asked = strtol(getenv("SBX_BENCH_TURNS") ?: "", NULL, 10);
+
+	return asked > 0 && asked < usual ? (int)asked : usual;
+}
+
 bool is_chosen(char **chosen, const char *name)
 {
 	for (char **word = chosen; *word; word++)
@@ -82,9 +89,8 @@ bool is_chosen(char **chosen, const char *name)
 	return !*chosen;
 }
 
-pid_t start_with(char *const *argv, char *const *env, int input, int output)
+pid_t start_on(char *const *argv, char *const *env, const int stdio[3])
 {
-	const int stdio[] = { input, output, -1 };
 	posix_spawn_file_actions_t actions;
 	pid_t pid;
 
@@ -95,6 +101,11 @@ pid_t start_with(char *const *argv, char *const *env, int input, int output)
 		errx(1, "cannot start %s", argv[0]);
 	posix_spawn_file_actions_destroy(&actions);
 	return pid;
+}
+
+pid_t start_with(char *const *argv, char *const *env, int input, int output)
+{
+	return start_on(argv, env, (int[]){ input, output, -1 });
 }
 
 pid_t start(char *const *argv)

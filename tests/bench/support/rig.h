@@ -15,9 +15,10 @@
 #include "figure.h"
 
 #define WORDS(...) ((char *const[]){ __VA_ARGS__, NULL })
-#define BUBBLEWRAP                                                                           \
+#define BUBBLEWRAP_SYSTEM                                                                    \
 	"bwrap", "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", \
-		"--tmpfs", "/tmp", "--bind", rig.workspace, rig.workspace
+		"--tmpfs", "/tmp"
+#define BUBBLEWRAP BUBBLEWRAP_SYSTEM, "--bind", rig.workspace, rig.workspace
 
 extern struct rig {
 	char *sbxctl;
@@ -33,13 +34,18 @@ void rig_open(char **argv);
 void rig_connect(void);
 /* For what a call of libsbx returned after it was given &rig.error. */
 void check(int ret);
+bool rig_has_workers(void);
 /* Returns once the pool has no worker, not even one that is ending. */
 void rig_empty_pool(void);
 pid_t rig_find_agent(void);
 
+/* USUAL, or fewer if $SBX_BENCH_TURNS asks for a quick trial. */
+int rig_turns(int usual);
 /* Whether NAME is among the CHOSEN, or there are none. */
 bool is_chosen(char **chosen, const char *name);
 
+/* In STDIO, -1 means /dev/null. */
+pid_t start_on(char *const *argv, char *const *env, const int stdio[3]);
 /* Stdio is /dev/null, but for INPUT and OUTPUT unless they are -1. */
 pid_t start_with(char *const *argv, char *const *env, int input, int output);
 pid_t start(char *const *argv);
