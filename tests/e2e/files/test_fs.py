@@ -353,6 +353,7 @@ def test_grep_follows_settings_in_the_pattern(box):
         assert [hit["line"] for hit in found] == lines
 
 
+@pytest.mark.native
 def test_grep_gives_the_same_on_several_threads_as_on_one(box, closing):
     """The default preset lets a search look ahead, and the box's deny_read rules do not."""
     client = box.client
