@@ -97,7 +97,10 @@ static void part(struct worker *worker)
 
 static void on_unattended(struct worker *worker)
 {
-	if (worker->keep)
+	/* The client may have left right after the agent said to keep the sandbox. */
+	if (worker->control)
+		channel_catch_up(worker->control);
+	if (worker->keep || worker->sessions)
 		return;
 	/* Reset now: the agent is about to ask for that, and the next job may be waiting. */
 	if (worker->orphaned)

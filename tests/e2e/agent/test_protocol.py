@@ -3,15 +3,17 @@
 import contextlib
 import json
 import os
+import signal
 import socket
 import struct
+from pathlib import Path
 
 import pytest
 
 from support import host
 from support.client import Client
-from support.process import Stream
-from support.wire import Connection, frame, memfd, start
+from support.process import Stream, wait_until
+from support.wire import Connection, ask_for, frame, memfd, spec_of, start
 
 pytestmark = pytest.mark.any_kernel
 
@@ -219,3 +221,23 @@ def test_replies_that_are_not_read_have_a_limit(worker, closing):
     for _ in range(11):
         assert "unread" in json.dumps(worker.receive("error"))
     worker.call("job_output", "output", job=job, stream=1)
+
+
+@pytest.mark.native
+def test_a_kept_sandbox_is_not_reset_if_its_client_leaves_first(control, closing):
+    ask_for(control, spec_of())
+    lease = control.receive("lease")
+    sandbox, pid = lease["sandbox"], lease["pid"]
+    with contextlib.closing(control.worker()) as first:
+        first.call("folder", "folder", path="/tmp")
+        folder = first.fds.pop()
+        os.mkdir("restored", dir_fd=folder)
+        os.kill(pid, signal.SIGSTOP)
+        wait_until(lambda: ") T " in Path(f"/proc/{pid}/stat").read_text(), "its stop")
+    control.call("keep", "done", sandbox=sandbox)
+    os.kill(pid, signal.SIGCONT)
+    control.call("attach", "lease", sandbox=sandbox)
+    closing(control.worker()).call("ping", "done")
+    assert os.stat("restored", dir_fd=folder)
+    os.close(folder)
+    control.call("destroy", "done", sandbox=sandbox)

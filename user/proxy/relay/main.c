@@ -52,8 +52,10 @@ static int take_listener(struct proxy *proxy, struct message *message, struct sb
 static void send_ready(struct proxy *proxy, struct json_object *request)
 {
 	struct json_object *ready = message_reply(request, "ready");
+	struct json_object *ports = inbound_chosen_ports(proxy);
 
-	field_set(ready, "ports", inbound_chosen_ports(proxy));
+	if (ports)
+		field_set(ready, "ports", ports);
 	channel_send(proxy->worker.channel, ready);
 }
 
