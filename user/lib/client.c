@@ -38,6 +38,20 @@ const char *sbx_code_name(enum sbx_code code)
 	return error_code_name(code);
 }
 
+/*
+ * Whoever listens is sent commands and their stdio. A socket's folder may have changed hands since
+ * it was checked or noted, unless it is the system's.
+ */
+static bool is_trusted(int fd, const char *path)
+{
+	socklen_t size = sizeof(struct ucred);
+	struct ucred listener;
+
+	return !strcmp(path, SBX_DEFAULT_SOCKET) ||
+	       (!getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &listener, &size) &&
+		(!listener.uid || listener.uid == geteuid()));
+}
+
 static int dial(const char *path)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
@@ -49,16 +63,29 @@ static int dial(const char *path)
 	if (fd < 0 ||
 	    TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, sizeof(address))) < 0)
 		return -errno;
-	return take_fd(&fd);
+	return is_trusted(fd, path) ? take_fd(&fd) : -EKEYREJECTED;
+}
+
+static int refuse_listener(const char *path, struct sbx_error *err)
+{
+	int ret = error_set(err, SBX_ERR_FORBIDDEN,
+			    "another user listens at %s, or this caller has another user namespace",
+			    path);
+
+	error_hint(err, "only root's agent and your own can serve you");
+	return ret;
 }
 
 static int dial_error(const char *path, int errnum, struct sbx_error *err)
 {
 	char text[128];
-	int ret = error_set(err, errnum == EACCES ? SBX_ERR_FORBIDDEN : SBX_ERR_UNAVAILABLE,
-			    "cannot reach an agent at %s: %s", path,
-			    strerror_r(errnum, text, sizeof(text)));
+	int ret;
 
+	if (errnum == EKEYREJECTED)
+		return refuse_listener(path, err);
+	ret = error_set(err, errnum == EACCES ? SBX_ERR_FORBIDDEN : SBX_ERR_UNAVAILABLE,
+			"cannot reach an agent at %s: %s", path,
+			strerror_r(errnum, text, sizeof(text)));
 	error_hint(err, "%s",
 		   errnum == EACCES
 			   ? "its socket is open to root and the group sbx, and to no sandbox"
