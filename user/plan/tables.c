@@ -68,7 +68,10 @@ static int hash_build(struct dl_phdr_info *object, size_t size, void *hash)
 	return 0;
 }
 
-/* A store in the workspace could have come with the project. */
+/*
+ * A store in the workspace could have come with the project. The seal holds no secret, so the
+ * owner is checked on the folder that was opened.
+ */
 static bool find_slot(const struct policy *policy, struct slot *slot)
 {
 	uint8_t digest[POLICY_DIGEST_SIZE];
@@ -78,7 +81,9 @@ static bool find_slot(const struct policy *policy, struct slot *slot)
 	if (storage_find(&store, NULL) || path_is_within(store, policy->workspace))
 		return false;
 	slot->store_fd = open(store, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (statx(slot->store_fd, "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &st) < 0)
+	if (statx(slot->store_fd, "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME | STATX_UID, &st) <
+		    0 ||
+	    st.stx_uid != geteuid())
 		return false;
 	policy_digest(policy, digest);
 	snprintf(slot->path, sizeof(slot->path), STORAGE_TABLES "/%d", digest[0] % SLOTS);

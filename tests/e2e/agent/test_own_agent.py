@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 from pathlib import Path
 
 import pytest
@@ -212,6 +213,37 @@ def test_no_sandbox_can_use_it_or_take_its_place(lone_user, flags):
 
 
 @native
+@pytest.mark.parametrize("linked", [False, True], ids=["absent", "linked"])
+def test_no_sandbox_can_put_a_runtime_folder_in_place(lone_user, linked):
+    if linked:
+        lone_user.unconfined(["ln", "-s", lone_user.runtime, "run"]).ok()
+    plant = "rm -rf run && mkdir -p run/sbx && echo >run/sbx/sbxd.sock"
+    outcome = lone_user.run(plant, env={"XDG_RUNTIME_DIR": str(lone_user.path("run"))})
+    assert outcome.status and not lone_user.path("run/sbx/sbxd.sock").exists()
+    lone_user.run(plant).ok()
+
+
+@native
+@pytest.mark.root
+def test_another_users_listener_is_not_taken_for_an_agent(lone_user):
+    """As when a stored workspace names a socket in /tmp, and a stranger has made it anew."""
+    path = lone_user.outside / "sbxd.sock"
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(path))
+        path.chmod(0o666)
+        os.seteuid(host.OTHER_USER.uid)
+        try:
+            listener.listen()
+        finally:
+            os.seteuid(0)
+        caller = lone_user.start_ctl("ps", "--socket", path)
+        with listener.accept()[0] as connection:
+            connection.shutdown(socket.SHUT_WR)
+            caller.finish().failed(1, "another user")
+            assert connection.recv(1) == b""
+
+
+@native
 @pytest.mark.root
 def test_without_a_runtime_folder_it_uses_a_checked_one_in_tmp(new_client, lone_user):
     uid = 100000 + os.getpid()
@@ -227,9 +259,9 @@ def test_without_a_runtime_folder_it_uses_a_checked_one_in_tmp(new_client, lone_
         del user.env["XDG_RUNTIME_DIR"]
         shell(user, box, f"test ! -e {folder}").ok()
         assert (folder.stat().st_uid, folder.stat().st_mode & 0o777) == (uid, 0o700)
-        socket = ["--socket", folder / "sbxd.sock"]
-        lone_user.ctl("ps", *socket).failed(1, "Permission denied")
-        new_client(None).ctl("ps", *socket).failed(1, f"serves only uid {uid}")
+        named = ["--socket", folder / "sbxd.sock"]
+        lone_user.ctl("ps", *named).failed(1, "Permission denied")
+        new_client(None).ctl("ps", *named).failed(1, "another user")
         user.ctl("destroy", box).ok()
     finally:
         for pid in own_agent.find(user):

@@ -126,20 +126,6 @@ static int hide(struct resolver *resolver, const char *path, const char *reason,
 	return ret ? error_memory(resolver->err) : 0;
 }
 
-/* The caller may use the default place at other times, so a store there is hidden too. */
-static int hide_stores(struct resolver *resolver)
-{
-	const char *state = view_getenv(resolver->view, "XDG_STATE_HOME");
-	const char *home = resolver_home(resolver);
-	auto_free char *chosen = is_absolute(state) ? path_join(state, STORAGE_NAME) : NULL;
-	auto_free char *usual = home ? path_join(home, BELOW_HOME) : NULL;
-	int ret = is_absolute(state) ? hide(resolver, chosen, STORE_REASON, true) : 0;
-
-	if (ret || !home || (chosen && usual && !strcmp(chosen, usual)))
-		return ret;
-	return hide(resolver, usual, STORE_REASON, !chosen);
-}
-
 /* A private folder shows only the workspace, and what a rule names in it. */
 static bool shows(const struct policy *policy, const char *path)
 {
@@ -157,22 +143,51 @@ static bool shows(const struct policy *policy, const char *path)
 	return false;
 }
 
-static bool could_plant_socket(const struct policy *policy, const char *folder)
+static bool can_write(const struct policy *policy, const char *path)
 {
-	char socket[PATH_MAX];
-
-	snprintf(socket, sizeof(socket), "%s/" USER_AGENT_SOCKET, folder);
-	return shows(policy, folder) &&
-	       (policy_rights(policy, folder) | policy_rights(policy, socket)) & SBX_RIGHT_WRITE;
+	return shows(policy, path) && policy_rights(policy, path) & SBX_RIGHT_WRITE;
 }
 
-static int hide_agent_in(struct resolver *resolver, const char *runtime)
+/* Whether a command could make FOLDER or NAME in it, or change a symlink on the way there. */
+static bool could_plant(const struct resolver *resolver, const char *folder, const char *name)
 {
-	auto_free char *folder = path_join(runtime, USER_AGENT_FOLDER);
+	auto_trace struct view_trace trace = { 0 };
+	char path[PATH_MAX];
 
-	if (!folder)
-		return error_memory(resolver->err);
-	if (!could_plant_socket(resolver->policy, folder) || !view_type(resolver->view, runtime))
+	if (!folder || view_trace(resolver->view, folder, &trace))
+		return true;
+	for (size_t i = 0; i < trace.link_count; i++)
+		if (can_write(resolver->policy, trace.links[i].path))
+			return true;
+	snprintf(path, sizeof(path), "%s/%s", trace.real, name);
+	return can_write(resolver->policy, trace.real) || can_write(resolver->policy, path);
+}
+
+/*
+ * At other times the caller may use the default place, with this HOME or the account's. Later runs
+ * trust the tables in a store, so no command may make one there either.
+ */
+static int hide_stores(struct resolver *resolver)
+{
+	const char *state = view_getenv(resolver->view, "XDG_STATE_HOME");
+	const char *home = resolver_home(resolver), *account = resolver_account_home(resolver);
+	auto_free char *chosen = is_absolute(state) ? path_join(state, STORAGE_NAME) : NULL;
+	auto_free char *usual = home ? path_join(home, BELOW_HOME) : NULL;
+	auto_free char *accounts = account ? path_join(account, BELOW_HOME) : NULL;
+	int ret = is_absolute(state) ? hide(resolver, chosen, STORE_REASON, true) : 0;
+
+	if (!ret && home && !(chosen && usual && !strcmp(chosen, usual)))
+		ret = hide(resolver, usual, STORE_REASON,
+			   !chosen || could_plant(resolver, usual, STORAGE_TABLES));
+	if (!ret && account && strcmp(account, home ?: "") != 0 &&
+	    could_plant(resolver, accounts, STORAGE_TABLES))
+		ret = hide(resolver, accounts, STORE_REASON, true);
+	return ret;
+}
+
+static int hide_agent_in(struct resolver *resolver, const char *folder)
+{
+	if (!could_plant(resolver, folder, USER_AGENT_SOCKET))
 		return 0;
 	return hide(resolver, folder, AGENT_REASON, true);
 }
@@ -184,16 +199,14 @@ static int hide_agent_in(struct resolver *resolver, const char *runtime)
 static int hide_agent(struct resolver *resolver)
 {
 	const char *named = view_getenv(resolver->view, "XDG_RUNTIME_DIR");
-	auto_free char *runtime = is_absolute(named) ? view_resolve(resolver->view, named) : NULL;
-	int ret = runtime ? hide_agent_in(resolver, runtime) : 0;
+	auto_free char *chosen = is_absolute(named) ? path_join(named, USER_AGENT_FOLDER) : NULL;
+	int ret = is_absolute(named) ? hide_agent_in(resolver, chosen) : 0;
 	char usual[32], fallback[32];
 
-	snprintf(usual, sizeof(usual), "/run/user/%u", geteuid());
+	snprintf(usual, sizeof(usual), "/run/user/%u/" USER_AGENT_FOLDER, geteuid());
 	snprintf(fallback, sizeof(fallback), USER_AGENT_FALLBACK, geteuid());
 	ret = ret ?: hide_agent_in(resolver, usual);
-	if (!ret && could_plant_socket(resolver->policy, fallback))
-		ret = hide(resolver, fallback, AGENT_REASON, true);
-	return ret;
+	return ret ?: hide_agent_in(resolver, fallback);
 }
 
 int storage_add_rules(struct resolver *resolver)
@@ -231,7 +244,7 @@ bool storage_make_denied(const struct policy *policy)
 		if (strstr(rule->text, AGENT_REASON))
 			made |= !mkdir(rule->patterns->prefix, 0700);
 		else
-			made |= !storage_make(NULL, NULL);
+			made |= !storage_make(NULL, NULL) && !access(rule->patterns->prefix, F_OK);
 	}
 	return made;
 }
