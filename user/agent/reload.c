@@ -35,12 +35,20 @@ int reload_serve_targets(void *owner, struct message *request, struct sbx_error 
 	struct peer *peer = owner;
 
 	for (struct lease *lease = NULL;
-	     workspaces && (lease = next_target(peer, lease, policy, NULL));)
-		json_object_object_add(workspaces, lease->instance->config->workspace, NULL);
+	     workspaces && (lease = next_target(peer, lease, policy, NULL));) {
+		const char *workspace = lease->instance->config->workspace;
+		struct json_object *ids;
+
+		if (!json_object_object_get(workspaces, workspace))
+			json_object_object_add(workspaces, workspace, json_object_new_array());
+		ids = json_object_object_get(workspaces, workspace);
+		if (ids)
+			json_object_array_add(ids, json_object_new_string(lease->subject.sandbox));
+	}
 	return channel_send_list(peer->channel, request->json, workspaces, err);
 }
 
-static struct json_object *describe_owner(const struct lease *lease)
+static struct json_object *describe_owner(const struct store *store, const struct lease *lease)
 {
 	const struct identity *identity = &lease->instance->config->identity;
 	struct json_object *json = json_object_new_object(), *groups = json_object_new_array();
@@ -51,6 +59,8 @@ static struct json_object *describe_owner(const struct lease *lease)
 	field_set_number(json, "uid", identity->uid);
 	field_set_number(json, "gid", identity->gid);
 	field_set(json, "groups", groups);
+	field_set_flag(json, "shadowed",
+		       !store_is_roots(store, identity->uid, lease->subject.policy));
 	return json;
 }
 
@@ -64,7 +74,7 @@ int reload_serve_owners(void *owner, struct message *request, struct sbx_error *
 	     lease = lease->by_id.next)
 		if (lease_is_live(lease) && lease->subject.uid && lease->subject.policy_is_roots &&
 		    !strcmp(lease->subject.policy, policy))
-			json_object_array_add(list, describe_owner(lease));
+			json_object_array_add(list, describe_owner(&peer->agent->store, lease));
 	return channel_send_list(peer->channel, request->json, list, err);
 }
 
@@ -262,8 +272,12 @@ int reload_serve(void *owner, struct message *request, struct sbx_error *err)
 	for (struct lease *lease = NULL;
 	     outcomes && (lease = next_target(peer, lease, policy, workspace));) {
 		json_object_array_add(outcomes, reload(lease, &spec));
-		/* The user may have loaded a policy of their own under root's name since. */
-		lease->instance->terms.roots = lease->subject.policy_is_roots =
+		/*
+		 * The user may have loaded a policy of their own under root's name since. The mark
+		 * never comes back, because no change is sure to replace all of that policy's
+		 * rules.
+		 */
+		lease->instance->terms.roots = lease->subject.policy_is_roots &=
 			store_is_roots(&agent->store, peer->identity.uid, policy);
 		instance_record_terms(lease->instance);
 	}

@@ -2,6 +2,7 @@
 /* Applies a reloaded policy to running sandboxes. */
 #include <string.h>
 
+#include "base/jsonc.h"
 #include "base/system.h"
 #include "lib/client.h"
 #include "lib/live_others.h"
@@ -12,17 +13,63 @@
 
 #define WORKER_TIMEOUT_MS 10000
 
+/* What the starts of a workspace's sandboxes added to their policy. A change must not lift it. */
+struct additions {
+	struct buffer protect;
+	char *origin;
+};
+
+static void additions_done(struct additions *additions)
+{
+	buffer_done(&additions->protect);
+	free(additions->origin);
+}
+
+static void add_once(struct buffer *paths, const char *path)
+{
+	for (size_t at = 0; at < paths->size; at += strlen(paths->data + at) + 1)
+		if (!strcmp(paths->data + at, path))
+			return;
+	buffer_add_string(paths, path);
+}
+
+static int note_additions(struct sbx_client *client, const char *id, struct additions *additions,
+			  struct sbx_error *err)
+{
+	auto_sandbox struct sbx_sandbox *sandbox = NULL;
+	struct json_object *protect;
+	const char *origin;
+	int ret = sandbox_attach(client, id, &sandbox, err);
+
+	if (ret)
+		return err->code == SBX_ERR_NOT_FOUND ? 0 : ret;
+	protect = field_get(sandbox->profile->json, "protect", json_type_array);
+	for (size_t i = 0; i < jsonc_count(protect); i++)
+		add_once(&additions->protect, json_object_get_string(jsonc_item(protect, i)) ?: "");
+	origin = field_text(sandbox->profile->json, "origin");
+	if (origin && !additions->origin)
+		additions->origin = strdup(origin);
+	return additions->protect.failed || (origin && !additions->origin) ? error_memory(err) : 0;
+}
+
 /* Returns a memfd with the spec. Unenforced rules are refused here as they are at a start. */
 static int make_spec(struct sbx_client *client, const char *name, const char *workspace,
-		     uint64_t flags, struct sbx_error *err)
+		     struct json_object *ids, uint64_t flags, struct sbx_error *err)
 {
-	const struct policy_request request = { name, workspace, NULL, store_fetch_text, client };
+	auto_cleanup(additions_done) struct additions additions = { 0 };
+	struct policy_request request = { name, workspace, NULL, store_fetch_text, client };
 	auto_policy struct policy *policy = NULL;
 	auto_cleanup(plan_done) struct plan plan = { 0 };
 	auto_buffer struct buffer spec = { 0 };
 	struct profile *profile = NULL;
-	int ret = policy_resolve(&request, &policy, err);
+	int ret = 0;
 
+	for (size_t i = 0; !ret && i < jsonc_count(ids); i++)
+		ret = note_additions(client, json_object_get_string(jsonc_item(ids, i)), &additions,
+				     err);
+	request.protect = &additions.protect;
+	request.origin = additions.origin;
+	ret = ret ?: policy_resolve(&request, &policy, err);
 	if (ret)
 		return ret;
 	if (strcmp(policy->workspace, workspace) != 0)
@@ -30,7 +77,7 @@ static int make_spec(struct sbx_client *client, const char *name, const char *wo
 				 policy->workspace);
 	plan = (struct plan){ &client->host, policy, flags };
 	ret = plan_make(&plan, err) ?: plan_check(&plan, err);
-	ret = ret ?: profile_from_plan(&plan, true, &profile, err);
+	ret = ret ?: profile_from_plan(&plan, &request, &profile, err);
 	ret = ret ?: plan_encode(&plan, profile->text, NULL, &spec, err);
 	profile_put(profile);
 	if (ret)
@@ -87,11 +134,11 @@ static void await_worker(struct sbx_client *client, struct json_object *outcome)
 
 /* One workspace that fails must not keep the others on the old rules. */
 static void reload_in(struct sbx_client *client, const char *name, const char *workspace,
-		      uint64_t flags, struct json_object *all)
+		      struct json_object *ids, uint64_t flags, struct json_object *all)
 {
 	auto_json struct json_object *outcomes = NULL;
 	struct sbx_error err;
-	auto_close int fd = make_spec(client, name, workspace, flags, &err);
+	auto_close int fd = make_spec(client, name, workspace, ids, flags, &err);
 	size_t first = json_object_array_length(all);
 
 	if (fd < 0 ||
@@ -132,9 +179,8 @@ int sbx_policy_reload(struct sbx_client *client, const char *name, uint64_t flag
 			  &workspaces, err);
 	if (ret)
 		return ret;
-	json_object_object_foreach(workspaces, workspace, unused) {
-		(void)unused;
-		reload_in(client, name, workspace, flags, all);
+	json_object_object_foreach(workspaces, workspace, ids) {
+		reload_in(client, name, workspace, ids, flags, all);
 	}
 	if (!geteuid())
 		ret = ask(client, about("reload_owners", name, NULL), -1, json_type_array, &others,

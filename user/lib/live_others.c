@@ -2,9 +2,11 @@
 #include "lib/live_others.h"
 
 #include <fcntl.h>
+#include <linux/keyctl.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/pidfd.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -14,6 +16,7 @@
 #include "lib/sandbox.h"
 
 #define PATIENCE_US 60000000
+#define ENDING_MS 5000
 #define REPORT_MAX (4U << 20)
 
 /* All that the child needs, since it may not allocate. */
@@ -25,14 +28,21 @@ struct errand {
 	struct buffer groups;
 };
 
-/* The user chose the variables, so the program gets nothing of root's: no terminal, no folder. */
+/* Whoever has a session's keyring can read its keys, whatever their uid. */
+static bool leave_keyring(void)
+{
+	return syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL) >= 0 || errno == ENOSYS ||
+	       errno == EPERM;
+}
+
+/* The user controls the program, so it gets nothing of root's: no terminal, folder or keys. */
 static _Noreturn void run_errand(const struct errand *errand, int output_fd)
 {
 	const int null_fd = open("/dev/null", O_RDWR);
 
 	signals_reset();
 	if (dup2(output_fd, 1) >= 0 && dup2(null_fd, 0) >= 0 && dup2(null_fd, 2) >= 0 &&
-	    !close_range(3, ~0U, 0) && setsid() > 0 && !chdir("/") &&
+	    !close_range(3, ~0U, 0) && setsid() > 0 && !chdir("/") && leave_keyring() &&
 	    !syscall(SYS_setgroups, errand->groups.size / sizeof(gid_t), errand->groups.data) &&
 	    !syscall(SYS_setresgid, errand->gid, errand->gid, errand->gid) &&
 	    !syscall(SYS_setresuid, errand->uid, errand->uid, errand->uid))
@@ -58,6 +68,17 @@ static struct json_object *read_report(int fd)
 	return json_tokener_parse(text.data ?: "");
 }
 
+/* A process that its user traces cannot be reaped until they let go, which may be never. */
+static void end_errand(pid_t pid)
+{
+	auto_close int pidfd = pidfd_open(pid, 0);
+
+	kill(pid, SIGKILL);
+	if (pidfd >= 0)
+		TEMP_FAILURE_RETRY(poll(&(struct pollfd){ pidfd, POLLIN }, 1, ENDING_MS));
+	waitpid(pid, NULL, WNOHANG);
+}
+
 static struct json_object *perform(const struct errand *errand)
 {
 	auto_cleanup(close_pair) int ends[2] = { -1, -1 };
@@ -70,8 +91,7 @@ static struct json_object *perform(const struct errand *errand)
 		return NULL;
 	close_fd(&ends[1]);
 	report = read_report(ends[0]);
-	kill(pid, SIGKILL);
-	TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+	end_errand(pid);
 	return report;
 }
 
@@ -123,7 +143,10 @@ static void add_outcome(struct json_object *all, struct json_object *owner,
 		field_set_text(outcome, "sandbox", id);
 		field_set_flag(outcome, "changed", false);
 		field_set_texts(outcome, "fixed", (const char *[]){ NULL });
-		field_set_text(outcome, "error", "the policy could not be resolved as its owner");
+		field_set_text(outcome, "error",
+			       field_flag(owner, "shadowed")
+				       ? "its owner has a policy of their own by that name"
+				       : "the policy could not be resolved as its owner");
 	}
 	field_set_number(outcome, "uid", field_number(owner, "uid"));
 	json_object_array_add(all, outcome);
@@ -138,7 +161,8 @@ void live_change_others(struct sbx_client *client, const char *name, uint64_t fl
 
 		if (find(all, field_text(owner, "sandbox") ?: ""))
 			continue;
-		report = reload_as_owner(client, name, flags, owner);
+		if (!field_flag(owner, "shadowed"))
+			report = reload_as_owner(client, name, flags, owner);
 		for (size_t i = first; i < jsonc_count(sandboxes); i++)
 			if (field_number(jsonc_item(sandboxes, i), "uid") ==
 			    field_number(owner, "uid"))

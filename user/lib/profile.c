@@ -104,8 +104,8 @@ static struct json_object *list_unenforced_limits(const struct plan *plan)
 	return list;
 }
 
-int profile_from_plan(const struct plan *plan, bool loaded, struct profile **out,
-		      struct sbx_error *err)
+int profile_from_plan(const struct plan *plan, const struct policy_request *loaded,
+		      struct profile **out, struct sbx_error *err)
 {
 	const struct policy *policy = plan->policy;
 	struct json_object *json = json_object_new_object();
@@ -136,6 +136,9 @@ int profile_from_plan(const struct plan *plan, bool loaded, struct profile **out
 
 		view_list_variables(policy->view, &variables);
 		field_set(json, "resolved_with", list_strings(&variables));
+		field_set_text(json, "origin", loaded->origin);
+		if (loaded->protect->size)
+			field_set(json, "protect", list_strings(loaded->protect));
 	}
 	if (policy->tools)
 		field_set(json, "tools", json_tokener_parse(policy->tools));

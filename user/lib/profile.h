@@ -34,9 +34,9 @@ struct profile {
 	struct json_object *json;  /* owns the strings */
 };
 
-/* For a LOADED policy it also has the variables that went into it, for a live change by root. */
-int profile_from_plan(const struct plan *plan, bool loaded, struct profile **out,
-		      struct sbx_error *err);
+/* LOADED is a loaded policy's request, or NULL. A live change needs what went into that again. */
+int profile_from_plan(const struct plan *plan, const struct policy_request *loaded,
+		      struct profile **out, struct sbx_error *err);
 int profile_from_text(const char *text, struct profile **out, struct sbx_error *err);
 /* For one made from text. Another user's profile must not choose among this caller's data. */
 void profile_set_owner(struct profile *profile, uid_t owner);

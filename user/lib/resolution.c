@@ -92,7 +92,8 @@ static int resolve(const struct sbx_policy *policy, struct resolution **out, str
 	fresh->plan = (struct plan){ &policy->client->host, fresh->policy, policy->flags };
 	ret = plan_make(&fresh->plan, err) ?: plan_check(&fresh->plan, err);
 	ret = ret
-		      ?: profile_from_plan(&fresh->plan, !fresh->derived && fresh->revision,
+		      ?: profile_from_plan(&fresh->plan,
+					   !fresh->derived && fresh->revision ? &request : NULL,
 					   &fresh->profile, err);
 	if (ret)
 		return ret;

@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: MIT
 """policy load --live. tests/stress changes the rules under a process that reads without pause."""
 import json
+import shutil
 
 import pytest
 
-from support import host
+from support import git, host
+from support.client import PYTHON
 from support.network import EchoServer
 from support.sandbox import Sandbox
 
@@ -12,8 +14,8 @@ from support.sandbox import Sandbox
 class Shell:
     """One process, which lives through the changes."""
 
-    def __init__(self, client, policy):
-        self.process = client.start(["bash"], policy)
+    def __init__(self, client, policy, *flags):
+        self.process = client.start(["bash"], policy, flags)
         assert self.can(":") == [True]
 
     def can(self, *commands):
@@ -154,3 +156,72 @@ def test_roots_policy_is_marked_and_its_change_reaches_users(sbx, user, new_clie
     assert [start.get("policy_owner") for start in starts[-3:]] == ["root", None, None]
     for client in (other, sbx):
         client.ctl("policy", "remove", "live").ok()
+
+
+@pytest.mark.native
+@pytest.mark.root
+def test_a_users_policy_of_the_same_name_never_passes_for_roots(sbx, user):
+    load(sbx, {}).ok()
+    shell = Shell(user, "live")
+    load(user, {"fs": {"write": [user.outside]}}).ok()
+    outcome = change(sbx, {"fs": {"deny_write": ["new"]}}, 1)
+    assert not outcome["changed"] and "a policy of their own" in outcome["error"]
+    shell.process.finish()
+
+    box = Sandbox(user, "-p", "live")
+    user.ctl("policy", "remove", "live").ok()
+    load(sbx, {"net": {"mode": "host"}}).ok()
+    user.ctl("policy", "reload", "live", "--best-effort").failed(1, "net.mode")
+    box.exec(f": >{user.outside}/file").ok()
+    starts = [e for e in user.audit("--all", "--policy", "live") if e["op"] == "start"]
+    box.close()
+    sbx.ctl("policy", "remove", "live").ok()
+    assert "policy_owner" not in starts[-1]
+
+
+WITH_A_KEY = """
+import ctypes, os, sys
+keys = ctypes.CDLL("libkeyutils.so.1")
+assert keys.keyctl_join_session_keyring(None) > 0
+assert keys.add_key(b"user", b"roots-key", b"secret", 6, -3) > 0
+os.execvp(sys.argv[1], sys.argv[1:])
+"""
+
+
+@pytest.mark.native
+@pytest.mark.root
+def test_what_root_runs_as_a_user_has_none_of_roots_keys(sbx, user, new_folder):
+    copy, seen = new_folder(), user.outside / "keys"
+    sbx.write(copy / "bin/sbxctl", f"#!/bin/sh\ncat /proc/keys >{seen}", 0o755)
+    shutil.copy(sbx.prefix / "bin/sbxctl", copy / "bin/real")
+    (copy / "share").symlink_to(sbx.prefix / "share")
+    load(sbx, {}).ok()
+    shell, keyed = Shell(user, "live"), [*PYTHON, "-c", WITH_A_KEY]
+    sbx.unconfined([*keyed, copy / "bin/real", "policy", "reload", "live"]).failed(1, "its owner")
+    shell.process.finish()
+    sbx.ctl("policy", "remove", "live").ok()
+    assert "roots-key" not in seen.read_text()
+    control = ["setpriv", f"--reuid={user.uid}", "cat", "/proc/keys"]
+    assert "roots-key" in sbx.unconfined([*keyed, *control]).ok()
+
+
+@pytest.mark.native
+def test_a_change_keeps_what_the_start_protected(owner):
+    git.make_repository(owner)
+    secret = owner.write("untracked")
+    policy = {"fs": {"read": [owner.workspace], "deny_read": ["untracked"]}}
+    load(owner, policy).ok()
+    shell = Shell(owner, "live", "--explain", "--workspace", "worktree")
+    assert shell.can(f": <{secret}", "git log") == [False, True]
+    assert change(owner, policy)["changed"]
+    assert shell.can(f": <{secret}", "git log") == [False, True]
+    shell.process.finish()
+
+    owner.write("tools.json", '{"mcpServers": {"cat": {"command": "cat"}}}')
+    policy = {"tools": {"allow": ["*"]}}
+    load(owner, policy).ok()
+    shell = Shell(owner, "live", "--tools", "tools.json")
+    for _ in range(2):
+        assert change(owner, policy)["changed"]
+        assert shell.can(": >>tools.json", ": >>other") == [False, True]
+    shell.process.finish()
