@@ -50,6 +50,21 @@ static void a_device_or_a_hidden_path_needs_both_to_name_it(void **state)
 			 SBX_RIGHT_DEV_READ);
 }
 
+/* A run goes on without a preset's limit where the host cannot keep it. */
+static void a_written_limit_stays_binding_beside_a_presets_lower_one(void **state)
+{
+	struct fixture *f = *state;
+
+	use_json(f, "{'extends': 'strict', 'within': 'strict'}");
+	assert_true(f->policy->limits[LIMIT_PIDS].preset);
+	use_json(f, "{'extends': 'strict', 'within': {'limits': {'pids': 99999}}}");
+	assert_in_range(f->policy->limits[LIMIT_PIDS].value, 1, 99998);
+	assert_false(f->policy->limits[LIMIT_PIDS].preset);
+	use_json(f, "{'limits': {'pids': 99999}, 'within': 'strict'}");
+	assert_in_range(f->policy->limits[LIMIT_PIDS].value, 1, 99998);
+	assert_false(f->policy->limits[LIMIT_PIDS].preset);
+}
+
 static void modes_limits_variables_routes_and_tools_narrow_too(void **state)
 {
 	char *caller[] = { "CARGO_HOME=1", "CARGO_TOKEN=2", "CI=3", "OTHER=4", NULL };
@@ -277,6 +292,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		fixture_test(grants_are_what_both_give),
 		fixture_test(a_device_or_a_hidden_path_needs_both_to_name_it),
+		fixture_test(a_written_limit_stays_binding_beside_a_presets_lower_one),
 		fixture_test(modes_limits_variables_routes_and_tools_narrow_too),
 		fixture_test(no_layer_escapes_it_and_it_survives_folding),
 		fixture_test(a_cycle_or_a_bad_parent_is_an_error),

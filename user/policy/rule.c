@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include "policy/rule.h"
 
+#include <limits.h>
 #include <stdarg.h>
 #include <string.h>
 
+#include "base/path.h"
 #include "policy/pattern.h"
 #include "rules/net.h"
 
@@ -90,6 +92,39 @@ void rule_done(struct rule *rule)
 	free(rule->http.secret);
 	patterns_free(rule->patterns, rule->pattern_count);
 	patterns_free(rule->excepts, rule->except_count);
+}
+
+/* Whether EXCEPT covers a folder that holds all of one of the rule's patterns, and more. */
+static bool lies_above(const struct pattern *except, const struct rule *rule)
+{
+	for (size_t i = 0; i < rule->pattern_count; i++) {
+		char folder[PATH_MAX];
+
+		snprintf(folder, sizeof(folder), "%s", rule->patterns[i].prefix);
+		if ((rule->patterns[i].glob || path_ascend(folder)) &&
+		    pattern_match(except, folder).covers)
+			return true;
+	}
+	return false;
+}
+
+bool rule_has_except_above(const struct rule *rule)
+{
+	for (size_t i = 0; i < rule->except_count; i++)
+		if (lies_above(&rule->excepts[i], rule))
+			return true;
+	return false;
+}
+
+void rule_drop_excepts_above(struct rule *rule, size_t first)
+{
+	for (size_t i = rule->except_count; i-- > first;) {
+		if (!lies_above(&rule->excepts[i], rule))
+			continue;
+		free(rule->excepts[i].prefix);
+		free(rule->excepts[i].glob);
+		rule->excepts[i] = rule->excepts[--rule->except_count];
+	}
 }
 
 int policy_set_destination(struct policy *policy, struct rule *rule, const char *text,

@@ -41,6 +41,11 @@ int policy_set_destination(struct policy *policy, struct rule *rule, const char 
 			   struct sbx_error *err);
 void rule_done(struct rule *rule);
 
+/* An exception above one of a deny's patterns cancels that. The second drops those from FIRST on.
+ */
+bool rule_has_except_above(const struct rule *rule);
+void rule_drop_excepts_above(struct rule *rule, size_t first);
+
 /* Returns a new rule, which is valid until the next one is added, or NULL if memory is short. */
 struct rule *policy_add_rule(struct policy *policy, enum rule_kind kind, enum rule_origin origin,
 			     const char *format, ...) printf_like(4, 5);

@@ -133,6 +133,12 @@ def test_a_second_mount_shows_no_more(either):
     with host.covered(again, by=either.folder):
         either.unconfined(["cat", *names]).ok()
         assert readable(either, names, {"fs": {"deny_read": ["**/.env"]}}) == [str(names[-1])]
+        # This workspace lies above the deny too, by another name.
+        rule = {"path": "~/notes", "except": ["$WORKSPACE"]}
+        policy = {"fs": {"deny_read": [rule]}}
+        for name in (names[1], either.home / "notes"):
+            script = f"cat {names[-1]} && cat {name}"
+            assert either.run(script, policy, ["-C", again]).failed(1, "denied").out == "text\n"
 
 
 @pytest.mark.guest

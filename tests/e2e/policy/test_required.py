@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import host
+from support import git, host
 from support.checks import assert_refused, assert_reported
 
 pytestmark = [pytest.mark.guest, pytest.mark.any_kernel]
@@ -48,3 +48,12 @@ def test_one_that_is_broken_or_not_roots_stops_every_run(user, require):
     os.chown(REQUIRED, 0, -1)
     REQUIRED.chmod(0o600)
     assert_refused(user, None, str(REQUIRED), "Permission denied")
+
+
+def test_a_worktree_is_no_way_into_a_denied_folder(user, require):
+    git.make_repository(user)
+    require({"fs": {**CEILING["fs"], "deny_read": [str(user.workspace)]}})
+    flags = ["--workspace", "worktree"]
+    assert_refused(user, None, "the administrator's policy", "cannot be copied", flags=flags)
+    require({"fs": {**CEILING["fs"], "deny_write": [str(user.workspace)]}})
+    user.run("true", flags=flags).ok()

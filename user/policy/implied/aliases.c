@@ -127,6 +127,18 @@ static int add_aliases(struct mounts *mounts, struct pattern **patterns, size_t 
 	return ret;
 }
 
+/* Another name for an exception must not cancel a deny that the written name leaves in force. */
+static int add_to_deny(struct mounts *mounts, struct rule *rule)
+{
+	const bool was_cancelled = rule_has_except_above(rule);
+	int ret = add_aliases(mounts, &rule->patterns, &rule->pattern_count, true);
+
+	ret = ret ?: add_aliases(mounts, &rule->excepts, &rule->except_count, false);
+	if (!was_cancelled)
+		rule_drop_excepts_above(rule, 0);
+	return ret;
+}
+
 int aliases_add(struct resolver *resolver)
 {
 	auto_cleanup(mounts_done) struct mounts mounts = { .view = resolver->view };
@@ -140,8 +152,8 @@ int aliases_add(struct resolver *resolver)
 	for (struct rule *rule = policy->rules; !ret && rule < policy->rules + policy->rule_count;
 	     rule++) {
 		if (rule->kind == RULE_DENY_READ || rule->kind == RULE_DENY_WRITE)
-			ret = add_aliases(&mounts, &rule->patterns, &rule->pattern_count, true);
-		if (!ret && rule->kind <= RULE_DENY_WRITE)
+			ret = add_to_deny(&mounts, rule);
+		else if (rule->kind <= RULE_WRITE)
 			ret = add_aliases(&mounts, &rule->excepts, &rule->except_count, false);
 	}
 	if (ret == -E2BIG)

@@ -406,6 +406,16 @@ static int narrow_covers(const struct narrowing *narrowing, struct sbx_error *er
 	return 0;
 }
 
+/* A run may go without a preset's limit, but not if someone wrote a higher one. */
+static void narrow_limit(struct limit *own, const struct limit *parent)
+{
+	if (!parent->value)
+		return;
+	own->preset = parent->preset && (own->preset || !own->value);
+	if (!own->value || parent->value < own->value)
+		own->value = parent->value;
+}
+
 int policy_narrow(struct policy *policy, uint32_t own_flags, const struct policy *parent,
 		  struct sbx_error *err)
 {
@@ -426,9 +436,7 @@ int policy_narrow(struct policy *policy, uint32_t own_flags, const struct policy
 	own->cover_count = policy->cover_count;
 	policy->rule_count = policy->cover_count = 0;
 	for (int kind = 0; kind < LIMIT_KINDS; kind++)
-		if (parent->limits[kind].value &&
-		    parent->limits[kind].value - 1 < policy->limits[kind].value - 1)
-			policy->limits[kind] = parent->limits[kind];
+		narrow_limit(&policy->limits[kind], &parent->limits[kind]);
 	ret = narrow_paths(&narrowing, err) ?: narrow_network(&narrowing, err);
 	ret = ret ?: secrets_narrow(&narrowing, err);
 	ret = ret ?: narrow_covers(&narrowing, err);

@@ -271,20 +271,6 @@ static bool starts_at_workspace(const char *text)
 	return anchor == ANCHOR_WORKSPACE || (anchor == ANCHOR_NONE && *text != '/');
 }
 
-/* Whether EXCEPT covers a folder that holds all of one of the rule's patterns, and more. */
-static bool lies_above(const struct pattern *except, const struct rule *rule)
-{
-	for (size_t i = 0; i < rule->pattern_count; i++) {
-		char folder[PATH_MAX];
-
-		snprintf(folder, sizeof(folder), "%s", rule->patterns[i].prefix);
-		if ((rule->patterns[i].glob || path_ascend(folder)) &&
-		    pattern_match(except, folder).covers)
-			return true;
-	}
-	return false;
-}
-
 /*
  * Where only one of a deny and its exception moves with the workspace, the choice of workspace
  * must not cancel the deny: "~/work" except "$WORKSPACE" still holds for a run in "~".
@@ -295,15 +281,8 @@ static int add_except(struct resolver *resolver, struct rule *rule, const char *
 	size_t first = rule->except_count;
 	int ret = resolver_add_except(resolver, rule, text);
 
-	if (starts_at_workspace(denied) == starts_at_workspace(text))
-		return ret;
-	for (size_t i = rule->except_count; i-- > first;) {
-		if (!lies_above(&rule->excepts[i], rule))
-			continue;
-		free(rule->excepts[i].prefix);
-		free(rule->excepts[i].glob);
-		rule->excepts[i] = rule->excepts[--rule->except_count];
-	}
+	if (starts_at_workspace(denied) != starts_at_workspace(text))
+		rule_drop_excepts_above(rule, first);
 	return ret;
 }
 
@@ -486,6 +465,20 @@ static int resolve_parents(const struct policy_request *request, const struct la
 	return 0;
 }
 
+/* A deny of a whole folder is not repeated in a copy of it, which would so lift the deny. */
+static int check_origin(const struct policy *required, const char *workspace, const char *origin,
+			struct sbx_error *err)
+{
+	struct decision decision;
+
+	if (!origin || !strcmp(origin, workspace))
+		return 0;
+	policy_decide(required, origin, &decision);
+	if (!(decision.denied & SBX_RIGHT_READ))
+		return 0;
+	return error_set(err, SBX_ERR_FORBIDDEN, "%s is denied, so it cannot be copied", origin);
+}
+
 /* No policy that a user has loaded can stand in for one that it names. */
 static int resolve_required(struct policy_request request, struct family *family,
 			    struct policy *policy, struct parents *parents, struct sbx_error *err)
@@ -498,9 +491,11 @@ static int resolve_required(struct policy_request request, struct family *family
 	request.fetch = NULL;
 	family->members = 1;
 	ret = resolve(&request, NULL, family, &parents->items[parents->count], err);
+	ret = ret
+		      ?: check_origin(parents->items[parents->count++], policy->workspace,
+				      request.origin, err);
 	if (ret)
 		error_prefix(err, "the administrator's policy");
-	parents->count += !ret;
 	policy->has_required = true;
 	return ret;
 }
