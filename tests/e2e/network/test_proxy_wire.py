@@ -321,6 +321,7 @@ def test_new_rules_end_the_connections_that_they_refuse(scene, closing):
     client = inside.connect(address, b"a")
     assert client.recv(1) == b"a" and worker.receive() == {"kind": "used"}
     worker.set_rules(allow=["localhost"], listen=[str(port)])
+    assert worker.receive() == {"kind": "ready"}
     client.send(b"b")
     assert client.recv(1) == b"b"
     with socket.create_connection((LOOPBACK, port), host.DEADLINE_S) as visitor:
@@ -328,6 +329,7 @@ def test_new_rules_end_the_connections_that_they_refuse(scene, closing):
         worker.set_rules(allow=["localhost"], deny=[LOOPBACK])
         assert_reset(visitor)
     report = worker.receive()
+    assert worker.receive() == {"kind": "ready"}
     assert (report["target"], report["rule"]) == (scene.echo.address, f"net.deny: {LOOPBACK}")
     assert (report["protocol"], report["port"]) == ("tcp", client.getsockname()[1])
     assert select.select([client], [], [], 0)[0] == []
