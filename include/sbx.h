@@ -459,6 +459,8 @@ struct sbx_result {
 	 */
 	const char *const *warnings;
 	const char *isolation; /* "process", "vm" or "wasm" */
+	/* From sbx_run_cell(), or NULL: JSON with `value`, `exception`, `images` and more. */
+	const char *cell;
 };
 
 /* As `sbxctl run --json` prints it, with or without the output. The caller frees it. */
@@ -468,6 +470,25 @@ void sbx_result_free(struct sbx_result *result);
 /* Runs a command to its end. Its failure is a result, not an error. */
 int sbx_run(struct sbx_sandbox *sandbox, const struct sbx_exec_opts *opts,
 	    struct sbx_result **result, struct sbx_error *err);
+
+struct sbx_cell_opts {
+	size_t size;
+	const char *session; /* any name; default "default" */
+	int64_t cancel_fd;   /* once it is readable, the cell is interrupted; 0 for none */
+	/* Gets STREAM 1 and 2 as they come, instead of the result. May be NULL. */
+	void (*output)(void *context, int stream, const char *data, size_t size);
+	void *context;
+};
+
+/*
+ * Runs OPTS' `code` as a notebook does: in an interpreter of "python" or "node" that keeps its
+ * state until it exits or this handle is released. Each session has one for each language, whose
+ * cells take turns. `cwd` and `env` last too, and `tools` are those of the first cell. A cell that
+ * is interrupted or times out gets SIGINT, and a second later its interpreter is killed.
+ */
+int sbx_run_cell(struct sbx_sandbox *sandbox, const struct sbx_exec_opts *opts,
+		 const struct sbx_cell_opts *cell, struct sbx_result **result,
+		 struct sbx_error *err);
 
 struct sbx_process;
 
@@ -506,6 +527,8 @@ int sbx_process_wait(struct sbx_process *process, struct sbx_result **result,
  */
 int sbx_process_write(struct sbx_process *process, const void *data, size_t size,
 		      struct sbx_error *err);
+/* How many bytes of input are queued, for a writer that waits for the command to read. */
+size_t sbx_process_queued(const struct sbx_process *process);
 int sbx_process_resize(struct sbx_process *process, unsigned int rows, unsigned int columns,
 		       struct sbx_error *err);
 /* SIGKILL ends the command's whole tree. Other signals go to it, or to its process GROUP. */

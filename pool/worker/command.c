@@ -60,7 +60,7 @@ static void set_limits_hit(struct json_object *result, const struct command *com
 	const char *hit[5] = { NULL };
 	size_t count = 0;
 
-	if (figures->oom_kills)
+	if (figures->oom_kills > command->oom_kills)
 		hit[count++] = "memory";
 	if (cmd_cgroups_refused_forks(&command->worker->cgroups) > command->refused_forks)
 		hit[count++] = "pids";
@@ -77,9 +77,9 @@ static void set_limits_hit(struct json_object *result, const struct command *com
 	field_set_texts(result, "limits_hit", hit);
 }
 
-static struct json_object *make_result(struct command *command)
+static struct json_object *make_result(struct command *command, const char *kind)
 {
-	struct json_object *result = message_new("exit");
+	struct json_object *result = message_new(kind);
 	struct figures figures = {
 		microseconds(command->usage.ru_utime) + microseconds(command->usage.ru_stime),
 		command->usage.ru_maxrss * 1024ULL,
@@ -96,7 +96,8 @@ static struct json_object *make_result(struct command *command)
 			 : signal	    ? EXIT_SIGNALLED + signal
 					    : WEXITSTATUS(command->status));
 	field_set_number(result, "signal", signal);
-	field_set_number(result, "elapsed_us", command->ended_us - command->started_us);
+	field_set_number(result, "elapsed_us",
+			 (command->ended_us ?: clock_now_us()) - command->started_us);
 	field_set_number(result, "cpu_us", figures.cpu_us);
 	field_set_number(result, "memory_peak", figures.memory_peak);
 	field_set_number(result, "leaf", command->cmd_cgroup.id);
@@ -108,6 +109,7 @@ static struct json_object *make_result(struct command *command)
 		field_set_flag(result, "audit_gap", true);
 	proxy_describe(&command->worker->proxy, result);
 	set_limits_hit(result, command, &figures, signal);
+	command->oom_kills = figures.oom_kills;
 	field_set_text(result, "error", command->notes.error[0] ? command->notes.error : NULL);
 	return result;
 }
@@ -188,11 +190,46 @@ static bool is_settled(struct command *command)
 	return clock_now_us() >= command->report_by_us;
 }
 
+/* Returns false if the command is ending instead. */
+static bool advance_checkpoint(struct command *command)
+{
+	struct timeval recheck = clock_interval(RECHECK_MS);
+	bool goes_on = !command->ended_us && !command->give_up_us;
+
+	if (goes_on && !is_settled(command)) {
+		evtimer_add(command->timer, &recheck);
+		return true;
+	}
+	if (goes_on) {
+		evtimer_del(command->timer);
+		command->checked(command, make_result(command, "checkpoint"));
+		command->refused = false;
+		command->refused_forks = cmd_cgroups_refused_forks(&command->worker->cgroups);
+	}
+	command->checked = NULL;
+	command->flush = command->report_by_us = 0;
+	return goes_on;
+}
+
+bool command_checkpoint(struct command *command,
+			void (*checked)(struct command *command, struct json_object *result))
+{
+	if (command->ended_us || command->give_up_us || command->checked)
+		return true;
+	/* The checkpoint needs the timer. */
+	if (evtimer_pending(command->timer, NULL))
+		return false;
+	command->checked = checked;
+	return advance_checkpoint(command);
+}
+
 static void advance(struct command *command)
 {
 	struct timeval recheck = clock_interval(RECHECK_MS);
 	struct json_object *result;
 
+	if (command->checked && advance_checkpoint(command))
+		return;
 	if (command->give_up_us && !remains_are_gone(command) &&
 	    clock_now_us() < command->give_up_us) {
 		evtimer_add(command->timer, &recheck);
@@ -208,7 +245,7 @@ static void advance(struct command *command)
 	}
 	exec_files_free(take_ptr(&command->exec_files));
 	DL_DELETE(command->worker->commands, command);
-	result = make_result(command);
+	result = make_result(command, "exit");
 	/* First, so that whoever has the result finds the end in the log. */
 	if (command->number)
 		announce_end(command, result);

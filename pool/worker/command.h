@@ -12,6 +12,7 @@ struct command {
 	/* Set by the caller. `ended` takes the result, a message of kind "exit". */
 	void (*ended)(struct command *command, struct json_object *result);
 	void (*stopped)(struct command *command);
+	void (*checked)(struct command *command, struct json_object *result); /* while one is due */
 	void *owner;
 	struct exec_files *exec_files; /* freed with it; may be NULL */
 	bool last;		       /* everything else in the sandbox ends with it */
@@ -25,6 +26,7 @@ struct command {
 	uint64_t started_us;
 	uint64_t ended_us;
 	uint64_t refused_forks;
+	uint64_t oom_kills;    /* up to the last checkpoint */
 	uint64_t give_up_us;   /* set once its tree is being killed */
 	uint64_t report_by_us; /* set once only the supervisor or the agent holds its result up */
 	uint64_t flush;	       /* from proxy_flush(), once it has ended */
@@ -40,6 +42,12 @@ int command_start(struct worker *worker, const struct launch *launch, uint64_t t
 		  struct command **out, struct sbx_error *err);
 /* SIGKILL ends the whole tree, and the result waits for that. */
 void command_signal(struct command *command, int number, bool group);
+/*
+ * Gives CHECKED, which takes it, the result so far, once the agent has the denials so far. A
+ * command that ends first gets only its `ended`. Returns false for one with a timeout.
+ */
+bool command_checkpoint(struct command *command,
+			void (*checked)(struct command *command, struct json_object *result));
 /* Kills the tree without calling `ended` or `stopped`. */
 void command_abandon(struct command *command);
 

@@ -58,6 +58,24 @@ static int serve_signal(void *owner, struct message *request, struct sbx_error *
 	return 0;
 }
 
+static void on_checked(struct command *command, struct json_object *result)
+{
+	struct session *session = command->owner;
+
+	channel_send(session->channel, result);
+}
+
+/* If the command has ended, its `exit` is the reply. */
+static int serve_checkpoint(void *owner, struct message *request, struct sbx_error *err)
+{
+	struct session *session = owner;
+
+	if (session->command && !command_checkpoint(session->command, on_checked))
+		return error_set(err, SBX_ERR_INVALID,
+				 "a command with a timeout has no checkpoints");
+	return 0;
+}
+
 static int serve_pty(void *owner, struct message *request, struct sbx_error *err)
 {
 	auto_close int master = open("/dev/pts/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC);
@@ -142,6 +160,7 @@ static const struct request_kind routes[] = {
 	{ "secrets", "env:a! active:a! bundle:s!", secrets_serve },
 	{ "pass", "number:n! first:b", passed_serve },
 	{ "signal", "signal:n! group:b", serve_signal },
+	{ "checkpoint", "", serve_checkpoint },
 	{ "pty", "", serve_pty },
 	{ "drain", "", drain_serve },
 	{ "job_start", EXEC_SHAPE, job_serve_start },

@@ -99,6 +99,8 @@ int sandboxes_serve_collect(void *owner, struct message *request, struct sbx_err
 		       !leases_collect_denials(peer->agent, true) ||
 			       field_number(request->json, "leaf") < lease->complete_from);
 	ledger_collect(&lease->ledger, field_number(request->json, "leaf"), &lease->subject, reply);
+	if (field_flag(request->json, "goes_on"))
+		ledger_forget(&lease->ledger, field_number(request->json, "leaf"));
 	channel_send(peer->channel, reply);
 	return 0;
 }

@@ -44,7 +44,7 @@ static const struct request_kind routes[] = {
 	{ "keep", "sandbox:s! lifetime_ms:n", sandboxes_serve_keep },
 	{ "name", "sandbox:s! name:s!", sandboxes_serve_name },
 	{ "release", "sandbox:s! dirty:b", sandboxes_serve_release },
-	{ "collect", "sandbox:s! leaf:n!", sandboxes_serve_collect },
+	{ "collect", "sandbox:s! leaf:n! goes_on:b", sandboxes_serve_collect },
 	{ "survey", "sandbox:s!", sandboxes_serve_survey },
 	{ "attach", "sandbox:s!", sandboxes_serve_attach },
 	{ "http", "sandbox:s!", sandboxes_serve_sidecar },

@@ -15,6 +15,8 @@
 
 EMBED(python_launcher, "user/lib/launchers/launcher.py");
 EMBED(node_launcher, "user/lib/launchers/launcher.cjs");
+EMBED(python_cells, "user/lib/launchers/cells.py");
+EMBED(node_cells, "user/lib/launchers/cells.cjs");
 
 /* A launcher gives the snippet the `sbx` helper, and the current folder to import from. */
 static const struct language {
@@ -22,11 +24,12 @@ static const struct language {
 	const char *program;
 	const char *ending;
 	const char *launcher;
+	const char *cells;
 } languages[] = {
 	{ { "sh" }, "/bin/sh", "sh" },
 	{ { "bash" }, "bash", "bash" },
-	{ { "python", "python3", "py" }, "python3", "py", python_launcher },
-	{ { "node", "javascript", "js" }, "node", "cjs", node_launcher },
+	{ { "python", "python3", "py" }, "python3", "py", python_launcher, python_cells },
+	{ { "node", "javascript", "js" }, "node", "cjs", node_launcher, node_cells },
 };
 
 /* An "equip" request being built. */
@@ -63,6 +66,15 @@ static const struct language *find_language(const char *name, struct sbx_error *
 int sbx_language_check(const char *language, struct sbx_error *err)
 {
 	return find_language(language, err) ? 0 : -EINVAL;
+}
+
+const char *code_for_cells(const char *name, struct sbx_error *err)
+{
+	const struct language *language = find_language(name ?: "", err);
+
+	if (language && !language->cells)
+		error_set(err, SBX_ERR_INVALID, "only python and node keep state, not %s", name);
+	return language ? language->cells : NULL;
 }
 
 /* Takes FD, which may be an error, and returns its path in the sandbox. */

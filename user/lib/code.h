@@ -22,5 +22,7 @@ struct sent_files {
 int exec_files_send(struct sent_files *files, struct sbx_sandbox *sandbox, struct connection *conn,
 		    const struct sbx_exec_opts *opts, struct sbx_error *err);
 void exec_files_done(struct sent_files *files);
+/* The snippet that runs the cells of a language, which is static, or NULL. */
+const char *code_for_cells(const char *name, struct sbx_error *err);
 
 #endif

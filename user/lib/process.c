@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* A foreground command: its events, and its result. */
+#include "lib/process.h"
+
 #include <poll.h>
 #include <signal.h>
 #include <sys/epoll.h>
@@ -28,15 +30,13 @@ struct sbx_process {
 	bool finished; /* its last event has been given */
 	bool collected;
 	struct message exit;
+	struct message checkpoint;
 	size_t leftover[3];
 	struct pollfd ready[WATCHED];
 	int epoll_fd;
 	int watched[WATCHED];
 	char *chunk;
 };
-
-DEFINE_CLEANUP(struct sbx_process *, sbx_process_free)
-#define auto_process auto_cleanup(sbx_process_free_ptr)
 
 static void list_interests(const struct sbx_process *process, struct pollfd fds[WATCHED])
 {
@@ -126,15 +126,22 @@ static void finish(struct sbx_process *process, struct sbx_event *event)
 	event->kind = exit_timed_out(process->exit.json) ? SBX_EVENT_TIMED_OUT : SBX_EVENT_EXIT;
 }
 
-static int read_message(struct sbx_process *process, struct sbx_event *event, struct sbx_error *err)
+static int read_message(struct sbx_process *process, int timeout_ms, struct sbx_event *event,
+			struct sbx_error *err)
 {
 	auto_message struct message message = { 0 };
-	int ret = connection_receive(process->conn, 0, &message, err);
+	int ret = connection_receive(process->conn, timeout_ms, &message, err);
 
 	if (ret == -ETIMEDOUT)
 		return 0;
 	if (!ret && message_is(&message, "stopped")) {
 		event->kind = SBX_EVENT_STOPPED;
+		return 0;
+	}
+	if (!ret && message_is(&message, "checkpoint")) {
+		message_done(&process->checkpoint);
+		process->checkpoint = message;
+		message = (struct message){ 0 };
 		return 0;
 	}
 	process->running = false;
@@ -166,7 +173,7 @@ static int serve_ready(struct sbx_process *process, struct sbx_event *event, str
 		else if (i < 3)
 			read_output(process, i, event);
 		else
-			ret = read_message(process, event, err);
+			ret = read_message(process, 0, event, err);
 	}
 	return ret;
 }
@@ -240,6 +247,11 @@ int sbx_process_write(struct sbx_process *process, const void *data, size_t size
 	return ret;
 }
 
+size_t sbx_process_queued(const struct sbx_process *process)
+{
+	return process->streams.input.size - process->streams.input_sent;
+}
+
 int sbx_process_resize(struct sbx_process *process, unsigned int rows, unsigned int columns,
 		       struct sbx_error *err)
 {
@@ -258,15 +270,31 @@ int sbx_process_signal(struct sbx_process *process, int signal, bool group, stru
 	return connection_send(process->conn, request, NULL, 0, err);
 }
 
-static int start(struct sbx_process *process, struct sbx_exec_opts *opts, struct sbx_error *err)
+int process_checkpoint(struct sbx_process *process, struct json_object **state,
+		       struct sbx_error *err)
+{
+	struct sbx_event stopped;
+	int ret = 0;
+
+	message_done(&process->checkpoint);
+	if (process->running)
+		ret = connection_send(process->conn, message_new("checkpoint"), NULL, 0, err);
+	while (!ret && process->running && !process->checkpoint.json)
+		ret = read_message(process, -1, &stopped, err);
+	/* After a refusal the command still runs, until its connection closes. */
+	process->conn->spoiled |= ret != 0;
+	if (!ret)
+		*state = process->running ? process->checkpoint.json : process->exit.json;
+	return ret;
+}
+
+static int start(struct sbx_process *process, const struct sbx_exec_opts *opts,
+		 struct sbx_error *err)
 {
 	struct sbx_sandbox *sandbox = process->sandbox;
-	uint64_t limit_ms = sandbox->profile->timeout_ms;
 	int stdio[3];
 	int ret = streams_open(&process->streams, sandbox, opts, stdio, err);
 
-	if (limit_ms && (!opts->timeout_ms || limit_ms < opts->timeout_ms))
-		opts->timeout_ms = limit_ms;
 	ret = ret ?: link_take(&sandbox->worker, &process->conn, err);
 	ret = ret ?: exec_send(sandbox, process->conn, "exec", opts, stdio, err);
 	if (ret)
@@ -276,31 +304,44 @@ static int start(struct sbx_process *process, struct sbx_exec_opts *opts, struct
 	return 0;
 }
 
-int sbx_spawn(struct sbx_sandbox *sandbox, const struct sbx_exec_opts *opts,
-	      struct sbx_process **process, struct sbx_error *err)
+int process_spawn(struct sbx_sandbox *sandbox, const struct sbx_exec_opts *opts,
+		  struct sbx_process **process, struct sbx_error *err)
 {
-	struct sbx_exec_opts known = { 0 };
-	auto_process struct sbx_process *fresh = NULL;
-	int ret = options_take(&known, opts, KNOWN_FLAGS, err);
+	auto_process struct sbx_process *fresh = malloc(sizeof(*fresh) + CHUNK);
+	int ret;
 
-	if (ret)
-		return ret;
-	fresh = malloc(sizeof(*fresh) + CHUNK);
 	if (!fresh)
 		return error_memory(err);
 	*fresh = (struct sbx_process){
 		.sandbox = sandbox,
 		.captures = { { sandbox->profile->output_limit },
 			      { sandbox->profile->output_limit } },
-		.streaming = known.flags & SBX_EXEC_STREAM,
+		.streaming = opts->flags & SBX_EXEC_STREAM,
 		.epoll_fd = -1,
 		.watched = { -1, -1, -1, -1 },
 		.chunk = (char *)(fresh + 1),
 	};
-	ret = start(fresh, &known, err);
+	ret = start(fresh, opts, err);
 	if (!ret)
 		*process = take_ptr(&fresh);
 	return ret;
+}
+
+uint64_t process_timeout_ms(const struct sbx_sandbox *sandbox, uint64_t wanted_ms)
+{
+	uint64_t limit_ms = sandbox->profile->timeout_ms;
+
+	return limit_ms && (!wanted_ms || limit_ms < wanted_ms) ? limit_ms : wanted_ms;
+}
+
+int sbx_spawn(struct sbx_sandbox *sandbox, const struct sbx_exec_opts *opts,
+	      struct sbx_process **process, struct sbx_error *err)
+{
+	struct sbx_exec_opts known = { 0 };
+	int ret = options_take(&known, opts, KNOWN_FLAGS, err);
+
+	known.timeout_ms = process_timeout_ms(sandbox, known.timeout_ms);
+	return ret ?: process_spawn(sandbox, &known, process, err);
 }
 
 void sbx_process_free(struct sbx_process *process)
@@ -323,6 +364,7 @@ void sbx_process_free(struct sbx_process *process)
 	capture_done(&process->captures[0]);
 	capture_done(&process->captures[1]);
 	message_done(&process->exit);
+	message_done(&process->checkpoint);
 	close_fd(&process->epoll_fd);
 	free(process);
 }

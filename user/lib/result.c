@@ -17,6 +17,7 @@ struct result {
 	struct json_object *workspace;
 	struct json_object *quarantined;
 	struct json_object *warnings;
+	struct json_object *cell;
 	struct message collected;
 	struct sbx_denial *denials;
 	struct capture captures[2];
@@ -39,6 +40,11 @@ bool exit_timed_out(struct json_object *exit)
 	return hit_limit(exit, "timeout");
 }
 
+bool exit_is_checkpoint(struct json_object *exit)
+{
+	return !strcmp(field_text(exit, "kind") ?: "", "checkpoint");
+}
+
 /* The command has run, so a silent agent makes a gap in the result, not an error. */
 static void collect(struct result *result, struct sbx_sandbox *sandbox)
 {
@@ -50,6 +56,8 @@ static void collect(struct result *result, struct sbx_sandbox *sandbox)
 		return;
 	request = sandbox_request("collect", sandbox->id);
 	field_set_number(request, "leaf", field_number(result->exit, "leaf"));
+	if (exit_is_checkpoint(result->exit))
+		field_set_flag(request, "goes_on", true);
 	result->public.audit_gap = link_call(&sandbox->client->agent, request, -1, "denials",
 					     &result->collected, NULL) ||
 				   field_flag(result->collected.json, "audit_gap") ||
@@ -157,6 +165,16 @@ void result_set_workspace(struct sbx_result *public, struct json_object *report)
 	public->branch = field_text(report, "branch");
 }
 
+void result_set_cell(struct sbx_result *public, struct json_object *cell)
+{
+	struct result *result = (struct result *)public;
+	auto_buffer struct buffer text = { 0 };
+
+	result->cell = cell;
+	json_printable(&text, cell);
+	public->cell = buffer_take(&text);
+}
+
 void sbx_result_free(struct sbx_result *public)
 {
 	struct result *result = (struct result *)public;
@@ -175,6 +193,8 @@ void sbx_result_free(struct sbx_result *public)
 	json_object_put(result->warnings);
 	free((void *)public->quarantined);
 	json_object_put(result->quarantined);
+	free((void *)public->cell);
+	json_object_put(result->cell);
 	json_object_put(result->exit);
 	profile_put(result->profile);
 	free(result);
@@ -235,6 +255,8 @@ char *sbx_result_json(const struct sbx_result *public, bool with_output)
 		field_set_texts(json, "warnings", public->warnings);
 	if (result->quarantined)
 		field_set(json, "quarantined", json_object_get(result->quarantined));
+	if (result->cell)
+		field_set(json, "cell", json_object_get(result->cell));
 	if (with_output) {
 		set_output(json, (const char *[]){ "stdout", "stdout_total", "stdout_file" },
 			   public->out);

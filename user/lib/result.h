@@ -10,6 +10,10 @@ int result_make(struct sbx_sandbox *sandbox, struct json_object *exit, struct ca
 		struct sbx_result **out, struct sbx_error *err);
 /* REPORT, which may be NULL, is that of workspace_release(). */
 void result_set_workspace(struct sbx_result *result, struct json_object *report);
+/* Takes CELL. */
+void result_set_cell(struct sbx_result *result, struct json_object *cell);
 bool exit_timed_out(struct json_object *exit);
+/* Whether the command goes on. */
+bool exit_is_checkpoint(struct json_object *exit);
 
 #endif

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "lib/ask/broker.h"
+#include "lib/interpreter.h"
 #include "lib/listing.h"
 #include "lib/names.h"
 #include "lib/options.h"
@@ -190,6 +191,7 @@ void sbx_release(struct sbx_sandbox *sandbox)
 	if (!sandbox)
 		return;
 	ask_broker_free(sandbox->ask_broker);
+	interpreters_free(sandbox);
 	if (sandbox->owns_workspace)
 		sbx_finish(sandbox, NULL, NULL);
 	/* First, so that the worker resets while the agent reads the release. */

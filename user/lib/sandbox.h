@@ -12,6 +12,7 @@ struct sbx_sandbox {
 	struct connection *lease; /* the connection to the agent that holds the lease, or NULL */
 	struct profile *profile;
 	struct ask_broker *ask_broker; /* or NULL */
+	struct interpreter *interpreters;
 	atomic_bool dirty;
 	pid_t pid;	     /* of its worker, if this handle started it */
 	bool owns_workspace; /* it is leased, and its workspace is yet to be released */

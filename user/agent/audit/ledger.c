@@ -128,6 +128,14 @@ void ledger_collect(struct ledger *ledger, uint64_t cmd_cgroup, const struct sub
 	field_set_number(reply, "denials_lost", lost);
 }
 
+void ledger_forget(struct ledger *ledger, uint64_t cmd_cgroup)
+{
+	struct account *account = account_find(ledger, cmd_cgroup);
+
+	if (account)
+		account_close(ledger, account);
+}
+
 void ledger_done(struct ledger *ledger)
 {
 	while (ledger->accounts)

@@ -17,6 +17,8 @@ void ledger_add(struct ledger *ledger, uint64_t cmd_cgroup, const struct denial 
 /* Sets "denials" and "denials_lost" in REPLY. The command's later denials are only logged. */
 void ledger_collect(struct ledger *ledger, uint64_t cmd_cgroup, const struct subject *subject,
 		    struct json_object *reply);
+/* After a collection, has the command's later denials kept for another. */
+void ledger_forget(struct ledger *ledger, uint64_t cmd_cgroup);
 void ledger_done(struct ledger *ledger);
 
 #endif
