@@ -92,7 +92,7 @@ $(O)/gen/version: FORCE
 	$(Q)mkdir -p $(@D) && { [ "$$(cat $@ 2>/dev/null)" = $(VERSION) ] || echo $(VERSION) >$@; }
 $(call objects,$(shell grep -rl SBX_VERSION user)): $(O)/gen/version
 # It embeds them.
-$(foreach kind,obj asan fuzz-obj,$(O)/$(kind)/user/lib/code.o): $(wildcard user/lib/launchers/launcher.*)
+$(foreach kind,obj asan fuzz-obj,$(O)/$(kind)/user/lib/code.o): $(wildcard user/lib/launchers/*)
 
 # BPF: one object, linked from a file per job and embedded in the agent as a skeleton.
 BPF_ARCH := $(patsubst aarch64,arm64,$(patsubst x86_64,x86,$(shell uname -m)))
@@ -139,8 +139,8 @@ link_agent = $(if $(call stays_shared,$(AGENT_LIBS)),$(call link,libmnl $(AGENT_
 $(O)/bin/sbxd: $(call objects,$(AGENT))
 	$(link_agent)
 # Through the archive, it can call only what sbx.h declares.
-$(O)/bin/sbxctl: $(call objects,user/cli/*.c user/mcp/*.c user/rpc/*.c user/base/*.c) \
-		$(O)/lib/libsbx.a | $(STATIC)
+$(O)/bin/sbxctl: $(call objects,user/cli/*.c user/mcp/*.c user/serve/*.c user/rpc/*.c \
+		user/base/*.c) $(O)/lib/libsbx.a | $(STATIC)
 	$(call link_static,$(LIBRARY_LIBS))
 $(O)/libexec/sbx/sbx-worker: $(call objects,$(WORKER)) | $(STATIC)
 	$(call link_static,json-c libevent_core libpcre2-8)

@@ -129,3 +129,40 @@ const char **field_texts(struct json_object *object, const char *key)
 	}
 	return take_ptr(&texts);
 }
+
+bool json_is_map_of_texts(struct json_object *object)
+{
+	if (!json_object_is_type(object, json_type_object))
+		return false;
+	json_object_object_foreach(object, key, unused) {
+		(void)unused;
+		if (!field_text(object, key))
+			return false;
+	}
+	return true;
+}
+
+const char **field_pairs(struct json_object *parent, const char *key, const char *separator)
+{
+	struct json_object *object = field_get(parent, key, json_type_object);
+	size_t count = object ? json_object_object_length(object) : 0;
+	struct buffer all = { 0 };
+	const char **list, *text;
+
+	if (!buffer_reserve(&all, (count + 1) * sizeof(*list)))
+		return NULL;
+	buffer_resize(&all, (count + 1) * sizeof(*list));
+	if (object) {
+		json_object_object_foreach(object, name, value) {
+			buffer_printf(&all, "%s%s", name, separator);
+			buffer_add_string(&all, json_object_get_string(value));
+		}
+	}
+	list = (const char **)buffer_take(&all);
+	text = list ? (const char *)(list + count + 1) : NULL;
+	for (size_t i = 0; list && i <= count; i++) {
+		list[i] = i < count ? text : NULL;
+		text += i < count ? strlen(text) + 1 : 0;
+	}
+	return list;
+}

@@ -30,6 +30,11 @@ uint64_t field_number(struct json_object *object, const char *key);
 bool field_flag(struct json_object *object, const char *key);
 /* A null-terminated array, which the caller frees, of strings that OBJECT owns. */
 const char **field_texts(struct json_object *object, const char *key);
+/* For an object of strings: a null-terminated list of NAME SEPARATOR VALUE, which the caller frees.
+ */
+const char **field_pairs(struct json_object *parent, const char *key, const char *separator);
+/* Whether OBJECT is one, and has only strings without a NUL. */
+bool json_is_map_of_texts(struct json_object *object);
 /* The text of VALUE, if it is a string without a NUL. */
 const char *json_string_of(struct json_object *value);
 /* Whether VALUE is an integer, which JSON may also write as 5.0 or 5e0. */

@@ -104,7 +104,7 @@ struct command {
 extern const struct command run_commands[], sandbox_commands[], job_commands[], policy_commands[],
 	inspect_commands[], audit_commands[], pool_commands[], doctor_commands[], fs_commands[],
 	http_commands[], workspace_commands[], snapshot_commands[], code_commands[], mcp_commands[],
-	cache_commands[], author_commands[], ask_commands[];
+	cache_commands[], author_commands[], ask_commands[], serve_commands[];
 
 /* fs.c */
 /* WORDS follow "fs". Moves the verb before the ID, and returns its command or NULL. */
@@ -127,6 +127,10 @@ int cli_resource(struct cli *cli);
  * Sets cli->tools if --tools was given. It comes before cli_open_policy(), which protects the file.
  */
 int cli_load_tools(struct cli *cli);
+
+/* mcp.c */
+/* Blocks SIGPIPE and the signals that stop a server, and returns a descriptor for the latter. */
+int cli_catch_stop(struct cli *cli);
 
 /* workspace.c */
 /* Tells on stderr what became of a released workspace. REPORT is JSON, or NULL for nothing. */

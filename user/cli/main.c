@@ -8,7 +8,7 @@ static const struct command *const tables[] = {
 	run_commands,	 code_commands,	   mcp_commands,       sandbox_commands,  fs_commands,
 	http_commands,	 job_commands,	   workspace_commands, snapshot_commands, author_commands,
 	policy_commands, inspect_commands, audit_commands,     pool_commands,	  cache_commands,
-	doctor_commands, ask_commands,
+	doctor_commands, ask_commands,	   serve_commands,
 };
 
 /* With a GROUP, only its commands. Returns whether there were any. */
@@ -56,7 +56,7 @@ static void print_tasks(FILE *stream)
 	      "  sbxctl run -- make test\n"
 	      "  sbxctl run -p node --allow-host example.com -- npm install\n"
 	      "\n"
-	      "Run something:        run, code, mcp\n"
+	      "Run something:        run, code, mcp, serve\n"
 	      "Choose what it may:   policy, ask\n"
 	      "Find out why:         audit, doctor\n"
 	      "Try changes safely:   diff, apply, discard, workspace, snapshot, restore, fork\n"

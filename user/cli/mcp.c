@@ -7,6 +7,23 @@
 #include "mcp/ask.h"
 #include "mcp/server.h"
 
+int cli_catch_stop(struct cli *cli)
+{
+	sigset_t signals;
+	int fd;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGHUP);
+	fd = signalfd(-1, &signals, SFD_CLOEXEC);
+	if (fd < 0)
+		return error_system(cli->err, errno, "cannot catch signals");
+	sigaddset(&signals, SIGPIPE);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	return fd;
+}
+
 static int serve(struct cli *cli)
 {
 	struct session session = { .kind = cli->options[OPTION_PROVIDER],
@@ -14,7 +31,6 @@ static int serve(struct cli *cli)
 				   .released = cli_tell_workspace };
 	auto_close int stop_fd = -1;
 	auto_free char *folder = getcwd(NULL, 0);
-	sigset_t signals;
 	int ret;
 
 	/* Desktop clients start their servers in /. */
@@ -31,15 +47,9 @@ static int serve(struct cli *cli)
 	ret = cli_load_tools(cli) ?: cli_open_policy(cli, false);
 	if (ret)
 		return ret;
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGTERM);
-	sigaddset(&signals, SIGINT);
-	sigaddset(&signals, SIGHUP);
-	stop_fd = signalfd(-1, &signals, SFD_CLOEXEC);
+	stop_fd = cli_catch_stop(cli);
 	if (stop_fd < 0)
-		return error_system(cli->err, errno, "cannot catch signals");
-	sigaddset(&signals, SIGPIPE);
-	sigprocmask(SIG_BLOCK, &signals, NULL);
+		return stop_fd;
 	session.client = cli->client;
 	session.policy = cli->policy;
 	session.tools = cli->tools;

@@ -9,7 +9,7 @@
 #include "mcp/session.h"
 
 #define METHOD "elicitation/create"
-#define QUESTIONS_MAX RPC_ASKS_MAX
+#define QUESTIONS_MAX RPC_CALLS_DEFAULT
 
 /* A question that waits for a call to carry it, and then for that call's retry. */
 struct asked {

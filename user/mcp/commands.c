@@ -6,7 +6,9 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/jsonc.h"
 #include "base/system.h"
+#include "mcp/image.h"
 #include "mcp/tool.h"
 
 #define RUN_TIMEOUT_S 600
@@ -16,6 +18,8 @@
 #define DENIALS_SHOWN_MAX 20
 /* For the denials in words, and for each list in structuredContent. The output gets the rest. */
 #define DETAILS_ROOM 3000
+#define CELL_ROOM 8000 /* for its value or its exception */
+#define CELL_IMAGES_MAX 8
 
 DEFINE_CLEANUP(struct sbx_process *, sbx_process_free)
 DEFINE_CLEANUP(struct sbx_result *, sbx_result_free)
@@ -145,6 +149,53 @@ static void shorten_lists(struct json_object *data)
 		field_set(data, "left_out", take_ptr(&left_out));
 }
 
+static int add_images(struct call *call, struct json_object *images)
+{
+	size_t shown = 0;
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < jsonc_count(images) && shown < CELL_IMAGES_MAX; i++) {
+		const char *data = field_text(jsonc_item(images, i), "data");
+
+		if (strlen(data) / 4 * 3 > IMAGE_BYTES_MAX)
+			continue;
+		ret = call_add_image(
+			call, image_block_encoded(field_text(jsonc_item(images, i), "type"), data));
+		shown++;
+	}
+	if (shown < jsonc_count(images))
+		buffer_printf(&call->text,
+			      "%zu images are left out, since they are too many or too large.\n",
+			      jsonc_count(images) - shown);
+	return ret;
+}
+
+/* Replaces "cell" in the call's data with what a model needs of it. */
+static int add_cell(struct call *call)
+{
+	auto_json struct json_object *cell =
+		json_object_get(field_get(call->data, "cell", json_type_object));
+	const char *trace = field_text(field_get(cell, "exception", json_type_object), "traceback");
+	const char *outcome = trace ?: field_text(cell, "value");
+	auto_buffer struct buffer text = { 0 };
+	int ret;
+
+	json_object_object_del(call->data, "cell");
+	field_set_flag(call->data, "session_started", field_number(cell, "number") == 1);
+	field_set_flag(call->data, "session_ended", field_flag(cell, "ended"));
+	if (field_flag(cell, "ended"))
+		buffer_add_text(&call->text,
+				"The session has ended, and its variables are lost.\n");
+	else if (field_number(cell, "number") == 1)
+		buffer_add_text(&call->text, "This started a new session.\n");
+	ret = add_images(call, field_get(cell, "images", json_type_array));
+	if (outcome) {
+		show_text(&text, outcome, strlen(outcome), CELL_ROOM);
+		add_part(call, trace ? "exception" : "value", &text);
+	}
+	return ret;
+}
+
 static int conclude(struct call *call, const struct sbx_result *result)
 {
 	auto_free char *json = sbx_result_json(result, false);
@@ -163,6 +214,8 @@ static int conclude(struct call *call, const struct sbx_result *result)
 	for (const char *const *limit = result->limits_hit; *limit; limit++)
 		buffer_printf(&call->text, " It reached its limit: %s.", *limit);
 	buffer_printf(&call->text, "%s%s\n", result->error ? " " : "", result->error ?: "");
+	if (result->cell && add_cell(call))
+		return -ENOMEM;
 	used = shown_json_size(call->data) + shown_size(policy.data, policy.size);
 	add_outputs(call, result, SHOWN_CONTENT_MAX - MIN(used, SHOWN_CONTENT_MAX - DETAILS_ROOM));
 	add_part(call, "policy", &policy);
@@ -207,7 +260,7 @@ static struct sbx_exec_opts options_of(const struct call *call, const char *cons
 /* Freeing the process kills a command that was cancelled, with all that it started. */
 static int run(struct call *call)
 {
-	auto_free const char **env = call_pairs(call, "env", "=");
+	auto_free const char **env = field_pairs(call->arguments, "env", "=");
 	const struct sbx_exec_opts opts = options_of(call, env, RUN_TIMEOUT_S);
 	auto_cleanup(sbx_process_free_ptr) struct sbx_process *process = NULL;
 	auto_result struct sbx_result *result = NULL;
@@ -219,9 +272,25 @@ static int run(struct call *call)
 	return ret ?: conclude(call, result);
 }
 
+static int run_code(struct call *call)
+{
+	const struct sbx_cell_opts cell = { sizeof(cell), field_text(call->arguments, "session"),
+					    call->cancel_fd };
+	auto_free const char **env = field_pairs(call->arguments, "env", "=");
+	const struct sbx_exec_opts opts = options_of(call, env, RUN_TIMEOUT_S);
+	auto_result struct sbx_result *result = NULL;
+
+	if (!cell.session)
+		return run(call);
+	if (!env)
+		return error_memory(&call->err);
+	return sbx_run_cell(call->sandbox, &opts, &cell, &result, &call->err)
+		       ?: conclude(call, result);
+}
+
 static int start(struct call *call)
 {
-	auto_free const char **env = call_pairs(call, "env", "=");
+	auto_free const char **env = field_pairs(call->arguments, "env", "=");
 	const struct sbx_exec_opts opts = options_of(call, env, 0);
 	uint64_t job = 0;
 	int ret = env ? sbx_job_start(call->sandbox, &opts, &job, &call->err)
@@ -317,10 +386,12 @@ const struct tool command_tools[] = {
 	  { COMMAND, CWD, ENV, STDIN, TIMEOUT("Kill it after this long; by default 600.") } },
 	{ "run_code",
 	  "Run a snippet of code in the sandbox, with no quoting to get right.",
-	  run,
+	  run_code,
 	  0,
 	  { { "language", PARAMETER_TEXT, true, "sh, bash, python or node." },
 	    { "code", PARAMETER_TEXT, true, "The source." },
+	    { "session", PARAMETER_TEXT, false,
+	      "For python and node: any name. Calls with the same one share their variables, as in a notebook, and give the last expression's value, plots and what display() is given." },
 	    CWD,
 	    ENV,
 	    STDIN,

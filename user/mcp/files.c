@@ -39,8 +39,7 @@ static int read_image(struct call *call)
 	if (!type)
 		return error_set(&call->err, SBX_ERR_IO, "the file changed while it was read");
 	buffer_printf(&call->text, "%s, %zu bytes", type, size);
-	call->image = image_block(type, data, size);
-	return call->image ? 0 : error_memory(&call->err);
+	return call_add_image(call, image_block(type, data, size));
 }
 
 static int read_file(struct call *call)

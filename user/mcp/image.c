@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include "mcp/image.h"
 
-#include <nettle/base64.h>
 #include <string.h>
+
+#include "rpc/base64.h"
 
 static bool has_at(const char *data, size_t size, size_t offset, const char *mark)
 {
@@ -25,16 +26,19 @@ const char *image_type(const char *data, size_t size)
 	return NULL;
 }
 
-struct json_object *image_block(const char *type, const char *data, size_t size)
+struct json_object *image_block_encoded(const char *type, const char *base64)
 {
-	auto_free char *encoded = calloc(1, BASE64_ENCODE_RAW_LENGTH(size) + 1);
-	struct json_object *block = encoded ? json_object_new_object() : NULL;
+	struct json_object *block = json_object_new_object();
 
-	if (!block)
-		return NULL;
-	base64_encode_raw(encoded, size, (const uint8_t *)data);
 	field_set_text(block, "type", "image");
 	field_set_text(block, "mimeType", type);
-	field_set_text(block, "data", encoded);
+	field_set_text(block, "data", base64);
 	return block;
+}
+
+struct json_object *image_block(const char *type, const char *data, size_t size)
+{
+	auto_free char *encoded = base64_from(data, size);
+
+	return encoded ? image_block_encoded(type, encoded) : NULL;
 }

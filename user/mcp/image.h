@@ -12,5 +12,6 @@
 const char *image_type(const char *data, size_t size);
 /* A block of a result's content, or NULL without memory. */
 struct json_object *image_block(const char *type, const char *data, size_t size);
+struct json_object *image_block_encoded(const char *type, const char *base64);
 
 #endif

@@ -145,7 +145,7 @@ static int request(struct call *call)
 {
 	struct json_object *body = field_get(call->arguments, "body", json_type_string);
 	auto_cleanup(sbx_http_response_free_ptr) struct sbx_http_response *response = NULL;
-	auto_free const char **headers = call_pairs(call, "headers", ": ");
+	auto_free const char **headers = field_pairs(call->arguments, "headers", ": ");
 	const struct sbx_http_opts opts = { sizeof(opts),
 					    0,
 					    field_text(call->arguments, "method"),

@@ -4,6 +4,8 @@
 #include <poll.h>
 #include <string.h>
 
+#include "base/jsonc.h"
+
 static const struct tool *const tables[] = { sandbox_tools, command_tools, file_tools };
 static const char *const type_names[] = { "string", "string", "integer", "boolean", "object" };
 static const struct parameter sandbox_parameter = {
@@ -69,18 +71,6 @@ struct json_object *tools_describe(void)
 	return list;
 }
 
-static bool are_texts(struct json_object *object)
-{
-	if (!json_object_is_type(object, json_type_object))
-		return false;
-	json_object_object_foreach(object, key, unused) {
-		(void)unused;
-		if (!field_text(object, key))
-			return false;
-	}
-	return true;
-}
-
 static bool fits(const struct parameter *parameter, struct json_object *arguments,
 		 struct json_object *value)
 {
@@ -96,7 +86,7 @@ static bool fits(const struct parameter *parameter, struct json_object *argument
 	case PARAMETER_FLAG:
 		return json_object_is_type(value, json_type_boolean);
 	default:
-		return are_texts(value);
+		return json_is_map_of_texts(value);
 	}
 }
 
@@ -138,11 +128,11 @@ static void explain_error(struct call *call)
 	call->failed = true;
 }
 
-/* Takes the call's image. */
+/* Takes the call's images. */
 static struct json_object *content_of(struct call *call)
 {
 	struct json_object *content = json_object_new_array(), *block;
-	auto_json struct json_object *image = take_ptr(&call->image);
+	auto_json struct json_object *images = take_ptr(&call->images);
 	auto_buffer struct buffer text = { 0 };
 
 	if (!content)
@@ -152,8 +142,8 @@ static struct json_object *content_of(struct call *call)
 	field_set_text(block, "type", "text");
 	field_set(block, "text", json_object_new_string_len(text.data ?: "", (int)text.size));
 	json_object_array_add(content, block);
-	if (image)
-		json_object_array_add(content, take_ptr(&image));
+	for (size_t i = 0; i < jsonc_count(images); i++)
+		json_object_array_add(content, json_object_get(jsonc_item(images, i)));
 	return content;
 }
 
@@ -180,6 +170,15 @@ struct json_object *tool_call(const struct tool *tool, struct session *session,
 	return result;
 }
 
+int call_add_image(struct call *call, struct json_object *block)
+{
+	call->images = call->images ?: json_object_new_array();
+	if (block && call->images && !json_object_array_add(call->images, block))
+		return 0;
+	json_object_put(block);
+	return error_memory(&call->err);
+}
+
 bool call_is_cancelled(const struct call *call)
 {
 	return poll(&(struct pollfd){ call->cancel_fd, POLLIN }, 1, 0) > 0;
@@ -191,29 +190,4 @@ uint64_t call_count(const struct call *call, const char *key)
 
 	json_whole_number(json_object_object_get(call->arguments, key), &number);
 	return number;
-}
-
-const char **call_pairs(const struct call *call, const char *key, const char *separator)
-{
-	struct json_object *object = field_get(call->arguments, key, json_type_object);
-	size_t count = object ? json_object_object_length(object) : 0;
-	struct buffer all = { 0 };
-	const char **list, *text;
-
-	if (!buffer_reserve(&all, (count + 1) * sizeof(*list)))
-		return NULL;
-	buffer_resize(&all, (count + 1) * sizeof(*list));
-	if (object) {
-		json_object_object_foreach(object, name, value) {
-			buffer_printf(&all, "%s%s", name, separator);
-			buffer_add_string(&all, json_object_get_string(value));
-		}
-	}
-	list = (const char **)buffer_take(&all);
-	text = list ? (const char *)(list + count + 1) : NULL;
-	for (size_t i = 0; list && i <= count; i++) {
-		list[i] = i < count ? text : NULL;
-		text += i < count ? strlen(text) + 1 : 0;
-	}
-	return list;
 }

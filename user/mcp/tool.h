@@ -7,7 +7,7 @@
 #include "mcp/session.h"
 #include "mcp/shown.h"
 
-#define TOOL_PARAMETERS_MAX 6
+#define TOOL_PARAMETERS_MAX 7
 
 enum parameter_type {
 	PARAMETER_TEXT,
@@ -33,10 +33,10 @@ struct call {
 	struct sbx_sandbox *sandbox;
 	struct sbx_error err;
 
-	struct buffer text;	   /* any bytes; a result gets what show_text() keeps of them */
-	struct json_object *data;  /* may be set */
-	struct json_object *image; /* may be set, as a block of content */
-	bool failed;		   /* it ran, and the text says what went wrong */
+	struct buffer text;	    /* any bytes; a result gets what show_text() keeps of them */
+	struct json_object *data;   /* may be set */
+	struct json_object *images; /* from call_add_image() */
+	bool failed;		    /* it ran, and the text says what went wrong */
 };
 
 #define TOOL_READS (1U << 0) /* and changes nothing */
@@ -60,10 +60,10 @@ struct json_object *tools_describe(void);
 struct json_object *tool_call(const struct tool *tool, struct session *session,
 			      struct json_object *arguments, int cancel_fd);
 
+/* Takes BLOCK, which may be NULL. */
+int call_add_image(struct call *call, struct json_object *block);
 bool call_is_cancelled(const struct call *call);
 /* An argument that is a PARAMETER_COUNT, or 0 without it. */
 uint64_t call_count(const struct call *call, const char *key);
-/* A null-terminated list of NAME SEPARATOR VALUE, as one allocation that the caller frees. */
-const char **call_pairs(const struct call *call, const char *key, const char *separator);
 
 #endif

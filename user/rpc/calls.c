@@ -46,17 +46,19 @@ void rpc_reap(struct rpc_server *server)
 	}
 }
 
-void rpc_spawn(struct rpc_request *request, rpc_request_fn *body)
+bool rpc_spawn(struct rpc_request *request, rpc_request_fn *body)
 {
 	struct rpc_server *server = request->server;
 	struct rpc_call *call;
-	int count;
+	unsigned int count;
 
 	rpc_reap(server);
 	DL_COUNT(server->calls, call, count);
-	call = count < RPC_CALLS_MAX ? malloc(sizeof(*call)) : NULL;
-	if (!call)
-		return rpc_refuse(request, RPC_INTERNAL, "too many calls are under way", NULL);
+	call = count < server->opts.calls_max ? malloc(sizeof(*call)) : NULL;
+	if (!call) {
+		rpc_refuse(request, RPC_INTERNAL, "too many calls are under way", NULL);
+		return false;
+	}
 	*call = (struct rpc_call){ *request, body };
 	call->request.cancel_fd = eventfd(0, EFD_CLOEXEC);
 	/* json-c counts references without a lock, so this thread keeps none. */
@@ -64,10 +66,11 @@ void rpc_spawn(struct rpc_request *request, rpc_request_fn *body)
 	rpc_batch_get(request->batch);
 	if (call->request.cancel_fd >= 0 && !pthread_create(&call->thread, NULL, run, call)) {
 		DL_APPEND(server->calls, call);
-		return;
+		return true;
 	}
 	rpc_refuse(&call->request, RPC_INTERNAL, "the call cannot be started", NULL);
 	call_free(call);
+	return false;
 }
 
 bool rpc_is_id(struct json_object *value)
@@ -77,7 +80,7 @@ bool rpc_is_id(struct json_object *value)
 	return json_object_is_type(value, json_type_string) || json_whole_number(value, &number);
 }
 
-static bool is_same_id(struct json_object *one, struct json_object *other)
+bool rpc_is_same_id(struct json_object *one, struct json_object *other)
 {
 	int64_t first, second;
 
@@ -91,7 +94,7 @@ void rpc_cancel(struct rpc_server *server, struct json_object *id)
 	const struct rpc_call *call;
 
 	DL_FOREACH(server->calls, call)
-		if (is_same_id(call->request.id, id))
+		if (rpc_is_same_id(call->request.id, id))
 			eventfd_write(call->request.cancel_fd, 1);
 }
 

@@ -15,7 +15,7 @@ struct rpc_waiter {
 
 /* Takes PARAMS. An ID of 0 makes a notification. */
 static int send_message(struct rpc_server *server, uint64_t id, const char *method,
-			struct json_object *params)
+			struct json_object *params, const void *data, size_t size)
 {
 	auto_json struct json_object *message = rpc_message_new();
 	auto_buffer struct buffer text = { 0 };
@@ -26,24 +26,30 @@ static int send_message(struct rpc_server *server, uint64_t id, const char *meth
 	if (params)
 		field_set(message, "params", params);
 	json_printable(&text, message);
-	return rpc_write_line(server, &text);
+	return rpc_write_line(server, &text, data, size);
 }
 
 int rpc_notify(struct rpc_server *server, const char *method, struct json_object *params)
 {
-	return send_message(server, 0, method, params);
+	return send_message(server, 0, method, params, NULL, 0);
+}
+
+int rpc_notify_bytes(struct rpc_server *server, const char *method, struct json_object *params,
+		     const void *data, size_t size)
+{
+	return send_message(server, 0, method, params, data, size);
 }
 
 static int add_waiter(struct rpc_server *server, struct rpc_waiter *waiter)
 {
 	HOLD(&server->asking);
 	const struct rpc_waiter *other;
-	int count;
+	unsigned int count;
 
 	DL_COUNT(server->waiters, other, count);
 	if (server->input_ended)
 		return -EPIPE;
-	if (count >= RPC_ASKS_MAX)
+	if (count >= server->opts.calls_max)
 		return -EBUSY;
 	waiter->id = ++server->last_id;
 	DL_APPEND(server->waiters, waiter);
@@ -74,7 +80,7 @@ int rpc_ask(struct rpc_server *server, const char *method, struct json_object *p
 		return ret;
 	}
 	*id = waiter.id;
-	ret = send_message(server, waiter.id, method, params);
+	ret = send_message(server, waiter.id, method, params, NULL, 0);
 	if (!ret && TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), -1)) < 0)
 		ret = -errno;
 	reply = remove_waiter(server, &waiter);

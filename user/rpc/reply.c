@@ -26,7 +26,7 @@ void rpc_batch_put(struct rpc_server *server, struct rpc_batch *batch)
 	/* A batch of notifications gets no line at all. */
 	if (batch->replies.size) {
 		buffer_add_text(&batch->replies, "]");
-		rpc_write_line(server, &batch->replies);
+		rpc_write_line(server, &batch->replies, NULL, 0);
 	}
 	buffer_done(&batch->replies);
 	free(batch);
@@ -82,7 +82,7 @@ static void send_reply(const struct rpc_request *request, const char *key,
 	if (request->batch)
 		add_to_batch(request, &text);
 	else
-		rpc_write_line(request->server, &text);
+		rpc_write_line(request->server, &text, NULL, 0);
 }
 
 void rpc_reply(struct rpc_request *request, struct json_object *result)

@@ -3,6 +3,10 @@
  * A JSON-RPC 2.0 server with one client, a message or a batch a line. It knows no method. One
  * thread reads, and hands each message to the front end. Any thread may send, and waits while the
  * client does not read.
+ *
+ * With `carries_bytes`, a line "#N" and N raw bytes may come before a message, to which they
+ * belong. They are counted outside the JSON, so that they are never read as messages after a bad
+ * one.
  */
 #ifndef SBX_RPC_RPC_H
 #define SBX_RPC_RPC_H
@@ -11,8 +15,8 @@
 
 #define RPC_LINE_MAX (64U << 20) /* from the client, and of the replies to one batch */
 #define RPC_BATCH_MAX 64
-#define RPC_CALLS_MAX 64 /* requests that have a thread */
-#define RPC_ASKS_MAX 64	 /* requests that the client has yet to answer */
+#define RPC_BYTES_MAX (4U << 20) /* before one message from the client */
+#define RPC_CALLS_DEFAULT 64
 
 enum rpc_code {
 	RPC_PARSE = -32700,
@@ -30,10 +34,11 @@ struct rpc_request {
 	const char *method;
 	struct json_object *params; /* NULL unless they are an object */
 	int cancel_fd;		    /* on its own thread: readable once no reply is wanted */
+	struct json_object *id;
+	void *data; /* the front end's, to pass through rpc_spawn() */
 
 	/* The server's own. */
 	struct json_object *message;
-	struct json_object *id;
 	struct rpc_batch *batch;
 };
 
@@ -47,6 +52,10 @@ struct rpc_opts {
 	rpc_request_fn *request;
 	void (*notification)(void *context, const char *method, struct json_object *params);
 	void *context;
+	/* For requests that have a thread, and for those that the client has yet to answer. */
+	unsigned int calls_max; /* default: RPC_CALLS_DEFAULT */
+	bool ends_with_input;	/* the end of the input cancels all requests */
+	bool carries_bytes;	/* also, \udc80 to \udcff in a string stand for single bytes */
 };
 
 int rpc_server_new(const struct rpc_opts *opts, struct rpc_server **out, struct sbx_error *err);
@@ -64,14 +73,24 @@ void rpc_reply(struct rpc_request *request, struct json_object *result);
 void rpc_refuse(struct rpc_request *request, int code, const char *message,
 		struct json_object *data);
 
-/* These two are for the reading thread. */
-/* Hands REQUEST to BODY on a thread of its own, or refuses it. The caller must not use it again. */
-void rpc_spawn(struct rpc_request *request, rpc_request_fn *body);
+/* These four are for the reading thread. */
+/*
+ * Hands REQUEST to BODY on a thread of its own, or refuses it and returns false. The caller must
+ * not use it again.
+ */
+bool rpc_spawn(struct rpc_request *request, rpc_request_fn *body);
 /* Makes the `cancel_fd` of the request with that ID readable, if there is one. */
 void rpc_cancel(struct rpc_server *server, struct json_object *id);
+/* Takes the bytes of the message that is being handed over. Too many have set `failed`. */
+struct buffer rpc_take_bytes(struct rpc_server *server);
+/* Treats the client as gone once nothing has come from it for that long. 0 is for ever. */
+void rpc_limit_silence(struct rpc_server *server, int ms);
 
 /* Takes PARAMS. Returns -EPIPE once nothing more can be sent. */
 int rpc_notify(struct rpc_server *server, const char *method, struct json_object *params);
+/* The same, after SIZE raw bytes. */
+int rpc_notify_bytes(struct rpc_server *server, const char *method, struct json_object *params,
+		     const void *data, size_t size);
 /*
  * Sends a request to the client and waits for its result, which the caller puts. Not for the
  * reading thread. Takes PARAMS, and sets *ID once it has chosen one. Fails with -ECANCELED once
@@ -83,5 +102,12 @@ int rpc_ask(struct rpc_server *server, const char *method, struct json_object *p
 
 /* Whether VALUE is a string or a whole number. */
 bool rpc_is_id(struct json_object *value);
+bool rpc_is_same_id(struct json_object *one, struct json_object *other);
+
+/* These two make values that can only be sent, or NULL without memory. */
+/* Takes TEXT, which is JSON already. */
+struct json_object *rpc_verbatim(char *text);
+/* A string in which each byte that is not UTF-8 is one of \udc80 to \udcff. */
+struct json_object *rpc_exact_string(const char *text);
 
 #endif

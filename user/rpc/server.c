@@ -4,18 +4,24 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
+#include "base/system.h"
 #include "rpc/state.h"
 
 int rpc_server_new(const struct rpc_opts *opts, struct rpc_server **out, struct sbx_error *err)
 {
 	auto_close int done_fd = eventfd(0, EFD_CLOEXEC);
-	struct rpc_server *server = done_fd < 0 ? NULL : malloc(sizeof(*server));
+	auto_close int gone_fd = eventfd(0, EFD_CLOEXEC);
+	struct rpc_server *server = done_fd < 0 || gone_fd < 0 ? NULL : malloc(sizeof(*server));
 
 	if (!server)
 		return error_system(err, errno, "cannot start the server");
-	*server = (struct rpc_server){ *opts, -1, take_fd(&done_fd),
+	*server = (struct rpc_server){ *opts,
+				       -1,
+				       take_fd(&done_fd),
+				       take_fd(&gone_fd),
 				       .writing = PTHREAD_MUTEX_INITIALIZER,
 				       .asking = PTHREAD_MUTEX_INITIALIZER };
+	server->opts.calls_max = opts->calls_max ?: RPC_CALLS_DEFAULT;
 	/* So that `stop_fd` can end a write. A terminal's flags are the shell's too. */
 	if (!isatty(opts->output_fd))
 		server->output_flags = fcntl(opts->output_fd, F_GETFL);
@@ -30,7 +36,9 @@ void rpc_server_free(struct rpc_server *server)
 	if (server->output_flags >= 0)
 		fcntl(server->opts.output_fd, F_SETFL, server->output_flags);
 	close_fd(&server->done_fd);
+	close_fd(&server->gone_fd);
 	buffer_done(&server->line);
+	buffer_done(&server->bytes);
 	free(server);
 }
 
@@ -108,28 +116,53 @@ static void take_line(struct rpc_server *server, const char *line, size_t size)
 		take_message(server, take_ptr(&json), NULL);
 }
 
+void rpc_limit_silence(struct rpc_server *server, int ms)
+{
+	server->silence_ms = ms;
+}
+
+/* How long the client may yet be silent, as a timeout for poll(). */
+static int patience_ms(const struct rpc_server *server)
+{
+	uint64_t silent_ms;
+
+	if (!server->silence_ms)
+		return -1;
+	silent_ms = (clock_now_us() - server->heard_us) / 1000;
+	return silent_ms < (uint64_t)server->silence_ms ? server->silence_ms - (int)silent_ms : 0;
+}
+
 void rpc_server_run(struct rpc_server *server)
 {
 	enum {
 		INPUT,
 		OUTPUT,
 		STOP,
+		GONE,
 		DONE
 	};
 	struct pollfd fds[] = { [INPUT] = { server->opts.input_fd, POLLIN },
 				[OUTPUT] = { server->opts.output_fd },
 				[STOP] = { server->opts.stop_fd, POLLIN },
+				[GONE] = { server->gone_fd, POLLIN },
 				[DONE] = { server->done_fd, POLLIN } };
 	eventfd_t count;
 
 	while (fds[INPUT].fd >= 0 || server->calls) {
-		if (poll(fds, ARRAY_SIZE(fds), -1) < 0)
+		int ready =
+			poll(fds, ARRAY_SIZE(fds), fds[INPUT].fd < 0 ? -1 : patience_ms(server));
+		bool gone = !ready || fds[OUTPUT].revents || fds[STOP].revents || fds[GONE].revents;
+
+		if (ready < 0)
 			continue;
-		if (fds[OUTPUT].revents || fds[STOP].revents) {
-			fds[INPUT].fd = fds[OUTPUT].fd = fds[STOP].fd = -1;
-			rpc_cancel_all(server);
-		} else if (fds[INPUT].revents && !rpc_read_lines(server, take_line)) {
+		if (!gone && fds[INPUT].revents && !rpc_read_lines(server, take_line)) {
 			fds[INPUT].fd = -1;
+			gone = server->opts.ends_with_input;
+		}
+		if (gone) {
+			fds[INPUT].fd = fds[OUTPUT].fd = fds[STOP].fd = fds[GONE].fd = -1;
+			rpc_cancel_all(server);
+			eventfd_write(server->gone_fd, 1);
 		}
 		if (fds[INPUT].fd < 0)
 			rpc_end_waits(server);
