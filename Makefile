@@ -71,7 +71,7 @@ FUZZERS := $(patsubst tests/%.c,$(O)/%,$(wildcard tests/fuzz/*.c))
 BENCHMARKS := $(call programs_in,tests/bench)
 
 .PHONY: all everything objects install uninstall deb demo demo-bpf test test-shared test-package \
-	test-agents test-hosts stress bench fuzz fuzzers lint format clean FORCE
+	test-agents test-hosts test-frameworks test-cluster sdk stress bench fuzz fuzzers lint format clean FORCE
 all: $(PROGRAMS) $(PROBE) $(PRESETS) $(SCHEMA) $(LIBRARIES) $(MANUALS)
 everything: all $(TESTS) $(BENCHMARKS)
 objects: $(call objects,$(shell find user pool tests -name '*.c' ! -name '*.bpf.c'))
@@ -214,6 +214,8 @@ $(foreach name,agent worker,$(eval $(call fuzzed_server,$(name),fuzz,fuzz-obj)) 
 RESOLVER := $(patsubst %,pool/worker/supervisor/%.c,caller mounts place)
 $(O)/fuzz/resolver: $(call objects,$(RESOLVER),fuzz-obj)
 $(O)/tests/fuzz/resolver: $(call objects,$(RESOLVER),asan)
+$(O)/fuzz/rpc: $(call objects,user/rpc/*.c,fuzz-obj)
+$(O)/tests/fuzz/rpc: $(call objects,user/rpc/*.c,asan)
 $(O)/tests/e2e/programs/%: $(O)/obj/tests/e2e/programs/%.o
 	$(call link)
 SUPPORT := tests/support/*.c $(LIBRARY)
@@ -289,7 +291,7 @@ demo demo-bpf:
 	$(Q)$(MAKE) $(PARALLEL) all
 	$(Q)scripts/demo $(O) $(if $(findstring bpf,$@),--guest)
 test:
-	$(Q)scripts/deps build test guest
+	$(Q)scripts/deps build test sdk guest
 	$(Q)$(MAKE) $(PARALLEL) everything
 	$(Q)scripts/test $(O)
 # Links the programs again with SHARED_DEPS=1, from the same objects, and runs a command with them.
@@ -311,6 +313,15 @@ test-hosts:
 	$(Q)scripts/deps build guest
 	$(Q)$(MAKE) $(PARALLEL) all
 	$(Q)tests/hosts/run $(O)
+sdk:
+	$(Q)scripts/deps sdk
+	$(Q)scripts/sdk $(O) wheel tarball
+test-frameworks:
+	$(Q)scripts/deps build test sdk
+	$(Q)$(MAKE) $(PARALLEL) all
+	$(Q)SBX_BUILD=$(O) PYTHONPATH=tests/e2e /usr/bin/python3 -B -c \
+		'from support import sdk; sdk.fetch_frameworks()'
+	$(Q)scripts/offline scripts/test $(O) e2e tests/e2e/sdk/frameworks.py
 deb:
 	$(Q)scripts/deps build deb
 	$(Q)scripts/deb $(O)

@@ -30,8 +30,9 @@ struct cell {
 	struct buffer report;
 	struct capture captures[2];
 	uint64_t started_us;
-	uint64_t due_us; /* of the next signal, or 0 */
-	int signal;	 /* the last one sent */
+	uint64_t due_us; /* of the timeout, or else of the kill; 0 for never */
+	bool must_stop;
+	bool was_interrupted;
 	bool timed_out;
 	bool reported;
 	bool hung_up; /* no report will come */
@@ -137,13 +138,6 @@ static int receive_report(struct cell *cell, struct sbx_error *err)
 	return 0;
 }
 
-static int interrupt(struct cell *cell, struct sbx_error *err)
-{
-	cell->signal = cell->signal ? SIGKILL : SIGINT;
-	cell->due_us = cell->signal == SIGINT ? clock_now_us() + INTERRUPT_PATIENCE_US : 0;
-	return sbx_process_signal(cell->interpreter->process, cell->signal, true, err);
-}
-
 static int wait_ms(const struct cell *cell)
 {
 	uint64_t now_us = clock_now_us();
@@ -153,13 +147,34 @@ static int wait_ms(const struct cell *cell)
 	return now_us < cell->due_us ? (int)MIN((cell->due_us - now_us) / 1000 + 1, INT_MAX) : 0;
 }
 
+/* SIGINT would be lost before the cell has begun, which the report's first byte tells. */
+static int stop_if_due(struct cell *cell, bool is_cancelled, struct sbx_error *err)
+{
+	struct sbx_process *process = cell->interpreter->process;
+	bool is_due = !wait_ms(cell);
+
+	if (cell->must_stop && is_due) {
+		cell->due_us = 0;
+		return sbx_process_signal(process, SIGKILL, true, err);
+	}
+	if (is_cancelled || is_due) {
+		cell->must_stop = true;
+		cell->timed_out = !is_cancelled;
+		cell->due_us = clock_now_us() + INTERRUPT_PATIENCE_US;
+	}
+	if (!cell->must_stop || cell->was_interrupted || !cell->report.size)
+		return 0;
+	cell->was_interrupted = true;
+	return sbx_process_signal(process, SIGINT, true, err);
+}
+
 /* Waits for something to happen, and deals with it. */
 static int step(struct cell *cell, int process_fd, struct sbx_error *err)
 {
 	bool sending = cell->sent < cell->request.size;
 	struct pollfd fds[] = {
 		{ cell->hung_up ? -1 : cell->interpreter->socket, sending ? POLLOUT : POLLIN },
-		{ cell->signal ? -1 : (int)cell->opts.cancel_fd, POLLIN },
+		{ cell->must_stop ? -1 : (int)cell->opts.cancel_fd, POLLIN },
 		{ process_fd, POLLIN },
 	};
 	int ret = 0;
@@ -170,10 +185,8 @@ static int step(struct cell *cell, int process_fd, struct sbx_error *err)
 		send_request(cell);
 	else if (fds[0].revents)
 		ret = receive_report(cell, err);
-	if (!ret && !cell->reported && (fds[1].revents || !wait_ms(cell))) {
-		cell->timed_out |= !cell->signal && !fds[1].revents;
-		ret = interrupt(cell, err);
-	}
+	if (!ret && !cell->reported)
+		ret = stop_if_due(cell, fds[1].revents, err);
 	return ret ?: take_output(cell, err);
 }
 

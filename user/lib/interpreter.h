@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The interpreters of one sandbox handle. Each is a command whose stdin is a socket, on which it
- * gets a line of JSON for each cell and answers with one.
+ * gets a line of JSON for each cell and answers with one. It sends a space as the cell begins.
  */
 #ifndef SBX_LIB_INTERPRETER_H
 #define SBX_LIB_INTERPRETER_H

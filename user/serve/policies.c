@@ -14,6 +14,7 @@ struct sbx_policy_opts policy_opts_of(const struct call *call)
 		.size = sizeof(struct sbx_policy_opts),
 		.flags = param_bit(call, "best_effort", SBX_POLICY_BEST_EFFORT) |
 			 param_bit(call, "explain", SBX_POLICY_EXPLAIN) |
+			 param_bit(call, "emulate", SBX_POLICY_EMULATE) |
 			 param_bit(call, "no_supervisor", SBX_POLICY_NO_SUPERVISOR),
 		.policy = param_text(call, "policy"),
 		.workspace = param_text(call, "folder"),
@@ -83,7 +84,9 @@ static int compose(struct call *call)
 	if (ret)
 		return ret;
 	return sbx_policy_compose(&(struct sbx_rule_opts){ sizeof(struct sbx_rule_opts), policies,
-							   readable, writable, hosts, unreadable },
+							   readable, writable, hosts, unreadable,
+							   param_text(call, "image"),
+							   param_text(call, "isolation") },
 				  &call->text, &call->err);
 }
 
@@ -180,7 +183,7 @@ const struct method policy_methods[] = {
 	{ "policy_check", check, SHAPE_POLICY, AGENT_ANY },
 	{ "policy_explain", explain, SHAPE_POLICY "op:s! target:s!", AGENT_ANY },
 	{ "policy_compose", compose,
-	  "policies:l allow_read:l allow_write:l allow_host:l deny_read:l" },
+	  "policies:l allow_read:l allow_write:l allow_host:l deny_read:l image:s isolation:s" },
 	{ "policy_presets", presets, "" },
 	{ "policy_load", load, "file:s!", AGENT_ANY },
 	{ "policy_reload", reload, "name:s! best_effort:b", AGENT_ANY },

@@ -4,7 +4,8 @@
 
 #include "serve/params.h"
 
-#define SHAPE_POLICY "policy:s folder:s snapshot:s best_effort:b explain:b no_supervisor:b "
+#define SHAPE_POLICY \
+	"policy:s folder:s snapshot:s best_effort:b explain:b no_supervisor:b emulate:b "
 
 /* From the parameters of SHAPE_POLICY. */
 struct sbx_policy_opts policy_opts_of(const struct call *call);

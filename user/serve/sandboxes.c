@@ -229,7 +229,7 @@ const struct method sandbox_methods[] = {
 	  SHAPE_POLICY SHAPE_START SHAPE_TOOLS
 	  "workspace:s scratch:b allow_tools:l ask:b ask_timeout_ms:n" },
 	{ "attach", attach, SHAPE_TOOLS "id:s!", AGENT_SHARED },
-	{ "fork", branch_off, SHAPE_HANDLE SHAPE_START "best_effort:b explain:b" },
+	{ "fork", branch_off, SHAPE_HANDLE SHAPE_START },
 	{ "close", close_handle, SHAPE_HANDLE "destroy:b discard:b dirty:b" },
 	{ "sandbox_list", list, "", AGENT_SHARED },
 	{ "sandbox_ping", ping, SHAPE_HANDLE },

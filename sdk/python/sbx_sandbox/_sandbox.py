@@ -50,6 +50,7 @@ class SandboxOptions:
         ask_timeout: float | None = None,
         explain: bool = True,
         best_effort: bool = False,
+        emulate: bool = False,
         client: AsyncClient | Client | None = None,
         connect: Sequence[str] | None = None,
         lost_after: float = LOST_AFTER,
@@ -74,6 +75,7 @@ class SandboxOptions:
             "ask_timeout_ms": milliseconds(ask_timeout),
             "explain": explain if attach is None else None,
             "best_effort": best_effort or None,
+            "emulate": emulate or None,
         }
         if client and connect is not None:
             raise InvalidError("a sandbox takes either client or connect")

@@ -53,6 +53,7 @@ export interface SandboxOptions extends AttachOptions, ForkOptions {
   /** Report denied reads too, where that costs time. By default true. */
   explain?: boolean;
   bestEffort?: boolean;
+  emulate?: boolean;
 }
 
 export interface CodeOptions extends CommandOptions, Listeners {
@@ -97,6 +98,7 @@ function openParams(options: SandboxOptions, isRemote: boolean): Json {
     askTimeoutMs,
     explain = true,
     bestEffort,
+    emulate,
     ...rest
   } = options;
   const shared = ["connect", "lostAfterMs", "signal", "client", "tools", "toolsFile"];
@@ -106,7 +108,7 @@ function openParams(options: SandboxOptions, isRemote: boolean): Json {
     throw new InvalidError(`a sandbox has no option "${unknown}"`);
   }
   return {
-    ...{ policy: policyParam(policy), folder, workspace, snapshot, keep, labels, explain },
+    ...{ policy: policyParam(policy), folder, workspace, snapshot, keep, labels, explain, emulate },
     scratch: isRemote && folder === undefined && snapshot === undefined,
     lifetime_ms: milliseconds(lifetimeMs),
     ask: Boolean(ask),

@@ -149,6 +149,29 @@ SIZES = [
     Row("summary.rate", "audit summary", "MB/s"),
 ]
 
+LIBSBX = "sdk.run.libsbx"
+SDKS = [
+    Row("sdk.load", "The machine's load", ""),
+    Row(LIBSBX, "A command through libsbx", "ms"),
+    Row("sdk.run.python.bubblewrap", "bubblewrap from Python", "ms"),
+    Row("sdk.run.node.bubblewrap", "bubblewrap from Node", "ms"),
+    *(
+        row
+        for name, peer in [("python", "python"), ("asyncio", "python"), ("node", "node")]
+        for row in [
+            Row(f"sdk.run.{name}", f"A command, {name}", "ms", f"sdk.run.{peer}.bubblewrap", 1),
+            Row(f"sdk.run.{name}", "Added to libsbx's", "ms", target=0.5, less=LIBSBX),
+        ]
+    ),
+    *(
+        Row(f"sdk.{way}{verb}.{name}", f"64 MiB, {way}{verb}, {name}", "MB/s", None, 200, True)
+        for way in ("", "ssh.")
+        for verb in ("write", "read")
+        for name in ("python", "node")
+    ),
+    Row("sdk.ssh.cat", "64 MiB, ssh with cat", "MB/s"),
+]
+
 NATIVE: list[Section] = [
     ("Starting /bin/true", STARTS),
     ("Whole jobs", JOBS),
@@ -161,6 +184,7 @@ NATIVE: list[Section] = [
     ("With a secret", SECRETS),
     ("Workspaces of 10,000 files; snapshots and forks against those of 1,000", WORKSPACES),
     ("Large inputs", SIZES),
+    ("Through the SDKs", SDKS),
 ]
 
 

@@ -11,10 +11,10 @@ import zipfile
 from . import host
 
 
-def install_from_npm(name):
-    """Installs what tests/e2e/NAME locks into the build folder, once. Returns that place."""
+def install_from_npm(name, parent="tests/e2e"):
+    """Installs what PARENT/NAME locks into the build folder, once. Returns that place."""
     folder = host.BUILD / "npm" / name
-    lock = host.SOURCE / "tests/e2e" / name / "package-lock.json"
+    lock = host.SOURCE / parent / name / "package-lock.json"
     known = folder / lock.name
     is_current = known.exists() and known.read_bytes() == lock.read_bytes()
     shutil.copytree(lock.parent, folder, dirs_exist_ok=True)

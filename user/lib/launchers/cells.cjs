@@ -20,6 +20,7 @@ const SIGNATURES = [
 const IMPORT =
   /(?<![\w$.])import(?:(?=\s*\()|\b\s*(?:([\w$*{][\w$\s,*{}]*?)\s*from\s*)?("[^"\n]+"|'[^'\n]+');?)/g;
 
+const socket = new net.Socket({ fd: 0 });
 const session = new inspector.Session();
 /** What the inspector and the cells reach through a global. */
 const own = {
@@ -27,7 +28,8 @@ const own = {
   value: undefined,
   start: () => {},
   /** @type {(name: string) => Promise<unknown>} */
-  load: async (name) => (name === "sbx" ? { ...require(name), default: require(name) } : import(name)),
+  load: async (name) =>
+    name === "sbx" ? { ...require(name), default: require(name) } : import(name),
 };
 /** @type {{type: string, data: string}[]} */
 let images = [];
@@ -66,9 +68,10 @@ function shorten(text) {
 
 /** @param {unknown} thrown */
 function describe(thrown) {
-  const error = thrown instanceof Error ? thrown : { name: "Error", message: util.inspect(thrown) };
-  const lines = util.inspect(thrown).split("\n");
-  const ours = /^ +at .*(node:inspector|node:vm|node:internal|evalmachine|\[snippet\]|\(<anonymous>)/;
+  const text = util.inspect(thrown);
+  const error = thrown instanceof Error ? thrown : { name: "Error", message: text };
+  const lines = text.split("\n");
+  const ours = /^ +at .*(node:(inspector|vm|internal|events)|evalmachine|\[snippet]|\(<anonymous>)/;
 
   return {
     name: shorten(String(error.name)),
@@ -103,7 +106,8 @@ function evaluate(source) {
 
   return new Promise((resolve, reject) => {
     interrupt = reject;
-    own.start = () =>
+    own.start = () => {
+      socket.write(" ");
       session.post("Runtime.evaluate", options, (error, outcome) => {
         if (error) {
           reject(error);
@@ -113,6 +117,7 @@ function evaluate(source) {
           resolve({ value: fetchValue(outcome.result) });
         }
       });
+    };
     // Only vm can stop a loop that never yields.
     vm.runInThisContext("$sbx.start()", { breakOnSigint: true });
   });
@@ -123,7 +128,9 @@ function importAsCall([, names = "", from]) {
   const loaded = `await $sbx.load(${from})`;
   const parts = names.match(/\{[^}]*\}|\*\s*as\s+[\w$]+|[\w$]+/g) || [];
   const patterns = parts.map((part) =>
-    /^[{*]/.test(part) ? part.replace(/^\*\s*as/, "").replace(/\sas\s/g, ": ") : `{default: ${part}}`
+    /^[{*]/.test(part)
+      ? part.replace(/^\*\s*as/, "").replace(/\sas\s/g, ": ")
+      : `{ default: ${part} }`
   );
 
   if (!from) {
@@ -142,8 +149,8 @@ function compiles(source) {
 }
 
 /**
- * A cell is no module, so its imports become calls. One where an "@" would do no harm is in a string
- * or a comment, and stays.
+ * A cell is no module, so its imports become calls. One where an "@" would do no harm is in a
+ * string or a comment, and stays.
  * @param {string} source
  */
 function rewriteImports(source) {
@@ -186,8 +193,6 @@ function flush(output) {
 }
 
 async function serve() {
-  const socket = new net.Socket({ fd: 0 });
-
   session.connect();
   Object.defineProperty(process, "stdin", { value: stream.Readable.from([]) });
   Object.defineProperty(globalThis, "$sbx", { value: own });

@@ -133,13 +133,14 @@ class Interpreter:
             codes.append(compile(ast.Expression(last.value), name, "eval", AWAIT, True))
         return [self.evaluate(code) for code in codes][-1]
 
-    def run(self, request: dict[str, Any]) -> dict[str, Any]:
+    def run(self, request: dict[str, Any], socket: int) -> dict[str, Any]:
         report: dict[str, Any] = {"images": images}
         self.count += 1
         images.clear()
         try:
             try:
                 self.busy = True
+                os.write(socket, b" ")
                 os.environ.update(pair.split("=", 1) for pair in request["env"])
                 if "cwd" in request:
                     os.chdir(request["cwd"])
@@ -167,7 +168,7 @@ def serve() -> None:
     hook: Any = PlotHook()
     sys.meta_path.insert(0, hook)
     for line in requests:
-        report = interpreter.run(json.loads(line))
+        report = interpreter.run(json.loads(line), reports.fileno())
         for stream in streams:
             if not stream.closed:
                 stream.flush()

@@ -1,48 +1,17 @@
 // SPDX-License-Identifier: MIT
-// The parts of node that launcher.cjs uses. Node's own types are not in every build's package.
+// The parts of node that the launchers use, and that node's own types leave out.
 
-declare const process: {
-  argv: string[];
-  env: Record<string, string | undefined>;
-  mainModule: unknown;
-};
-
-declare module "node:module" {
-  class Module {
-    constructor(id: string);
-    filename: string;
-    paths: string[];
-    require: (id: string) => unknown;
+declare namespace NodeJS {
+  interface Module {
     _compile(source: string, filename: string): void;
-    static _nodeModulePaths(folder: string): string[];
-    static register?: (hooks: string) => void;
   }
-  export = Module;
 }
 
-declare module "node:fs" {
-  function readFileSync(path: string, encoding: "utf8"): string;
-}
-
-declare module "node:net" {
-  interface Socket {
-    on(event: "data", listener: (text: string) => void): void;
-    on(event: "error" | "close", listener: () => void): void;
-    setEncoding(encoding: "utf8"): void;
-    write(text: string): void;
+declare module "module" {
+  interface Module {
+    _compile(source: string, filename: string): void;
   }
-  function connect(path: string): Socket;
-}
-
-declare module "node:path" {
-  function dirname(path: string): string;
-  function resolve(path: string): string;
-}
-
-declare module "node:url" {
-  function pathToFileURL(path: string): { href: string };
-}
-
-declare module "node:vm" {
-  function compileFunction(source: string, parameters: string[]): unknown;
+  namespace Module {
+    function _nodeModulePaths(folder: string): string[];
+  }
 }
