@@ -313,6 +313,10 @@ test-hosts:
 	$(Q)scripts/deps build guest
 	$(Q)$(MAKE) $(PARALLEL) all
 	$(Q)tests/hosts/run $(O)
+test-cluster:
+	$(Q)scripts/deps build guest cluster
+	$(Q)$(MAKE) $(PARALLEL) all
+	$(Q)tests/cluster/run $(O)
 sdk:
 	$(Q)scripts/deps sdk
 	$(Q)scripts/sdk $(O) wheel tarball
