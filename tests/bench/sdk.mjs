@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-// Node's side of sdk.py: node sdk.mjs SDK SETTINGS. For each line "WORK COUNT", prints each one's ms.
+// Node's side of sdk.py: node sdk.mjs SDK SETTINGS
+// For each line "WORK COUNT" on stdin, prints the ms that each of that many took.
 import assert from "node:assert";
 import { spawnSync } from "node:child_process";
 import { randomBytes } from "node:crypto";

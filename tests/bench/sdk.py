@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Times commands and files through the SDKs, interleaved with libsbx and bubblewrap: sdk.py SBXCTL"""
+"""Times the SDKs' commands and files, interleaved with libsbx and bubblewrap: sdk.py SBXCTL"""
 import asyncio
 import importlib
 import json
@@ -96,7 +96,7 @@ def measure(
 
 def main(keys: str) -> None:
     os.environ["SBXCTL"] = sys.argv[1]
-    # sshd may be in a mount namespace of its own, whose processes the agent would not serve.
+    # No SBX_SOCKET: the agent would not serve sshd's mount namespace.
     env = {"PATH": "/usr/bin:/bin", "HOME": keys}
     server = importlib.import_module("support.ssh").SshHost(keys, HERE, env)
     connect = [str(server.ssh), "build-host", sys.argv[1], "serve", "--enforcer", "landlock"]

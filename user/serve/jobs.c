@@ -7,7 +7,7 @@
 #include "serve/stream.h"
 
 #define INPUT_MAX (64U << 20)
-/* sbx_job_wait() cannot be cancelled, so it waits this long at a time. */
+/* libsbx's waits cannot be cancelled, so they last this long at a time. */
 #define WAIT_SLICE_MS 200
 
 static int start(struct call *call)
@@ -29,17 +29,41 @@ static int list(struct call *call)
 	return sbx_job_list(call->sandbox, &call->json, &call->err);
 }
 
+/* Returns 1 with the last of the output. */
+static int follow(struct call *call, int stream, uint64_t *offset, char **data, size_t *size)
+{
+	struct pollfd fds[2];
+	int ret;
+
+	do {
+		ret = sbx_job_follow(call->sandbox, param_number(call, "job"), stream,
+				     WAIT_SLICE_MS, offset, data, size, &call->err);
+		if (ret >= 0 || call->err.code != SBX_ERR_TIMEOUT)
+			return ret;
+		ret = stream_poll(call, fds, 0, 0);
+	} while (!ret);
+	return ret;
+}
+
 static int output(struct call *call)
 {
+	int stream = param_bit(call, "stderr", true) ? 2 : 1;
 	uint64_t offset = param_number(call, "offset");
 	auto_free char *data = NULL;
 	size_t size = 0;
-	int ret = sbx_job_output(call->sandbox, param_number(call, "job"),
-				 param_bit(call, "stderr", true) ? 2 : 1, &offset, &data, &size,
-				 &call->err);
+	int ret;
 
-	call->result = json_object_new_uint64(offset);
-	return ret ?: stream_send(call, "data", data ?: "", size);
+	if (param_bit(call, "wait", true))
+		ret = follow(call, stream, &offset, &data, &size);
+	else
+		ret = sbx_job_output(call->sandbox, param_number(call, "job"), stream, &offset,
+				     &data, &size, &call->err);
+	if (ret < 0)
+		return ret;
+	call->result = json_object_new_object();
+	field_set_number(call->result, "offset", offset);
+	field_set_flag(call->result, "ended", ret);
+	return stream_send(call, "data", data ?: "", size);
 }
 
 static int await(struct call *call)
@@ -80,7 +104,7 @@ static int watch(struct call *call)
 const struct method job_methods[] = {
 	{ "job_start", start, SHAPE_HANDLE SHAPE_COMMAND SHAPE_INPUT },
 	{ "job_list", list, SHAPE_HANDLE },
-	{ "job_output", output, SHAPE_HANDLE "job:n! stderr:b offset:n" },
+	{ "job_output", output, SHAPE_HANDLE "job:n! stderr:b offset:n wait:b" },
 	{ "job_wait", await, SHAPE_HANDLE "job:n! timeout_ms:n" },
 	{ "job_kill", stop, SHAPE_HANDLE "job:n! signal:i" },
 	{ "job_watch", watch, SHAPE_HANDLE },

@@ -15,7 +15,7 @@ int peer_client(struct peer *peer, bool shared, struct sbx_client **client, stru
 	struct sbx_connect_opts opts = peer->agent;
 	int ret;
 
-	opts.flags = shared ? SBX_CONNECT_SHARED : 0;
+	opts.flags = shared ? SBX_CONNECT_START : 0;
 	ret = peer->clients[shared] ? 0 : sbx_connect(&opts, &peer->clients[shared], err);
 	if (!ret)
 		*client = peer->clients[shared];

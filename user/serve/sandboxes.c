@@ -7,7 +7,7 @@
 #include "serve/policies.h"
 #include "serve/scratch.h"
 
-#define SHAPE_START "keep:b lifetime_ms:n ready_timeout_ms:n labels:o "
+#define SHAPE_START "keep:b name:s lifetime_ms:n ready_timeout_ms:n labels:o "
 #define SHAPE_TOOLS "owner:n tool_servers:l tools_file:s "
 
 /* Takes *OWNER. */
@@ -73,6 +73,7 @@ static int start(struct call *call, struct handle *handle, struct sbx_policy *po
 	opts->ready_timeout_ms = param_number(call, "ready_timeout_ms");
 	opts->lifetime_ms = param_number(call, "lifetime_ms");
 	opts->labels = labels;
+	opts->name = param_text(call, "name");
 	handle->lasts = param_bit(call, "keep", true);
 	handle->is_copy = opts->snapshot || strcmp(opts->workspace ?: "direct", "direct") != 0;
 	if (ret)

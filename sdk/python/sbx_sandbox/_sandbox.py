@@ -41,6 +41,7 @@ class SandboxOptions:
         workspace: Literal["direct", "overlay", "worktree"] | None = None,
         snapshot: str | None = None,
         keep: bool = False,
+        name: str | None = None,
         lifetime: float | None = None,
         attach: str | None = None,
         labels: Mapping[str, str] | None = None,
@@ -57,8 +58,8 @@ class SandboxOptions:
     ) -> None:
         """POLICY is a name, a file or a mapping. FOLDER is the project, by default the current one.
 
-        With KEEP the sandbox outlasts this program, and ATTACH takes the ID of such a one. The
-        sandbox may call the functions in TOOLS. CONNECT leads to another machine, where it starts
+        With KEEP the sandbox outlasts this program, and ATTACH takes such a one's ID or NAME.
+        It may call the functions in TOOLS. CONNECT leads to another machine, where it starts
         in an empty folder unless FOLDER names one. docs/sdk.md has the rest.
         """
         params = {
@@ -67,6 +68,7 @@ class SandboxOptions:
             "workspace": workspace,
             "snapshot": snapshot,
             "keep": keep or None,
+            "name": name,
             "lifetime_ms": milliseconds(lifetime),
             "id": attach,
             "labels": dict(labels) if labels else None,
@@ -241,11 +243,11 @@ class AsyncSandbox(SandboxOptions):
         await self._call("close")
         self._handle.opened = await self._client.call("attach", id=self.id, **self._tool_params)
 
-    async def fork(self, *, keep: bool = False, lifetime: float | None = None) -> AsyncSandbox:
+    async def fork(self, *, keep: bool = False, name: str | None = None, lifetime: float | None = None) -> AsyncSandbox:
         """Opens a sandbox with a copy of an overlay's files, and the same policy and tools."""
         params = self._order.params
         opened = await self._call(
-            "fork", keep=keep, lifetime_ms=milliseconds(lifetime), labels=params["labels"]
+            "fork", keep=keep, name=name, lifetime_ms=milliseconds(lifetime), labels=params["labels"]
         )
         copy = self._of(self._order)
         copy._owner, copy._tool_params = self._owner, self._tool_params

@@ -96,6 +96,7 @@ class Output:
 class JobOutput:
     data: bytes
     offset: int  # from which to read next
+    ended: bool  # it has waited, and nothing more will come
 
 
 @dataclass(frozen=True)

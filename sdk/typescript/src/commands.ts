@@ -29,6 +29,20 @@ export interface StartOptions extends CommandOptions {
   columns?: number;
 }
 
+export interface OutputOptions extends Abortable {
+  offset?: number;
+  stderr?: boolean;
+  wait?: boolean;
+}
+
+export interface JobOutput {
+  data: Buffer;
+  /** From which to read next. */
+  offset: number;
+  /** It has waited, and nothing more will come. */
+  ended: boolean;
+}
+
 /** @internal */
 export function commandParams(
   command: Command | undefined,
@@ -145,15 +159,12 @@ export class Job {
     this.number = number;
   }
 
-  /** What it has written from `offset` on, and the offset from which to read next. */
-  async output({ offset, stderr }: { offset?: number; stderr?: boolean } = {}): Promise<{
-    data: Buffer;
-    offset: number;
-  }> {
-    const params = this.#handle.params({ job: this.number, offset, stderr });
-    const [end, data] = await this.#handle.connection.fetch<number>("job_output", params);
+  /** What it has written from `offset` on. With `wait`, once there is some or it has ended. */
+  async output({ offset, stderr, wait, signal }: OutputOptions = {}): Promise<JobOutput> {
+    const params = this.#handle.params({ job: this.number, offset, stderr, wait });
+    const [result, data] = await this.#handle.connection.fetch<JobOutput>("job_output", params, { signal });
 
-    return { data, offset: end };
+    return { ...result, data };
   }
 
   /** The job goes on after a TimedOutError or an abort. */

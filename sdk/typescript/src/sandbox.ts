@@ -37,6 +37,8 @@ export interface AttachOptions extends ConnectOptions {
 export interface ForkOptions {
   /** It outlasts this program, until it is destroyed or `lifetimeMs` has passed. */
   keep?: boolean;
+  /** For one that is kept. It serves wherever its ID does. */
+  name?: string;
   lifetimeMs?: number;
 }
 
@@ -92,6 +94,7 @@ function openParams(options: SandboxOptions, isRemote: boolean): Json {
     workspace,
     snapshot,
     keep,
+    name,
     lifetimeMs,
     labels,
     ask,
@@ -102,13 +105,13 @@ function openParams(options: SandboxOptions, isRemote: boolean): Json {
     ...rest
   } = options;
   const shared = ["connect", "lostAfterMs", "signal", "client", "tools", "toolsFile"];
-  const unknown = Object.keys(rest).find((name) => !shared.includes(name));
+  const unknown = Object.keys(rest).find((key) => !shared.includes(key));
 
   if (unknown) {
     throw new InvalidError(`a sandbox has no option "${unknown}"`);
   }
   return {
-    ...{ policy: policyParam(policy), folder, workspace, snapshot, keep, labels, explain, emulate },
+    ...{ policy: policyParam(policy), folder, workspace, snapshot, keep, name, labels, explain, emulate },
     scratch: isRemote && folder === undefined && snapshot === undefined,
     lifetime_ms: milliseconds(lifetimeMs),
     ask: Boolean(ask),
@@ -256,9 +259,9 @@ export class Sandbox {
   }
 
   /** Opens a sandbox with a copy of an overlay's files, and the same policy and tools. */
-  async fork({ keep, lifetimeMs }: ForkOptions = {}): Promise<Sandbox> {
+  async fork({ keep, name, lifetimeMs }: ForkOptions = {}): Promise<Sandbox> {
     const { connection } = this.#handle;
-    const params = { keep, lifetime_ms: milliseconds(lifetimeMs), labels: this.#setup.labels };
+    const params = { keep, name, lifetime_ms: milliseconds(lifetimeMs), labels: this.#setup.labels };
     const opened = await this.#handle.call("fork", params);
 
     connection.callbacks.count(this.#setup.tools.owner, 1);

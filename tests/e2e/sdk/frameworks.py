@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The examples for agent frameworks, with scripted models. Only `make test-frameworks` runs this."""
+"""The examples for agent frameworks, with scripted models, for `make test-frameworks`."""
 import re
 import shutil
 import socket

@@ -69,7 +69,7 @@ def equip(client, wheel=""):
 
 @pytest.fixture
 def far(new_client, lone_user, site, new_folder, closing):
-    """A client with no sbxctl, for whom `ssh build-host` leads to an ordinary user with no agent."""
+    """A client with no sbxctl, whose `ssh build-host` leads to an ordinary user with no agent."""
     client, there = new_client(None), equip(site.adopt(lone_user))
     server = closing(SshHost(new_folder(), there.home, there.env, there.identity))
     client.env["PATH"] = f"{server.ssh.parent}:/usr/bin:/bin"

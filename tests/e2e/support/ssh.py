@@ -9,7 +9,7 @@ from .network import LOOPBACK, Server
 
 
 class SshHost(Server):
-    """Its commands run in FOLDER with only ENV, as IDENTITY. `ssh` is the command that reaches it."""
+    """Commands run in FOLDER with only ENV, as IDENTITY. `ssh` is a program that reaches it."""
 
     def __init__(self, keys, folder, env, identity=host.CALLER):
         key = Path(keys) / "key"
@@ -23,10 +23,15 @@ class SshHost(Server):
         self.sshd += [f"-oAuthorizedKeysFile={key}.pub", "-oPermitUserRC=no", "-oLogLevel=ERROR"]
         self.sshd += [f'-oForceCommand=exec {shlex.join(enter)} sh -c "exec $SSH_ORIGINAL_COMMAND"']
         self.sshd += [f"-oSetEnv=HOME={keys}"]
+        self.holder = None
         if host.IS_ROOT:
-            # Root's sshd needs /run/sshd, which exists only where the service runs.
-            private_run = 'mount -t tmpfs none /run && mkdir /run/sshd && exec "$@"'
-            self.sshd = ["unshare", "--mount", "sh", "-c", private_run, "sh", *self.sshd]
+            # Root's sshd needs /run/sshd, which exists only where the service runs. All connections
+            # share one mount namespace, since an agent serves no other.
+            script = "mount -t tmpfs none /run && mkdir /run/sshd && echo ready && read line"
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+            self.holder = subprocess.Popen(["unshare", "--mount", "sh", "-c", script], **pipes)
+            assert self.holder.stdout.readline() == b"ready\n"
+            self.sshd = ["nsenter", f"--target={self.holder.pid}", "--mount", *self.sshd]
         super().__init__(lambda peer: subprocess.run(self.sshd, stdin=peer, stdout=peer))
         options = f"HostName={LOOPBACK} Port={self.port} BatchMode=yes LogLevel=ERROR"
         options += " StrictHostKeyChecking=no UserKnownHostsFile=/dev/null"
@@ -34,3 +39,8 @@ class SshHost(Server):
         flags = shlex.join(["-Fnone", f"-i{key}", *(f"-o{option}" for option in options.split())])
         self.ssh.write_text(f'#!/bin/sh\nexec /usr/bin/ssh {flags} "$@"\n')
         self.ssh.chmod(0o755)
+
+    def close(self):
+        super().close()
+        if self.holder:
+            self.holder.communicate()

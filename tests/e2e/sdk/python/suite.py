@@ -128,12 +128,12 @@ class Commands(Case):
         with box.commands.watch_jobs() as feed:
             job = box.commands.background("cat; exec sleep 1000", stdin=b"up\xff")
             assert next(iter(feed))["kind"] == "started"
-        wait_until(lambda: job.output() == sbx.JobOutput(b"up\xff", 3))
+        assert job.output(wait=True) == job.output() == sbx.JobOutput(b"up\xff", 3, False)
         with self.assertRaises(sbx.TimedOutError):
             job.wait(0.01)
         assert box.commands.jobs()[0]["running"]
         box.commands.job(job.number).kill()
-        assert job.wait().exit_code == 137
+        assert job.output(3, wait=True).ended and job.wait().exit_code == 137
 
     def test_closing_ends_the_calls_under_way(self) -> None:
         box = self.open()
@@ -291,22 +291,20 @@ class Sandboxes(Case):
         with mock.patch.dict(os.environ, PATH="/nowhere"):
             self.assertRaisesRegex(sbx.NotInstalledError, "make install", sbx.Sandbox)
 
-    if WAY == "user":
-
-        def test_a_kept_sandbox_outlasts_its_client(self) -> None:
-            with sbx.Sandbox(folder=new_folder(), workspace="overlay", keep=True) as first:
-                first.files.write("file", "saved")
-                snapshot, job = first.snapshot(), first.commands.background("sleep 1000")
-            box = sbx.Sandbox(attach=first.id)
-            assert box.commands.jobs()[job.number - 1]["running"]
-            box.files.remove("file")
-            box.restore(snapshot)
-            client.remove_snapshot(snapshot)
-            for twin in box.fork(), box.fork(keep=True):
-                assert twin.files.read("file") == "saved"
-                twin.discard()
-            box.discard()
-            self.assertRaises(sbx.NotFoundError, sbx.Sandbox, attach=first.id)
+    def test_a_kept_sandbox_outlasts_its_client(self) -> None:
+        with sbx.Sandbox(folder=new_folder(), workspace="overlay", keep=True, name="mine", connect=CONNECT) as first:
+            first.files.write("file", "saved")
+            snapshot, job = first.snapshot(), first.commands.background("sleep 1000")
+        box = sbx.Sandbox(attach="mine", connect=CONNECT)
+        assert box.commands.jobs()[job.number - 1]["running"]
+        box.files.remove("file")
+        box.restore(snapshot)
+        client.remove_snapshot(snapshot)
+        for twin in box.fork(), box.fork(keep=True):
+            assert twin.files.read("file") == "saved"
+            twin.discard()
+        box.discard()
+        self.assertRaises(sbx.NotFoundError, sbx.Sandbox, attach=first.id, connect=CONNECT)
 
     if CONNECT:
 

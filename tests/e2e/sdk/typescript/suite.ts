@@ -130,7 +130,7 @@ test("jobs", async () => {
   await using feed = await box.commands.watchJobs();
   const job = await box.commands.background("cat; exec sleep 1000", { stdin: "up" });
   assert.equal((await feed.read())?.kind, "started");
-  await waitUntil(async () => (await job.output()).data.toString() === "up");
+  assert.equal((await job.output({ wait: true })).data.toString(), "up");
   await assert.rejects(job.wait({ timeoutMs: 10 }), sbx.TimedOutError);
   assert((await box.commands.jobs())[0].running);
   await job.kill();
@@ -276,25 +276,23 @@ test("a missing sbxctl", async () => {
   delete process.env.SBXCTL;
 });
 
-if (way === "user") {
   test("a kept sandbox outlasts its client", async () => {
     const first = await sbx.Sandbox.create({
       folder: newFolder(),
       workspace: "overlay",
-      keep: true,
+      keep: true, name: "mine", connect,
     });
     const snapshot = await first.snapshot();
     await first.files.write("file", "later");
     await first.close();
-    const box = await sbx.Sandbox.attach(first.id);
+    const box = await sbx.Sandbox.attach("mine", { connect });
     assert(await box.files.exists("file"));
     await box.restore(snapshot);
     assert(!(await box.files.exists("file")));
     await client.removeSnapshot(snapshot);
     await box.destroy();
-    await assert.rejects(sbx.Sandbox.attach(first.id), sbx.NotFoundError);
+    await assert.rejects(sbx.Sandbox.attach(first.id, { connect }), sbx.NotFoundError);
   });
-}
 
 if (connect) {
   test("a lost connection", async () => {
