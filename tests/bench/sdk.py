@@ -17,7 +17,7 @@ TESTS, BUILD = Path(__file__).parents[1], Path(sys.argv[1]).parents[1]
 sys.path[:0] = [str(TESTS.parent / "sdk/python"), str(TESTS / "e2e")]
 from sbx_sandbox import AsyncSandbox, Sandbox  # noqa: E402
 
-TURNS, RUNS, FILE_TURNS, SIZE = 40, 25, 7, 64 << 20
+TURNS, RUNS, FILE_TURNS, SIZE = 15, 25, 3, 64 << 20
 # The kernel frees bubblewrap's namespaces later, which would slow the next way.
 PAUSE = 0.05
 ECHO, HERE = ["/bin/echo", "hello"], os.getcwd()

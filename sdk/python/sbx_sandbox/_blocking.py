@@ -186,7 +186,9 @@ class Sandbox(SandboxOptions):
         self.warnings: Names = box.warnings
         self.commands, self.files = Commands(box.commands), Files(box.files)
 
-    def fork(self, *, keep: bool = False, name: str | None = None, lifetime: float | None = None) -> Sandbox:
+    def fork(
+        self, *, keep: bool = False, name: str | None = None, lifetime: float | None = None
+    ) -> Sandbox:
         """Opens a sandbox with a copy of an overlay's files, and the same policy and tools."""
         copy = Sandbox.__new__(Sandbox)
         copy._adopt(run(self._async.fork(keep=keep, name=name, lifetime=lifetime)))

@@ -150,7 +150,9 @@ class AsyncJob:
     def __init__(self, handle: Handle, number: int) -> None:
         self._handle, self.number = handle, number
 
-    async def output(self, offset: int = 0, *, stderr: bool = False, wait: bool = False) -> JobOutput:
+    async def output(
+        self, offset: int = 0, *, stderr: bool = False, wait: bool = False
+    ) -> JobOutput:
         """What it has written from OFFSET on. With WAIT, once there is some or it has ended."""
         params = self._handle.params(job=self.number, offset=offset, stderr=stderr, wait=wait)
         result, data = await self._handle.connection.fetch("job_output", params)

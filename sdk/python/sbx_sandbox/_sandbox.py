@@ -243,11 +243,17 @@ class AsyncSandbox(SandboxOptions):
         await self._call("close")
         self._handle.opened = await self._client.call("attach", id=self.id, **self._tool_params)
 
-    async def fork(self, *, keep: bool = False, name: str | None = None, lifetime: float | None = None) -> AsyncSandbox:
+    async def fork(
+        self, *, keep: bool = False, name: str | None = None, lifetime: float | None = None
+    ) -> AsyncSandbox:
         """Opens a sandbox with a copy of an overlay's files, and the same policy and tools."""
         params = self._order.params
         opened = await self._call(
-            "fork", keep=keep, name=name, lifetime_ms=milliseconds(lifetime), labels=params["labels"]
+            "fork",
+            keep=keep,
+            name=name,
+            lifetime_ms=milliseconds(lifetime),
+            labels=params["labels"],
         )
         copy = self._of(self._order)
         copy._owner, copy._tool_params = self._owner, self._tool_params

@@ -162,7 +162,9 @@ export class Job {
   /** What it has written from `offset` on. With `wait`, once there is some or it has ended. */
   async output({ offset, stderr, wait, signal }: OutputOptions = {}): Promise<JobOutput> {
     const params = this.#handle.params({ job: this.number, offset, stderr, wait });
-    const [result, data] = await this.#handle.connection.fetch<JobOutput>("job_output", params, { signal });
+    const [result, data] = await this.#handle.connection.fetch<JobOutput>("job_output", params, {
+      signal,
+    });
 
     return { ...result, data };
   }

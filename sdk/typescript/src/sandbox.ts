@@ -111,7 +111,17 @@ function openParams(options: SandboxOptions, isRemote: boolean): Json {
     throw new InvalidError(`a sandbox has no option "${unknown}"`);
   }
   return {
-    ...{ policy: policyParam(policy), folder, workspace, snapshot, keep, name, labels, explain, emulate },
+    ...{
+      policy: policyParam(policy),
+      folder,
+      workspace,
+      snapshot,
+      keep,
+      name,
+      labels,
+      explain,
+      emulate,
+    },
     scratch: isRemote && folder === undefined && snapshot === undefined,
     lifetime_ms: milliseconds(lifetimeMs),
     ask: Boolean(ask),
@@ -261,7 +271,12 @@ export class Sandbox {
   /** Opens a sandbox with a copy of an overlay's files, and the same policy and tools. */
   async fork({ keep, name, lifetimeMs }: ForkOptions = {}): Promise<Sandbox> {
     const { connection } = this.#handle;
-    const params = { keep, name, lifetime_ms: milliseconds(lifetimeMs), labels: this.#setup.labels };
+    const params = {
+      keep,
+      name,
+      lifetime_ms: milliseconds(lifetimeMs),
+      labels: this.#setup.labels,
+    };
     const opened = await this.#handle.call("fork", params);
 
     connection.callbacks.count(this.#setup.tools.owner, 1);

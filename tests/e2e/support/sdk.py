@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 """The SDKs as users get them: built, and installed outside the checkout."""
+import functools
 import json
 import re
 import shutil
@@ -20,6 +21,7 @@ def call(*argv, **options):
     assert done.returncode == 0, done.stdout.decode()
 
 
+@functools.cache
 def build(kind, pattern):
     call(host.SOURCE / "scripts/sdk", host.BUILD, kind)
     [package] = PACKAGES.glob(pattern)

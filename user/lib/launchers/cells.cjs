@@ -108,7 +108,7 @@ function evaluate(source) {
     interrupt = reject;
     own.start = () => {
       socket.write(" ");
-      session.post("Runtime.evaluate", options, (error, outcome) => {
+      session.post("Runtime.evaluate", options, (error, /** @type {any} */ outcome) => {
         if (error) {
           reject(error);
         } else if (outcome.exceptionDetails) {

@@ -109,10 +109,12 @@ function runModule(file, name) {
       ? { format: "module", source: readFileSync(file), shortCircuit: true } : next(id, context);`;
 
   // Before 18.19 there are no hooks, and a module can import only node's own.
-  if (Module.register) {
+  const hasHooks = typeof Module.register === "function";
+
+  if (hasHooks) {
     Module.register(dataUrl(hooks));
   }
-  return import(Module.register ? main : dataUrl(fs.readFileSync(file, "utf8")));
+  return import(hasHooks ? main : dataUrl(fs.readFileSync(file, "utf8")));
 }
 
 function launch() {

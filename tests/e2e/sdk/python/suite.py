@@ -292,7 +292,9 @@ class Sandboxes(Case):
             self.assertRaisesRegex(sbx.NotInstalledError, "make install", sbx.Sandbox)
 
     def test_a_kept_sandbox_outlasts_its_client(self) -> None:
-        with sbx.Sandbox(folder=new_folder(), workspace="overlay", keep=True, name="mine", connect=CONNECT) as first:
+        with sbx.Sandbox(
+            folder=new_folder(), workspace="overlay", keep=True, name="mine", connect=CONNECT
+        ) as first:
             first.files.write("file", "saved")
             snapshot, job = first.snapshot(), first.commands.background("sleep 1000")
         box = sbx.Sandbox(attach="mine", connect=CONNECT)

@@ -276,23 +276,25 @@ test("a missing sbxctl", async () => {
   delete process.env.SBXCTL;
 });
 
-  test("a kept sandbox outlasts its client", async () => {
-    const first = await sbx.Sandbox.create({
-      folder: newFolder(),
-      workspace: "overlay",
-      keep: true, name: "mine", connect,
-    });
-    const snapshot = await first.snapshot();
-    await first.files.write("file", "later");
-    await first.close();
-    const box = await sbx.Sandbox.attach("mine", { connect });
-    assert(await box.files.exists("file"));
-    await box.restore(snapshot);
-    assert(!(await box.files.exists("file")));
-    await client.removeSnapshot(snapshot);
-    await box.destroy();
-    await assert.rejects(sbx.Sandbox.attach(first.id, { connect }), sbx.NotFoundError);
+test("a kept sandbox outlasts its client", async () => {
+  const first = await sbx.Sandbox.create({
+    folder: newFolder(),
+    workspace: "overlay",
+    keep: true,
+    name: "mine",
+    connect,
   });
+  const snapshot = await first.snapshot();
+  await first.files.write("file", "later");
+  await first.close();
+  const box = await sbx.Sandbox.attach("mine", { connect });
+  assert(await box.files.exists("file"));
+  await box.restore(snapshot);
+  assert(!(await box.files.exists("file")));
+  await client.removeSnapshot(snapshot);
+  await box.destroy();
+  await assert.rejects(sbx.Sandbox.attach(first.id, { connect }), sbx.NotFoundError);
+});
 
 if (connect) {
   test("a lost connection", async () => {
