@@ -240,7 +240,8 @@ def test_node_cells(lone_user):
     server = opened(lone_user)
     for code, value in [
         (
-            "import three, { two as b } from './mine.mjs'\nimport * as os from 'os';\n[three, b, os.EOL]",
+            "import three, { two as b } from './mine.mjs'\nimport * as os from 'os';\n"
+            "[three, b, os.EOL]",
             "[ 3, 2, '\\n' ]",
         ),
         ("const a = (await import('./mine.mjs')).two; a + ` import('x')`", "\"2 import('x')\""),

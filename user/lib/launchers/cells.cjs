@@ -18,7 +18,7 @@ const SIGNATURES = [
   ["ffd8ff", "image/jpeg"],
 ];
 const IMPORT =
-  /(?<![\w$.])import(?:(?=\s*\()|\b\s*(?:([\w$*{][\w$\s,*{}]*?)\s*from\s*)?("[^"\n]+"|'[^'\n]+');?)/g;
+  /(?<![\w$.])import(?:(?=\s*\()|\b\s*(?:([\w$*{][\w$\s,*{}]*?)\s*from\s*)?(".+?"|'.+?');?)/g;
 
 const socket = new net.Socket({ fd: 0 });
 const session = new inspector.Session();

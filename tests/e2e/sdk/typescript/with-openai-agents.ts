@@ -8,26 +8,19 @@ import { sandboxTools } from "./openai-agents.js";
 
 setTracingDisabled(true);
 await using box = await Sandbox.create();
-const patch = { type: "apply_patch_call", status: "completed" } as const;
 const commands = ["sh hello.sh", "echo >../outside/file"];
-const model = new ScriptedModel([
-  [
-    {
-      ...patch,
-      callId: "1",
-      operation: { type: "create_file", path: "hello.sh", diff: "+echo 1" },
-    },
-  ],
-  [
-    {
-      ...patch,
-      callId: "2",
-      operation: { type: "update_file", path: "hello.sh", diff: "@@\n-echo 1\n+echo $((6 * 7))" },
-    },
-  ],
-  [{ type: "shell_call", callId: "3", status: "completed", action: { commands } }],
-  [assistantMessage("done")],
-]);
+const model = new ScriptedModel();
+
+function patch(type: "create_file" | "update_file", diff: string): void {
+  const operation = { type, path: "hello.sh", diff };
+
+  model.enqueue([{ type: "apply_patch_call", callId: type, status: "completed", operation }]);
+}
+
+patch("create_file", "+echo 1");
+patch("update_file", "@@\n-echo 1\n+echo $((6 * 7))");
+model.enqueue([{ type: "shell_call", callId: "3", status: "completed", action: { commands } }]);
+model.enqueue([assistantMessage("done")]);
 
 await run(new Agent({ name: "coder", model, tools: sandboxTools(box) }), "Work it out.");
 model.assertComplete();
