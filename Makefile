@@ -52,12 +52,22 @@ WORKER := $(SERVER) user/rules/git/*.c pool/worker/*.c pool/worker/files/*.c \
 PROXY := $(SERVER) user/proxy/*.c user/proxy/parse/*.c user/proxy/relay/*.c
 FETCH := $(BASE) user/proxy/*.c user/proxy/parse/*.c user/proxy/fetch/*.c
 TLS := $(SERVER) user/proxy/*.c user/proxy/parse/*.c user/proxy/tls/*.c
+WASM := $(BASE) pool/wasm/*.c pool/worker/inherit.c
 LIBRARY_LIBS := json-c nettle libelf
 NETWORK_LIBS := json-c nettle libevent_core libevent_extra libseccomp libcares
 
 SONAME := libsbx.so.0
 PROGRAMS := $(O)/bin/sbxd $(O)/bin/sbxctl $(addprefix $(O)/libexec/sbx/sbx-,worker proxy fetch tls)
 PROBE := $(O)/libexec/sbx/sbx-probe
+# sbx-wasm is built only with WasmEdge: the system's, or else the private one of scripts/wasmedge.
+# WASMEDGE=system never takes the private one, and WASMEDGE=none leaves the program out.
+WASM_HEADER := $(wildcard $(addsuffix /include/wasmedge/wasmedge.h,/usr /usr/local))
+ifndef WASMEDGE
+WASMEDGE := $(if $(WASM_HEADER),system,$(shell scripts/wasmedge --find))
+endif
+WASM_TREE := $(filter-out system none,$(WASMEDGE))
+WASM_PROGRAM := $(if $(WASM_TREE)$(and $(filter system,$(WASMEDGE)),$(WASM_HEADER)),$(O)/libexec/sbx/sbx-wasm)
+SBX_CPPFLAGS += $(WASM_TREE:%=-isystem %/include)
 PRESETS := $(patsubst user/%,$(O)/share/sbx/%,$(wildcard user/presets/*.json))
 SCHEMA := $(O)/share/sbx/policy.schema.json
 LIBRARIES := $(O)/lib/libsbx.a $(O)/lib/$(SONAME) $(O)/lib/libsbx.so
@@ -67,14 +77,16 @@ USER_UNITS := sbxd.socket sbxd.service sbx-sandboxes.service
 programs_in = $(patsubst %.c,$(O)/%,$(wildcard $(1)/*.c))
 TESTS := $(foreach suite,unit selftests library fuzz stress e2e/programs, \
 	$(call programs_in,tests/$(suite)))
+TEST_MODULES := $(patsubst %.c,$(O)/%.wasm,$(wildcard tests/e2e/programs/wasm_*.c))
 FUZZERS := $(patsubst tests/%.c,$(O)/%,$(wildcard tests/fuzz/*.c))
 BENCHMARKS := $(call programs_in,tests/bench)
 
 .PHONY: all everything objects install uninstall deb demo demo-bpf test test-shared test-package \
 	test-agents test-hosts test-frameworks test-cluster sdk stress bench fuzz fuzzers lint format clean FORCE
-all: $(PROGRAMS) $(PROBE) $(PRESETS) $(SCHEMA) $(LIBRARIES) $(MANUALS)
-everything: all $(TESTS) $(BENCHMARKS)
-objects: $(call objects,$(shell find user pool tests -name '*.c' ! -name '*.bpf.c'))
+all: $(PROGRAMS) $(PROBE) $(WASM_PROGRAM) $(PRESETS) $(SCHEMA) $(LIBRARIES) $(MANUALS)
+everything: all $(TESTS) $(TEST_MODULES) $(BENCHMARKS)
+objects: $(call objects,$(shell find user pool tests -name '*.c' ! -name '*.bpf.c' \
+	$(if $(WASM_PROGRAM),,! -path 'pool/wasm/*')))
 
 $(O)/obj/%.o: %.c
 	$(call compile)
@@ -152,6 +164,17 @@ $(O)/libexec/sbx/sbx-fetch: $(call objects,$(FETCH))
 	$(call link,$(NETWORK_LIBS) libcurl)
 $(PROBE): $(call objects,user/probe/*.c)
 	$(call link)
+WASM_LIBS := json-c nettle libseccomp
+WASM_OVERRIDES := open _Znwm
+wasm_libs = $(if $(call stays_shared,$(WASM_LIBS)),$(call libs,$(WASM_LIBS)),$(call archives,$(WASM_LIBS)))
+# The private library needs a newer C library, which its own loader brings.
+wasmedge_lib = $(if $(WASM_TREE),$(WASM_TREE)/lib/libwasmedge.so.0 -Wl$(comma)--allow-shlib-undefined \
+	-Wl$(comma)-rpath-link=$(WASM_TREE)/lib,-lwasmedge)
+$(O)/libexec/sbx/sbx-wasm: $(call objects,$(WASM)) | $(if $(WASM_TREE),$(O)/lib/sbx/wasmedge)
+	$(call link,,$(wasm_libs) $(wasmedge_lib) $(WASM_OVERRIDES:%=-Xlinker --export-dynamic-symbol=%))
+$(O)/lib/sbx/wasmedge:
+	$(Q)mkdir -p $(@D) && rm -rf $@.new && { cp -rl $(WASM_TREE)/lib $@.new 2>/dev/null || \
+		cp -rT $(WASM_TREE)/lib $@.new; } && mv $@.new $@
 $(O)/share/sbx/presets/%: user/presets/%
 	$(Q)install -D -m 644 $< $@
 $(SCHEMA): docs/policy.schema.json
@@ -202,7 +225,7 @@ FUZZED_agent := $(filter-out user/enforcer/bpf/% user/enforcer/enforcer.c \
 	$(wildcard $(AGENT))) pool/process/backend.c
 FUZZED_worker := pool/worker/files/serve.c $(filter-out pool/worker/files/% \
 	pool/worker/supervisor/% $(patsubst %,pool/worker/%.c,filter landlock launch cmd_cgroup main \
-		readable reset ruleset scratch supervision thread), \
+		module module_order runtime readable reset ruleset scratch supervision thread), \
 	$(wildcard $(WORKER)))
 define fuzzed_server
 $(O)/$(3)/$(1)/parts.a: $(call objects,$(FUZZED_$(1)),$(3))
@@ -218,6 +241,9 @@ $(O)/fuzz/rpc: $(call objects,user/rpc/*.c,fuzz-obj)
 $(O)/tests/fuzz/rpc: $(call objects,user/rpc/*.c,asan)
 $(O)/tests/e2e/programs/%: $(O)/obj/tests/e2e/programs/%.o
 	$(call link)
+$(O)/tests/e2e/programs/%.wasm: tests/e2e/programs/%.c
+	$(call say,WASM)
+	$(Q)mkdir -p $(@D) && $(CLANG) --target=wasm32-wasi -O2 -o $@ $<
 SUPPORT := tests/support/*.c $(LIBRARY)
 $(O)/tests/selftests/%: $(O)/obj/tests/selftests/%.o \
 		$(call objects,tests/selftests/*/*.c $(SUPPORT))
@@ -255,7 +281,9 @@ apparmor = $(if $(filter /usr /usr/local,$(DEST)),'$(DEST)/libexec/sbx/sbx-appar
 install: all
 	install -D -m 755 -t '$(DEST)/bin' $(filter $(O)/bin/%,$(PROGRAMS))
 	install -D -m 755 -t '$(DEST)/libexec/sbx' $(filter $(O)/libexec/%,$(PROGRAMS)) $(PROBE) \
-		$(O)/bin/sbxd scripts/system/sbx-apparmor
+		$(O)/bin/sbxd scripts/system/sbx-apparmor $(WASM_PROGRAM)
+	rm -rf '$(DEST)/lib/sbx'
+	$(if $(WASM_TREE),install -D -m 755 -t '$(DEST)/lib/sbx/wasmedge' $(O)/lib/sbx/wasmedge/*)
 	install -D -m 644 -t '$(DEST)/share/sbx/presets' $(PRESETS)
 	install -m 644 -t '$(DEST)/share/sbx' $(SCHEMA) scripts/system/apparmor.in
 	install -D -m 644 -t '$(DEST)/include' include/sbx.h
@@ -278,7 +306,7 @@ install: all
 	$(call apparmor,load)
 uninstall:
 	$(call apparmor,remove)
-	cd '$(DEST)' && rm -rf bin/sbxd bin/sbxctl libexec/sbx share/sbx share/doc/sbx include/sbx.h \
+	cd '$(DEST)' && rm -rf bin/sbxd bin/sbxctl libexec/sbx lib/sbx share/sbx share/doc/sbx include/sbx.h \
 		$(LIBRARIES:$(O)/%=%) lib/pkgconfig/sbx.pc lib/sysusers.d/sbx.conf \
 		$(UNITS:%=lib/systemd/system/%) $(USER_UNITS:%=lib/systemd/user/%) \
 		$(addprefix share/man/man?/,$(notdir $(MANUALS)))
@@ -291,7 +319,7 @@ demo demo-bpf:
 	$(Q)$(MAKE) $(PARALLEL) all
 	$(Q)scripts/demo $(O) $(if $(findstring bpf,$@),--guest)
 test:
-	$(Q)scripts/deps build test sdk guest
+	$(Q)scripts/deps build test sdk guest wasm
 	$(Q)$(MAKE) $(PARALLEL) everything
 	$(Q)scripts/test $(O)
 # Links the programs again with SHARED_DEPS=1, from the same objects, and runs a command with them.
@@ -337,8 +365,8 @@ stress:
 	$(Q)$(MAKE) $(PARALLEL) all $(O)/tests/stress/stress
 	$(Q)scripts/stress $(O)
 bench:
-	$(Q)scripts/deps build guest bench
-	$(Q)$(MAKE) $(PARALLEL) all $(BENCHMARKS)
+	$(Q)scripts/deps build guest bench wasm
+	$(Q)$(MAKE) $(PARALLEL) all $(BENCHMARKS) $(TEST_MODULES) $(TEST_MODULES:.wasm=)
 	$(Q)scripts/bench $(O)
 fuzzers: $(FUZZERS) $(PRESETS)
 fuzz:
@@ -348,7 +376,7 @@ fuzz:
 lint: export TIDY_CFLAGS = $(SBX_CPPFLAGS) -isystem $(O)/lint-gcc/gen
 lint: export TIDY_BPF_CFLAGS = $(BPF_CFLAGS) -isystem $(O)/lint-gcc/gen
 lint:
-	$(Q)scripts/deps build test lint
+	$(Q)scripts/deps build test lint wasm
 	$(Q)$(MAKE) $(PARALLEL) O=$(O)/lint-gcc CC=gcc CFLAGS=-O2 WERROR=1 objects
 	$(Q)$(MAKE) $(PARALLEL) O=$(O)/lint-clang CC=$(CLANG) CFLAGS=-O0 WERROR=1 objects
 	$(Q)scripts/lint $(O) $(FILES)

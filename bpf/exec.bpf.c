@@ -30,22 +30,25 @@ static __always_inline void prefer_visible_path(struct check *check, const struc
 		check_object(check, SBX_OP_EXEC, &backing->user_path);
 }
 
-static __always_inline int judge_mapping(struct check *check, const struct file *file)
+/* With MAP_EXECUTABLE, which the kernel ignores, sbx-wasm asks whether a module may run. */
+static __always_inline int judge_mapping(struct check *check, const struct file *file, __u64 flags)
 {
-	if (!(check->binding.flags & SBX_TABLE_EXEC_DENY))
+	bool runs = flags & MAP_EXECUTABLE;
+
+	if (!(check->binding.flags & (SBX_TABLE_EXEC_DENY | (runs ? SBX_TABLE_EXEC_ALLOW : 0))))
 		return 0;
 	check_object(check, SBX_OP_EXEC, &file->f_path);
 	prefer_visible_path(check, file);
-	return path_judge(check, SBX_RIGHT_MAP, USE_CONTENT);
+	return path_judge(check, runs ? SBX_RIGHT_EXEC : SBX_RIGHT_MAP, USE_CONTENT);
 }
 
 /*
  * FILE is an address as an integer, or 0. Some verifiers assume that a hook's pointer argument is
  * non-null, and drop the test for NULL.
  */
-static __always_inline int check_mapping(int ret, __u64 file)
+static __always_inline int check_mapping(int ret, __u64 file, __u64 flags)
 {
-	return file ? checked(ret, judge_mapping(check, as(file, file))) : hook_result(ret);
+	return file ? checked(ret, judge_mapping(check, as(file, file), flags)) : hook_result(ret);
 }
 
 SEC("lsm/mmap_file")
@@ -54,7 +57,7 @@ int BPF_PROG(sbx_mmap_file, struct file *file, unsigned long asked, unsigned lon
 {
 	if (!(prot & PROT_EXEC) || task_is_outside())
 		return hook_result(ret);
-	return check_mapping(ret, address_of(file));
+	return check_mapping(ret, address_of(file), flags);
 }
 
 SEC("lsm/file_mprotect")
@@ -63,5 +66,5 @@ int BPF_PROG(sbx_file_mprotect, struct vm_area_struct *area, unsigned long asked
 {
 	if (!(prot & PROT_EXEC) || task_is_outside())
 		return hook_result(ret);
-	return check_mapping(ret, (__u64)peek(area, vm_file));
+	return check_mapping(ret, (__u64)peek(area, vm_file), 0);
 }

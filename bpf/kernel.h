@@ -29,6 +29,7 @@
 #define FMODE_READ 1
 #define FMODE_WRITE 2
 #define PROT_EXEC 4
+#define MAP_EXECUTABLE 0x1000
 #define RENAME_EXCHANGE 2
 
 #define MOUNT_READONLY 0x40

@@ -190,6 +190,8 @@ struct sbx_policy;
 #define SBX_POLICY_ASK (1U << 4)
 /* Let a virtual machine run without KVM, which is slow. */
 #define SBX_POLICY_EMULATE (1U << 5)
+/* Only WebAssembly modules will run: makes the isolation "wasm" if it is "process". */
+#define SBX_POLICY_MODULES (1U << 6)
 
 struct sbx_policy_opts {
 	size_t size;
@@ -438,13 +440,13 @@ struct sbx_result {
 	double elapsed_ms;
 	double cpu_ms;
 	uint64_t memory_peak;
-	const char *error; /* why the command did not start, or NULL */
+	const char *error; /* why the command did not start, or what stopped a module; or NULL */
 	const struct sbx_output *out;
 	const struct sbx_output *err;
 	/* Null-terminated. */
 	const struct sbx_denial *const *denials;
 	const char *const *unenforced;
-	const char *const *limits_hit; /* "memory", "pids", "cpu_time", "timeout" */
+	const char *const *limits_hit; /* "memory", "pids", "cpu_time", "timeout", "fuel" */
 	uint64_t denials_lost;
 	/* Set by sbx_finish(), or NULL. */
 	const char *workspace; /* JSON, as from sbx_workspace_release() */
@@ -461,6 +463,8 @@ struct sbx_result {
 	const char *isolation; /* "process", "vm" or "wasm" */
 	/* From sbx_run_cell(), or NULL: JSON with `value`, `exception`, `images` and more. */
 	const char *cell;
+	uint64_t fuel_used;    /* by a module; 0 if it was not counted */
+	bool compiled;	       /* a module ran as compiled code */
 };
 
 /* As `sbxctl run --json` prints it, with or without the output. The caller frees it. */

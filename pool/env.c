@@ -30,6 +30,7 @@ void pool_env_init(struct pool_env *env, const struct backend *backend)
 {
 	*env = (struct pool_env){ .backend = backend,
 				  .cgroups = { .parent_fd = -1, .fd = -1 },
+				  .programs_fd = -1,
 				  .state_fd = -1 };
 	for (enum program program = 0; program < PROGRAM_COUNT; program++)
 		env->programs[program] = -1;
@@ -51,6 +52,10 @@ int pool_env_open(struct pool_env *env, struct sbx_error *err)
 		if (env->programs[PROGRAM_WORKER] < 0)
 			return error_system(err, errno, "cannot open %s", path);
 	}
+	*strrchr(worker, '/') = '\0';
+	env->programs_fd = open(worker, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (env->programs_fd < 0)
+		return error_system(err, errno, "cannot open %s", worker);
 	env->user_namespace = !can_make_namespaces();
 	getrlimit(RLIMIT_NOFILE, &env->open_files);
 	raised = (struct rlimit){ env->open_files.rlim_max, env->open_files.rlim_max };
@@ -65,5 +70,6 @@ void pool_env_close(struct pool_env *env)
 	cgroup_tree_close(&env->cgroups);
 	for (enum program program = 0; program < PROGRAM_COUNT; program++)
 		close_fd(&env->programs[program]);
+	close_fd(&env->programs_fd);
 	close_fd(&env->state_fd);
 }

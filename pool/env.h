@@ -25,6 +25,7 @@ struct pool_env {
 	bool user_namespace; /* the agent lacks the capabilities to do without */
 	/* Held open, so that an upgrade cannot mix versions. Only the worker's is never -1. */
 	int programs[PROGRAM_COUNT];
+	int programs_fd; /* their folder */
 	char *const *proxy_env;
 	struct rlimit open_files; /* as they were before the agent raised its own */
 	char *state_path;

@@ -54,6 +54,7 @@ static int fork_prefork(const struct pool_env *env, unsigned int kind,
 		fds[fd] = null_fd;
 	fds[WORKER_FD_CONTROL] = pair[1];
 	fds[WORKER_FD_JOBS] = prefork->box.jobs_fd < 0 ? null_fd : prefork->box.jobs_fd;
+	fds[WORKER_FD_PROGRAMS] = env->programs_fd;
 	fds[CONFINE_FD_PROGRAM] = env->programs[PROGRAM_WORKER];
 	pid = fork_into(CLONE_NEWPID | CLONE_NEWIPC | (env->user_namespace ? CLONE_NEWUSER : 0),
 			prefork->box.worker_fd, &prefork->pidfd, NULL);

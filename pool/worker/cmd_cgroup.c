@@ -135,12 +135,18 @@ uint64_t cmd_cgroup_id_of(const struct cmd_cgroups *cgroups, pid_t pid)
 int cmd_cgroup_mark(const struct cmd_cgroups *cgroups, const struct cmd_cgroup *cmd_cgroup,
 		    const uint64_t key[2])
 {
+	return cmd_cgroup_mark_other(cgroups, cmd_cgroup, 0, key);
+}
+
+int cmd_cgroup_mark_other(const struct cmd_cgroups *cgroups, const struct cmd_cgroup *cmd_cgroup,
+			  pid_t pid, const uint64_t key[2])
+{
 	const struct rlimit64 mark = { cmd_cgroup->number, cmd_cgroup->number };
 
 	if (cgroups->jobs_fd >= 0)
 		return 0;
-	return syscall(SYS_prlimit64, 0, RLIMIT_LOCKS, &mark, NULL, key[0], key[1]) < 0 ? -errno
-											: 0;
+	return syscall(SYS_prlimit64, pid, RLIMIT_LOCKS, &mark, NULL, key[0], key[1]) < 0 ? -errno
+											  : 0;
 }
 
 /* A process that is being killed cannot fork, so repeating this catches up with any tree. */

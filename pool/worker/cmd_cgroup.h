@@ -51,6 +51,9 @@ int cmd_cgroup_take(struct cmd_cgroups *cgroups, struct cmd_cgroup *cmd_cgroup);
 /* Sets the RLIMIT_LOCKS mark if there are no cgroups. Runs in the command's process. */
 int cmd_cgroup_mark(const struct cmd_cgroups *cgroups, const struct cmd_cgroup *cmd_cgroup,
 		    const uint64_t key[2]);
+/* The same for another process. */
+int cmd_cgroup_mark_other(const struct cmd_cgroups *cgroups, const struct cmd_cgroup *cmd_cgroup,
+			  pid_t pid, const uint64_t key[2]);
 /* The ID of the command cgroup that a process is in, or 0. Any thread may ask. */
 uint64_t cmd_cgroup_id_of(const struct cmd_cgroups *cgroups, pid_t pid);
 /* Kills what is left of a command, even after cmd_cgroup_put(). Returns true if nothing was. */

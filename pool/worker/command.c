@@ -12,6 +12,7 @@
 #include "pool/worker/events.h"
 #include "pool/worker/exec_files.h"
 #include "pool/worker/freeze.h"
+#include "pool/worker/module.h"
 #include "pool/worker/supervision.h"
 
 #define COMMANDS_MAX 256
@@ -26,26 +27,30 @@ static void command_free(struct command *command)
 {
 	if (command->timer)
 		event_free(command->timer);
+	module_free(command);
 	cmd_cgroup_put(&command->worker->cgroups, &command->cmd_cgroup);
 	close_fd(&command->notes_fd);
 	free(command);
 }
 
 /* On a terminal two processes write notes, in any order. */
-static void read_notes(struct command *command)
+bool command_read_notes(struct command *command)
 {
 	struct launch_notes notes;
+	ssize_t size = 0;
 
 	while (command->notes_fd >= 0 &&
-	       read(command->notes_fd, &notes, sizeof(notes)) == sizeof(notes)) {
+	       (size = read(command->notes_fd, &notes, sizeof(notes))) == sizeof(notes)) {
 		if (notes.error[0]) {
 			memcpy(command->notes.error, notes.error, sizeof(notes.error) - 1);
+			command->notes.is_module = notes.is_module;
 		} else {
 			command->notes.pid = notes.pid;
 			command->notes.status = notes.status;
 			command->notes.has_status = notes.has_status;
 		}
 	}
+	return !size;
 }
 
 static uint64_t microseconds(struct timeval time)
@@ -86,7 +91,7 @@ static struct json_object *make_result(struct command *command, const char *kind
 	};
 	int signal;
 
-	read_notes(command);
+	command_read_notes(command);
 	if (command->notes.has_status)
 		command->status = command->notes.status;
 	signal = WIFSIGNALED(command->status) ? WTERMSIG(command->status) : 0;
@@ -111,6 +116,7 @@ static struct json_object *make_result(struct command *command, const char *kind
 	set_limits_hit(result, command, &figures, signal);
 	command->oom_kills = figures.oom_kills;
 	field_set_text(result, "error", command->notes.error[0] ? command->notes.error : NULL);
+	module_describe(command, result);
 	return result;
 }
 
@@ -155,11 +161,12 @@ static void announce_end(const struct command *command, struct json_object *resu
 	events_send(command->worker, events, -1);
 }
 
-static bool has_children(void)
+static bool has_children(const struct worker *worker)
 {
 	siginfo_t info;
 
-	return !waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL);
+	return !modules_are_idle(worker) &&
+	       !waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL);
 }
 
 /* Kills what should be gone, and returns whether it is. */
@@ -168,9 +175,9 @@ static bool remains_are_gone(struct command *command)
 	if (!command->last || !command->ended_us)
 		return cmd_cgroup_kill(&command->worker->cgroups, command->cmd_cgroup.number) &&
 		       command->ended_us;
-	if (!has_children())
+	if (!has_children(command->worker))
 		return true;
-	kill(-1, SIGKILL);
+	commands_kill_all(command->worker);
 	return false;
 }
 
@@ -236,6 +243,8 @@ static void advance(struct command *command)
 		return;
 	}
 	if (!command->ended_us) {
+		/* Its process is still there. */
+		command->worker->runtime.native_commands++;
 		command->ended_us = clock_now_us();
 		command->status = SIGKILL;
 	}
@@ -259,13 +268,24 @@ static void advance(struct command *command)
 static void begin_killing(struct command *command)
 {
 	command->give_up_us = command->give_up_us ?: clock_now_us() + KILL_PATIENCE_US;
+	if (!command->pid && !command->ended_us)
+		module_signal(command, SIGKILL);
+}
+
+void command_end(struct command *command, int status)
+{
+	command->ended_us = clock_now_us();
+	command->status = status;
+	if (command->last)
+		begin_killing(command);
+	event_active(command->timer, EV_TIMEOUT, 0);
 }
 
 static void on_timer(int fd, short what, void *context)
 {
 	struct command *command = context;
 
-	if (!command->give_up_us && !command->report_by_us) {
+	if (!command->give_up_us && !command->ended_us) {
 		command->timed_out = command->worker->tainted = true;
 		begin_killing(command);
 	}
@@ -276,7 +296,7 @@ static void on_timer(int fd, short what, void *context)
 static bool may_wait_for_exec(const struct worker *worker, const struct launch *launch, bool timed)
 {
 	return VFORK_SHARES_MEMORY && !launch->body && launch->terminal < 0 && !timed &&
-	       !worker->freezers && !has_children();
+	       !worker->freezers && !has_children(worker);
 }
 
 static int fork_command(struct command *command, const struct launch *launch, bool timed)
@@ -297,7 +317,26 @@ static int fork_command(struct command *command, const struct launch *launch, bo
 	if (command->pid > 0)
 		freeze_newcomer(worker, command->pid);
 	close_fd(&notes[1]);
-	return command->pid < 0 ? command->pid : 0;
+	if (command->pid < 0)
+		return command->pid;
+	module_hold(command, launch);
+	return 0;
+}
+
+static int start_process(struct command *command, const struct launch *launch, bool timed,
+			 struct sbx_error *err)
+{
+	int ret;
+
+	if (module_is_named(command->worker, launch)) {
+		command->refused_forks = cmd_cgroups_refused_forks(&command->worker->cgroups);
+		command->started_us = clock_now_us();
+		return module_start(command, launch, err);
+	}
+	ret = fork_command(command, launch, timed);
+	if (ret == -EAGAIN)
+		return error_set(err, SBX_ERR_LIMIT, "the sandbox is at its limit of processes");
+	return ret ? error_system(err, ret, "cannot start the command") : 0;
 }
 
 int command_start(struct worker *worker, const struct launch *launch, uint64_t timeout_ms,
@@ -317,15 +356,12 @@ int command_start(struct worker *worker, const struct launch *launch, uint64_t t
 	*command = (struct command){ worker, .cmd_cgroup = { .fd = -1, .cpu_fd = -1 },
 				     .notes_fd = -1 };
 	command->timer = evtimer_new(worker->loop, on_timer, command);
-	ret = command->timer ? fork_command(command, launch, timeout_ms) : -ENOMEM;
+	ret = command->timer ? start_process(command, launch, timeout_ms, err) : error_memory(err);
 	if (ret) {
 		command_free(command);
-		if (ret == -EAGAIN)
-			return error_set(err, SBX_ERR_LIMIT,
-					 "the sandbox is at its limit of processes");
-		return error_system(err, ret, "cannot start the command");
+		return ret;
 	}
-	if (timeout_ms)
+	if (timeout_ms && !command->ended_us)
 		evtimer_add(command->timer, &timeout);
 	DL_APPEND(worker->commands, command);
 	worker->commands_started++;
@@ -348,7 +384,11 @@ void command_signal(struct command *command, int number, bool group)
 	}
 	if (number == SIGKILL || command->ended_us)
 		return;
-	read_notes(command);
+	if (!command->pid) {
+		module_signal(command, number);
+		return;
+	}
+	command_read_notes(command);
 	target = command->notes.pid > 1 ? command->notes.pid : command->pid;
 	/* A command that has only just been forked has no group yet. */
 	if (!group || kill(-target, number) < 0)
@@ -369,6 +409,7 @@ static void note_status(struct worker *worker, pid_t pid, int status, const stru
 {
 	struct command *command;
 
+	modules_note_child(worker, pid);
 	DL_FOREACH(worker->commands, command)
 		if (command->pid == pid && !command->ended_us)
 			break;
@@ -379,6 +420,8 @@ static void note_status(struct worker *worker, pid_t pid, int status, const stru
 			command->stopped(command);
 		return;
 	}
+	if (module_takes_over(command))
+		return;
 	command->ended_us = clock_now_us();
 	command->status = status;
 	command->usage = *usage;
@@ -390,19 +433,21 @@ bool commands_reap(struct worker *worker)
 {
 	struct command *command, *next;
 	struct rusage usage;
+	bool none_left;
 	int status;
 	pid_t pid;
 
 	while ((pid = wait4(-1, &status, WNOHANG | WUNTRACED | __WALL, &usage)) > 0)
 		note_status(worker, pid, status, &usage);
+	none_left = pid < 0 || modules_are_idle(worker);
 	DL_FOREACH_SAFE(worker->commands, command, next) {
 		/* With no child left there is nothing to wait for, whatever the cgroup says. */
-		if (pid < 0)
+		if (none_left)
 			command->give_up_us = 0;
 		if (command->ended_us)
 			advance(command);
 	}
-	return pid < 0;
+	return none_left;
 }
 
 void commands_recheck(struct worker *worker)
@@ -416,6 +461,8 @@ void commands_recheck(struct worker *worker)
 
 void commands_kill_all(struct worker *worker)
 {
-	if (has_children())
-		kill(-1, SIGKILL);
+	if (!has_children(worker))
+		return;
+	modules_stop(worker);
+	kill(-1, SIGKILL);
 }

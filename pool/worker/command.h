@@ -15,6 +15,7 @@ struct command {
 	void (*checked)(struct command *command, struct json_object *result); /* while one is due */
 	void *owner;
 	struct exec_files *exec_files; /* freed with it; may be NULL */
+	struct module *module;	       /* see module.h; may be NULL */
 	bool last;		       /* everything else in the sandbox ends with it */
 
 	uint64_t number; /* in the audit log; 0 for a file operation, which is not logged */
@@ -48,10 +49,14 @@ void command_signal(struct command *command, int number, bool group);
  */
 bool command_checkpoint(struct command *command,
 			void (*checked)(struct command *command, struct json_object *result));
+/* Ends one with no process, or a dying one, with that wait STATUS. `ended` is called later. */
+void command_end(struct command *command, int status);
+/* Takes in what its process has noted so far. Returns whether no more can come. */
+bool command_read_notes(struct command *command);
 /* Kills the tree without calling `ended` or `stopped`. */
 void command_abandon(struct command *command);
 
-/* Returns whether the worker has no child left. */
+/* Returns whether the worker has no child left, but for an idle runtime of modules. */
 bool commands_reap(struct worker *worker);
 /* Has each command that only waits for reports look again. */
 void commands_recheck(struct worker *worker);

@@ -96,6 +96,7 @@ int exec_start(struct session *session, const struct message *request, const int
 {
 	auto_exec_files struct exec_files *exec_files = take_ptr(&session->exec_files);
 	auto_cleanup(passed_done) struct passed passed = session->passed;
+	auto_close int module_cache_fd = take_fd(&session->module_cache_fd);
 	struct worker *worker = session->worker;
 	auto_json struct json_object *bulk = NULL;
 	auto_free const char **argv = NULL;
@@ -133,6 +134,7 @@ int exec_start(struct session *session, const struct message *request, const int
 		launch.terminal = -1;
 	}
 	launch.exec_files = field_flag(request->json, "kit") ? exec_files : NULL;
+	launch.module_cache = module_cache_fd < 0 ? NULL : &module_cache_fd;
 	ret = command_start(worker, &launch, field_number(request->json, "timeout_ms"), out, err);
 	if (!ret && launch.exec_files) {
 		exec_files_start(exec_files, (*out)->cmd_cgroup.id);

@@ -12,6 +12,7 @@
 #include <termios.h>
 
 #include "base/system.h"
+#include "base/wasm.h"
 #include "pool/worker/exec_files.h"
 #include "pool/worker/inherit.h"
 #include "pool/worker/supervision.h"
@@ -20,6 +21,7 @@
 #define EXIT_OWN_FAILURE 125
 #define EXIT_NOT_EXECUTABLE 126
 #define EXIT_NOT_FOUND 127
+#define ERRNO_MODULE EMEDIUMTYPE /* which execve() never gives */
 #define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
 
 struct child {
@@ -218,15 +220,33 @@ static int unblock_signals(struct child *child)
 	return sigprocmask(SIG_SETMASK, &none, NULL) < 0 ? -errno : 0;
 }
 
+/* ERRNUM is from the exec of PATH. With the executable bit, EACCES was the policy's verdict. */
+static bool is_module(const char *path, int errnum)
+{
+	char head[WASM_MAGIC_SIZE];
+	auto_close int fd = -1;
+	struct stat st;
+
+	if (errnum == ENOEXEC ||
+	    (errnum == EACCES && !stat(path, &st) && S_ISREG(st.st_mode) && !(st.st_mode & 0111)))
+		fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	return fd >= 0 && read(fd, head, sizeof(head)) == sizeof(head) &&
+	       !memcmp(head, WASM_MAGIC, sizeof(head));
+}
+
 /* Returns the errno. A file without a #! line is a shell script, as for execvp(). */
 static int try_exec(const struct launch *launch, const char *path)
 {
 	const char **with_shell;
 	size_t count = 0;
+	int errnum;
 
 	execve(path, (char *const *)launch->argv, (char *const *)launch->env);
-	if (errno != ENOEXEC)
-		return errno;
+	errnum = errno;
+	if (is_module(path, errnum))
+		return ERRNO_MODULE;
+	if (errnum != ENOEXEC)
+		return errnum;
 	while (launch->argv[count])
 		count++;
 	/* alloca(), as the heap may be the worker's. The kernel just accepted a list this long. */
@@ -296,6 +316,7 @@ static __attribute__((noreturn)) void run_child(void *context)
 		_exit(launch->body(launch->context));
 	ret = strchr(launch->argv[0], '/') ? try_exec(launch, launch->argv[0])
 					   : search_and_exec(launch);
+	child->notes.is_module = ret == ERRNO_MODULE;
 	die(child, ret == ENOENT || ret == ENOTDIR ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE, "",
 	    launch->argv[0], ret);
 }

@@ -20,6 +20,7 @@ struct launch {
 	int (*body)(void *context);
 	void *context;
 	const struct exec_files *exec_files; /* may be NULL */
+	int *module_cache;		     /* a descriptor that a module takes; may be NULL */
 };
 
 /* What the process tells the worker. */
@@ -27,6 +28,7 @@ struct launch_notes {
 	pid_t pid; /* of the command, where that is not the worker's child */
 	int status;
 	bool has_status;
+	bool is_module; /* the program is a WebAssembly module, so its exec has failed */
 	char error[400];
 };
 

@@ -12,6 +12,7 @@
 #include "pool/worker/events.h"
 #include "pool/worker/filter.h"
 #include "pool/worker/job.h"
+#include "pool/worker/module.h"
 #include "pool/worker/supervision.h"
 #include "pool/worker/usage.h"
 #include "protocol/worker_start.h"
@@ -26,7 +27,8 @@ static void finish_reset(struct worker *worker)
 	jobs_clear(worker);
 	drains_clear(worker);
 	cmd_cgroups_restart(&worker->cgroups);
-	worker->commands_started = 0;
+	worker->commands_started = worker->runtime.native_commands = 0;
+	worker->baseline.has_runtime = worker->runtime.pid;
 	worker->cpu_us_before = usage_of_children_us();
 	if (worker->tainted)
 		error_set(&err, SBX_ERR_TIMEOUT, "a command timed out");
@@ -40,6 +42,8 @@ static void finish_reset(struct worker *worker)
 		events_send(worker, message_error(NULL, &err), -1);
 	else
 		events_send_ready(worker);
+	if (!worker->tainted)
+		modules_prepare(worker);
 }
 
 static void reap(struct worker *worker)
@@ -210,6 +214,7 @@ static int start(struct worker *worker, char **argv, struct sbx_error *err)
 	close(WORKER_FD_SPEC);
 	if (ret)
 		return ret;
+	worker->modules = spec_find_step(&worker->spec, STEP_MODULES);
 	worker->null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
 	if (worker->null_fd < 0)
 		return error_system(err, errno, "cannot open /dev/null");
@@ -224,9 +229,11 @@ static int start(struct worker *worker, char **argv, struct sbx_error *err)
 	ret = ret ?: confine(worker, strtoul(argv[1], NULL, 10), err);
 	ret = ret ?: start_loop(worker, err);
 	/* Done now, while the "ready" message is on its way. */
-	if (!ret)
-		cmd_cgroups_tidy(&worker->cgroups);
-	return ret;
+	if (ret)
+		return ret;
+	cmd_cgroups_tidy(&worker->cgroups);
+	modules_prepare(worker);
+	return 0;
 }
 
 static int serve(struct worker *worker)

@@ -122,7 +122,8 @@ static bool has_sockets(const struct baseline *baseline)
 	if (!file_read(AT_FDCWD, "/proc/net/sockstat6", 4096, &six))
 		in_use += sum_after(six.data, " inuse ");
 	return in_use > baseline->own_sockets ||
-	       (sum_after(text, "sockets: used ") > in_use && has_rows("/proc/net/unix"));
+	       (sum_after(text, "sockets: used ") > in_use && !baseline->has_runtime &&
+		has_rows("/proc/net/unix"));
 }
 
 /* A client may have kept a terminal open. */

@@ -16,6 +16,7 @@ struct baseline {
 	int sockets_fd;		  /* /proc/net/sockstat, or -1 on the host's network */
 	unsigned int own_sockets; /* those that the proxy serves */
 	uint64_t terminal_access[2];
+	bool has_runtime; /* of modules: all unix sockets are its own, as a module can make none */
 	bool terminals_used;
 };
 

@@ -11,6 +11,7 @@
 #include "pool/worker/files/serve.h"
 #include "pool/worker/freeze.h"
 #include "pool/worker/job.h"
+#include "pool/worker/module.h"
 #include "pool/worker/usage.h"
 
 #define SESSIONS_MAX 512
@@ -159,6 +160,7 @@ static const struct request_kind routes[] = {
 	{ "equip", "files:a! socket:s", exec_files_serve },
 	{ "secrets", "env:a! active:a! bundle:s!", secrets_serve },
 	{ "pass", "number:n! first:b", passed_serve },
+	{ "module_cache", "", module_serve_cache },
 	{ "signal", "signal:n! group:b", serve_signal },
 	{ "checkpoint", "", serve_checkpoint },
 	{ "pty", "", serve_pty },
@@ -231,6 +233,7 @@ void session_open(struct worker *worker, int *fd)
 	}
 	take_fd(fd);
 	session->worker = worker;
+	session->module_cache_fd = -1;
 	DL_APPEND(worker->sessions, session);
 }
 
@@ -242,6 +245,7 @@ void session_close(struct session *session)
 	questions_let_go(session);
 	exec_files_free(session->exec_files);
 	passed_done(&session->passed);
+	close_fd(&session->module_cache_fd);
 	json_object_put(session->waiting);
 	json_object_put(session->watching);
 	channel_free(session->channel);

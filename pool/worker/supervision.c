@@ -172,13 +172,39 @@ int supervision_serve_table(void *worker, struct message *request, struct sbx_er
 	return supervisor_replace_table(request->fds[0], err);
 }
 
+int supervision_refresh(struct worker *worker)
+{
+	int ret;
+
+	if (!worker_is_supervised(worker))
+		return 0;
+	ret = landlock_refresh(&worker->landlock);
+	return ret > 0 || (!ret && !worker->confined) ? renew_domain(worker) : ret;
+}
+
+pid_t supervision_fork_helper(struct worker *worker, int (*fork)(void *context), void *context)
+{
+	pid_t pid;
+
+	if (!worker_is_supervised(worker))
+		return fork(context);
+	supervisor_hold_threads(true);
+	pid = runner_call(worker->supervised, fork, context);
+	supervisor_hold_threads(false);
+	return pid;
+}
+
+void supervision_exempt(const struct worker *worker, pid_t pid)
+{
+	if (worker_is_supervised(worker))
+		supervisor_exempt(pid);
+}
+
 pid_t supervision_fork(struct worker *worker, const int *inputs, size_t input_count,
 		       int *ruleset_fd, bool copies, int (*fork)(void *context), void *context)
 {
-	int ret = landlock_refresh(&worker->landlock);
+	int ret = supervision_refresh(worker);
 
-	if (ret > 0 || (!ret && !worker->confined))
-		ret = renew_domain(worker);
 	ret = ret ?: landlock_rules_for_inputs(&worker->landlock, inputs, input_count, ruleset_fd);
 	if (ret)
 		return ret;

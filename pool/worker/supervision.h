@@ -36,6 +36,12 @@ int supervision_serve_table(void *worker, struct message *request, struct sbx_er
  */
 pid_t supervision_fork(struct worker *worker, const int *inputs, size_t input_count,
 		       int *ruleset_fd, bool copies, int (*fork)(void *context), void *context);
+/* Brings the commands' Landlock rules up to date, as that does. Returns -errno or 0. */
+int supervision_refresh(struct worker *worker);
+/* Calls FORK under any supervisor's filter, but outside the commands' Landlock domain. */
+pid_t supervision_fork_helper(struct worker *worker, int (*fork)(void *context), void *context);
+/* Lets all calls of such a helper pass while it loads. 0 ends that. */
+void supervision_exempt(const struct worker *worker, pid_t pid);
 /* For a question that the supervisor has put. */
 void supervision_answer(uint64_t id, bool allowed);
 

@@ -11,6 +11,7 @@
 #include "pool/worker/proxy.h"
 #include "pool/worker/questions.h"
 #include "pool/worker/reset.h"
+#include "pool/worker/runtime.h"
 #include "pool/worker/secrets.h"
 #include "protocol/channel.h"
 
@@ -36,6 +37,8 @@ struct worker {
 	struct proxy proxy;
 	struct secrets secrets;
 	struct questions questions;
+	struct runtime runtime;
+	const struct step *modules; /* the STEP_MODULES of the spec, or NULL */
 	struct json_object *labels; /* of this job, for the log; may be NULL */
 	struct session *sessions;
 	struct command *commands;
@@ -61,6 +64,7 @@ struct session {
 	struct command *command;
 	struct exec_files *exec_files; /* for its next command */
 	struct passed passed;	       /* likewise */
+	int module_cache_fd;	       /* likewise, or -1 */
 	struct json_object *waiting;   /* the request that is answered when a command or job ends */
 	uint64_t awaited_job;
 	struct json_object *watching;

@@ -10,7 +10,7 @@ import pytest
 
 pytest.register_assert_rewrite("support.checks", "support.wire")
 
-from support import host  # noqa: E402
+from support import host, wasm  # noqa: E402
 from support.agent import Agent  # noqa: E402
 from support.client import Client  # noqa: E402
 from support.mocks import Listeners  # noqa: E402
@@ -61,6 +61,22 @@ def prefix(scratch):
     for part in ("bin", "libexec", "share"):
         shutil.copytree(host.BUILD / part, scratch / "prefix" / part, copy_function=shutil.copy)
     return scratch / "prefix"
+
+
+@pytest.fixture(scope="module")
+def wasmedge(prefix):
+    """Gives the prefix the build's private WasmEdge, if any. It is too large for every test."""
+    assert (prefix / "libexec/sbx/sbx-wasm").exists(), "run `scripts/deps wasm`, then make"
+    source, target = host.BUILD / "lib/sbx/wasmedge", prefix / "lib/sbx/wasmedge"
+    with contextlib.ExitStack() as stack:
+        if source.exists():
+            target.mkdir(parents=True)
+            stack.callback(shutil.rmtree, target.parent)
+            if host.IN_GUEST:
+                stack.enter_context(host.covered(target, source))
+            else:
+                shutil.copytree(source, target, copy_function=wasm.link_or_copy, dirs_exist_ok=True)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -210,13 +210,16 @@ static bool is_supervised(const struct spec *spec)
 static bool find_fixed(const struct spec *old, const struct spec *new, const char **fixed)
 {
 	uint32_t flags = old->header->flags ^ new->header->flags;
-	bool steps = steps_differ(old, new,
-				  ~(KIND(STEP_FORWARD) | KIND(STEP_OVERLAY) | KIND(STEP_LAYER)));
+	bool steps = steps_differ(
+		old, new,
+		~(KIND(STEP_FORWARD) | KIND(STEP_OVERLAY) | KIND(STEP_LAYER) | KIND(STEP_MODULES)));
 	bool supervised = is_supervised(old) && is_supervised(new);
 	bool by_bpf = new->header->table_size && !is_supervised(new);
 
 	if (memcmp(&old->header->limits, &new->header->limits, sizeof(struct spec_limits)) != 0)
 		*fixed++ = "limits";
+	if (steps_differ(old, new, KIND(STEP_MODULES)))
+		*fixed++ = "limits.fuel, and whether only modules run";
 	if (flags & new->header->flags & SPEC_PROXY)
 		*fixed++ = "net.allow and net.listen, since it started with a closed network";
 	else if (steps_differ(old, new, KIND(STEP_FORWARD)))
@@ -234,7 +237,7 @@ static bool find_fixed(const struct spec *old, const struct spec *new, const cha
 static struct json_object *reload(struct lease *lease, const struct spec *spec)
 {
 	struct json_object *outcome = json_object_new_object();
-	const char *fixed[8] = { NULL };
+	const char *fixed[10] = { NULL };
 	bool whole = false;
 	struct sbx_error err;
 

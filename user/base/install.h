@@ -5,6 +5,7 @@
 
 #define INSTALL_AGENT "bin/sbxd"
 #define INSTALL_CLIENT "bin/sbxctl"
+#define INSTALL_PROGRAMS "libexec/sbx"
 #define INSTALL_WORKER "libexec/sbx/sbx-worker"
 #define INSTALL_PROBE "libexec/sbx/sbx-probe"
 #define INSTALL_PRESETS "share/sbx/presets"

@@ -55,7 +55,8 @@ pid_t fork_into(uint64_t flags, int cgroup_fd, int *pidfd, const uint64_t key[2]
 	struct clone_args args = {
 		.flags = flags | (pidfd ? CLONE_PIDFD : 0),
 		.pidfd = (uintptr_t)pidfd,
-		.exit_signal = SIGCHLD,
+		/* A sibling gets the caller's, and clone3() refuses another. */
+		.exit_signal = flags & CLONE_PARENT ? 0 : SIGCHLD,
 	};
 	long pid;
 

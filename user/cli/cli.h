@@ -85,6 +85,7 @@ struct cli {
 	struct sbx_tools *tools;
 	sbx_ask_fn *ask; /* for cli_open_policy(); may be NULL */
 	void *ask_context;
+	bool runs_module; /* likewise */
 };
 
 struct command {

@@ -47,6 +47,8 @@ uint64_t cli_policy_flags(const struct cli *cli)
 		flags |= SBX_POLICY_ASK;
 	if (cli->options[OPTION_EMULATE])
 		flags |= SBX_POLICY_EMULATE;
+	if (cli->runs_module)
+		flags |= SBX_POLICY_MODULES;
 	return flags;
 }
 
@@ -78,7 +80,8 @@ static int open_policy(struct cli *cli, bool shared, uint64_t flags)
 	};
 	int ret = cli_duration(cli, OPTION_ASK_TIMEOUT, &opts.ask_timeout_ms);
 
-	mention_project_policy(cli);
+	if (!cli->runs_module)
+		mention_project_policy(cli);
 	ret = ret ?: cli_connect(cli, shared);
 	return ret ?: sbx_policy_open(cli->client, &opts, &cli->policy, cli->err);
 }

@@ -18,10 +18,15 @@ static void explain_failure(const struct sbx_result *result)
 
 	if (result->error)
 		cli_say("%s", result->error);
-	for (const char *const *hit = result->limits_hit; *hit; hit++)
+	for (const char *const *hit = result->limits_hit; *hit; hit++) {
+		if (!strcmp(*hit, "memory") && !result->oom_killed) {
+			cli_say("the module was refused more memory (limits.memory)");
+			continue;
+		}
 		for (size_t i = 0; i < ARRAY_SIZE(meanings); i++)
 			if (!strcmp(*hit, meanings[i][0]))
 				cli_say("%s", meanings[i][1]);
+	}
 }
 
 /* A command that goes on after such a denial has most likely left out some of its work. */

@@ -5,6 +5,7 @@
 #include <sys/signalfd.h>
 
 #include "base/system.h"
+#include "base/wasm.h"
 #include "cli/cli.h"
 #include "cli/descriptors.h"
 #include "cli/prompt.h"
@@ -174,7 +175,7 @@ static bool is_direct(const struct cli *cli)
 }
 
 /* A mistake in the policy should show before a workspace is provisioned. */
-static int acquire(struct cli *cli)
+static int lease(struct cli *cli)
 {
 	const struct sbx_sandbox_opts opts = {
 		.size = sizeof(opts),
@@ -182,13 +183,25 @@ static int acquire(struct cli *cli)
 		.snapshot = cli->options[OPTION_FROM],
 		.labels = cli->values[OPTION_LABEL],
 	};
+	int ret = is_direct(cli) ? cli_defer_policy(cli) : cli_open_policy(cli, false);
+
+	return ret ?: sbx_acquire(cli->policy, &opts, &cli->sandbox, cli->err);
+}
+
+static int acquire(struct cli *cli, const struct sbx_exec_opts *opts)
+{
 	int ret = cli->options[OPTION_ASK] ? prompts_init(&prompts, cli->err) : 0;
 
 	cli->ask = prompts_add;
 	cli->ask_context = &prompts;
-	if (!ret)
-		ret = is_direct(cli) ? cli_defer_policy(cli) : cli_open_policy(cli, false);
-	ret = ret ?: sbx_acquire(cli->policy, &opts, &cli->sandbox, cli->err);
+	ret = ret ?: lease(cli);
+	/* Limits that need a cgroup for a program hold for a module without one. */
+	if (ret && cli->err->code == SBX_ERR_UNENFORCEABLE && opts->argv && !opts->language &&
+	    wasm_has_suffix(*opts->argv)) {
+		sbx_policy_close(take_ptr(&cli->policy));
+		cli->runs_module = true;
+		ret = lease(cli);
+	}
 	return ret ?: cli_tell_ports(cli);
 }
 
@@ -218,7 +231,7 @@ int cli_run(struct cli *cli, struct sbx_exec_opts *opts, const char *id)
 	opts->tools = cli->tools;
 	if (ret)
 		return ret;
-	ret = id ? cli_attach_to(cli, id) : acquire(cli);
+	ret = id ? cli_attach_to(cli, id) : acquire(cli, opts);
 	ret = ret ?: report_open(&report, cli->options[OPTION_REPORT], cli->err);
 	ret = ret ?: run_foreground(cli, opts, closed, &result);
 	return ret ?: conclude(cli, result, report_renew(&report));

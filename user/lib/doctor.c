@@ -162,6 +162,17 @@ static void check_limits(struct json_object *checks, struct sbx_client *client, 
 			  "`systemd-run --user --scope`");
 }
 
+static void check_wasm(struct json_object *checks, struct sbx_client *client, bool works)
+{
+	struct sbx_error err;
+
+	if (works)
+		add_trial(checks, "wasm", trial_module(client, &err), &err,
+			  "a WebAssembly module ran");
+	else
+		add_check(checks, "wasm", false, UNTRIED, NULL);
+}
+
 /* Returns whether a sandbox can start. */
 static bool check_host(struct json_object *checks, const struct sbx_connect_opts *opts,
 		       struct sbx_client **client)
@@ -182,6 +193,7 @@ static bool check_host(struct json_object *checks, const struct sbx_connect_opts
 	check_user_namespaces(checks);
 	check_cgroups(checks, *client, works);
 	check_limits(checks, *client, works);
+	check_wasm(checks, *client, works);
 	return works;
 }
 

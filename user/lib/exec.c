@@ -7,6 +7,8 @@
 #include "base/path.h"
 #include "base/system.h"
 #include "lib/code.h"
+#include "lib/module_line.h"
+#include "lib/modules.h"
 
 /* Escaping turns one byte into at most six, so this much always fits a frame. */
 #define INLINE_BYTES_MAX (FRAME_MAX / 8)
@@ -107,9 +109,14 @@ int exec_send(struct sbx_sandbox *sandbox, struct connection *conn, const char *
 {
 	auto_json struct json_object *request = message_new(kind);
 	auto_cleanup(exec_files_done) struct sent_files files = { 0 };
+	bool modules_only = !strcmp(sandbox->profile->isolation, isolation_names[ISOLATION_WASM]);
+	auto_free const char **words = NULL;
 	struct sbx_exec_opts whole = *opts;
-	int ret = exec_files_send(&files, sandbox, conn, opts, err);
+	int ret = 0;
 
+	if (opts->shell && !opts->argv)
+		ret = module_line_split(opts->shell, modules_only, &words, err);
+	ret = ret ?: exec_files_send(&files, sandbox, conn, opts, err);
 	ret = ret ?: pass_descriptors(conn, opts, err);
 	if (ret)
 		return ret;
@@ -117,6 +124,12 @@ int exec_send(struct sbx_sandbox *sandbox, struct connection *conn, const char *
 		field_set_number(request, "passed", opts->fd_count);
 	whole.argv = files.argv ?: opts->argv;
 	whole.env = files.env ?: opts->env;
+	if (words && !whole.argv) {
+		whole.argv = words;
+		whole.shell = NULL;
+	}
+	if (whole.argv && *whole.argv)
+		modules_offer_cache(sandbox, conn, *whole.argv);
 	if (files.sent)
 		field_set_flag(request, "kit", true);
 	return send_request(sandbox, conn, request, &whole, stdio, err);

@@ -113,7 +113,12 @@ int profile_from_plan(const struct plan *plan, const struct policy_request *load
 
 	field_set_text(json, "workspace", policy->workspace);
 	field_set_text(json, "policy_hash", policy_hash(policy, hash));
-	field_set_text(json, "isolation", isolation_names[policy->isolation]);
+	field_set_text(
+		json, "isolation",
+		isolation_names[plan_runs_only_modules(plan) ? ISOLATION_WASM : policy->isolation]);
+	for_each_rule(rule, policy)
+		if (rule->origin == ORIGIN_STORE && !field_text(json, "store"))
+			field_set_text(json, "store", rule->patterns->prefix);
 	field_set_texts(json, "env_pass", (const char *const *)policy->env_pass);
 	field_set_texts(json, "env_set", (const char *const *)policy->env_set);
 	if (policy->secrets)

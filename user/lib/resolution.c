@@ -19,7 +19,7 @@
 #define CACHE_ROUNDS 2
 #define LASTING_FLAGS                                                                              \
 	(SBX_POLICY_BEST_EFFORT | SBX_POLICY_EXPLAIN | SBX_POLICY_NO_SUPERVISOR | SBX_POLICY_ASK | \
-	 SBX_POLICY_EMULATE)
+	 SBX_POLICY_EMULATE | SBX_POLICY_MODULES)
 
 void resolution_put(struct resolution *resolution)
 {

@@ -2,9 +2,11 @@
 #include "lib/result.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <string.h>
 
 #include "base/text.h"
+#include "lib/modules.h"
 #include "lib/quarantine.h"
 #include "lib/warnings.h"
 
@@ -138,7 +140,13 @@ int result_make(struct sbx_sandbox *sandbox, struct json_object *exit, struct ca
 		.unenforced = result->profile->unenforced,
 		.limits_hit = field_texts(exit, "limits_hit"),
 		.isolation = field_text(exit, "isolation") ?: result->profile->isolation,
+		.fuel_used = field_number(exit, "fuel_used"),
+		.compiled = field_flag(exit, "compiled"),
 	};
+	/* A module that reaches its limit is refused more, and not killed. */
+	if (field_text(exit, "isolation") && !strcmp(result->public.isolation, "wasm"))
+		result->public.oom_killed &= result->public.signal == SIGKILL;
+	modules_note_exit(sandbox, exit);
 	result->quarantined = quarantine_sweep(sandbox->profile, field_flag(exit, "overlay"));
 	if (result->quarantined)
 		result->public.quarantined = strdup(json_text(result->quarantined) ?: "[]");
@@ -238,6 +246,11 @@ char *sbx_result_json(const struct sbx_result *public, bool with_output)
 	set_milliseconds(json, "elapsed_ms", field_number(result->exit, "elapsed_us"));
 	set_milliseconds(json, "cpu_ms", field_number(result->exit, "cpu_us"));
 	field_set_number(json, "memory_peak", public->memory_peak);
+	if (field_get(result->exit, "compiled", json_type_boolean)) {
+		field_set(json, "fuel_used",
+			  json_object_get(field_get(result->exit, "fuel_used", json_type_int)));
+		field_set_flag(json, "compiled", public->compiled);
+	}
 	field_set(json, "denials", denials ? json_object_get(denials) : json_object_new_array());
 	field_set_number(json, "denials_lost", public->denials_lost);
 	field_set_flag(json, "audit_gap", public->audit_gap);

@@ -16,11 +16,13 @@
 
 #include "base/install.h"
 #include "base/path.h"
+#include "base/wasm.h"
 #include "lib/resolution.h"
 #include "lib/sandbox.h"
 
 #define TIMEOUT_MS 20000
 #define GREETING "this is sbx's doctor\n"
+#define MODULE_FILE "/tmp/doctor.wasm"
 #define DENIED_FILE "/tmp/doctor.denied"
 
 struct trial {
@@ -104,7 +106,7 @@ static int report_outcome(const struct sbx_result *result, struct sbx_error *err
 			 (int)strcspn(said, "\r\n"), said);
 }
 
-/* ARGV starts with the probe. Fails unless it exits with STATUS, and has printed OUTPUT. */
+/* Fails unless the command exits with STATUS, and has printed OUTPUT. */
 static int run(struct trial *trial, const char *const *argv, int status, const char *output,
 	       struct sbx_error *err)
 {
@@ -153,6 +155,21 @@ int trial_supervisor(struct sbx_client *client, struct sbx_error *err)
 		if (!strcmp((*denial)->target, DENIED_FILE))
 			return 0;
 	return error_set(err, SBX_ERR_UNENFORCEABLE, "a denial was not reported");
+}
+
+int trial_module(struct sbx_client *client, struct sbx_error *err)
+{
+	/* (module (func (export "_start"))) */
+	static const char module[] = WASM_MAGIC "\1\0\0\0\1\4\1\x60\0\0\3\2\1\0"
+						"\7\x0a\1\6_start\0\0\x0a\4\1\2\0\x0b";
+	auto_trial struct trial trial = { .server_fd = -1 };
+	int ret = start(&trial, client, "", err);
+
+	ret = ret ?: sbx_file_write(trial.sandbox, MODULE_FILE, module, sizeof(module) - 1, 0, err);
+	ret = ret ?: run(&trial, (const char *[]){ MODULE_FILE, NULL }, 0, "", err);
+	if (ret)
+		error_hint(err, WASM_REMEDY);
+	return ret;
 }
 
 /* Returns the port, or -errno. */

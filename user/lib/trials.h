@@ -13,6 +13,8 @@ int trial_limits(struct sbx_client *client, struct sbx_error *err);
 int trial_supervisor(struct sbx_client *client, struct sbx_error *err);
 /* Reaches a server on the host's loopback, as clients with and without proxy settings do. */
 int trial_network(struct sbx_client *client, struct sbx_error *err);
+/* Runs a WebAssembly module. */
+int trial_module(struct sbx_client *client, struct sbx_error *err);
 /* Has Landlock deny a child something. */
 int trial_landlock(struct sbx_error *err);
 /* Has a child make a user namespace, and use a capability in it. */

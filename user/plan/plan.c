@@ -21,6 +21,7 @@ const char *plan_limit_name(enum limit_kind kind)
 		[LIMIT_CPU_TIME_MS] = "limits.cpu_time",
 		[LIMIT_OPEN_FILES] = "limits.open_files",
 		[LIMIT_OUTPUT] = "limits.output",
+		[LIMIT_FUEL] = "limits.fuel",
 	};
 
 	return names[kind];
@@ -82,12 +83,32 @@ int plan_compare_paths(const char *a, const char *b)
 	return (*a == '/' ? 1 : (unsigned char)*a * 2) - (*b == '/' ? 1 : (unsigned char)*b * 2);
 }
 
+bool plan_runs_only_modules(const struct plan *plan)
+{
+	return plan->policy->isolation == ISOLATION_WASM ||
+	       (plan->policy->isolation == ISOLATION_PROCESS && plan->flags & SBX_POLICY_MODULES);
+}
+
+static void plan_modules(struct plan *plan)
+{
+	const struct step step = { STEP_MODULES, plan_runs_only_modules(plan) ? MODULES_ONLY : 0, 0,
+				   plan->policy->limits[LIMIT_FUEL].value };
+
+	if (step.flags || step.device)
+		spec_add_step(&plan->steps, &step, "/");
+}
+
 static uint64_t keep_limit(struct plan *plan, enum limit_kind kind, unsigned int needs)
 {
 	const struct limit *limit = &plan->policy->limits[kind];
 
 	if (!limit->value || plan->host->limits & needs)
 		return limit->value;
+	/* A module starts no process, and the runtime holds the limit of its memory. */
+	if (plan_runs_only_modules(plan) && kind != LIMIT_CPU_MILLIS) {
+		plan->header.flags |= kind == LIMIT_MEMORY ? SPEC_MEMORY_EACH : 0;
+		return kind == LIMIT_MEMORY ? limit->value : 0;
+	}
 	plan_add_unenforced(
 		plan, plan_limit_name(kind), !limit->preset,
 		kind == LIMIT_MEMORY
@@ -229,6 +250,7 @@ int plan_make(struct plan *plan, struct sbx_error *err)
 	for (const struct cover *it = policy->covers; it < policy->covers + policy->cover_count;
 	     it++)
 		spec_add_cover(&plan->steps, it->is_folder ? COVER_FOLDER : 0, it->path, it->text);
+	plan_modules(plan);
 	plan_find_near_matches(plan);
 	ret = ret ?: view_check(policy->view, err);
 	if (!ret && policy->flags & SBX_TABLE_PROXY)

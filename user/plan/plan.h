@@ -35,6 +35,7 @@ struct plan {
 };
 
 /* Succeeds whatever the unenforced rules. What it looks at is added to the policy's view. */
+bool plan_runs_only_modules(const struct plan *plan);
 int plan_make(struct plan *plan, struct sbx_error *err);
 /* Fails if an unenforced rule forbids running. */
 int plan_check(const struct plan *plan, struct sbx_error *err);

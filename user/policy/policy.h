@@ -84,6 +84,7 @@ enum limit_kind {
 	LIMIT_CPU_TIME_MS,
 	LIMIT_OPEN_FILES,
 	LIMIT_OUTPUT,
+	LIMIT_FUEL,
 	LIMIT_KINDS,
 };
 

@@ -71,6 +71,7 @@ enum step_kind {
 	STEP_BOUND,   /* a Landlock rule for the supervisor; flags are SBX_RIGHT_* */
 	STEP_OMIT,    /* no STEP_GRANT lets this be read. These steps follow each other */
 	STEP_COVER,   /* covers a file with a read-only one that has the step's text; COVER_* */
+	STEP_MODULES, /* `device` is the fuel of each WebAssembly module, or 0; MODULES_* */
 	STEP_KINDS,
 };
 
@@ -83,6 +84,7 @@ enum step_kind {
 #define EMPTY_LISTABLE (1U << 0)
 #define OMIT_UNLISTED (1U << 0) /* no rule lets a folder above it be listed either */
 #define COVER_FOLDER (1U << 0)	/* the text is the path of a folder to show instead, writable */
+#define MODULES_ONLY (1U << 0)	/* nothing else may run */
 #define PORT_CONNECT (1U << 0)
 #define PORT_BIND (1U << 1)
 #define FORWARD_NEVER (1U << 0) /* the first step that matches counts */

@@ -26,6 +26,7 @@ enum {
 	WORKER_FD_LISTENERS, /* holds a "listener" message for each TCP socket of the proxy's */
 	WORKER_FD_RESOLVER,  /* the proxy's UDP socket */
 	WORKER_FD_HOST_PROC, /* the agent's /proc, for a supervisor */
+	WORKER_FD_PROGRAMS,  /* the installation's libexec/sbx, which the sandbox may not show */
 	WORKER_FD_END,
 };
 

@@ -108,6 +108,7 @@ static uint32_t emit_tests(struct program *program, const struct call_shape *sha
 	case WHEN_IOCTL:
 		return emit_ioctl(program);
 	case WHEN_MAP:
+		emit_test(program, 4, MAP_EXECUTABLE, MAP_EXECUTABLE, NOTIFY);
 		if (!(program->flags & SPEC_EXEC_DENY))
 			return ALLOW;
 		emit_test(program, 3, PROT_EXEC, 0, ALLOW);

@@ -5,6 +5,7 @@
  */
 #include <fcntl.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "base/file.h"
 #include "pool/worker/supervisor/handlers.h"
@@ -73,5 +74,10 @@ long serve_mmap(struct call *call)
 
 	if (find_file(call, &place, 0, SBX_OP_EXEC))
 		return CALL_CONTINUE;
+	/* So sbx-wasm asks whether a module may run. */
+	if (call->request.data.args[2] & PROT_EXEC && call->request.data.args[3] & MAP_EXECUTABLE &&
+	    judge_flags() & EXEC_RULES)
+		return judge(call, &place, SBX_OP_EXEC, SBX_RIGHT_EXEC, USE_METADATA)
+			       ?: CALL_CONTINUE;
 	return judge(call, &place, SBX_OP_EXEC, SBX_RIGHT_MAP, USE_CONTENT) ?: CALL_CONTINUE;
 }

@@ -22,6 +22,7 @@ struct supervisor supervisor = {
 };
 
 static atomic_uint busy_count;
+static _Atomic pid_t exempt_pid;
 static struct buffer replaced_table;
 
 static bool is_needed(int fd)
@@ -97,7 +98,9 @@ static void *serve(void *unused)
 		long result;
 
 		threads_begin_waiting();
-		receive(&call);
+		for (receive(&call); exempt_pid && (pid_t)call.request.pid == exempt_pid;
+		     receive(&call))
+			answer(&call, CALL_CONTINUE);
 		busy_count++;
 		threads_end_waiting();
 		result = dispatch(&call);
@@ -181,6 +184,11 @@ bool supervisor_is_busy(void)
 void supervisor_set_frozen(bool frozen)
 {
 	supervisor.frozen = frozen;
+}
+
+void supervisor_exempt(pid_t pid)
+{
+	exempt_pid = pid;
 }
 
 void supervisor_reset(void)

@@ -53,6 +53,8 @@ void supervisor_finish_reviews(void);
 bool supervisor_is_busy(void);
 /* While the commands are frozen, blocked calls are aborted. The kernel restarts them later. */
 void supervisor_set_frozen(bool frozen);
+/* Passes the calls of that thread, which must run only sbx's code, to the kernel. 0 is none. */
+void supervisor_exempt(pid_t pid);
 /* With no command left: forgets what it knows of them. */
 void supervisor_reset(void);
 unsigned int supervisor_thread_count(void);

@@ -124,13 +124,16 @@ class CommandResult:
         self.truncated = bool(raw["stdout_dropped"] or raw["stderr_dropped"])
         self.exit_code: int = raw["exit_code"]
         self.signal: int | None = raw["signal"]
-        self.error: str | None = raw["error"]  # why it did not start
+        self.error: str | None = raw["error"]  # why it did not start, or what stopped a module
         self.timed_out: bool = raw["timed_out"]
         self.oom_killed: bool = raw["oom_killed"]
         self.limits_hit: Names = raw["limits_hit"]
         self.elapsed_ms: float = raw["elapsed_ms"]
         self.cpu_ms: float = raw["cpu_ms"]
         self.memory_peak: int = raw["memory_peak"]
+        self.isolation: str = raw["isolation"]
+        self.fuel_used: int | None = raw.get("fuel_used")  # by a WebAssembly module
+        self.compiled: bool = raw.get("compiled", False)
         self.warnings: Names = raw.get("warnings", [])
         self.denials = [record(Denial, denial) for denial in raw["denials"]]
 

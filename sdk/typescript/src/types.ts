@@ -47,7 +47,7 @@ export interface Denial {
 export interface CommandResult {
   exitCode: number;
   signal: number | null;
-  /** Why the command did not start. */
+  /** Why the command did not start, or what stopped a module. */
   error: string | null;
   /** With U+FFFD for what is not UTF-8. */
   stdout: string;
@@ -63,6 +63,10 @@ export interface CommandResult {
   elapsedMs: number;
   cpuMs: number;
   memoryPeak: number;
+  isolation: string;
+  /** Only for a WebAssembly module, and null if it was not counted. */
+  fuelUsed?: number | null;
+  compiled?: boolean;
   warnings: string[];
   [key: string]: unknown;
 }

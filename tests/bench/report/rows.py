@@ -172,6 +172,21 @@ SDKS = [
     Row("sdk.ssh.cat", "64 MiB, ssh with cat", "MB/s"),
 ]
 
+WASM = [
+    Row("wasm.first.process", "Warm hello-world, program", "ms"),
+    Row("wasm.first", "Warm hello-world, interpreted", "ms", "wasm.first.process", 2),
+    Row("wasm.hello.process", "Warm hello-world, program again", "ms"),
+    Row("wasm.hello", "Warm hello-world, compiled", "ms", "wasm.hello.process", 2),
+] + [
+    row
+    for name, work in [("wasm.loop", "A compute loop"), ("wasm.calls", "Recursive calls")]
+    for row in [
+        Row(f"{name}.process", f"{work}, program", "ms"),
+        Row(name, f"{work}, compiled", "ms", f"{name}.process", 2.5),
+        Row(f"{name}.metered", f"{work}, compiled with limits.fuel", "ms", f"{name}.process"),
+    ]
+]
+
 NATIVE: list[Section] = [
     ("Starting /bin/true", STARTS),
     ("Whole jobs", JOBS),
@@ -185,6 +200,7 @@ NATIVE: list[Section] = [
     ("Workspaces of 10,000 files; snapshots and forks against those of 1,000", WORKSPACES),
     ("Large inputs", SIZES),
     ("Through the SDKs", SDKS),
+    ("WebAssembly modules", WASM),
 ]
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support import host, sdk
+from support import host, sdk, wasm
 from support.network import WebServer
 from support.process import Stream
 from support.ssh import SshHost
@@ -164,3 +164,21 @@ await (await (await Sandbox.create()).commands.background({HOLDER!r})).wait();""
     program.signal(number)
     assert held.rest() == ""
     os.close(held.fd)
+
+
+def test_both_run_a_module_and_give_its_fuel(lone_user, wheel, tarball, wasmedge):
+    client = equip(lone_user, wheel)
+    wasm.put_tool(client)
+    [example] = sdk.examples("docs/wasm.md", "python")
+    *words, fuel = client.unconfined([PYTHON, "-c", example]).ok().split()
+    assert words == ["[hello]"] and int(fuel) > 0
+    script = tarball / "module.mjs"
+    script.write_text(
+        """import { Sandbox } from "sbx-sandbox";
+        const policy = { extends: "workspace", limits: { fuel: 5000 } };
+        const box = await Sandbox.create({ policy });
+        const result = await box.commands.run(["./tool.wasm", "compute", "1000"]);
+        console.log(result.isolation, result.fuelUsed, result.limitsHit.join());
+        await box.close();"""
+    )
+    assert client.unconfined([sdk.NODE, script]).ok() == "wasm 5000 fuel\n"

@@ -12,6 +12,7 @@
 
 /* The kernel's own bounds. */
 #define PIDS_MAX (4 << 20)
+#define FUEL_MAX 1000000000000000 /* which any reader of JSON holds exactly */
 #define OPEN_FILES_MAX (1 << 30)
 #define CPUS_MIN 0.01
 #define CPUS_MAX 8192
@@ -25,12 +26,12 @@ const char *schema_rule_text(struct json_object *item)
 	return json_object_get_string(item);
 }
 
-static int read_count(struct json_object *value, int max, uint64_t *out, struct sbx_error *err)
+static int read_count(struct json_object *value, int64_t max, uint64_t *out, struct sbx_error *err)
 {
 	int64_t count = json_object_get_int64(value);
 
 	if (count < 1 || count > max)
-		return refuse(err, "expected a number from 1 to %d", max);
+		return refuse(err, "expected a number from 1 to %jd", (intmax_t)max);
 	*out = count;
 	return 0;
 }
@@ -51,6 +52,8 @@ int schema_limit_value(enum limit_kind kind, struct json_object *value, uint64_t
 		return read_count(value, PIDS_MAX, out, err);
 	case LIMIT_OPEN_FILES:
 		return read_count(value, OPEN_FILES_MAX, out, err);
+	case LIMIT_FUEL:
+		return read_count(value, FUEL_MAX, out, err);
 	default:
 		cpus = json_object_get_double(value);
 		if (cpus < CPUS_MIN || cpus > CPUS_MAX)
@@ -73,6 +76,7 @@ DEFINE_LIMIT_CHECK(check_size, LIMIT_MEMORY)
 DEFINE_LIMIT_CHECK(check_pids, LIMIT_PIDS)
 DEFINE_LIMIT_CHECK(check_cpus, LIMIT_CPU_MILLIS)
 DEFINE_LIMIT_CHECK(check_open_files, LIMIT_OPEN_FILES)
+DEFINE_LIMIT_CHECK(check_fuel, LIMIT_FUEL)
 
 static int check_pattern(struct json_object *value, struct sbx_error *err)
 {
@@ -310,6 +314,7 @@ const struct jsonc_field schema_limits[] = {
 	[LIMIT_CPU_TIME_MS] = { "cpu_time", JSONC_STRING | JSONC_NUMBER, .check = check_duration },
 	[LIMIT_OPEN_FILES] = { "open_files", JSONC_INTEGER, .check = check_open_files },
 	[LIMIT_OUTPUT] = { "output", JSONC_STRING | JSONC_NUMBER, .check = check_size },
+	[LIMIT_FUEL] = { "fuel", JSONC_INTEGER, .check = check_fuel },
 	[LIMIT_KINDS] = { 0 },
 };
 
