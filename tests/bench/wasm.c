@@ -6,7 +6,7 @@
 
 #define TURNS 20
 #define RUNS_PER_TURN 20
-#define COMPUTE_TURNS 5
+#define COMPUTE_TURNS 3
 #define PAUSE_US 50000
 #define COMPILE_PATIENCE_MS 120000
 

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -73,7 +74,9 @@ def wasmedge(prefix):
             target.mkdir(parents=True)
             stack.callback(shutil.rmtree, target.parent)
             if host.IN_GUEST:
-                stack.enter_context(host.covered(target, source))
+                subprocess.run(["mount", "--bind", source, target], check=True)
+                # A runtime that is still ending has the files open.
+                stack.callback(subprocess.run, ["umount", "--lazy", target], check=True)
             else:
                 shutil.copytree(source, target, copy_function=wasm.link_or_copy, dirs_exist_ok=True)
         yield
