@@ -463,8 +463,8 @@ struct sbx_result {
 	const char *isolation; /* "process", "vm" or "wasm" */
 	/* From sbx_run_cell(), or NULL: JSON with `value`, `exception`, `images` and more. */
 	const char *cell;
-	uint64_t fuel_used;    /* by a module; 0 if it was not counted */
-	bool compiled;	       /* a module ran as compiled code */
+	uint64_t fuel_used; /* by a module; 0 if it was not counted */
+	bool compiled;	    /* a module ran as compiled code */
 };
 
 /* As `sbxctl run --json` prints it, with or without the output. The caller frees it. */

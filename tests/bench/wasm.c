@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Times WebAssembly modules against the same C as programs, interleaved: wasm SBXCTL PROGRAMS */
+/* Times WebAssembly modules against the same C as programs, interleaved: wasm SBXCTL */
 #include <string.h>
 
 #include "support/rig.h"
@@ -81,11 +81,6 @@ static void compare(struct way *ways, size_t count, int turns, int runs)
 	}
 }
 
-static void copy_programs(const char *folder)
-{
-	run(WORDS("sh", "-c", "cp \"$0\"/wasm_* .", (char *)folder));
-}
-
 int main(int argc, char **argv)
 {
 	char *const *hello = WORDS("./wasm_hello.wasm");
@@ -95,7 +90,6 @@ int main(int argc, char **argv)
 	struct sbx_policy *modules, *metered;
 
 	rig_open(argv);
-	copy_programs(argv[2]);
 	modules = open_policy("{\"extends\": \"workspace\", \"isolation\": \"wasm\"}");
 	metered =
 		open_policy("{\"extends\": \"workspace\", \"limits\": {\"fuel\": 1000000000000}}");

@@ -126,7 +126,8 @@ void modules_note_exit(struct sbx_sandbox *sandbox, struct json_object *exit)
 	const char *path = field_text(exit, "module"), *key = field_text(exit, "module_key");
 	auto_close int fd = -1;
 
-	if (!path || !key || !wasm_is_key(key) || !sandbox->profile->own)
+	if (!path || !key || !wasm_is_key(key) || !sandbox->profile->own ||
+	    !field_text(sandbox->profile->json, "store"))
 		return;
 	fd = make_cache();
 	if (fd >= 0 && add_to_tally(fd, key, field_number(exit, "cpu_us")))

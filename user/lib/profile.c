@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/jsonc.h"
+#include "base/path.h"
 #include "policy/view.h"
 #include "protocol/message.h"
 
@@ -104,6 +105,19 @@ static struct json_object *list_unenforced_limits(const struct plan *plan)
 	return list;
 }
 
+/* The first that the policy denies is the caller's. One in the workspace may be the project's. */
+static const char *find_store(const struct policy *policy)
+{
+	for_each_rule(rule, policy) {
+		if (rule->origin != ORIGIN_STORE)
+			continue;
+		return path_is_within(rule->patterns->prefix, policy->workspace)
+			       ? NULL
+			       : rule->patterns->prefix;
+	}
+	return NULL;
+}
+
 int profile_from_plan(const struct plan *plan, const struct policy_request *loaded,
 		      struct profile **out, struct sbx_error *err)
 {
@@ -116,9 +130,7 @@ int profile_from_plan(const struct plan *plan, const struct policy_request *load
 	field_set_text(
 		json, "isolation",
 		isolation_names[plan_runs_only_modules(plan) ? ISOLATION_WASM : policy->isolation]);
-	for_each_rule(rule, policy)
-		if (rule->origin == ORIGIN_STORE && !field_text(json, "store"))
-			field_set_text(json, "store", rule->patterns->prefix);
+	field_set_text(json, "store", find_store(policy));
 	field_set_texts(json, "env_pass", (const char *const *)policy->env_pass);
 	field_set_texts(json, "env_set", (const char *const *)policy->env_set);
 	if (policy->secrets)

@@ -37,6 +37,8 @@ def test_a_long_module_is_compiled_and_its_limits_still_hold(lone_user):
     outcome = client.run(EXIT)
     assert (outcome.status, outcome.result["compiled"]) == (5, True)
     assert outcome.result["fuel_used"] is None
+    in_home = client.run([client.write(client.home / NAME, assemble(SOURCE % 5))], cwd=client.home)
+    assert (in_home.status, in_home.result["compiled"]) == (5, False)
     for argv, limits, status, words, hit in [
         (SPIN, {"timeout": "1s"}, 124, "timed out", ["timeout"]),
         (GROW, {"memory": "100M"}, 100, "limits.memory", ["memory"]),
