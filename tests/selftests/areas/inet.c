@@ -159,8 +159,16 @@ static const struct trial on_private[] = {
 	{ "listen on a port that the host uses",
 	  { call_listen, "[::]:4000", SOCK_STREAM },
 	  ALLOWED },
-	{ "the host's loopback is another", TCP("127.0.0.1:4000"), UNREPORTED(ECONNREFUSED) },
 };
+
+/* A supervisor reports that the server is the host's. Under bpf, this policy needs none. */
+static void try_hosts_loopback(struct probe *probe)
+{
+	trial_run(probe,
+		  &(struct trial){ "the host's loopback is another",
+				   TCP("127.0.0.1:4000"),
+				   { ECONNREFUSED, under_bpf() ? NULL : "connect", NO_GRANT } });
+}
 
 static const struct kind {
 	const char *name;
@@ -242,6 +250,7 @@ void area_inet(void)
 	tap_group("inet, private mode");
 	probe_start(&private);
 	trials_run(&private, on_private);
+	try_hosts_loopback(&private);
 	for (size_t i = 0; i < ARRAY_SIZE(from_private); i++)
 		try_destination(&private, &from_private[i]);
 	try_kinds(&private);
