@@ -2,6 +2,7 @@
 """Ports that sbx chooses, and the network on a kernel without netfilter, as WSL2's is."""
 import errno
 import json
+import os
 import re
 import socket
 
@@ -12,6 +13,8 @@ from support.network import LOOPBACK, EchoServer, free_port
 from support.proxied import NO_GRANT, Inside, allowing, refusals
 
 NETLINK_NETFILTER = 12
+# tests/hosts/no-netfilter sets this in its guest. Elsewhere, seccomp imitates such a kernel.
+KERNEL_LACKS_IT = "SBX_TEST_NO_NETFILTER" in os.environ
 
 
 @pytest.fixture
@@ -19,7 +22,8 @@ def plain_user(site, new_client):
     """Has no agent, and no nftables."""
     user = site.adopt(new_client(None, host.USER))
     call = ("socket", NETLINK_NETFILTER, 2)
-    user.options["preexec_fn"] = host.refusing(call, error=errno.EPROTONOSUPPORT)
+    if not KERNEL_LACKS_IT:
+        user.options["preexec_fn"] = host.refusing(call, error=errno.EPROTONOSUPPORT)
     return user
 
 
@@ -42,6 +46,12 @@ def serve_one(inside, port, host_port):
         assert client.recv(1) == b"!"
 
 
+@pytest.mark.native
+def test_doctor_needs_no_netfilter(plain_user):
+    checks = json.loads(plain_user.ctl("doctor", "--json").ok())["checks"]
+    assert {"sandbox", "network", "supervisor"} <= {each["name"] for each in checks if each["ok"]}
+
+
 @pytest.mark.any_kernel
 def test_clients_that_know_no_proxy_need_no_netfilter(plain_user, echo):
     targets = [("web.test", echo.port), ("localhost", echo.port), ("other.test", echo.port)]
@@ -61,7 +71,8 @@ def test_listening_needs_no_netfilter(plain_user, closing):
 def test_without_netfilter_a_rule_of_too_many_ports_is_named(plain_user, sbx, echo):
     policy = {"net": {"allow": ["web.test:*", "127.0.0.0/8"]}}
     script = ["bash", "-c", f"read </dev/tcp/web.test/{echo.port}"]
-    sbx.run(script, policy).ok()
+    if not KERNEL_LACKS_IT:
+        sbx.run(script, policy).ok()
     plain_user.run(script, policy).failed(1, "Connection refused", "web.test:*", "nft_tproxy")
 
 
