@@ -5,8 +5,16 @@ PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
 CLANG ?= clang
 BPFTOOL ?= $(shell PATH="$$PATH:/usr/sbin:/sbin" command -v bpftool)
-OBJCOPY ?= objcopy
+OBJCOPY ?= $(shell $(CC) -print-prog-name=objcopy)
+ifeq ($(origin LD),default)
+LD = $(shell $(CC) -print-prog-name=ld)
+endif
 PKG_CONFIG ?= pkg-config
+CC_FOR_BUILD ?= cc
+PKG_CONFIG_FOR_BUILD ?= pkg-config
+CPU := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
+# The programs that the build itself runs. A cross build has a second folder for them.
+NATIVE := $(O)$(if $(filter-out $(shell uname -m),$(filter x86_64 aarch64,$(CPU))),/native)
 comma := ,
 Q := $(if $(V),,@)
 say = $(if $(V),,@printf '  %-7s %s\n' $(1) $@)
@@ -19,7 +27,8 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes -Wmissin
 	-Wno-unused-parameter -Wno-missing-field-initializers $(if $(WERROR),-Werror)
 SBX_CPPFLAGS := -std=gnu11 -D_GNU_SOURCE -DSBX_VERSION='"$(VERSION)"' -DSBX_PREFIX='"$(PREFIX)"' \
 	-Iinclude -Iuser -I. -isystem $(O)/gen
-SBX_CFLAGS := $(WARNINGS) -fPIC -fvisibility=hidden -fstack-protector-strong \
+# The parsers are fuzzed with a signed char, so they get one on arm64 too.
+SBX_CFLAGS := $(WARNINGS) -fsigned-char -fPIC -fvisibility=hidden -fstack-protector-strong \
 	-ffunction-sections -fdata-sections -MMD -MP
 SBX_LDFLAGS := -Wl,--as-needed,--build-id,--gc-sections,-z,relro,-z,now
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
@@ -107,7 +116,7 @@ $(call objects,$(shell grep -rl SBX_VERSION user)): $(O)/gen/version
 $(foreach kind,obj asan fuzz-obj,$(O)/$(kind)/user/lib/code.o): $(wildcard user/lib/launchers/*)
 
 # BPF: one object, linked from a file per job and embedded in the agent as a skeleton.
-BPF_ARCH := $(patsubst aarch64,arm64,$(patsubst x86_64,x86,$(shell uname -m)))
+BPF_ARCH := $(patsubst aarch64,arm64,$(patsubst x86_64,x86,$(CPU)))
 BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -Wall $(if $(WERROR),-Werror) \
 	-D__TARGET_ARCH_$(BPF_ARCH) -Iinclude -isystem $(O)/gen
 
@@ -131,10 +140,19 @@ $(O)/obj/user/enforcer/bpf/programs.o: $(O)/gen/sbx.skel.h
 
 $(O)/gen/filter-gen: $(O)/obj/pool/worker/build/filter-gen.o
 	$(call link,libseccomp)
-$(O)/gen/filters.h: $(O)/gen/filter-gen
+$(O)/gen/filters.h: $(NATIVE)/gen/filter-gen
 	$(call say,GEN)
-	$(Q)$< >$@
+	$(Q)mkdir -p $(@D) && $< $(if $(filter-out $(O),$(NATIVE)),$(CPU)) >$@
 $(O)/obj/pool/worker/filter.o: $(O)/gen/filters.h
+
+# The target's flags and pkg-config settings would mislead the build machine's tools.
+make_native = env -u PKG_CONFIG_PATH -u PKG_CONFIG_LIBDIR -u PKG_CONFIG_SYSROOT_DIR $(MAKE) \
+	O=$(NATIVE) CC='$(CC_FOR_BUILD)' PKG_CONFIG='$(PKG_CONFIG_FOR_BUILD)' CFLAGS=-O0 CPPFLAGS= \
+	LDFLAGS= AR=ar LD=ld OBJCOPY=objcopy -s
+$(O)/native/gen/filter-gen: FORCE
+	+$(Q)$(make_native) $@
+$(O)/native/%/sbxctl $(O)/native/%/sbxd: FORCE
+	+$(Q)$(make_native) $(@D)/sbxctl $(@D)/sbxd
 
 # Loading shared libraries takes a fifth of a run, so the programs on its way use archives where
 # those are installed. SHARED_DEPS=1 is for distributions, which update libraries separately.
@@ -179,9 +197,9 @@ $(O)/share/sbx/presets/%: user/presets/%
 	$(Q)install -D -m 644 $< $@
 $(SCHEMA): docs/policy.schema.json
 	$(Q)install -D -m 644 $< $@
-$(O)/man/%: docs/man/%.md scripts/man $(wildcard docs/*.md) $(O)/bin/sbxctl $(O)/bin/sbxd
+$(O)/man/%: docs/man/%.md scripts/man $(wildcard docs/*.md) $(NATIVE)/bin/sbxctl $(NATIVE)/bin/sbxd
 	$(call say,MAN)
-	$(Q)mkdir -p $(@D) && scripts/man $(O) $(VERSION) $< >$@
+	$(Q)mkdir -p $(@D) && scripts/man $(NATIVE) $(VERSION) $< >$@
 
 $(O)/lib/$(SONAME): $(call objects,$(LIBRARY)) user/lib/libsbx.map
 	$(call link,$(LIBRARY_LIBS),-shared -Xlinker -soname=$(SONAME) \
@@ -338,7 +356,7 @@ test-agents:
 	$(Q)$(MAKE) $(PARALLEL) all
 	$(Q)scripts/test-agents $(O)
 test-hosts:
-	$(Q)scripts/deps build guest
+	$(Q)scripts/deps build test guest
 	$(Q)$(MAKE) $(PARALLEL) all
 	$(Q)tests/hosts/run $(O)
 test-cluster:
@@ -360,6 +378,12 @@ deb:
 test-package: deb
 	$(Q)scripts/deps guest package
 	$(Q)tests/package/run $(O)
+.PHONY: test-arm64
+test-arm64:
+	$(Q)scripts/deps build guest arm64
+	+$(Q)scripts/arm64-make $(PARALLEL) O=$(O)/arm64 CFLAGS=-O0 MANUALS= all \
+		$(O)/arm64/tests/selftests/enforcement
+	$(Q)scripts/test $(O)/arm64 --arm64
 stress:
 	$(Q)scripts/deps build guest
 	$(Q)$(MAKE) $(PARALLEL) all $(O)/tests/stress/stress

@@ -2,7 +2,9 @@
 # shellcheck shell=bash disable=SC2154 # The caller sets work and suite.
 #
 # For scripts that download packages of the Debian release $suite without installing them. They give
-# a scratch folder in $work, and a function "unavailable" that ends them with a reason.
+# a scratch folder in $work, and a function "unavailable" that ends them with a reason. They may
+# also set $architecture.
+architecture=amd64
 
 # Prints an apt source for suite $2, with the mirror and keyring of the first of this machine's
 # sources whose suite matches $1.
@@ -13,7 +15,7 @@ source_like() {
 		[[ $suite =~ ^($1)$ ]] || continue
 		keyring=$(sed -nE '/^\s*#/d; s/.*signed-by[:=]\s*(\/[^] ]+).*/\1/Ip' "${entry%:*}" |
 			grep -m1 debian-archive) || true
-		echo "deb [arch=amd64 target=Packages${keyring:+ signed-by=$keyring}] $uri $2 main"
+		echo "deb [arch=$architecture target=Packages${keyring:+ signed-by=$keyring}] $uri $2 main"
 		return
 	done < <(apt-get indextargets --no-release-info \
 		--format '$(REPO_URI) $(RELEASE) $(SOURCESENTRY)' 'Created-By: Packages' |
@@ -41,7 +43,8 @@ apt_prepare() {
 		Dir::State::Lists "$work/apt/lists";
 		Dir::State::Status "$work/apt/status";
 		Dir::Cache "$work/apt/cache";
-		APT::Architecture "amd64";
+		APT::Architecture "$architecture";
+		APT::Architectures "$architecture";
 		APT::Sandbox::User "$(id -un)";
 		Acquire::Retries "2";
 		#clear APT::Default-Release;
@@ -51,4 +54,17 @@ apt_prepare() {
 	CONF
 	apt-get -c "$work/apt/conf" update --error-on=any >"$work/apt.log" 2>&1 ||
 		unavailable "the package lists of $suite cannot be read"
+}
+
+# Downloads exactly these packages, and unpacks them into $work/tree, which has a merged /usr.
+apt_unpack() {
+	local deb
+
+	(cd "$work" && apt-get -c apt/conf download "$@") >"$work/apt.log" 2>&1 ||
+		unavailable "a package cannot be fetched"
+	mkdir -p "$work"/tree/usr/{bin,sbin,lib}
+	ln -s usr/bin usr/sbin usr/lib "$work/tree"
+	for deb in "$work"/*.deb; do
+		dpkg-deb --fsys-tarfile "$deb" | tar -x --keep-directory-symlink -C "$work/tree"
+	done
 }

@@ -1,5 +1,11 @@
 // SPDX-License-Identifier: MIT
-/* Runs at build time: prints the variants of the seccomp filter as C, for worker/filter.c. */
+/*
+ * Usage: filter-gen [x86_64|aarch64]
+ *
+ * Runs at build time: prints the variants of the seccomp filter as C, for worker/filter.c. A cross
+ * build names its target. libseccomp translates the calls' numbers. The constants in arguments are
+ * the build machine's, and are the same on these two architectures.
+ */
 #include <err.h>
 #include <linux/btrfs.h>
 #include <linux/filter.h>
@@ -32,7 +38,17 @@
 	SCMP_CMP(argument, SCMP_CMP_MASKED_EQ, 0xffffffffU, (uint32_t)(value))
 #define HAS_BIT(argument, bit) SCMP_CMP(argument, SCMP_CMP_MASKED_EQ, bit, bit)
 
+static uint32_t architecture;
 static scmp_filter_ctx filter;
+
+static uint32_t number_on_target(const char *call)
+{
+	int number = seccomp_syscall_resolve_name_arch(architecture, call);
+
+	if (number < 0)
+		errx(1, "libseccomp has no number for %s", call);
+	return number;
+}
 
 static void add(int errnum, int call, const struct scmp_arg_cmp *conditions, size_t count)
 {
@@ -51,26 +67,12 @@ static void add(int errnum, int call, const struct scmp_arg_cmp *conditions, siz
 static void refuse_whole_calls(void)
 {
 	static const int forbidden[] = {
-		SCMP_SYS(mount),
-		SCMP_SYS(umount2),
-		SCMP_SYS(pivot_root),
-		SCMP_SYS(chroot),
-		SCMP_SYS(open_tree),
-		SYSCALL_OPEN_TREE_ATTR,
-		SCMP_SYS(move_mount),
-		SCMP_SYS(fsopen),
-		SCMP_SYS(fsconfig),
-		SCMP_SYS(fsmount),
-		SCMP_SYS(fspick),
-		SCMP_SYS(mount_setattr),
-		SCMP_SYS(setns),
-		SYSCALL_LISTNS,
-		SCMP_SYS(bpf),
-		SCMP_SYS(perf_event_open),
-		SCMP_SYS(open_by_handle_at),
-		SCMP_SYS(userfaultfd),
-		SCMP_SYS(syslog),
-		SCMP_SYS(quotactl),
+		SCMP_SYS(mount),       SCMP_SYS(umount2),	  SCMP_SYS(pivot_root),
+		SCMP_SYS(chroot),      SCMP_SYS(open_tree),	  SCMP_SYS(move_mount),
+		SCMP_SYS(fsopen),      SCMP_SYS(fsconfig),	  SCMP_SYS(fsmount),
+		SCMP_SYS(fspick),      SCMP_SYS(mount_setattr),	  SCMP_SYS(setns),
+		SCMP_SYS(bpf),	       SCMP_SYS(perf_event_open), SCMP_SYS(open_by_handle_at),
+		SCMP_SYS(userfaultfd), SCMP_SYS(syslog),	  SCMP_SYS(quotactl),
 		SCMP_SYS(quotactl_fd),
 	};
 	/* Runtimes fall back when these give ENOSYS. */
@@ -198,15 +200,21 @@ static void print_instruction(const struct sock_filter *code)
 
 static void print_variant(unsigned int variant)
 {
-	/* What libseccomp cannot say: a range of calls, and an exception to its refusals. */
-	static const struct sock_filter prelude[] = {
+	/*
+	 * What libseccomp cannot say: a range of calls, calls that are too new for it to translate,
+	 * and an exception to its refusals.
+	 */
+	const struct sock_filter prelude[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
 		BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, SYSCALL_X32_BIT, 2, 0),
 		BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, SYSCALL_LAST_REVIEWED, 0, 1),
 		/* A call that nobody has reviewed yet gets ENOSYS. */
 		BPF_STMT(BPF_RET | BPF_K, SCMP_ACT_ERRNO(ENOSYS)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SCMP_SYS(clone3), 1, 0),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SCMP_SYS(prlimit64), 0, 9),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYSCALL_OPEN_TREE_ATTR, 1, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYSCALL_LISTNS, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SCMP_ACT_ERRNO(EPERM)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number_on_target("clone3"), 1, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number_on_target("prlimit64"), 0, 9),
 		REQUIRE_KEY_WORD(0),
 		REQUIRE_KEY_WORD(1),
 		REQUIRE_KEY_WORD(2),
@@ -221,6 +229,10 @@ static void print_variant(unsigned int variant)
 	    seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) ||
 	    seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2))
 		errx(1, "cannot start a filter");
+	if (architecture != seccomp_arch_native() &&
+	    (seccomp_arch_add(filter, architecture) ||
+	     seccomp_arch_remove(filter, SCMP_ARCH_NATIVE)))
+		errx(1, "cannot make a filter for the target's architecture");
 	refuse_whole_calls();
 	refuse_by_argument();
 	refuse_user_namespaces(variant & FILTER_SUPERVISED);
@@ -241,8 +253,13 @@ static void print_variant(unsigned int variant)
 	puts("};");
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+	architecture = argc > 1 ? seccomp_arch_resolve_name(argv[1]) : seccomp_arch_native();
+	if (!architecture)
+		errx(1, "libseccomp does not know the architecture %s", argv[1]);
+	printf("_Static_assert(SYS_prlimit64 == %u, \"made for another architecture\");\n",
+	       number_on_target("prlimit64"));
 	/* libseccomp 2.5 can loop for ever over rules with several conditions. */
 	alarm(60);
 	/* The build machine's kernel must not decide what the filter may use. */

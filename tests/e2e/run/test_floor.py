@@ -43,6 +43,8 @@ def test_seccomp_and_the_worker(either):
         "calls('mount', 1, 1, 1, 0, 1)": "EPERM",
         "calls('umount2', 1, -1)": "EPERM",
         "calls('setns', -1, 0)": "EPERM",
+        "calls(467, -1, 0, -1, 0, 0)": "EPERM",  # open_tree_attr
+        "calls(470, 0, 0, 0, -1)": "EPERM",  # listns
         f"calls('unshare', {CLONE_NEWUSER | 1})": "EPERM",
         "calls('perf_event_open', 1, 0, 0, 0, -1)": "EPERM",
         f"calls('ioctl', -1, {TIOCSTI}, 0)": "EPERM",

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 """What cannot work in a sandbox says why, and does not blame the host."""
+import platform
 import struct
 
 import pytest
@@ -12,23 +13,30 @@ INSIDE = "this runs inside an sbx sandbox"
 NO_NESTING = ("other", "a user namespace", "floor: no sandbox inside a sandbox")
 
 
-def i386_program(status):
+def program_of_32_bits(status):
     """An ELF file with one segment, whose code is exit(STATUS)."""
     base, head_size = 0x8048000, 52 + 32
-    code = b"\xb8\x01\0\0\0\xbb" + struct.pack("<I", status) + b"\xcd\x80"
+    if platform.machine() == "aarch64":
+        machine, flags = 40, 0x05000000  # Arm, with the EABI
+        code = struct.pack("<3I", 0xE3A00000 | status, 0xE3A07001, 0xEF000000)
+    else:
+        machine, flags = 3, 0
+        code = b"\xb8\x01\0\0\0\xbb" + struct.pack("<I", status) + b"\xcd\x80"
     size = head_size + len(code)
-    header = struct.pack("<2H5I6H", 2, 3, 1, base + head_size, 52, 0, 0, 52, 32, 1, 0, 0, 0)
+    header = struct.pack(
+        "<2H5I6H", 2, machine, 1, base + head_size, 52, 0, flags, 52, 32, 1, 0, 0, 0
+    )
     segment = struct.pack("<8I", 1, 0, base, base, size, size, 5, 4096)
     return b"\x7fELF\1\1\1".ljust(16, b"\0") + header + segment + code
 
 
-def test_a_32_bit_program(sbx):
-    program = sbx.write("old", i386_program(7), 0o755)
-    sbx.unconfined([program]).failed(7)
+def test_a_32_bit_program(either):
+    program = either.write("old", program_of_32_bits(7), 0o755)
+    either.unconfined([program]).failed(7)
     for command in ([program], "./old || exit"):
-        outcome = sbx.run(command).failed(159, "sbx ends a 32-bit program")
+        outcome = either.run(command).failed(159, "sbx ends a 32-bit program")
         assert "32-bit" in outcome.result["warnings"][0]
-    assert sbx.run("exit 7").failed(7).err == ""
+    assert either.run("exit 7").failed(7).err == ""
 
 
 def test_bubblewrap_and_unshare(user):

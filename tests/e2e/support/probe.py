@@ -77,10 +77,11 @@ def listens(address):
 
 
 def calls(name, *args):
-    """Makes a system call by its name."""
+    """Makes a system call by its name, or by its number if libseccomp is too old to know it."""
     import ctypes
 
-    number = ctypes.CDLL("libseccomp.so.2").seccomp_syscall_resolve_name(name.encode())
+    resolve = ctypes.CDLL("libseccomp.so.2").seccomp_syscall_resolve_name
+    number = name if isinstance(name, int) else resolve(name.encode())
     if ctypes.CDLL(None, use_errno=True).syscall(number, *map(ctypes.c_long, args)) < 0:
         raise OSError(ctypes.get_errno(), name)
 
