@@ -72,8 +72,8 @@ class Transport:
         assert self._process.stderr
         self._stderr = self._process.stderr
         self._waker, self._wakes = socket.socketpair()
-        for end in (self._socket, self._stderr, self._waker):
-            os.set_blocking(end.fileno(), False)
+        for fd in (self._socket.fileno(), self._stderr.fileno(), self._waker.fileno()):
+            os.set_blocking(fd, False)
         self._lock = threading.Lock()
         self._outbox: deque[memoryview] = deque()
         self._pid = os.getpid()
@@ -174,8 +174,8 @@ class Transport:
     def _exchange(self) -> bool:
         """Returns True at the end of the server's output, and False if it has gone silent."""
         poller = select.poll()
-        for end in (self._socket, self._stderr, self._wakes):
-            poller.register(end, select.POLLIN)
+        for fd in (self._socket.fileno(), self._stderr.fileno(), self._wakes.fileno()):
+            poller.register(fd, select.POLLIN)
         # Counting ticks, not time, so that a pause of this process does not look like a loss.
         tick = self._lost_after and self._lost_after / TICKS
         due = time.monotonic() + (tick or 0)
@@ -227,6 +227,7 @@ class Transport:
             self._reap(5)
             error = ConnectionLostError(f"sbxctl serve is not understood: {cause!r}")
         with self._lock:
-            for end in (self._socket, self._stderr, self._waker, self._wakes):
+            self._stderr.close()
+            for end in (self._socket, self._waker, self._wakes):
                 end.close()
         self._on_end(error)

@@ -74,7 +74,7 @@ class Question:
 def record(kind: type[T], raw: Json) -> T:
     """Makes one of the classes above."""
     known = {name: raw.get(name) for name in kind.__annotations__ if name != "raw"}
-    return kind(**known, raw=raw)
+    return kind(**{**known, "raw": raw})
 
 
 class Found(list[T], Generic[T]):

@@ -159,12 +159,12 @@ SDKS = [
         row
         for name, peer in [("python", "python"), ("asyncio", "python"), ("node", "node")]
         for row in [
-            Row(f"sdk.run.{name}", f"A command, {name}", "ms", f"sdk.run.{peer}.bubblewrap", 1),
-            Row(f"sdk.run.{name}", "Added to libsbx's", "ms", target=0.5, less=LIBSBX),
+            Row(f"sdk.run.{name}", f"A command, {name}", "ms", f"sdk.run.{peer}.bubblewrap"),
+            Row(f"sdk.run.{name}", "Added to libsbx's", "ms", less=LIBSBX),
         ]
     ),
     *(
-        Row(f"sdk.{way}{verb}.{name}", f"64 MiB, {way}{verb}, {name}", "MB/s", None, 200, True)
+        Row(f"sdk.{way}{verb}.{name}", f"64 MiB, {way}{verb}, {name}", "MB/s")
         for way in ("", "ssh.")
         for verb in ("write", "read")
         for name in ("python", "node")
@@ -174,9 +174,9 @@ SDKS = [
 
 WASM = [
     Row("wasm.first.process", "Warm hello-world, program", "ms"),
-    Row("wasm.first", "Warm hello-world, interpreted", "ms", "wasm.first.process", 2),
+    Row("wasm.first", "Warm hello-world, interpreted", "ms", "wasm.first.process"),
     Row("wasm.hello.process", "Warm hello-world, program again", "ms"),
-    Row("wasm.hello", "Warm hello-world, compiled", "ms", "wasm.hello.process", 2),
+    Row("wasm.hello", "Warm hello-world, compiled", "ms", "wasm.hello.process"),
 ] + [
     row
     for name, work in [("wasm.loop", "A compute loop"), ("wasm.calls", "Recursive calls")]

@@ -12,7 +12,7 @@ import pytest
 
 from support import host
 from support.client import Client
-from support.process import Stream, wait_until
+from support.process import wait_until
 from support.wire import Connection, ask_for, frame, memfd, spec_of, start
 
 pytestmark = pytest.mark.any_kernel

@@ -1,10 +1,7 @@
 # SPDX-License-Identifier: MIT
 """What one user of a root agent cannot do to another, even with a client of their own."""
-import contextlib
 import json
 import os
-import socket
-import struct
 
 import pytest
 

@@ -67,7 +67,8 @@ def test_a_port_of_the_host_that_is_not_allowed_is_reported(either, closing):
     assert refusals(outcome) == [(server.address, NO_GRANT)]
     allowed = either.run(script, flags=["--allow-host", f"localhost:{server.port}"])
     assert allowed.ok() == "7\nhello\n0\n" and refusals(allowed) == []
-    own = f"""use IO::Socket::INET; $l = IO::Socket::INET->new(LocalPort => {server.port}, Listen => 1);
+    own = f"""use IO::Socket::INET;
+        $l = IO::Socket::INET->new(LocalPort => {server.port}, Listen => 1);
         IO::Socket::INET->new("{server.address}") or die"""
     outcome = either.run(["perl", "-e", own])
     assert outcome.ok() == "" and refusals(outcome) == []

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""`secrets`: real clients authenticate with a placeholder, against TLS servers of the test's own."""
+"""`secrets`: real clients authenticate with a placeholder, against the test's own TLS servers."""
 import base64
 import contextlib
 import gzip

@@ -24,13 +24,8 @@ BYTES = bytes(range(256)) * 40_000 + b'\n#5\n{"id": 1}\n'  # more than a window
 PNG = b"\x89PNG\r\n\x1a\n\0"
 HOLD = "mkfifo /tmp/up; sleep 1000 & until pgrep -x sleep >/dev/null; do :; done; echo up; wait"
 IS_DEAD = "! pgrep -x sleep"
-client: sbx.Client
-
-
-def setUpModule() -> None:
-    global client
-    client = sbx.Client(CONNECT)
-    unittest.addModuleCleanup(client.close)
+client = sbx.Client(CONNECT)
+unittest.addModuleCleanup(client.close)
 
 
 def new_folder() -> Path:
