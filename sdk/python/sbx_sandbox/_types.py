@@ -73,8 +73,7 @@ class Question:
 
 def record(kind: type[T], raw: Json) -> T:
     """Makes one of the classes above."""
-    known = {name: raw.get(name) for name in kind.__annotations__ if name != "raw"}
-    return kind(**{**known, "raw": raw})
+    return kind(**{name: raw if name == "raw" else raw.get(name) for name in kind.__annotations__})
 
 
 class Found(list[T], Generic[T]):

@@ -182,7 +182,7 @@ WASM = [
     for name, work in [("wasm.loop", "A compute loop"), ("wasm.calls", "Recursive calls")]
     for row in [
         Row(f"{name}.process", f"{work}, program", "ms"),
-        Row(name, f"{work}, compiled", "ms", f"{name}.process", 2.5),
+        Row(name, f"{work}, compiled", "ms", f"{name}.process"),
         Row(f"{name}.metered", f"{work}, compiled with limits.fuel", "ms", f"{name}.process"),
     ]
 ]
