@@ -53,7 +53,7 @@ BASE := user/base/*.c user/rules/*.c $(addprefix user/protocol/,message.c wire.c
 SERVER := $(BASE) user/protocol/channel.c
 LIBRARY := $(BASE) user/rules/git/*.c user/policy/*.c user/policy/*/*.c user/plan/*.c \
 	user/workspace/*.c user/workspace/*/*.c user/author/*.c user/author/*/*.c user/lib/*.c \
-	user/lib/*/*.c
+	user/lib/*/*.c user/image/*.c
 AGENT := $(SERVER) user/agent/*.c user/agent/*/*.c user/enforcer/*.c user/enforcer/*/*.c pool/*.c \
 	pool/process/*.c
 WORKER := $(SERVER) user/rules/git/*.c pool/worker/*.c pool/worker/files/*.c \
@@ -77,6 +77,8 @@ endif
 WASM_TREE := $(filter-out system none,$(WASMEDGE))
 WASM_PROGRAM := $(if $(WASM_TREE)$(and $(filter system,$(WASMEDGE)),$(WASM_HEADER)),$(O)/libexec/sbx/sbx-wasm)
 SBX_CPPFLAGS += $(WASM_TREE:%=-isystem %/include)
+# Only those who use images need libarchive.
+UNPACK := $(if $(shell $(PKG_CONFIG) --exists libarchive && echo y),$(O)/libexec/sbx/sbx-unpack)
 PRESETS := $(patsubst user/%,$(O)/share/sbx/%,$(wildcard user/presets/*.json))
 SCHEMA := $(O)/share/sbx/policy.schema.json
 LIBRARIES := $(O)/lib/libsbx.a $(O)/lib/$(SONAME) $(O)/lib/libsbx.so
@@ -91,8 +93,9 @@ FUZZERS := $(patsubst tests/%.c,$(O)/%,$(wildcard tests/fuzz/*.c))
 BENCHMARKS := $(call programs_in,tests/bench)
 
 .PHONY: all everything objects install uninstall deb demo demo-bpf test test-shared test-package \
-	test-agents test-hosts test-frameworks test-cluster sdk stress bench fuzz fuzzers lint format clean FORCE
-all: $(PROGRAMS) $(PROBE) $(WASM_PROGRAM) $(PRESETS) $(SCHEMA) $(LIBRARIES) $(MANUALS)
+	test-agents test-hosts test-frameworks test-cluster test-images \
+	sdk stress bench fuzz fuzzers lint format clean FORCE
+all: $(PROGRAMS) $(PROBE) $(UNPACK) $(WASM_PROGRAM) $(PRESETS) $(SCHEMA) $(LIBRARIES) $(MANUALS)
 everything: all $(TESTS) $(TEST_MODULES) $(BENCHMARKS)
 objects: $(call objects,$(shell find user pool tests -name '*.c' ! -name '*.bpf.c' \
 	$(if $(WASM_PROGRAM),,! -path 'pool/wasm/*')))
@@ -193,6 +196,8 @@ $(O)/libexec/sbx/sbx-wasm: $(call objects,$(WASM)) | $(if $(WASM_TREE),$(O)/lib/
 $(O)/lib/sbx/wasmedge:
 	$(Q)mkdir -p $(@D) && rm -rf $@.new && { cp -rl $(WASM_TREE)/lib $@.new 2>/dev/null || \
 		cp -rT $(WASM_TREE)/lib $@.new; } && mv $@.new $@
+$(O)/libexec/sbx/sbx-unpack: $(call objects,user/image/unpack/*.c)
+	$(call link,libarchive libseccomp)
 $(O)/share/sbx/presets/%: user/presets/%
 	$(Q)install -D -m 644 $< $@
 $(SCHEMA): docs/policy.schema.json
@@ -299,7 +304,7 @@ apparmor = $(if $(filter /usr /usr/local,$(DEST)),'$(DEST)/libexec/sbx/sbx-appar
 install: all
 	install -D -m 755 -t '$(DEST)/bin' $(filter $(O)/bin/%,$(PROGRAMS))
 	install -D -m 755 -t '$(DEST)/libexec/sbx' $(filter $(O)/libexec/%,$(PROGRAMS)) $(PROBE) \
-		$(O)/bin/sbxd scripts/system/sbx-apparmor $(WASM_PROGRAM)
+		$(O)/bin/sbxd scripts/system/sbx-apparmor $(WASM_PROGRAM) $(UNPACK)
 	rm -rf '$(DEST)/lib/sbx'
 	$(if $(WASM_TREE),install -D -m 755 -t '$(DEST)/lib/sbx/wasmedge' $(O)/lib/sbx/wasmedge/*)
 	install -D -m 644 -t '$(DEST)/share/sbx/presets' $(PRESETS)
@@ -337,7 +342,7 @@ demo demo-bpf:
 	$(Q)$(MAKE) $(PARALLEL) all
 	$(Q)scripts/demo $(O) $(if $(findstring bpf,$@),--guest)
 test:
-	$(Q)scripts/deps build test sdk guest wasm
+	$(Q)scripts/deps build image test sdk guest wasm
 	$(Q)$(MAKE) $(PARALLEL) everything
 	$(Q)scripts/test $(O)
 # Links the programs again with SHARED_DEPS=1, from the same objects, and runs a command with them.
@@ -372,8 +377,12 @@ test-frameworks:
 	$(Q)SBX_BUILD=$(O) PYTHONPATH=tests/e2e /usr/bin/python3 -B -c \
 		'from support import sdk; sdk.fetch_frameworks()'
 	$(Q)scripts/offline scripts/test $(O) e2e tests/e2e/sdk/frameworks.py
+test-images:
+	$(Q)scripts/deps build image test guest debian
+	$(Q)$(MAKE) $(PARALLEL) all
+	$(Q)scripts/test-images $(O)
 deb:
-	$(Q)scripts/deps build deb
+	$(Q)scripts/deps build image deb
 	$(Q)scripts/deb $(O)
 test-package: deb
 	$(Q)scripts/deps guest package
@@ -389,7 +398,7 @@ stress:
 	$(Q)$(MAKE) $(PARALLEL) all $(O)/tests/stress/stress
 	$(Q)scripts/stress $(O)
 bench:
-	$(Q)scripts/deps build guest bench wasm
+	$(Q)scripts/deps build image guest bench wasm
 	$(Q)$(MAKE) $(PARALLEL) all $(BENCHMARKS) $(TEST_MODULES) $(TEST_MODULES:.wasm=)
 	$(Q)scripts/bench $(O)
 fuzzers: $(FUZZERS) $(PRESETS)
@@ -400,7 +409,7 @@ fuzz:
 lint: export TIDY_CFLAGS = $(SBX_CPPFLAGS) -isystem $(O)/lint-gcc/gen
 lint: export TIDY_BPF_CFLAGS = $(BPF_CFLAGS) -isystem $(O)/lint-gcc/gen
 lint:
-	$(Q)scripts/deps build test lint wasm
+	$(Q)scripts/deps build image test lint wasm
 	$(Q)$(MAKE) $(PARALLEL) O=$(O)/lint-gcc CC=gcc CFLAGS=-O2 WERROR=1 objects
 	$(Q)$(MAKE) $(PARALLEL) O=$(O)/lint-clang CC=$(CLANG) CFLAGS=-O0 WERROR=1 objects
 	$(Q)scripts/lint $(O) $(FILES)

@@ -203,6 +203,7 @@ struct sbx_policy_opts {
 	sbx_ask_fn *ask;	 /* with SBX_POLICY_ASK; may be NULL */
 	void *ask_context;
 	uint64_t ask_timeout_ms; /* then the answer is no; default 2 minutes */
+	int64_t progress_fd;	 /* as in struct sbx_image_opts, if the image has to be pulled */
 };
 
 /*
@@ -298,6 +299,24 @@ int sbx_cache_list(char **json, struct sbx_error *err);
 /* Removes the caches of projects that are gone, or ALL. */
 int sbx_cache_prune(bool all, char **json, struct sbx_error *err);
 int sbx_cache_remove(const char *project, char **json, struct sbx_error *err);
+
+/* ---- Images, for a policy's `image`. JSON may be NULL, and the caller frees it. ---- */
+
+struct sbx_image_opts {
+	size_t size;
+	uint64_t flags;
+	int64_t progress_fd; /* gets a line of text, and bars if it is a terminal; 0 for none */
+};
+
+/* Fetches what NAME stands for now. JSON is its item of the list. A failure changes nothing. */
+int sbx_image_pull(const char *name, const struct sbx_image_opts *opts, char **json,
+		   struct sbx_error *err);
+/* As `sbxctl image list --json` prints it. */
+int sbx_image_list(char **json, struct sbx_error *err);
+/* The image stays while it has another name or a use. JSON is its item, with "removed". */
+int sbx_image_remove(const char *name, char **json, struct sbx_error *err);
+/* Removes the unused images that have no name, or ALL that are unused. JSON lists such items. */
+int sbx_image_prune(bool all, char **json, struct sbx_error *err);
 
 /* ---- Sandboxes ---- */
 

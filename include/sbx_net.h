@@ -13,7 +13,8 @@
 /* What the proxy environment variables point to. This port speaks HTTP and SOCKS5. */
 #define SBX_PROXY_ADDRESS 0xc6120001U
 #define SBX_PROXY_PORT 3128
-#define SBX_PROXY_AUTHORITY "198.18.0.1:3128"
+#define SBX_PROXY_HOST "198.18.0.1"
+#define SBX_PROXY_AUTHORITY SBX_PROXY_HOST ":3128"
 
 /* The resolver answers on this port of every address. */
 #define SBX_RESOLVER_PORT 53

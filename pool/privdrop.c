@@ -79,7 +79,7 @@ int privdrop_bounding_set(const cap_value_t *kept, int count)
 	return 0;
 }
 
-int privdrop_all_but(cap_value_t passed_on)
+int privdrop_all_but(const cap_value_t *passed_on, int count)
 {
 	cap_t set = cap_get_proc();
 	int ret;
@@ -87,12 +87,14 @@ int privdrop_all_but(cap_value_t passed_on)
 	if (!set)
 		return -ENOMEM;
 	/* The bounding set limits what can become inheritable, but not what is inherited. */
-	if (cap_set_flag(set, CAP_INHERITABLE, 1, &passed_on, CAP_SET) || cap_set_proc(set) ||
-	    cap_drop_bound(passed_on) || cap_clear_flag(set, CAP_EFFECTIVE) ||
+	if (cap_set_flag(set, CAP_INHERITABLE, count, passed_on, CAP_SET) || cap_set_proc(set) ||
+	    privdrop_bounding_set(NULL, 0) || cap_clear_flag(set, CAP_EFFECTIVE) ||
 	    cap_fill(set, CAP_PERMITTED, CAP_INHERITABLE) || cap_set_proc(set))
 		ret = -errno;
 	else
-		ret = cap_set_ambient(passed_on, CAP_SET) ? -errno : 0;
+		ret = 0;
+	for (int i = 0; !ret && i < count; i++)
+		ret = cap_set_ambient(passed_on[i], CAP_SET) ? -errno : 0;
 	cap_free(set);
 	return ret;
 }

@@ -22,9 +22,9 @@ int privdrop_capabilities(const cap_value_t *kept, int count);
 int privdrop_bounding_set(const cap_value_t *kept, int count);
 
 /*
- * Drops all but PASSED_ON, which survives exec as an ambient capability. It must be in the bounding
+ * Drops all but PASSED_ON, which survive exec as ambient capabilities. They must be in the bounding
  * set.
  */
-int privdrop_all_but(cap_value_t passed_on);
+int privdrop_all_but(const cap_value_t *passed_on, int count);
 
 #endif

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: MIT
 /*
  * All privileged steps of a sandbox's start. sbx-worker keeps no capability except the one that its
- * supervisor needs.
+ * supervisor needs, and for its first step the one to enter an image.
  */
 #include "pool/process/confine.h"
 
 #include <fcntl.h>
+#include <grp.h>
 #include <limits.h>
 #include <linux/securebits.h>
 #include <sched.h>
@@ -34,7 +35,9 @@ struct child {
 	struct spec spec;
 	struct mounts_stock stock;
 	dev_t devices[SBX_FS_COUNT];
-	int overlay_fd;
+	struct mounts_trees trees;
+	int users_fd; /* in an image: the user namespace in which the caller is root */
+	int mounts_fd;
 };
 
 static int keep_own_descriptors(struct child *child, struct sbx_error *err)
@@ -171,14 +174,46 @@ static int open_host_proc(struct child *child, struct sbx_error *err)
 	return 0;
 }
 
+static bool has_image(const struct child *child)
+{
+	return child->spec.header->flags & SPEC_IMAGE;
+}
+
+/* The children that make overlays cannot set them in their user namespaces. */
+static int take_groups(struct child *child, struct sbx_error *err)
+{
+	if (child->env->user_namespace ||
+	    !(child->spec.header->flags & (SPEC_OVERLAY | SPEC_IMAGE)) ||
+	    !setgroups(child->identity.group_count, child->identity.groups))
+		return 0;
+	return error_system(err, errno, "cannot take the caller's groups");
+}
+
 static int make_overlay(struct child *child, struct sbx_error *err)
 {
 	if (!(child->spec.header->flags & SPEC_OVERLAY))
 		return 0;
-	child->overlay_fd = child->env->user_namespace
-				    ? overlay_make(&child->spec, err)
-				    : overlay_make_for(&child->identity, &child->spec, err);
-	return child->overlay_fd < 0 ? child->overlay_fd : 0;
+	child->trees.overlay_fd = child->env->user_namespace
+					  ? overlay_make(&child->spec, err)
+					  : overlay_make_for(&child->identity, &child->spec, err);
+	return child->trees.overlay_fd < 0 ? child->trees.overlay_fd : 0;
+}
+
+static int make_root(struct child *child, struct sbx_error *err)
+{
+	int fds[ROOT_FDS];
+	int ret;
+
+	if (!has_image(child))
+		return 0;
+	ret = overlay_make_root(&child->identity, &child->spec, fds, &child->users_fd, err);
+	if (ret)
+		return ret;
+	child->trees.root_fd = fds[ROOT_FD_MOUNT];
+	if (dup2(fds[ROOT_FD_IMAGE], WORKER_FD_IMAGE) < 0 ||
+	    dup2(fds[ROOT_FD_UPPER], WORKER_FD_UPPER) < 0)
+		return error_system(err, errno, "cannot pass descriptors to the worker");
+	return 0;
 }
 
 /* Keeps the capabilities for mounts and the network, but none that overrides a file's mode. */
@@ -197,7 +232,11 @@ static int become_caller(struct child *child, struct sbx_error *err)
 
 static int build_mounts(struct child *child, struct sbx_error *err)
 {
-	return mounts_build(&child->stock, &child->spec, child->overlay_fd, child->devices, err);
+	int ret = mounts_build(&child->stock, &child->spec, &child->trees, child->devices, err);
+
+	if (!ret)
+		child->mounts_fd = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
+	return ret;
 }
 
 static int open_gateway(struct child *child, struct sbx_error *err)
@@ -214,16 +253,35 @@ static int open_gateway(struct child *child, struct sbx_error *err)
 	return ret;
 }
 
+/*
+ * The new user namespace owns no other, so being root there gives no power over the sandbox. The
+ * worker may need libraries, which must be the host's: it changes to the image itself.
+ */
+static int become_images_root(struct child *child, struct sbx_error *err)
+{
+	if (!has_image(child))
+		return 0;
+	if (setns(child->users_fd, CLONE_NEWUSER) || prctl(PR_SET_DUMPABLE, 0) ||
+	    fchdir(child->trees.host_fd) || chroot(".") || fchdir(child->trees.root_fd))
+		return error_system(err, errno, "cannot become the image's root");
+	return 0;
+}
+
 static int drop_privileges(struct child *child, struct sbx_error *err)
 {
-	int ret = 0;
+	cap_value_t passed_on[2];
+	int count = 0, ret = 0;
 
+	if (may_trace(child))
+		passed_on[count++] = tracing;
+	if (has_image(child))
+		passed_on[count++] = CAP_SYS_CHROOT;
 	/* Without SECBIT_NOROOT, uid 0 would get its capabilities back from exec. */
 	if (prctl(PR_SET_SECUREBITS, SECBIT_NOROOT | SECBIT_NOROOT_LOCKED) ||
 	    setrlimit(RLIMIT_NOFILE, &child->env->open_files))
 		ret = -errno;
-	if (!ret && may_trace(child))
-		ret = privdrop_all_but(tracing);
+	if (!ret && count)
+		ret = privdrop_all_but(passed_on, count);
 	else if (!ret)
 		ret = privdrop_bounding_set(NULL, 0) ?: privdrop_capabilities(NULL, 0);
 	/*
@@ -237,7 +295,7 @@ static int drop_privileges(struct child *child, struct sbx_error *err)
 
 static int report_mounts(struct child *child, struct sbx_error *err)
 {
-	auto_close int mounts_fd = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
+	auto_close int mounts_fd = take_fd(&child->mounts_fd);
 	struct json_object *report = message_new("mounted");
 	struct json_object *devices = json_object_new_array();
 
@@ -265,11 +323,13 @@ static int exec_worker(struct child *child, struct sbx_error *err)
 void confine(const struct pool_env *env, unsigned int kind, const struct identity *agent, int *fds)
 {
 	static int (*const steps[])(struct child *, struct sbx_error *) = {
-		keep_own_descriptors, map_identity, make_network,    prepare_mounts, open_queues,
-		leave_inheritance,    await_order,  open_host_proc,  make_overlay,   become_caller,
-		build_mounts,	      open_gateway, drop_privileges, report_mounts,  exec_worker,
+		keep_own_descriptors, map_identity,	 make_network,	     prepare_mounts,
+		open_queues,	      leave_inheritance, await_order,	     open_host_proc,
+		take_groups,	      make_overlay,	 make_root,	     become_caller,
+		build_mounts,	      open_gateway,	 become_images_root, drop_privileges,
+		report_mounts,	      exec_worker,
 	};
-	struct child child = { env, kind, fds, *agent, .overlay_fd = -EINVAL };
+	struct child child = { env, kind, fds, *agent, .trees = { -EINVAL, -EINVAL, -EINVAL } };
 	struct sbx_error err;
 
 	/* The last step returns only if it fails. */

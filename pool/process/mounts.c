@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/mountinfo.h"
 #include "base/system.h"
+#include "pool/process/root.h"
 
 #define SEALED (MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID)
 #define EMPTY_FOLDERS_MAX 256
@@ -24,7 +25,7 @@ struct build {
 	struct mounts_stock *stock;
 	const struct mounts_setting *setting;
 	const struct spec *spec;
-	int overlay_fd;
+	struct mounts_trees *trees;
 	dev_t *devices;
 	int *sources; /* by step: the host's tree, cloned before anything covered it */
 	int mask_home;
@@ -44,8 +45,7 @@ static int set_attributes(int fd, uint64_t set, bool recursive)
 											: 0;
 }
 
-/* Returns a detached copy of the tree at PATH, or -errno. */
-static int clone_tree(int dir_fd, const char *path, uint64_t attributes)
+int mounts_clone_tree(int dir_fd, const char *path, uint64_t attributes)
 {
 	auto_close int fd = open_tree(dir_fd, path,
 				      OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE |
@@ -56,7 +56,7 @@ static int clone_tree(int dir_fd, const char *path, uint64_t attributes)
 	return set_attributes(fd, attributes, true) ?: take_fd(&fd);
 }
 
-static int attach(int tree, int target)
+int mounts_attach(int tree, int target)
 {
 	if (tree < 0 || target < 0)
 		return tree < 0 ? tree : target;
@@ -65,8 +65,7 @@ static int attach(int tree, int target)
 		       : 0;
 }
 
-/* Returns a new detached file system. OPTIONS are keys and values, and end in NULL. */
-static int make_fs(const char *type, const char *const *options, unsigned int attributes)
+int mounts_make_fs(const char *type, const char *const *options, unsigned int attributes)
 {
 	auto_close int context = fsopen(type, FSOPEN_CLOEXEC);
 	int fd;
@@ -131,8 +130,17 @@ static int place_overlay(struct build *build, struct sbx_error *err)
 
 	if (target < 0)
 		return step ? target : 0;
-	ret = attach(build->overlay_fd, target);
+	ret = mounts_attach(build->trees->overlay_fd, target);
 	return ret ? error_system(err, ret, "cannot mount an overlay on %s", step->path) : 0;
+}
+
+/* All later stages then work on the image as they would on the host. */
+static int place_image(struct build *build, struct sbx_error *err)
+{
+	if (!(build->spec->header->flags & SPEC_IMAGE))
+		return 0;
+	build->trees->host_fd = root_enter(build->spec, build->trees->root_fd, err);
+	return build->trees->host_fd < 0 ? build->trees->host_fd : 0;
 }
 
 static int clone_sources(struct build *build, struct sbx_error *err)
@@ -148,7 +156,8 @@ static int clone_sources(struct build *build, struct sbx_error *err)
 
 		if (step->kind == STEP_COVER && step->flags & COVER_FOLDER) {
 			fd = open_exact(AT_FDCWD, step_text(step));
-			build->sources[index] = fd < 0 ? fd : clone_tree(fd, "", MOUNT_ATTR_NODEV);
+			build->sources[index] =
+				fd < 0 ? fd : mounts_clone_tree(fd, "", MOUNT_ATTR_NODEV);
 		}
 		if (step->kind != STEP_SHOW || is_root_step(step))
 			continue;
@@ -158,7 +167,7 @@ static int clone_sources(struct build *build, struct sbx_error *err)
 		if (step->flags & SHOW_DEVICES && type_of(fd) != S_IFCHR)
 			return error_set(err, SBX_ERR_INVALID, "%s is no character device",
 					 step->path);
-		build->sources[index] = clone_tree(fd, "", show_attributes(build, step));
+		build->sources[index] = mounts_clone_tree(fd, "", show_attributes(build, step));
 		if (build->sources[index] < 0)
 			return error_system(err, build->sources[index], "cannot bind %s",
 					    step->path);
@@ -194,14 +203,14 @@ static int make_private_fs(const struct mounts_setting *setting, enum sbx_privat
 
 	switch (fs) {
 	case SBX_FS_PROC:
-		return make_fs("proc", none, inert);
+		return mounts_make_fs("proc", none, inert);
 	case SBX_FS_PTS:
-		return make_fs("devpts", terminals, MOUNT_ATTR_NOEXEC);
+		return mounts_make_fs("devpts", terminals, MOUNT_ATTR_NOEXEC);
 	case SBX_FS_MQUEUE:
-		return make_fs("mqueue", none, inert);
+		return mounts_make_fs("mqueue", none, inert);
 	default:
-		return make_fs("tmpfs", temporary + (setting->root_owned ? 0 : 4),
-			       MOUNT_ATTR_NODEV);
+		return mounts_make_fs("tmpfs", temporary + (setting->root_owned ? 0 : 4),
+				      MOUNT_ATTR_NODEV);
 	}
 }
 
@@ -263,7 +272,7 @@ static int mount_private(struct build *build, enum sbx_private_fs fs, struct sbx
 	ret = fs == SBX_FS_PROC && tree >= 0 && has_landlock_alone(build)
 		      ? set_attributes(tree, MOUNT_ATTR_RDONLY, false)
 		      : 0;
-	ret = ret ?: attach(tree, target);
+	ret = ret ?: mounts_attach(tree, target);
 	if (ret)
 		return error_system(err, ret, "cannot mount a private %s", floor_folders[fs]);
 	build->devices[fs] = device_of(tree);
@@ -296,7 +305,7 @@ static int show(const struct build *build, int tree, const char *path)
 {
 	auto_close int target = open_target(build, path, is_folder(tree));
 
-	return attach(tree, target);
+	return mounts_attach(tree, target);
 }
 
 static int hide(const struct build *build, const char *path)
@@ -306,8 +315,9 @@ static int hide(const struct build *build, const char *path)
 
 	if (target < 0)
 		return target;
-	mask = clone_tree(build->mask_home, is_folder(target) ? MASK_FOLDER : MASK_FILE, SEALED);
-	return attach(mask, target);
+	mask = mounts_clone_tree(build->mask_home, is_folder(target) ? MASK_FOLDER : MASK_FILE,
+				 SEALED);
+	return mounts_attach(mask, target);
 }
 
 /* The file lies on the private /tmp, so every enforcer's floor lets it be read. */
@@ -316,7 +326,7 @@ static int cover(const struct build *build, const struct step *step)
 	auto_close int fd =
 		openat(build->mask_home, COVER_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400);
 	int ret = fd < 0 ? -errno : file_write_fd(fd, step_text(step), strlen(step_text(step)));
-	auto_close int tree = ret ?: clone_tree(build->mask_home, COVER_FILE, SEALED);
+	auto_close int tree = ret ?: mounts_clone_tree(build->mask_home, COVER_FILE, SEALED);
 
 	ret = show(build, tree, step->path);
 	return ret ?: unlinkat(build->mask_home, COVER_FILE, 0) ? -errno : 0;
@@ -330,10 +340,10 @@ static int empty(struct build *build, const struct step *step)
 
 	if (build->empty_count == EMPTY_FOLDERS_MAX)
 		return -E2BIG;
-	tree = make_fs("tmpfs", options, MOUNT_ATTR_NODEV);
+	tree = mounts_make_fs("tmpfs", options, MOUNT_ATTR_NODEV);
 	build->empty[build->empty_count].fd = tree;
 	build->empty[build->empty_count++].device = device_of(tree);
-	return attach(tree, target);
+	return mounts_attach(tree, target);
 }
 
 static int run_steps(struct build *build, struct sbx_error *err)
@@ -369,8 +379,8 @@ static int show_devices(struct build *build, struct sbx_error *err)
 	for (size_t i = 0; build->setting->sealed && i < FLOOR_DEVICE_COUNT; i++) {
 		/* A bound /dev/ptmx would not find the pts folder beside it. */
 		bool ptmx = !strcmp(floor_devices[i], "/dev/ptmx");
-		auto_close int tree =
-			ptmx ? clone_tree(AT_FDCWD, "/dev/pts/ptmx", 0) : build->stock->devices[i];
+		auto_close int tree = ptmx ? mounts_clone_tree(AT_FDCWD, "/dev/pts/ptmx", 0)
+					   : build->stock->devices[i];
 		int ret = show(build, tree, floor_devices[i]);
 
 		if (ret && ret != -ENOENT)
@@ -383,9 +393,10 @@ static int show_devices(struct build *build, struct sbx_error *err)
 static int hold(const char *path)
 {
 	auto_close int target = open_exact(AT_FDCWD, path);
-	auto_close int tree = target < 0 ? target : clone_tree(target, "", MOUNT_ATTR_RDONLY);
+	auto_close int tree =
+		target < 0 ? target : mounts_clone_tree(target, "", MOUNT_ATTR_RDONLY);
 
-	return attach(tree, target);
+	return mounts_attach(tree, target);
 }
 
 /*
@@ -410,8 +421,8 @@ static int pin_ancestors(const char *path)
 		if (st.stx_attributes & STATX_ATTR_MOUNT_ROOT ||
 		    faccessat(target, "..", W_OK, AT_EACCESS))
 			continue;
-		tree = clone_tree(target, "", 0);
-		ret = attach(tree, target);
+		tree = mounts_clone_tree(target, "", 0);
+		ret = mounts_attach(tree, target);
 	}
 	return ret;
 }
@@ -501,20 +512,22 @@ int mounts_prepare(const struct mounts_setting *setting, struct mounts_stock *st
 	for (int fs = 0; fs < SBX_FS_COUNT; fs++)
 		stock->private[fs] = fs == SBX_FS_PTS ? -ENOENT : make_private_fs(setting, fs);
 	for (size_t i = 0; setting->sealed && i < FLOOR_DEVICE_COUNT; i++)
-		stock->devices[i] = clone_tree(AT_FDCWD, floor_devices[i], MOUNT_ATTR_RDONLY);
+		stock->devices[i] =
+			mounts_clone_tree(AT_FDCWD, floor_devices[i], MOUNT_ATTR_RDONLY);
 	stock->unsealed = setting->sealed && mountinfo_visit(seal_kernel_fs, stock);
 	return 0;
 }
 
-int mounts_build(struct mounts_stock *stock, const struct spec *spec, int overlay_fd,
+int mounts_build(struct mounts_stock *stock, const struct spec *spec, struct mounts_trees *trees,
 		 dev_t devices[SBX_FS_COUNT], struct sbx_error *err)
 {
 	static int (*const stages[])(struct build *, struct sbx_error *) = {
-		seal_proc,    place_overlay, pin_agent, clone_sources,
-		seal_host,    make_masks,    run_steps, mount_remaining_private,
+		seal_proc,    place_overlay, place_image,
+		pin_agent,    clone_sources, seal_host,
+		make_masks,   run_steps,     mount_remaining_private,
 		show_devices, protect_agent, finish,
 	};
-	struct build build = { stock, &stock->setting, spec, overlay_fd, devices };
+	struct build build = { stock, &stock->setting, spec, trees, devices };
 	int ret = 0;
 
 	if (getpid() != 1 || !stock->separate)

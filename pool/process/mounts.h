@@ -28,16 +28,29 @@ struct mounts_stock {
 	int devices[FLOOR_DEVICE_COUNT];
 };
 
+/* Detached mounts, each -errno where the spec has no use for it. */
+struct mounts_trees {
+	int overlay_fd; /* for STEP_OVERLAY */
+	int root_fd;	/* for STEP_IMAGE */
+	int host_fd;	/* gets the host's tree, which that replaces */
+};
+
 /* Moves the caller, PID 1 of a new PID namespace, into a new mount namespace. */
 int mounts_prepare(const struct mounts_setting *setting, struct mounts_stock *stock,
 		   struct sbx_error *err);
 /*
  * Builds the sandbox's tree in that namespace. The caller now has the client's identity, so that it
- * reaches no path that the client could not. OVERLAY_FD is a detached mount for the spec's
- * STEP_OVERLAY, or -errno. DEVICES gets the number of each private file system, or 0 where the host
- * has no place for it.
+ * reaches no path that the client could not. DEVICES gets the number of each private file system,
+ * or 0 where the host has no place for it.
  */
-int mounts_build(struct mounts_stock *stock, const struct spec *spec, int overlay_fd,
+int mounts_build(struct mounts_stock *stock, const struct spec *spec, struct mounts_trees *trees,
 		 dev_t devices[SBX_FS_COUNT], struct sbx_error *err);
+
+/* These return -errno on failure. First, a detached copy of the tree at PATH. */
+int mounts_clone_tree(int dir_fd, const char *path, uint64_t attributes);
+/* A new detached file system. OPTIONS are keys and values, and end in NULL. */
+int mounts_make_fs(const char *type, const char *const *options, unsigned int attributes);
+/* Either descriptor may be -errno, which is then returned. */
+int mounts_attach(int tree, int target);
 
 #endif

@@ -8,8 +8,8 @@
 #include "pool/process/overlay.h"
 
 #include <fcntl.h>
-#include <grp.h>
 #include <sched.h>
+#include <string.h>
 #include <sys/mount.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -39,21 +39,36 @@ static int set_layer(int context, const char *key, int fd, const char *below)
 	return fsconfig(context, FSCONFIG_SET_STRING, key, path, 0);
 }
 
-/* "volatile" would spare the sync at each unmount, but make fsync() a lie. */
-static int create(int lower, int layer)
+static int set_lowers(int context, const struct overlay_layers *layers)
+{
+	char paths[64];
+	int size = 0;
+
+	for (size_t i = 0; i < layers->lower_count; i++)
+		size += snprintf(paths + size, sizeof(paths) - size, "%s/proc/self/fd/%d",
+				 i ? ":" : "", layers->lowers[i]);
+	return fsconfig(context, FSCONFIG_SET_STRING, "lowerdir", paths, 0);
+}
+
+/* A root's layers lie on several file systems, and "xino" gives all its files one device. */
+int overlay_create(const struct overlay_layers *layers)
 {
 	auto_close int context = fsopen("overlay", FSOPEN_CLOEXEC);
 	auto_close int fd = -1;
 	struct statvfs fs;
 
 	if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "source", "sbx", 0) ||
-	    set_layer(context, "lowerdir", lower, "") ||
-	    set_layer(context, "upperdir", layer, "/" LAYER_UPPER) ||
-	    set_layer(context, "workdir", layer, "/" LAYER_WORK) ||
+	    set_lowers(context, layers) ||
+	    set_layer(context, "upperdir", layers->layer_fd, "/" LAYER_UPPER) ||
+	    set_layer(context, "workdir", layers->layer_fd, "/" LAYER_WORK) ||
 	    fsconfig(context, FSCONFIG_SET_FLAG, "userxattr", NULL, 0) ||
+	    (layers->is_root && fsconfig(context, FSCONFIG_SET_STRING, "xino", "on", 0)) ||
+	    (layers->is_volatile && fsconfig(context, FSCONFIG_SET_FLAG, "volatile", NULL, 0)) ||
 	    fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0))
 		return -errno;
-	fd = fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
+	fd = fsmount(context, FSMOUNT_CLOEXEC,
+		     MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV |
+			     (layers->is_root ? MOUNT_ATTR_NOATIME : 0));
 	if (fd < 0 || fstatvfs(fd, &fs) < 0)
 		return -errno;
 	/* The kernel mounts read-only if it cannot write the work folder, as on a full disk. */
@@ -64,7 +79,8 @@ int overlay_make(const struct spec *spec, struct sbx_error *err)
 {
 	auto_close int lower = open_step(spec, STEP_OVERLAY, err);
 	auto_close int layer = lower < 0 ? lower : open_step(spec, STEP_LAYER, err);
-	int ret = layer < 0 ? layer : create(lower, layer);
+	int ret =
+		layer < 0 ? layer : overlay_create(&(struct overlay_layers){ { lower }, 1, layer });
 
 	if (ret >= 0 || layer < 0)
 		return ret;
@@ -78,8 +94,34 @@ int overlay_make(const struct spec *spec, struct sbx_error *err)
 	return ret;
 }
 
-static __attribute__((noreturn)) void make_in_child(int fd, const struct identity *identity,
-						    const struct spec *spec)
+/* A child that makes an overlay in user and mount namespaces of its own. */
+struct maker {
+	const struct identity *identity;
+	const struct spec *spec;
+	bool makes_root; /* then the identity is root in there */
+	int fds[ROOT_FDS];
+	int users_fd;
+};
+
+static size_t count_results(const struct maker *maker)
+{
+	return maker->makes_root ? ROOT_FDS : 1;
+}
+
+static int make_as_caller(struct maker *maker, struct sbx_error *err)
+{
+	const uid_t uid = maker->makes_root ? 0 : maker->identity->uid;
+	const gid_t gid = maker->makes_root ? 0 : maker->identity->gid;
+
+	if (setresgid(gid, gid, gid) || setresuid(uid, uid, uid))
+		return error_system(err, errno, "cannot take the caller's identity");
+	if (maker->makes_root)
+		return root_make(maker->spec, maker->fds, err);
+	maker->fds[0] = overlay_make(maker->spec, err);
+	return maker->fds[0] < 0 ? maker->fds[0] : 0;
+}
+
+static __attribute__((noreturn)) void make_in_child(int fd, struct maker *maker)
 {
 	int self = open("/proc/self", O_PATH | O_DIRECTORY | O_CLOEXEC);
 	struct wire wire = { fd };
@@ -88,24 +130,24 @@ static __attribute__((noreturn)) void make_in_child(int fd, const struct identit
 	int ret = wire_send(fd, message_new("unmapped"), &self, self >= 0, &err)
 			  ?: wire_receive(&wire, -1, &mapped, &err);
 
-	if (!ret && (setresgid(identity->gid, identity->gid, identity->gid) ||
-		     setresuid(identity->uid, identity->uid, identity->uid)))
-		ret = error_system(&err, errno, "cannot take the caller's identity");
-	ret = ret ?: overlay_make(spec, &err);
-	if (ret < 0)
+	ret = ret ?: make_as_caller(maker, &err);
+	if (ret)
 		wire_refuse(fd, &err);
-	_exit(ret < 0 || wire_send(fd, message_new("overlay"), &ret, 1, NULL));
+	_exit(ret || wire_send(fd, message_new("overlay"), maker->fds, count_results(maker), NULL));
 }
 
-static int write_maps(int process_fd, const struct identity *identity)
+static int write_maps(int process_fd, const struct maker *maker)
 {
+	const struct identity *identity = maker->identity;
+	size_t group_count = maker->makes_root ? 0 : identity->group_count;
 	auto_buffer struct buffer gids = { 0 };
 	char uids[48];
 
-	snprintf(uids, sizeof(uids), "%u %u 1", identity->uid, identity->uid);
-	buffer_printf(&gids, "%u %u 1\n", identity->gid, identity->gid);
+	snprintf(uids, sizeof(uids), "%u %u 1", maker->makes_root ? 0 : identity->uid,
+		 identity->uid);
+	buffer_printf(&gids, "%u %u 1\n", maker->makes_root ? 0 : identity->gid, identity->gid);
 	/* The groups come sorted from the kernel, which refuses a duplicate in gid_map. */
-	for (size_t i = 0; i < identity->group_count && i < MAPPED_GROUPS_MAX; i++)
+	for (size_t i = 0; i < group_count && i < MAPPED_GROUPS_MAX; i++)
 		if (identity->groups[i] != identity->gid &&
 		    (!i || identity->groups[i] != identity->groups[i - 1]))
 			buffer_printf(&gids, "%u %u 1\n", identity->groups[i], identity->groups[i]);
@@ -115,37 +157,45 @@ static int write_maps(int process_fd, const struct identity *identity)
 		       ?: file_write_control(process_fd, "gid_map", gids.data);
 }
 
-static int receive_fd(struct wire *wire, const char *kind, struct sbx_error *err)
+static int receive_fds(struct wire *wire, const char *kind, int *fds, size_t count,
+		       struct sbx_error *err)
 {
 	auto_message struct message message = { 0 };
 	int ret = wire_receive(wire, -1, &message, err) ?: message_expect(&message, kind, err);
 
-	if (!ret && !message.fd_count)
+	if (!ret && message.fd_count != count)
 		return error_set(err, SBX_ERR_INTERNAL, "the overlay's maker sent no descriptor");
-	return ret ?: take_fd(&message.fds[0]);
+	for (size_t i = 0; !ret && i < count; i++)
+		fds[i] = take_fd(&message.fds[i]);
+	return ret;
 }
 
-static int attend_child(int fd, const struct identity *identity, struct sbx_error *err)
+static int attend_child(int fd, struct maker *maker, struct sbx_error *err)
 {
 	auto_cleanup(wire_done) struct wire wire = { fd };
-	auto_close int process_fd = receive_fd(&wire, "unmapped", err);
-	int ret = process_fd < 0 ? 0 : write_maps(process_fd, identity);
+	auto_close int process_fd = -1;
+	int ret = receive_fds(&wire, "unmapped", &process_fd, 1, err);
 
-	if (process_fd < 0 || ret)
-		return ret ? error_system(err, ret, "cannot map the overlay's owner") : process_fd;
+	if (ret)
+		return ret;
+	ret = write_maps(process_fd, maker);
+	if (!ret && maker->makes_root) {
+		maker->users_fd = openat(process_fd, "ns/user", O_RDONLY | O_CLOEXEC);
+		ret = maker->users_fd < 0 ? -errno : 0;
+	}
+	if (ret)
+		return error_system(err, ret, "cannot map the overlay's owner");
 	return wire_send(fd, message_new("mapped"), NULL, 0, err)
-		       ?: receive_fd(&wire, "overlay", err);
+		       ?: receive_fds(&wire, "overlay", maker->fds, count_results(maker), err);
 }
 
-int overlay_make_for(const struct identity *identity, const struct spec *spec,
-		     struct sbx_error *err)
+static int run_maker(struct maker *maker, struct sbx_error *err)
 {
 	auto_cleanup(close_pair) int ends[2] = { -1, -1 };
 	pid_t pid;
 	int ret;
 
-	if (setgroups(identity->group_count, identity->groups) ||
-	    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
 		return error_system(err, errno, "cannot prepare the overlay");
 	pid = fork_into(CLONE_NEWUSER | CLONE_NEWNS, -1, NULL, NULL);
 	if (pid < 0)
@@ -153,8 +203,29 @@ int overlay_make_for(const struct identity *identity, const struct spec *spec,
 				    "cannot make the user namespace that an overlay needs");
 	close_fd(&ends[!pid ? 0 : 1]);
 	if (!pid)
-		make_in_child(ends[1], identity, spec);
-	ret = attend_child(take_fd(&ends[0]), identity, err);
+		make_in_child(ends[1], maker);
+	ret = attend_child(take_fd(&ends[0]), maker, err);
 	waitpid(pid, NULL, 0);
 	return ret;
+}
+
+int overlay_make_for(const struct identity *identity, const struct spec *spec,
+		     struct sbx_error *err)
+{
+	struct maker maker = { identity, spec };
+
+	return run_maker(&maker, err) ?: maker.fds[0];
+}
+
+int overlay_make_root(const struct identity *identity, const struct spec *spec, int fds[ROOT_FDS],
+		      int *users_fd, struct sbx_error *err)
+{
+	struct maker maker = { identity, spec, true };
+	int ret = run_maker(&maker, err);
+
+	if (ret)
+		return ret;
+	memcpy(fds, maker.fds, sizeof(maker.fds));
+	*users_fd = maker.users_fd;
+	return 0;
 }

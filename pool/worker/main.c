@@ -11,6 +11,7 @@
 #include "pool/worker/drain.h"
 #include "pool/worker/events.h"
 #include "pool/worker/filter.h"
+#include "pool/worker/image.h"
 #include "pool/worker/job.h"
 #include "pool/worker/module.h"
 #include "pool/worker/supervision.h"
@@ -175,7 +176,8 @@ static int confine(struct worker *worker, unsigned int abi, struct sbx_error *er
 	int ret = landlock_init(&worker->landlock, abi, &worker->spec, err);
 
 	ret = ret ?: supervision_prepare(worker, err);
-	return ret ?: filter_install(reports | (abi ? variant : 0), worker->key, err);
+	ret = ret ?: filter_install(reports | (abi ? variant : 0), worker->key, err);
+	return !ret && flags & SPEC_IMAGE ? image_pretend_root(err) : ret;
 }
 
 static int start_loop(struct worker *worker, struct sbx_error *err)
@@ -206,12 +208,15 @@ static int start_loop(struct worker *worker, struct sbx_error *err)
 
 static int start(struct worker *worker, char **argv, struct sbx_error *err)
 {
+	const unsigned int abi = strtoul(argv[1], NULL, 10);
 	int ret;
 
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
 		return error_system(err, errno, "cannot drop privileges");
 	ret = spec_read(&worker->spec, WORKER_FD_SPEC, err);
 	close(WORKER_FD_SPEC);
+	if (!ret && worker->spec.header->flags & SPEC_IMAGE)
+		ret = image_enter(abi && worker_is_supervised(worker), err);
 	if (ret)
 		return ret;
 	worker->modules = spec_find_step(&worker->spec, STEP_MODULES);
@@ -226,7 +231,7 @@ static int start(struct worker *worker, char **argv, struct sbx_error *err)
 	ret = ret
 		      ?: baseline_take(&worker->baseline, worker->devices,
 				       worker->spec.header->flags, err);
-	ret = ret ?: confine(worker, strtoul(argv[1], NULL, 10), err);
+	ret = ret ?: confine(worker, abi, err);
 	ret = ret ?: start_loop(worker, err);
 	/* Done now, while the "ready" message is on its way. */
 	if (ret)

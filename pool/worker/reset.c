@@ -50,6 +50,9 @@ int baseline_take(struct baseline *baseline, const dev_t devices[WORKER_TEMPORAR
 				   ".", queues.st_dev, MQUEUE_MAGIC);
 	if (ret)
 		return error_system(err, ret, "cannot survey the private folders");
+	baseline->has_image = spec_flags & SPEC_IMAGE;
+	if (baseline->has_image)
+		image_state_take(&baseline->image);
 	baseline->own_sockets = spec_flags & SPEC_PROXY ? 2 : 0;
 	read_limits(baseline->limits, &baseline->priority);
 	for (size_t i = 0; i < ARRAY_SIZE(terminal_nodes); i++)
@@ -152,6 +155,8 @@ static bool restore_terminal_nodes(const struct baseline *baseline)
 /* Returns what is there that cannot be cleared away, or NULL. */
 static const char *find_remains(const struct baseline *baseline)
 {
+	if (baseline->has_image && !image_is_unchanged(&baseline->image))
+		return "changes to the image";
 	if (has_ipc_objects())
 		return "IPC objects";
 	if (baseline->sockets_fd >= 0 && has_sockets(baseline))

@@ -5,6 +5,7 @@
 
 #include <sys/resource.h>
 
+#include "pool/worker/image.h"
 #include "pool/worker/scratch.h"
 #include "protocol/worker_start.h"
 
@@ -18,6 +19,8 @@ struct baseline {
 	uint64_t terminal_access[2];
 	bool has_runtime; /* of modules: all unix sockets are its own, as a module can make none */
 	bool terminals_used;
+	bool has_image;
+	struct image_state image;
 };
 
 int baseline_take(struct baseline *baseline, const dev_t devices[WORKER_TEMPORARY_COUNT],

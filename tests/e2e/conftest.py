@@ -29,6 +29,7 @@ def pytest_collection_modifyitems(config, items):
     absent = {"native" if host.IN_GUEST else "guest"} | (set() if host.IS_ROOT else {"root"})
     absent |= {tool for tool in ("uv", "actionlint") if not shutil.which(tool)}
     absent |= set() if os.environ.get("SBX_TEST_AGENTS") else {"agents"}
+    absent |= set() if os.environ.get("SBX_TEST_DEBIAN") else {"debian"}
     if all("::" in argument for argument in config.args):
         absent.discard("native")
     unfit = [item for item in items if absent & {mark.name for mark in item.iter_markers()}]

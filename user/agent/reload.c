@@ -234,6 +234,13 @@ static bool find_fixed(const struct spec *old, const struct spec *new, const cha
 	return false;
 }
 
+/* An image's table grants all but the host's paths in it, and must meet no other tree. */
+static bool roots_differ(const struct spec *old, const struct spec *new)
+{
+	return (old->header->flags ^ new->header->flags) & SPEC_IMAGE ||
+	       steps_differ(old, new, KIND(STEP_IMAGE) | KIND(STEP_HOST));
+}
+
 static struct json_object *reload(struct lease *lease, const struct spec *spec)
 {
 	struct json_object *outcome = json_object_new_object();
@@ -243,6 +250,8 @@ static struct json_object *reload(struct lease *lease, const struct spec *spec)
 
 	if ((lease->instance->spec->header->flags ^ spec->header->flags) & SPEC_HOST_NET)
 		fixed[0] = "net.mode, and with it all rules";
+	else if (roots_differ(lease->instance->spec, spec))
+		fixed[0] = "the image and the host's paths in it, and with them all rules";
 	else if (instance_revise(lease->instance, spec, &err))
 		field_set_text(outcome, "error", err.message);
 	else

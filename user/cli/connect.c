@@ -77,6 +77,7 @@ static int open_policy(struct cli *cli, bool shared, uint64_t flags)
 		.snapshot = cli->options[OPTION_FROM],
 		.ask = cli->ask,
 		.ask_context = cli->ask_context,
+		.progress_fd = STDERR_FILENO,
 	};
 	int ret = cli_duration(cli, OPTION_ASK_TIMEOUT, &opts.ask_timeout_ms);
 

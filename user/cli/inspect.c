@@ -8,6 +8,18 @@ static struct sbx_policy_opts policy_opts(const struct cli *cli)
 					 cli->operands[0], cli->options[OPTION_WORKSPACE] };
 }
 
+static void show_image(struct json_object *report)
+{
+	auto_free const char **paths = field_texts(report, "host_paths");
+
+	if (!field_text(report, "image"))
+		return;
+	cli_print("root      %s (%.12s)", field_text(report, "image"),
+		  field_text(report, "image_id") ?: "not pulled");
+	for (const char **path = paths; path && *path; path++)
+		cli_print("host's    %s", *path);
+}
+
 static void show_check(struct json_object *report)
 {
 	struct json_object *rules = field_get(report, "rules", json_type_array);
@@ -31,6 +43,7 @@ static void show_check(struct json_object *report)
 			cli_print("no effect %s: \"%s\" covers all of it", field_text(item, "rule"),
 				  field_text(item, "covered_by"));
 	}
+	show_image(report);
 	cli_print("%s %s with the %s enforcer", field_text(report, "policy"),
 		  field_flag(report, "runs") ? "runs here" : "runs here only with --best-effort,",
 		  field_text(report, "enforcer"));

@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "lib/options.h"
+#include "policy/image_name.h"
 #include "policy/pattern.h"
 #include "rules/name.h"
 
@@ -68,6 +69,7 @@ int sbx_policy_compose(const struct sbx_rule_opts *given, char **text, struct sb
 	static const char *const usual[] = { SBX_DEFAULT_POLICY, NULL };
 	auto_json struct json_object *policy = json_object_new_object();
 	struct sbx_rule_opts opts = { 0 };
+	auto_free char *image = NULL;
 	int ret = options_copy(&opts, sizeof(opts), given, err);
 	const struct list lists[] = {
 		{ NULL, "extends", opts.policies && *opts.policies ? opts.policies : usual,
@@ -80,10 +82,11 @@ int sbx_policy_compose(const struct sbx_rule_opts *given, char **text, struct sb
 
 	for (size_t i = 0; !ret && i < ARRAY_SIZE(lists); i++)
 		ret = add_list(policy, &lists[i], err);
+	if (!ret && opts.image)
+		ret = image_name_complete(opts.image, NULL, &image, err);
 	if (ret)
 		return ret;
-	if (opts.image)
-		field_set_text(policy, "image", opts.image);
+	field_set_text(policy, "image", image);
 	if (opts.isolation)
 		field_set_text(policy, "isolation", opts.isolation);
 	set_name(policy, lists[0].values[0]);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* What this host has and lacks. A feature is ok only once it was tried. */
+#include "image/pull.h"
 #include "lib/listing.h"
 #include "lib/options.h"
 #include "lib/trials.h"
@@ -124,6 +125,16 @@ static void check_user_namespaces(struct json_object *checks)
 			    : "allowed to root; run doctor as an ordinary user too");
 }
 
+static void check_images(struct json_object *checks)
+{
+	struct sbx_error err;
+
+	if (image_check_programs(&err))
+		add_failure(checks, "images", &err);
+	else
+		add_check(checks, "images", true, "skopeo and sbx-unpack are installed", NULL);
+}
+
 static const char *yes_or_no(bool value)
 {
 	return value ? "yes" : "no";
@@ -194,6 +205,7 @@ static bool check_host(struct json_object *checks, const struct sbx_connect_opts
 	check_cgroups(checks, *client, works);
 	check_limits(checks, *client, works);
 	check_wasm(checks, *client, works);
+	check_images(checks);
 	return works;
 }
 

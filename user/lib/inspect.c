@@ -8,6 +8,7 @@
 #include "plan/covered.h"
 #include "plan/explain.h"
 #include "plan/plan.h"
+#include "policy/root.h"
 #include "rules/denial.h"
 
 #define PLAN_FLAGS (SBX_POLICY_BEST_EFFORT | SBX_POLICY_EXPLAIN | SBX_POLICY_NO_SUPERVISOR)
@@ -65,6 +66,23 @@ static struct json_object *list_verdicts(const struct plan *plan)
 	return rules;
 }
 
+/* Nothing is pulled for a report. Without an ID, it lacks what the image's symlinks would add. */
+static void add_image(const struct policy *policy, struct json_object *report)
+{
+	struct json_object *paths;
+
+	if (!policy->root)
+		return;
+	paths = json_object_new_array();
+	for_each_host_path(path, policy->root)
+		if (paths)
+			json_object_array_add(paths, json_object_new_string(path));
+	field_set_escaped(report, "image", policy->image);
+	field_set(report, "image_id",
+		  *policy->root->id ? json_object_new_string(policy->root->id) : NULL);
+	field_set(report, "host_paths", paths);
+}
+
 int sbx_policy_check(struct sbx_client *client, const struct sbx_policy_opts *opts, char **json,
 		     struct sbx_error *err)
 {
@@ -83,6 +101,7 @@ int sbx_policy_check(struct sbx_client *client, const struct sbx_policy_opts *op
 	field_set_text(report, "policy_hash", policy_hash(policy, (char[POLICY_HASH_SIZE]){ 0 }));
 	field_set_text(report, "enforcer", plan.host->enforcer);
 	field_set_flag(report, "runs", !plan_check(&plan, NULL));
+	add_image(policy, report);
 	field_set(report, "rules", list_verdicts(&plan));
 	return listing_give(report, json, err);
 }
@@ -131,6 +150,7 @@ int sbx_policy_explain(struct sbx_client *client, const struct sbx_policy_opts *
 	field_set_text(report, "op", op);
 	field_set_escaped(report, "target", answer.target);
 	field_set_text(report, "rule", answer.rule);
+	add_image(policy, report);
 	if (client && !make_plan(client, policy, &plan, NULL))
 		add_standing(&plan, &answer, report);
 	return listing_give(report, json, err);

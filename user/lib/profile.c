@@ -5,7 +5,7 @@
 
 #include "base/jsonc.h"
 #include "base/path.h"
-#include "policy/view.h"
+#include "policy/root.h"
 #include "protocol/message.h"
 
 #define OUTPUT_DEFAULT (1U << 20)
@@ -131,6 +131,8 @@ int profile_from_plan(const struct plan *plan, const struct policy_request *load
 		json, "isolation",
 		isolation_names[plan_runs_only_modules(plan) ? ISOLATION_WASM : policy->isolation]);
 	field_set_text(json, "store", find_store(policy));
+	field_set_text(json, "image", policy->image);
+	field_set_text(json, "image_id", policy->root ? policy->root->id : NULL);
 	field_set_texts(json, "env_pass", (const char *const *)policy->env_pass);
 	field_set_texts(json, "env_set", (const char *const *)policy->env_set);
 	if (policy->secrets)

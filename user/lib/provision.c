@@ -30,6 +30,8 @@ static void note_start(const struct store_entry *stored, const struct sbx_policy
 
 	field_set_text(record, "policy", policy->reference);
 	resolution_note_flags(record, policy->flags);
+	field_set_text(record, "image", field_text(sandbox->profile->json, "image"));
+	field_set_text(record, "image_id", field_text(sandbox->profile->json, "image_id"));
 	field_set_text(record, "socket", policy->client->socket);
 	field_set_text(record, "name", order->opts.name);
 	field_set_flag(record, "created", order->keep);
@@ -148,6 +150,7 @@ static int start_from(struct sbx_policy *policy, const char *origin, struct sand
 	int ret = acquire_key(policy, search.key, err)
 			  ?: snapshot_open(search.snapshot, origin, &snapshot, err);
 
+	ret = ret ?: resolution_check_image(policy, snapshot.record, err);
 	ret = ret ?: temporaries_open(snapshot.fd, &folders, err);
 	if (ret)
 		return ret;
@@ -247,9 +250,10 @@ static int add_spare(struct sbx_policy *policy, const struct search *search, con
 {
 	auto_store_entry struct store_entry snapshot = { 0 };
 	auto_store_entry struct store_entry stored = { 0 };
-	int ret = snapshot_open(search->snapshot, origin, &snapshot, err)
-			  ?: copy_snapshot(policy, &snapshot, &stored, err);
+	int ret = snapshot_open(search->snapshot, origin, &snapshot, err);
 
+	ret = ret ?: resolution_check_image(policy, snapshot.record, err);
+	ret = ret ?: copy_snapshot(policy, &snapshot, &stored, err);
 	if (!ret) {
 		field_set_text(stored.record, "snapshot", search->snapshot);
 		field_set_text(stored.record, "key", search->key);
@@ -289,10 +293,18 @@ int provision_reopen_policy(struct sbx_client *client, struct json_object *recor
 {
 	const struct sbx_policy_opts opts = {
 		.size = sizeof(opts),
-		.flags = resolution_noted_flags(record),
+		.flags = resolution_noted_flags(record) | SBX_POLICY_DEFER,
 		.policy = field_text(record, "policy") ?: "",
 		.workspace = field_text(record, "origin") ?: "",
 	};
+	auto_policy_handle struct sbx_policy *policy = NULL;
+	char key[ACQUIRE_KEY_SIZE + 1];
+	int ret = sbx_policy_open(client, &opts, &policy, err);
 
-	return sbx_policy_open(client, &opts, out, err);
+	ret = ret ?: resolution_pin_image(policy, record, err);
+	ret = ret ?: acquire_key(policy, key, err);
+	ret = ret ?: resolution_check_image(policy, record, err);
+	if (!ret)
+		*out = take_ptr(&policy);
+	return ret;
 }

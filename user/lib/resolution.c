@@ -6,6 +6,8 @@
 #include <string.h>
 
 #include "base/path.h"
+#include "image/collect.h"
+#include "image/pull.h"
 #include "lib/options.h"
 #include "lib/store.h"
 #include "lib/tools/tools.h"
@@ -70,6 +72,40 @@ static bool needs_masks(const struct plan *plan)
 	       (plan_is_supervised(plan) && !(plan->header.flags & SPEC_SUPERVISE_READS));
 }
 
+static int pull_image(const struct sbx_policy *handle, const struct policy *policy,
+		      struct sbx_error *err)
+{
+	int ret;
+
+	if (policy->may_pull)
+		return image_pull(&(struct pull){ policy->image, false, handle->progress_fd }, err);
+	ret = error_set(
+		err, SBX_ERR_NOT_FOUND,
+		"a policy that is within another cannot pull an image, and %.300s is not here",
+		policy->image);
+	error_hint(err, "if you want it, run `sbxctl image pull %.300s`", policy->image);
+	return ret;
+}
+
+static int resolve_with_image(const struct sbx_policy *handle, const struct policy_request *request,
+			      struct policy **out, struct sbx_error *err)
+{
+	int ret = policy_resolve(request, out, err);
+
+	if (!ret && (*out)->root && !*(*out)->root->id) {
+		auto_policy struct policy *lacking = take_ptr(out);
+
+		ret = pull_image(handle, lacking, err) ?: policy_resolve(request, out, err);
+	}
+	if (ret || !(*out)->root)
+		return ret;
+	if (!*(*out)->root->id)
+		return error_set(err, SBX_ERR_IO, "%.300s changed while it was pulled",
+				 (*out)->image);
+	collect_spilled((*out)->root->store);
+	return 0;
+}
+
 static int resolve(const struct sbx_policy *policy, struct resolution **out, struct sbx_error *err)
 {
 	auto_resolution struct resolution *fresh = calloc(1, sizeof(*fresh));
@@ -82,10 +118,12 @@ static int resolve(const struct sbx_policy *policy, struct resolution **out, str
 		return error_memory(err);
 	request.protect = &policy->protect;
 	request.asks = policy->flags & SBX_POLICY_ASK;
+	request.pinned_image = policy->pinned_image;
+	request.pinned_id = policy->pinned_id;
 	fresh->users = 1;
 	fresh->client = policy->client;
 	fresh->derived = policy_is_file(policy->reference) || *policy->reference == '{';
-	ret = policy_resolve(&request, &fresh->policy, err);
+	ret = resolve_with_image(policy, &request, &fresh->policy, err);
 	ret = ret ?: client_await(policy->client, err);
 	if (ret)
 		return ret;
@@ -157,6 +195,38 @@ int resolution_take(struct sbx_policy *policy, bool anew, struct resolution **ou
 	return ret ?: agents_furnish((*out)->policy, err);
 }
 
+static int pin_image(struct sbx_policy *policy, const char *name, const char *id,
+		     struct sbx_error *err)
+{
+	if (!name || !id)
+		return 0;
+	policy->pinned_image = strdup(name);
+	policy->pinned_id = strdup(id);
+	return policy->pinned_image && policy->pinned_id ? 0 : error_memory(err);
+}
+
+int resolution_pin_image(struct sbx_policy *policy, struct json_object *record,
+			 struct sbx_error *err)
+{
+	return pin_image(policy, field_text(record, "image"), field_text(record, "image_id"), err);
+}
+
+int resolution_check_image(struct sbx_policy *policy, struct json_object *record,
+			   struct sbx_error *err)
+{
+	auto_resolution struct resolution *resolution = NULL;
+	const char *id = field_text(record, "image_id");
+	int ret = id ? resolution_take(policy, false, &resolution, err) : 0;
+	const struct policy_root *root = resolution ? resolution->policy->root : NULL;
+
+	if (ret || !id || (root && !strcmp(root->id, id)))
+		return ret;
+	return error_set(
+		err, SBX_ERR_INVALID,
+		"it holds changes to image %.12s of %.300s, which this policy does not have", id,
+		field_text(record, "image") ?: "");
+}
+
 int resolution_vary(const struct sbx_policy *policy, const char *workspace, const char *origin,
 		    struct sbx_policy **out, struct sbx_error *err)
 {
@@ -172,13 +242,15 @@ int resolution_vary(const struct sbx_policy *policy, const char *workspace, cons
 		.origin = strdup(origin),
 		.flags = policy->flags,
 		.asker = policy->asker,
+		.progress_fd = policy->progress_fd,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	if (!copy->reference || !copy->workspace || !copy->origin)
 		return error_memory(err);
 	if (policy->protect.size)
 		buffer_add(&copy->protect, policy->protect.data, policy->protect.size);
-	ret = resolve(copy, &copy->current, err);
+	ret = pin_image(copy, policy->pinned_image, policy->pinned_id, err);
+	ret = ret ?: resolve(copy, &copy->current, err);
 	if (!ret)
 		*out = take_ptr(&copy);
 	return ret;
@@ -241,10 +313,12 @@ int sbx_policy_open(struct sbx_client *client, const struct sbx_policy_opts *giv
 		.workspace = path_absolute(opts.workspace ?: "."),
 		.flags = opts.flags & LASTING_FLAGS,
 		.asker = { opts.ask, opts.ask_context, opts.ask_timeout_ms },
+		.progress_fd = (int)opts.progress_fd,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	if (!policy->reference || !policy->workspace)
 		ret = error_system(err, errno, "cannot find the current directory");
+	ret = ret ?: resolution_pin_image(policy, snapshot, err);
 	tools_list_files(opts.tools, &policy->protect);
 	if (!ret && !(opts.flags & SBX_POLICY_DEFER))
 		ret = resolve(policy, &policy->current, err);
@@ -264,5 +338,7 @@ void sbx_policy_close(struct sbx_policy *policy)
 	free(policy->reference);
 	free(policy->workspace);
 	free(policy->origin);
+	free(policy->pinned_image);
+	free(policy->pinned_id);
 	free(policy);
 }

@@ -20,6 +20,8 @@ struct sbx_policy {
 	struct buffer protect; /* for the policy_request */
 	uint64_t flags;	       /* SBX_POLICY_*, but for SBX_POLICY_DEFER */
 	struct asker asker;
+	int progress_fd;
+	char *pinned_image, *pinned_id; /* for the policy_request */
 	pthread_mutex_t lock;
 	struct resolution *current;
 };
@@ -50,6 +52,13 @@ DEFINE_CLEANUP(struct resolution *, resolution_put)
 /* Keeps a policy's flags in the RECORD of a workspace or a snapshot, and reads them from it. */
 void resolution_note_flags(struct json_object *record, uint64_t flags);
 uint64_t resolution_noted_flags(struct json_object *record);
+
+/* Keeps POLICY on the image that the RECORD of a workspace or a snapshot names, if it names one. */
+int resolution_pin_image(struct sbx_policy *policy, struct json_object *record,
+			 struct sbx_error *err);
+/* Fails if that RECORD holds changes to another image than POLICY has now. */
+int resolution_check_image(struct sbx_policy *policy, struct json_object *record,
+			   struct sbx_error *err);
 
 /* Opens the same policy for WORKSPACE, which is a worktree of ORIGIN. */
 int resolution_vary(const struct sbx_policy *policy, const char *workspace, const char *origin,

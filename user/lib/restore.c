@@ -74,6 +74,7 @@ static int restore(struct sbx_client *client, struct store_entry *stored, const 
 	ret = ret ?: drift_check(&workspace, snapshot.fd, err);
 	ret = ret ?: temporaries_open(snapshot.fd, &folders, err);
 	ret = ret ?: provision_reopen_policy(client, stored->record, &policy, err);
+	ret = ret ?: resolution_check_image(policy, snapshot.record, err);
 	if (ret)
 		return ret;
 	ret = tree_remove(stored->fd, NEXT_LAYER, err)

@@ -35,7 +35,7 @@ int plan_for_bpf(struct plan *plan, struct sbx_error *err)
 
 	plan->needs_table = true;
 	if (plan->host->supervises && !(plan->flags & SBX_POLICY_NO_SUPERVISOR) &&
-	    (needs_reviews(policy) || policy->asks))
+	    (needs_reviews(policy) || policy->asks || policy->image))
 		plan->header.flags |= SPEC_SUPERVISED | SPEC_REVIEWS_ONLY;
 	consider(&list, policy->workspace);
 	for_each_rule(rule, policy)

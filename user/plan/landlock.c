@@ -161,6 +161,7 @@ static void plan_point(struct plan *plan, struct region *region, const struct po
 	} else if (folder >= 0 && !floor_hides(point->path)) {
 		return;
 	} else if (!strcmp(point->path, SOCKETS_FOLDER) && region->ground == GROUND_HOST &&
+		   view_is_hosts(plan->policy->view, point->path) &&
 		   plan->host->landlock_abi < LANDLOCK_ABI_UNIX && !(rights & SBX_RIGHT_UNIX) &&
 		   !(decision.denied & SBX_RIGHT_READ) && point->st.type == S_IFDIR) {
 		add_step(plan, STEP_EMPTY, EMPTY_LISTABLE, point, true);

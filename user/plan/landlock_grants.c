@@ -147,6 +147,9 @@ static bool landlock_holds_reading(const struct plan *plan)
 	if (has_denies_for_supervisor(plan->policy))
 		return false;
 	list_omitted(plan, &omitted);
+	/* In an image, the folders above any path are writable. */
+	if (plan->policy->image && omitted.size)
+		return false;
 	for_each_path(path, &omitted) {
 		if (!can_omit(plan, path, previous))
 			return false;

@@ -9,6 +9,7 @@
 #include "base/path.h"
 #include "policy/implied/caches.h"
 #include "policy/pattern.h"
+#include "policy/root.h"
 #include "policy/rule.h"
 #include "rules/floor.h"
 
@@ -62,11 +63,19 @@ static bool is_writable(const struct collector *collector, const char *path)
 	return decision.granted & ~decision.denied & SBX_RIGHT_WRITE;
 }
 
+static bool is_executable(const struct collector *collector, const char *path)
+{
+	char room[VIEW_PATH_SIZE];
+
+	return !access(view_locate(collector->plan->policy->view, path, room), X_OK);
+}
+
 /* Most absent names share their folder with the rule before. */
 static bool is_closed(struct collector *collector, const char *folder)
 {
 	if (strcmp(folder, collector->last_folder) != 0) {
-		collector->last_closed = access(folder, X_OK);
+		collector->last_closed = view_is_hosts(collector->plan->policy->view, folder) &&
+					 access(folder, X_OK);
 		memcpy(collector->last_folder, folder, strlen(folder) + 1);
 	}
 	return collector->last_closed;
@@ -123,6 +132,9 @@ static void add_denied(struct collector *collector, const char *denied)
 		collector->plan->scanned = true;
 	} else if (is_writable(collector, path)) {
 		add_unenforced(collector, "the name does not exist, and its folder is writable");
+		/* The client would move the host's file of that name. */
+		if (!view_is_hosts(collector->plan->policy->view, denied))
+			return;
 		buffer_add_string(&collector->plan->unguarded, denied);
 		buffer_add_string(&collector->plan->unguarded, collector->rule->text);
 	}
@@ -157,10 +169,17 @@ struct scan {
 	char path[PATH_MAX];
 };
 
+static DIR *list_folder(const struct collector *collector, const char *path)
+{
+	char room[VIEW_PATH_SIZE];
+
+	return file_list(AT_FDCWD, view_locate(collector->plan->policy->view, path, room));
+}
+
 /* Follows no symlink, and does not look below a match. */
 static void scan_folder(struct collector *collector, struct scan *scan, size_t depth)
 {
-	auto_closedir DIR *dir = depth ? file_list(AT_FDCWD, scan->path) : NULL;
+	auto_closedir DIR *dir = depth ? list_folder(collector, scan->path) : NULL;
 	size_t end = strlen(scan->path);
 	const struct dirent *entry;
 
@@ -183,6 +202,7 @@ static void scan_below(struct collector *collector, const char *folder,
 		       const struct pattern *pattern,
 		       void (*found)(struct collector *collector, const char *path))
 {
+	const struct policy_root *root = collector->plan->policy->root;
 	struct scan scan = { pattern, found };
 	size_t depth = 1;
 
@@ -190,8 +210,21 @@ static void scan_below(struct collector *collector, const char *folder,
 		depth += *at == '/';
 	snprintf(scan.path, sizeof(scan.path), "%s", folder);
 	collector->plan->scanned = true;
-	scan_folder(collector, &scan,
-		    !pattern || strstr(pattern->glob, "**") ? PATH_MAX / 2 : depth);
+	if (!pattern || strstr(pattern->glob, "**"))
+		depth = PATH_MAX / 2;
+	scan_folder(collector, &scan, depth);
+	if (!root || !pattern)
+		return;
+	/* An image's folders do not list the way to the host's paths. */
+	for_each_host_path(path, root) {
+		if (!path_is_within(path, folder) || !strcmp(path, folder) || !strcmp(path, "/sys"))
+			continue;
+		snprintf(scan.path, sizeof(scan.path), "%s", path);
+		if (pattern_match(pattern, path).covers)
+			found(collector, path);
+		else
+			scan_folder(collector, &scan, depth);
+	}
 }
 
 static void add_pattern(struct collector *collector, const struct pattern *pattern,
@@ -328,7 +361,7 @@ static void add_unreadable(struct collector *collector, const char *path)
 	    (type == S_IFDIR && open_sockets && !path_is_within(path, plan->policy->workspace)))
 		add(collector, path, POINT_MASKED);
 	else if (plan->header.flags & SPEC_SUPERVISE_READS &&
-		 (type == S_IFDIR || (type == S_IFREG && !access(path, X_OK))))
+		 (type == S_IFDIR || (type == S_IFREG && is_executable(collector, path))))
 		add_plain(collector, path);
 }
 
@@ -490,7 +523,8 @@ int points_collect(struct plan *plan, struct points *points, struct sbx_error *e
 	add(&collector, policy->workspace, POINT_SHOWN);
 	for (int fs = 0; fs < SBX_FS_COUNT; fs++)
 		add(&collector, floor_folders[fs], 0);
-	add_needs_in_run(&collector);
+	if (view_is_hosts(policy->view, SOCKETS_FOLDER))
+		add_needs_in_run(&collector);
 	for (size_t i = 0; i < policy->rule_count; i++)
 		collector.user_protects |= policy->rules[i].kind == RULE_DENY_WRITE &&
 					   policy->rules[i].origin == ORIGIN_USER;

@@ -5,6 +5,7 @@
 
 #include "base/field.h"
 #include "base/path.h"
+#include "plan/image.h"
 #include "plan/tables.h"
 #include "policy/implied/storage.h"
 #include "policy/view.h"
@@ -228,6 +229,10 @@ int plan_make(struct plan *plan, struct sbx_error *err)
 				 plan->host->enforcer);
 	if (policy->has_required)
 		plan->flags &= ~SBX_POLICY_BEST_EFFORT;
+	/* The runtime would load the image's libraries, which are native code. */
+	if (policy->image && plan_runs_only_modules(plan))
+		return error_set(err, SBX_ERR_INVALID,
+				 "a WebAssembly module cannot run in an image");
 	ret = check_workspace(policy, err);
 	if (ret)
 		return ret;
@@ -251,6 +256,7 @@ int plan_make(struct plan *plan, struct sbx_error *err)
 	     it++)
 		spec_add_cover(&plan->steps, it->is_folder ? COVER_FOLDER : 0, it->path, it->text);
 	plan_modules(plan);
+	plan_add_image(plan);
 	plan_find_near_matches(plan);
 	ret = ret ?: view_check(policy->view, err);
 	if (!ret && policy->flags & SBX_TABLE_PROXY)
@@ -307,7 +313,8 @@ static void add_steps_in_overlay(struct buffer *steps, const struct plan *plan, 
 		const struct step *step = (const struct step *)(plan->steps.data + at);
 		struct step head = *step;
 
-		if (step->kind <= STEP_GRANT && path_is_within(step->path, policy->workspace))
+		if ((step->kind <= STEP_GRANT || step->kind == STEP_HOST) &&
+		    path_is_within(step->path, policy->workspace))
 			head.device = head.inode = 0;
 		buffer_add(steps, &head, sizeof(head));
 		buffer_add(steps, step->path, step->size - sizeof(head));

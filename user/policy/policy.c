@@ -5,6 +5,7 @@
 #include <nettle/sha2.h>
 #include <string.h>
 
+#include "policy/root.h"
 #include "policy/rule.h"
 #include "policy/view.h"
 
@@ -24,6 +25,17 @@ enum isolation isolation_find(const char *name)
 	while (kind < ISOLATION_KINDS && strcmp(name, isolation_names[kind]) != 0)
 		kind++;
 	return kind;
+}
+
+static void root_free(struct policy_root *root)
+{
+	if (!root)
+		return;
+	free(root->store);
+	free(root->folder);
+	json_object_put(root->record);
+	buffer_done(&root->host_paths);
+	free(root);
 }
 
 void policy_free(struct policy *policy)
@@ -50,6 +62,7 @@ void policy_free(struct policy *policy)
 	free(policy->workspace);
 	free(policy->tools);
 	free(policy->image);
+	root_free(policy->root);
 	for (size_t i = 0; i < PROXY_VARIABLES; i++)
 		free(policy->proxies[i]);
 	for (size_t i = 0; i < POLICY_CEILINGS_MAX; i++)
@@ -170,6 +183,8 @@ void policy_digest(const struct policy *policy, uint8_t digest[POLICY_DIGEST_SIZ
 	hash_number(&hash, policy->asks);
 	hash_number(&hash, policy->isolation);
 	hash_string(&hash, policy->image ?: "");
+	if (policy->root)
+		hash_string(&hash, policy->root->id);
 	for (int kind = 0; kind < LIMIT_KINDS; kind++) {
 		hash_number(&hash, policy->limits[kind].value);
 		hash_number(&hash, policy->limits[kind].preset);

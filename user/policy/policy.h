@@ -58,6 +58,7 @@ enum rule_origin {
 	ORIGIN_IMPLIED, /* by sbx, as for git */
 	ORIGIN_CACHE,	/* a preset's grant of the project's cache, or of a coding agent's folder */
 	ORIGIN_STORE,	/* a deny of the user's workspaces, snapshots or agent */
+	ORIGIN_REPOSITORY, /* a grant of the workspace's repository, where that lies outside */
 };
 
 struct rule {
@@ -132,7 +133,9 @@ struct policy {
 	const char **secrets; /* null-terminated sources, which the rules own; may be NULL */
 	struct limit limits[LIMIT_KINDS];
 	enum isolation isolation;
-	char *image;			/* as it was written; NULL for the host's root */
+	char *image;			/* its complete name; NULL for the host's root */
+	bool may_pull;			/* it is within no policy that leaves the image open */
+	struct policy_root *root;	/* with an image; NULL in a policy that another is within */
 	char *proxies[PROXY_VARIABLES]; /* the values of the caller's; each may be NULL */
 	bool has_required;		/* it is within the administrator's policy */
 	bool asks; /* the user is asked about unlisted hosts and protected files */
@@ -172,6 +175,9 @@ struct policy_request {
 	/* The canonical folder of which the workspace is a copy, or NULL. Denies hold in both. */
 	const char *origin;
 	bool asks;
+	/* The image of that name is the one with that ID, wherever the name has moved. May be NULL.
+	 */
+	const char *pinned_image, *pinned_id;
 };
 
 int policy_resolve(const struct policy_request *request, struct policy **out,

@@ -23,6 +23,7 @@ struct target {
 	size_t *count;
 	bool optional; /* a preset's, which may do without a home folder */
 	bool if_present;
+	bool in_image; /* outside the workspace, its symlinks are left to image_fit_rules() */
 };
 
 void resolver_done(struct resolver *resolver)
@@ -158,6 +159,8 @@ static int add_path(struct resolver *resolver, const struct target *target, cons
 	auto_trace struct view_trace trace = { 0 };
 	bool gives = target->use == USE_GRANT || target->use == USE_EXCEPT;
 
+	if (target->in_image && !path_is_within(path, resolver->policy->workspace))
+		return add(resolver, target, path, glob);
 	if (view_trace(resolver->view, path, &trace))
 		return view_check(resolver->view, resolver->err);
 	for (size_t i = 0; i < trace.link_count; i++) {
@@ -299,8 +302,9 @@ static struct target patterns_of(struct rule *rule)
 
 int resolver_add_pattern(struct resolver *resolver, struct rule *rule, const char *text)
 {
-	const struct target target = patterns_of(rule);
+	struct target target = patterns_of(rule);
 
+	target.in_image = resolver->policy->image && rule->kind == RULE_EXEC_ALLOW;
 	return add_text(resolver, &target, text);
 }
 

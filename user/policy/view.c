@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "policy/view_entry.h"
+#include "rules/floor.h"
 
 /* A change time is as coarse as the kernel's tick, or as 2 s where it has no fraction. */
 #define SETTLED_NS 20000000LL
@@ -41,6 +42,8 @@ void view_free(struct view *view)
 	}
 	watch_free(view->listener.watch);
 	buffer_done(&view->listener.unheard);
+	free(view->root);
+	buffer_done(&view->host_paths);
 	free(view);
 }
 
@@ -175,9 +178,57 @@ static struct entry *find(struct view *view, const char *path, size_t size)
 	return view->error ? NULL : entry;
 }
 
+int view_set_root(struct view *view, const char *root, const struct buffer *host_paths)
+{
+	view->root = strdup(root);
+	buffer_add(&view->host_paths, host_paths->data, host_paths->size);
+	return !view->root || view->host_paths.failed ? fail(view, -ENOMEM) : 0;
+}
+
+bool view_is_hosts(const struct view *view, const char *path)
+{
+	const struct buffer *paths = &view->host_paths;
+
+	for (size_t at = 0; at < paths->size; at += strlen(paths->data + at) + 1)
+		if (path_is_within(path, paths->data + at))
+			return true;
+	return !view->root || path_is_within(path, floor_folders[SBX_FS_PROC]);
+}
+
+const char *view_locate(const struct view *view, const char *path, char room[VIEW_PATH_SIZE])
+{
+	if (view_is_hosts(view, path))
+		return path;
+	snprintf(room, VIEW_PATH_SIZE, "%s%s", view->root, path[1] ? path : "");
+	return room;
+}
+
+static bool leads_to_mount(const struct view *view, const char *path)
+{
+	const struct buffer *paths = &view->host_paths;
+
+	for (size_t at = 0; at < paths->size; at += strlen(paths->data + at) + 1)
+		if (path_is_within(paths->data + at, path))
+			return true;
+	for (int fs = 0; fs < SBX_FS_COUNT; fs++)
+		if (path_is_within(floor_folders[fs], path))
+			return true;
+	return false;
+}
+
+/* The way to a mount point is made of folders, whatever the image has. "/" stands in for them. */
+static struct entry *find_in_tree(struct view *view, const char *path)
+{
+	char room[VIEW_PATH_SIZE];
+
+	if (view->root && !view_is_hosts(view, path))
+		path = leads_to_mount(view, path) ? "/" : view_locate(view, path, room);
+	return find(view, path, strlen(path));
+}
+
 static struct entry *ask(struct view *view, const char *path, unsigned int question)
 {
-	struct entry *entry = find(view, path, strlen(path));
+	struct entry *entry = find_in_tree(view, path);
 
 	if (entry && question & ~entry->asked) {
 		entry->asked |= question;
@@ -192,7 +243,7 @@ int view_lstat(struct view *view, const char *path, struct view_stat *out)
 
 	if (!entry)
 		return view->error;
-	*out = entry->stat;
+	*out = view_is_hosts(view, path) ? entry->stat : (struct view_stat){ entry->stat.type };
 	return 0;
 }
 
@@ -285,9 +336,10 @@ int view_list(struct view *view, const char *path, const struct buffer **out)
 
 DIR *view_open_folder(struct view *view, const char *path)
 {
-	bool asked = S_ISDIR(view_type(view, path)) && ask(view, path, ASKED_STAMP);
+	const struct entry *entry =
+		S_ISDIR(view_type(view, path)) ? ask(view, path, ASKED_STAMP) : NULL;
 
-	return asked ? file_list(AT_FDCWD, path) : NULL;
+	return entry ? file_list(AT_FDCWD, entry->path) : NULL;
 }
 
 int view_list_ending(struct view *view, const char *path, const char *ending, struct buffer *out)
@@ -307,9 +359,10 @@ int view_list_ending(struct view *view, const char *path, const char *ending, st
 
 int view_open(struct view *view, const char *path)
 {
-	if (!S_ISREG(view_type(view, path)) || !ask(view, path, ASKED_STAMP))
-		return -EBADFD;
-	return open_regular(path);
+	const struct entry *entry =
+		S_ISREG(view_type(view, path)) ? ask(view, path, ASKED_STAMP) : NULL;
+
+	return entry ? open_regular(entry->path) : -EBADFD;
 }
 
 const char *view_getenv(struct view *view, const char *name)
@@ -357,19 +410,20 @@ static bool climbs(const char *rest)
 	return strstr(rest, "/../") || (size >= 3 && !strcmp(rest + size - 3, "/.."));
 }
 
-/* Notes the symlink at ENTRY, and returns what is left to resolve: its target, then REST. */
-static char *follow(struct view_trace *trace, const struct entry *entry, const char *rest)
+/* Notes the symlink ENTRY at PATH, and returns what is left to resolve: its target, then REST. */
+static char *follow(struct view_trace *trace, const struct entry *entry, const char *path,
+		    const char *rest)
 {
 	struct view_link *link = &trace->links[trace->link_count++];
 	char *next;
 
 	link->owner = entry->owner;
-	link->path = strdup(entry->path);
+	link->path = strdup(path);
 	/*
 	 * A ".." after a symlink has no spelling through that symlink, so the symlink alone is
 	 * noted.
 	 */
-	link->spelling = path_join(entry->path, climbs(rest) ? "" : rest + strspn(rest, "/"));
+	link->spelling = path_join(path, climbs(rest) ? "" : rest + strspn(rest, "/"));
 	if (!link->path || !link->spelling ||
 	    asprintf(&next, "%s%s", entry->content.data, rest) < 0)
 		return NULL;
@@ -402,13 +456,13 @@ int view_trace(struct view *view, const char *path, struct view_trace *trace)
 		}
 		buffer_add(&real, "/", 1);
 		buffer_add(&real, name, size);
-		entry = real.failed ? NULL : find(view, real.data, real.size);
+		entry = real.failed ? NULL : find_in_tree(view, real.data);
 		if (!entry)
 			return fail(view, -ENOMEM);
 		if (!S_ISLNK(entry->stat.type) || !entry->content.size ||
 		    trace->link_count == PATTERN_LINKS_MAX)
 			continue;
-		next = follow(trace, entry, path);
+		next = follow(trace, entry, real.data, path);
 		if (!next)
 			return fail(view, -ENOMEM);
 		free(pending);

@@ -6,10 +6,13 @@
 #ifndef SBX_POLICY_VIEW_H
 #define SBX_POLICY_VIEW_H
 
+#include <limits.h>
 #include <sys/stat.h>
 
 #include "base/buffer.h"
 #include "policy/limits.h"
+
+#define VIEW_PATH_SIZE (3 * PATH_MAX)
 
 struct view;
 
@@ -25,11 +28,20 @@ bool view_is_current(struct view *view);
 /* Fails if the view ran out of memory or passed a limit, which makes its answers void. */
 int view_check(const struct view *view, struct sbx_error *err);
 
+/*
+ * From now on, the view answers for a tree in which only HOST_PATHS, each with its NUL, and the
+ * folders that lead to them are the host's. All else lies below ROOT. Returns -ENOMEM or 0.
+ */
+int view_set_root(struct view *view, const char *root, const struct buffer *host_paths);
+bool view_is_hosts(const struct view *view, const char *path);
+/* Where PATH lies on the host: PATH itself, or ROOM. */
+const char *view_locate(const struct view *view, const char *path, char room[VIEW_PATH_SIZE]);
+
 /* The rest take absolute, normalised paths, and but for view_trace() they follow no symlink. */
 
 struct view_stat {
-	mode_t type; /* S_IFDIR, S_IFREG and so on, or 0 if absent or out of the caller's reach */
-	dev_t device;
+	mode_t type;  /* S_IFDIR, S_IFREG and so on, or 0 if absent or out of the caller's reach */
+	dev_t device; /* both are 0 for what is not the host's */
 	ino_t inode;
 };
 

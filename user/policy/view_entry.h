@@ -54,6 +54,8 @@ struct view {
 	size_t bytes;
 	int error;
 	struct view_listener listener;
+	char *root; /* NULL until view_set_root() */
+	struct buffer host_paths;
 };
 
 /* Whether any later change is sure to show in the change time. */

@@ -36,8 +36,9 @@
 #define SPEC_REVIEWS_ONLY (1U << 13)	/* it gets only git's files, and the LSM judges the rest */
 /* With or without one: limits.memory is an rlimit, for want of a cgroup. */
 #define SPEC_MEMORY_EACH (1U << 14)
-#define SPEC_ASK (1U << 15) /* a supervisor asks before it denies a write to a protected file */
-#define SPEC_FLAGS 0xffffU
+#define SPEC_ASK (1U << 15)   /* a supervisor asks before it denies a write to a protected file */
+#define SPEC_IMAGE (1U << 16) /* the root is STEP_IMAGE, and commands seem to be root */
+#define SPEC_FLAGS 0x1ffffU
 
 /* Zero means no limit. */
 struct spec_limits {
@@ -72,11 +73,16 @@ enum step_kind {
 	STEP_OMIT,    /* no STEP_GRANT lets this be read. These steps follow each other */
 	STEP_COVER,   /* covers a file with a read-only one that has the step's text; COVER_* */
 	STEP_MODULES, /* `device` is the fuel of each WebAssembly module, or 0; MODULES_* */
+	STEP_IMAGE,   /* names the folder whose IMAGE_FILES are the root for all steps above */
+	STEP_HOST,    /* a path of the host's that shows in that root; HOST_* */
+	STEP_SPILL,   /* names a folder for the root's changes, where memory cannot hold them */
 	STEP_KINDS,
 };
 
 #define LAYER_UPPER "upper"
 #define LAYER_WORK "work"
+#define LAYER_ROOT "root" /* in a STEP_LAYER: the same two for an image */
+#define IMAGE_FILES "root"
 
 #define SHOW_WRITABLE (1U << 0)
 #define SHOW_NOEXEC (1U << 1)
@@ -85,6 +91,7 @@ enum step_kind {
 #define OMIT_UNLISTED (1U << 0) /* no rule lets a folder above it be listed either */
 #define COVER_FOLDER (1U << 0)	/* the text is the path of a folder to show instead, writable */
 #define MODULES_ONLY (1U << 0)	/* nothing else may run */
+#define HOST_FILE (1U << 0)	/* it is no folder */
 #define PORT_CONNECT (1U << 0)
 #define PORT_BIND (1U << 1)
 #define FORWARD_NEVER (1U << 0) /* the first step that matches counts */

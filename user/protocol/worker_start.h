@@ -6,6 +6,7 @@
  *
  * An ABI of 0 means that Landlock is not used. There is a device for each enum sbx_private_fs,
  * where 0 means that the folder is not private. A worker with a supervisor gets CAP_SYS_PTRACE.
+ * One in an image gets CAP_SYS_CHROOT, and its root as the current folder.
  */
 #ifndef SBX_PROTOCOL_WORKER_START_H
 #define SBX_PROTOCOL_WORKER_START_H
@@ -27,6 +28,8 @@ enum {
 	WORKER_FD_RESOLVER,  /* the proxy's UDP socket */
 	WORKER_FD_HOST_PROC, /* the agent's /proc, for a supervisor */
 	WORKER_FD_PROGRAMS,  /* the installation's libexec/sbx, which the sandbox may not show */
+	WORKER_FD_IMAGE,     /* its image's folder, locked for as long as the worker lives */
+	WORKER_FD_UPPER,     /* the folder that gets the changes to that root */
 	WORKER_FD_END,
 };
 

@@ -78,6 +78,11 @@ const char *reach_special(const struct in6_addr *address)
 	return v4 ? classify(blocks_v4, v4) : classify(blocks_v6, address->s6_addr);
 }
 
+bool reach_is_private(const struct in6_addr *address)
+{
+	return !strcmp(reach_special(address) ?: "", PRIVATE);
+}
+
 bool reach_is_wildcard(const struct sbx_net_rule *range)
 {
 	return !range->mask[0] && !range->mask[1] && !range->mask[2] && !range->mask[3];

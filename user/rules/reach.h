@@ -47,6 +47,7 @@ const char *reach_denial(const struct reach *reach, const struct in6_addr *addre
 
 /* The rule that refuses an address which is not public, such as a loopback one, or NULL. */
 const char *reach_special(const struct in6_addr *address);
+bool reach_is_private(const struct in6_addr *address);
 /* Whether RANGE is "*", which in a private network opens all names but only public addresses. */
 bool reach_is_wildcard(const struct sbx_net_rule *range);
 bool reach_covers(const struct sbx_net_rule *range, const struct in6_addr *address);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The methods for the host: its agent, its pool, its log, caches and open questions. */
+/* The methods for the host: its agent, its pool, its log, caches, images and open questions. */
 #include "serve/callbacks.h"
 #include "serve/policies.h"
 #include "serve/stream.h"
@@ -102,6 +102,26 @@ static int remove_cache(struct call *call)
 	return sbx_cache_remove(param_text(call, "folder"), &call->json, &call->err);
 }
 
+static int pull_image(struct call *call)
+{
+	return sbx_image_pull(param_text(call, "image"), NULL, &call->json, &call->err);
+}
+
+static int list_images(struct call *call)
+{
+	return sbx_image_list(&call->json, &call->err);
+}
+
+static int remove_image(struct call *call)
+{
+	return sbx_image_remove(param_text(call, "image"), &call->json, &call->err);
+}
+
+static int prune_images(struct call *call)
+{
+	return sbx_image_prune(param_bit(call, "all", true), &call->json, &call->err);
+}
+
 static int list_questions(struct call *call)
 {
 	return sbx_ask_list(&call->json, &call->err);
@@ -134,6 +154,10 @@ const struct method host_methods[] = {
 	{ "cache_list", list_caches, "" },
 	{ "cache_prune", prune_caches, "all:b" },
 	{ "cache_remove", remove_cache, "folder:s!" },
+	{ "image_pull", pull_image, "image:s!" },
+	{ "image_list", list_images, "" },
+	{ "image_remove", remove_image, "image:s!" },
+	{ "image_prune", prune_images, "all:b" },
 	{ "ask_list", list_questions, "" },
 	{ "ask_answer", answer, "number:n! answer:s!" },
 	{ "ask_forget", forget_answers, "folder:s!" },

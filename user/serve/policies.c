@@ -30,18 +30,38 @@ static bool add_items(struct json_object *list, struct json_object *items)
 	return list;
 }
 
-int policy_allow_tools(const char *policy, struct json_object *allowed, char **text,
-		       struct sbx_error *err)
+/* An object that means the same as POLICY, which may be a name, a file, a text or NULL. */
+static int parse_policy(const char *policy, struct json_object **json, struct sbx_error *err)
 {
 	static const struct jsonc_field anything[2] = { { "*", ~0U, ~0U, anything }, { NULL } };
 	const struct sbx_rule_opts rules = { sizeof(rules), (const char *[]){ policy, NULL } };
-	auto_json struct json_object *list = json_object_new_array();
-	auto_json struct json_object *json = NULL;
 	auto_free char *composed = NULL;
 	int ret = policy && *policy == '{' ? 0 : sbx_policy_compose(&rules, &composed, err);
-	const char *source = composed ?: policy;
+	const char *source = composed ?: policy ?: "";
 
-	ret = ret ?: jsonc_parse("the policy", source, strlen(source), anything, &json, err);
+	return ret ?: jsonc_parse("the policy", source, strlen(source), anything, json, err);
+}
+
+int policy_set_image(const char *policy, const char *image, char **text, struct sbx_error *err)
+{
+	auto_json struct json_object *json = NULL;
+	int ret = parse_policy(policy, &json, err);
+
+	if (ret)
+		return ret;
+	json_object_object_del(json, "image");
+	field_set_text(json, "image", image);
+	*text = field_text(json, "image") ? strdup(json_text(json) ?: "{") : NULL;
+	return *text ? 0 : error_memory(err);
+}
+
+int policy_allow_tools(const char *policy, struct json_object *allowed, char **text,
+		       struct sbx_error *err)
+{
+	auto_json struct json_object *list = json_object_new_array();
+	auto_json struct json_object *json = NULL;
+	int ret = parse_policy(policy, &json, err);
+
 	if (ret)
 		return ret;
 	if (!jsonc_get(json, "tools"))

@@ -46,11 +46,17 @@ static int open_policy(struct call *call, struct handle *handle, const char *scr
 	struct json_object *allowed = jsonc_get(call->params, "allow_tools");
 	struct sbx_policy_opts opts = policy_opts_of(call);
 	struct setup *setup = handle->setup;
-	auto_free char *widened = NULL;
+	const char *image = param_text(call, "image");
+	auto_free char *widened = NULL, *rooted = NULL;
 	int ret = 0;
 
+	if (image && opts.snapshot && !opts.policy)
+		return error_set(&call->err, SBX_ERR_INVALID, "a snapshot brings its own image");
+	if (image)
+		ret = policy_set_image(opts.policy, image, &rooted, &call->err);
+	opts.policy = rooted ?: opts.policy;
 	/* A snapshot's own policy stays as it is. */
-	if (jsonc_count(allowed) && (opts.policy || !opts.snapshot))
+	if (!ret && jsonc_count(allowed) && (opts.policy || !opts.snapshot))
 		ret = policy_allow_tools(opts.policy, allowed, &widened, &call->err);
 	opts.policy = widened ?: opts.policy;
 	opts.workspace = scratch ?: opts.workspace;
@@ -228,7 +234,7 @@ static int call_tool(struct call *call)
 const struct method sandbox_methods[] = {
 	{ "open", open_new,
 	  SHAPE_POLICY SHAPE_START SHAPE_TOOLS
-	  "workspace:s scratch:b allow_tools:l ask:b ask_timeout_ms:n" },
+	  "workspace:s scratch:b image:s allow_tools:l ask:b ask_timeout_ms:n" },
 	{ "attach", attach, SHAPE_TOOLS "id:s!", AGENT_SHARED },
 	{ "fork", branch_off, SHAPE_HANDLE SHAPE_START },
 	{ "close", close_handle, SHAPE_HANDLE "destroy:b discard:b dirty:b" },

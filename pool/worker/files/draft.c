@@ -43,6 +43,9 @@ static int dress(const struct draft *draft, int fd)
 	/* An unmapped group reads the same on both files, and fchown() rejects it. */
 	if (fstat(fd, &st) < 0 || (st.st_gid != draft->group && fchown(fd, -1, draft->group) < 0))
 		return errno == EINVAL ? -EPERM : -errno;
+	/* In an image, it only seems to work. */
+	if (st.st_gid != draft->group && (fstat(fd, &st) < 0 || st.st_gid != draft->group))
+		return -EPERM;
 	return fchmod(fd, draft->mode) < 0 ? -errno : 0;
 }
 

@@ -65,7 +65,7 @@ static int move_folder(int from_fd, const char *from, int to_fd, const char *to,
  */
 bool move_takes_rename(const struct place *old, const struct place *new, unsigned int flags)
 {
-	return supervisor.flags & SPEC_OVERLAY && place_type(old) == S_IFDIR &&
+	return supervisor.flags & (SPEC_OVERLAY | SPEC_IMAGE) && place_type(old) == S_IFDIR &&
 	       !(flags & ~RENAME_NOREPLACE) && !places_are_apart(old, new);
 }
 

@@ -175,7 +175,7 @@ static bool is_folder_in_overlay(struct call *call)
 	char path[PATH_MAX];
 	PLACE(place);
 
-	return supervisor.flags & SPEC_OVERLAY &&
+	return supervisor.flags & (SPEC_OVERLAY | SPEC_IMAGE) &&
 	       !caller_read_text(&call->caller, call_argument(call, call->shape->at[0].path), path,
 				 sizeof(path)) &&
 	       !place_find(call, &place, dir ? (int)call_argument(call, dir) : AT_FDCWD, path,

@@ -133,6 +133,20 @@ class AsyncClient:
     async def remove_snapshot(self, snapshot: str) -> None:
         await self.call("snapshot_remove", snapshot=snapshot)
 
+    async def pull_image(self, image: str) -> Json:
+        """Fetches what that name stands for now."""
+        return dict(await self.call("image_pull", image=image))
+
+    async def images(self) -> Records:
+        return await self._list("image_list")
+
+    async def remove_image(self, image: str) -> Json:
+        return dict(await self.call("image_remove", image=image))
+
+    async def prune_images(self, *, all: bool = False) -> Records:
+        """Removes the unused images that have no name, or ALL unused ones."""
+        return await self._list("image_prune", all=all)
+
     async def diff(self, id: str) -> list[Change]:
         return [record(Change, change) for change in await self.call("diff", id=id)]
 

@@ -37,6 +37,7 @@ class SandboxOptions:
         self,
         policy: Policy | None = None,
         *,
+        image: str | None = None,
         folder: Path | None = None,
         workspace: Literal["direct", "overlay", "worktree"] | None = None,
         snapshot: str | None = None,
@@ -64,6 +65,7 @@ class SandboxOptions:
         """
         params = {
             "policy": policy_param(policy),
+            "image": image,
             "folder": folder,
             "workspace": workspace,
             "snapshot": snapshot,

@@ -111,6 +111,24 @@ export class Client {
     await this.call("snapshot_remove", { snapshot });
   }
 
+  /** Fetches what that name stands for now. */
+  pullImage(image: string): Promise<Json> {
+    return this.call("image_pull", { image });
+  }
+
+  images(): Promise<Json[]> {
+    return this.call("image_list");
+  }
+
+  removeImage(image: string): Promise<Json> {
+    return this.call("image_remove", { image });
+  }
+
+  /** Removes the unused images that have no name, or all unused ones. */
+  pruneImages({ all }: { all?: boolean } = {}): Promise<Json[]> {
+    return this.call("image_prune", { all });
+  }
+
   diff(id: string): Promise<Change[]> {
     return this.call("diff", { id });
   }

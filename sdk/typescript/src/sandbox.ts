@@ -44,6 +44,8 @@ export interface ForkOptions {
 
 export interface SandboxOptions extends AttachOptions, ForkOptions {
   policy?: Policy;
+  /** An OCI image to show as the root. */
+  image?: string;
   /** The project. By default the current folder, or with `connect` an empty one. */
   folder?: string;
   workspace?: "direct" | "overlay" | "worktree";
@@ -90,6 +92,7 @@ interface Setup {
 function openParams(options: SandboxOptions, isRemote: boolean): Json {
   const {
     policy,
+    image,
     folder,
     workspace,
     snapshot,
@@ -122,6 +125,7 @@ function openParams(options: SandboxOptions, isRemote: boolean): Json {
       explain,
       emulate,
     },
+    image,
     scratch: isRemote && folder === undefined && snapshot === undefined,
     lifetime_ms: milliseconds(lifetimeMs),
     ask: Boolean(ask),

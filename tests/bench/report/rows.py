@@ -144,6 +144,19 @@ WORKSPACES = [
     for n in (10, 100, 1000)
 ]
 
+IMAGES = [
+    row
+    for name, label, target in [
+        ("job", "Warm job through libsbx", 1.5),
+        ("warm", "Warm sbxctl run", 1.5),
+        ("cold", "Cold sbxctl run", None),
+    ]
+    for row in [
+        Row(f"image.{name}.host", f"{label}, on the host", "ms"),
+        Row(f"image.{name}", f"{label}, in an image", "ms", f"image.{name}.host", target),
+    ]
+]
+
 SIZES = [
     Row("diff.memory", "diff of a million changes, resident", "MB"),
     Row("summary.rate", "audit summary", "MB/s"),
@@ -198,6 +211,7 @@ NATIVE: list[Section] = [
     ("Through the proxy", PROXY),
     ("With a secret", SECRETS),
     ("Workspaces of 10,000 files; snapshots and forks against those of 1,000", WORKSPACES),
+    ("Starting /bin/true in an image", IMAGES),
     ("Large inputs", SIZES),
     ("Through the SDKs", SDKS),
     ("WebAssembly modules", WASM),

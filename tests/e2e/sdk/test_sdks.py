@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from support import host, sdk, wasm
+from support import host, images, sdk, wasm
+from support.island import Island
 from support.network import WebServer
 from support.process import Stream
 from support.ssh import SshHost
@@ -126,6 +127,36 @@ def test_pip_installs_from_a_git_url(lone_user, new_folder):
     folder = sdk.pip_install(f"git+file://{repository}#subdirectory=sdk/python", new_folder())
     [example] = sdk.examples("sdk/python/README.md", "python")
     assert equip(lone_user, folder).unconfined([PYTHON, "-c", example]).ok() == "hello\n\n"
+
+
+IN_AN_IMAGE = {
+    "python": """import sys
+from sbx_sandbox import Client, Sandbox
+with Client() as client:
+    print(client.pull_image(sys.argv[1])["name"], len(client.images()))
+    with Sandbox("strict", image=sys.argv[1], client=client) as box:
+        print(box.files.read("/etc/motd"), client.remove_image(sys.argv[1])["used_by"])
+    print(len(client.prune_images(all=True)))""",
+    "typescript": """const { Client, Sandbox } = await import(process.argv[2]);
+const [client, image] = [await Client.create(), process.argv[1]];
+console.log((await client.pullImage(image)).name, (await client.images()).length);
+const box = await Sandbox.create({ policy: "strict", image, client });
+console.log(await box.files.read("/etc/motd"), (await client.removeImage(image)).used_by);
+await box.close();
+console.log((await client.pruneImages({ all: true })).length);
+await client.close();""",
+}
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("language", IN_AN_IMAGE)
+def test_an_image(lone_user, wheel, tarball, new_folder, closing, language):
+    client = images.maroon(equip(lone_user, wheel), closing(Island(new_folder(), {})))
+    name = images.Image().save(client.outside / "image")
+    start = [PYTHON, "-c"] if language == "python" else [sdk.NODE, "--input-type=module", "-e"]
+    module = tarball / "node_modules/sbx-sandbox/dist/index.js"
+    out = client.unconfined([*start, IN_AN_IMAGE[language], name, module]).ok()
+    assert out == f"{name} 1\nfrom the image\n sandbox\n1\n"
 
 
 HOLDER = "exec 3>held; echo up >&3; sleep 1000 & wait"

@@ -15,9 +15,14 @@
 /* These grants follow no symlink at all: the sandbox could have made it under the granted name. */
 static void grant(struct walk *walk, enum rule_kind kind, const char *prefix)
 {
-	if (!walk->error &&
-	    policy_grant(walk->resolver->policy, kind, prefix, "the workspace's repository"))
+	struct policy *policy = walk->resolver->policy;
+
+	if (walk->error)
+		return;
+	if (policy_grant(policy, kind, prefix, "the workspace's repository"))
 		walk_fail_memory(walk);
+	else
+		policy->rules[policy->rule_count - 1].origin = ORIGIN_REPOSITORY;
 }
 
 /* The common folder of the linked worktree at FOLDER, if all three point at each other. */

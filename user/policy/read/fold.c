@@ -172,6 +172,7 @@ static int fold(const struct layers *layers, struct folding *folding, struct buf
 	auto_json struct json_object *root = json_object_new_object();
 	const struct layer *layer, *end = layers->items + layers->count;
 	struct folder folder = { layers, root, folding };
+	auto_free char *image = NULL;
 	const char *json;
 	int ret;
 
@@ -180,12 +181,14 @@ static int fold(const struct layers *layers, struct folding *folding, struct buf
 		if (layer->by_name)
 			append(&folder, list_at(&folder, NULL, "extends"),
 			       json_object_new_string(layer->label));
-	ret = fold_parents(&folder);
+	ret = fold_parents(&folder) ?: layers_image(layers, NULL, &image, err);
 	if (ret)
 		return ret;
 	for (size_t i = 0; i < layers->rule_count; i++)
 		fold_rule(&folder, &layers->rules[i]);
 	fold_scalars(&folder, NULL, schema_policy);
+	if (image)
+		put(&folder, root, "image", json_object_new_string(image));
 	for (layer = layers->items; layer < end; layer++) {
 		/* An empty list counts here: it allows no program. */
 		if (!layer->preset && layer_get(layer, "exec", "allow"))

@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "base/spelling.h"
 #include "base/text.h"
+#include "policy/image_name.h"
 #include "policy/pattern.h"
 #include "policy/read/schema.h"
 #include "policy/rule.h"
@@ -53,6 +54,24 @@ struct json_object *layers_get(const struct layers *layers, const char *section,
 			return value;
 	}
 	return NULL;
+}
+
+int layers_image(const struct layers *layers, const char *folder, char **name,
+		 struct sbx_error *err)
+{
+	const struct layer *from = NULL;
+	struct json_object *value = layers_get(layers, NULL, "image", &from);
+	auto_free char *own = value && from->real ? path_parent(from->real) : NULL;
+	int ret;
+
+	if (!value)
+		return 0;
+	if (from->real && !own)
+		return error_memory(err);
+	ret = image_name_complete(json_object_get_string(value), own ?: folder, name, err);
+	if (ret)
+		error_prefix(err, "%s:%u: image", from->label, jsonc_line(value));
+	return ret;
 }
 
 void written_rule_blame(const struct written_rule *rule, struct sbx_error *err)

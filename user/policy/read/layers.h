@@ -55,6 +55,12 @@ struct json_object *layer_get(const struct layer *layer, const char *section, co
 /* The last layer's value for a key. FROM may be NULL. */
 struct json_object *layers_get(const struct layers *layers, const char *section, const char *key,
 			       const struct layer **from);
+/*
+ * The complete name of their image, which the caller frees, or NULL. A relative path starts at the
+ * file that has it, or else at FOLDER.
+ */
+int layers_image(const struct layers *layers, const char *folder, char **name,
+		 struct sbx_error *err);
 /* Puts the rule's file, line and key before the message. */
 void written_rule_blame(const struct written_rule *rule, struct sbx_error *err);
 

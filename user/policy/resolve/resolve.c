@@ -12,6 +12,7 @@
 #include "policy/implied/case_folding.h"
 #include "policy/implied/git.h"
 #include "policy/implied/homes.h"
+#include "policy/implied/image.h"
 #include "policy/implied/loader.h"
 #include "policy/implied/nested.h"
 #include "policy/implied/settings.h"
@@ -125,7 +126,6 @@ static int resolve_isolation(struct policy *policy, const struct layers *layers,
 			     const struct parents *parents, struct sbx_error *err)
 {
 	const char *name = json_object_get_string(layers_get(layers, NULL, "isolation", NULL));
-	const char *image = json_object_get_string(layers_get(layers, NULL, "image", NULL));
 
 	policy->isolation = name ? isolation_find(name) : ISOLATION_PROCESS;
 	for (size_t i = 0; i < parents->count; i++) {
@@ -138,10 +138,29 @@ static int resolve_isolation(struct policy *policy, const struct layers *layers,
 					 isolation_names[policy->isolation], parent->name,
 					 isolation_names[parent->isolation]);
 		policy->isolation = policy->isolation ?: parent->isolation;
-		image = parent->image ?: image;
 	}
-	policy->image = image ? strdup(image) : NULL;
-	return image && !policy->image ? error_memory(err) : 0;
+	return 0;
+}
+
+/*
+ * Likewise. A pull reaches the network and reads files from outside any sandbox, so a policy that
+ * is within another cannot cause one of its own choice.
+ */
+static int resolve_image(struct resolver *resolver, const struct layers *layers,
+			 const struct parents *parents)
+{
+	struct policy *policy = resolver->policy;
+	const struct policy *chooser = NULL;
+
+	for (size_t i = 0; i < parents->count; i++)
+		if (parents->items[i]->image)
+			chooser = parents->items[i];
+	policy->may_pull = chooser ? chooser->may_pull && parents->count == 1 : !parents->count;
+	if (!chooser)
+		return layers_image(layers, resolver->origin ?: policy->workspace, &policy->image,
+				    resolver->err);
+	policy->image = strdup(chooser->image);
+	return policy->image ? 0 : error_memory(resolver->err);
 }
 
 static int set_variable(struct resolver *resolver, const char *key, const char *value, bool preset)
@@ -206,6 +225,14 @@ static int note_callers_proxies(struct resolver *resolver)
 	return 0;
 }
 
+/* The presets' variables that hold a path of the host's would lead nowhere in an image. */
+static bool is_for_host(const struct resolver *resolver, const struct layer *layer,
+			const char *value)
+{
+	return resolver->policy->image && layer->preset && value &&
+	       (*value == '~' || (*value == '/' && strcmp(value, "/dev/null") != 0));
+}
+
 static int resolve_environment(struct resolver *resolver, const struct layers *layers)
 {
 	struct policy *policy = resolver->policy;
@@ -222,8 +249,12 @@ static int resolve_environment(struct resolver *resolver, const struct layers *l
 		struct json_object *set = layer_get(&layers->items[i], "env", "set");
 
 		for (size_t j = 0; j < jsonc_count(pass); j++) {
-			policy->env_pass[passed] =
-				strdup(json_object_get_string(jsonc_item(pass, j)));
+			const char *name = json_object_get_string(jsonc_item(pass, j));
+
+			if (policy->image && is_for_host(resolver, &layers->items[i],
+							 view_getenv(resolver->view, name)))
+				continue;
+			policy->env_pass[passed] = strdup(name);
 			if (!policy->env_pass[passed++])
 				return error_memory(resolver->err);
 		}
@@ -231,8 +262,10 @@ static int resolve_environment(struct resolver *resolver, const struct layers *l
 			continue;
 		json_object_object_foreach(set, key, value) {
 			const char *text = json_object_get_string(value);
-			int ret = set_variable(resolver, key, text, layers->items[i].preset);
+			int ret = 0;
 
+			if (!is_for_host(resolver, &layers->items[i], text))
+				ret = set_variable(resolver, key, text, layers->items[i].preset);
 			if (ret)
 				return ret;
 		}
@@ -303,7 +336,10 @@ static int resolve_rule(struct resolver *resolver, const struct written_rule *wr
 	if (rule->origin == ORIGIN_PRESET && rule->kind == RULE_WRITE &&
 	    path_is_within(text, "~/" CACHES_BELOW_HOME)) {
 		rule->origin = ORIGIN_CACHE;
-		return caches_add_pattern(resolver, rule);
+		if (!policy->image)
+			return caches_add_pattern(resolver, rule);
+		rule_done(&policy->rules[--policy->rule_count]);
+		return 0;
 	}
 	if (rule->kind == RULE_EXEC_DENY)
 		policy->flags |= SBX_TABLE_EXEC_DENY;
@@ -403,7 +439,7 @@ static int add_implied_rules(struct resolver *resolver, const struct layers *lay
 	if (!ret && (git.anywhere || setting_is(layers, "fs", "protect_git", "true")))
 		ret = git_add_rules(resolver, &git);
 	ret = ret ?: nested_add_rules(resolver, depth, git.allow_config);
-	if (!ret && resolver->policy->flags & SBX_TABLE_EXEC_ALLOW)
+	if (!ret && resolver->policy->flags & SBX_TABLE_EXEC_ALLOW && !resolver->policy->image)
 		ret = loader_add_rule(resolver);
 	ret = ret ?: storage_add_rules(resolver);
 	if (!ret && (has_preset(layers) || reads_system(layers)))
@@ -535,7 +571,10 @@ static int fill(struct policy *policy, const struct policy_request *request,
 		ret = resolve_required(*request, family, policy, &parents, err);
 	ret = ret ?: resolve_settings(policy, layers, &parents, err);
 	ret = ret ?: resolve_isolation(policy, layers, &parents, err);
+	ret = ret ?: resolve_image(&resolver, layers, &parents);
 	ret = ret ?: resolve_environment(&resolver, layers);
+	if (!ret && outermost && policy->image)
+		ret = image_find(&resolver, request);
 	ret = ret ?: resolve_rules(&resolver, layers);
 	ret = ret ?: secrets_add_rules(policy, layers, err);
 	ret = ret ?: add_implied_rules(&resolver, layers, request);
@@ -545,6 +584,8 @@ static int fill(struct policy *policy, const struct policy_request *request,
 		ret = caches_fit(&resolver) ?: for_named_presets(&resolver, layers, agents_fit);
 	if (!ret && outermost)
 		ret = note_callers_proxies(&resolver);
+	if (!ret && policy->root)
+		ret = image_fit_rules(&resolver);
 	for (; policy->asks && parents.count; parents.count--)
 		policy->ceilings[parents.count - 1] = parents.items[parents.count - 1];
 	return ret;

@@ -123,6 +123,19 @@ void overlay_close(struct overlay_folders *folders)
 	close_fd(&folders->layer_fd);
 }
 
+static int copy_root(int from_layer, int to_layer, struct sbx_error *err)
+{
+	auto_close int from = open_exact(from_layer, OVERLAY_ROOT_UPPER);
+	auto_close int layer = -1;
+	auto_close int to = -1;
+
+	if (from < 0)
+		return from == -ENOENT ? 0
+				       : error_system(err, from, "cannot open the root's layer");
+	layer = make_layer(to_layer, LAYER_ROOT, &to, err);
+	return layer < 0 ? layer : tree_copy(from, to, UINT64_MAX, NULL, err);
+}
+
 int overlay_copy(int from_fd, int to_fd, const char *name, struct sbx_error *err)
 {
 	auto_close int from_layer = open_exact(from_fd, OVERLAY_LAYER);
@@ -136,7 +149,7 @@ int overlay_copy(int from_fd, int to_fd, const char *name, struct sbx_error *err
 	if (to_layer < 0)
 		return to_layer;
 	return tree_copy(from, to, UINT64_MAX, NULL, err)
-		       ?: changes_inherit(from_layer, to_layer, err);
+		       ?: copy_root(from_layer, to_layer, err) ?: changes_inherit(from_layer, to_layer, err);
 }
 
 static const char *type_name(const struct change *change)

@@ -11,6 +11,8 @@
 
 /* In a workspace's folder, and in a snapshot's. */
 #define OVERLAY_LAYER "layer"
+/* In that, once a sandbox in an image has started: its changes to the root. */
+#define OVERLAY_ROOT_UPPER LAYER_ROOT "/" LAYER_UPPER
 
 /* FOLDERS needs overlay_close() even after a failure. */
 int overlay_open(const struct workspace *workspace, struct overlay_folders *folders,

@@ -114,7 +114,10 @@ static int measure(int workspace_fd, const struct temporaries *folders, struct t
 	auto_close int upper = open_exact(workspace_fd, OVERLAY_LAYER "/" LAYER_UPPER);
 	int ret = upper < 0 ? error_system(err, upper, "cannot open the layer to copy")
 			    : tree_measure(upper, size, err);
+	auto_close int root = open_exact(workspace_fd, OVERLAY_LAYER "/" OVERLAY_ROOT_UPPER);
 
+	if (!ret && root >= 0)
+		ret = tree_measure(root, size, err);
 	for (int i = 0; !ret && i < TEMPORARY_COUNT; i++)
 		if (folders->fds[i] >= 0)
 			ret = tree_measure(folders->fds[i], size, err);
@@ -183,6 +186,8 @@ int snapshot_fill(struct snapshot *snapshot, const struct store_entry *workspace
 	field_set_text(record, "sandbox", workspace->id);
 	field_set_text(record, "origin", field_text(workspace->record, "origin"));
 	field_set_text(record, "policy", field_text(workspace->record, "policy"));
+	field_set_text(record, "image", field_text(workspace->record, "image"));
+	field_set_text(record, "image_id", field_text(workspace->record, "image_id"));
 	field_set_flag(record, "best_effort", field_flag(workspace->record, "best_effort"));
 	field_set_flag(record, "explain", field_flag(workspace->record, "explain"));
 	field_set_flag(record, "no_supervisor", field_flag(workspace->record, "no_supervisor"));
