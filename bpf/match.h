@@ -42,23 +42,21 @@ static __always_inline const __u32 *match_state(const __u32 *table, __u64 offset
 /* In assembly: it runs for every byte of every path, and compiled C is twice as long. */
 static __always_inline const __u32 *match_step(const __u32 *table, const __u32 *state, __u64 byte)
 {
-	const __u32 *next;
-	__u64 label;
+	__u64 cell, label;
 
-	asm volatile("%[label] = %[byte]\n"
-		     "%[label] <<= 2\n"
-		     "%[label] += %[state]\n"
-		     "%[next] = *(u32 *)(%[label] + 0)\n"
-		     "%[label] = *(u8 *)(%[label] + 0)\n"
-		     "if %[label] == %[byte] goto +1\n"
-		     "%[next] = *(u32 *)(%[state] + 0)\n"
-		     "%[next] >>= 6\n"
-		     "%[next] &= %[mask]\n"
-		     "%[next] += %[table]\n"
-		     : [next] "=&r"(next), [label] "=&r"(label)
-		     : [state] "r"(state), [byte] "r"(byte), [table] "r"(table),
-		       [mask] "i"(STATE_MASK * 4));
-	return next;
+	asm volatile("%[cell] = %[byte]\n"
+		     "%[cell] <<= 2\n"
+		     "%[cell] += %[state]\n"
+		     "%[label] = *(u8 *)(%[cell] + 0)\n"
+		     "if %[label] != %[byte] goto +1\n"
+		     "%[state] = %[cell]\n"
+		     "%[state] = *(u32 *)(%[state] + 0)\n"
+		     "%[state] >>= 6\n"
+		     "%[state] &= %[mask]\n"
+		     "%[state] += %[table]\n"
+		     : [state] "+&r"(state), [cell] "=&r"(cell), [label] "=&r"(label)
+		     : [byte] "r"(byte), [table] "r"(table), [mask] "i"(STATE_MASK * 4));
+	return state;
 }
 
 /* Returns NULL if the table has no verdict for the state at that offset. */

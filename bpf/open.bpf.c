@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-/* Opening a file: the one hook that is hot enough for a fast path. */
+/* Opening a file. */
 #include "fastpath.h"
 
 #define SHORT_PATH 256
@@ -48,7 +48,7 @@ static __always_inline const struct sbx_verdict *match_short(const __u32 *table,
 	return match_verdict(table, state - table);
 }
 
-/* For kernels that cannot run fastpath.h: matches a copy of the path from bpf_d_path(). */
+/* Where the kernel has no guarded loads, a copy from bpf_d_path() is cheaper than a walk. */
 static __always_inline const struct sbx_verdict *match_copy(__u32 table_offset,
 							    const struct file *file)
 {
@@ -74,8 +74,7 @@ static __always_inline const struct sbx_verdict *match_copy(__u32 table_offset,
 /* Allows the usual open. It never denies: the full check does that. */
 static __always_inline bool is_plainly_allowed(const struct file *file, bool by_fastpath)
 {
-	__u64 sandbox = current_sandbox();
-	const struct sbx_binding *binding = bpf_map_lookup_elem(&bindings, &sandbox);
+	const struct sbx_binding *binding = fastpath_binding();
 	const struct inode *inode = file->f_inode;
 	const struct super_block *sb = inode->i_sb;
 	__u32 type = inode->i_mode & S_IFMT;
@@ -83,11 +82,12 @@ static __always_inline bool is_plainly_allowed(const struct file *file, bool by_
 	__u32 magic = sb->s_magic;
 	__u32 table, wanted;
 
-	if (!binding || binding->flags & SBX_BINDING_WORKER ||
-	    (type != S_IFREG && type != S_IFDIR) || magic == PROC_SUPER_MAGIC)
+	if (!binding || (type != S_IFREG && type != S_IFDIR) || magic == PROC_SUPER_MAGIC)
 		return false;
 	table = READ_ONCE(binding->table);
-	verdict = by_fastpath ? fastpath_match(table, &file->f_path) : match_copy(table, file);
+	verdict = by_fastpath ? fastpath_match(table, (__u64)file->f_path.mnt,
+					       (__u64)file->f_path.dentry)
+			      : match_copy(table, file);
 	/*
 	 * Computed after the match, or the verifier would follow that once for each kind of open.
 	 */

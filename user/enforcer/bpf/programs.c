@@ -76,6 +76,7 @@ static int choose_programs(struct sbx_bpf *skeleton, struct sbx_error *err)
 	bpf_program__set_autoload(skeleton->progs.sbx_inode_setattr_2, setattr_arguments == 2);
 	bpf_program__set_autoload(skeleton->progs.sbx_inode_setattr_3, setattr_arguments != 2);
 	can_cast = btf__find_by_name_kind(btf, "bpf_rdonly_cast", BTF_KIND_FUNC) > 0;
+	skeleton->rodata->kernel_can_cast = can_cast;
 	bpf_program__set_autoload(skeleton->progs.sbx_file_open, can_cast);
 	bpf_program__set_autoload(skeleton->progs.sbx_file_open_copy, !can_cast);
 	bpf_object__for_each_program(program, skeleton->obj) {
