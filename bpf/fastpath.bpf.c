@@ -14,7 +14,7 @@
 #define NAME_ROOM 96 /* with its NUL */
 /* Later names must be short, so that names of up to NAME_MAX never exceed PATH_MAX. */
 #define FREE_NAMES ((SBX_PATH_MAX - 1 - NAMES_MAX * NAME_ROOM) / (256 - NAME_ROOM))
-#define NAME_GOES_ON SBX_TABLE_WORDS_MAX /* a bit above every state */
+#define NAME_GOES_ON ((int)SBX_TABLE_WORDS_MAX) /* a bit above every state */
 
 /* Since 6.2. The verifier turns it into a move, and guards the loads that follow. */
 extern void *bpf_rdonly_cast(const void *address, __u32 type) __ksym __weak;
@@ -25,7 +25,7 @@ extern void *bpf_rdonly_cast(const void *address, __u32 type) __ksym __weak;
 #define guarded_word(address) ((__u64)READ_ONCE(guarded(__kernel_timespec, address)->tv_sec))
 
 /*
- * A guarded load takes about 8 instructions and a probe read 70, but only the second works on every
+ * A guarded load is several times cheaper than a probe read, but only the second works on every
  * kernel. CAST chooses, and is a constant: each function is compiled both ways.
  */
 #define view(cast, type, address) ((cast) ? guarded(type, address) : as(type, address))
@@ -64,7 +64,7 @@ __noinline int fastpath_match_word(const struct table_room *room, __u32 from, __
 	if (!table)
 		return -1;
 	/* One load for each byte is cheaper than the shifts that the compiler would make of it. */
-	asm volatile("" : : "r"(bytes) : "memory");
+	asm volatile("" : "+m"(word));
 	state = match_step(table, match_state(table, from), (__u8)lead);
 #pragma unroll
 	for (int i = 0; i < sizeof(word); i++) {
@@ -191,7 +191,7 @@ static __always_inline int walk(bool cast, const struct table_room *table,
 	const struct dentry *dentry = view(cast, dentry, object->dentry);
 	const struct sbx_table_header *header = match_header(table->words);
 	__u64 count, sum = 0;
-	int state;
+	int state, last_sink;
 
 #pragma nounroll
 	for (count = 0;; count++) {
@@ -214,16 +214,15 @@ static __always_inline int walk(bool cast, const struct table_room *table,
 	if (!count || dentry != load(cast, fs, root.dentry))
 		return -1;
 	state = (int)header->start;
+	last_sink = header->last_sink < STATE_MASK ? (int)header->last_sink : STATE_MASK;
 #pragma nounroll
 	do {
 		/* The compiler would keep three counters. */
 		barrier_var(count);
 		dentry = names[--count];
-		/* No byte leads away from a sink. */
-		if ((__u32)state > header->last_sink)
+		/* No byte leads away from a sink, nor from -1. */
+		if (state > last_sink)
 			state = match_name(cast, table, state, dentry);
-		if (state < 0)
-			return -1;
 		sum -= load(cast, dentry, d_seq.seqcount.sequence);
 	} while (count);
 	return !sum && mounts_are_unchanged(cast, &crossings, mount) ? state : -1;

@@ -99,12 +99,7 @@ static __always_inline bool is_plainly_allowed(const struct file *file, bool by_
 	return !(wanted & ~(verdict->granted | SBX_RIGHT_FILL)) || floor_grant(binding, sb->s_dev);
 }
 
-/* Not inlined, so that their stack space is free again for the full check. */
-static __noinline bool is_allowed_by_fastpath(const struct file *file)
-{
-	return is_plainly_allowed(file, true);
-}
-
+/* Not inlined, so that its stack space is free again for the full check. */
 static __noinline bool is_allowed_by_copy(const struct file *file)
 {
 	return is_plainly_allowed(file, false);
@@ -128,7 +123,7 @@ static __noinline int check_open(const struct file *file)
 SEC("lsm/file_open")
 int BPF_PROG(sbx_file_open, struct file *file, int ret)
 {
-	if (ret || task_is_outside() || is_allowed_by_fastpath(file))
+	if (ret || task_is_outside() || is_plainly_allowed(file, true))
 		return hook_result(ret);
 	return hook_result(check_open(file));
 }

@@ -8,6 +8,7 @@
 
 #define WORKSPACE ROOT "/paths"
 #define ENV "fs.deny_read: **/.env"
+#define SUFFIX "fs.deny_read: **/*.k"
 #define TOO_LONG "path: longer than PATH_MAX"
 #define PIPE "floor: a pipe reopens only as it is held"
 #define UNREACHABLE "path: outside the sandbox's root"
@@ -101,11 +102,10 @@ static void try_lengths(struct probe *probe)
 		{ 256, 50 },
 		{ 257, 50 },
 		{ sizeof(WORKSPACE "/.env") - 1 + 40 * 3, 2 },
-		/* Around the most steps that an open's short cut takes, and the longest name. */
-		{ sizeof(WORKSPACE "/.env") - 1 + 12 * 3, 2 },
-		{ sizeof(WORKSPACE "/.env") - 1 + 13 * 3, 2 },
+		/* Around the most names that the fast path takes, and its longest name. */
 		{ sizeof(WORKSPACE "/.env") - 1 + 14 * 3, 2 },
 		{ sizeof(WORKSPACE "/.env") - 1 + 15 * 3, 2 },
+		{ sizeof(WORKSPACE "/.env") - 1 + 16 * 3, 2 },
 		{ 1300, 95 },
 		{ 3000, 200 },
 		{ PATH_MAX - 1, NAME_MAX },
@@ -131,8 +131,16 @@ static void try_name_sizes(struct probe *probe)
 		const struct trial trials[] = {
 			{ "read a denied one",
 			  { call_open, denied, O_RDONLY },
-			  DENIED("read", "fs.deny_read: **/*.k") },
+			  DENIED("read", SUFFIX) },
 			{ "read another", { call_open, allowed, O_RDONLY }, ALLOWED },
+			{ "unlink the denied one",
+			  { call_unlink, denied },
+			  DENIED("write", SUFFIX) },
+			{ "rename the other to it",
+			  { call_rename_here, denied, 0, allowed },
+			  DENIED("write", SUFFIX) },
+			{ "create the other", { call_mknod, allowed, S_IFREG }, ALLOWED },
+			{ "unlink it", { call_unlink, allowed }, ALLOWED },
 		};
 
 		fixture_tree(denied, allowed);
@@ -208,6 +216,34 @@ static void try_detached(struct probe *probe)
 	trial_run(probe, &attached);
 	must(umount2("mounted", MNT_DETACH));
 	trial_run(probe, &detached);
+}
+
+/* Only a name above all the mounts is denied. There are more of them than the fast path crosses. */
+static void try_stacked_mounts(struct probe *probe)
+{
+	static const struct trial trials[] = {
+		{ "create in a denied folder",
+		  { call_mknod, "./stack.k/in/file", S_IFREG },
+		  DENIED("write", SUFFIX) },
+		{ "read there",
+		  { call_open, "./stack.k/in/file", O_RDONLY },
+		  DENIED("read", SUFFIX) },
+		{ "create in another", { call_mknod, "./stack.o/in/file", S_IFREG }, ALLOWED },
+		{ "read that", { call_open, "./stack.o/in/file", O_RDONLY }, ALLOWED },
+	};
+	const int height = 7;
+
+	fixture_tree("stack.k/in/", "stack.o/in/");
+	for (int i = 1; i <= height; i++) {
+		tap_group("paths, %d mounts on one folder", i);
+		must(mount("selftest", "stack.k/in", "tmpfs", 0, NULL));
+		must(mount("selftest", "stack.o/in", "tmpfs", 0, NULL));
+		trials_run(probe, trials);
+	}
+	for (int i = 0; i < height; i++) {
+		must(umount2("stack.k/in", MNT_DETACH));
+		must(umount2("stack.o/in", MNT_DETACH));
+	}
 }
 
 #define INPUT ROOT "/stdio/input"
@@ -299,6 +335,7 @@ void area_paths(void)
 	try_name_sizes(&probe);
 	try_unlinked(&probe);
 	try_detached(&probe);
+	try_stacked_mounts(&probe);
 	tap_group("paths, files as stdio");
 	trials_run(&probe, stdio_files);
 	trials_finish(&probe);

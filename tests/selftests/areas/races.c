@@ -65,6 +65,13 @@ static bool unlink_in_folders(void)
 	       !mknodat(allowed_fd, "new", S_IFREG | 0666, 0) && !unlinkat(allowed_fd, "new", 0);
 }
 
+static bool rename_in_folders(void)
+{
+	return result_of(renameat(denied_fd, "file", denied_fd, "moved")) == -EACCES &&
+	       !renameat(allowed_fd, "file", allowed_fd, "moved") &&
+	       !renameat(allowed_fd, "moved", allowed_fd, "file");
+}
+
 static bool open_replaced(void)
 {
 	return result_closing(open(".env", O_RDONLY | O_CLOEXEC)) == -EACCES &&
@@ -78,6 +85,7 @@ static const struct race {
 } races[] = {
 	{ "opens in folders that are renamed", move_folders, open_in_folders },
 	{ "unlinks in folders that are renamed", move_folders, unlink_in_folders },
+	{ "renames in folders that are renamed", move_folders, rename_in_folders },
 	{ "opens of files that are replaced", replace_files, open_replaced },
 };
 
@@ -128,7 +136,8 @@ static long run_race(struct probe *probe, const struct race *race)
 static bool unconfined_calls_succeed(void)
 {
 	return !result_closing(openat(denied_fd, "file", O_RDONLY | O_CLOEXEC)) &&
-	       !unlinkat(denied_fd, "file", 0) &&
+	       !renameat(denied_fd, "file", denied_fd, "moved") &&
+	       !unlinkat(denied_fd, "moved", 0) &&
 	       !result_closing(open(".env", O_RDONLY | O_CLOEXEC));
 }
 
