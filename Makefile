@@ -53,11 +53,15 @@ BASE := user/base/*.c user/rules/*.c $(addprefix user/protocol/,message.c wire.c
 SERVER := $(BASE) user/protocol/channel.c
 LIBRARY := $(BASE) user/rules/git/*.c user/policy/*.c user/policy/*/*.c user/plan/*.c \
 	user/workspace/*.c user/workspace/*/*.c user/author/*.c user/author/*/*.c user/lib/*.c \
-	user/lib/*/*.c user/image/*.c
+	user/lib/*/*.c user/image/*.c user/protocol/machine.c
 AGENT := $(SERVER) user/agent/*.c user/agent/*/*.c user/enforcer/*.c user/enforcer/*/*.c pool/*.c \
 	pool/process/*.c
 WORKER := $(SERVER) user/rules/git/*.c pool/worker/*.c pool/worker/files/*.c \
-	pool/worker/supervisor/*.c
+	pool/worker/supervisor/*.c pool/vm/*.c pool/vm/host/*.c
+VMM := $(BASE) user/protocol/machine.c pool/vm/vmm/*.c
+GUEST := $(addprefix user/base/,buffer.c error.c file.c system.c text.c) user/protocol/spec.c \
+	pool/vm/*.c pool/vm/guest/*.c $(addprefix pool/worker/,child.c cmd_cgroup.c) \
+	$(addprefix pool/process/,divert.c netlink.c network.c)
 PROXY := $(SERVER) user/proxy/*.c user/proxy/parse/*.c user/proxy/relay/*.c
 FETCH := $(BASE) user/proxy/*.c user/proxy/parse/*.c user/proxy/fetch/*.c
 TLS := $(SERVER) user/proxy/*.c user/proxy/parse/*.c user/proxy/tls/*.c
@@ -66,7 +70,8 @@ LIBRARY_LIBS := json-c nettle libelf
 NETWORK_LIBS := json-c nettle libevent_core libevent_extra libseccomp libcares
 
 SONAME := libsbx.so.0
-PROGRAMS := $(O)/bin/sbxd $(O)/bin/sbxctl $(addprefix $(O)/libexec/sbx/sbx-,worker proxy fetch tls)
+PROGRAMS := $(O)/bin/sbxd $(O)/bin/sbxctl $(addprefix $(O)/libexec/sbx/sbx-,worker proxy fetch tls vm)
+VM_PARTS := $(addprefix $(O)/libexec/sbx/,sbx-guest sbx-kernel private-apt.sh)
 PROBE := $(O)/libexec/sbx/sbx-probe
 # sbx-wasm is built only with WasmEdge: the system's, or else the private one of scripts/wasmedge.
 # WASMEDGE=system never takes the private one, and WASMEDGE=none leaves the program out.
@@ -95,7 +100,8 @@ BENCHMARKS := $(call programs_in,tests/bench)
 .PHONY: all everything objects install uninstall deb demo demo-bpf test test-shared test-package \
 	test-agents test-hosts test-frameworks test-cluster test-images \
 	sdk stress bench fuzz fuzzers lint format clean FORCE
-all: $(PROGRAMS) $(PROBE) $(UNPACK) $(WASM_PROGRAM) $(PRESETS) $(SCHEMA) $(LIBRARIES) $(MANUALS)
+all: $(PROGRAMS) $(PROBE) $(VM_PARTS) $(UNPACK) $(WASM_PROGRAM) $(PRESETS) $(SCHEMA) \
+	$(LIBRARIES) $(MANUALS)
 everything: all $(TESTS) $(TEST_MODULES) $(BENCHMARKS)
 objects: $(call objects,$(shell find user pool tests -name '*.c' ! -name '*.bpf.c' \
 	$(if $(WASM_PROGRAM),,! -path 'pool/wasm/*')))
@@ -183,6 +189,17 @@ $(O)/libexec/sbx/sbx-tls: $(call objects,$(TLS))
 	$(call link,$(NETWORK_LIBS) libssl libcrypto)
 $(O)/libexec/sbx/sbx-fetch: $(call objects,$(FETCH))
 	$(call link,$(NETWORK_LIBS) libcurl)
+$(O)/libexec/sbx/sbx-vm: $(call objects,$(VMM))
+	$(call link,json-c libseccomp)
+# A VM's guest has no library, so this is static whatever SHARED_DEPS and the sanitizers say.
+$(O)/guest-obj/%.o: %.c
+	$(call compile,-fno-sanitize=all)
+$(O)/libexec/sbx/sbx-guest: $(call objects,$(GUEST),guest-obj)
+	$(call link,,-fno-sanitize=all -static)
+$(O)/libexec/sbx/sbx-kernel: scripts/kernel
+	$(Q)install -D $< $@
+$(O)/libexec/sbx/private-apt.sh: scripts/private-apt.sh
+	$(Q)install -D $< $@
 $(PROBE): $(call objects,user/probe/*.c)
 	$(call link)
 WASM_LIBS := json-c nettle libseccomp
@@ -304,7 +321,7 @@ apparmor = $(if $(filter /usr /usr/local,$(DEST)),'$(DEST)/libexec/sbx/sbx-appar
 install: all
 	install -D -m 755 -t '$(DEST)/bin' $(filter $(O)/bin/%,$(PROGRAMS))
 	install -D -m 755 -t '$(DEST)/libexec/sbx' $(filter $(O)/libexec/%,$(PROGRAMS)) $(PROBE) \
-		$(O)/bin/sbxd scripts/system/sbx-apparmor $(WASM_PROGRAM) $(UNPACK)
+		$(VM_PARTS) $(O)/bin/sbxd scripts/system/sbx-apparmor $(WASM_PROGRAM) $(UNPACK)
 	rm -rf '$(DEST)/lib/sbx'
 	$(if $(WASM_TREE),install -D -m 755 -t '$(DEST)/lib/sbx/wasmedge' $(O)/lib/sbx/wasmedge/*)
 	install -D -m 644 -t '$(DEST)/share/sbx/presets' $(PRESETS)
@@ -418,4 +435,5 @@ format:
 clean:
 	rm -rf $(O)
 
--include $(shell find $(O)/obj $(O)/asan $(O)/fuzz-obj $(O)/bpf -name '*.d' 2>/dev/null)
+-include $(shell find $(O)/obj $(O)/asan $(O)/fuzz-obj $(O)/guest-obj $(O)/bpf \
+	-name '*.d' 2>/dev/null)

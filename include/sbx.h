@@ -318,6 +318,14 @@ int sbx_image_remove(const char *name, char **json, struct sbx_error *err);
 /* Removes the unused images that have no name, or ALL that are unused. JSON lists such items. */
 int sbx_image_prune(bool all, char **json, struct sbx_error *err);
 
+/* ---- Virtual machines ---- */
+
+/*
+ * Downloads their kernel, unless it is there, and writes its progress to stderr. PATH may be NULL,
+ * or gets the kernel's folder, which the caller frees.
+ */
+int sbx_vm_fetch_kernel(char **path, struct sbx_error *err);
+
 /* ---- Sandboxes ---- */
 
 struct sbx_sandbox;

@@ -377,15 +377,19 @@ int cgroup_box_make(const struct cgroup_tree *tree, const char *name, bool limit
 	return ret ? error_system(err, ret, "cannot make the sandbox's cgroup") : 0;
 }
 
-/* The supervisor uses CPU time and kernel memory for the commands, in the worker's cgroup. */
-static int limit_supervisor(int jobs_fd, const struct spec_limits *limits)
+/*
+ * The supervisor uses CPU time and kernel memory for the commands, in the worker's cgroup. A VM's
+ * QEMU runs there too, and its guest has a 32nd more memory than its commands may use.
+ */
+static int limit_worker(int jobs_fd, const struct spec_limits *limits, bool has_vm)
 {
 	auto_close int fd = openat(jobs_fd, "../worker", FOLDER_FLAGS);
-	const struct spec_limits own = {
-		.memory = limits->memory ? limits->memory + WORKER_MEMORY : 0,
-		.cpu_millis = limits->cpu_millis ? limits->cpu_millis + WORKER_CPU_MILLIS : 0,
-	};
+	struct spec_limits own = { limits->memory, .cpu_millis = limits->cpu_millis };
 
+	if (own.memory)
+		own.memory += WORKER_MEMORY + (has_vm ? own.memory / 32 + WORKER_MEMORY : 0);
+	if (own.cpu_millis && !has_vm)
+		own.cpu_millis += WORKER_CPU_MILLIS;
 	return fd < 0 ? -errno : set_limits(fd, &own, 0);
 }
 
@@ -397,6 +401,9 @@ int cgroup_box_assign(const struct cgroup_box *box, const struct spec_header *sp
 
 	if (spec->flags & SPEC_MEMORY_EACH)
 		kept.memory = 0;
+	/* The guest holds it, and the monitor must not count. */
+	if (spec->flags & SPEC_VM)
+		kept.pids = 0;
 	if (fd < 0 && (limits->memory || limits->cpu_millis))
 		return error_set(err, SBX_ERR_UNENFORCEABLE, "these limits need a cgroup");
 	if (fd < 0)
@@ -407,8 +414,8 @@ int cgroup_box_assign(const struct cgroup_box *box, const struct spec_header *sp
 		ret = -errno;
 	else
 		ret = set_limits(fd, limits, box->controllers);
-	if (!ret && spec->flags & SPEC_SUPERVISED && (limits->memory || limits->cpu_millis))
-		ret = limit_supervisor(fd, limits);
+	if (!ret && spec->flags & (SPEC_SUPERVISED | SPEC_VM) && (limits->memory || limits->cpu_millis))
+		ret = limit_worker(fd, limits, spec->flags & SPEC_VM);
 	return ret ? error_system(err, ret, "cannot set up the sandbox's cgroup and limits") : 0;
 }
 

@@ -10,7 +10,7 @@
 const char *pool_env_program_name(enum program program)
 {
 	static const char *const names[PROGRAM_COUNT] = { "sbx-worker", "sbx-proxy", "sbx-fetch",
-							  "sbx-tls" };
+							  "sbx-tls", "sbx-vm" };
 
 	return names[program];
 }

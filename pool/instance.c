@@ -96,6 +96,14 @@ static void give_tls(struct instance *instance)
 		channel_send_fd(instance->control, message_new("tls"), fd < 0 ? -1 : fd);
 }
 
+static void give_vm(struct instance *instance)
+{
+	auto_close int fd = instance->control ? sidecar_start_vm(instance, NULL) : -1;
+
+	if (instance->control)
+		channel_send_fd(instance->control, message_new("vm"), fd < 0 ? -1 : fd);
+}
+
 static void on_message(void *owner, struct message *message)
 {
 	struct instance *instance = owner;
@@ -110,6 +118,8 @@ static void on_message(void *owner, struct message *message)
 		ret = renew_proxy(instance, &err);
 	else if (message_is(message, "need_tls"))
 		give_tls(instance);
+	else if (message_is(message, "need_vm"))
+		give_vm(instance);
 	else
 		instance->context->handlers->event(instance, message);
 	if (ret)

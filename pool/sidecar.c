@@ -98,7 +98,7 @@ static int start(struct instance *instance, enum program program, int client_fd,
 	if (instance->context->env->programs[program] < 0)
 		return error_set(err, SBX_ERR_INTERNAL, "this installation lacks %s", name);
 	DL_COUNT(instance->sidecars, sidecar, count);
-	if (count >= SIDECARS_MAX + 2 * (program != PROGRAM_FETCH))
+	if (count >= SIDECARS_MAX + 4 * (program != PROGRAM_FETCH))
 		return error_set(err, SBX_ERR_LIMIT, "a sandbox may have %d HTTP requests at once",
 				 SIDECARS_MAX);
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
@@ -142,6 +142,13 @@ int sidecar_start_tls(struct instance *instance, struct sbx_error *err)
 				 "this sandbox has sbx-tls, or has no proxy");
 	instance->stale = true;
 	return start(instance, PROGRAM_TLS, -1, err);
+}
+
+int sidecar_start_vm(struct instance *instance, struct sbx_error *err)
+{
+	if (!(instance->spec->header->flags & SPEC_VM))
+		return error_set(err, SBX_ERR_PROTOCOL, "this sandbox has no virtual machine");
+	return start(instance, PROGRAM_VM, -1, err);
 }
 
 static void on_fetch_message(void *owner, struct message *message)

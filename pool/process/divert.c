@@ -254,3 +254,14 @@ int divert_connections(const struct spec *spec, uint16_t port)
 	buffer_done(&batch.bytes);
 	return ret;
 }
+
+int divert_clear(void)
+{
+	const struct nfgenmsg frame = { AF_UNSPEC, NFNETLINK_V0, htons(NFNL_SUBSYS_NFTABLES) };
+	struct batch batch = { 0 };
+
+	batch_add(&batch, NFNL_MSG_BATCH_BEGIN, 0, &frame, sizeof(frame));
+	create(&batch, NFT_MSG_DELTABLE)->nlmsg_flags = NLM_F_REQUEST;
+	batch_add(&batch, NFNL_MSG_BATCH_END, 0, &frame, sizeof(frame));
+	return batch_send(&batch, NETLINK_NETFILTER);
+}

@@ -7,5 +7,7 @@
 
 /* Adds nftables rules that send those connections to the transparent listener on PORT. */
 int divert_connections(const struct spec *spec, uint16_t port);
+/* Removes those rules. */
+int divert_clear(void);
 
 #endif

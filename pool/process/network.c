@@ -19,8 +19,6 @@
 #include "protocol/wire.h"
 
 #define LOOPBACK_INDEX 1
-/* No command can bind a port below 1024, so this one is in nobody's way. */
-#define LISTENER_PORT 1
 
 int network_start_loopback(void)
 {
@@ -53,8 +51,7 @@ static int claim_family(int family, const void *own, size_t size)
 	return batch_send(&batch, NETLINK_ROUTE);
 }
 
-/* Returns a socket on PORT of every address, of both families if DUAL. */
-static int bind_everywhere(bool dual, int type, uint16_t port)
+int network_bind_everywhere(bool dual, int type, uint16_t port)
 {
 	const struct sockaddr_in6 six = { AF_INET6, htons(port) };
 	const struct sockaddr_in four = { AF_INET, htons(port) };
@@ -71,7 +68,7 @@ static int bind_everywhere(bool dual, int type, uint16_t port)
 
 static int send_listener(int to_fd, bool dual, uint16_t port, const char *gap)
 {
-	auto_close int fd = bind_everywhere(dual, SOCK_STREAM, port);
+	auto_close int fd = network_bind_everywhere(dual, SOCK_STREAM, port);
 	struct json_object *message;
 
 	if (fd < 0)
@@ -92,24 +89,30 @@ static int send_listeners(int to_fd, bool dual, const struct spec *spec)
 	return ret;
 }
 
-static int open_gateway(const struct spec *spec, struct gateway *gateway)
+int network_claim_all(void)
 {
 	static const struct in6_addr own_six = { .s6_addr = { 0xfd, 's', 'b', 'x', [15] = 1 } };
 	const struct in_addr own_four = { htonl(SBX_PROXY_ADDRESS) };
-	auto_cleanup(close_pair) int ends[2] = { -1, -1 };
 	/* A host can have IPv6 turned off. */
 	bool dual = !claim_family(AF_INET6, &own_six, sizeof(own_six));
-	int ret = claim_family(AF_INET, &own_four, sizeof(own_four));
 
-	if (ret || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-		return ret ?: -errno;
+	return claim_family(AF_INET, &own_four, sizeof(own_four)) ?: dual;
+}
+
+static int open_gateway(const struct spec *spec, struct gateway *gateway)
+{
+	auto_cleanup(close_pair) int ends[2] = { -1, -1 };
+	int dual = network_claim_all();
+
+	if (dual < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return dual < 0 ? dual : -errno;
 	gateway->listeners_fd = take_fd(&ends[0]);
-	gateway->resolver_fd = bind_everywhere(dual, SOCK_DGRAM, SBX_RESOLVER_PORT);
+	gateway->resolver_fd = network_bind_everywhere(dual, SOCK_DGRAM, SBX_RESOLVER_PORT);
 	if (gateway->resolver_fd < 0)
 		return gateway->resolver_fd;
-	if (divert_connections(spec, LISTENER_PORT))
+	if (divert_connections(spec, NETWORK_LISTENER_PORT))
 		return send_listeners(ends[1], dual, spec);
-	return send_listener(ends[1], dual, LISTENER_PORT, NULL);
+	return send_listener(ends[1], dual, NETWORK_LISTENER_PORT, NULL);
 }
 
 int network_open_gateway(const struct spec *spec, struct gateway *gateway, struct sbx_error *err)

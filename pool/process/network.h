@@ -15,4 +15,11 @@ struct gateway {
 int network_start_loopback(void);
 int network_open_gateway(const struct spec *spec, struct gateway *gateway, struct sbx_error *err);
 
+/* The parts of that, for a VM's guest. No command can bind this port, so it is in nobody's way. */
+#define NETWORK_LISTENER_PORT 1
+/* Makes every address local. Returns 1, or 0 if the kernel has no IPv6, or -errno. */
+int network_claim_all(void);
+/* Returns a socket on PORT of every address, of both families if DUAL. */
+int network_bind_everywhere(bool dual, int type, uint16_t port);
+
 #endif

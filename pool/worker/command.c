@@ -9,6 +9,7 @@
 #include <utlist.h>
 
 #include "base/system.h"
+#include "pool/worker/child.h"
 #include "pool/worker/events.h"
 #include "pool/worker/exec_files.h"
 #include "pool/worker/freeze.h"
@@ -33,24 +34,9 @@ static void command_free(struct command *command)
 	free(command);
 }
 
-/* On a terminal two processes write notes, in any order. */
 bool command_read_notes(struct command *command)
 {
-	struct launch_notes notes;
-	ssize_t size = 0;
-
-	while (command->notes_fd >= 0 &&
-	       (size = read(command->notes_fd, &notes, sizeof(notes))) == sizeof(notes)) {
-		if (notes.error[0]) {
-			memcpy(command->notes.error, notes.error, sizeof(notes.error) - 1);
-			command->notes.is_module = notes.is_module;
-		} else {
-			command->notes.pid = notes.pid;
-			command->notes.status = notes.status;
-			command->notes.has_status = notes.has_status;
-		}
-	}
-	return !size;
+	return child_read_notes(command->notes_fd, &command->notes);
 }
 
 static uint64_t microseconds(struct timeval time)
@@ -67,7 +53,8 @@ static void set_limits_hit(struct json_object *result, const struct command *com
 
 	if (figures->oom_kills > command->oom_kills)
 		hit[count++] = "memory";
-	if (cmd_cgroups_refused_forks(&command->worker->cgroups) > command->refused_forks)
+	if (cmd_cgroups_refused_forks(&command->worker->cgroups) > command->refused_forks ||
+	    command->notes.guest.out_of_processes)
 		hit[count++] = "pids";
 	/*
 	 * A shell passes on its child's signal as a status, and a process that handles SIGXCPU gets
@@ -94,8 +81,12 @@ static struct json_object *make_result(struct command *command, const char *kind
 	command_read_notes(command);
 	if (command->notes.has_status)
 		command->status = command->notes.status;
+	if (command->notes.guest.ended)
+		command->status = command->notes.guest.status;
 	signal = WIFSIGNALED(command->status) ? WTERMSIG(command->status) : 0;
 	cmd_cgroup_measure(&command->worker->cgroups, &command->cmd_cgroup, &figures);
+	if (command->notes.guest.ended)
+		figures = command->notes.guest.figures;
 	field_set_number(result, "exit_code",
 			 command->timed_out ? EXIT_TIMED_OUT
 			 : signal	    ? EXIT_SIGNALLED + signal
@@ -296,7 +287,7 @@ static void on_timer(int fd, short what, void *context)
 static bool may_wait_for_exec(const struct worker *worker, const struct launch *launch, bool timed)
 {
 	return VFORK_SHARES_MEMORY && !launch->body && launch->terminal < 0 && !timed &&
-	       !worker->freezers && !has_children(worker);
+	       !worker->freezers && !worker_has_vm(worker) && !has_children(worker);
 }
 
 static int fork_command(struct command *command, const struct launch *launch, bool timed)
@@ -376,8 +367,6 @@ int command_start(struct worker *worker, const struct launch *launch, uint64_t t
 
 void command_signal(struct command *command, int number, bool group)
 {
-	pid_t target;
-
 	if (number == SIGKILL) {
 		begin_killing(command);
 		event_active(command->timer, EV_TIMEOUT, 0);
@@ -389,12 +378,10 @@ void command_signal(struct command *command, int number, bool group)
 		return;
 	}
 	command_read_notes(command);
-	target = command->notes.pid > 1 ? command->notes.pid : command->pid;
-	/* A command that has only just been forked has no group yet. */
-	if (!group || kill(-target, number) < 0)
-		kill(target, number);
-	if (number == SIGCONT)
-		kill(command->pid, SIGCONT);
+	if (worker_has_vm(command->worker))
+		machine_signal(command->notes.pid ?: command->pid, number, group);
+	else
+		child_signal(command->pid, &command->notes, number, group);
 }
 
 void command_abandon(struct command *command)
@@ -418,6 +405,11 @@ static void note_status(struct worker *worker, pid_t pid, int status, const stru
 	if (WIFSTOPPED(status)) {
 		if (command->stopped)
 			command->stopped(command);
+		/* A stand-in stops only to say so, and has errands to run for the other processes. */
+		if (worker_has_vm(worker) && !worker->freezers) {
+			command_read_notes(command);
+			child_signal(pid, &command->notes, SIGCONT, false);
+		}
 		return;
 	}
 	if (module_takes_over(command))

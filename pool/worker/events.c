@@ -76,8 +76,11 @@ void events_send(struct worker *worker, struct json_object *message, int fd)
 /* The count tells the agent whether it has sent another client since. */
 void events_send_ready(struct worker *worker)
 {
-	struct json_object *ready = message_new("ready");
+	struct json_object *ready;
 
+	if (machine_delays_ready(worker))
+		return;
+	ready = message_new("ready");
 	field_set_number(ready, "clients", worker->clients);
 	if (worker->spent)
 		field_set_flag(ready, "spent", true);

@@ -286,6 +286,8 @@ int job_serve_kill(void *owner, struct message *request, struct sbx_error *err)
 		return error_set(err, SBX_ERR_INVALID, "there is no signal %" PRIu64, number);
 	if (job->command)
 		command_signal(job->command, (int)number, true);
+	else if (number == SIGKILL && worker_has_vm(session->worker))
+		machine_kill(session->worker, job->cmd_cgroup_number);
 	else if (number == SIGKILL)
 		cmd_cgroup_kill(&session->worker->cgroups, job->cmd_cgroup_number);
 	channel_send(session->channel, message_reply(request->json, "done"));

@@ -1,74 +1,30 @@
 // SPDX-License-Identifier: MIT
 #include "pool/worker/launch.h"
 
-#include <alloca.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <signal.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
-#include <termios.h>
 
 #include "base/system.h"
-#include "base/wasm.h"
+#include "pool/worker/child.h"
 #include "pool/worker/exec_files.h"
 #include "pool/worker/inherit.h"
 #include "pool/worker/supervision.h"
 
-#define STDIO_COUNT 3
-#define EXIT_OWN_FAILURE 125
-#define EXIT_NOT_EXECUTABLE 126
-#define EXIT_NOT_FOUND 127
-#define ERRNO_MODULE EMEDIUMTYPE /* which execve() never gives */
-#define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
-
-struct child {
+struct forking {
 	const struct worker *worker;
 	const struct cmd_cgroup *cmd_cgroup;
-	const struct launch *launch;
-	int notes_fd;
-	int fds[STDIO_COUNT + SBX_FDS_MAX]; /* stdio, and then the passed ones */
-	size_t fd_count;
 	int ruleset_fd; /* under a supervisor: rules of its own to enter, or -1 */
-	struct launch_notes notes;
+	struct child child;
 };
 
-static void send_notes(const struct child *child)
+static int enter_landlock(struct forking *forking)
 {
-	/* If the worker no longer reads, there is nobody to report a failure to. */
-	if (child->notes_fd >= 0 && write(child->notes_fd, &child->notes, sizeof(child->notes)) < 0)
-		return;
-}
+	struct child *child = &forking->child;
+	const struct landlock *landlock = &forking->worker->landlock;
 
-static __attribute__((noreturn)) void die(struct child *child, int status, const char *what,
-					  const char *name, int errnum)
-{
-	snprintf(child->notes.error, sizeof(child->notes.error), "%s%.300s: %s", what, name,
-		 status == EXIT_NOT_FOUND ? "command not found" : strerrordesc_np(errnum));
-	send_notes(child);
-	_exit(status);
-}
-
-static int mark_cmd_cgroup(struct child *child)
-{
-	return cmd_cgroup_mark(&child->worker->cgroups, child->cmd_cgroup, child->worker->key);
-}
-
-static int enter_exec_files(struct child *child)
-{
-	return exec_files_enter(child->launch->exec_files);
-}
-
-static int enter_landlock(struct child *child)
-{
-	const struct landlock *landlock = &child->worker->landlock;
-
-	if (worker_is_supervised(child->worker))
-		return child->ruleset_fd < 0 ? 0 : landlock_restrict(child->ruleset_fd);
+	if (worker_is_supervised(forking->worker))
+		return forking->ruleset_fd < 0 ? 0 : landlock_restrict(forking->ruleset_fd);
 	for (size_t i = 0; landlock->abi && i < child->fd_count; i++) {
-		if (child->fds[i] < 0 || child->fds[i] == child->worker->null_fd ||
+		if (child->fds[i] < 0 || child->fds[i] == forking->worker->null_fd ||
 		    child->launch->body)
 			continue;
 		child->fds[i] = inherit_safely(child->fds[i]);
@@ -78,284 +34,80 @@ static int enter_landlock(struct child *child)
 	return landlock_enter(landlock, child->fds, child->fd_count);
 }
 
-/* Moves *FD away if it has that NUMBER. */
-static int make_way(int *fd, int number)
-{
-	int moved = *fd == number ? fcntl(*fd, F_DUPFD_CLOEXEC, STDIO_COUNT) : *fd;
-
-	if (moved < 0 && *fd >= 0)
-		return -errno;
-	*fd = moved;
-	return 0;
-}
-
-static int place_passed(struct child *child, size_t index)
-{
-	int number = child->launch->passed.numbers[index - STDIO_COUNT];
-	int ret = make_way(&child->notes_fd, number);
-
-	for (size_t i = index; !ret && i < child->fd_count; i++)
-		ret = make_way(&child->fds[i], number);
-	if (ret)
-		return ret;
-	return dup2(child->fds[index], number) < 0 ? -errno : 0;
-}
-
-/* The lowest descriptor from FIRST on that has to stay open, or INT_MAX. */
-static int next_kept(const struct child *child, int first)
-{
-	const struct passed *passed = &child->launch->passed;
-	int kept = child->notes_fd >= first ? child->notes_fd : INT_MAX;
-
-	for (size_t i = 0; i < passed->count; i++)
-		if (passed->numbers[i] >= first && passed->numbers[i] < kept)
-			kept = passed->numbers[i];
-	return kept;
-}
-
-static int close_others(const struct child *child)
-{
-	int first = STDIO_COUNT;
-
-	for (int kept; (kept = next_kept(child, first)) != INT_MAX; first = kept + 1)
-		if (kept > first && close_range(first, kept - 1, 0) < 0)
-			return -errno;
-	return close_range(first, ~0U, 0) < 0 ? -errno : 0;
-}
-
-/* The worker's own stdio is open, so what it received lies above it. */
-static int place_descriptors(struct child *child)
-{
-	int ret = 0;
-
-	for (int fd = 0; fd < STDIO_COUNT; fd++) {
-		if (child->fds[fd] < 0)
-			close(fd);
-		else if (dup2(child->fds[fd], fd) < 0)
-			return -errno;
-	}
-	for (size_t i = STDIO_COUNT; !ret && i < child->fd_count; i++)
-		ret = place_passed(child, i);
-	return ret ?: close_others(child);
-}
-
-static int lower_limit(int resource, uint64_t soft, uint64_t hard)
-{
-	struct rlimit limit;
-
-	if (!soft)
-		return 0;
-	if (getrlimit(resource, &limit) < 0)
-		return -errno;
-	limit.rlim_max = hard < limit.rlim_max ? hard : limit.rlim_max;
-	limit.rlim_cur = soft < limit.rlim_max ? soft : limit.rlim_max;
-	return setrlimit(resource, &limit) < 0 ? -errno : 0;
-}
-
-static int set_limits(struct child *child)
-{
-	const struct spec_limits *limits = &child->worker->spec.header->limits;
-	uint64_t seconds = (limits->cpu_time_ms + 999) / 1000;
-	/* Without the pids controller, RLIMIT_NPROC does the job, and counts the worker too. */
-	uint64_t pids = limits->pids && child->worker->cgroups.pids_events_fd < 0
-				? limits->pids + supervision_threads(child->worker)
-				: 0;
-	uint64_t data = child->worker->spec.header->flags & SPEC_MEMORY_EACH ? limits->memory : 0;
-	int ret = lower_limit(RLIMIT_CPU, seconds, seconds + 1);
-
-	ret = ret ?: lower_limit(RLIMIT_NOFILE, limits->open_files, limits->open_files);
-	ret = ret ?: lower_limit(RLIMIT_DATA, data, data);
-	return ret ?: lower_limit(RLIMIT_NPROC, pids, pids);
-}
-
-static int start_session(struct child *child)
-{
-	umask(child->launch->umask);
-	return setsid() < 0 ? -errno : 0;
-}
-
-/*
- * The kernel drops a terminal's stop signals for a process group that has no parent in its session.
- * So on a terminal, this process stays behind as that parent, and passes on stops and the status.
- */
-static __attribute__((noreturn)) void lead_session(struct child *child)
-{
-	int terminal = child->launch->terminal;
-
-	send_notes(child);
-	while (waitpid(child->notes.pid, &child->notes.status, WUNTRACED) > 0 &&
-	       WIFSTOPPED(child->notes.status))
-		kill(getpid(), SIGSTOP);
-	/* The leader's exit hangs up the foreground, where a server may have been left. */
-	tcsetpgrp(terminal, getpid());
-	child->notes.has_status = true;
-	send_notes(child);
-	_exit(0);
-}
-
-static int take_terminal(struct child *child)
-{
-	int terminal = child->launch->terminal;
-	sigset_t signals;
-
-	if (terminal < 0)
-		return 0;
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGTTOU);
-	if (ioctl(terminal, TIOCSCTTY, 0) < 0 || sigprocmask(SIG_BLOCK, &signals, NULL) < 0)
-		return -errno;
-	child->notes.pid = _Fork();
-	if (child->notes.pid > 0)
-		lead_session(child);
-	return child->notes.pid < 0 || setpgid(0, 0) < 0 || tcsetpgrp(terminal, getpid()) < 0
-		       ? -errno
-		       : 0;
-}
-
-static int unblock_signals(struct child *child)
-{
-	sigset_t none;
-
-	sigemptyset(&none);
-	return sigprocmask(SIG_SETMASK, &none, NULL) < 0 ? -errno : 0;
-}
-
-/* ERRNUM is from the exec of PATH. With the executable bit, EACCES was the policy's verdict. */
-static bool is_module(const char *path, int errnum)
-{
-	char head[WASM_MAGIC_SIZE];
-	auto_close int fd = -1;
-	struct stat st;
-
-	if (errnum == ENOEXEC ||
-	    (errnum == EACCES && !stat(path, &st) && S_ISREG(st.st_mode) && !(st.st_mode & 0111)))
-		fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-	return fd >= 0 && read(fd, head, sizeof(head)) == sizeof(head) &&
-	       !memcmp(head, WASM_MAGIC, sizeof(head));
-}
-
-/* Returns the errno. A file without a #! line is a shell script, as for execvp(). */
-static int try_exec(const struct launch *launch, const char *path)
-{
-	const char **with_shell;
-	size_t count = 0;
-	int errnum;
-
-	execve(path, (char *const *)launch->argv, (char *const *)launch->env);
-	errnum = errno;
-	if (is_module(path, errnum))
-		return ERRNO_MODULE;
-	if (errnum != ENOEXEC)
-		return errnum;
-	while (launch->argv[count])
-		count++;
-	/* alloca(), as the heap may be the worker's. The kernel just accepted a list this long. */
-	with_shell = alloca((count + 2) * sizeof(*with_shell));
-	memcpy(with_shell + 1, launch->argv, (count + 1) * sizeof(*with_shell));
-	with_shell[0] = "/bin/sh";
-	with_shell[1] = path;
-	execve(with_shell[0], (char *const *)with_shell, (char *const *)launch->env);
-	return errno;
-}
-
-static const char *search_path(const struct launch *launch)
-{
-	for (const char *const *entry = launch->env; *entry; entry++)
-		if (!strncmp(*entry, "PATH=", 5))
-			return *entry + 5;
-	return DEFAULT_PATH;
-}
-
-/* As in a shell, a folder that cannot be searched does not turn "not found" into "denied". */
-static int search_and_exec(const struct launch *launch)
-{
-	const char *folder = search_path(launch);
-	int errnum = ENOENT;
-
-	for (size_t size;; folder += size + 1) {
-		char path[PATH_MAX];
-		struct stat st;
-
-		size = strcspn(folder, ":");
-		if (snprintf(path, sizeof(path), "%.*s%s%s", (int)size, folder, size ? "/" : "",
-			     launch->argv[0]) < (int)sizeof(path) &&
-		    !stat(path, &st) && !S_ISDIR(st.st_mode))
-			errnum = try_exec(launch, path);
-		if (!folder[size] || (errnum != ENOENT && errnum != EACCES))
-			return errnum;
-	}
-}
-
 static __attribute__((noreturn)) void run_child(void *context)
 {
-	static const struct {
-		int (*run)(struct child *child);
-		const char *what;
-	} steps[] = {
-		{ mark_cmd_cgroup, "cannot mark the command" },
-		{ enter_exec_files, "cannot make the tools' socket in /dev/shm" },
-		{ enter_landlock, "cannot confine the command and its stdio" },
-		{ place_descriptors, "cannot pass the descriptors" },
-		{ start_session, "cannot start a session" },
-		{ take_terminal, "cannot take the terminal" },
-		{ set_limits, "cannot set the limits" },
-		{ unblock_signals, "cannot unblock signals" },
-	};
-	struct child *child = context;
-	const struct launch *launch = child->launch;
-	int ret;
+	struct forking *forking = context;
+	const struct worker *worker = forking->worker;
+	struct child *child = &forking->child;
+	int ret = cmd_cgroup_mark(&worker->cgroups, forking->cmd_cgroup, worker->key);
 
-	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
-		ret = steps[i].run(child);
-		if (ret)
-			die(child, EXIT_OWN_FAILURE, steps[i].what, "", -ret);
-	}
-	if (chdir(launch->cwd) < 0)
-		die(child, EXIT_OWN_FAILURE, "cannot enter ", launch->cwd, errno);
-	if (launch->body)
-		_exit(launch->body(launch->context));
-	ret = strchr(launch->argv[0], '/') ? try_exec(launch, launch->argv[0])
-					   : search_and_exec(launch);
-	child->notes.is_module = ret == ERRNO_MODULE;
-	die(child, ret == ENOENT || ret == ENOTDIR ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE, "",
-	    launch->argv[0], ret);
+	if (ret)
+		child_fail(child, "cannot mark the command", ret);
+	ret = exec_files_enter(child->launch->exec_files);
+	if (ret)
+		child_fail(child, "cannot make the tools' socket in /dev/shm", ret);
+	ret = enter_landlock(forking);
+	if (ret)
+		child_fail(child, "cannot confine the command and its stdio", ret);
+	child_finish(child);
 }
 
 static pid_t fork_child(void *context)
 {
-	struct child *child = context;
+	struct forking *forking = context;
 	pid_t pid;
 
-	if (child->notes_fd < 0)
-		return vfork_into(child->cmd_cgroup->fd, child->worker->key, run_child, child);
-	pid = fork_into(0, child->cmd_cgroup->fd, NULL, child->worker->key);
+	if (forking->child.notes_fd < 0)
+		return vfork_into(forking->cmd_cgroup->fd, forking->worker->key, run_child, forking);
+	pid = fork_into(0, forking->cmd_cgroup->fd, NULL, forking->worker->key);
 	if (!pid)
-		run_child(child);
+		run_child(forking);
 	return pid;
+}
+
+/* In a VM the guest sets them. */
+static struct spec_limits choose_rlimits(const struct worker *worker)
+{
+	struct spec_limits limits = worker->spec.header->limits;
+
+	if (worker_has_vm(worker))
+		return (struct spec_limits){ 0 };
+	if (!(worker->spec.header->flags & SPEC_MEMORY_EACH))
+		limits.memory = 0;
+	/* Without the pids controller, RLIMIT_NPROC does the job, and counts the worker too. */
+	if (limits.pids && worker->cgroups.pids_events_fd < 0)
+		limits.pids += supervision_threads(worker);
+	else
+		limits.pids = 0;
+	return limits;
 }
 
 pid_t launch_start(struct worker *worker, const struct cmd_cgroup *cmd_cgroup,
 		   const struct launch *launch, int notes_fd, struct launch_notes *notes)
 {
 	const struct passed *passed = &launch->passed;
-	struct child child = { worker,
-			       cmd_cgroup,
-			       launch,
-			       notes_fd,
-			       .fd_count = STDIO_COUNT + passed->count,
-			       .ruleset_fd = -1 };
+	struct forking forking = { worker, cmd_cgroup, -1,
+				   { launch, notes_fd, choose_rlimits(worker) } };
 	int inputs[1 + SBX_FDS_MAX] = { launch->stdio[STDIN_FILENO] };
+	auto_close int monitor_fd = -1;
 	pid_t pid;
 
-	memcpy(child.fds, launch->stdio, sizeof(launch->stdio));
-	for (size_t i = 0; i < passed->count; i++)
-		child.fds[STDIO_COUNT + i] = inputs[1 + i] = passed->fds[i];
+	/* Every program starts here, so none can run on the host of a VM. */
+	if (worker_has_vm(worker) && !launch->body) {
+		monitor_fd = machine_connect(worker, cmd_cgroup->number);
+		if (monitor_fd < 0)
+			return monitor_fd;
+		forking.child.stand_in = machine_stand_in;
+		forking.child.stand_in_fd = monitor_fd;
+	}
+	child_list_descriptors(&forking.child);
+	memcpy(inputs + 1, passed->fds, passed->count * sizeof(int));
 	if (worker_is_supervised(worker))
-		pid = supervision_fork(worker, inputs, 1 + passed->count, &child.ruleset_fd,
-				       notes_fd >= 0, fork_child, &child);
+		pid = supervision_fork(worker, inputs, 1 + passed->count, &forking.ruleset_fd,
+				       notes_fd >= 0, fork_child, &forking);
 	else
-		pid = fork_child(&child);
-	close_fd(&child.ruleset_fd);
-	*notes = child.notes;
+		pid = fork_child(&forking);
+	close_fd(&forking.ruleset_fd);
+	*notes = forking.child.notes;
 	return pid;
 }

@@ -29,6 +29,12 @@ struct launch_notes {
 	int status;
 	bool has_status;
 	bool is_module; /* the program is a WebAssembly module, so its exec has failed */
+	struct {
+		bool ended; /* the process was a stand-in, and this is how its command ended */
+		bool out_of_processes;
+		int status;
+		struct figures figures;
+	} guest;
 	char error[400];
 };
 

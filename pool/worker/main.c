@@ -6,6 +6,7 @@
 #include <sys/signalfd.h>
 
 #include "base/system.h"
+#include "pool/vm/host/stand_in.h"
 #include "pool/worker/agent.h"
 #include "pool/worker/command.h"
 #include "pool/worker/drain.h"
@@ -45,6 +46,9 @@ static void finish_reset(struct worker *worker)
 		events_send_ready(worker);
 	if (!worker->tainted)
 		modules_prepare(worker);
+	/* Each job gets a new VM, which starts while the worker is idle. */
+	if (!worker->tainted && !worker->spent && !(worker->spec.header->flags & SPEC_OVERLAY))
+		machine_start(worker);
 }
 
 static void reap(struct worker *worker)
@@ -70,6 +74,7 @@ static void begin_reset(struct worker *worker)
 		session_close(worker->sessions);
 	json_object_put(take_ptr(&worker->labels));
 	worker->resetting = true;
+	machine_stop(&worker->machine);
 	commands_kill_all(worker);
 	reap(worker);
 }
@@ -162,6 +167,7 @@ static const struct request_kind routes[] = {
 	{ "ping", "", serve_ping },
 	{ "proxy", "", proxy_serve_new },
 	{ "tls", "", secrets_serve_tls },
+	{ "vm", "", machine_serve_vmm },
 	{ "rules", "", proxy_serve_rules },
 	{ "table", "", supervision_serve_table },
 	{ NULL },
@@ -190,6 +196,9 @@ static int start_loop(struct worker *worker, struct sbx_error *err)
 	sigaddset(&signals, SIGCHLD);
 	sigprocmask(SIG_BLOCK, &signals, NULL);
 	signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+	/* A stand-in inherits this, and so loses none that comes before it is ready. */
+	sigaddset(&signals, STAND_IN_SIGNAL);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
 	worker->unattended = on_unattended;
 	worker->loop = event_base_new();
 	if (worker->loop && signal_fd >= 0)

@@ -280,6 +280,9 @@ static bool runs_only_modules(const struct worker *worker)
 
 bool module_is_named(const struct worker *worker, const struct launch *launch)
 {
+	/* The runtime is on the host, where no code of a VM's commands may run. */
+	if (worker_has_vm(worker))
+		return false;
 	return !launch->body && (runs_only_modules(worker) || wasm_has_suffix(launch->argv[0]));
 }
 

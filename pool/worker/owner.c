@@ -52,7 +52,7 @@ static bool holds(pid_t pid, const char *link, uint64_t deadline_us)
 	return false;
 }
 
-pid_t owner_of_port(bool udp, unsigned int port)
+pid_t owner_of_port(bool udp, unsigned int port, pid_t except)
 {
 	uint64_t deadline_us = clock_now_us() + SEARCH_US;
 	auto_closedir DIR *processes = NULL;
@@ -65,7 +65,7 @@ pid_t owner_of_port(bool udp, unsigned int port)
 	while (processes && (entry = file_list_next(processes)) && clock_now_us() < deadline_us) {
 		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
 
-		if (pid > 1 && holds(pid, link, deadline_us))
+		if (pid > 1 && pid != except && holds(pid, link, deadline_us))
 			return pid;
 	}
 	return 0;

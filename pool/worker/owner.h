@@ -6,7 +6,10 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* A process that holds the TCP or UDP socket with that local port, or 0 if none is found soon. */
-pid_t owner_of_port(bool udp, unsigned int port);
+/*
+ * A process other than EXCEPT that holds the TCP or UDP socket with that local port, or 0 if none
+ * is found soon.
+ */
+pid_t owner_of_port(bool udp, unsigned int port, pid_t except);
 
 #endif

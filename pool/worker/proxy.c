@@ -59,10 +59,10 @@ static void name_process(struct json_object *report, pid_t pid)
 static int serve_refused(void *owner, struct message *request, struct sbx_error *err)
 {
 	bool udp = !strcmp(field_text(request->json, "protocol") ?: "", "udp");
-	pid_t pid = owner_of_port(udp, field_number(request->json, "port"));
+	struct worker *worker = owner;
+	pid_t pid = owner_of_port(udp, field_number(request->json, "port"), worker->machine.pid);
 	auto_close int pidfd = pid ? pidfd_open(pid, 0) : -1;
 	struct json_object *report = message_new("refused");
-	struct worker *worker = owner;
 
 	copy_text(report, request->json, "target");
 	copy_text(report, request->json, "rule");
@@ -133,7 +133,8 @@ bool proxy_has_flushed(const struct proxy *proxy, uint64_t number)
 
 static int serve_ask(void *owner, struct message *request, struct sbx_error *err)
 {
-	const pid_t pid = owner_of_port(false, field_number(request->json, "port"));
+	const pid_t monitor = ((struct worker *)owner)->machine.pid;
+	const pid_t pid = owner_of_port(false, field_number(request->json, "port"), monitor);
 	struct json_object *question = message_new("question");
 
 	field_set_text(question, "op", "connect");

@@ -185,6 +185,8 @@ static const struct request_kind routes[] = {
 	{ "rename", FILES_SHAPE "from:s! to:s!", files_serve },
 	{ "freeze", "", freeze_serve },
 	{ "folder", "path:s!", freeze_serve_folder },
+	{ "vm_save", "", machine_serve_client },
+	{ "vm_resume", "", machine_serve_client },
 	{ "ports", "", serve_ports },
 	{ "label", "labels:a!", serve_label },
 	{ "questions", "", questions_serve },

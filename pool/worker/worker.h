@@ -7,6 +7,7 @@
 
 #include "pool/worker/cmd_cgroup.h"
 #include "pool/worker/landlock.h"
+#include "pool/worker/machine.h"
 #include "pool/worker/passed.h"
 #include "pool/worker/proxy.h"
 #include "pool/worker/questions.h"
@@ -35,6 +36,7 @@ struct worker {
 	struct json_object *backlog; /* queued events; see events.h */
 	uint64_t lost;
 	struct proxy proxy;
+	struct machine machine;
 	struct secrets secrets;
 	struct questions questions;
 	struct runtime runtime;

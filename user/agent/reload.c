@@ -252,6 +252,8 @@ static struct json_object *reload(struct lease *lease, const struct spec *spec)
 		fixed[0] = "net.mode, and with it all rules";
 	else if (roots_differ(lease->instance->spec, spec))
 		fixed[0] = "the image and the host's paths in it, and with them all rules";
+	else if ((lease->instance->spec->header->flags ^ spec->header->flags) & SPEC_VM)
+		fixed[0] = "isolation, and with it all rules";
 	else if (instance_revise(lease->instance, spec, &err))
 		field_set_text(outcome, "error", err.message);
 	else

@@ -8,6 +8,9 @@
 #define INSTALL_PROGRAMS "libexec/sbx"
 #define INSTALL_WORKER "libexec/sbx/sbx-worker"
 #define INSTALL_PROBE "libexec/sbx/sbx-probe"
+#define INSTALL_VM "libexec/sbx/sbx-vm"
+#define INSTALL_GUEST "libexec/sbx/sbx-guest"
+#define INSTALL_KERNEL "libexec/sbx/sbx-kernel"
 #define INSTALL_PRESETS "share/sbx/presets"
 /* Beside the worker, and only once installed. The first is the one that the profile covers. */
 #define INSTALL_PROFILED_AGENT "sbxd"

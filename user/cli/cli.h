@@ -105,7 +105,8 @@ struct command {
 extern const struct command run_commands[], sandbox_commands[], job_commands[], policy_commands[],
 	inspect_commands[], audit_commands[], pool_commands[], doctor_commands[], fs_commands[],
 	http_commands[], workspace_commands[], snapshot_commands[], code_commands[], mcp_commands[],
-	cache_commands[], image_commands[], author_commands[], ask_commands[], serve_commands[];
+	cache_commands[], image_commands[], author_commands[], ask_commands[], serve_commands[],
+	vm_commands[];
 
 /* fs.c */
 /* WORDS follow "fs". Moves the verb before the ID, and returns its command or NULL. */

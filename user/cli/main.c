@@ -8,7 +8,7 @@ static const struct command *const tables[] = {
 	run_commands,	 code_commands,	   mcp_commands,       sandbox_commands,  fs_commands,
 	http_commands,	 job_commands,	   workspace_commands, snapshot_commands, author_commands,
 	policy_commands, inspect_commands, audit_commands,     pool_commands,	  cache_commands,
-	image_commands,	 doctor_commands,  ask_commands,       serve_commands,
+	image_commands,	 doctor_commands,  ask_commands,       serve_commands, vm_commands,
 };
 
 /* With a GROUP, only its commands. Returns whether there were any. */
@@ -61,7 +61,7 @@ static void print_tasks(FILE *stream)
 	      "Find out why:         audit, doctor\n"
 	      "Try changes safely:   diff, apply, discard, workspace, snapshot, restore, fork\n"
 	      "Keep a sandbox:       create, exec, job, fs, http, ps, destroy\n"
-	      "Look after the host:  pool, cache, image, metrics\n"
+	      "Look after the host:  pool, cache, image, vm, metrics\n"
 	      "From inside one:      call, resource\n"
 	      "\n"
 	      "`sbxctl COMMAND --help` shows a command's options or subcommands, and\n"

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/system.h"
+#include "lib/machine.h"
 #include "workspace/overlay/rules.h"
 
 /* How often a request starts over because the policy or its paths changed under it. */
@@ -48,8 +49,10 @@ static int ask(const struct resolution *resolution, struct acquire_details *deta
 	       struct connection *conn, struct json_object *request, struct message *reply,
 	       struct sbx_error *err)
 {
-	int ret;
+	int ret = details->layer ? machine_check(details->layer, resolution->profile, err) : 0;
 
+	if (ret)
+		return ret;
 	json_object_object_del(request, "fds");
 	name_bucket(resolution, details);
 	field_set_text(request, "key", details->key);

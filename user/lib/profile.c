@@ -133,6 +133,7 @@ int profile_from_plan(const struct plan *plan, const struct policy_request *load
 	field_set_text(json, "store", find_store(policy));
 	field_set_text(json, "image", policy->image);
 	field_set_text(json, "image_id", policy->root ? policy->root->id : NULL);
+	field_set_text(json, "template", plan->template);
 	field_set_texts(json, "env_pass", (const char *const *)policy->env_pass);
 	field_set_texts(json, "env_set", (const char *const *)policy->env_set);
 	if (policy->secrets)

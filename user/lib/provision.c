@@ -6,6 +6,7 @@
 
 #include "base/path.h"
 #include "base/system.h"
+#include "lib/machine.h"
 #include "workspace/overlay/overlay.h"
 #include "workspace/overlay/rules.h"
 #include "workspace/owner.h"
@@ -84,7 +85,7 @@ int provision_start_in(struct sbx_policy *policy, struct store_entry *stored,
 				 provision.path ?: origin, sandbox->profile->workspace);
 	ret = provision.layer ? rules_save(stored->fd, &rules, err) : 0;
 	if (!ret && folders)
-		ret = fill_temporaries(sandbox, folders, err);
+		ret = fill_temporaries(sandbox, folders, err) ?: machine_resume(sandbox, err);
 	ret = ret ?: provision_settle(&provision, err);
 	ret = ret ?: workspace_enter(stored, STATE_RUNNING, err);
 	if (!ret && order->keep)
@@ -138,7 +139,8 @@ static int copy_snapshot(struct sbx_policy *policy, const struct store_entry *sn
 	int ret = workspace_make(&overlay_provider, field_text(snapshot->record, "origin"),
 				 policy->client->socket, stored, err);
 
-	return ret ?: overlay_copy(snapshot->fd, stored->fd, OVERLAY_LAYER, err);
+	ret = ret ?: overlay_copy(snapshot->fd, stored->fd, OVERLAY_LAYER, err);
+	return ret ?: machine_share(snapshot->fd, stored->fd, OVERLAY_LAYER, err);
 }
 
 static int start_from(struct sbx_policy *policy, const char *origin, struct sandbox_order *order,

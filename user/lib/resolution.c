@@ -8,6 +8,7 @@
 #include "base/path.h"
 #include "image/collect.h"
 #include "image/pull.h"
+#include "lib/machine.h"
 #include "lib/options.h"
 #include "lib/store.h"
 #include "lib/tools/tools.h"
@@ -129,6 +130,7 @@ static int resolve(const struct sbx_policy *policy, struct resolution **out, str
 		return ret;
 	fresh->plan = (struct plan){ &policy->client->host, fresh->policy, policy->flags };
 	ret = plan_make(&fresh->plan, err) ?: plan_check(&fresh->plan, err);
+	ret = ret ?: template_prepare(&fresh->plan, err);
 	ret = ret
 		      ?: profile_from_plan(&fresh->plan,
 					   !fresh->derived && fresh->revision ? &request : NULL,
@@ -144,6 +146,8 @@ static int resolve(const struct sbx_policy *policy, struct resolution **out, str
 /* What was found by scanning cannot be rechecked, so it serves one request. */
 static bool is_current(struct resolution *resolution)
 {
+	if (resolution->plan.template && access(resolution->plan.template, F_OK) < 0)
+		return false;
 	return !(resolution->plan.scanned && atomic_exchange(&resolution->used, true)) &&
 	       policy_is_current(resolution->policy);
 }
@@ -261,6 +265,7 @@ void resolution_note_flags(struct json_object *record, uint64_t flags)
 	field_set_flag(record, "best_effort", flags & SBX_POLICY_BEST_EFFORT);
 	field_set_flag(record, "explain", flags & SBX_POLICY_EXPLAIN);
 	field_set_flag(record, "no_supervisor", flags & SBX_POLICY_NO_SUPERVISOR);
+	field_set_flag(record, "emulate", flags & SBX_POLICY_EMULATE);
 }
 
 uint64_t resolution_noted_flags(struct json_object *record)
@@ -273,6 +278,8 @@ uint64_t resolution_noted_flags(struct json_object *record)
 		flags |= SBX_POLICY_EXPLAIN;
 	if (field_flag(record, "no_supervisor"))
 		flags |= SBX_POLICY_NO_SUPERVISOR;
+	if (field_flag(record, "emulate"))
+		flags |= SBX_POLICY_EMULATE;
 	return flags;
 }
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/system.h"
+#include "lib/machine.h"
 #include "lib/provision.h"
 #include "workspace/overlay/drift.h"
 #include "workspace/overlay/overlay.h"
@@ -60,6 +61,15 @@ static int check_restorable(const struct store_entry *stored, struct sbx_error *
 	return 0;
 }
 
+static int check_machine(struct sbx_policy *policy, const struct store_entry *snapshot,
+			 struct sbx_error *err)
+{
+	auto_resolution struct resolution *resolution = NULL;
+
+	return resolution_take(policy, false, &resolution, err)
+		       ?: machine_check(snapshot->path, resolution->profile, err);
+}
+
 /* Whatever can fail for want of room or of a policy comes before the sandbox is ended. */
 static int restore(struct sbx_client *client, struct store_entry *stored, const char *name,
 		   struct sbx_error *err)
@@ -75,10 +85,12 @@ static int restore(struct sbx_client *client, struct store_entry *stored, const 
 	ret = ret ?: temporaries_open(snapshot.fd, &folders, err);
 	ret = ret ?: provision_reopen_policy(client, stored->record, &policy, err);
 	ret = ret ?: resolution_check_image(policy, snapshot.record, err);
+	ret = ret ?: check_machine(policy, &snapshot, err);
 	if (ret)
 		return ret;
 	ret = tree_remove(stored->fd, NEXT_LAYER, err)
 		      ?: overlay_copy(snapshot.fd, stored->fd, NEXT_LAYER, err);
+	ret = ret ?: machine_share(snapshot.fd, stored->fd, NEXT_LAYER, err);
 	ret = ret ?: restart(policy, stored, snapshot.id, &folders, err);
 	tree_remove(stored->fd, NEXT_LAYER, NULL);
 	return ret;

@@ -5,10 +5,13 @@
 
 #include "base/system.h"
 #include "lib/listing.h"
+#include "lib/machine.h"
 #include "lib/names.h"
 #include "lib/provision.h"
 #include "lib/restore.h"
+#include "protocol/machine.h"
 #include "workspace/overlay/overlay.h"
+#include "workspace/tree.h"
 
 int snapshot_open_source(struct sbx_client *client, const char *id, const char *verb,
 			 struct store_entry *stored, struct sbx_error *err)
@@ -28,6 +31,7 @@ int sbx_snapshot(struct sbx_sandbox *sandbox, char **name, struct sbx_error *err
 	auto_store_entry struct store_entry stored = { 0 };
 	auto_cleanup(snapshot_done) struct snapshot snapshot = { 0 };
 	auto_temporaries struct temporaries folders = TEMPORARIES_CLOSED;
+	auto_paused struct paused paused = PAUSED_NOTHING;
 	auto_frozen struct frozen frozen = { 0 };
 	auto_free char *id = malloc(sizeof(snapshot.stored.id));
 	int ret =
@@ -36,6 +40,7 @@ int sbx_snapshot(struct sbx_sandbox *sandbox, char **name, struct sbx_error *err
 
 	ret = ret ?: store_entry_make(STORE_DIR_SNAPSHOTS, &snapshot.stored, err);
 	ret = ret ?: recovery_temporaries(sandbox, &folders, err);
+	ret = ret ?: machine_save(sandbox, snapshot.stored.fd, &paused, err);
 	ret = ret ?: frozen_take(sandbox, &frozen, err);
 	ret = ret ?: snapshot_fill(&snapshot, &stored, &folders, err);
 	if (!ret)
@@ -98,6 +103,7 @@ static int start_copy(struct sbx_sandbox *sandbox, const struct store_entry *sou
 {
 	auto_temporaries struct temporaries folders = TEMPORARIES_CLOSED;
 	auto_policy_handle struct sbx_policy *policy = NULL;
+	auto_paused struct paused paused = PAUSED_NOTHING;
 	auto_frozen struct frozen frozen = { 0 };
 	int ret = provision_reopen_policy(sandbox->client, source->record, &policy, err);
 
@@ -105,8 +111,11 @@ static int start_copy(struct sbx_sandbox *sandbox, const struct store_entry *sou
 		ret = workspace_make(&overlay_provider, workspace_of(source).origin,
 				     sandbox->client->socket, stored, err);
 	ret = ret ?: recovery_temporaries(sandbox, &folders, err);
+	ret = ret ?: machine_save(sandbox, stored->fd, &paused, err);
 	ret = ret ?: frozen_take(sandbox, &frozen, err);
 	ret = ret ?: overlay_copy(source->fd, stored->fd, OVERLAY_LAYER, err);
+	ret = ret ?: machine_share(stored->fd, stored->fd, OVERLAY_LAYER, err);
+	ret = ret ?: tree_remove(stored->fd, MACHINE_FOLDER, err);
 	return ret ?: provision_start_in(policy, stored, order, &folders, out, err);
 }
 

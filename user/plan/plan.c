@@ -103,7 +103,8 @@ static uint64_t keep_limit(struct plan *plan, enum limit_kind kind, unsigned int
 {
 	const struct limit *limit = &plan->policy->limits[kind];
 
-	if (!limit->value || plan->host->limits & needs)
+	if (!limit->value || plan->host->limits & needs ||
+	    (plan->policy->isolation == ISOLATION_VM && kind != LIMIT_CPU_MILLIS))
 		return limit->value;
 	/* A module starts no process, and the runtime holds the limit of its memory. */
 	if (plan_runs_only_modules(plan) && kind != LIMIT_CPU_MILLIS) {
@@ -248,6 +249,9 @@ int plan_make(struct plan *plan, struct sbx_error *err)
 		.cpu_time_ms = policy->limits[LIMIT_CPU_TIME_MS].value,
 		.open_files = policy->limits[LIMIT_OPEN_FILES].value,
 	};
+	ret = policy->isolation == ISOLATION_VM ? plan_for_vm(plan, err) : 0;
+	if (ret)
+		return ret;
 	ret = host_judges_in_kernel(plan->host) ? plan_for_bpf(plan, err)
 						: plan_for_landlock(plan, err);
 	if (!ret && plan->needs_table && policy->flags & SBX_TABLE_AUDIT)
@@ -356,6 +360,7 @@ void plan_done(struct plan *plan)
 		free(plan->unenforced[i].why);
 	}
 	free(plan->unenforced);
+	free(plan->template);
 	json_object_put(plan->unenforced_numbers);
 	buffer_done(&plan->unguarded);
 	index_done(&plan->index);

@@ -29,6 +29,7 @@ struct plan {
 	/* Denied names that nothing keeps from being made: a path and its rule, each with a NUL. */
 	struct buffer unguarded;
 	struct rule_index index; /* only for Landlock */
+	char *template; /* of its VM. The library sets it, and plan_done() frees it */
 	bool needs_table;
 	bool scanned; /* it rests on more than policy_is_current() rechecks */
 	bool failed;  /* for want of memory */
@@ -64,6 +65,8 @@ int plan_compare_paths(const char *a, const char *b);
  * same is accessible.
  */
 void plan_find_near_matches(struct plan *plan);
+/* Comes before the enforcer's. */
+int plan_for_vm(struct plan *plan, struct sbx_error *err);
 int plan_for_bpf(struct plan *plan, struct sbx_error *err);
 int plan_for_landlock(struct plan *plan, struct sbx_error *err);
 

@@ -14,7 +14,7 @@
 
 const char *const policy_presets[] = {
 	"workspace", "read-only", "strict", "minimal",	   "node",  "python",	  "rust", "go",
-	"github",    "srt",	  "java",   "claude-code", "codex", "gemini-cli", NULL,
+	"github",    "srt",	  "java",   "claude-code", "codex", "gemini-cli", "untrusted", NULL,
 };
 
 static bool is_among_first(const char *name, size_t count)

@@ -156,6 +156,11 @@ int sidecar_start_tls(struct instance *instance, struct sbx_error *err)
 	return sidecar_start_fetch(instance, err);
 }
 
+int sidecar_start_vm(struct instance *instance, struct sbx_error *err)
+{
+	return sidecar_start_fetch(instance, err);
+}
+
 void sidecars_kill(struct instance *instance)
 {
 }

@@ -16,6 +16,7 @@
 #define STORAGE_QUESTIONS "questions.v1"
 #define STORAGE_TABLES "tables.v1"
 #define STORAGE_MODULES "modules.v1"
+#define STORAGE_MACHINES "machines.v1"
 #define STORAGE_TREE "tree"
 
 /* Makes the store if it is absent. PATH, which the caller frees and may be NULL, is canonical. */

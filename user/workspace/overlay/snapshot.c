@@ -9,6 +9,7 @@
 #include "base/field.h"
 #include "base/file.h"
 #include "base/system.h"
+#include "protocol/machine.h"
 #include "protocol/spec.h"
 #include "workspace/overlay/overlay.h"
 
@@ -176,10 +177,12 @@ int snapshot_fill(struct snapshot *snapshot, const struct store_entry *workspace
 		  const struct temporaries *folders, struct sbx_error *err)
 {
 	struct json_object *record = snapshot->stored.record;
+	auto_close int machine_fd = open_exact(snapshot->stored.fd, MACHINE_FOLDER);
 	struct tree_size size = { 0 };
-	int ret = measure(workspace->fd, folders, &size, err)
-			  ?: reserve_quota(snapshot, size.bytes, err);
+	int ret = machine_fd < 0 ? 0 : tree_measure(machine_fd, &size, err);
 
+	ret = ret ?: measure(workspace->fd, folders, &size, err);
+	ret = ret ?: reserve_quota(snapshot, size.bytes, err);
 	ret = ret ?: copy_all(snapshot, workspace->fd, folders, err);
 	if (ret)
 		return ret;
@@ -191,6 +194,7 @@ int snapshot_fill(struct snapshot *snapshot, const struct store_entry *workspace
 	field_set_flag(record, "best_effort", field_flag(workspace->record, "best_effort"));
 	field_set_flag(record, "explain", field_flag(workspace->record, "explain"));
 	field_set_flag(record, "no_supervisor", field_flag(workspace->record, "no_supervisor"));
+	field_set_flag(record, "emulate", field_flag(workspace->record, "emulate"));
 	field_set_number(record, "time_us", clock_wall_us());
 	field_set_number(record, "bytes", size.bytes);
 	field_set_number(record, "entries", size.entries);
