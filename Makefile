@@ -263,7 +263,7 @@ FUZZED_agent := $(filter-out user/enforcer/bpf/% user/enforcer/enforcer.c \
 	$(patsubst %,user/agent/%.c,admit listener main) \
 	pool/cgroup.c pool/privdrop.c pool/sidecar.c pool/process/%, \
 	$(wildcard $(AGENT))) pool/process/backend.c
-FUZZED_worker := pool/worker/files/serve.c $(filter-out pool/worker/files/% \
+FUZZED_worker := pool/worker/files/serve.c $(filter-out pool/vm/% pool/worker/files/% \
 	pool/worker/supervisor/% $(patsubst %,pool/worker/%.c,filter landlock launch cmd_cgroup main \
 		module module_order runtime readable reset ruleset scratch supervision thread), \
 	$(wildcard $(WORKER)))
@@ -274,6 +274,9 @@ $(O)/$(2)/$(1): $(call objects,tests/fuzz/$(1)/*.c tests/fuzz/dialogue/*.c,$(3))
 endef
 $(foreach name,agent worker,$(eval $(call fuzzed_server,$(name),fuzz,fuzz-obj)) \
 	$(eval $(call fuzzed_server,$(name),tests/fuzz,asan)))
+MONITOR := pool/vm/*.c $(patsubst %,pool/vm/host/%.c,commands errand files guest)
+$(O)/fuzz/guest: $(call objects,$(MONITOR),fuzz-obj) tests/fuzz/guest.wrap
+$(O)/tests/fuzz/guest: $(call objects,$(MONITOR),asan) tests/fuzz/guest.wrap
 RESOLVER := $(patsubst %,pool/worker/supervisor/%.c,caller mounts place)
 $(O)/fuzz/resolver: $(call objects,$(RESOLVER),fuzz-obj)
 $(O)/tests/fuzz/resolver: $(call objects,$(RESOLVER),asan)

@@ -10,7 +10,7 @@
 #include "pool/worker/supervision.h"
 
 struct forking {
-	const struct worker *worker;
+	struct worker *worker;
 	const struct cmd_cgroup *cmd_cgroup;
 	int ruleset_fd; /* under a supervisor: rules of its own to enter, or -1 */
 	struct child child;
@@ -37,7 +37,7 @@ static int enter_landlock(struct forking *forking)
 static __attribute__((noreturn)) void run_child(void *context)
 {
 	struct forking *forking = context;
-	const struct worker *worker = forking->worker;
+	struct worker *worker = forking->worker;
 	struct child *child = &forking->child;
 	int ret = cmd_cgroup_mark(&worker->cgroups, forking->cmd_cgroup, worker->key);
 
@@ -49,6 +49,8 @@ static __attribute__((noreturn)) void run_child(void *context)
 	ret = enter_landlock(forking);
 	if (ret)
 		child_fail(child, "cannot confine the command and its stdio", ret);
+	if (child->stand_in)
+		machine_leave_worker(worker);
 	child_finish(child);
 }
 

@@ -82,7 +82,7 @@ bool machine_delays_ready(struct worker *worker)
 }
 
 /* No code of a command runs beside these processes, and the supervisor has to read their calls. */
-static void leave_worker(struct worker *worker)
+void machine_leave_worker(struct worker *worker)
 {
 	explicit_bzero(worker->key, sizeof(worker->key));
 	prctl(PR_SET_DUMPABLE, 1);
@@ -92,7 +92,7 @@ static int run_monitor(void *context)
 {
 	struct worker *worker = context;
 
-	leave_worker(worker);
+	machine_leave_worker(worker);
 	return monitor_run(&worker->spec, worker->machine.starts == 1);
 }
 
@@ -142,7 +142,7 @@ int machine_serve_client(void *owner, struct message *request, struct sbx_error 
 	struct session *session = owner;
 	bool saves = message_is(request, "vm_save");
 
-	if (!worker_has_vm(session->worker) || (saves && request->fd_count != MESSAGE_FDS_MAX))
+	if (!worker_has_vm(session->worker) || request->fd_count != (saves ? MESSAGE_FDS_MAX : 1))
 		return error_set(err, SBX_ERR_PROTOCOL, "\"%s\" needs a VM, and its descriptors",
 				 request->kind);
 	if (!reach(session->worker))
@@ -202,7 +202,6 @@ void machine_stand_in(struct child *child)
 					launch->argv,	    launch->env,   find_tools(launch) };
 	struct vm_exit exit;
 
-	prctl(PR_SET_DUMPABLE, 1);
 	for (size_t i = 0; i < child->fd_count; i++)
 		if (child->fds[i] >= 0)
 			numbers[order.number_count++] =

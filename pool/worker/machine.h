@@ -34,7 +34,8 @@ int machine_serve_client(void *session, struct message *request, struct sbx_erro
 
 /* Returns the socket for the stand-in of the command with that cgroup's NUMBER, or -errno. */
 int machine_connect(struct worker *worker, uint64_t number);
-/* Runs in that process. */
+/* These two run in that process. */
+void machine_leave_worker(struct worker *worker);
 void machine_stand_in(struct child *child);
 /* Has the stand-in PID pass a signal on. */
 void machine_signal(pid_t pid, int number, bool group);

@@ -312,7 +312,7 @@ void module_hold(struct command *command, const struct launch *launch)
 	struct module *module;
 	int ret;
 
-	if (launch->body)
+	if (launch->body || worker_has_vm(command->worker))
 		return;
 	command->worker->runtime.native_commands++;
 	if (command->notes_fd < 0 && !command->notes.is_module)

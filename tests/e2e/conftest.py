@@ -18,6 +18,7 @@ from support.mocks import Listeners  # noqa: E402
 from support.proxied import Site  # noqa: E402
 from support.tap import Tap  # noqa: E402
 from support.terminal import Terminal  # noqa: E402
+from support.vm import Machines  # noqa: E402
 
 
 def pytest_configure(config):
@@ -30,6 +31,7 @@ def pytest_collection_modifyitems(config, items):
     absent |= {tool for tool in ("uv", "actionlint") if not shutil.which(tool)}
     absent |= set() if os.environ.get("SBX_TEST_AGENTS") else {"agents"}
     absent |= set() if os.environ.get("SBX_TEST_DEBIAN") else {"debian"}
+    absent |= set() if os.environ.get("SBX_TEST_VM") else {"more_vm"}
     if all("::" in argument for argument in config.args):
         absent.discard("native")
     unfit = [item for item in items if absent & {mark.name for mark in item.iter_markers()}]
@@ -98,6 +100,12 @@ def agent(site):
     return site.agent
 
 
+@pytest.fixture(scope="session")
+def machines(prefix, new_folder):
+    """The kernel for VMs, booted once."""
+    return Machines(prefix, new_folder)
+
+
 @pytest.fixture
 def closing():
     """closing(THING) returns THING, and closes it after the test."""
@@ -116,9 +124,12 @@ def new_agent(prefix, new_folder, closing):
 
 
 @pytest.fixture
-def new_client(prefix, new_folder, closing):
+def new_client(prefix, new_folder, closing, request):
     def make(agent, identity=host.CALLER):
-        return closing(Client(prefix, new_folder(identity), identity, agent))
+        client = closing(Client(prefix, new_folder(identity), identity, agent))
+        if os.environ.get("SBX_TEST_VM") == "all":
+            request.getfixturevalue("machines").adopt(client)
+        return client
 
     return make
 

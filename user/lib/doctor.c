@@ -2,8 +2,10 @@
 /* What this host has and lacks. A feature is ok only once it was tried. */
 #include "image/pull.h"
 #include "lib/listing.h"
+#include "lib/machine.h"
 #include "lib/options.h"
 #include "lib/trials.h"
+#include "protocol/machine.h"
 
 #define UNTRIED "not tried, since no sandbox starts"
 
@@ -184,6 +186,24 @@ static void check_wasm(struct json_object *checks, struct sbx_client *client, bo
 		add_check(checks, "wasm", false, UNTRIED, NULL);
 }
 
+/* An emulated boot takes too long to try here. */
+static void check_vm(struct json_object *checks, struct sbx_client *client, bool works)
+{
+	struct sbx_error err;
+	int ret = machine_check_kvm(&err);
+
+	add_trial(checks, "kvm", ret, &err, "/dev/kvm can be used");
+	if (template_check_parts(&err))
+		add_failure(checks, "vm", &err);
+	else if (ret || !works)
+		add_check(checks, "vm", false,
+			  works ? "not tried: QEMU and the kernel are there, but KVM is not" : UNTRIED,
+			  NULL);
+	else
+		add_trial(checks, "vm", trial_vm(client, &err), &err,
+			  "a virtual machine ran a command");
+}
+
 /* Returns whether a sandbox can start. */
 static bool check_host(struct json_object *checks, const struct sbx_connect_opts *opts,
 		       struct sbx_client **client)
@@ -206,6 +226,7 @@ static bool check_host(struct json_object *checks, const struct sbx_connect_opts
 	check_limits(checks, *client, works);
 	check_wasm(checks, *client, works);
 	check_images(checks);
+	check_vm(checks, *client, works);
 	return works;
 }
 

@@ -29,48 +29,48 @@ static int make_folder(int parent_fd)
 							    : open_exact(parent_fd, MACHINE_FOLDER);
 }
 
-/* REQUEST only carries the descriptors: a socket for the monitor's answer, and then the files. */
-static int open_targets(int folder_fd, struct message *request, struct paused *paused)
+/* FILES are the descriptors to send, after one that is set here: a socket for the answer. */
+static int call_monitor(struct sbx_sandbox *sandbox, const char *kind, struct message *files,
+			struct wire *monitor, struct sbx_error *err)
 {
-	int ends[2];
+	auto_connection struct connection *conn = NULL;
+	auto_message struct message passed_on = { 0 };
+	auto_message struct message reply = { 0 };
+	int ends[2], ret;
 
-	if (folder_fd < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-		return folder_fd < 0 ? folder_fd : -errno;
-	paused->monitor.fd = ends[0];
-	request->fds[request->fd_count++] = ends[1];
-	for (int i = 0; i < MACHINE_FILES; i++) {
-		int fd = openat(folder_fd, machine_files[i], O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-				0400);
-
-		if (fd < 0)
-			return -errno;
-		request->fds[request->fd_count++] = fd;
-	}
-	return 0;
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return error_system(err, errno, "cannot reach the virtual machine");
+	monitor->fd = ends[0];
+	files->fds[0] = ends[1];
+	ret = link_take(&sandbox->worker, &conn, err);
+	ret = ret ?: connection_send(conn, message_new(kind), files->fds, files->fd_count, err);
+	message_done(files);
+	ret = ret ?: connection_receive(conn, -1, &passed_on, err);
+	ret = ret ?: message_expect(&passed_on, "done", err);
+	ret = ret ?: wire_receive(monitor, -1, &reply, err);
+	return ret ?: message_expect(&reply, "done", err);
 }
 
 int machine_save(struct sbx_sandbox *sandbox, int entry_fd, struct paused *paused,
 		 struct sbx_error *err)
 {
-	auto_connection struct connection *conn = NULL;
-	auto_message struct message message = { 0 };
+	auto_message struct message files = { .fds = { -1 }, .fd_count = 1 };
 	auto_close int folder_fd = -1;
-	int ret;
 
 	if (!has_vm(sandbox->profile))
 		return 0;
 	folder_fd = make_folder(entry_fd);
-	ret = open_targets(folder_fd, &message, paused);
-	if (ret)
-		return error_system(err, ret, "cannot save the virtual machine");
-	ret = link_take(&sandbox->worker, &conn, err);
-	ret = ret ?: connection_send(conn, message_new("vm_save"), message.fds, message.fd_count, err);
-	message_done(&message);
-	ret = ret ?: connection_receive(conn, -1, &message, err);
-	ret = ret ?: message_expect(&message, "done", err);
-	message_done(&message);
-	ret = ret ?: wire_receive(&paused->monitor, -1, &message, err);
-	return ret ?: message_expect(&message, "done", err);
+	if (folder_fd < 0)
+		return error_system(err, folder_fd, "cannot save the virtual machine");
+	for (int i = 0; i < MACHINE_FILES; i++) {
+		int fd = openat(folder_fd, machine_files[i], O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+				0400);
+
+		if (fd < 0)
+			return error_system(err, errno, "cannot save the virtual machine");
+		files.fds[files.fd_count++] = fd;
+	}
+	return call_monitor(sandbox, "vm_save", &files, &paused->monitor, err);
 }
 
 /* The files never change, so links will do, and all clones of one share its pages. */
@@ -123,7 +123,9 @@ int machine_check(const char *folder, const struct profile *profile, struct sbx_
 
 int machine_resume(struct sbx_sandbox *sandbox, struct sbx_error *err)
 {
-	if (!has_vm(sandbox->profile))
-		return 0;
-	return link_call(&sandbox->worker, message_new("vm_resume"), -1, "done", NULL, err);
+	auto_message struct message none = { .fds = { -1 }, .fd_count = 1 };
+	auto_cleanup(wire_done) struct wire monitor = { -1 };
+
+	return has_vm(sandbox->profile) ? call_monitor(sandbox, "vm_resume", &none, &monitor, err)
+					: 0;
 }

@@ -7,8 +7,8 @@
 
 /* template.c: for a plan with a VM, sets its `template`, which is booted if it is new. */
 int template_prepare(struct plan *plan, struct sbx_error *err);
-/* Fails with what a VM lacks here, KVM aside. Gives the kernel's version, which the caller frees. */
-int template_check_parts(char **version, struct sbx_error *err);
+/* Fails with what a VM lacks here, KVM aside. */
+int template_check_parts(struct sbx_error *err);
 
 /* A VM that was saved stays paused until this is closed. */
 struct paused {

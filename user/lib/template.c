@@ -29,7 +29,6 @@
 #define PARTIAL "partial"
 #define KEY_BYTES 8
 #define TEMPLATES_MAX 8
-#define VERSION_MAX 256
 
 #define MEMORY_DEFAULT_MIB 4096
 #define MEMORY_MAX_MIB 65536
@@ -87,18 +86,11 @@ static int find_parts(struct parts *parts, struct sbx_error *err)
 	return ret;
 }
 
-int template_check_parts(char **version, struct sbx_error *err)
+int template_check_parts(struct sbx_error *err)
 {
 	auto_parts struct parts parts = { 0 };
-	char path[PATH_MAX], text[VERSION_MAX] = "unknown";
-	int ret = find_parts(&parts, err);
 
-	if (ret)
-		return ret;
-	snprintf(path, sizeof(path), "%s/version", parts.kernel);
-	file_read_into(AT_FDCWD, path, text, sizeof(text));
-	*version = strndup(text, strcspn(text, "\n"));
-	return *version ? 0 : error_memory(err);
+	return find_parts(&parts, err);
 }
 
 static int choose_shape(const struct plan *plan, struct machine_shape *shape, struct sbx_error *err)
@@ -171,7 +163,7 @@ static int boot(const struct parts *parts, const char *folder, struct sbx_error 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
 		return error_system(err, errno, "cannot start sbx-vm");
 	control.fd = ends[0];
-	ret = spawn((char *[]){ parts->program, NULL }, (char *[]){ NULL }, ends[1],
+	ret = spawn((char *[]){ parts->program, "boot", NULL }, (char *[]){ NULL }, ends[1],
 		    PROXY_FD_CONTROL, &pid, err);
 	close(ends[1]);
 	if (ret)

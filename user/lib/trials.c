@@ -142,6 +142,11 @@ int trial_limits(struct sbx_client *client, struct sbx_error *err)
 			 err);
 }
 
+int trial_vm(struct sbx_client *client, struct sbx_error *err)
+{
+	return run_under(client, ", \"isolation\": \"vm\"", err);
+}
+
 int trial_supervisor(struct sbx_client *client, struct sbx_error *err)
 {
 	auto_trial struct trial trial = { .server_fd = -1 };

@@ -8,6 +8,7 @@
 /* Runs a command in a sandbox. */
 int trial_sandbox(struct sbx_client *client, struct sbx_error *err);
 /* The same, under limits on memory, processes and CPU time. */
+int trial_vm(struct sbx_client *client, struct sbx_error *err);
 int trial_limits(struct sbx_client *client, struct sbx_error *err);
 /* Has a glob deny an absent name, and expects the report. */
 int trial_supervisor(struct sbx_client *client, struct sbx_error *err);

@@ -18,8 +18,8 @@
 
 #define LISTENERS_MAX 1024
 #define GROUPS_MAX 1024
-#define PAUSE_PATIENCE_US 30000000
-#define PAUSE_CHECK_MS 100
+#define ANSWER_PATIENCE_US 30000000
+#define ANSWER_CHECK_MS 100
 /* How long sbx-vm gets to say why QEMU has ended. */
 #define REASON_MS 1000
 /* Above the IDs of the commands' streams. */
@@ -35,8 +35,8 @@ static struct monitor {
 	struct guest guest;
 	struct wire worker, vmm;
 	struct wire client;  /* of a snapshot. The guest is paused until it closes */
-	struct message save; /* its request, while the guest is pausing */
-	uint64_t pause_by_us;
+	struct message request; /* the client's, until it is answered */
+	uint64_t answer_by_us;
 	bool told_ready;
 	struct listener listeners[LISTENERS_MAX];
 	size_t listener_count;
@@ -110,28 +110,29 @@ static void open_listeners(void)
 
 static void on_client(void *owner, short events)
 {
-	struct guest *guest = &monitor.guest;
-	struct timespec now;
-
 	if (wire_fill(&monitor.client) == -EAGAIN)
 		return;
 	wire_done(&monitor.client);
-	message_done(&monitor.save);
-	if (guest->state < GUEST_PAUSING)
-		return;
+	message_done(&monitor.request);
+}
+
+static void resume(struct guest *guest)
+{
+	struct timespec now;
+
 	clock_gettime(CLOCK_REALTIME, &now);
 	port_release(&guest->port);
 	port_send(&guest->port, VM_RESUME, 0, &now, sizeof(now));
 	guest->state = GUEST_RUNNING;
 }
 
-static void refuse_save(enum sbx_code code, const char *why)
+static void refuse_client(enum sbx_code code, const char *why)
 {
 	struct sbx_error err;
 
 	error_set(&err, code, "%s", why);
 	wire_refuse(monitor.client.fd, &err);
-	message_done(&monitor.save);
+	message_done(&monitor.request);
 }
 
 static void save(void)
@@ -139,21 +140,29 @@ static void save(void)
 	auto_message struct message reply = { 0 };
 	struct sbx_error err;
 
-	if (wire_send(monitor.vmm.fd, message_new("save"), monitor.save.fds + 1,
-		      monitor.save.fd_count - 1, &err) ||
+	if (wire_send(monitor.vmm.fd, message_new("save"), monitor.request.fds + 1,
+		      monitor.request.fd_count - 1, &err) ||
 	    wire_receive(&monitor.vmm, -1, &reply, &err) || message_expect(&reply, "done", &err))
 		wire_refuse(monitor.client.fd, &err);
 	else
 		wire_send(monitor.client.fd, message_new("done"), NULL, 0, NULL);
-	message_done(&monitor.save);
+	message_done(&monitor.request);
 }
 
-static void advance_save(void)
+static void advance_client(void)
 {
 	struct guest *guest = &monitor.guest;
 
-	if (!monitor.save.json)
+	if (guest->state == GUEST_PAUSED && monitor.client.fd < 0)
+		resume(guest);
+	if (!monitor.request.json)
 		return;
+	if (guest->state == GUEST_RUNNING && message_is(&monitor.request, "resume")) {
+		wire_send(monitor.client.fd, message_new("done"), NULL, 0, NULL);
+		wire_done(&monitor.client);
+		message_done(&monitor.request);
+		return;
+	}
 	if (guest->state == GUEST_RUNNING) {
 		port_send(&guest->port, VM_PAUSE, 0, NULL, 0);
 		port_hold(&guest->port);
@@ -161,11 +170,11 @@ static void advance_save(void)
 	}
 	if (guest->state == GUEST_PAUSED)
 		save();
-	else if (clock_now_us() > monitor.pause_by_us)
-		refuse_save(SBX_ERR_TIMEOUT, "the virtual machine does not pause");
+	else if (clock_now_us() > monitor.answer_by_us)
+		refuse_client(SBX_ERR_TIMEOUT, "the virtual machine does not answer");
 }
 
-static void take_save(struct message *request)
+static void take_client(struct message *request)
 {
 	struct sbx_error err;
 
@@ -175,9 +184,9 @@ static void take_save(struct message *request)
 		return;
 	}
 	monitor.client = (struct wire){ take_fd(&request->fds[0]) };
-	monitor.save = *request;
+	monitor.request = *request;
 	*request = (struct message){ 0 };
-	monitor.pause_by_us = clock_now_us() + PAUSE_PATIENCE_US;
+	monitor.answer_by_us = clock_now_us() + ANSWER_PATIENCE_US;
 }
 
 static void serve_worker(struct message *request)
@@ -186,8 +195,9 @@ static void serve_worker(struct message *request)
 
 	if (message_is(request, "command") && request->fd_count)
 		commands_add(&monitor.guest, number, take_fd(&request->fds[0]));
-	else if (message_is(request, "save") && request->fd_count)
-		take_save(request);
+	else if ((message_is(request, "save") || message_is(request, "resume")) &&
+		 request->fd_count)
+		take_client(request);
 	else if (message_is(request, "kill"))
 		commands_kill(&monitor.guest, number);
 }
@@ -244,7 +254,7 @@ static int serve(struct rlimit *open_files)
 
 		if (guest->state == GUEST_RUNNING)
 			tell_ready();
-		advance_save();
+		advance_client();
 		watches_add(&watches, monitor.client.fd, POLLIN, on_client, NULL);
 		watches_add(&watches, monitor.worker.fd, POLLIN, on_worker, open_files);
 		for (size_t i = 0; accepts && i < monitor.listener_count; i++)
@@ -252,7 +262,7 @@ static int serve(struct rlimit *open_files)
 				    &monitor.listeners[i]);
 		guest_watch(guest, &watches);
 		if (!guest->port.error)
-			ret = watches_run(&watches, monitor.save.json ? PAUSE_CHECK_MS : -1);
+			ret = watches_run(&watches, monitor.request.json ? ANSWER_CHECK_MS : -1);
 	}
 	if (ret)
 		return error_system(&monitor.err, ret, "the monitor cannot go on");

@@ -192,14 +192,15 @@ static int serve_clone(const struct message *request, struct sbx_error *err)
 	return qemu_end(&clone.qemu, err);
 }
 
-static int serve(struct sbx_error *err)
+/* Only a client may have it boot: a worker could name any file to be put into the guest. */
+static int serve(bool boots, struct sbx_error *err)
 {
 	auto_message struct message request = { 0 };
 	int ret = wire_receive(&control, -1, &request, err);
 
 	if (ret)
 		return ret;
-	if (message_is(&request, "boot"))
+	if (boots)
 		return message_check(&request, "folder:s! kernel:s! agent:s!", err)
 			       ?: serve_boot(&request, err);
 	ret = message_expect(&request, "clone", err);
@@ -207,7 +208,7 @@ static int serve(struct sbx_error *err)
 	return ret ?: serve_clone(&request, err);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	struct sbx_error err;
 
@@ -218,7 +219,7 @@ int main(void)
 	prctl(PR_SET_NAME, "sbx-vm");
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
-	if (!serve(&err))
+	if (!serve(argc == 2 && !strcmp(argv[1], "boot"), &err))
 		return 0;
 	wire_refuse(control.fd, &err);
 	return 1;

@@ -30,6 +30,7 @@ class Client:
         self.env = {"PATH": "/usr/bin:/bin", "HOME": str(self.home), "LANG": "C"}
         self.options = identity.popen_options()
         self.processes = []
+        self.sandbox_flags = ()
         self._numbers = itertools.count()
         if agent:
             self.enforcer = agent.enforcer
@@ -89,6 +90,8 @@ class Client:
         return self.spawn(command, **options).finish()
 
     def start_ctl(self, *args, **options):
+        if args and args[0] in ("run", "create", "code", "mcp"):
+            args = (args[0], *self.sandbox_flags, *args[1:])
         return self.spawn([self.prefix / "bin/sbxctl", *args], **options)
 
     def ctl(self, *args, **options):
