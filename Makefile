@@ -98,7 +98,7 @@ FUZZERS := $(patsubst tests/%.c,$(O)/%,$(wildcard tests/fuzz/*.c))
 BENCHMARKS := $(call programs_in,tests/bench)
 
 .PHONY: all everything objects install uninstall deb demo demo-bpf test test-shared test-package \
-	test-agents test-hosts test-frameworks test-cluster test-images \
+	test-agents test-hosts test-frameworks test-cluster test-images test-vm \
 	sdk stress bench fuzz fuzzers lint format clean FORCE
 all: $(PROGRAMS) $(PROBE) $(VM_PARTS) $(UNPACK) $(WASM_PROGRAM) $(PRESETS) $(SCHEMA) \
 	$(LIBRARIES) $(MANUALS)
@@ -380,6 +380,10 @@ test-agents:
 	$(Q)scripts/deps build test
 	$(Q)$(MAKE) $(PARALLEL) all
 	$(Q)scripts/test-agents $(O)
+test-vm:
+	$(Q)scripts/deps build test guest
+	$(Q)$(MAKE) $(PARALLEL) everything
+	$(Q)scripts/test-vm $(O)
 test-hosts:
 	$(Q)scripts/deps build test guest
 	$(Q)$(MAKE) $(PARALLEL) all

@@ -11,6 +11,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/file.h"
 #include "base/system.h"
 #include "pool/vm/vmm/confine.h"
 #include "protocol/wire.h"
@@ -110,6 +111,8 @@ static __attribute__((noreturn)) void run(const struct qemu_order *order, int fd
 	if (place(fds) || prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent ||
 	    setrlimit(RLIMIT_CORE, &none))
 		_exit(1);
+	/* If the host runs out of memory, a guest should go first. */
+	file_write_control(AT_FDCWD, "/proc/self/oom_score_adj", "1000");
 	/* It fails only where the limit is lower already. */
 	setrlimit(RLIMIT_FSIZE, &file_size);
 	list_words(order, &words);

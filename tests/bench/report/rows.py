@@ -78,6 +78,16 @@ MEMORY = [
     Row("memory.sbx.pss", "An idle sandbox, PSS alone", "KiB"),
 ]
 
+MACHINES = [
+    Row("vm.boot.cpu", "A cold boot, CPU time", "ms"),
+    Row("vm.boot.clock", "A cold boot, on the clock", "ms"),
+    Row("vm.clone.cpu", "A clone until it is ready, CPU time", "ms", "vm.boot.cpu", 0.1),
+    Row("vm.clone.clock", "The same on the clock", "ms", "vm.boot.clock"),
+    Row("vm.clone.memory", "The memory that it adds", "MiB", target=40),
+    Row("vm.command.cpu", "A command in a warm VM, CPU time", "ms", "vm.boot.cpu", 0.02),
+    Row("vm.command.clock", "The same on the clock", "ms", "vm.boot.clock", 0.02),
+]
+
 FILES = [
     row
     for name, work, peer in [
@@ -212,6 +222,7 @@ NATIVE: list[Section] = [
     ("With a secret", SECRETS),
     ("Workspaces of 10,000 files; snapshots and forks against those of 1,000", WORKSPACES),
     ("Starting /bin/true in an image", IMAGES),
+    ("Virtual machines, emulated unless this host has KVM", MACHINES),
     ("Large inputs", SIZES),
     ("Through the SDKs", SDKS),
     ("WebAssembly modules", WASM),

@@ -46,7 +46,10 @@ def test_what_a_vm_lacks_is_refused(machines, user, new_folder):
         ({"net": {"unix": ["/run/some.sock"]}}, "net.unix"),
     ]:
         assert_refused(user, {"isolation": "vm", **rules}, word, flags=flags)
-    assert user.run("true", "untrusted", flags).result["isolation"] == "vm"
+    tool = user.write(user.home / ".cargo/bin/tool")
+    user.run(["cat", tool]).ok()
+    outcome = user.run(["cat", tool], "untrusted", flags).failed(1, "Permission denied")
+    assert outcome.result["isolation"] == "vm"
     user.env["SBX_VM_DIR"] = str(new_folder(user.identity))
     assert_refused(user, "untrusted", "needs a kernel", "sbxctl vm kernel", flags=flags)
 
