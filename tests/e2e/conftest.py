@@ -11,7 +11,7 @@ import pytest
 
 pytest.register_assert_rewrite("support.checks", "support.wire")
 
-from support import host, wasm  # noqa: E402
+from support import host, vm_differences, wasm  # noqa: E402
 from support.agent import Agent  # noqa: E402
 from support.client import Client  # noqa: E402
 from support.mocks import Listeners  # noqa: E402
@@ -35,6 +35,8 @@ def pytest_collection_modifyitems(config, items):
     if all("::" in argument for argument in config.args):
         absent.discard("native")
     unfit = [item for item in items if absent & {mark.name for mark in item.iter_markers()}]
+    if host.ALL_IN_VMS:
+        unfit += [item for item in items if item not in unfit and not vm_differences.applies(item)]
     config.hook.pytest_deselected(items=unfit)
     items[:] = [item for item in items if item not in unfit]
 
@@ -127,7 +129,7 @@ def new_agent(prefix, new_folder, closing):
 def new_client(prefix, new_folder, closing, request):
     def make(agent, identity=host.CALLER):
         client = closing(Client(prefix, new_folder(identity), identity, agent))
-        if os.environ.get("SBX_TEST_VM") == "all":
+        if host.ALL_IN_VMS:
             request.getfixturevalue("machines").adopt(client)
         return client
 

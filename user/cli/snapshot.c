@@ -79,7 +79,7 @@ const struct command snapshot_commands[] = {
 	  "Save an overlay and the temporary folders, and print the snapshot's name", take,
 	  TAKES(JSON), 1, 1,
 	  .notes =
-		  "It holds files, not memory or processes. The sandbox is frozen meanwhile.\n"
+		  "It holds files, and a VM's memory and processes. The sandbox is frozen meanwhile.\n"
 		  "See also `snapshot list`, `snapshot remove`, `snapshot quota` and `create --from`." },
 	{ "restore", "ID SNAPSHOT", "Start a sandbox anew from a snapshot", restore, 0, 2, 2,
 	  .notes = "Its processes end, and what it changed since is lost." },

@@ -185,7 +185,7 @@ const struct tool sandbox_tools[] = {
 	  TOOL_READS,
 	  { { "patch", PARAMETER_FLAG, false, "Show the changes as a patch." } } },
 	{ "sandbox_snapshot",
-	  "Save an overlay sandbox's files, but not its processes. Returns a name for sandbox_create.",
+	  "Save an overlay sandbox's files, and its processes only if it is a VM. Returns a name for sandbox_create.",
 	  snapshot },
 	{ "sandbox_fork",
 	  "Start a sandbox with a copy of an overlay sandbox's files. Returns its ID.",

@@ -431,6 +431,15 @@ void fuse_receive(const struct vm_frame *frame, const void *payload)
 	request->finish(request, payload, frame->size - sizeof(struct vm_reply));
 }
 
+void fuse_survey_all(void)
+{
+	struct open_file *file;
+
+	DL_FOREACH2(all_open_files, file, all_next)
+		ask_of_file(&(struct input){ .request.file = file }, (uintptr_t)file, VM_STAT,
+			    finish_survey);
+}
+
 void fuse_reopen_all(void)
 {
 	struct open_file *file;

@@ -20,6 +20,8 @@ void fuse_watch(struct watches *watches);
 void fuse_receive(const struct vm_frame *frame, const void *payload);
 /* Whether no call waits for the host. */
 bool fuse_is_idle(void);
+/* Before a snapshot: notes what each open file is like. */
+void fuse_survey_all(void);
 /* In a clone: opens again what was open on the earlier host. */
 void fuse_reopen_all(void);
 
@@ -46,6 +48,6 @@ void fuse_reply_mount_point(uint64_t unique, struct node *parent, const char *na
 typedef void finish_fn(struct request *request, const struct vm_reply *reply, size_t data_size);
 finish_fn finish_plain, finish_entry, finish_attributes, finish_data, finish_link_text,
 	finish_access, finish_write, finish_statfs, finish_list, finish_open, finish_create,
-	finish_reopen, finish_remove, finish_rename;
+	finish_survey, finish_reopen, finish_remove, finish_rename;
 
 #endif

@@ -225,9 +225,26 @@ void finish_create(struct request *request, const struct vm_reply *reply, size_t
 	fuse_reply(request->unique, error_of(reply), &entry, sizeof(entry), &out, sizeof(out));
 }
 
+void finish_survey(struct request *request, const struct vm_reply *reply, size_t data_size)
+{
+	request->file->paused = reply->st;
+}
+
+/* A program must not go on with half of its pages from a newer version of its file. */
+static bool has_changed(const struct open_file *file, const struct stat *now)
+{
+	const struct stat *then = &file->paused;
+
+	return (file->flags & O_ACCMODE) == O_RDONLY && S_ISREG(then->st_mode) &&
+	       (now->st_size != then->st_size || now->st_mtim.tv_sec != then->st_mtim.tv_sec ||
+		now->st_mtim.tv_nsec != then->st_mtim.tv_nsec);
+}
+
 void finish_reopen(struct request *request, const struct vm_reply *reply, size_t data_size)
 {
-	if (reply->result >= 0)
+	if (reply->result >= 0 && has_changed(request->file, &reply->st))
+		fuse_close_handle(reply->result);
+	else if (reply->result >= 0)
 		request->file->handle = reply->result;
 }
 

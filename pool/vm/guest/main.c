@@ -96,6 +96,7 @@ static int receive(struct port *port, const struct vm_frame *frame, const void *
 		break;
 	case VM_PAUSE:
 		commands_freeze(true);
+		fuse_survey_all();
 		state = PAUSING;
 		break;
 	case VM_RESUME:

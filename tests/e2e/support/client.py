@@ -90,8 +90,9 @@ class Client:
         return self.spawn(command, **options).finish()
 
     def start_ctl(self, *args, **options):
-        if args and args[0] in ("run", "create", "code", "mcp"):
-            args = (args[0], *self.sandbox_flags, *args[1:])
+        for name in ("run",), ("create",), ("code",), ("mcp",), ("pool", "warm"):
+            if args[: len(name)] == name:
+                args = (*name, *self.sandbox_flags, *args[len(name) :])
         return self.spawn([self.prefix / "bin/sbxctl", *args], **options)
 
     def ctl(self, *args, **options):

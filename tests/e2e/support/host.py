@@ -13,10 +13,11 @@ BUILD = Path(os.environ.get("SBX_BUILD", SOURCE / "build")).resolve()
 ENFORCER = os.environ.get("SBX_TEST_ENFORCER", "landlock")
 KIND = os.environ.get("SBX_TEST_HOST", "native")
 IN_GUEST = KIND != "native"
+ALL_IN_VMS = os.environ.get("SBX_TEST_VM") == "all"
 IS_ROOT = os.geteuid() == 0
 DEFAULT_SOCKET = Path("/run/sbx/sbxd.sock")
 # No test waits this long unless it is about to fail.
-DEADLINE_S = 120 if IN_GUEST or os.environ.get("SBX_TEST_VM") else 30
+DEADLINE_S = 120 if IN_GUEST or ALL_IN_VMS else 30
 
 SCOPES_ABI, PATHNAME_SOCKETS_ABI = 6, 9
 _LANDLOCK_CREATE_RULESET = 444

@@ -14,7 +14,10 @@ pytestmark = pytest.mark.native
 INTERPRETER = """import os, time
 log = open("log", "a", buffering=1)
 while True:
-    result = eval(open("/tmp/in").read())
+    try:
+        result = eval(open("/tmp/in").read())
+    except OSError as error:
+        result = error.strerror
     print(result, file=log)
     with open("/tmp/out", "w") as out:
         print(result, file=out)"""
@@ -54,13 +57,25 @@ def test_variables_survive_and_forks_part_ways(vm, first, closing):
 @pytest.mark.more_vm
 def test_warm_copies_get_their_own_entropy(vm, first, closing):
     snapshot = vm.ctl("snapshot", first.id).ok().strip()
-    vm.ctl("pool", "warm", "--from", snapshot, "-n", "2").ok()
     vm.sandbox_flags = ()
+    assert vm.ctl("pool", "warm", "--from", snapshot, "-n", "2").ok() == "2 idle\n"
     copies = [closing(Interpreter(vm, "create", "--from", snapshot)) for _ in range(2)]
     answers = [copy.ask("x, os.urandom(8).hex()") for copy in copies]
     assert answers[0] != answers[1] and all(answer.startswith("(41, ") for answer in answers)
     again = closing(Interpreter(vm, "fork", copies[0].id))
     assert again.ask("x") == "41"
+
+
+@pytest.mark.more_vm
+def test_a_file_that_has_changed_since_is_not_taken_for_the_open_one(vm, first, closing):
+    for name in "same", "other":
+        vm.write(vm.outside / name, name)
+        first.ask(f"({name} := os.open('{vm.outside / name}', os.O_RDONLY))")
+    snapshot = vm.ctl("snapshot", first.id).ok().strip()
+    vm.write(vm.outside / "other", "replaced")
+    vm.ctl("restore", first.id, snapshot).ok()
+    assert first.ask("os.read(same, 9)") == "b'same'"
+    assert first.ask("os.read(other, 9)") == "Stale file handle"
 
 
 def test_a_snapshot_that_does_not_fit_is_refused(vm, closing):

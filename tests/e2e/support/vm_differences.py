@@ -1,0 +1,40 @@
+# SPDX-License-Identifier: MIT
+"""Which end-to-end tests also run with each sandbox a VM. docs/vm.md explains the differences."""
+
+FILES = (
+    "agent/test_sandboxes.py",
+    "files/test_files.py",
+    "files/test_fs.py",
+    "git/test_git.py",
+    "network/test_proxy.py",
+    "run/test_ask.py",
+    "run/test_descriptors.py",
+    "run/test_process.py",
+    "run/test_run.py",
+    "tools/test_code.py",
+    "tools/test_host_tools.py",
+    "workspaces/test_snapshots.py",
+)
+
+# The tests in those files that are left out, by the reason.
+DIFFERENCES = {
+    "stdio is a pipe of the guest": [
+        "test_redirected_files_reopen_with_no_more_access_than_they_have",
+    ],
+    "a FIFO works within the guest only": ["test_ctrl_c_ends_a_pipeline_and_a_resize_arrives"],
+    "there are no extended attributes": ["test_only_write_grants_can_be_changed"],
+    "exec rules are refused": ["test_they_work_under_an_exec_allow_list_until_shutdown"],
+    "`ps` counts the host's processes": [
+        "test_a_server_lives_on_while_a_timeout_kills_a_setsid_child",
+    ],
+    "it expects the name of the isolation, or of a policy without flags": [
+        "test_report_has_every_field",
+        "test_create_exec_ps_destroy",
+    ],
+    "emulation is too slow for it": ["test_no_job_survives_a_sigkill_during_the_start"],
+}
+
+
+def applies(item):
+    left_out = any(item.originalname in names for names in DIFFERENCES.values())
+    return item.nodeid.startswith(FILES) and not left_out
