@@ -26,6 +26,9 @@
 /* The host's socket would be of no use here, so the command gets another. */
 #define TOOLS_NAME "/" EXEC_FILES_PREFIX "tools-%" PRIu64
 #define TOOLS_BACKLOG 1024
+#define NOT_YOUR_TOOLS \
+	"{\"kind\":\"error\",\"code\":\"forbidden\"," \
+	"\"message\":\"these tools belong to another command\"}\n"
 
 struct guest_command {
 	uint64_t id; /* 0 if the host does not know it */
@@ -121,8 +124,9 @@ static void on_tools_caller(void *owner, short events)
 	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }) < 0)
 		return;
 	commands_identify(peer.pid, true, &dial.caller);
-	if (dial.caller.command == command->id &&
-	    stream_open(&agent.port, id, take_fd(&fd), STREAM_READS | STREAM_WRITES))
+	if (dial.caller.command != command->id)
+		send(fd, NOT_YOUR_TOOLS, strlen(NOT_YOUR_TOOLS), 0);
+	else if (stream_open(&agent.port, id, take_fd(&fd), STREAM_READS | STREAM_WRITES))
 		port_send(&agent.port, VM_CONNECT, id, &dial, sizeof(dial));
 }
 

@@ -91,7 +91,7 @@ class Client:
 
     def start_ctl(self, *args, **options):
         for name in ("run",), ("create",), ("code",), ("mcp",), ("pool", "warm"):
-            if args[: len(name)] == name:
+            if args[: len(name)] == name and not {"--from", "--sandbox"} & set(args):
                 args = (*name, *self.sandbox_flags, *args[len(name) :])
         return self.spawn([self.prefix / "bin/sbxctl", *args], **options)
 
