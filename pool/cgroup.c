@@ -414,7 +414,8 @@ int cgroup_box_assign(const struct cgroup_box *box, const struct spec_header *sp
 		ret = -errno;
 	else
 		ret = set_limits(fd, limits, box->controllers);
-	if (!ret && spec->flags & (SPEC_SUPERVISED | SPEC_VM) && (limits->memory || limits->cpu_millis))
+	if (!ret && spec->flags & (SPEC_SUPERVISED | SPEC_VM) &&
+	    (limits->memory || limits->cpu_millis))
 		ret = limit_worker(fd, limits, spec->flags & SPEC_VM);
 	return ret ? error_system(err, ret, "cannot set up the sandbox's cgroup and limits") : 0;
 }

@@ -53,7 +53,11 @@ enum vm_kind {
 	VM_STOPPED, /* the command */
 	VM_CONNECT, /* a new stream: struct vm_dial */
 	VM_QUERY,   /* struct vm_dial, and a DNS query */
+	VM_MODES,   /* of a terminal's stream: a uint64_t with its VM_MODE_FLAGS */
 };
+
+/* Clients go by these, to tell whether a program wants each key. */
+#define VM_MODE_FLAGS (ICANON | ECHO)
 
 /* SIZE bytes follow, and then padding to a multiple of 8. */
 struct vm_frame {
@@ -168,7 +172,7 @@ struct vm_call {
 };
 
 struct vm_reply {
-	int32_t result; /* -errno, a handle, or a count of bytes */
+	int32_t result;	  /* -errno, a handle, or a count of bytes */
 	uint32_t settled; /* the file is old enough that its next change will show in `st` */
 	struct stat st;
 };

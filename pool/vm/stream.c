@@ -15,7 +15,8 @@
 
 struct stream *stream_open(struct port *port, uint64_t id, int fd, unsigned int flags)
 {
-	struct stream *stream = port->stream_count < VM_STREAMS_MAX ? malloc(sizeof(*stream)) : NULL;
+	struct stream *stream =
+		port->stream_count < VM_STREAMS_MAX ? malloc(sizeof(*stream)) : NULL;
 
 	if (!stream) {
 		close_fd(&fd);
@@ -137,6 +138,33 @@ static void begin_discarding(struct stream *stream)
 	end_direction(stream, STREAM_WRITES);
 }
 
+static void tell_modes(struct stream *stream)
+{
+	int saved = errno;
+	struct termios now;
+
+	if (stream->flags & STREAM_MASTER && !stream->discards && !tcgetattr(stream->fd, &now) &&
+	    (now.c_lflag & VM_MODE_FLAGS) != stream->modes) {
+		stream->modes = now.c_lflag & VM_MODE_FLAGS;
+		port_send(stream->port, VM_MODES, stream->id, &stream->modes,
+			  sizeof(stream->modes));
+	}
+	errno = saved;
+}
+
+static int take_modes(struct stream *stream, const uint64_t *modes, size_t size)
+{
+	struct termios now;
+
+	if (size != sizeof(*modes) || !(stream->flags & STREAM_TERMINAL))
+		return -EPROTO;
+	if (!tcgetattr(stream->fd, &now)) {
+		now.c_lflag = (now.c_lflag & ~VM_MODE_FLAGS) | (*modes & VM_MODE_FLAGS);
+		tcsetattr(stream->fd, TCSANOW, &now);
+	}
+	return 0;
+}
+
 static void read_more(struct stream *stream)
 {
 	static char chunk[CHUNK_SIZE];
@@ -147,6 +175,7 @@ static void read_more(struct stream *stream)
 	size = read(stream->fd, chunk, room);
 	limit_blocking(stream, 0);
 	if (size > 0 && !stream->discards) {
+		tell_modes(stream);
 		port_send(stream->port, VM_DATA, stream->id, chunk, size);
 		stream->credit -= size;
 		stream->last_bytes -= MIN((size_t)size, stream->last_bytes);
@@ -225,6 +254,8 @@ int stream_receive(struct port *port, const struct vm_frame *frame, const void *
 		return take_data(stream, payload, frame->size);
 	if (frame->kind == VM_CREDIT)
 		return take_credit(stream, payload, frame->size);
+	if (frame->kind == VM_MODES)
+		return take_modes(stream, payload, frame->size);
 	stream->ended = true;
 	stream->reset |= frame->kind == VM_RESET;
 	if (stream->flags & STREAM_WRITES && !stream->pending.size && stream->fd >= 0)
@@ -252,6 +283,7 @@ void stream_watch_all(struct port *port, struct watches *watches)
 		while (stream->finishing && may_read(stream))
 			read_more(stream);
 		if (stream->flags & DIRECTIONS) {
+			tell_modes(stream);
 			watches_add(watches, stream->fd,
 				    (may_read(stream) ? POLLIN : 0) |
 					    (may_write(stream) ? POLLOUT : 0),

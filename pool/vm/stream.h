@@ -14,6 +14,7 @@
 #define STREAM_SHARED (1U << 2)
 #define STREAM_TERMINAL (1U << 3) /* the peer's end is a hang-up */
 #define STREAM_COPIED (1U << 4)	  /* a connection that closing this descriptor would not end */
+#define STREAM_MASTER (1U << 5)	  /* a terminal whose modes the peer is told */
 
 struct stream {
 	struct port *port;
@@ -27,14 +28,15 @@ struct stream {
 	struct buffer pending; /* to write */
 	bool ended, reset;     /* by the peer */
 	bool finishing;
-	bool discards; /* it has no peer, and is only read so that a writer can go on */
+	uint64_t modes; /* as the peer knows them */
+	bool discards;	/* it has no peer, and is only read so that a writer can go on */
 	struct stream *prev, *next;
 };
 
 /* Takes FD. Without room for another stream, it resets the peer's and returns NULL. */
 struct stream *stream_open(struct port *port, uint64_t id, int fd, unsigned int flags);
 struct stream *stream_find(struct port *port, uint64_t id);
-/* Serves the four kinds of frame that are about streams. */
+/* Serves the frames that are about streams. */
 int stream_receive(struct port *port, const struct vm_frame *frame, const void *payload);
 /* Ends it on both sides. */
 void stream_reset(struct stream *stream);

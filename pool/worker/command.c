@@ -405,7 +405,8 @@ static void note_status(struct worker *worker, pid_t pid, int status, const stru
 	if (WIFSTOPPED(status)) {
 		if (command->stopped)
 			command->stopped(command);
-		/* A stand-in stops only to say so, and has errands to run for the other processes. */
+		/* A stand-in stops only to say so, and has errands to run for the other processes.
+		 */
 		if (worker_has_vm(worker) && !worker->freezers) {
 			command_read_notes(command);
 			child_signal(pid, &command->notes, SIGCONT, false);

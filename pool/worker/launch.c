@@ -60,7 +60,8 @@ static pid_t fork_child(void *context)
 	pid_t pid;
 
 	if (forking->child.notes_fd < 0)
-		return vfork_into(forking->cmd_cgroup->fd, forking->worker->key, run_child, forking);
+		return vfork_into(forking->cmd_cgroup->fd, forking->worker->key, run_child,
+				  forking);
 	pid = fork_into(0, forking->cmd_cgroup->fd, NULL, forking->worker->key);
 	if (!pid)
 		run_child(forking);
@@ -88,8 +89,9 @@ pid_t launch_start(struct worker *worker, const struct cmd_cgroup *cmd_cgroup,
 		   const struct launch *launch, int notes_fd, struct launch_notes *notes)
 {
 	const struct passed *passed = &launch->passed;
-	struct forking forking = { worker, cmd_cgroup, -1,
-				   { launch, notes_fd, choose_rlimits(worker) } };
+	struct forking forking = {
+		worker, cmd_cgroup, -1, { launch, notes_fd, choose_rlimits(worker) }
+	};
 	int inputs[1 + SBX_FDS_MAX] = { launch->stdio[STDIN_FILENO] };
 	auto_close int monitor_fd = -1;
 	pid_t pid;

@@ -26,7 +26,8 @@ void machine_stop(struct machine *machine)
 	machine->pid = 0;
 }
 
-/* Only the first VM must start. When a later one ends, its commands do, and the next gets another. */
+/* Only the first VM must start. When a later one ends, its commands do, and the next gets another.
+ */
 static void fail(struct worker *worker, const struct sbx_error *err)
 {
 	if (!worker->machine.served)
@@ -197,9 +198,9 @@ void machine_stand_in(struct child *child)
 {
 	const struct launch *launch = child->launch;
 	int numbers[ARRAY_SIZE(child->fds)];
-	struct stand_in_order order = { child->stand_in_fd, numbers,	   0,
-					launch->terminal,   launch->cwd,   launch->umask,
-					launch->argv,	    launch->env,   find_tools(launch) };
+	struct stand_in_order order = { child->stand_in_fd, numbers,	 0,
+					launch->terminal,   launch->cwd, launch->umask,
+					launch->argv,	    launch->env, find_tools(launch) };
 	struct vm_exit exit;
 
 	for (size_t i = 0; i < child->fd_count; i++)
@@ -207,10 +208,11 @@ void machine_stand_in(struct child *child)
 			numbers[order.number_count++] =
 				i < STDIO_COUNT ? (int)i : launch->passed.numbers[i - STDIO_COUNT];
 	exit = stand_in_run(&order);
-	child->notes = (struct launch_notes){
-		.guest = { true, exit.out_of_processes, (int)exit.status,
-			   { exit.cpu_us, exit.memory_peak, exit.out_of_memory } }
-	};
+	child->notes = (struct launch_notes){ .guest = { true,
+							 exit.out_of_processes,
+							 (int)exit.status,
+							 { exit.cpu_us, exit.memory_peak,
+							   exit.out_of_memory } } };
 	snprintf(child->notes.error, sizeof(child->notes.error), "%s", exit.error);
 	child_send_notes(child);
 	_exit(0);

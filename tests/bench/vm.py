@@ -31,7 +31,9 @@ def processes():
 
 def cpu_seconds(pids):
     threads = [path for pid in pids for path in Path(f"/proc/{pid}/task").glob("*/schedstat")]
-    ended = [Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[13:15] for pid in pids]
+    ended = [
+        Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[13:15] for pid in pids
+    ]
     ticks = sum(int(number) for pair in ended for number in pair)
     nanoseconds = sum(int(path.read_text().split()[0]) for path in threads)
     return nanoseconds / 1e9 + ticks / os.sysconf("SC_CLK_TCK")

@@ -97,7 +97,8 @@ static void play_stand_in(void *unused, short events)
 		return;
 	}
 	reply = errand_run(&packet.frame, packet.bytes, guest.root_fd, NULL, &fd);
-	packet_send(stand_in_fd, (struct vm_frame){ sizeof(reply), VM_REPLY }, &reply, &fd, fd >= 0);
+	packet_send(stand_in_fd, (struct vm_frame){ sizeof(reply), VM_REPLY }, &reply, &fd,
+		    fd >= 0);
 }
 
 static void settle(void)

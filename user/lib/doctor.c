@@ -197,7 +197,8 @@ static void check_vm(struct json_object *checks, struct sbx_client *client, bool
 		add_failure(checks, "vm", &err);
 	else if (ret || !works)
 		add_check(checks, "vm", false,
-			  works ? "not tried: QEMU and the kernel are there, but KVM is not" : UNTRIED,
+			  works ? "not tried: QEMU and the kernel are there, but KVM is not"
+				: UNTRIED,
 			  NULL);
 	else
 		add_trial(checks, "vm", trial_vm(client, &err), &err,

@@ -63,8 +63,8 @@ int machine_save(struct sbx_sandbox *sandbox, int entry_fd, struct paused *pause
 	if (folder_fd < 0)
 		return error_system(err, folder_fd, "cannot save the virtual machine");
 	for (int i = 0; i < MACHINE_FILES; i++) {
-		int fd = openat(folder_fd, machine_files[i], O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-				0400);
+		int fd = openat(folder_fd, machine_files[i],
+				O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400);
 
 		if (fd < 0)
 			return error_system(err, errno, "cannot save the virtual machine");

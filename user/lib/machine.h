@@ -14,11 +14,11 @@ int template_check_parts(struct sbx_error *err);
 struct paused {
 	struct wire monitor;
 };
-#define PAUSED_NOTHING \
-	{              \
-		{      \
-			-1     \
-		}      \
+#define PAUSED_NOTHING     \
+	{                  \
+		{          \
+			-1 \
+		}          \
 	}
 void paused_done(struct paused *paused);
 #define auto_paused auto_cleanup(paused_done)

@@ -105,8 +105,9 @@ static int choose_shape(const struct plan *plan, struct machine_shape *shape, st
 	mib = MIN(mib, MEMORY_MAX_MIB);
 	cpus = MIN(MIN(cpus, CPUS_MAX), (uint64_t)sysconf(_SC_NPROCESSORS_ONLN));
 	/* With several emulated CPUs, QEMU 7.2 sometimes crashes a kernel that patches itself. */
-	*shape = (struct machine_shape){ !ret, roundup(mib + mib / 32 + KERNEL_MIB, MEMORY_STEP_MIB),
-					 ret ? 1 : cpus };
+	*shape =
+		(struct machine_shape){ !ret, roundup(mib + mib / 32 + KERNEL_MIB, MEMORY_STEP_MIB),
+					ret ? 1 : cpus };
 	return 0;
 }
 
@@ -172,7 +173,8 @@ static int boot(const struct parts *parts, const char *folder, struct sbx_error 
 	field_set_text(request, "folder", folder);
 	field_set_text(request, "kernel", parts->kernel);
 	field_set_text(request, "agent", parts->agent);
-	ret = wire_send(control.fd, request, NULL, 0, err) ?: wire_receive(&control, -1, &reply, err);
+	ret = wire_send(control.fd, request, NULL, 0, err)
+		      ?: wire_receive(&control, -1, &reply, err);
 	wire_done(&control);
 	TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
 	return ret ?: message_expect(&reply, "done", err);
@@ -213,7 +215,8 @@ static int fill_partial(const struct parts *parts, int folder_fd, const char *re
 	if (!mkdirat(folder_fd, PARTIAL, 0700))
 		fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	ret = fd < 0 ? -errno
-		     : file_replace(fd, machine_files[MACHINE_RECORD], record, strlen(record), 0400);
+		     : file_replace(fd, machine_files[MACHINE_RECORD], record, strlen(record),
+				    0400);
 	return ret ? error_system(err, ret, "cannot make a template in %s", parts->folder)
 		   : boot(parts, path, err);
 }
@@ -228,7 +231,8 @@ static int make_template(const struct parts *parts, const char *name, const char
 	if (ret || !faccessat(fd, name, F_OK, 0))
 		return ret;
 	if (waiting.note && isatty(STDERR_FILENO))
-		waiting.note(waiting.context, "booting a virtual machine, which later runs will clone");
+		waiting.note(waiting.context,
+			     "booting a virtual machine, which later runs will clone");
 	ret = tree_remove(fd, PARTIAL, err);
 	if (ret)
 		return ret;
@@ -274,7 +278,9 @@ int sbx_vm_fetch_kernel(char **path, struct sbx_error *err)
 	pid_t pid = 0;
 
 	if (ret || !script)
-		return ret ?: error_set(err, SBX_ERR_INTERNAL, "this installation lacks " INSTALL_KERNEL);
+		return ret
+			       ?: error_set(err, SBX_ERR_INTERNAL,
+					    "this installation lacks " INSTALL_KERNEL);
 	ret = spawn((char *[]){ script, "vm", parts.folder, NULL }, environ, null_fd, STDOUT_FILENO,
 		    &pid, err);
 	if (ret)

@@ -29,7 +29,7 @@ struct plan {
 	/* Denied names that nothing keeps from being made: a path and its rule, each with a NUL. */
 	struct buffer unguarded;
 	struct rule_index index; /* only for Landlock */
-	char *template; /* of its VM. The library sets it, and plan_done() frees it */
+	char *template;		 /* of its VM. The library sets it, and plan_done() frees it */
 	bool needs_table;
 	bool scanned; /* it rests on more than policy_is_current() rechecks */
 	bool failed;  /* for want of memory */

@@ -4,8 +4,8 @@
 
 static int refuse(const char *rule, const char *why, struct sbx_error *err)
 {
-	int ret = error_set(err, SBX_ERR_UNENFORCEABLE, "a virtual machine cannot have \"%.600s\": %s",
-			    rule, why);
+	int ret = error_set(err, SBX_ERR_UNENFORCEABLE,
+			    "a virtual machine cannot have \"%.600s\": %s", rule, why);
 
 	error_hint(err, "leave that out of the policy, or use --isolation process");
 	return ret;

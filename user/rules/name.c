@@ -13,7 +13,7 @@
 #define RESERVED_PRESETS 10
 
 const char *const policy_presets[] = {
-	"workspace", "read-only", "strict", "minimal",	   "node",  "python",	  "rust", "go",
+	"workspace", "read-only", "strict", "minimal",	   "node",  "python",	  "rust",      "go",
 	"github",    "srt",	  "java",   "claude-code", "codex", "gemini-cli", "untrusted", NULL,
 };
 

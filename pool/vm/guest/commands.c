@@ -26,7 +26,7 @@
 /* The host's socket would be of no use here, so the command gets another. */
 #define TOOLS_NAME "/" EXEC_FILES_PREFIX "tools-%" PRIu64
 #define TOOLS_BACKLOG 1024
-#define NOT_YOUR_TOOLS \
+#define NOT_YOUR_TOOLS                                \
 	"{\"kind\":\"error\",\"code\":\"forbidden\"," \
 	"\"message\":\"these tools belong to another command\"}\n"
 
@@ -168,8 +168,8 @@ static __attribute__((noreturn)) void run_child(const struct guest_command *comm
 						const struct vm_exec *exec, struct launch *launch,
 						int notes_fd)
 {
-	const char *at = (const char *)((const struct vm_descriptor *)(exec + 1) +
-					exec->descriptor_count);
+	const char *at =
+		(const char *)((const struct vm_descriptor *)(exec + 1) + exec->descriptor_count);
 	struct child child = { launch, notes_fd, .limits = agent.spec.header->limits };
 	const char **env;
 	char tools[64];
@@ -253,8 +253,9 @@ void commands_start(uint64_t id, const struct vm_exec *exec)
 	int ret;
 
 	forget_the_gone();
-	*command = (struct guest_command){ id, { .fd = -1, .cpu_fd = -1 }, .notes_fd = -1,
-					   .tools_fd = -1 };
+	*command = (struct guest_command){
+		id, { .fd = -1, .cpu_fd = -1 }, .notes_fd = -1, .tools_fd = -1
+	};
 	DL_APPEND(commands, command);
 	latest_id = id;
 	ret = fork_command(command, exec);

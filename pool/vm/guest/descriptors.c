@@ -8,7 +8,10 @@
 #include "pool/vm/stream.h"
 #include "pool/worker/child.h"
 
-enum { OWN, COMMANDS };
+enum {
+	OWN,
+	COMMANDS
+};
 
 static int open_terminal(const struct vm_exec *exec, int ends[2])
 {
@@ -27,7 +30,7 @@ static int open_ends(enum vm_descriptor_type type, const struct vm_exec *exec, i
 	int reversed[2];
 
 	if (type == VM_FD_TERMINAL)
-		return open_terminal(exec, ends) ?: (int)(both | STREAM_TERMINAL);
+		return open_terminal(exec, ends) ?: (int)(both | STREAM_TERMINAL | STREAM_MASTER);
 	if (type == VM_FD_SOCKET)
 		return socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) ?: both;
 	if (type == VM_FD_OUTPUT)
@@ -58,6 +61,7 @@ static int open_one(uint64_t command, const struct vm_exec *exec, size_t index)
 	if (!stream)
 		return -ENFILE;
 	stream->command = command;
+	stream->modes = exec->terminal.c_lflag & VM_MODE_FLAGS;
 	return take_fd(&ends[COMMANDS]);
 }
 
@@ -68,8 +72,8 @@ int descriptors_open(struct descriptors *descriptors, uint64_t command, const st
 
 	*launch = (struct launch){ .stdio = { -1, -1, -1 }, .terminal = -1 };
 	for (size_t i = 0; i < exec->descriptor_count; i++) {
-		int fd = all[i].first == i ? open_one(command, exec, i) :
-					     descriptors->fds[all[i].first];
+		int fd = all[i].first == i ? open_one(command, exec, i)
+					   : descriptors->fds[all[i].first];
 
 		if (fd < 0)
 			return fd;

@@ -377,21 +377,21 @@ static int serve_allocate(struct input *in)
 /* After ENOSYS the kernel does without, or does the work itself, as for locks. */
 static void serve_one(const struct fuse_in_header *header)
 {
-	static int (*const handlers[])(struct input *in) = {
-		[FUSE_INIT] = serve_init,	   [FUSE_LOOKUP] = serve_lookup,
-		[FUSE_FORGET] = serve_forget,	   [FUSE_BATCH_FORGET] = serve_batch_forget,
-		[FUSE_GETATTR] = serve_getattr,	   [FUSE_SETATTR] = serve_setattr,
-		[FUSE_READLINK] = serve_readlink,  [FUSE_SYMLINK] = serve_symlink,
-		[FUSE_MKNOD] = serve_mknod,	   [FUSE_MKDIR] = serve_mkdir,
-		[FUSE_UNLINK] = serve_remove,	   [FUSE_RMDIR] = serve_remove,
-		[FUSE_RENAME] = serve_rename,	   [FUSE_RENAME2] = serve_rename,
-		[FUSE_LINK] = serve_link,	   [FUSE_OPEN] = serve_open,
-		[FUSE_OPENDIR] = serve_open,	   [FUSE_CREATE] = serve_create,
-		[FUSE_READ] = serve_read,	   [FUSE_READDIR] = serve_read,
-		[FUSE_WRITE] = serve_write,	   [FUSE_STATFS] = serve_statfs,
-		[FUSE_RELEASE] = serve_release,	   [FUSE_RELEASEDIR] = serve_release,
-		[FUSE_FSYNC] = serve_sync,	   [FUSE_FSYNCDIR] = serve_sync,
-		[FUSE_ACCESS] = serve_access,	   [FUSE_FALLOCATE] = serve_allocate,
+	static int (*const handlers[])(struct input * in) = {
+		[FUSE_INIT] = serve_init,	  [FUSE_LOOKUP] = serve_lookup,
+		[FUSE_FORGET] = serve_forget,	  [FUSE_BATCH_FORGET] = serve_batch_forget,
+		[FUSE_GETATTR] = serve_getattr,	  [FUSE_SETATTR] = serve_setattr,
+		[FUSE_READLINK] = serve_readlink, [FUSE_SYMLINK] = serve_symlink,
+		[FUSE_MKNOD] = serve_mknod,	  [FUSE_MKDIR] = serve_mkdir,
+		[FUSE_UNLINK] = serve_remove,	  [FUSE_RMDIR] = serve_remove,
+		[FUSE_RENAME] = serve_rename,	  [FUSE_RENAME2] = serve_rename,
+		[FUSE_LINK] = serve_link,	  [FUSE_OPEN] = serve_open,
+		[FUSE_OPENDIR] = serve_open,	  [FUSE_CREATE] = serve_create,
+		[FUSE_READ] = serve_read,	  [FUSE_READDIR] = serve_read,
+		[FUSE_WRITE] = serve_write,	  [FUSE_STATFS] = serve_statfs,
+		[FUSE_RELEASE] = serve_release,	  [FUSE_RELEASEDIR] = serve_release,
+		[FUSE_FSYNC] = serve_sync,	  [FUSE_FSYNCDIR] = serve_sync,
+		[FUSE_ACCESS] = serve_access,	  [FUSE_FALLOCATE] = serve_allocate,
 	};
 	struct input in = { header, node_of(header->nodeid), header + 1, { header->unique } };
 	int ret = -ENOSYS;

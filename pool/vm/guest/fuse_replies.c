@@ -93,7 +93,8 @@ void finish_entry(struct request *request, const struct vm_reply *reply, size_t 
 	struct fuse_entry_out out = { 0 };
 
 	if (!reply->result)
-		out = entry_of(node_look_up(request->node, request->name, &reply->st), NAME_SECONDS);
+		out = entry_of(node_look_up(request->node, request->name, &reply->st),
+			       NAME_SECONDS);
 	else if (reply->result == -ENOENT)
 		node_detach(node_find(request->node, request->name));
 	/* The folder has been replaced by a symlink. */
@@ -147,8 +148,8 @@ void finish_statfs(struct request *request, const struct vm_reply *reply, size_t
 	struct fuse_statfs_out out = { 0 };
 
 	if (!reply->result)
-		out.st = (struct fuse_kstatfs){ fs->f_blocks, fs->f_bfree, fs->f_bavail,
-						fs->f_files,  fs->f_ffree, fs->f_bsize,
+		out.st = (struct fuse_kstatfs){ fs->f_blocks,  fs->f_bfree, fs->f_bavail,
+						fs->f_files,   fs->f_ffree, fs->f_bsize,
 						fs->f_namelen, fs->f_frsize };
 	answer(request, error_of_node(reply), &out, sizeof(out));
 }

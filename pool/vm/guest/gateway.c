@@ -50,7 +50,8 @@ void gateway_open(void)
 		must(network_bind_everywhere(true, SOCK_DGRAM, SBX_RESOLVER_PORT), "the resolver");
 	must(setsockopt(resolver_fd, SOL_IPV6, IPV6_RECVPKTINFO, &(int){ 1 }, sizeof(int)),
 	     "the resolver");
-	must(setsockopt(listener_fd, SOL_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)), "the gateway");
+	must(setsockopt(listener_fd, SOL_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)),
+	     "the gateway");
 	diag_fd = must(socket(AF_NETLINK, SOCK_RAW | SOCKET_FLAGS, NETLINK_SOCK_DIAG), "sock_diag");
 }
 
@@ -177,9 +178,10 @@ static void on_query(void *unused, short events)
 	struct query *query = &queries[query_count % VM_QUERIES_MAX];
 	char text[VM_QUERY_MAX];
 	union control control;
-	struct msghdr header = { &query->from, sizeof(query->from),
-				 &(struct iovec){ text, sizeof(text) }, 1,
-				 &control, sizeof(control) };
+	struct msghdr header = {
+		&query->from, sizeof(query->from), &(struct iovec){ text, sizeof(text) }, 1,
+		&control,     sizeof(control)
+	};
 	ssize_t size = recvmsg(resolver_fd, &header, 0);
 	struct sockaddr_in6 to = { AF_INET6, htons(SBX_RESOLVER_PORT) };
 	struct vm_dial dial;

@@ -21,7 +21,7 @@ struct node {
 struct open_file {
 	struct node *node;
 	uint32_t flags;
-	uint32_t handle; /* the host's */
+	uint32_t handle;    /* the host's */
 	struct stat paused; /* the file when the guest was last paused */
 	struct open_file *prev, *next;
 	struct open_file *all_prev, *all_next;

@@ -80,8 +80,8 @@ static void finish_first(struct vm_command *command, struct vm_reply reply, int 
 
 static void send_first(struct vm_command *command)
 {
-	while (command->errands &&
-	       packet_send(command->fd, command->errands->frame, command->errands->payload, NULL, 0))
+	while (command->errands && packet_send(command->fd, command->errands->frame,
+					       command->errands->payload, NULL, 0))
 		finish_first(command, (struct vm_reply){ -EINTR }, -1);
 }
 
@@ -119,7 +119,8 @@ int commands_receive(struct guest *guest, const struct vm_frame *frame, const vo
 		return 0;
 	if (frame->kind == VM_STOPPED) {
 		/* Stops must not fill the socket, which needs room for an errand and the exit. */
-		if (!ioctl(command->fd, TIOCOUTQ, &unread) && unread < 2 * (int)sizeof(struct packet))
+		if (!ioctl(command->fd, TIOCOUTQ, &unread) &&
+		    unread < 2 * (int)sizeof(struct packet))
 			packet_send(command->fd, *frame, NULL, NULL, 0);
 		return 0;
 	}

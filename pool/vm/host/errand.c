@@ -12,8 +12,7 @@ union control {
 	char space[CMSG_SPACE(PACKET_FDS_MAX * sizeof(int))];
 };
 
-int packet_send(int fd, struct vm_frame frame, const void *payload, const int *fds,
-		size_t fd_count)
+int packet_send(int fd, struct vm_frame frame, const void *payload, const int *fds, size_t fd_count)
 {
 	struct iovec parts[] = { { &frame, sizeof(frame) }, { (void *)payload, frame.size } };
 	union control control = { { CMSG_LEN(fd_count * sizeof(int)), SOL_SOCKET, SCM_RIGHTS } };

@@ -268,7 +268,8 @@ static int change_by_name(const struct vm_call *head, int dir_fd, const char *na
 {
 	if ((head->flags & VM_CHANGE_OWNER &&
 	     fchownat(dir_fd, name, head->uid, head->gid, AT_SYMLINK_NOFOLLOW) < 0) ||
-	    (head->flags & VM_CHANGE_MODE && fchmodat(dir_fd, name, head->mode & ALLPERMS, 0) < 0) ||
+	    (head->flags & VM_CHANGE_MODE &&
+	     fchmodat(dir_fd, name, head->mode & ALLPERMS, 0) < 0) ||
 	    (head->flags & VM_CHANGE_TIMES &&
 	     utimensat(dir_fd, name, head->times, AT_SYMLINK_NOFOLLOW) < 0))
 		return -errno;
@@ -299,7 +300,10 @@ static bool is_settled(const struct stat *st)
 struct vm_reply file_call_make(const struct file_call *call, int root_fd, int fd,
 			       struct buffer *out)
 {
-	enum { BY_PATH = 1, BY_HANDLE = 2 };
+	enum {
+		BY_PATH = 1,
+		BY_HANDLE = 2
+	};
 	static const struct {
 		int (*run)(struct work *work);
 		unsigned int ways;

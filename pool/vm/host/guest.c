@@ -94,7 +94,8 @@ static int serve_call(struct guest *guest, const struct vm_frame *frame, const v
 	} else if (handle && call.head->op == VM_CLOSE) {
 		guest->opened[handle] = false;
 		close((int)handle);
-	} else if (call.head->op == VM_WRITE && commands_is_killed(guest, call.head->caller.command)) {
+	} else if (call.head->op == VM_WRITE &&
+		   commands_is_killed(guest, call.head->caller.command)) {
 		reply.result = -EINTR;
 	} else {
 		reply = file_call_make(&call, guest->root_fd, handle ? (int)handle : -1, &data);
@@ -141,6 +142,7 @@ static int receive(struct port *port, const struct vm_frame *frame, const void *
 	case VM_END:
 	case VM_CREDIT:
 	case VM_RESET:
+	case VM_MODES:
 		return stream_receive(port, frame, payload);
 	case VM_READY:
 		return advance(guest, GUEST_STARTING, GUEST_RUNNING);

@@ -34,7 +34,7 @@ static struct monitor {
 	const struct spec *spec;
 	struct guest guest;
 	struct wire worker, vmm;
-	struct wire client;  /* of a snapshot. The guest is paused until it closes */
+	struct wire client;	/* of a snapshot. The guest is paused until it closes */
 	struct message request; /* the client's, until it is answered */
 	uint64_t answer_by_us;
 	bool told_ready;
@@ -218,7 +218,8 @@ static void on_worker(void *open_files, short events)
 		ret = 0;
 	}
 	if (ret && ret != -EAGAIN)
-		monitor.failure = error_system(&monitor.err, ret, "the monitor has lost the worker");
+		monitor.failure =
+			error_system(&monitor.err, ret, "the monitor has lost the worker");
 }
 
 static int explain_end(struct sbx_error *err)

@@ -71,7 +71,10 @@ static uint32_t add_strings(struct buffer *out, const char *const *strings)
 	return count;
 }
 
-/* The guest's terminal does the echoing and the signals, so the host's only carries bytes. */
+/*
+ * The guest's terminal does the echoing and the signals, so the host's only carries bytes. With
+ * EXTPROC it can show the guest's modes all the same.
+ */
 static void take_terminal(int fd, struct vm_exec *exec)
 {
 	struct termios raw;
@@ -81,6 +84,9 @@ static void take_terminal(int fd, struct vm_exec *exec)
 	ioctl(fd, TIOCGWINSZ, &exec->window);
 	raw = exec->terminal;
 	cfmakeraw(&raw);
+	raw.c_lflag |= EXTPROC | (exec->terminal.c_lflag & VM_MODE_FLAGS);
+	/* On its own, this byte would read as the end. No text in UTF-8 has it. */
+	raw.c_cc[VEOF] = UINT8_MAX;
 	tcsetattr(fd, TCSANOW, &raw);
 }
 

@@ -105,7 +105,8 @@ static int add_rules(scmp_filter_ctx filter, const struct call_rule *rules, size
 	int ret = 0;
 
 	for (size_t i = 0; !ret && i < count; i++)
-		ret = seccomp_rule_add(filter, rules[i].action, rules[i].call, 1, rules[i].condition);
+		ret = seccomp_rule_add(filter, rules[i].action, rules[i].call, 1,
+				       rules[i].condition);
 	return ret;
 }
 

@@ -27,7 +27,8 @@ static int open_file(int folder_fd, enum machine_file file, int flags, struct sb
 {
 	int fd = openat(folder_fd, machine_files[file], flags | O_CLOEXEC, 0400);
 
-	return fd < 0 ? error_system(err, errno, "cannot open the machine's %s", machine_files[file])
+	return fd < 0 ? error_system(err, errno, "cannot open the machine's %s",
+				     machine_files[file])
 		      : fd;
 }
 

@@ -71,8 +71,8 @@ static int copy_extent(int from_fd, int to_fd, off_t at, off_t end)
 		;
 	for (; !ret && at < end; at += sizeof(chunk))
 		ret = copy_range(from_fd, at, to_fd, at,
-				 (size_t)(end - at) < sizeof(chunk) ? (size_t)(end - at) :
-								      sizeof(chunk));
+				 (size_t)(end - at) < sizeof(chunk) ? (size_t)(end - at)
+								    : sizeof(chunk));
 	return ret;
 }
 
@@ -114,7 +114,8 @@ int memory_save(const struct memory *memory, int to_fd, struct sbx_error *err)
 {
 	uint64_t address = 0;
 	struct stat base;
-	int ret = fstat(memory->base_fd, &base) < 0 ? -errno : find_mapping(memory, &base, &address);
+	int ret =
+		fstat(memory->base_fd, &base) < 0 ? -errno : find_mapping(memory, &base, &address);
 
 	if (ret || memory->content_fd < 0) {
 		ret = error_system(err, ret ?: EPERM, "cannot read QEMU's memory");

@@ -29,12 +29,20 @@
 /* Emulation is slow at these: it runs `rep movsb` a byte at a time. */
 #define EMULATED_CPU "max,erms=off,fsrm=off,smap=off,la57=off"
 /* The guest's kernel is no boundary, so it need not be hardened against its own processes. */
-#define KERNEL_OPTIONS                                                                 \
+#define KERNEL_OPTIONS                                                                    \
 	"SBX_GUEST=1 quiet panic=-1 oops=panic reboot=t mitigations=off init_on_alloc=0 " \
 	"lsm=landlock audit=0 cryptomgr.notests no_timer_check nowatchdog tsc=reliable "  \
 	"transparent_hugepage=never i8042.nokbd i8042.noaux swiotlb=noforce"
 
-enum { FD_MEMORY = CONFINE_MEMORY_FD, FD_OUT, FD_LOG, FD_PORT, FD_CONTROL, FD_INPUT, FD_COUNT };
+enum {
+	FD_MEMORY = CONFINE_MEMORY_FD,
+	FD_OUT,
+	FD_LOG,
+	FD_PORT,
+	FD_CONTROL,
+	FD_INPUT,
+	FD_COUNT
+};
 
 #define ADD(words, ...) (buffer_printf(words, __VA_ARGS__), buffer_add(words, "", 1))
 
@@ -169,8 +177,8 @@ static int call(const struct qemu *qemu, const char *command, const char *argume
 		struct sbx_error *err)
 {
 	char text[256];
-	int size = snprintf(text, sizeof(text), "{\"execute\":\"%s\",\"arguments\":{%s}}\n", command,
-			    arguments);
+	int size = snprintf(text, sizeof(text), "{\"execute\":\"%s\",\"arguments\":{%s}}\n",
+			    command, arguments);
 
 	if (wire_write(qemu->control_fd, text, size, &fd, fd >= 0, MSG_DONTWAIT) != size)
 		return error_set(err, SBX_ERR_UNAVAILABLE, "QEMU takes no command");

@@ -38,7 +38,9 @@ def test_children_end_with_the_command(either):
 
 def test_timeout_ends_a_child_that_left_the_session(either):
     script = "trap '' TERM; setsid sh -c 'echo held; exec sleep 600' & sleep 600"
-    outcome = either.run(script, flags=["--timeout", "2s" if host.IN_GUEST or host.ALL_IN_VMS else "500ms"])
+    outcome = either.run(
+        script, flags=["--timeout", "2s" if host.IN_GUEST or host.ALL_IN_VMS else "500ms"]
+    )
     assert (outcome.status, outcome.out, outcome.result["exit_code"]) == (124, "held\n", 124)
     assert outcome.result["timed_out"] and outcome.result["limits_hit"] == ["timeout"]
 

@@ -39,6 +39,8 @@ DIFFERENCES = {
     "it expects the name of the isolation, or of a policy without flags": [
         "test_report_has_every_field",
         "test_create_exec_ps_destroy",
+        "test_pool_warm_status_drain",
+        "test_new_rules_end_the_answers",
     ],
     "a snapshot has memory, and running processes": [
         "test_a_workspace_in_tmp_stays_out_of_the_temporary_folders",

@@ -6,6 +6,7 @@
 
 #include "../dialogue/outside.h"
 #include "base/system.h"
+#include "pool/vm/host/monitor.h"
 #include "pool/worker/files/operation.h"
 #include "pool/worker/launch.h"
 #include "pool/worker/supervision.h"
@@ -56,6 +57,12 @@ pid_t launch_start(struct worker *worker, const struct cmd_cgroup *cmd_cgroup,
 		json_object_put(take_ptr(&reply));
 	}
 	return FIRST_PID + (pid_t)count++;
+}
+
+/* The fuzzed worker has no VM. */
+int monitor_run(const struct spec *spec, bool first)
+{
+	abort();
 }
 
 static int operate(struct operation *op)
