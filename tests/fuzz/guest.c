@@ -30,6 +30,7 @@ static int stand_in_fd, output_fd;
 static uint32_t handles[LINES_MAX + 1];
 static size_t handle_count;
 static enum vm_op last_op;
+static bool knows_secret; /* the input has a part of it, which it may write and read back */
 
 /* The fence ends a process that makes these. A name with a slash could lead out of the root. */
 #define WRAP(name, check, ...)          \
@@ -75,7 +76,8 @@ static int check_frame(struct port *port, const struct vm_frame *frame, const vo
 {
 	const struct vm_reply *reply = payload;
 
-	require(frame->kind < VM_READY && !memmem(payload, frame->size, SECRET, strlen(SECRET)));
+	require(frame->kind < VM_READY);
+	require(knows_secret || !memmem(payload, frame->size, SECRET, strlen(SECRET)));
 	if (frame->kind != VM_REPLY)
 		return 0;
 	require(frame->size >= sizeof(*reply));
@@ -238,6 +240,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	guest_init(&guest, ends[1], root_fd);
 	guest.state = GUEST_RUNNING;
 	handle_count = 0;
+	knows_secret = memmem(data, size, SECRET, strlen(SECRET) / 2);
 	start_command();
 	play(data, size);
 	guest_done(&guest, "the input has ended");
