@@ -165,14 +165,14 @@ static int take_modes(struct stream *stream, const uint64_t *modes, size_t size)
 	return 0;
 }
 
-static void read_more(struct stream *stream)
+static void read_up_to(struct stream *stream, size_t limit)
 {
 	static char chunk[CHUNK_SIZE];
 	size_t room = stream->discards || stream->credit > CHUNK_SIZE ? CHUNK_SIZE : stream->credit;
 	ssize_t size;
 
 	limit_blocking(stream, BLOCKING_US);
-	size = read(stream->fd, chunk, room);
+	size = read(stream->fd, chunk, MIN(room, limit));
 	limit_blocking(stream, 0);
 	if (size > 0 && !stream->discards) {
 		tell_modes(stream);
@@ -193,15 +193,53 @@ static void read_more(struct stream *stream)
 	}
 }
 
+static bool precedes(const struct stream *other, const struct stream *stream)
+{
+	return stream->command && other->command == stream->command &&
+	       !(other->flags & STREAM_FOLLOWS);
+}
+
+/* Whether earlier output is held up: on the host to be written, or in the guest to be read. */
+static bool is_behind(const struct stream *stream, unsigned int direction)
+{
+	const struct stream *other;
+
+	if (!(stream->flags & STREAM_FOLLOWS) ||
+	    direction != (stream->flags & STREAM_SHARED ? STREAM_WRITES : STREAM_READS))
+		return false;
+	DL_FOREACH(stream->port->streams, other)
+		if (precedes(other, stream) && other->flags & direction &&
+		    (direction == STREAM_WRITES ? other->pending.size : !other->credit))
+			return true;
+	return false;
+}
+
 static bool may_read(const struct stream *stream)
 {
-	return stream->flags & STREAM_READS && !stream->reset &&
-	       (stream->discards || (stream->credit && !port_is_full(stream->port)));
+	if (!(stream->flags & STREAM_READS) || stream->reset)
+		return false;
+	return stream->discards ||
+	       (stream->credit && !port_is_full(stream->port) && !is_behind(stream, STREAM_READS));
 }
 
 static bool may_write(const struct stream *stream)
 {
-	return stream->flags & STREAM_WRITES && (stream->pending.size || stream->ended);
+	return stream->flags & STREAM_WRITES && (stream->pending.size || stream->ended) &&
+	       !is_behind(stream, STREAM_WRITES);
+}
+
+static void read_more(struct stream *stream)
+{
+	struct stream *other;
+	int ready = 0;
+
+	if ((stream->flags & (STREAM_FOLLOWS | STREAM_SHARED)) == STREAM_FOLLOWS)
+		ioctl(stream->fd, FIONREAD, &ready);
+	for (other = stream->port->streams; ready && other; other = other->next)
+		if (precedes(other, stream) && may_read(other))
+			read_up_to(other, CHUNK_SIZE);
+	if (may_read(stream))
+		read_up_to(stream, ready ? (size_t)ready : CHUNK_SIZE);
 }
 
 void stream_finish(struct stream *stream)

@@ -15,6 +15,8 @@
 #define STREAM_TERMINAL (1U << 3) /* the peer's end is a hang-up */
 #define STREAM_COPIED (1U << 4)	  /* a connection that closing this descriptor would not end */
 #define STREAM_MASTER (1U << 5)	  /* a terminal whose modes the peer is told */
+/* What its command writes to it arrives after the output that the command wrote before. */
+#define STREAM_FOLLOWS (1U << 6)
 
 struct stream {
 	struct port *port;

@@ -42,16 +42,16 @@ static int parse_policy(const char *policy, struct json_object **json, struct sb
 	return ret ?: jsonc_parse("the policy", source, strlen(source), anything, json, err);
 }
 
-int policy_set_image(const char *policy, const char *image, char **text, struct sbx_error *err)
+int policy_set_key(const char *policy, const char *key, const char *value, char **text, struct sbx_error *err)
 {
 	auto_json struct json_object *json = NULL;
 	int ret = parse_policy(policy, &json, err);
 
 	if (ret)
 		return ret;
-	json_object_object_del(json, "image");
-	field_set_text(json, "image", image);
-	*text = field_text(json, "image") ? strdup(json_text(json) ?: "{") : NULL;
+	json_object_object_del(json, key);
+	field_set_text(json, key, value);
+	*text = field_text(json, key) ? strdup(json_text(json) ?: "{") : NULL;
 	return *text ? 0 : error_memory(err);
 }
 

@@ -12,7 +12,8 @@ struct sbx_policy_opts policy_opts_of(const struct call *call);
 /* Sets TEXT, which the caller frees, to POLICY with each of ALLOWED added to its `tools.allow`. */
 int policy_allow_tools(const char *policy, struct json_object *allowed, char **text,
 		       struct sbx_error *err);
-/* Likewise, to POLICY with IMAGE as its `image`. */
-int policy_set_image(const char *policy, const char *image, char **text, struct sbx_error *err);
+/* Likewise, to POLICY with VALUE for KEY, which must be a literal. */
+int policy_set_key(const char *policy, const char *key, const char *value, char **text,
+		   struct sbx_error *err);
 
 #endif

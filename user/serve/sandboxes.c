@@ -41,20 +41,31 @@ static int make_tools(struct call *call, struct setup *setup)
 	return ret || !file ? ret : sbx_tools_load(setup->tools, file, &call->err);
 }
 
+/* If the call has the parameter KEY, it goes into the policy. TEXT then holds that. */
+static int override_key(struct call *call, const char *key, struct sbx_policy_opts *opts,
+			char **text)
+{
+	const char *value = param_text(call, key);
+	int ret;
+
+	if (!value)
+		return 0;
+	if (opts->snapshot && !opts->policy)
+		return error_set(&call->err, SBX_ERR_INVALID, "a snapshot brings its own %s", key);
+	ret = policy_set_key(opts->policy, key, value, text, &call->err);
+	opts->policy = *text;
+	return ret;
+}
+
 static int open_policy(struct call *call, struct handle *handle, const char *scratch)
 {
 	struct json_object *allowed = jsonc_get(call->params, "allow_tools");
 	struct sbx_policy_opts opts = policy_opts_of(call);
 	struct setup *setup = handle->setup;
-	const char *image = param_text(call, "image");
-	auto_free char *widened = NULL, *rooted = NULL;
-	int ret = 0;
+	auto_free char *widened = NULL, *rooted = NULL, *isolated = NULL;
+	int ret = override_key(call, "image", &opts, &rooted)
+			  ?: override_key(call, "isolation", &opts, &isolated);
 
-	if (image && opts.snapshot && !opts.policy)
-		return error_set(&call->err, SBX_ERR_INVALID, "a snapshot brings its own image");
-	if (image)
-		ret = policy_set_image(opts.policy, image, &rooted, &call->err);
-	opts.policy = rooted ?: opts.policy;
 	/* A snapshot's own policy stays as it is. */
 	if (!ret && jsonc_count(allowed) && (opts.policy || !opts.snapshot))
 		ret = policy_allow_tools(opts.policy, allowed, &widened, &call->err);
@@ -234,7 +245,7 @@ static int call_tool(struct call *call)
 const struct method sandbox_methods[] = {
 	{ "open", open_new,
 	  SHAPE_POLICY SHAPE_START SHAPE_TOOLS
-	  "workspace:s scratch:b image:s allow_tools:l ask:b ask_timeout_ms:n" },
+	  "workspace:s scratch:b image:s isolation:s allow_tools:l ask:b ask_timeout_ms:n" },
 	{ "attach", attach, SHAPE_TOOLS "id:s!", AGENT_SHARED },
 	{ "fork", branch_off, SHAPE_HANDLE SHAPE_START },
 	{ "close", close_handle, SHAPE_HANDLE "destroy:b discard:b dirty:b" },

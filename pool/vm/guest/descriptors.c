@@ -32,7 +32,8 @@ static int open_ends(enum vm_descriptor_type type, const struct vm_exec *exec, i
 	if (type == VM_FD_TERMINAL)
 		return open_terminal(exec, ends) ?: (int)(both | STREAM_TERMINAL | STREAM_MASTER);
 	if (type == VM_FD_SOCKET)
-		return socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) ?: both;
+		return socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)
+			       ?: (int)(both | STREAM_FOLLOWS);
 	if (type == VM_FD_OUTPUT)
 		return pipe2(ends, O_CLOEXEC) ?: (int)STREAM_READS;
 	if (pipe2(reversed, O_CLOEXEC) < 0)

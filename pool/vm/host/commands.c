@@ -139,7 +139,7 @@ static void open_stream(struct vm_command *command, const struct vm_descriptor *
 	static const unsigned int flags[] = {
 		[VM_FD_INPUT] = STREAM_READS,
 		[VM_FD_OUTPUT] = STREAM_WRITES,
-		[VM_FD_SOCKET] = STREAM_READS | STREAM_WRITES,
+		[VM_FD_SOCKET] = STREAM_READS | STREAM_WRITES | STREAM_FOLLOWS,
 		[VM_FD_TERMINAL] = STREAM_READS | STREAM_WRITES | STREAM_TERMINAL,
 	};
 	struct stream *stream;

@@ -30,13 +30,17 @@ static enum vm_descriptor_type type_of(const struct stand_in_order *order, int f
 				       const struct stat *st)
 {
 	int mode = fcntl(fd, F_GETFL) & O_ACCMODE;
-	struct stat terminal;
+	struct stat terminal, input;
 
 	if (S_ISCHR(st->st_mode) && st->st_rdev == NULL_DEVICE)
 		return VM_FD_NULL;
 	if (S_ISCHR(st->st_mode) && !fstat(order->terminal, &terminal) &&
 	    terminal.st_rdev == st->st_rdev)
 		return VM_FD_TERMINAL;
+	/* A program may answer on a socket that is its stdin. */
+	if (S_ISSOCK(st->st_mode) && !fstat(STDIN_FILENO, &input) && input.st_ino == st->st_ino &&
+	    input.st_dev == st->st_dev)
+		return VM_FD_SOCKET;
 	if (fd <= STDERR_FILENO)
 		return fd == STDIN_FILENO ? VM_FD_INPUT : VM_FD_OUTPUT;
 	if (mode == O_RDWR)

@@ -52,6 +52,7 @@ class SandboxOptions:
         ask_timeout: float | None = None,
         explain: bool = True,
         best_effort: bool = False,
+        isolation: Literal["process", "vm", "wasm"] | None = None,
         emulate: bool = False,
         client: AsyncClient | Client | None = None,
         connect: Sequence[str] | None = None,
@@ -79,6 +80,7 @@ class SandboxOptions:
             "ask_timeout_ms": milliseconds(ask_timeout),
             "explain": explain if attach is None else None,
             "best_effort": best_effort or None,
+            "isolation": isolation,
             "emulate": emulate or None,
         }
         if client and connect is not None:

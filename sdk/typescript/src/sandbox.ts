@@ -57,6 +57,8 @@ export interface SandboxOptions extends AttachOptions, ForkOptions {
   /** Report denied reads too, where that costs time. By default true. */
   explain?: boolean;
   bestEffort?: boolean;
+  /** What commands run in. By default the policy decides. */
+  isolation?: "process" | "vm" | "wasm";
   emulate?: boolean;
 }
 
@@ -104,6 +106,7 @@ function openParams(options: SandboxOptions, isRemote: boolean): Json {
     askTimeoutMs,
     explain = true,
     bestEffort,
+    isolation,
     emulate,
     ...rest
   } = options;
@@ -131,6 +134,7 @@ function openParams(options: SandboxOptions, isRemote: boolean): Json {
     ask: Boolean(ask),
     ask_timeout_ms: milliseconds(askTimeoutMs),
     best_effort: bestEffort,
+    isolation,
   };
 }
 

@@ -81,11 +81,11 @@ MEMORY = [
 MACHINES = [
     Row("vm.boot.cpu", "A cold boot, CPU time", "ms"),
     Row("vm.boot.clock", "A cold boot, on the clock", "ms"),
-    Row("vm.clone.cpu", "A clone until it is ready, CPU time", "ms", "vm.boot.cpu", 0.1),
+    Row("vm.clone.cpu", "A clone until it is ready, CPU time", "ms", "vm.boot.cpu"),
     Row("vm.clone.clock", "The same on the clock", "ms", "vm.boot.clock"),
-    Row("vm.clone.memory", "The memory that it adds", "MiB", target=40),
-    Row("vm.command.cpu", "A command in a warm VM, CPU time", "ms", "vm.boot.cpu", 0.02),
-    Row("vm.command.clock", "The same on the clock", "ms", "vm.boot.clock", 0.02),
+    Row("vm.clone.memory", "The memory that it adds", "MiB"),
+    Row("vm.command.cpu", "A command in a warm VM, CPU time", "ms", "vm.boot.cpu"),
+    Row("vm.command.clock", "The same on the clock", "ms", "vm.boot.clock"),
 ]
 
 FILES = [

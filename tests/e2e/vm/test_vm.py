@@ -2,6 +2,7 @@
 """Commands in a virtual machine."""
 import json
 import os
+import shutil
 import signal
 import socket
 import time
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support import host
+from support import host, mcp
 from support.checks import assert_refused, assert_reported
 from support.network import LOOPBACK, Certificate, WebServer, free_port
 from support.process import wait_until
@@ -21,14 +22,20 @@ pytestmark = pytest.mark.native
 more = pytest.mark.more_vm
 
 
+def kernel_of(client):
+    return Path(client.env["SBX_VM_DIR"], "kernel-vm/version").read_text().strip()
+
+
 def test_a_command_runs_on_another_kernel_under_the_hosts_rules(lone_vm):
     secret = lone_vm.write("secret")
-    kernel = Path(lone_vm.env["SBX_VM_DIR"], "kernel-vm/version").read_text()
     lone_vm.unconfined("cat secret && : >>.envrc && rm .envrc").ok()
     script = "uname -r; id -u; cat >made; cat secret; echo >.envrc; exit 3"
     outcome = lone_vm.run(script, {"fs": {"deny_read": ["secret"]}}, input=b"input\n")
     outcome.failed(3, "cat: secret: Permission denied", "create .envrc: Permission denied")
-    assert outcome.out == f"{kernel}{lone_vm.uid}\n" and lone_vm.read("made") == "input\n"
+    assert (
+        outcome.out == f"{kernel_of(lone_vm)}\n{lone_vm.uid}\n"
+        and lone_vm.read("made") == "input\n"
+    )
     assert outcome.result["isolation"] == "vm" and not lone_vm.path(".envrc").exists()
     assert_reported(outcome, ("read", secret, "fs.deny_read: secret"))
     assert [denial["comm"] for denial in outcome.result["denials"]] == ["cat", "sh"]
@@ -69,6 +76,11 @@ def test_jobs_timeouts_and_file_operations(vm, closing):
     box.job("kill", job, "--signal", "TERM").ok()
     box.job("wait", job).failed(9)
     assert box.job("output", job).ok() == "term\n"
+
+
+def test_not_even_a_webassembly_module_runs_on_the_host(vm):
+    vm.write("empty.wasm", "\0asm\1\0\0\0")
+    assert vm.run(["./empty.wasm"]).failed(126).result["isolation"] == "vm"
 
 
 def test_a_terminal(vm, terminal):
@@ -166,3 +178,27 @@ def test_the_pool_keeps_a_fresh_vm_and_qemu_is_confined(machines, new_agent, new
     os.kill(qemu, signal.SIGKILL)
     job.finish().failed(125, "the virtual machine has ended", "signal 9")
     assert box.exec("echo again").ok() == "again\n"
+
+
+SDK_PROGRAM = """
+from sbx_sandbox import Sandbox
+with Sandbox(isolation="vm", emulate=True) as box:
+    print(box.commands.run("uname -r").stdout, end="")
+    for number in range(5):
+        result = box.run_code(f"x = {number}; print('y' * 200000); x + 1")
+        print(len(result.stdout), result.value)
+"""
+
+
+@more
+def test_the_python_sdk_and_its_sessions(lone_vm):
+    package = shutil.copytree(host.SOURCE / "sdk/python", lone_vm.folder / "sdk")
+    env = {"PYTHONPATH": str(package), "PATH": f"{lone_vm.prefix}/bin:/usr/bin:/bin"}
+    outcome = lone_vm.spawn(["python3", "-c", SDK_PROGRAM], env).finish(patience=3)
+    assert outcome.ok().splitlines() == [kernel_of(lone_vm), *(f"200001 {n + 1}" for n in range(5))]
+
+
+@more
+def test_mcp(lone_vm):
+    server = mcp.Server(lone_vm)
+    assert kernel_of(lone_vm) in server.call("run_command", command="uname -r")
