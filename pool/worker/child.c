@@ -11,17 +11,18 @@
 #include <sys/wait.h>
 #include <termios.h>
 
-#define EXIT_OWN_FAILURE 125
 #include "base/wasm.h"
+
+#define EXIT_OWN_FAILURE 125
 #define EXIT_NOT_EXECUTABLE 126
 #define EXIT_NOT_FOUND 127
+#define ERRNO_MODULE EMEDIUMTYPE /* which execve() never gives */
 #define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
 
 void child_send_notes(const struct child *child)
 {
 	/* If the worker no longer reads, there is nobody to report a failure to. */
 	if (child->notes_fd >= 0 && write(child->notes_fd, &child->notes, sizeof(child->notes)) < 0)
-#define ERRNO_MODULE EMEDIUMTYPE /* which execve() never gives */
 		return;
 }
 

@@ -195,11 +195,12 @@ static void check_vm(struct json_object *checks, struct sbx_client *client, bool
 	add_trial(checks, "kvm", ret, &err, "/dev/kvm can be used");
 	if (template_check_parts(&err))
 		add_failure(checks, "vm", &err);
-	else if (ret || !works)
+	else if (!works)
+		add_check(checks, "vm", false, UNTRIED, NULL);
+	else if (ret)
 		add_check(checks, "vm", false,
-			  works ? "not tried: QEMU and the kernel are there, but KVM is not"
-				: UNTRIED,
-			  NULL);
+			  "not tried: QEMU and the kernel are there, but KVM is not",
+			  "get KVM, or pass --emulate");
 	else
 		add_trial(checks, "vm", trial_vm(client, &err), &err,
 			  "a virtual machine ran a command");

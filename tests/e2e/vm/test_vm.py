@@ -61,6 +61,12 @@ def test_what_a_vm_lacks_is_refused(machines, user, new_folder):
     assert_refused(user, "untrusted", "needs a kernel", "sbxctl vm kernel", flags=flags)
 
 
+def test_a_loaded_policy_named_untrusted_keeps_its_meaning(user):
+    user.ctl("policy", "load", user.policy({"name": "untrusted"})).ok()
+    assert user.run("true", "untrusted").result["isolation"] == "process"
+    user.ctl("policy", "remove", "untrusted").ok()
+
+
 def test_jobs_timeouts_and_file_operations(vm, closing):
     box = closing(Sandbox(vm))
     box.exec(["absent"]).failed(127, "absent: command not found")
