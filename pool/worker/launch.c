@@ -25,7 +25,7 @@ static int enter_landlock(struct forking *forking)
 		return forking->ruleset_fd < 0 ? 0 : landlock_restrict(forking->ruleset_fd);
 	for (size_t i = 0; landlock->abi && i < child->fd_count; i++) {
 		if (child->fds[i] < 0 || child->fds[i] == forking->worker->null_fd ||
-		    child->launch->body)
+		    child->launch->body || child->stand_in)
 			continue;
 		child->fds[i] = inherit_safely(child->fds[i]);
 		if (child->fds[i] < 0)

@@ -9,6 +9,7 @@ LIST = "sh -c 'ls /proc/$$/fd; true' -"
 
 def bash(client, line, **options):
     """LINE calls sbxctl by its name."""
+    line = line.replace("sbxctl run", " ".join(["sbxctl run", *client.sandbox_flags]))
     path = f"{client.prefix}/bin:{client.env['PATH']}"
     return client.unconfined(["bash", "-c", line], env={"PATH": path}, **options)
 

@@ -109,7 +109,7 @@ def test_only_the_streams_on_a_terminal_get_one(sbx, terminal):
 
 def test_ctrl_z_stops_the_job_and_fg_resumes_it(sbx, terminal):
     sbx.write("job", "echo ready; read line; echo got $line; exit 5\n")
-    script = f"""'{sbx.prefix}/bin/sbxctl' run -- sh job
+    script = f"""'{sbx.prefix}/bin/sbxctl' run {' '.join(sbx.sandbox_flags)} -- sh job
         echo stopped $?; read go; fg >/dev/null; echo ended $?"""
     modes = terminal.modes()
     shell = sbx.spawn(["sh", "-mc", script], **terminal.popen_options())

@@ -77,7 +77,7 @@ def test_pipes_reopen_through_dev(sbx):
 
 
 def test_closed_stdio_is_harmless_and_no_other_descriptor_leaks(sbx):
-    run = f"'{sbx.prefix}/bin/sbxctl' run -- sh -c"
+    run = f"'{sbx.prefix}/bin/sbxctl' run {' '.join(sbx.sandbox_flags)} -- sh -c"
     closed = sbx.unconfined(f"{run} 'echo lost; cat; echo ran >marker; exit 3' <&- >&- 2>&-")
     assert (closed.status, sbx.read("marker")) == (3, "ran\n")
     assert sbx.unconfined(f"{run} 'ls /proc/$$/fd; :' 7<marker").ok().split() == ["0", "1", "2"]
