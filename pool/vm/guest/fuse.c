@@ -61,7 +61,8 @@ static struct request *keep_request(const struct input *in)
 
 	*request = in->request;
 	request->node = in->node;
-	second = stpcpy(request->name, name) + 1;
+	request->name = (const char *)(request + 1);
+	second = stpcpy((char *)(request + 1), name) + 1;
 	request->other_name = memcpy(second, other, strlen(other) + 1);
 	return request;
 }

@@ -33,8 +33,8 @@ struct request {
 	struct node *other_node;
 	struct open_file *file;
 	struct vm_call call;
+	const char *name; /* both follow it in its allocation */
 	const char *other_name;
-	char name[];
 };
 
 void fuse_reply(uint64_t unique, int error, const void *head, size_t head_size, const void *data,

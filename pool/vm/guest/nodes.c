@@ -67,7 +67,7 @@ struct node *node_find(struct node *parent, const char *name)
 
 void node_detach(struct node *node)
 {
-	if (!node || !node->parent)
+	if (!node || !node->parent || !table)
 		return;
 	HASH_DELETE(hh, table, node);
 	free(take_ptr(&node->key));
