@@ -60,7 +60,7 @@ WORKER := $(SERVER) user/rules/git/*.c pool/worker/*.c pool/worker/files/*.c \
 	pool/worker/supervisor/*.c pool/vm/*.c pool/vm/host/*.c
 VMM := $(BASE) user/protocol/machine.c pool/vm/vmm/*.c
 GUEST := $(addprefix user/base/,buffer.c error.c file.c system.c text.c) user/protocol/spec.c \
-	pool/vm/*.c pool/vm/guest/*.c $(addprefix pool/worker/,child.c cmd_cgroup.c) \
+	pool/vm/*.c pool/vm/guest/*.c $(addprefix pool/worker/,child.c cmd_cgroup.c image.c) \
 	$(addprefix pool/process/,divert.c netlink.c network.c)
 PROXY := $(SERVER) user/proxy/*.c user/proxy/parse/*.c user/proxy/relay/*.c
 FETCH := $(BASE) user/proxy/*.c user/proxy/parse/*.c user/proxy/fetch/*.c

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Measures clones and commands against a VM's cold boot: vm.py SBXCTL"""
+import importlib
 import os
 import resource
 import shutil
@@ -10,13 +11,13 @@ import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "e2e"))
-from support import host  # noqa: E402
-from support.vm import FLAGS, descendants  # noqa: E402
+host, vm = map(importlib.import_module, ("support.host", "support.vm"))
+FLAGS = vm.FLAGS
 
 BOOTS, CLONES, COMMANDS = 3, 5, 31
 
 
-def ctl(*words):
+def ctl(*words: str) -> tuple[str, float, float]:
     """Returns the output, the seconds on the clock, and the CPU time with its children's."""
     began, used = time.monotonic(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     out = subprocess.check_output([sys.argv[1], *words], text=True, stdin=subprocess.DEVNULL)
@@ -24,12 +25,12 @@ def ctl(*words):
     return out.strip(), time.monotonic() - began, used
 
 
-def processes():
+def processes() -> set[int]:
     """Those below this script's agent, whose parent is this script's too."""
-    return set(descendants(os.getppid(), ("sbx-worker", "sbx-monitor", "sbx-vm", "qemu")))
+    return set(vm.descendants(os.getppid(), ("sbx-worker", "sbx-monitor", "sbx-vm", "qemu")))
 
 
-def cpu_seconds(pids):
+def cpu_seconds(pids: set[int]) -> float:
     threads = [path for pid in pids for path in Path(f"/proc/{pid}/task").glob("*/schedstat")]
     ended = [
         Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[13:15] for pid in pids
@@ -39,7 +40,7 @@ def cpu_seconds(pids):
     return nanoseconds / 1e9 + ticks / os.sysconf("SC_CLK_TCK")
 
 
-def own_mib(pids):
+def own_mib(pids: set[int]) -> float:
     """The memory that no file backs, with the page tables."""
     lines = [line.split() for pid in pids for line in Path(f"/proc/{pid}/status").open()]
     return sum(int(line[1]) for line in lines if line[0] in ("RssAnon:", "VmPTE:")) / 1024
@@ -49,10 +50,10 @@ machines = Path.cwd().parent / "machines"
 kernel = subprocess.check_output([host.SOURCE / "scripts/kernel", "vm"], text=True).strip()
 shutil.copytree(kernel, machines / "kernel-vm")
 os.environ["SBX_VM_DIR"] = str(machines)
-figures = {}
+figures: dict[str, list[float]] = {}
 
 
-def note(name, value):
+def note(name: str, value: float) -> None:
     figures.setdefault(f"vm.{name}", []).append(value)
 
 

@@ -8,7 +8,7 @@ static const struct command *const tables[] = {
 	run_commands,	 code_commands,	   mcp_commands,       sandbox_commands,  fs_commands,
 	http_commands,	 job_commands,	   workspace_commands, snapshot_commands, author_commands,
 	policy_commands, inspect_commands, audit_commands,     pool_commands,	  cache_commands,
-	image_commands,	 doctor_commands,  ask_commands,       serve_commands, vm_commands,
+	image_commands,	 doctor_commands,  ask_commands,       serve_commands,	  vm_commands,
 };
 
 /* With a GROUP, only its commands. Returns whether there were any. */

@@ -38,7 +38,7 @@
 #define SPEC_MEMORY_EACH (1U << 14)
 #define SPEC_ASK (1U << 15)   /* a supervisor asks before it denies a write to a protected file */
 #define SPEC_IMAGE (1U << 16) /* the root is STEP_IMAGE, and commands seem to be root */
-#define SPEC_VM (1U << 17) /* commands run in a clone of the profile's `template` */
+#define SPEC_VM (1U << 17)    /* commands run in a clone of the profile's `template` */
 #define SPEC_FLAGS 0x3ffffU
 
 /* Zero means no limit. */

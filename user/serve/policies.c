@@ -42,7 +42,8 @@ static int parse_policy(const char *policy, struct json_object **json, struct sb
 	return ret ?: jsonc_parse("the policy", source, strlen(source), anything, json, err);
 }
 
-int policy_set_key(const char *policy, const char *key, const char *value, char **text, struct sbx_error *err)
+int policy_set_key(const char *policy, const char *key, const char *value, char **text,
+		   struct sbx_error *err)
 {
 	auto_json struct json_object *json = NULL;
 	int ret = parse_policy(policy, &json, err);

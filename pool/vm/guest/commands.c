@@ -19,6 +19,7 @@
 #include "pool/vm/guest/fuse.h"
 #include "pool/vm/stream.h"
 #include "pool/worker/child.h"
+#include "pool/worker/image.h"
 #include "protocol/tools.h"
 
 #define EXIT_OWN_FAILURE 125
@@ -152,6 +153,8 @@ static int enter_sandbox(void)
 	    setgroups(start->group_count, agent.groups) || setgid(start->gid) ||
 	    setuid(start->uid) || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
 		return -errno;
+	if (agent.spec.header->flags & SPEC_IMAGE && image_pretend_root(NULL))
+		return -ENOSYS;
 	return thread_set_capabilities(0, 0);
 }
 

@@ -55,7 +55,8 @@ static void add_guest_spec(struct buffer *out)
 		if (step->kind == STEP_FORWARD)
 			buffer_add(&steps, step, step->size);
 	spec_encode(out,
-		    (struct spec_header){ .flags = monitor.spec->header->flags & SPEC_PROXY,
+		    (struct spec_header){ .flags = monitor.spec->header->flags &
+						   (SPEC_PROXY | SPEC_IMAGE),
 					  .limits = monitor.spec->header->limits },
 		    &steps, &none, &none, "");
 }

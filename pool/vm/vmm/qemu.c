@@ -32,7 +32,7 @@
 #define KERNEL_OPTIONS                                                                    \
 	"SBX_GUEST=1 quiet panic=-1 oops=panic reboot=t mitigations=off init_on_alloc=0 " \
 	"lsm=landlock audit=0 cryptomgr.notests no_timer_check nowatchdog tsc=reliable "  \
-	"transparent_hugepage=never i8042.nokbd i8042.noaux swiotlb=noforce"
+	"transparent_hugepage=never i8042.nokbd i8042.noaux swiotlb=noforce ia32_emulation=0"
 
 enum {
 	FD_MEMORY = CONFINE_MEMORY_FD,
