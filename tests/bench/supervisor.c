@@ -23,7 +23,9 @@ static const struct job {
 	{ "status", "git -C tree status -s" },
 	{ "rg", "! rg --no-config absent tree" },
 	{ "checkout", "git -C tree checkout -q main", "git -C tree checkout -q other" },
-	{ "tar", "tar -xf tree.tar -C out --no-same-owner", "rm -rf out; mkdir out" },
+	{ "tar", "tar -xf tree.tar -C out", "rm -rf out; mkdir out" },
+	{ "tars", "tar -xf tree.tar -C out/a & tar -xf tree.tar -C out/b; wait $!",
+	  "rm -rf out; mkdir -p out/a out/b" },
 };
 
 enum way {

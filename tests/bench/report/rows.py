@@ -110,6 +110,7 @@ SUPERVISOR = [
         ("rg", "ripgrep"),
         ("checkout", "git checkout"),
         ("tar", "tar x"),
+        ("tars", "Two tar x at once"),
     ]
     for row in [
         Row(f"job.{name}.bare", f"{work}, no sandbox", "ms"),
@@ -117,6 +118,7 @@ SUPERVISOR = [
         Row(f"job.{name}.all", f"{work}, all", "ms", f"job.{name}.bare"),
     ]
 ] + [
+    Row("job.tars.writes", "Two writers against one", "ms", "job.tar.writes"),
     Row("start.job", "Added to a warm job", "ms", less="start.alone"),
     Row("memory.sbx", "Added to an idle sandbox", "KiB", less="memory.alone"),
     Row("denies.999", "A warm run with 999 denies", "ms"),

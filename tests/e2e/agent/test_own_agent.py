@@ -284,6 +284,7 @@ def test_while_the_systems_agent_is_down_a_run_is_in_the_users_own_log(new_clien
     root.unconfined("/usr/sbin/groupadd -f sbx").ok()
     group = int(root.unconfined("getent group sbx").ok().split(":")[2])
     member = new_client(None, host.Identity(64004, 64004, [group]))
+    stranger = new_client(None, host.STRANGER)
     settings.parent.mkdir(exist_ok=True)
     settings.write_text(json.dumps({"state_dir": f"{new_folder()}/state", "enforcer": "landlock"}))
     try:
@@ -296,7 +297,7 @@ def test_while_the_systems_agent_is_down_a_run_is_in_the_users_own_log(new_clien
         assert not outcome.result["audit_gap"]
         assert list(member.home.glob(".local/state/sbx/audit/64004.denials.*"))
         member.ctl("create").failed(1, f"cannot reach an agent at {host.DEFAULT_SOCKET}")
-        create(new_client(None, host.STRANGER))
+        create(stranger)
     finally:
         settings.unlink()
         for file in host.DEFAULT_SOCKET.parent.iterdir():

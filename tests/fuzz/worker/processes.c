@@ -234,3 +234,14 @@ bool supervision_is_busy(const struct worker *worker)
 void supervision_set_frozen(const struct worker *worker, bool frozen)
 {
 }
+
+/* These are linked with child.c, but only a command's own process would call them. */
+STAND_IN(pid_t, _Fork, void)
+{
+	abort();
+}
+
+STAND_IN(pid_t, waitpid, pid_t pid, int *status, int options)
+{
+	abort();
+}
