@@ -43,7 +43,10 @@ static void await_compiler(struct sbx_policy *policy, char *const *argv)
 	double until_ms = now_ms() + COMPILE_PATIENCE_MS;
 	bool compiled;
 
-	for (job(policy, argv, &compiled); !compiled; job(policy, argv, &compiled)) {
+	for (;;) {
+		job(policy, argv, &compiled);
+		if (compiled)
+			return;
 		if (now_ms() > until_ms)
 			errx(1, "%s was not compiled", *argv);
 		usleep(PAUSE_US / 5);

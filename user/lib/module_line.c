@@ -20,15 +20,15 @@ static const char *copy_word(const char *at, char **out)
 	if (*at == '#' || *at == '~')
 		return NULL;
 	for (; *at && (quote || !(strchr(BLANKS, *at) || is_end(at))); at++) {
+		const bool is_literal = quote == '\'', escapes = !is_literal && *at == '\\';
+
 		if (*at == quote)
 			quote = 0;
-		else if (quote == '\'')
-			*(*out)++ = *at;
-		else if (*at == '\\' && at[1] == '\n')
+		else if (escapes && at[1] == '\n')
 			at++;
-		else if (*at == '\\' && at[1] && (!quote || strchr("$`\"\\", at[1])))
+		else if (escapes && at[1] && (!quote || strchr("$`\"\\", at[1])))
 			*(*out)++ = *++at;
-		else if (strchr(quote ? "$`" : SPECIAL, *at))
+		else if (!is_literal && strchr(quote ? "$`" : SPECIAL, *at))
 			return NULL;
 		else if (!quote && (*at == '\'' || *at == '"'))
 			quote = *at;

@@ -113,7 +113,8 @@ static size_t spelling(const char *text, size_t size, uint8_t byte, bool escapes
 
 	if (escapes && *text == '%')
 		taken = numeric_escape(text, size, "%", byte);
-	else if (escapes && *text == '\\' && size > 1 && text[1] == byte && strchr("/\"\\", byte))
+	else if (escapes && *text == '\\' && size > 1 && (uint8_t)text[1] == byte &&
+		 strchr("/\"\\", byte))
 		taken = 2;
 	else if (escapes && *text == '\\')
 		taken = numeric_escape(text, size, "\\u00", byte);

@@ -114,9 +114,9 @@ static bool wait_for_room(const struct rpc_server *server)
 	return ready > 0 && !fds[1].revents;
 }
 
-static void skip_written(struct iovec *parts, size_t written)
+static void skip_written(struct iovec *parts, size_t count, size_t written)
 {
-	for (; written; parts++) {
+	for (; count; count--, parts++) {
 		size_t size = MIN(written, parts->iov_len);
 
 		parts->iov_base = (char *)parts->iov_base + size;
@@ -137,7 +137,7 @@ static int write_line(struct rpc_server *server, const struct buffer *text, cons
 		ssize_t put = TEMP_FAILURE_RETRY(writev(server->opts.output_fd, parts, 3));
 
 		if (put >= 0)
-			skip_written(parts, put);
+			skip_written(parts, ARRAY_SIZE(parts), put);
 		else
 			server->broken = errno != EAGAIN || !wait_for_room(server);
 	}

@@ -22,14 +22,13 @@ static bool table_has(int dir_fd, const char *path, uint16_t port)
 	ssize_t got;
 
 	while (fd >= 0 && (got = read(fd, text + size, sizeof(text) - 1 - size)) > 0) {
-		char *row = text, *end, state[3];
-		unsigned int local;
+		char *row = text, *end, local[5], state[3];
 
 		text[size + got] = '\0';
 		for (; (end = strchr(row, '\n')); row = end + 1) {
-			if (sscanf(row, "%*u: %*[^:]:%4x %*s %2s", &local, state) != 2)
+			if (sscanf(row, "%*u: %*[^:]:%4s %*s %2s", local, state) != 2)
 				continue;
-			if (strcmp(state, LISTENING) != 0 || local == port)
+			if (strcmp(state, LISTENING) != 0 || strtoul(local, NULL, 16) == port)
 				return !strcmp(state, LISTENING);
 		}
 		size = strlen(row);

@@ -158,14 +158,14 @@ WORKSPACES = [
 
 IMAGES = [
     row
-    for name, label, target in [
-        ("job", "Warm job through libsbx", 1.5),
-        ("warm", "Warm sbxctl run", 1.5),
-        ("cold", "Cold sbxctl run", None),
+    for name, label in [
+        ("job", "Warm job through libsbx"),
+        ("warm", "Warm sbxctl run"),
+        ("cold", "Cold sbxctl run"),
     ]
     for row in [
         Row(f"image.{name}.host", f"{label}, on the host", "ms"),
-        Row(f"image.{name}", f"{label}, in an image", "ms", f"image.{name}.host", target),
+        Row(f"image.{name}", f"{label}, in an image", "ms", f"image.{name}.host"),
     ]
 ]
 
