@@ -244,6 +244,7 @@ $(O)/fuzz-obj/parts.a: $(call objects,$(PARTS),fuzz-obj)
 	$(Q)mkdir -p $(@D) && rm -f $@ && $(AR) qcs $@ $^
 $(O)/tests/unit/privdrop: $(O)/asan/pool/privdrop.o
 $(O)/tests/unit/mcp_ask: $(call objects,user/mcp/ask.c user/rpc/*.c,asan)
+$(O)/tests/unit/vm_monitor: $(call objects,pool/vm/port.c pool/vm/watch.c pool/vm/host/files.c,asan)
 $(O)/tests/unit/%: $(O)/asan/tests/unit/%.o $(call objects,tests/unit/support/*.c,asan) \
 		$(O)/asan/parts.a
 	$(call link,cmocka $(PARTS_LIBS),$(SANITIZE))

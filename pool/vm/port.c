@@ -123,7 +123,9 @@ static void on_ready(void *owner, short events)
 {
 	struct port *port = owner;
 
-	if (events & ~POLLOUT)
+	/* With this much, a whole frame waits. More would pile up behind a throttle. */
+	if (events & ~POLLOUT &&
+	    port->input.size < sizeof(struct vm_frame) + padded(port->frame_max))
 		fill(port);
 	flush(port);
 	dispatch(port);

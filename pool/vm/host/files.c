@@ -182,10 +182,11 @@ static int check_type(const struct stat *st)
 /* The guest has devices, FIFOs and sockets of its own, and opens none of the host's. */
 static int open_plain(struct work *work, int flags, mode_t mode)
 {
+	bool is_new = flags & O_CREAT && flags & O_EXCL;
 	auto_close int fd = -1;
 	struct stat st;
 
-	if (!(flags & O_EXCL) && !do_stat(work) && check_type(work->st))
+	if (!is_new && !do_stat(work) && check_type(work->st))
 		return -ESTALE;
 	fd = openat(work->entry.dir_fd, work->entry.name,
 		    flags | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, mode);
