@@ -14,6 +14,7 @@ from ._errors import InputOutputError
 from ._types import Names
 
 PIECE = 512 << 10
+DEPTH_MAX = 256  # Python removes folders by recursion.
 
 
 def _content(path: str, size: int) -> Iterator[bytes]:
@@ -72,17 +73,36 @@ def _stays_inside(link: Names, target: str) -> bool:
     return bool(target) and target[0] != "/" and ups < len(link) and ".." not in parts[ups:]
 
 
+def _members(archive: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
+    """tarfile lets members share content or lead backwards, and copies global headers into each."""
+    end = 0
+    for member in archive:
+        if archive.pax_headers:
+            raise tarfile.ReadError("the archive has a global header")
+        if member.offset < end or member.size < 0:
+            raise tarfile.ReadError("the archive's members overlap")
+        end = member.offset_data + (member.size if _has_content(member) else 0)
+        yield member
+
+
+def _has_content(member: tarfile.TarInfo) -> bool:
+    return member.isfile() and not member.issparse()
+
+
 def _unpack(archive: tarfile.TarFile, root: str, exclude: Collection[str]) -> Names:
     left_out, links, excluded = [], [], {name.lower() for name in exclude}
-    for member in archive:
+    for member in _members(archive):
         parts, target = _parts(member.name), _parts(member.linkname)
         if not parts or excluded.intersection(part.lower() for part in parts):
             continue
-        if ".." in parts or (member.islnk() and ".." in target):
-            raise InputOutputError(f"the sandbox sent the name {member.name!r}")
         path, source = os.path.join(root, *parts), os.path.join(root, *target)
-        os.makedirs(path if member.isdir() else os.path.dirname(path), exist_ok=True)
-        if member.isfile() and not member.issparse():
+        climbs = ".." in parts or (member.islnk() and ".." in target)
+        # tar sends each folder before what it holds. So one name cannot make thousands.
+        if climbs or len(parts) > DEPTH_MAX or not os.path.isdir(os.path.dirname(path)):
+            raise InputOutputError(f"the sandbox sent the name {member.name[:1000]!r}")
+        if member.isdir():
+            os.makedirs(path, exist_ok=True)
+        elif _has_content(member):
             mode = 0o777 if member.mode & stat.S_IXUSR else 0o666
             with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
                 content = archive.extractfile(member)
@@ -92,7 +112,7 @@ def _unpack(archive: tarfile.TarFile, root: str, exclude: Collection[str]) -> Na
             os.link(source, path)
         elif member.issym() and _stays_inside(parts, member.linkname):
             links.append((member.linkname, path))
-        elif not member.isdir():
+        else:
             left_out.append("/".join(parts))
     # Last, so that nothing is written through one.
     for link in links:
@@ -111,6 +131,7 @@ def unpack(file: IO[bytes], folder: str, exclude: Collection[str]) -> Names:
             with tarfile.open(fileobj=file, mode="r:") as archive:
                 left_out = _unpack(archive, root, exclude)
             os.rename(root, folder)
-        except (tarfile.TarError, OSError) as cause:
+        # tarfile lets the others through for headers that make no sense.
+        except (tarfile.TarError, OSError, ValueError, OverflowError, RecursionError) as cause:
             raise InputOutputError(f"cannot unpack into {folder}: {cause}") from cause
     return left_out

@@ -7,6 +7,9 @@ import { PIECE } from "./call.js";
 import { BLOCK, padding } from "./pack.js";
 
 const LONG_NAME_MAX = 65536;
+const DEPTH_MAX = 256;
+/** Windows reads these as a path, a stream, or another spelling of a name that may be excluded. */
+const WINDOWS_SPECIAL = /[\\:]|~\d|[. ]$/;
 
 interface Member {
   type: string;
@@ -67,6 +70,10 @@ function partsOf(name: string): string[] {
   return name.split("/").filter((part) => part && part !== ".");
 }
 
+function isMisread(part: string): boolean {
+  return process.platform === "win32" && part !== ".." && WINDOWS_SPECIAL.test(part);
+}
+
 /** A ".." after a name could follow another symlink, so only leading ones are accepted. */
 function staysInside(link: string[], target: string): boolean {
   const parts = partsOf(target);
@@ -100,6 +107,7 @@ export async function unpack(
   const bytes = (name: string) => Buffer.from(name, "latin1");
   const inRoot = (parts: string[]) =>
     Buffer.concat([Buffer.from(root + "/"), bytes(parts.join("/"))]);
+  const look = (parts: string[]) => fs.stat(inRoot(parts)).catch(() => null);
   const excluded = new Set(exclude.map((name) => name.toLowerCase()));
   const links: [Buffer, Buffer][] = [];
   const leftOut: string[] = [];
@@ -111,17 +119,25 @@ export async function unpack(
     if (!parts.length || parts.some((part) => excluded.has(bytes(part).toString().toLowerCase()))) {
       continue;
     }
-    if (parts.includes("..") || (type === "1" && target.includes(".."))) {
+    if ([...parts, ...target].some(isMisread)) {
+      leftOut.push(bytes(parts.join("/")).toString());
+      continue;
+    }
+    const climbs = parts.includes("..") || (type === "1" && target.includes(".."));
+
+    // tar sends each folder before what it holds. So one name cannot make thousands.
+    if (climbs || parts.length > DEPTH_MAX || !(await look(parts.slice(0, -1)))?.isDirectory()) {
       throw new Error(`the sandbox sent the name ${JSON.stringify(member.name)}`);
     }
-    await fs.mkdir(inRoot(type === "5" ? parts : parts.slice(0, -1)), { recursive: true });
-    if (type === "0") {
+    if (type === "5") {
+      await fs.mkdir(inRoot(parts), { recursive: true });
+    } else if (type === "0") {
       await writeFile(archive, member, inRoot(parts));
-    } else if (type === "1" && (await fs.stat(inRoot(target)).catch(() => null))?.isFile()) {
+    } else if (type === "1" && (await look(target))?.isFile()) {
       await fs.link(inRoot(target), inRoot(parts));
     } else if (type === "2" && staysInside(parts, member.target)) {
       links.push([bytes(member.target), inRoot(parts)]);
-    } else if (type !== "5") {
+    } else {
       leftOut.push(bytes(parts.join("/")).toString());
     }
   }

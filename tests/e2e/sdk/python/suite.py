@@ -213,6 +213,30 @@ class Files(Case):
             self.assertRaises(sbx.InputOutputError, unpack, packed, f"{parent}/in", ())
             assert os.listdir(parent) == []
 
+    def test_a_download_takes_no_more_than_its_archive_accounts_for(self) -> None:
+        def header(name: str, kind: bytes = tarfile.REGTYPE, **extended: str) -> bytes:
+            member = tarfile.TarInfo(name)
+            member.type, member.pax_headers = kind, extended
+            return member.tobuf()
+
+        def unpacked(*headers: bytes) -> Path:
+            unpack(io.BytesIO(b"".join(headers) + bytes(8192)), f"{parent}/in", ())
+            return parent / "in"
+
+        longer = {"GNU.sparse.realsize": "4096"}
+        parent, nested = new_folder(), [header("d/" * n, tarfile.DIRTYPE) for n in range(1, 258)]
+        for headers, why in [
+            ([header("a", tarfile.REGTYPE, **longer), header("b")], "overlap"),
+            ([header("a"), header("b", tarfile.FIFOTYPE, size="-1536")], "overlap"),
+            ([tarfile.TarInfo.create_pax_global_header({"a": "b"}), header("a")], "global"),
+            ([header("a/b/c")], "sent the name"),
+            ([header("é\0")], "null"),
+            (nested, "sent the name"),
+        ]:
+            self.assertRaisesRegex(sbx.InputOutputError, why, unpacked, *headers)
+            assert os.listdir(parent) == []
+        assert sorted(os.listdir(unpacked(*nested[:-1], header("é")))) == ["d", "é"]
+
 
 class Sandboxes(Case):
     def test_overlays(self) -> None:

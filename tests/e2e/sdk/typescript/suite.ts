@@ -198,12 +198,27 @@ test("a download writes nothing outside its folder", async () => {
     env: { set: { PATH: `${bin}:/usr/bin` } },
   };
   await using box = await open({ policy });
-  for (const name of ["../out", "link/sub"]) {
+  for (const name of ["../out", "link/sub", "absent/sub"]) {
     const parent = newFolder();
     await box.commands.run(`ln -sfn . link; : >file; echo 's,^file,${name},' >rule`);
     await assert.rejects(box.files.download(".", `${parent}/in`), /cannot unpack/);
     assert.deepEqual(fs.readdirSync(parent), []);
   }
+});
+
+test("a download leaves out the names that Windows would misread", async () => {
+  await using box = await open();
+  const [local, { platform }] = [newFolder(), process];
+  const names = ["..\\out", ".git.", "GIT~1", "a:b"];
+  await box.commands.run(["touch", "plain", ...names]);
+  assert.deepEqual(await box.files.download(".", `${local}/here`), []);
+  Object.defineProperty(process, "platform", { value: "win32" });
+  try {
+    assert.deepEqual(await box.files.download(".", `${local}/there`), names);
+  } finally {
+    Object.defineProperty(process, "platform", { value: platform });
+  }
+  assert.deepEqual(fs.readdirSync(`${local}/there`), ["plain"]);
 });
 
 test("overlays", async () => {
