@@ -13,8 +13,10 @@
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 
 #include "base/file.h"
+#include "base/landlock_abi.h"
 #include "base/system.h"
 #include "pool/privdrop.h"
 #include "pool/process/mounts.h"
@@ -293,6 +295,28 @@ static int drop_privileges(struct child *child, struct sbx_error *err)
 	return ret ? error_system(err, ret, "cannot drop privileges") : 0;
 }
 
+/*
+ * A worker with shared libraries loads them from mounts that the client chose, before it can enter
+ * its own domain. So CAP_SYS_PTRACE over the host is confined here, by one that refuses no file.
+ */
+static int confine_tracing(struct child *child, struct sbx_error *err)
+{
+	const struct ruleset_attributes handled = { FS_REFER };
+	auto_close int root = -1, fd = -1;
+
+	if (!may_trace(child) || child->env->user_namespace || has_image(child))
+		return 0;
+	root = open("/", O_PATH | O_CLOEXEC);
+	fd = root < 0 ? -1
+		      : (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof(handled), 0);
+	if (fd < 0 ||
+	    syscall(SYS_landlock_add_rule, fd, RULE_PATH, &(struct path_rule){ FS_REFER, root },
+		    0) ||
+	    syscall(SYS_landlock_restrict_self, fd, 0))
+		return error_system(err, errno, "cannot enter a Landlock domain");
+	return 0;
+}
+
 static int report_mounts(struct child *child, struct sbx_error *err)
 {
 	auto_close int mounts_fd = take_fd(&child->mounts_fd);
@@ -327,7 +351,7 @@ void confine(const struct pool_env *env, unsigned int kind, const struct identit
 		open_queues,	      leave_inheritance, await_order,	     open_host_proc,
 		take_groups,	      make_overlay,	 make_root,	     become_caller,
 		build_mounts,	      open_gateway,	 become_images_root, drop_privileges,
-		report_mounts,	      exec_worker,
+		confine_tracing,      report_mounts,	 exec_worker,
 	};
 	struct child child = { env, kind, fds, *agent, .trees = { -EINVAL, -EINVAL, -EINVAL } };
 	struct sbx_error err;

@@ -2,11 +2,13 @@
 """sbxd: whom it serves, its config, and the private agent that sbxctl starts without it."""
 import os
 import re
+import shutil
 from pathlib import Path
 
 import pytest
 
 from support import host
+from support.agent import Agent
 from support.checks import assert_refused
 from support.process import wait_until
 
@@ -45,6 +47,25 @@ def test_the_agent_keeps_only_the_capabilities_that_the_manual_lists(agent):
 
     kept = listed & sets("self")["Bnd"]
     assert sets(agent.process.pid) == {"Inh": 0, "Prm": kept, "Eff": kept, "Bnd": kept, "Amb": 0}
+
+
+@pytest.mark.root
+@pytest.mark.native
+def test_a_worker_cannot_trace_the_host_even_at_its_start(prefix, new_folder, new_client, closing):
+    own = new_folder()
+    for part in ("bin", "libexec", "share"):
+        shutil.copytree(prefix / part, own / part)
+    programs = own / "libexec/sbx"
+    shutil.copy(host.BUILD / "tests/e2e/programs/early_worker", programs / "sbx-worker")
+    seen, asked = programs / "seen", programs / "asked"
+    agent = closing(Agent(own, new_folder(), enforcer="landlock")).start()
+    for process, answer in [("self", "read"), (agent.process.pid, "Permission denied")]:
+        seen.write_text("")
+        seen.chmod(0o666)
+        asked.unlink(missing_ok=True)
+        asked.symlink_to(f"{process}/cwd")
+        new_client(agent, host.USER).run("true").failed(125)
+        assert seen.read_text() == f"traces=1 {answer}"
 
 
 def test_a_sandbox_cannot_reach_the_agent(sbx):
