@@ -203,7 +203,7 @@ $(O)/libexec/sbx/private-apt.sh: scripts/private-apt.sh
 $(PROBE): $(call objects,user/probe/*.c)
 	$(call link)
 WASM_LIBS := json-c nettle libseccomp
-WASM_OVERRIDES := open _Znwm
+WASM_OVERRIDES := open openat openat64 _Znwm
 wasm_libs = $(if $(call stays_shared,$(WASM_LIBS)),$(call libs,$(WASM_LIBS)),$(call archives,$(WASM_LIBS)))
 # The private library needs a newer C library, which its own loader brings.
 wasmedge_lib = $(if $(WASM_TREE),$(WASM_TREE)/lib/libwasmedge.so.0 -Wl$(comma)--allow-shlib-undefined \

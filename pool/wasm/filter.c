@@ -15,14 +15,14 @@
 	"fallocate unlink unlinkat rename renameat renameat2 mmap munmap mprotect mremap "      \
 	"madvise brk futex rt_sigaction rt_sigprocmask rt_sigreturn sigaltstack getpid gettid " \
 	"getrandom clock_gettime clock_getres clock_nanosleep sched_yield restart_syscall "     \
-	"exit exit_group "
+	"fstatfs exit exit_group "
 #define MODULE_CALLS                                                                             \
 	"clone3 landlock_restrict_self prctl setsid umask chdir dup dup2 dup3 fcntl ioctl "      \
 	"getdents64 fsync fdatasync fadvise64 utimensat mkdirat linkat symlinkat poll ppoll "    \
 	"epoll_create1 epoll_ctl epoll_wait epoll_pwait timerfd_create timerfd_settime sendmsg " \
 	"recvmsg sendto recvfrom bind connect listen accept accept4 shutdown getsockopt "        \
 	"close_range getrusage setsockopt getsockname getpeername"
-#define COMPILER_CALLS "sched_getaffinity set_robust_list rseq fstatfs statfs uname sysinfo"
+#define COMPILER_CALLS "sched_getaffinity set_robust_list rseq statfs uname sysinfo"
 
 /* A call that is allowed if those bits of its first argument have that value. */
 struct condition {

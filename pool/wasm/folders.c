@@ -3,10 +3,12 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <stdarg.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 
 #include "base/file.h"
 
@@ -35,6 +37,41 @@ int open_for_wasi(const char *path, int flags, ...)
 		flags = O_PATH | O_DIRECTORY | O_CLOEXEC;
 	return (int)syscall(SYS_openat, AT_FDCWD, path, flags, mode);
 }
+
+/* Through /proc/PID/mem a module could rewrite the runtime, and so run native code. */
+static bool reaches_runtime(int fd, const char *path, int flags)
+{
+	struct statfs fs;
+
+	if ((flags & O_ACCMODE) == O_RDONLY && strcmp(basename(path), "mem") != 0)
+		return false;
+	return fstatfs(fd, &fs) < 0 || fs.f_type == PROC_SUPER_MAGIC;
+}
+
+/* Takes the place of openat(), with which WasmEdge opens a module's files, following no symlink. */
+__attribute__((visibility("default"))) int open_for_module(int dir_fd, const char *path, int flags,
+							   ...) __asm__("openat");
+int open_for_module(int dir_fd, const char *path, int flags, ...)
+{
+	unsigned int mode = 0;
+	va_list more;
+	int fd;
+
+	va_start(more, flags);
+	if (flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE)
+		mode = va_arg(more, unsigned int); /* NOLINT(clang-analyzer-valist.*): started. */
+	va_end(more);
+	fd = (int)syscall(SYS_openat, dir_fd, path, flags, mode);
+	if (fd < 0 || !reaches_runtime(fd, path, flags))
+		return fd;
+	close(fd);
+	errno = EACCES;
+	return -1;
+}
+
+/* Its name in a WasmEdge that was built with _FILE_OFFSET_BITS=64. */
+__attribute__((visibility("default"), alias("openat"))) int
+open_large_for_module(int dir_fd, const char *path, int flags, ...) __asm__("openat64");
 
 /* A colon ends a name for WasmEdge. Links such as /lib are left out, as projects use those names.
  */

@@ -99,6 +99,15 @@ def test_file_rules_hold_and_are_reported(either):
 
 
 @native
+@pytest.mark.parametrize("flags", [[], ["--explain"]], ids=str)
+def test_a_module_cannot_open_the_runtimes_memory(lone_user, flags):
+    put_tool(lone_user)
+    lone_user.run([TOOL, "append", "mem", "cat", "/proc/self/comm"], None, flags).ok()
+    for verb, path in [("append", "/proc/self/mem"), ("cat", "/proc/thread-self/mem")]:
+        lone_user.run([TOOL, verb, path], None, flags).failed(1, "Permission denied")
+
+
+@native
 @pytest.mark.parametrize("flags", [["--explain"], ["--no-supervisor", "--best-effort"]], ids=str)
 def test_a_policy_need_not_grant_the_runtime(lone_user, flags):
     put_tool(lone_user)
