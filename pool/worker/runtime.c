@@ -91,6 +91,10 @@ static int runtime_start(struct worker *worker, struct sbx_error *err)
 	struct runtime *runtime = &worker->runtime;
 	pid_t pid;
 
+	/* The runtime is outside the policy, and would load libraries that a command can write. */
+	if (worker->spec.header->flags & SPEC_IMAGE)
+		return error_set(err, SBX_ERR_INVALID,
+				 "a WebAssembly module cannot run in an image");
 	if (faccessat(WORKER_FD_PROGRAMS, WASM_PROGRAM, F_OK, 0) < 0)
 		return refuse_absent(err);
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
