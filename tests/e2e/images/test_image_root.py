@@ -91,6 +91,30 @@ def test_rules_follow_the_images_symlinks(lone_user):
 
 
 @native
+def test_no_symlink_of_the_image_lets_the_hosts_programs_run(lone_user):
+    client = lone_user
+    links = symlink("opt/same", client.workspace), symlink("opt/above", client.workspace.parent)
+    name = Image(layer(*links, symlink("opt/top", "/"))).save(client.outside / "image")
+    tool = client.write("tool", "#!/bin/sh\necho ran\n", 0o755)
+    listed = {"image": name, "exec": {"allow": ["/bin/sh", "$WORKSPACE"]}}
+    assert client.run("./tool", listed).ok() == "ran\n"
+    for link in ("/opt/same", "/opt/above", "/opt/top"):
+        outcome = client.run("./tool", {"image": name, "exec": {"allow": ["/bin/sh", link]}})
+        assert_reported(outcome.failed(126, "Permission denied"), ("exec", tool))
+
+
+@native
+@pytest.mark.parametrize("name", ["./empty.wasm", "./empty"])
+def test_no_module_starts_the_runtime_in_an_image(user, busybox, closing, name):
+    """It is outside the policy, and would load the image's libraries."""
+    user.write(name, b"\0asm\1\0\0\0")
+    user.ctl("image", "pull", busybox).ok()
+    box = closing(Sandbox(user, "--image", busybox))
+    box.exec([name]).failed(125, "cannot run in an image")
+    box.exec("true").ok()
+
+
+@native
 def test_no_symlink_of_the_image_moves_a_mount(lone_user):
     top = lone_user.workspace.parts[1]
     links = [symlink(name, "/srv") for name in (top, "proc", "tmp", "dev")]

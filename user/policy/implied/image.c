@@ -280,7 +280,7 @@ static int follow_deny(struct view *view, struct rule *rule)
 	return ret;
 }
 
-/* No symlink of the image's opens anything of the host's. */
+/* No symlink of the image's opens anything of the host's, also not by naming a folder above it. */
 static void follow_grant(const struct resolver *resolver, struct rule *rule)
 {
 	const struct policy_root *root = resolver->policy->root;
@@ -288,7 +288,7 @@ static void follow_grant(const struct resolver *resolver, struct rule *rule)
 	for (struct pattern *it = rule->patterns; it < rule->patterns + rule->pattern_count; it++) {
 		auto_free char *real = resolver_trusted_path(resolver, it->prefix);
 
-		if (!real || (is_from_host(root, real) && !is_from_host(root, it->prefix)))
+		if (!real || (reaches_host(root, rule, real) && !is_from_host(root, it->prefix)))
 			continue;
 		free(it->prefix);
 		it->prefix = take_ptr(&real);
