@@ -11,6 +11,7 @@
 #include "pool/worker/files/refusal.h"
 #include "pool/worker/files/regular.h"
 
+#define ANY_GROUP ((gid_t)-1)
 #define CREATE (O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC)
 
 void draft_done(struct draft *draft)
@@ -40,12 +41,16 @@ static int dress(const struct draft *draft, int fd)
 
 	if (!draft->has_model)
 		return 0;
+	if (fstat(fd, &st) < 0)
+		return -errno;
 	/* An unmapped group reads the same on both files, and fchown() rejects it. */
-	if (fstat(fd, &st) < 0 || (st.st_gid != draft->group && fchown(fd, -1, draft->group) < 0))
-		return errno == EINVAL ? -EPERM : -errno;
-	/* In an image, it only seems to work. */
-	if (st.st_gid != draft->group && (fstat(fd, &st) < 0 || st.st_gid != draft->group))
-		return -EPERM;
+	if (draft->group != ANY_GROUP && st.st_gid != draft->group) {
+		if (fchown(fd, -1, draft->group) < 0)
+			return errno == EINVAL ? -EPERM : -errno;
+		/* In an image, that only seems to work. */
+		if (fstat(fd, &st) < 0 || st.st_gid != draft->group)
+			return -EPERM;
+	}
 	return fchmod(fd, draft->mode) < 0 ? -errno : 0;
 }
 
@@ -112,7 +117,7 @@ int draft_open_like(struct operation *op, struct draft *draft, const char *path,
 		return error_memory(op->err);
 	take_model(draft, model);
 	/* A moved file joins the group that its new folder gives it. */
-	draft->group = -1;
+	draft->group = ANY_GROUP;
 	return begin(op, draft);
 }
 
