@@ -276,7 +276,7 @@ static void on_timer(int fd, short what, void *context)
 {
 	struct command *command = context;
 
-	if (!command->give_up_us && !command->ended_us) {
+	if (!command->give_up_us && !command->ended_us && !command->checked) {
 		command->timed_out = command->worker->tainted = true;
 		begin_killing(command);
 	}

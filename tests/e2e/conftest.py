@@ -26,7 +26,18 @@ def pytest_configure(config):
     config.pluginmanager.register(Tap(config))
 
 
+def has_no_agent(item):
+    """Whether its only client is `lone_user`, so that the enforcer under test plays no part."""
+    parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    names = {*item.fixturenames, *(value for value in parameters if isinstance(value, str))}
+    return "lone_user" in names and not names & {"sbx", "user"}
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if has_no_agent(item) and not item.get_closest_marker("guest"):
+            item.add_marker("alone")
     absent = {"native" if host.IN_GUEST else "guest"} | (set() if host.IS_ROOT else {"root"})
     absent |= {tool for tool in ("uv", "actionlint") if not shutil.which(tool)}
     absent |= set() if os.environ.get("SBX_TEST_AGENTS") else {"agents"}

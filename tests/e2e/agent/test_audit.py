@@ -13,6 +13,8 @@ from support.checks import assert_reported
 from support.metrics import read_metrics
 from support.process import wait_until
 
+pytestmark = pytest.mark.any_kernel
+
 
 def deny_reading(client, names, policy_name="audited"):
     """Tries each of NAMES in a denied folder, and returns the sandbox's ID."""
@@ -293,7 +295,6 @@ def small_disk(new_folder):
 
 
 @pytest.mark.guest
-@pytest.mark.any_kernel
 def test_a_full_disk_and_a_killed_agent(small_disk, new_agent, new_client):
     (small_disk / "filler").write_bytes(bytes(256 << 10))
     agent = new_agent(state_dir=str(small_disk)).start()

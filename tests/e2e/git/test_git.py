@@ -68,7 +68,13 @@ def make_clone(client):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("task", EVERYDAY)
+@pytest.mark.parametrize(
+    "task",
+    [
+        pytest.param(task, marks=[] if task == "branches" else pytest.mark.heavy)
+        for task in EVERYDAY
+    ],
+)
 def test_everyday_commands(sbx, task):
     make_clone(sbx)
     script = ["sh", "-ec", EVERYDAY[task].replace("&&", ";")]

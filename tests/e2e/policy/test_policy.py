@@ -10,7 +10,7 @@ from support.checks import assert_refused
 pytestmark = pytest.mark.any_kernel
 
 PRESETS = set("workspace read-only strict minimal node python rust go java github srt".split())
-PRESETS |= {"claude-code", "codex", "gemini-cli"}
+PRESETS |= {"claude-code", "codex", "gemini-cli", "untrusted"}
 
 
 def listed(client):

@@ -112,6 +112,10 @@ def test_yamas_scopes(lone_user):
     finally:
         scope.write_text(before)
     lone_user.path("file").unlink()
-    with host.covered(scope, lone_user.write(lone_user.outside / "scope", "3\n")):
+    # A sandbox gets a /proc of its own only where some mount of it is whole.
+    with (
+        host.covered(lone_user.mkdir(lone_user.outside / "whole"), "/proc"),
+        host.covered(scope, lone_user.write(lone_user.outside / "scope", "3\n")),
+    ):
         check = supervisor_check(lone_user)
     assert not check["ok"] and "Yama" in check["detail"]

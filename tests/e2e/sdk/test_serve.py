@@ -171,7 +171,7 @@ def test_each_cell_has_its_own_denials(sbx, closing):
         result = server.cell(code)
         targets = str(sbx.path("secret")), "web.test"
         assert {d["op"] for d in result["denials"] if d["target"].startswith(targets)} == denied
-        assert result["exit_code"] == len(denied)
+        assert result["exit_code"] == len(denied), result
     assert (
         result["cell"]["number"] == 4 and result["cell"]["exception"]["name"] == "PermissionError"
     )
