@@ -263,12 +263,15 @@ static void nothing_that_a_sandbox_wrote_is_run(void **state)
 	assert_output("LC_ALL=C ls ~", WAYS);
 }
 
+/* Frees the names objects/XX, which a commit's hash may have taken. */
+#define PACK "git repack -adq"
+
 static void writes_stay_in_the_repository(void **state)
 {
 	struct job job;
 
 	shell("export GIT_DEFAULT_REF_FORMAT=files; " REPOSITORY
-	      " && git config core.worktree ~ && touch ~/log");
+	      " && " PACK " && git config core.worktree ~ && touch ~/log");
 	start(&job, "x", "w",
 	      "echo 2 >a && cd ../../w/.git && mkdir -p logs/refs/heads/sbx && "
 	      "ln -s ~/log logs/refs/heads/sbx/x && ln -s ~ objects/0c");
@@ -279,7 +282,8 @@ static void writes_stay_in_the_repository(void **state)
 	shell("rm w/.git/objects/0c");
 	succeed(&job, RELEASE);
 	assert_output("git show sbx/x:a; ls ~; cat ~/log", "2 log");
-	shell("cd w && ln -s ~ .git/objects/00 && echo 3 | git hash-object -w --stdin >/dev/null && "
+	shell("cd w && " PACK " && ln -s ~ .git/objects/00 && "
+	      "echo 3 | git hash-object -w --stdin >/dev/null && "
 	      "git branch -f sbx/x main && [ -s ~/log ] && [ -f ~/750edc* ]");
 }
 

@@ -9,6 +9,7 @@ import socket
 import pytest
 
 from support import host
+from support.client import PYTHON
 from support.network import LOOPBACK, EchoServer, free_port
 from support.proxied import NO_GRANT, Inside, allowing, refusals
 
@@ -92,5 +93,13 @@ def test_two_sandboxes_get_free_ports_for_the_same_one(either, closing):
 def test_create_names_the_free_port(user):
     policy = user.policy({"net": {"listen": ["0:3000"]}})
     created = json.loads(user.ctl("create", "--json", "-p", policy).ok())
-    socket.create_connection((LOOPBACK, created["ports"]["3000"]), host.DEADLINE_S).close()
+    serve = """import socket
+server = socket.create_server(("127.0.0.1", 3000))
+print("ready", flush=True)
+server.accept()[0].sendall(b"!")"""
+    job = user.start_ctl("exec", created["sandbox"], "--", *PYTHON, "-c", serve)
+    job.out.until("ready\n")
+    with socket.create_connection((LOOPBACK, created["ports"]["3000"]), host.DEADLINE_S) as client:
+        assert client.recv(1) == b"!"
+    job.finish().ok()
     user.ctl("destroy", created["sandbox"]).ok()

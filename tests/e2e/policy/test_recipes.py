@@ -189,8 +189,8 @@ def test_the_schema_and_the_reader_agree(sbx):
     )
     values = [True, 0, 5, 1.5, "strict", "host", "audit", "2s", "2M", [], [80], {}, {"A": "b"}]
     values += [["strict"], [{"path": "a", "except": ["b"]}], [{"route": "GET a.test/"}]]
-    # What only the reader can know: which presets, inherited denies, ports and routes there are.
-    beyond = ("no preset", "no policy", "no inherited", "expected a port", "METHOD")
+    # What only the reader can know: which presets, images, inherited denies, ports and routes exist.
+    beyond = ("no preset", "no policy", "no image", "no inherited", "expected a port", "METHOD")
     for path, section in sections(schema):
         for key in [*section["properties"], "unknown"]:
             for value in values:

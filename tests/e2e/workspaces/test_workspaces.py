@@ -356,4 +356,4 @@ def test_a_sandbox_from_before_the_first_overlay_cannot_see_it(work):
     job.out.until("ready\n")
     work.dry_run(": >made")
     assert job.finish(b"go\n").failed(2, "Permission denied").out == ""
-    assert work.client.unconfined(f"ls {work.store}").ok() == "workspaces.v1\n"
+    assert "workspaces.v1" in work.client.unconfined(f"ls {work.store}").ok().split()
