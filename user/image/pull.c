@@ -24,9 +24,10 @@ struct build {
 
 int image_check_programs(struct sbx_error *err)
 {
-	auto_free char *program = fetch_find_program(err) ? layer_find_program(err) : NULL;
+	auto_free char *program = layer_find_program(err);
 
-	return program ? 0 : -ECHILD;
+	/* In this order, since the way to get the first also brings the second. */
+	return program && fetch_find_program(err) ? 0 : -ECHILD;
 }
 
 static int make_folder(int dir_fd, const char *name, struct sbx_error *err)

@@ -2,8 +2,8 @@
 /*
  * Usage: race path|symlink|parent read|write|chmod|unlink
  *
- * Uses open/file while a second thread turns that into shut/file and back, SWAPS times. Prints how
- * many calls reached the first, reached the second, and were denied.
+ * Uses open/file while a second thread turns that into shut/file and back, for at least SWAPS
+ * swaps. Prints how many calls reached the first, reached the second, and were denied.
  */
 #include <err.h>
 #include <errno.h>
@@ -20,15 +20,12 @@
 
 static char path[16] = "open/file";
 static atomic_long swaps, calls;
+static atomic_bool is_done;
 static struct stat shut;
 
-/* It keeps pace with the calls, or it would be done before the first. */
 static void swap_path(void)
 {
-	long seen = calls;
-
-	for (int i = 0; calls == seen; i++)
-		__atomic_store((int *)path, (int *)(i % 2 ? "open" : "shut"), __ATOMIC_RELAXED);
+	__atomic_store((int *)path, (int *)(swaps % 2 ? "open" : "shut"), __ATOMIC_RELAXED);
 }
 
 static void swap_names(void)
@@ -39,8 +36,10 @@ static void swap_names(void)
 
 static void *swap(void *by_name)
 {
-	for (; swaps < SWAPS; swaps++)
+	/* Swapping the path is so quick that it must also last for that many calls. */
+	for (; swaps < SWAPS || (!by_name && calls < SWAPS); swaps++)
 		(by_name ? swap_names : swap_path)();
+	is_done = true;
 	return NULL;
 }
 
@@ -95,7 +94,7 @@ int main(int argc, char **argv)
 	prepare(argv[1]);
 	if (pthread_create(&thread, NULL, swap, strcmp(argv[1], "path") ? "by name" : NULL))
 		errx(1, "cannot start a thread");
-	for (; swaps < SWAPS; calls++) {
+	for (; !is_done; calls++) {
 		int reached = use(argv[2], open_fd);
 
 		if (reached >= 0 || errno == EACCES)
