@@ -19,8 +19,6 @@ from support.proxied import PROXY_ADDRESS, Inside, allowing, refusals
 from support.sandbox import Sandbox
 
 TOKEN = "ghp_R3al/T0ken+value-9x"
-pytestmark = pytest.mark.any_kernel
-native = pytest.mark.native
 
 
 @pytest.fixture(scope="module")
@@ -115,6 +113,7 @@ def read_until(connection, end):
     return data
 
 
+@pytest.mark.any_kernel
 def test_curl_authenticates_and_the_value_is_nowhere_inside(site, either, certificate, new_server):
     client, server, other = trusting(site.adopt(either), certificate), new_server(), new_server()
     script = f"""
@@ -132,7 +131,7 @@ def test_curl_authenticates_and_the_value_is_nowhere_inside(site, either, certif
     assert sent(other) == [placeholder]
 
 
-@native
+@pytest.mark.native
 @pytest.mark.root
 def test_no_process_of_the_sandbox_has_the_value_in_memory(client, new_server):
     server = new_server()
@@ -158,7 +157,7 @@ def writable_memory(folder):
     return data
 
 
-@native
+@pytest.mark.native
 def test_python_node_npm_and_gh(client, new_server):
     server = new_server(lambda request: json.dumps({"username": "me"}))
     address, auth = url(server), f"//web.test:{server.port}/:_authToken"
@@ -173,6 +172,7 @@ r.urlopen(r.Request("{address}", headers={{"Authorization": os.environ["TOKEN"]}
     assert sent(server) == [TOKEN, TOKEN, f"Bearer {TOKEN}", f"token {TOKEN}"]
 
 
+@pytest.mark.native
 def test_an_echo_is_masked_in_each_spelling(client, new_server):
     spellings = [TOKEN, quote(TOKEN, safe=""), TOKEN.replace("/", "\\/"), TOKEN.encode().hex()]
     encoded = [base64.urlsafe_b64encode(b"..."[:n] + TOKEN.encode()).decode() for n in range(3)]
@@ -188,6 +188,7 @@ def test_an_echo_is_masked_in_each_spelling(client, new_server):
     assert server.requests[0].headers["Accept-Encoding"] == "identity"
 
 
+@pytest.mark.native
 def test_a_stream_is_not_delayed_and_a_secret_across_chunks_is_masked(client, raw_server, closing):
     pieces = queue.Queue()
 
@@ -211,7 +212,7 @@ def test_a_stream_is_not_delayed_and_a_secret_across_chunks_is_masked(client, ra
     assert job.finish().ok() == ""
 
 
-@native
+@pytest.mark.native
 def test_bytes_past_an_answers_end_close_the_connection(client, raw_server, closing):
     def serve(tls, head):
         tls.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok and more")
@@ -222,6 +223,7 @@ def test_bytes_past_an_answers_end_close_the_connection(client, raw_server, clos
     assert read_until(made, b"ok") == b"ok" and made.recv(1) == b""
 
 
+@pytest.mark.native
 def test_a_websocket_passes(client, raw_server, closing):
     heads = []
 
@@ -240,6 +242,7 @@ def test_a_websocket_passes(client, raw_server, closing):
     assert f"Authorization: {TOKEN}\r\n" in heads[0] and "deflate" not in heads[0]
 
 
+@pytest.mark.native
 def test_what_a_server_could_misread_is_refused_and_reported(client, new_server, closing):
     server = new_server()
     wire = closing(Wire(client, server))
@@ -258,6 +261,7 @@ def test_what_a_server_could_misread_is_refused_and_reported(client, new_server,
     assert read_head(wire.ask()).startswith("HTTP/1.1 200 ")
 
 
+@pytest.mark.native
 def test_another_allowed_name_in_the_hello_is_refused(client, new_server, closing):
     server = new_server()
     wire = closing(Wire(client, server, keeping(server, server)))
@@ -267,6 +271,7 @@ def test_another_allowed_name_in_the_hello_is_refused(client, new_server, closin
     assert wire.rules()[-1] == "floor: the TLS name differs from the host"
 
 
+@pytest.mark.native
 def test_a_bad_certificate_or_a_compressed_answer_is_refused(client, closing, new_server):
     stranger = Certificate(client.outside, "web.test")
     zipped = (200, {"Content-Encoding": "gzip"}, gzip.compress(TOKEN.encode()))
@@ -280,6 +285,7 @@ def test_a_bad_certificate_or_a_compressed_answer_is_refused(client, closing, ne
         assert len(server.requests) == requests
 
 
+@pytest.mark.native
 def test_a_certificate_for_another_name_is_refused(client, closing):
     elsewhere = Certificate(client.outside, "other.test")
     server = closing(WebServer(certificate=elsewhere))
@@ -287,6 +293,7 @@ def test_a_certificate_for_another_name_is_refused(client, closing):
     assert "hostname mismatch" in refusals(outcome)[0][1] and server.requests == []
 
 
+@pytest.mark.native
 def test_routes_narrow_a_secret(client, new_server):
     server = new_server()
     policy = keeping(server, http=[f"GET web.test:{server.port}/repos/*"])
@@ -304,7 +311,7 @@ def test_routes_narrow_a_secret(client, new_server):
     assert refusals(outcome)[1][1] == "no grant: net.http (for the secret TOKEN: DELETE /repos/a)"
 
 
-@native
+@pytest.mark.native
 def test_a_ceiling_keeps_its_routes_and_its_variables(client, new_server):
     server = new_server()
     route = f"GET web.test:{server.port}/a"
@@ -321,7 +328,7 @@ def test_a_ceiling_keeps_its_routes_and_its_variables(client, new_server):
         assert sent(server) == expected
 
 
-@native
+@pytest.mark.native
 def test_a_created_sandbox_keeps_its_secret_for_any_caller(client, new_server, closing, site):
     server = new_server()
     sandbox = closing(Sandbox(client, "-p", client.policy(keeping(server))))
@@ -334,7 +341,7 @@ def test_a_created_sandbox_keeps_its_secret_for_any_caller(client, new_server, c
     assert sent(server) == [TOKEN] * 2
 
 
-@native
+@pytest.mark.native
 def test_an_unset_variable_leaves_the_tunnel_alone(client, new_server, certificate):
     server = new_server()
     del client.env["TOKEN"]
@@ -343,7 +350,7 @@ def test_an_unset_variable_leaves_the_tunnel_alone(client, new_server, certifica
     assert client.run(script, keeping(server)).ok() == "ok\nunset\n"
 
 
-@native
+@pytest.mark.native
 def test_what_cannot_be_kept_is_refused(client, new_server):
     policy = keeping(new_server())
     assert_refused(client, policy, "TOKEN is shorter than 8", env={"TOKEN": "short"})
@@ -354,7 +361,7 @@ def test_what_cannot_be_kept_is_refused(client, new_server):
     assert client.run("echo $TOKEN", dropped).ok() == TOKEN + "\n"
 
 
-@native
+@pytest.mark.native
 def test_through_an_upstream_proxy(new_agent, new_client, site, certificate, new_server, closing):
     server = new_server()
     upstream = closing(UpstreamProxy([server.port]))
@@ -368,7 +375,7 @@ def test_through_an_upstream_proxy(new_agent, new_client, site, certificate, new
     assert sent(server) == [TOKEN] and TOKEN not in upstream.heads[0]
 
 
-@native
+@pytest.mark.native
 def test_large_bodies_pass_whole_both_ways(client, new_server):
     server = new_server(lambda request: request.body)
     client.path("in").write_bytes(os.urandom(20 << 20))
@@ -378,7 +385,7 @@ def test_large_bodies_pass_whole_both_ways(client, new_server):
     client.run(script, keeping(server)).ok()
 
 
-@native
+@pytest.mark.native
 def test_a_client_may_leave_tls_to_the_proxy(new_agent, new_client, site, certificate, new_server):
     settings = {"resolver": site.resolver.address, "ca_file": str(certificate.file)}
     client, server = new_client(new_agent(proxy=settings).start()), new_server()

@@ -12,6 +12,8 @@ from support import host
 from support.checks import assert_refused
 from support.process import wait_until
 
+pytestmark = pytest.mark.any_kernel
+
 
 def test_an_input_file_can_only_be_read(either):
     protected = either.write(".mcp.json", "first\nsecond\n", 0o600)

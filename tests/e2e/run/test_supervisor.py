@@ -240,6 +240,7 @@ def test_a_refused_address_is_explained(either):
     assert_reported(outcome, ("connect", "192.0.2.1:80", "no grant: net.allow"))
 
 
+@pytest.mark.any_kernel
 def test_a_flood_is_delivered_or_counted(lone_user):
     count = 2000 if host.IN_GUEST else 50000
     flood = f"[tried(lambda: os.mkdir(f'../outside/{{i}}')) for i in range({count})]"

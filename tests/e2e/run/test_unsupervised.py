@@ -21,6 +21,7 @@ ALONE = ["--no-supervisor"]
         ({"mode": "audit"}, "mode: audit"),
     ],
 )
+@pytest.mark.any_kernel
 def test_a_rule_that_needs_a_supervisor_is_refused(lone_user, policy, rule):
     policy = lone_user.policy(policy)
     assert_refused(lone_user, policy, rule, "--best-effort", flags=ALONE)

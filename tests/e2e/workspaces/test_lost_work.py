@@ -31,7 +31,8 @@ def test_git_moves_a_folder_in_an_overlay(work):
     assert client.read("new/deep/b") == "text\n" and not client.path("old").exists()
 
 
-@pytest.mark.any_kernel
+@pytest.mark.slow
+@pytest.mark.heavy
 def test_an_overlay_of_a_linked_worktree_leaves_its_repository_alone(work):
     client = work.client
     git.make_repository(client, client.outside, f"git worktree add -q {client.workspace}")
@@ -42,7 +43,8 @@ def test_an_overlay_of_a_linked_worktree_leaves_its_repository_alone(work):
     assert client.run(script, flags=git.FLAGS).ok() == "first\n"
 
 
-@pytest.mark.any_kernel
+@pytest.mark.slow
+@pytest.mark.heavy
 def test_a_worktree_has_refs_of_its_own_and_names_what_it_leaves(work):
     client = work.client
     client.write(".gitignore", "build\n")
