@@ -28,19 +28,47 @@ static bool is_line_end(int byte)
 	return byte == '\r' || byte == '\n';
 }
 
+static unsigned int pair_at(const void *bytes)
+{
+	uint16_t pair;
+
+	memcpy(&pair, bytes, sizeof(pair));
+	return pair;
+}
+
+static void note_start(struct masks *masks, uint8_t first, uint8_t second)
+{
+	const unsigned int pair = pair_at((uint8_t[]){ first, second });
+
+	masks->starts[pair / 64] |= 1ULL << pair % 64;
+}
+
+/* The first place from AT on where a match could start. The last byte is always one. */
+static size_t next_start(const struct masks *masks, const char *text, size_t size, size_t at)
+{
+	for (; at + 1 < size; at++) {
+		const unsigned int pair = pair_at(text + at);
+
+		if (masks->starts[pair / 64] >> pair % 64 & 1)
+			break;
+	}
+	return at;
+}
+
 static void note_starts(struct masks *masks, const uint8_t *pattern)
 {
 	for (int first = 0; first < 256; first++) {
 		if (fold(first) != fold(pattern[0]))
 			continue;
 		for (int second = 0; second < 256; second++)
-			masks->starts[first][second] |= !pattern[1] || is_escape(second) ||
-							is_line_end(second) ||
-							fold(second) == fold(pattern[1]);
+			if (!pattern[1] || is_escape(second) || is_line_end(second) ||
+			    fold(second) == fold(pattern[1]))
+				note_start(masks, first, second);
 	}
-	for (int second = 0; second < 256; second++)
-		masks->starts['%'][second] |= second >= '2' && second <= '7';
-	masks->starts['\\']['u'] = masks->starts['\\'][pattern[0]] = true;
+	for (int second = '2'; second <= '7'; second++)
+		note_start(masks, '%', second);
+	note_start(masks, '\\', 'u');
+	note_start(masks, '\\', pattern[0]);
 }
 
 static void add_pattern(struct masks *masks, const char *pattern, size_t size)
@@ -172,14 +200,12 @@ static size_t secret_at(const struct masks *masks, const char *text, size_t size
 
 bool masks_apply(const struct masks *masks, char *text, size_t size)
 {
-	const uint8_t *bytes = (uint8_t *)text;
 	bool found = false;
 
 	for (size_t at = 0; masks->span && at < size; at++) {
 		size_t taken;
 
-		if (at + 1 < size && !masks->starts[bytes[at]][bytes[at + 1]])
-			continue;
+		at = next_start(masks, text, size, at);
 		taken = secret_at(masks, text + at, size - at, false);
 		found |= taken > 0;
 		for (size_t i = at; i < at + taken; i++)

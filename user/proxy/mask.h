@@ -15,7 +15,8 @@ struct masks {
 	struct buffer patterns; /* each with its NUL */
 	size_t span;		/* the most bytes that one match can take */
 	bool inside[256];	/* whether a match can hold this byte */
-	bool starts[256][256];	/* whether a match can start with these two */
+	/* A bit for each two bytes that can start a match. As bits, they fit the CPU's cache. */
+	uint64_t starts[256 * 256 / 64];
 };
 
 /* Returns -ENOMEM or 0. */

@@ -64,7 +64,8 @@ long serve_loopback_connect(struct call *call)
 	struct sockaddr_in6 to;
 
 	if (!(judge_flags() & SBX_TABLE_HOST_NET) && read_destination(call, &to) &&
-	    is_loopback(&to.sin6_addr) && listeners_only_on_host(ntohs(to.sin6_port)))
+	    is_loopback(&to.sin6_addr) && !judge_may_connect(&to.sin6_addr, ntohs(to.sin6_port)) &&
+	    listeners_only_on_host(ntohs(to.sin6_port)))
 		judge_address(call, SBX_OP_CONNECT, &to.sin6_addr, ntohs(to.sin6_port));
 	return CALL_CONTINUE;
 }

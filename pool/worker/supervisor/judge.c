@@ -399,6 +399,18 @@ void judge_blocked(struct call *call, struct place *place, enum sbx_op op, unsig
 		deny(&trial, place, SBX_REASON_PATH_RULE, wanted);
 }
 
+static bool is_grant(const struct sbx_net_rule *rule)
+{
+	return rule && rule->kind != SBX_NET_DENY;
+}
+
+bool judge_may_connect(const struct in6_addr *address, uint16_t port)
+{
+	auto_trial struct trial trial = trial_begin(NULL, SBX_OP_CONNECT);
+
+	return is_grant(table_find_net_rule(trial.table, false, address, port));
+}
+
 int judge_address(struct call *call, enum sbx_op op, const struct in6_addr *address, uint16_t port)
 {
 	auto_trial struct trial trial = trial_begin(call, op);
@@ -409,7 +421,7 @@ int judge_address(struct call *call, enum sbx_op op, const struct in6_addr *addr
 				 .op = denial_op_name(op),
 				 .target = target };
 
-	if (rule && rule->kind != SBX_NET_DENY)
+	if (is_grant(rule))
 		return 0;
 	denial_address(target, address, port);
 	denial.rule = rule ? supervisor.rule_texts[rule->rule] ?: DENIAL_UNKNOWN_RULE

@@ -32,6 +32,8 @@ int judge_rename(struct call *call, struct place *old, struct place *new, bool e
 /* For a look-up that failed with -EACCES: reports the rule if a mask was in its way. */
 void judge_blocked(struct call *call, struct place *place, enum sbx_op op, unsigned int wanted);
 
+/* Reports nothing. */
+bool judge_may_connect(const struct in6_addr *address, uint16_t port);
 int judge_address(struct call *call, enum sbx_op op, const struct in6_addr *address, uint16_t port);
 
 /* Locates the name. Returns whether a guard is all that keeps a file from being put there. */
