@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -13,6 +14,9 @@
 #define MAGIC "sbxi"
 #define VERSION 1
 #define UNLISTED UINT32_MAX
+#define THREADS_MAX 8
+/* Fewer are not worth starting a thread for. */
+#define SHARED_SUBFOLDERS 4
 
 /* In host order. The entries follow, the first for the folder itself, and then their names. */
 struct header {
@@ -31,37 +35,62 @@ struct inventory_entry {
 };
 _Static_assert(sizeof(struct header) == 16 && sizeof(struct inventory_entry) == 48, "stored");
 
-struct inventory_job {
-	struct overlay_folders folders;
+/* Entries and their names: of one folder, or of all. */
+struct listing {
 	struct buffer entries, names;
-	pthread_t thread;
-	int result;
 };
 
-static uint32_t count_of(const struct inventory_job *job)
+struct inventory_job {
+	struct overlay_folders folders;
+	pthread_t thread;
+	atomic_int spare_threads, result;
+	atomic_bool is_full;
+	pthread_mutex_t lock; /* of the next */
+	struct listing all;
+};
+
+/* A folder whose subfolders are being listed, by one thread or by two. */
+struct visit {
+	struct inventory_job *job;
+	const struct visit *up;
+	const char *name;
+	int depth, fd;
+	struct listing listing;
+	uint32_t first; /* of its entries, in the job's */
+	atomic_uint next;
+};
+
+static uint32_t count_of(const struct listing *listing)
 {
-	return job->entries.size / sizeof(struct inventory_entry);
+	return listing->entries.size / sizeof(struct inventory_entry);
 }
 
-static struct inventory_entry *entry_at(const struct inventory_job *job, uint32_t index)
+static struct inventory_entry *entry_at(const struct listing *listing, uint32_t index)
 {
-	return (struct inventory_entry *)job->entries.data + index;
+	return (struct inventory_entry *)listing->entries.data + index;
 }
 
-static int add_entry(struct inventory_job *job, int fd, const char *name)
+static void listing_done(struct listing *listing)
+{
+	buffer_done(&listing->entries);
+	buffer_done(&listing->names);
+}
+
+static int add_entry(struct listing *listing, int fd, const char *name)
 {
 	struct statx st;
 	int ret = entry_look(fd, name, &st);
 
 	if (ret)
 		return ret == -ENOENT ? 0 : ret;
-	buffer_add(&job->entries,
+	buffer_add(&listing->entries,
 		   &(struct inventory_entry){ st.stx_ino, st.stx_size, time_ns(st.stx_mtime),
-					      time_ns(st.stx_ctime), st.stx_mode, job->names.size,
-					      0, S_ISDIR(st.stx_mode) ? UNLISTED : 0 },
+					      time_ns(st.stx_ctime), st.stx_mode,
+					      listing->names.size, 0,
+					      S_ISDIR(st.stx_mode) ? UNLISTED : 0 },
 		   sizeof(struct inventory_entry));
-	buffer_add_string(&job->names, name);
-	return job->entries.failed || job->names.failed ? -ENOMEM : 0;
+	buffer_add_string(&listing->names, name);
+	return listing->entries.failed || listing->names.failed ? -ENOMEM : 0;
 }
 
 static int compare_entries(const void *a, const void *b, void *names)
@@ -70,81 +99,142 @@ static int compare_entries(const void *a, const void *b, void *names)
 		      (char *)names + ((const struct inventory_entry *)b)->name);
 }
 
-static const char *name_at(const struct inventory_job *job, uint32_t index)
+static int list(DIR *dir, struct listing *listing)
 {
-	return job->names.data + entry_at(job, index)->name;
-}
-
-/* The way to a folder, as indices of entries. */
-struct ancestry {
-	uint32_t index;
-	const struct ancestry *up;
-	int depth;
-};
-
-/* `.git/objects/ab`. An object's name says what it holds, so there is nothing to note. */
-static bool holds_loose_objects(const struct inventory_job *job, const struct ancestry *folder)
-{
-	return folder->depth >= 3 && strlen(name_at(job, folder->index)) == 2 &&
-	       !strcmp(name_at(job, folder->up->index), "objects") &&
-	       !strcmp(name_at(job, folder->up->up->index), ".git");
-}
-
-/* A folder that cannot be read stays unlisted. */
-static int add_folder(struct inventory_job *job, int parent_fd, const struct ancestry *folder)
-{
-	auto_closedir DIR *dir =
-		file_list(parent_fd, folder->up ? name_at(job, folder->index) : ".");
-	uint32_t first = count_of(job), end;
 	const struct dirent *item;
 	int ret = 0;
 
-	if (!dir)
-		return errno == ENOMEM ? -ENOMEM : 0;
 	while (!ret && (errno = 0, item = file_list_next(dir)))
-		ret = add_entry(job, dirfd(dir), item->d_name);
-	if (ret || errno) {
-		buffer_resize(&job->entries, first * sizeof(struct inventory_entry));
-		return ret == -ENOMEM ? ret : 0;
-	}
-	end = count_of(job);
-	qsort_r(entry_at(job, first), end - first, sizeof(struct inventory_entry), compare_entries,
-		job->names.data);
-	entry_at(job, folder->index)->first = first;
-	entry_at(job, folder->index)->count = end - first;
-	if (folder->depth >= TREE_DEPTH_MAX)
-		return 0;
-	for (uint32_t i = first; !ret && i < end && count_of(job) < INVENTORY_MAX; i++) {
-		const struct ancestry below = { i, folder, folder->depth + 1 };
+		ret = add_entry(listing, dirfd(dir), item->d_name);
+	if (ret || errno)
+		return ret ?: -errno;
+	if (count_of(listing))
+		qsort_r(listing->entries.data, count_of(listing), sizeof(struct inventory_entry),
+			compare_entries, listing->names.data);
+	return 0;
+}
 
-		if (S_ISDIR(entry_at(job, i)->mode) && !holds_loose_objects(job, &below))
-			ret = add_folder(job, dirfd(dir), &below);
+/* Makes the folder's entries those of the job's entry INDEX. */
+static void keep(struct visit *folder, uint32_t index)
+{
+	struct inventory_job *job = folder->job;
+	const struct listing *listing = &folder->listing;
+
+	pthread_mutex_lock(&job->lock);
+	folder->first = count_of(&job->all);
+	entry_at(&job->all, index)->first = folder->first;
+	entry_at(&job->all, index)->count = count_of(listing);
+	for (uint32_t i = 0; i < count_of(listing); i++) {
+		struct inventory_entry entry = *entry_at(listing, i);
+
+		entry.name += job->all.names.size;
+		buffer_add(&job->all.entries, &entry, sizeof(entry));
 	}
-	return ret;
+	buffer_add(&job->all.names, listing->names.data, listing->names.size);
+	if (job->all.entries.failed || job->all.names.failed)
+		job->result = -ENOMEM;
+	job->is_full = count_of(&job->all) >= INVENTORY_MAX;
+	pthread_mutex_unlock(&job->lock);
+}
+
+/* `.git/objects/ab`. An object's name says what it holds, so there is nothing to note. */
+static bool holds_loose_objects(const struct visit *folder)
+{
+	return folder->depth >= 3 && strlen(folder->name) == 2 &&
+	       !strcmp(folder->up->name, "objects") && !strcmp(folder->up->up->name, ".git");
+}
+
+static void add_folder(struct visit *folder, int parent_fd, uint32_t index);
+
+static void *add_subfolders(void *context)
+{
+	struct visit *folder = context;
+	uint32_t i;
+
+	while (!folder->job->result && !folder->job->is_full &&
+	       (i = folder->next++) < count_of(&folder->listing)) {
+		const struct inventory_entry *entry = entry_at(&folder->listing, i);
+		struct visit below = { folder->job, folder,
+				       folder->listing.names.data + entry->name,
+				       folder->depth + 1 };
+
+		if (S_ISDIR(entry->mode) && !holds_loose_objects(&below))
+			add_folder(&below, folder->fd, folder->first + i);
+	}
+	return NULL;
+}
+
+static void *help(void *context)
+{
+	struct visit *folder = context;
+
+	add_subfolders(folder);
+	folder->job->spare_threads++;
+	return NULL;
+}
+
+static bool start_helper(struct visit *folder, pthread_t *thread)
+{
+	unsigned int subfolders = 0;
+
+	for (uint32_t i = 0; i < count_of(&folder->listing); i++)
+		subfolders += S_ISDIR(entry_at(&folder->listing, i)->mode);
+	if (subfolders < SHARED_SUBFOLDERS)
+		return false;
+	if (folder->job->spare_threads-- > 0 && !pthread_create(thread, NULL, help, folder))
+		return true;
+	folder->job->spare_threads++;
+	return false;
+}
+
+/* A folder that cannot be read stays unlisted. */
+static void add_folder(struct visit *folder, int parent_fd, uint32_t index)
+{
+	auto_closedir DIR *dir = file_list(parent_fd, folder->name);
+	int ret = dir ? list(dir, &folder->listing) : -errno;
+
+	if (ret == -ENOMEM)
+		folder->job->result = ret;
+	if (!ret)
+		keep(folder, index);
+	if (dir && !ret && folder->depth < TREE_DEPTH_MAX) {
+		pthread_t helper;
+		bool helped;
+
+		folder->fd = dirfd(dir);
+		helped = start_helper(folder, &helper);
+		add_subfolders(folder);
+		if (helped)
+			pthread_join(helper, NULL);
+	}
+	listing_done(&folder->listing);
 }
 
 static int save(const struct inventory_job *job)
 {
-	struct header header = { "", VERSION, count_of(job), job->names.size };
+	struct header header = { "", VERSION, count_of(&job->all), job->all.names.size };
 	auto_close int fd = openat(job->folders.layer_fd, INVENTORY_FILE,
 				   O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400);
 	int ret;
 
 	memcpy(header.magic, MAGIC, sizeof(header.magic));
 	ret = fd < 0 ? -errno : file_write_fd(fd, &header, sizeof(header));
-	ret = ret ?: file_write_fd(fd, job->entries.data, job->entries.size);
-	ret = ret ?: file_write_fd(fd, job->names.data, job->names.size);
+	ret = ret ?: file_write_fd(fd, job->all.entries.data, job->all.entries.size);
+	ret = ret ?: file_write_fd(fd, job->all.names.data, job->all.names.size);
 	return ret ?: tree_sync_top(job->folders.layer_fd);
 }
 
 static void *take(void *context)
 {
 	struct inventory_job *job = context;
-	int ret = add_entry(job, job->folders.base_fd, "");
+	long cpus = sysconf(_SC_NPROCESSORS_ONLN);
 
-	if (!ret && count_of(job))
-		ret = add_folder(job, job->folders.base_fd, &(struct ancestry){ 0 });
-	job->result = ret ?: save(job);
+	job->spare_threads = (cpus < THREADS_MAX ? (int)cpus : THREADS_MAX) - 1;
+	job->result = add_entry(&job->all, job->folders.base_fd, "");
+	if (!job->result && count_of(&job->all))
+		add_folder(&(struct visit){ job, NULL, "." }, job->folders.base_fd, 0);
+	if (!job->result)
+		job->result = save(job);
 	journal_pass_time(job->folders.layer_fd);
 	return NULL;
 }
@@ -153,8 +243,7 @@ static void job_free(struct inventory_job *job)
 {
 	close_fd(&job->folders.base_fd);
 	close_fd(&job->folders.layer_fd);
-	buffer_done(&job->entries);
-	buffer_done(&job->names);
+	listing_done(&job->all);
 	free(job);
 }
 
@@ -167,6 +256,7 @@ struct inventory_job *inventory_begin(const struct overlay_folders *folders)
 		return NULL;
 	job->folders = (struct overlay_folders){ fcntl(folders->base_fd, F_DUPFD_CLOEXEC, 0),
 						 fcntl(folders->layer_fd, F_DUPFD_CLOEXEC, 0) };
+	pthread_mutex_init(&job->lock, NULL);
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	if (pthread_create(&job->thread, NULL, take, job))
