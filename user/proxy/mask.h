@@ -15,8 +15,7 @@ struct masks {
 	struct buffer patterns; /* each with its NUL */
 	size_t span;		/* the most bytes that one match can take */
 	bool inside[256];	/* whether a match can hold this byte */
-	/* A bit for each two bytes that can start a match. As bits, they fit the CPU's cache. */
-	uint64_t starts[256 * 256 / 64];
+	bool starts[256 * 256]; /* whether a match can start with these two */
 };
 
 /* Returns -ENOMEM or 0. */
