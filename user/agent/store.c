@@ -117,8 +117,11 @@ static int not_found(const char *name, struct sbx_error *err)
 {
 	int ret = error_set(err, SBX_ERR_NOT_FOUND, "there is no policy \"%.100s\"", name);
 
-	error_hint(err, "`sbxctl policy list` shows the names; a file's name needs a slash or must "
-			"end in .json");
+	if (strchr(name, '/') || strstr(name, ".json"))
+		error_hint(err, "this takes a name. `sbxctl policy check` shows a file's rules");
+	else
+		error_hint(err, "`sbxctl policy list` shows the names; a file's name needs a slash "
+				"or must end in .json");
 	return ret;
 }
 
