@@ -199,7 +199,7 @@ $(O)/libexec/sbx/sbx-guest: $(call objects,$(GUEST),guest-obj)
 $(O)/libexec/sbx/sbx-kernel: scripts/kernel
 	$(Q)install -D $< $@
 $(O)/libexec/sbx/private-apt.sh: scripts/private-apt.sh
-	$(Q)install -D $< $@
+	$(Q)install -D -m 644 $< $@
 $(PROBE): $(call objects,user/probe/*.c)
 	$(call link)
 WASM_LIBS := json-c nettle libseccomp
@@ -326,6 +326,7 @@ install: all
 	install -D -m 755 -t '$(DEST)/bin' $(filter $(O)/bin/%,$(PROGRAMS))
 	install -D -m 755 -t '$(DEST)/libexec/sbx' $(filter $(O)/libexec/%,$(PROGRAMS)) $(PROBE) \
 		$(VM_PARTS) $(O)/bin/sbxd scripts/system/sbx-apparmor $(WASM_PROGRAM) $(UNPACK)
+	chmod 644 '$(DEST)/libexec/sbx/private-apt.sh'
 	rm -rf '$(DEST)/lib/sbx'
 	$(if $(WASM_TREE),install -D -m 755 -t '$(DEST)/lib/sbx/wasmedge' $(O)/lib/sbx/wasmedge/*)
 	install -D -m 644 -t '$(DEST)/share/sbx/presets' $(PRESETS)
