@@ -13,6 +13,7 @@ from support import host, own_agent
 from support.checks import assert_reported
 from support.client import Client
 from support.process import wait_until
+from support.workspaces import Work
 
 native = pytest.mark.native
 NO_NEW_PRIVS = ["setpriv", "--no-new-privs"]
@@ -40,7 +41,8 @@ def configure(client, **settings):
 
 
 @native
-def test_sandboxes_snapshots_and_the_pool_need_no_set_up(lone_user):
+def test_sandboxes_snapshots_and_the_pool_need_no_set_up(lone_user, closing):
+    closing(Work(lone_user))
     lone_user.run("true").ok()
     assert not own_agent.find(lone_user) and not os.listdir(lone_user.runtime)
 

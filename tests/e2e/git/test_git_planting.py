@@ -93,6 +93,7 @@ for folder in . sub sub.git; do
     git -C $folder status; git -C $folder fetch; git -C $folder commit -m visit --allow-empty
 done 2>&1; true
 """
+SHORT_VISIT = "git -C sub status; git -C sub commit -m visit --allow-empty; true"
 
 
 def prepare(client, route):
@@ -107,7 +108,7 @@ def prepare(client, route):
 
 def runs_outside(client, env):
     # An emulated guest takes long to start git, and the native run shows what git does.
-    client.unconfined(VISIT if not host.IN_GUEST else "git -C sub status; :", env=env).ok()
+    client.unconfined(SHORT_VISIT if host.IN_GUEST else VISIT, env=env).ok()
     return (client.outside / "ran").exists()
 
 
