@@ -54,9 +54,8 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(scope="session")
 def scratch():
-    """Not below /tmp or /run, where a sandbox would miss a file whatever its policy said."""
-    parent = Path("/var/cache") if host.IS_ROOT else Path.home() / ".cache"
-    parent.mkdir(exist_ok=True)
+    """Not below /tmp, /run or a home, where a sandbox would miss a file whatever its policy said."""
+    parent = Path("/var/cache", "" if host.IS_ROOT else f"sbx-tests-{host.CALLER.uid}")
     folder = Path(tempfile.mkdtemp(prefix="sbx-e2e-", dir=parent)).resolve()
     folder.chmod(0o755)
     yield folder

@@ -26,8 +26,8 @@ static bool has_too_many(const char *text, size_t size)
 	return count > JSON_VALUES_MAX;
 }
 
-int json_parse(const char *text, size_t size, int depth, struct json_object **out,
-	       struct sbx_error *err)
+static int parse(const char *text, size_t size, int depth, int flags, struct json_object **out,
+		 struct sbx_error *err)
 {
 	auto_cleanup(json_tokener_free_ptr) struct json_tokener *tokener =
 		json_tokener_new_ex(depth);
@@ -36,11 +36,7 @@ int json_parse(const char *text, size_t size, int depth, struct json_object **ou
 
 	if (!tokener)
 		return error_memory(err);
-	if (size >= INT_MAX || has_too_many(text, size))
-		return error_set(err, SBX_ERR_LIMIT,
-				 "JSON may have %d values, of which an object counts as %d",
-				 JSON_VALUES_MAX, JSON_OBJECT_WEIGHT);
-	json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
+	json_tokener_set_flags(tokener, flags);
 	json = json_tokener_parse_ex(tokener, text, (int)size);
 	/* json-c needs a terminator to know that a top-level number or word has ended. */
 	if (json_tokener_get_error(tokener) == json_tokener_continue)
@@ -55,4 +51,39 @@ int json_parse(const char *text, size_t size, int depth, struct json_object **ou
 				 json_tokener_get_parse_end(tokener));
 	*out = take_ptr(&json);
 	return 0;
+}
+
+static bool is_ascii(const char *text, size_t size)
+{
+	unsigned char all = 0;
+
+	for (size_t i = 0; i < size; i++)
+		all |= text[i];
+	return all < 0x80;
+}
+
+/* When it is strict, json-c 0.18 refuses all bytes beyond ASCII. So it checks a copy without them.
+ */
+static int check_syntax(const char *text, size_t size, int depth, struct sbx_error *err)
+{
+	auto_json struct json_object *json = NULL;
+	auto_free char *copy = malloc(size);
+
+	if (!copy)
+		return error_memory(err);
+	for (size_t i = 0; i < size; i++)
+		copy[i] = (char)(text[i] & 0x80 ? '?' : text[i]);
+	return parse(copy, size, depth, JSON_TOKENER_STRICT, &json, err);
+}
+
+int json_parse(const char *text, size_t size, int depth, struct json_object **out,
+	       struct sbx_error *err)
+{
+	if (size >= INT_MAX || has_too_many(text, size))
+		return error_set(err, SBX_ERR_LIMIT,
+				 "JSON may have %d values, of which an object counts as %d",
+				 JSON_VALUES_MAX, JSON_OBJECT_WEIGHT);
+	if (is_ascii(text, size))
+		return parse(text, size, depth, JSON_TOKENER_STRICT, out, err);
+	return check_syntax(text, size, depth, err) ?: parse(text, size, depth, 0, out, err);
 }

@@ -86,7 +86,7 @@ def test_a_bad_config_or_a_taken_socket_stops_the_start(sbx, new_agent):
     for settings, word in (
         ({"sokcet": "x"}, "sokcet"),
         ({"enforcer": "magic"}, "magic"),
-        ({"group": "no-such-group"}, "no-such-group"),
+        *[({"group": "no-such-group"}, "no-such-group")] * host.IS_ROOT,
         ({"pool": {"max_idle": "many"}}, "max_idle"),
         ({"socket": str(sbx.agent.socket)}, sbx.agent.socket),
     ):

@@ -2,6 +2,7 @@
 """A user's own agent: it starts on demand, serves that user alone, and ends when it is idle."""
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -181,7 +182,9 @@ def test_an_agent_of_another_version_starts_nothing(lone_user, new_folder):
     copy = new_folder()
     shutil.copytree(lone_user.prefix, copy, copy_function=os.link, dirs_exist_ok=True)
     version = lone_user.ctl("--version").ok().split()[1].encode()
-    program = (copy / "bin/sbxd").read_bytes().replace(version + b"\0", b"9" * len(version) + b"\0")
+    # Not the versions of libraries' symbols, such as LIBBPF_0.2.0.
+    pattern = rb"(?<!_)" + re.escape(version) + b"(?=\0)"
+    program = re.sub(pattern, b"9" * len(version), (copy / "bin/sbxd").read_bytes())
     (copy / "bin/sbxd").unlink()
     (copy / "bin/sbxd").write_bytes(program)
     (copy / "bin/sbxd").chmod(0o755)

@@ -82,8 +82,8 @@ def test_curl_by_every_way(either, site, web):
     for said, words in zip(outcome.said[6:], ("403", "(2)", "resolve", "resolve"), strict=True):
         assert words in said
     assert refusals(outcome) == [(target, NO_GRANT)] * 3 + [("other.test", NO_GRANT)] * 2
-    # An A and an AAAA query for each connection, and nothing about the other name.
-    assert site.resolver.asked == ["web.test"] * 10
+    # Nothing about the other name. From version 1.31, c-ares remembers the answers.
+    assert set(site.resolver.asked) == {"web.test"}
     assert web.connections == 5
 
 

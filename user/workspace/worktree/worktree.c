@@ -17,7 +17,9 @@ static int find_base(struct job *job, const struct gitrepo *repo)
 	if (!ret && !job->base.id[0]) {
 		ret = error_set(job->err, SBX_ERR_INVALID,
 				"the repository at %s has no commit at HEAD", repo->top);
-		error_hint(job->err, "make a first commit, or use an overlay workspace");
+		error_hint(job->err,
+			   "make a first commit, or `git repack -a` if the repository borrows "
+			   "objects; or use an overlay workspace");
 	}
 	ret = ret ?: job_peel(job, &job->real, job->entry.ref, "commit", &taken);
 	if (!ret && taken.id[0])
