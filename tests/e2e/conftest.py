@@ -54,11 +54,14 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(scope="session")
 def scratch():
-    """Not below /tmp, /run or a home, where a sandbox would miss a file whatever its policy said."""
-    parent = Path("/var/cache", "" if host.IS_ROOT else f"sbx-tests-{host.CALLER.uid}")
-    folder = Path(tempfile.mkdtemp(prefix="sbx-e2e-", dir=parent)).resolve()
+    """Not below /tmp, /run or a home, which sandboxes do not see."""
+    parent = Path("/var/cache", "" if host.IS_ROOT else f"sbx-{host.CALLER.uid}")
+    # Short, since a socket's path may have only 107 bytes.
+    folder = Path(tempfile.mkdtemp(prefix="sbx-e2e-" if host.IS_ROOT else "", dir=parent)).resolve()
     folder.chmod(0o755)
     yield folder
+    if not host.IS_ROOT:
+        subprocess.run(["chmod", "-R", "u+rwX", folder], check=True)
     shutil.rmtree(folder)
 
 

@@ -224,7 +224,7 @@ static void another_repository_cannot_be_lured_in(void **state)
 	assert_refused("1", "file", "points back at it");
 	assert_refused("2", "link", "points back at it");
 	/* Whether git says why depends on its version. */
-	assert_refused("3", "borrower", "borrower");
+	assert_refused("3", "borrower", "");
 	assert_refused("4", "packs", "Permission denied");
 }
 

@@ -4,7 +4,7 @@ import pytest
 
 from support.checks import assert_reported
 
-pytestmark = pytest.mark.native
+pytestmark = [pytest.mark.native, pytest.mark.root]
 
 
 def test_a_vm_has_the_images_root_and_the_hosts_rules(machines, lone_user, busybox):

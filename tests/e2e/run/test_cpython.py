@@ -26,9 +26,10 @@ def results(client, name, flags):
 
 
 def test_the_results_are_the_same(lone_user):
-    alone = results(lone_user, "alone", ["--no-supervisor"])
+    # The names are equally long, because some tests are skipped in a long path.
+    alone = results(lone_user, "0", ["--no-supervisor"])
     assert sum(not outcome for outcome in alone.values()) > 1000
-    for name, flags in (("writes", []), ("all", ["--explain"])):
+    for name, flags in (("1", []), ("2", ["--explain"])):
         supervised = results(lone_user, name, flags)
         assert supervised.keys() == alone.keys()
         assert {
