@@ -165,7 +165,7 @@ $(O)/native/%/sbxctl $(O)/native/%/sbxd: FORCE
 
 # Loading shared libraries takes a fifth of a run, so the programs on its way use archives where
 # those are installed. SHARED_DEPS=1 is for distributions, which update libraries separately.
-archives = $(foreach flag,$(filter-out -lm -lpthread -pthread,$(call libs,--static --libs-only-l $(1))) $(2), \
+archives = $(foreach flag,$(filter-out -lm -lpthread,$(call libs,--static --libs-only-l $(1))) $(2), \
 	$(shell $(CC) -print-file-name=$(flag:-l%=lib%.a)))
 stays_shared = $(or $(SHARED_DEPS),$(findstring -fsanitize,$(CFLAGS)),$(filter-out /%,$(archives)))
 STATIC := $(call objects,user/base/static/*.c)
