@@ -271,8 +271,8 @@ static void writes_stay_in_the_repository(void **state)
 {
 	struct job job;
 
-	shell("export GIT_DEFAULT_REF_FORMAT=files; " REPOSITORY
-	      " && " PACK " && git config core.worktree ~ && touch ~/log");
+	shell("export GIT_DEFAULT_REF_FORMAT=files; " REPOSITORY " && " PACK
+	      " && git config core.worktree ~ && touch ~/log");
 	start(&job, "x", "w",
 	      "echo 2 >a && cd ../../w/.git && mkdir -p logs/refs/heads/sbx && "
 	      "ln -s ~/log logs/refs/heads/sbx/x && ln -s ~ objects/0c");

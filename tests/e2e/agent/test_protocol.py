@@ -111,6 +111,7 @@ BROKEN_FRAMES = [
     frame(b""),
     frame(b"not JSON"),
     frame(b'{"kind": "ping"} and more'),
+    frame('{"kind": "ping", "name": "é" /* only strict JSON */}'.encode()),
     frame(b'{"kind": "ping", "deep": ' + b"[" * 100 + b"]" * 100 + b"}"),
     frame(["ping"]),
     frame({"kind": 1}),

@@ -140,3 +140,16 @@ def test_the_agents_settings_may_start_with_the_home(lone_user):
     agent.signal(signal.SIGTERM)
     agent.finish().ok()
     assert (lone_user.home / "st").is_dir() and os.listdir(lone_user.workspace) == ["sbxd.json"]
+
+
+@pytest.mark.native
+def test_conflicts_are_exact_in_a_tree_that_several_threads_list(work):
+    files = [f"{a}/{b}/{c}/file" for a in "abcdef" for b in "ghijk" for c in "lmno"]
+    for file in files:
+        work.client.write(file)
+    sandbox = work.dry_run("for file in */*/*/file; do echo inside >>$file; done")["id"]
+    for file in files[::7]:
+        work.client.write(file, "outside\n")
+    changes = work.json("diff", sandbox)
+    assert sorted(change["path"] for change in changes) == files
+    assert sorted(change["path"] for change in changes if change.get("conflict")) == files[::7]
