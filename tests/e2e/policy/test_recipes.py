@@ -189,7 +189,7 @@ def test_the_schema_and_the_reader_agree(sbx):
     )
     values = [True, 0, 5, 1.5, "strict", "host", "audit", "2s", "2M", [], [80], {}, {"A": "b"}]
     values += [["strict"], [{"path": "a", "except": ["b"]}], [{"route": "GET a.test/"}]]
-    # What only the reader can know: which presets, images, inherited denies, ports and routes exist.
+    # What only the reader can know: the presets, images, inherited denies, ports and routes.
     beyond = ("no preset", "no policy", "no image", "no inherited", "expected a port", "METHOD")
     for path, section in sections(schema):
         for key in [*section["properties"], "unknown"]:
