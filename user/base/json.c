@@ -4,6 +4,8 @@
 #include <limits.h>
 #include <stdbool.h>
 
+#include "base/text.h"
+
 DEFINE_CLEANUP(struct json_tokener *, json_tokener_free)
 
 static bool has_too_many(const char *text, size_t size)
@@ -53,17 +55,7 @@ static int parse(const char *text, size_t size, int depth, int flags, struct jso
 	return 0;
 }
 
-static bool is_ascii(const char *text, size_t size)
-{
-	unsigned char all = 0;
-
-	for (size_t i = 0; i < size; i++)
-		all |= text[i];
-	return all < 0x80;
-}
-
-/* When it is strict, json-c 0.18 refuses all bytes beyond ASCII. So it checks a copy without them.
- */
+/* When it is strict, json-c 0.18 refuses all bytes beyond ASCII. So it gets a copy without. */
 static int check_syntax(const char *text, size_t size, int depth, struct sbx_error *err)
 {
 	auto_json struct json_object *json = NULL;
@@ -83,7 +75,7 @@ int json_parse(const char *text, size_t size, int depth, struct json_object **ou
 		return error_set(err, SBX_ERR_LIMIT,
 				 "JSON may have %d values, of which an object counts as %d",
 				 JSON_VALUES_MAX, JSON_OBJECT_WEIGHT);
-	if (is_ascii(text, size))
+	if (text_is_ascii(text, size))
 		return parse(text, size, depth, JSON_TOKENER_STRICT, out, err);
 	return check_syntax(text, size, depth, err) ?: parse(text, size, depth, 0, out, err);
 }

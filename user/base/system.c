@@ -5,6 +5,7 @@
 #include <linux/capability.h>
 #include <linux/openat2.h>
 #include <linux/sched.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -144,6 +145,14 @@ int thread_set_capabilities(uint32_t effective, uint32_t permitted)
 	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { { effective, permitted } };
 
 	return syscall(SYS_capset, &header, sets) < 0 ? -errno : 0;
+}
+
+unsigned int usable_cpus(unsigned int most)
+{
+	cpu_set_t set;
+	unsigned int count = sched_getaffinity(0, sizeof(set), &set) ? most : CPU_COUNT(&set);
+
+	return count < most ? count : most;
 }
 
 void signals_reset(void)

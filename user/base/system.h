@@ -37,6 +37,8 @@ void fd_raise_limit(void);
 unsigned int fd_fill_stdio(void);
 /* Sets the first 32 capabilities of this thread only, and clears the rest and the inheritable. */
 int thread_set_capabilities(uint32_t effective, uint32_t permitted);
+/* How many CPUs this thread may run on, up to MOST. That is also the answer if it cannot tell. */
+unsigned int usable_cpus(unsigned int most);
 /* Unblocks all signals and gives each its default action. */
 void signals_reset(void);
 

@@ -34,6 +34,15 @@ static size_t decode(const char *text, size_t size, uint32_t *code)
 	return length;
 }
 
+bool text_is_ascii(const char *text, size_t size)
+{
+	unsigned char all = 0;
+
+	for (size_t i = 0; i < size; i++)
+		all |= text[i];
+	return all < 0x80;
+}
+
 size_t utf8_char_size(const char *text, size_t size)
 {
 	uint32_t code;

@@ -5,6 +5,7 @@
 
 #include "base/buffer.h"
 
+bool text_is_ascii(const char *text, size_t size);
 /* The size of the valid UTF-8 character at TEXT, or 0 if there is none within SIZE bytes. */
 size_t utf8_char_size(const char *text, size_t size);
 /* The largest size up to SIZE that does not end inside a character. */

@@ -2,6 +2,7 @@
 /* Whether a view's questions would get the same answers now. */
 #include <string.h>
 
+#include "base/text.h"
 #include "policy/view_entry.h"
 
 /*
@@ -59,13 +60,6 @@ static bool entry_is_current(struct entry *entry)
 	return true;
 }
 
-static bool is_ascii(const char *text)
-{
-	while (*text && !(*text & 0x80))
-		text++;
-	return !*text;
-}
-
 /* A folder may fold the case of any letter. */
 static bool name_matters(const void *context, const char *name)
 {
@@ -74,10 +68,10 @@ static bool name_matters(const void *context, const char *name)
 	for (const struct entry *entry = view->entries; entry; entry = entry->hh.next) {
 		const char *own = strrchr(entry->path, '/') + 1;
 
-		if (!strcasecmp(own, name) || !is_ascii(own))
+		if (!strcasecmp(own, name) || !text_is_ascii(own, strlen(own)))
 			return true;
 	}
-	return !is_ascii(name);
+	return !text_is_ascii(name, strlen(name));
 }
 
 /* Checks the current type, not the remembered one: the folder may have come or gone since. */

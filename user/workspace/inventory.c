@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 
 #include "base/file.h"
+#include "base/system.h"
 #include "workspace/overlay/journal.h"
 
 #define MAGIC "sbxi"
@@ -227,9 +228,8 @@ static int save(const struct inventory_job *job)
 static void *take(void *context)
 {
 	struct inventory_job *job = context;
-	long cpus = sysconf(_SC_NPROCESSORS_ONLN);
 
-	job->spare_threads = (cpus < THREADS_MAX ? (int)cpus : THREADS_MAX) - 1;
+	job->spare_threads = (int)usable_cpus(THREADS_MAX) - 1;
 	job->result = add_entry(&job->all, job->folders.base_fd, "");
 	if (!job->result && count_of(&job->all))
 		add_folder(&(struct visit){ job, NULL, "." }, job->folders.base_fd, 0);

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "pool/worker/files/crew.h"
 
-#include <sched.h>
-
 #include "base/cleanup.h"
+#include "base/system.h"
 
 #define STACK_SIZE (FILES_CHUNK + (128U << 10))
 
@@ -29,13 +28,12 @@ static void *serve(void *context)
 
 void crew_start(struct crew *crew)
 {
-	cpu_set_t set;
-	unsigned int cpus = sched_getaffinity(0, sizeof(set), &set) ? CREW_MAX : CPU_COUNT(&set);
+	const unsigned int cpus = usable_cpus(CREW_MAX);
 
 	sem_init(&crew->asked, 0, 0);
 	sem_init(&crew->done, 0, 0);
 	crew->size = 1;
-	while (crew->size < cpus && crew->size < CREW_MAX &&
+	while (crew->size < cpus &&
 	       !thread_start(&crew->threads[crew->size], STACK_SIZE, serve, crew))
 		crew->size++;
 }

@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <semaphore.h>
 
+#include "base/system.h"
 #include "pool/worker/supervisor/call.h"
 #include "pool/worker/thread.h"
 
@@ -43,10 +44,8 @@ static int keep_one_standing_by(void)
 
 int threads_start(void *(*serve)(void *))
 {
-	cpu_set_t cpus;
-
 	thread_main = serve;
-	cpu_count = sched_getaffinity(0, sizeof(cpus), &cpus) ? CPU_SETSIZE : CPU_COUNT(&cpus);
+	cpu_count = usable_cpus(CPU_SETSIZE);
 	sem_init(&woken, 0, 0);
 	return keep_one_standing_by();
 }
