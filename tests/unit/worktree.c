@@ -213,6 +213,17 @@ static void a_failed_provision_leaves_nothing(void **state)
 	assert_output("git branch --list sbx/taken; ls ~", "sbx/taken");
 }
 
+/* Whether git says why it finds no commit depends on its version. */
+static void assert_objects_are_unread(const char *id, const char *origin)
+{
+	struct job job;
+
+	assert_true(call(prepare(&job, id, origin), PROVISION) < 0);
+	if (!strstr(job.err.message, "has no commit at HEAD"))
+		assert_contains(job.err.message, "Permission denied");
+	succeed(&job, DISCARD);
+}
+
 static void another_repository_cannot_be_lured_in(void **state)
 {
 	shell(REPOSITORY
@@ -223,9 +234,8 @@ static void another_repository_cannot_be_lured_in(void **state)
 	      "for r in file link borrower packs; do git -C $r show -s >/dev/null || exit; done");
 	assert_refused("1", "file", "points back at it");
 	assert_refused("2", "link", "points back at it");
-	/* For these two, whether git says why depends on its version. */
-	assert_refused("3", "borrower", "");
-	assert_refused("4", "packs", "");
+	assert_objects_are_unread("3", "borrower");
+	assert_objects_are_unread("4", "packs");
 }
 
 /* Each way leaves a file of its name in home/. */

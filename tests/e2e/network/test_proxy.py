@@ -82,8 +82,9 @@ def test_curl_by_every_way(either, site, web):
     for said, words in zip(outcome.said[6:], ("403", "(2)", "resolve", "resolve"), strict=True):
         assert words in said
     assert refusals(outcome) == [(target, NO_GRANT)] * 3 + [("other.test", NO_GRANT)] * 2
-    # Nothing about the other name. From version 1.31, c-ares remembers the answers.
-    assert set(site.resolver.asked) == {"web.test"}
+    # An A and an AAAA query for each connection, or only once where c-ares keeps answers, and
+    # nothing about the other name.
+    assert site.resolver.asked in (["web.test"] * 10, ["web.test"] * 2)
     assert web.connections == 5
 
 
