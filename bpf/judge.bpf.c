@@ -83,10 +83,11 @@ static __always_inline int judge_rights(struct check *check, __u32 wanted, bool 
 		return audit_denial(check, SBX_REASON_PATH_RULE, wanted & check->denied);
 	if (wanted & ~check->granted)
 		return audit_denial(check, SBX_REASON_PATH_NO_GRANT, wanted & ~check->granted);
-	if (more & check->denied & SBX_RIGHT_FILL)
-		return audit_denial(check, SBX_REASON_PATH_RULE, SBX_RIGHT_FILL);
-	if (more & check->denied)
-		return audit_denial(check, SBX_REASON_PATH_NO_GRANT, more & check->denied);
+	more &= check->denied;
+	if (more & SBX_BLAMED_AS_WRITE)
+		return audit_denial(check, SBX_REASON_PATH_RULE, more & SBX_BLAMED_AS_WRITE);
+	if (more)
+		return audit_denial(check, SBX_REASON_PATH_NO_GRANT, more);
 	return 0;
 }
 

@@ -253,11 +253,19 @@ static __always_inline int judge_bind(struct check *check, const struct socket *
 	return judge_by_stack(check, socket);
 }
 
+static __always_inline int judge_unix_bind(struct check *check, const struct socket *socket)
+{
+	if (!(check->binding.flags & SBX_TABLE_NO_SOCKETS) || family_of(socket) != AF_UNIX)
+		return 0;
+	check->event.op = SBX_OP_LISTEN;
+	return audit_denial(check, SBX_REASON_NET_RULE, SBX_RIGHT_UNIX);
+}
+
 SEC("lsm/socket_bind")
 int BPF_PROG(sbx_socket_bind, struct socket *socket, void *address, int size, int ret)
 {
 	if (!is_inet(socket))
-		return hook_result(ret);
+		return checked(ret, judge_unix_bind(check, socket));
 	return checked(ret, judge_bind(check, socket, address));
 }
 

@@ -8,7 +8,8 @@ static __always_inline __u32 type_of(const struct dentry *dentry)
 	return peek(dentry, d_inode, i_mode) & S_IFMT;
 }
 
-/* The rights, besides WRITE, needed to remove a file of that type and to give one a name. */
+/* The rights, besides WRITE and NAME, needed to remove a file of that type and to give one a name.
+ */
 static __always_inline __u32 removing(__u32 type)
 {
 	return type == S_IFLNK ? SBX_RIGHT_SYMLINK : 0;
@@ -73,7 +74,7 @@ static __always_inline bool ground_allows(const struct ground *ground, const str
 
 	if (!verdict)
 		return false;
-	rights |= SBX_RIGHT_WRITE;
+	rights |= SBX_RIGHT_WRITE | SBX_RIGHT_NAME;
 	granted = verdict->granted | ground->granted;
 	*standing = standing_from(granted, verdict->denied, verdict->subtree);
 	return !(rights & (verdict->denied | ~(granted | SBX_ONLY_DENIED)));
@@ -93,7 +94,7 @@ static __always_inline int judge_name(struct check *check, const struct path *di
 				      const struct dentry *dentry, __u32 rights)
 {
 	check_name(check, SBX_OP_WRITE, dir, dentry);
-	return path_judge(check, SBX_RIGHT_WRITE | rights, USE_NAME);
+	return path_judge(check, SBX_RIGHT_WRITE | SBX_RIGHT_NAME | rights, USE_NAME);
 }
 
 static __always_inline int judge_creation(struct check *check, const struct path *dir,

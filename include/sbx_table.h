@@ -36,9 +36,12 @@
 #define SBX_TRIAL_LINK "testing"
 /* Write to a file that has other hard links. Needs no grant, and a denial names no rule. */
 #define SBX_RIGHT_SHARE (1U << 10)
-#define SBX_ONLY_DENIED (SBX_RIGHT_FILL | SBX_RIGHT_POINT | SBX_RIGHT_SHARE)
+/* Make, remove or replace what has this very name. Needs no grant, and is blamed as FILL is. */
+#define SBX_RIGHT_NAME (1U << 11)
+#define SBX_ONLY_DENIED (SBX_RIGHT_FILL | SBX_RIGHT_POINT | SBX_RIGHT_SHARE | SBX_RIGHT_NAME)
+#define SBX_BLAMED_AS_WRITE (SBX_RIGHT_FILL | SBX_RIGHT_NAME)
 /* The rights that a file takes along to a new name. The others belong to the name itself. */
-#define SBX_MOVING_RIGHTS (0xffffU & ~(SBX_RIGHT_SYMLINK | SBX_RIGHT_POINT))
+#define SBX_MOVING_RIGHTS (0xffffU & ~(SBX_RIGHT_SYMLINK | SBX_RIGHT_POINT | SBX_RIGHT_NAME))
 /* The lowest bits are those that a rule can be blamed for. Others go with READ's rule. */
 #define SBX_BLAMED_RIGHTS 5
 
@@ -47,7 +50,9 @@
 #define SBX_TABLE_EXEC_ALLOW (1U << 2) /* there is an exec.allow list, if only an empty one */
 #define SBX_TABLE_EXEC_DENY (1U << 3)  /* there is an exec.deny rule */
 #define SBX_TABLE_PROXY (1U << 4)      /* the private network has a proxy and a resolver */
-#define SBX_TABLE_FLAGS 0x1fU
+#define SBX_TABLE_NO_SOCKETS (1U << 5) /* net.own_sockets is false */
+#define SBX_TABLE_NOT_DIRECT (1U << 6) /* net.direct is false */
+#define SBX_TABLE_FLAGS 0x7fU
 
 struct sbx_table_header {
 	__u32 version;

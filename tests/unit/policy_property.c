@@ -117,6 +117,11 @@ static void check_blame(const struct policy *policy, const uint32_t *table, cons
 		unsigned int blamed = table_blame(table, path, strlen(path), 1U << bit);
 		const struct rule *first = decision->denied_by[bit];
 
+		/* Where fs.keep takes a name that cannot be written either, it may get the blame.
+		 */
+		if (blamed && first && policy->rules[blamed - 1].kind == RULE_KEEP &&
+		    rule_denies(policy, blamed - 1, path, SBX_RIGHT_NAME))
+			continue;
 		assert_int_equal(!blamed, !first);
 		if (!blamed || !first)
 			continue;
@@ -127,6 +132,16 @@ static void check_blame(const struct policy *policy, const uint32_t *table, cons
 		    presets_are_plain(policy) && !has_kind(policy, RULE_GUARD))
 			assert_int_equal(policy->rules[blamed - 1].origin, first->origin);
 	}
+}
+
+static void check_name_blame(const struct policy *policy, const uint32_t *table, const char *path,
+			     const struct decision *decision)
+{
+	unsigned int blamed = table_blame(table, path, strlen(path), SBX_RIGHT_NAME);
+
+	assert_int_equal(!blamed, !(decision->denied & SBX_RIGHT_NAME));
+	if (blamed)
+		assert_true(rule_denies(policy, blamed - 1, path, SBX_BLAMED_AS_WRITE));
 }
 
 static void table_agrees_with_matcher(void **state)
@@ -153,6 +168,7 @@ static void table_agrees_with_matcher(void **state)
 			    verdict.granted != (decision.granted & ~decision.denied))
 				fail_msg("round %d differs at %s", round, path.data);
 			check_blame(policy, (uint32_t *)table.data, path.data, &decision);
+			check_name_blame(policy, (uint32_t *)table.data, path.data, &decision);
 			denials += !!decision.denied;
 		}
 	}

@@ -35,7 +35,8 @@ static void deny_reading(struct setting *setting, const struct place *denied)
 			import->notes.failed |= !compose_append(
 				rule, NULL, "except", json_object_new_string(allowed.text.data));
 	}
-	place_deny_reading(denied, import, json_object_get(jsonc_get(rule, "except")));
+	import_deny_reading(import, denied->text.data, json_object_get(jsonc_get(rule, "except")),
+			    false);
 }
 
 static bool is_deny(const struct setting *setting)

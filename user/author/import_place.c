@@ -89,20 +89,23 @@ void place_append(const struct place *place, struct import *import, const char *
 	import_append(import, section, key, json_object_new_string(place->text.data));
 }
 
-void place_deny_reading(const struct place *place, struct import *import,
-			struct json_object *excepts)
+void import_deny_reading(struct import *import, const char *pattern, struct json_object *excepts,
+			 bool links)
 {
-	struct json_object *rule;
+	struct json_object *path = pattern ? json_object_new_string(pattern) : NULL;
+	struct json_object *rule = path;
 
-	if (!jsonc_count(excepts)) {
-		json_object_put(excepts);
-		place_append(place, import, "fs", "deny_read");
-		return;
+	if (!jsonc_count(excepts))
+		json_object_put(take_ptr(&excepts));
+	if (excepts || links) {
+		rule = json_object_new_object();
+		import->notes.failed |= !compose_set(rule, NULL, "path", path);
 	}
-	rule = json_object_new_object();
-	import->notes.failed |=
-		!compose_set(rule, NULL, "path", json_object_new_string(place->text.data));
-	import->notes.failed |= !compose_set(rule, NULL, "except", excepts);
+	if (excepts)
+		import->notes.failed |= !compose_set(rule, NULL, "except", excepts);
+	if (links)
+		import->notes.failed |=
+			!compose_set(rule, NULL, "links", json_object_new_boolean(true));
 	import_append(import, "fs", "deny_read", rule);
 }
 

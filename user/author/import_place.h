@@ -30,8 +30,8 @@ void place_append(const struct place *place, struct import *import, const char *
 		  const char *key);
 
 /* Adds a deny_read rule, and takes EXCEPTS, which is a list of patterns or NULL. */
-void place_deny_reading(const struct place *place, struct import *import,
-			struct json_object *excepts);
+void import_deny_reading(struct import *import, const char *pattern, struct json_object *excepts,
+			 bool links);
 /* Whether a grant to write there means the same in a sandbox with its own /tmp and /dev. */
 bool place_may_be_written(const struct place *place, struct setting *setting);
 

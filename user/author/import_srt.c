@@ -105,6 +105,13 @@ static int begin(struct import *import, struct sbx_error *err)
 	import_note(
 		import, FATE_CHANGED, "(mandatory denies)", "%s",
 		"as the preset srt, which also covers files that git ignores, and empty folders");
+	import_note(
+		import, FATE_CHANGED, "(defaults)", "%s",
+		"what allowWrite names, and the folders above it, cannot be moved or made again");
+	/* srt mounts an empty folder in the place of an absent .claude. */
+	import_append(import, "fs", "keep", json_object_new_string("$WORKSPACE/.claude"));
+	import_set(import, "net", "direct", json_object_new_boolean(false));
+	import_set(import, "net", "own_sockets", json_object_new_boolean(false));
 	request.reference = json_text(import->policy);
 	if (import->notes.failed || !request.reference)
 		return error_memory(err);

@@ -79,6 +79,9 @@ static void explain_path(const struct policy *policy, unsigned int wanted, struc
 	} else if (wanted & SBX_RIGHT_WRITE && decision.denied & SBX_RIGHT_FILL &&
 		   view_type(policy->view, out->target) != S_IFDIR) {
 		answer(out, false, decision.denied_by[__builtin_ctz(SBX_RIGHT_FILL)]->text);
+	} else if (wanted & SBX_RIGHT_WRITE && decision.denied & SBX_RIGHT_NAME &&
+		   !view_type(policy->view, out->target)) {
+		answer(out, false, decision.denied_by[__builtin_ctz(SBX_RIGHT_NAME)]->text);
 	} else if (wanted == SBX_RIGHT_READ && policy_find_cover(policy, out->target)) {
 		answer(out, true, "a copy without secrets");
 	} else {

@@ -12,6 +12,7 @@
 #include "base/path.h"
 #include "plan/landlock_grants.h"
 #include "plan/landlock_points.h"
+#include "rules/denial.h"
 #include "rules/floor.h"
 #include "rules/reach.h"
 
@@ -271,6 +272,9 @@ int plan_for_landlock(struct plan *plan, struct sbx_error *err)
 		plan_add_unenforced(
 			plan, "mode: audit", true,
 			"on the host's network, Landlock can only enforce the network's rules");
+	if (plan->policy->flags & SBX_TABLE_NO_SOCKETS && !plan->needs_table)
+		plan_add_unenforced(plan, DENIAL_OWN_SOCKETS_RULE, true,
+				    "Landlock cannot refuse every kind, and has no supervisor");
 	if (plan->policy->flags & SBX_TABLE_HOST_NET)
 		plan_host_network(plan);
 	if (plan->host->landlock_abi < LANDLOCK_ABI_UNIX)

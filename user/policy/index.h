@@ -13,7 +13,7 @@ struct rule_index {
 /* Returns -ENOMEM or 0. */
 int index_init(struct rule_index *index, const struct policy *policy);
 void index_done(struct rule_index *index);
-/* Like policy_decide(), but for SBX_RIGHT_SYMLINK, which rules below PATH can take away too. */
+/* Like policy_decide(), but for the rights of a name, which rules below PATH can take away too. */
 struct decision index_decide(const struct rule_index *index, const char *path);
 /* Whether TEST holds for a pattern whose prefix is PATH or a folder above it. */
 bool index_any_above(const struct rule_index *index, const char *path,

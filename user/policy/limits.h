@@ -15,6 +15,11 @@
 
 #define PROTECT_DEPTH_MAX 10
 
+/* For each deny with "links". */
+#define LINKS_ENTRIES_MAX 2000000
+#define LINKS_DEPTH_MAX 128
+#define LINKS_TARGETS_MAX 10000
+
 #define PATTERN_SIZE_MAX 4095
 #define PATTERN_GLOB_NAMES_MAX 63 /* from the first wildcard on; the bits of a mask, less one */
 #define PATTERN_LINKS_MAX 40	  /* as in the kernel */

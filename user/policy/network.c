@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The net section as the proxy gets it. */
+#include <fnmatch.h>
 #include <string.h>
 
 #include "base/field.h"
@@ -67,6 +68,22 @@ struct json_object *policy_secret_grants(const struct policy *policy)
 	return list;
 }
 
+/* The ports of localhost at which env.set names a proxy, as in HTTP_PROXY=http://localhost:3129. */
+static struct json_object *list_own_proxies(const struct policy *policy)
+{
+	static const char host[] = "://localhost:";
+	struct json_object *list = json_object_new_array();
+
+	for (char **entry = policy->env_set; list && *entry; entry++) {
+		const char *url = strstr(*entry, host);
+
+		if (url && !fnmatch("*_proxy=*", *entry, FNM_CASEFOLD))
+			json_object_array_add(
+				list, json_object_new_int64(strtol(url + strlen(host), NULL, 10)));
+	}
+	return list;
+}
+
 struct json_object *policy_network(const struct policy *policy, bool audit)
 {
 	struct json_object *json = json_object_new_object();
@@ -76,6 +93,8 @@ struct json_object *policy_network(const struct policy *policy, bool audit)
 	for (enum rule_kind kind = RULE_NET_ALLOW; kind <= RULE_NET_LISTEN; kind++)
 		field_set(json, rule_infos[kind].key, list_entries(policy, kind));
 	field_set(json, "http", list_routes(policy));
+	if (policy->flags & SBX_TABLE_NOT_DIRECT)
+		field_set(json, "direct_ports", list_own_proxies(policy));
 	if (policy->asks)
 		field_set_flag(json, "ask", true);
 	for (size_t i = 0; i < PROXY_VARIABLES; i++)

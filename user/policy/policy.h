@@ -30,6 +30,8 @@ enum rule_kind {
 	RULE_GUARD_NAMES, /* also from each name on the way, which can then only be a folder's */
 	RULE_NO_LINKS,	  /* takes POINT */
 	RULE_NO_SHARING,  /* takes SHARE */
+	RULE_KEEP, /* takes NAME from each name that it spells out, and nothing from what is below
+		    */
 	RULE_NET_UNIX,
 	RULE_NET_ALLOW,
 	RULE_NET_DENY,
@@ -225,8 +227,8 @@ int policy_environment(const struct policy *policy, char *const *caller,
 struct decision {
 	uint16_t granted;
 	uint16_t denied;
-	const struct rule *granted_by[11]; /* by the right's bit number; NULL if by default */
-	const struct rule *denied_by[11];
+	const struct rule *granted_by[12]; /* by the right's bit number; NULL if by default */
+	const struct rule *denied_by[12];
 };
 void policy_decide(const struct policy *policy, const char *path, struct decision *out);
 

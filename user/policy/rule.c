@@ -11,7 +11,7 @@
 
 /* Each set includes the one before, so that the automaton can forget weaker rules below a deny. */
 #define GUARDED (SBX_RIGHT_FILL | SBX_RIGHT_SYMLINK | SBX_RIGHT_POINT | SBX_RIGHT_SHARE)
-#define CHANGING (GUARDED | SBX_RIGHT_WRITE | SBX_RIGHT_DEV_WRITE)
+#define CHANGING (GUARDED | SBX_RIGHT_WRITE | SBX_RIGHT_DEV_WRITE | SBX_RIGHT_NAME)
 
 const struct rule_info rule_infos[RULE_KINDS] = {
 	[RULE_READ] = { "fs", "read", SBX_RIGHT_READ },
@@ -26,6 +26,7 @@ const struct rule_info rule_infos[RULE_KINDS] = {
 	[RULE_GUARD_NAMES] = { "fs", NULL, GUARDED, true, SBX_RIGHT_FILL | SBX_RIGHT_SYMLINK },
 	[RULE_NO_LINKS] = { "fs", NULL, SBX_RIGHT_POINT, true },
 	[RULE_NO_SHARING] = { "fs", NULL, SBX_RIGHT_SHARE, true },
+	[RULE_KEEP] = { "fs", "keep", 0, true, SBX_RIGHT_NAME | SBX_RIGHT_SYMLINK },
 	[RULE_NET_UNIX] = { "net", "unix", SBX_RIGHT_UNIX },
 	[RULE_NET_ALLOW] = { "net", "allow" },
 	[RULE_NET_DENY] = { "net", "deny", 0, true },

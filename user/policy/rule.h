@@ -6,17 +6,22 @@
 #include "policy/policy.h"
 
 #define RULE_KINDS (RULE_SECRET + 1)
-#define RIGHTS_ALL 0x7ffU
+#define RIGHTS_ALL 0xfffU
 
 struct rule_info {
 	const char *section; /* NULL for the top level */
 	const char *key;     /* NULL if the kind cannot be written in a file */
-	uint16_t rights;     /* granted or denied; 0 if it is not about paths */
+	uint16_t rights;     /* granted or denied, on all that its patterns cover */
 	bool denies;
 	uint16_t name_rights; /* taken from each name that its patterns spell out */
 };
 
 extern const struct rule_info rule_infos[RULE_KINDS];
+
+static inline bool rule_has_paths(enum rule_kind kind)
+{
+	return rule_infos[kind].rights || rule_infos[kind].name_rights;
+}
 
 /* The rights that one of a rule's patterns grants or denies. */
 unsigned int rule_rights(const struct rule *rule, const struct pattern *pattern);

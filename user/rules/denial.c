@@ -170,5 +170,8 @@ enum sbx_cause denial_cause(const char *rule, const char **missing)
 	*missing = lacks_grant ? rule + strlen(DENIAL_NO_GRANT) : NULL;
 	if (lacks_grant)
 		return SBX_CAUSE_NO_GRANT;
-	return strstr(rule, ".deny") && !strstr(rule, " (") ? SBX_CAUSE_DENY : SBX_CAUSE_FIXED;
+	if (strstr(rule, " ("))
+		return SBX_CAUSE_FIXED;
+	return strstr(rule, ".deny") || strstr(rule, "fs.keep: ") ? SBX_CAUSE_DENY
+								  : SBX_CAUSE_FIXED;
 }

@@ -15,6 +15,8 @@
 #define DENIAL_RULE_MAX 4200
 #define DENIAL_NO_GRANT "no grant: " /* followed by the list's name */
 #define DENIAL_UNKNOWN_RULE "an unknown rule"
+#define DENIAL_OWN_SOCKET "a unix socket"
+#define DENIAL_OWN_SOCKETS_RULE "net.own_sockets: false"
 
 /* Whose denial it is. */
 struct subject {

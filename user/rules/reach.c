@@ -128,7 +128,9 @@ int reach_read(struct reach *reach, struct json_object *network, struct sbx_erro
 	int ret;
 
 	*reach = (struct reach){ .audit = field_flag(network, "audit"),
-				 .asks = field_flag(network, "ask") };
+				 .asks = field_flag(network, "ask"),
+				 .direct_ports = json_object_get(
+					 json_object_object_get(network, "direct_ports")) };
 	ret = read_list(reach, network, "allow", SBX_NET_ALLOW, err);
 	ret = ret ?: read_list(reach, network, "deny", SBX_NET_DENY, err);
 	return ret ?: read_list(reach, network, "listen", SBX_NET_LISTEN, err);
@@ -139,6 +141,7 @@ void reach_done(struct reach *reach)
 	for (size_t i = 0; i < reach->count; i++)
 		free(reach->rules[i].text);
 	free(reach->rules);
+	json_object_put(reach->direct_ports);
 	*reach = (struct reach){ 0 };
 }
 
@@ -190,6 +193,18 @@ struct ruling reach_name(const struct reach *reach, const char *name, uint16_t p
 
 	return conclude(reach, find(reach, SBX_NET_DENY, &target),
 			find(reach, SBX_NET_ALLOW, &target));
+}
+
+struct ruling reach_directly(const struct reach *reach, bool to_localhost, uint16_t port)
+{
+	struct json_object *ports = reach->direct_ports;
+	bool passes = !ports;
+
+	for (size_t i = 0; !passes && to_localhost && json_object_is_type(ports, json_type_array) &&
+			   i < json_object_array_length(ports);
+	     i++)
+		passes = json_object_get_int(json_object_array_get_idx(ports, i)) == port;
+	return conclude(reach, passes ? NULL : "net.direct: false", "");
 }
 
 bool reach_may_ask(const struct reach *reach, struct ruling ruling)

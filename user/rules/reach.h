@@ -20,6 +20,7 @@ struct reach {
 	size_t count;
 	bool audit;
 	bool asks;
+	struct json_object *direct_ports; /* of localhost; NULL if all connections may be direct */
 };
 
 struct ruling {
@@ -40,6 +41,8 @@ struct ruling reach_address(const struct reach *reach, const struct in6_addr *ad
 /* For an address that an allowed name resolved to. If allowed, its rule may be empty. */
 struct ruling reach_resolved(const struct reach *reach, const struct in6_addr *address,
 			     uint16_t port);
+/* For a client that connects without asking a proxy. The rules above apply as well. */
+struct ruling reach_directly(const struct reach *reach, bool to_localhost, uint16_t port);
 /* Whether the user is asked about that ruling on a name: only if no rule spoke of it. */
 bool reach_may_ask(const struct reach *reach, struct ruling ruling);
 /* The deny rule that covers the address, or NULL. */

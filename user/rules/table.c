@@ -198,7 +198,7 @@ unsigned int table_blame(const uint32_t *table, const char *path, size_t size, u
 		return 0;
 	right = 1U << __builtin_ctz(rights);
 	/* The rule that takes READ takes every right, and one that takes FILL takes SYMLINK. */
-	if (right & (SBX_RIGHT_DEV_WRITE | SBX_RIGHT_FILL) ||
+	if (right & (SBX_RIGHT_DEV_WRITE | SBX_BLAMED_AS_WRITE) ||
 	    (right == SBX_RIGHT_SYMLINK && verdict.denied & SBX_RIGHT_FILL))
 		right = SBX_RIGHT_WRITE;
 	return lowest(blamed_for(&blame, SBX_RIGHT_READ), blamed_for(&blame, right));

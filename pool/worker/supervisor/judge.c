@@ -196,7 +196,7 @@ static bool may_ask(const struct trial *trial, const struct place *place,
 	return trial->call->asking.is_possible && !supervisor.is_revised &&
 	       !(flags_of(trial) & SBX_TABLE_AUDIT) && is_protected(verdict) &&
 	       wanted & verdict.denied && !is_gits_own(place, verdict) &&
-	       !(wanted & ~(SBX_RIGHT_READ | SBX_RIGHT_WRITE | SBX_RIGHT_FILL));
+	       !(wanted & ~(SBX_RIGHT_READ | SBX_RIGHT_WRITE | SBX_BLAMED_AS_WRITE));
 }
 
 static int judge_rights(const struct trial *trial, const struct place *place, unsigned int wanted,
@@ -216,10 +216,11 @@ static int judge_rights(const struct trial *trial, const struct place *place, un
 		return deny(trial, place, SBX_REASON_PATH_RULE, wanted & verdict.denied);
 	if (wanted & ~verdict.granted)
 		return deny(trial, place, SBX_REASON_PATH_NO_GRANT, wanted & ~verdict.granted);
-	if (more & verdict.denied & SBX_RIGHT_FILL)
-		return deny(trial, place, SBX_REASON_PATH_RULE, SBX_RIGHT_FILL);
-	if (more & verdict.denied)
-		return deny(trial, place, SBX_REASON_PATH_NO_GRANT, more & verdict.denied);
+	more &= verdict.denied;
+	if (more & SBX_BLAMED_AS_WRITE)
+		return deny(trial, place, SBX_REASON_PATH_RULE, more & SBX_BLAMED_AS_WRITE);
+	if (more)
+		return deny(trial, place, SBX_REASON_PATH_NO_GRANT, more);
 	return 0;
 }
 
@@ -264,7 +265,7 @@ int judge(struct call *call, struct place *place, enum sbx_op op, unsigned int w
 /* The rights needed to remove a file of that type, and to give one a name. */
 static unsigned int removing(mode_t type)
 {
-	return SBX_RIGHT_WRITE | (type == S_IFLNK ? SBX_RIGHT_SYMLINK : 0);
+	return SBX_RIGHT_WRITE | SBX_RIGHT_NAME | (type == S_IFLNK ? SBX_RIGHT_SYMLINK : 0);
 }
 
 static unsigned int naming(mode_t type)
@@ -306,7 +307,8 @@ bool judge_is_guarded(struct call *call, struct place *place)
 	struct sbx_verdict verdict = verdict_for(&trial, place);
 
 	return !place->failure && !(flags_of(&trial) & SBX_TABLE_AUDIT) &&
-	       !floor_reason(place, SBX_RIGHT_WRITE, 0) && verdict.denied & SBX_RIGHT_FILL &&
+	       !floor_reason(place, SBX_RIGHT_WRITE, 0) &&
+	       (verdict.denied & SBX_BLAMED_AS_WRITE) == SBX_RIGHT_FILL &&
 	       verdict.granted & ~verdict.denied & SBX_RIGHT_WRITE;
 }
 
@@ -426,6 +428,20 @@ int judge_address(struct call *call, enum sbx_op op, const struct in6_addr *addr
 	denial_address(target, address, port);
 	denial.rule = rule ? supervisor.rule_texts[rule->rule] ?: DENIAL_UNKNOWN_RULE
 			   : denial_missing_address(op);
+	reports_add(call, &denial);
+	return denial.allowed ? 0 : -EACCES;
+}
+
+int judge_unix_bind(struct call *call)
+{
+	const uint32_t flags = judge_flags();
+	struct denial denial = { .allowed = flags & SBX_TABLE_AUDIT,
+				 .op = denial_op_name(SBX_OP_LISTEN),
+				 .target = DENIAL_OWN_SOCKET,
+				 .rule = DENIAL_OWN_SOCKETS_RULE };
+
+	if (!(flags & SBX_TABLE_NO_SOCKETS))
+		return 0;
 	reports_add(call, &denial);
 	return denial.allowed ? 0 : -EACCES;
 }

@@ -35,6 +35,7 @@ void judge_blocked(struct call *call, struct place *place, enum sbx_op op, unsig
 /* Reports nothing. */
 bool judge_may_connect(const struct in6_addr *address, uint16_t port);
 int judge_address(struct call *call, enum sbx_op op, const struct in6_addr *address, uint16_t port);
+int judge_unix_bind(struct call *call);
 
 /* Locates the name. Returns whether a guard is all that keeps a file from being put there. */
 bool judge_is_guarded(struct call *call, struct place *place);

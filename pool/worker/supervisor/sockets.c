@@ -79,10 +79,11 @@ struct address {
 	int fd;
 };
 
+/* Returns whether it has a path. */
 static bool read_address(struct call *call, struct address *address)
 {
 	*address = (struct address){ .size = (socklen_t)call_rest(call, 2), .fd = -1 };
-	return address->size > offsetof(struct sockaddr_un, sun_path) &&
+	return address->size >= offsetof(struct sockaddr_un, sun_path) &&
 	       address->size <= sizeof(address->named) &&
 	       !caller_read(&call->caller, call_rest(call, 1), &address->named, address->size) &&
 	       address->named.sun_family == AF_UNIX && address->named.sun_path[0];
@@ -134,10 +135,12 @@ long serve_bind(struct call *call)
 	PLACE(place);
 	auto_close int fd = -1;
 	struct address address;
-	int ret;
+	bool has_path = read_address(call, &address);
+	/* A second thread that swaps the address gets only an abstract name, which is no file. */
+	int ret = address.named.sun_family == AF_UNIX ? judge_unix_bind(call) : 0;
 
-	if (!read_address(call, &address))
-		return serve_inet_bind(call);
+	if (ret || !has_path)
+		return ret ?: serve_inet_bind(call);
 	address.fd = fd = caller_fd(&call->caller, (int)call_rest(call, 0));
 	if (fd < 0)
 		return fd;

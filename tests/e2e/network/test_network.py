@@ -36,6 +36,22 @@ def test_private_mode_has_its_own_loopback_and_only_listed_sockets(either, liste
     assert is_unenforced(outcome, "net.unix") != held_in_full
 
 
+def test_a_policy_can_refuse_unix_sockets_of_its_own(either, listeners):
+    listed = listeners.unix(either.outside / "listed")
+    expected = {
+        "listens('socket')": "EACCES",
+        f"listens('\\0{either.folder}')": "EACCES",
+        "listens('')": "EACCES",
+        "_socket.socketpair()": "ok",
+        "serves(('127.0.0.1', 0))": "served",
+        f"connects({listed!r})": "ok",
+    }
+    parent = {"extends": "workspace", "net": {"own_sockets": False, "unix": [listed]}}
+    policy = {"within": parent, "net": {"own_sockets": True, "unix": [listed]}}
+    outcome = assert_confined(either, expected, policy)
+    assert_reported(outcome, ("listen", "a unix socket", "net.own_sockets: false"))
+
+
 def test_private_mode_has_only_its_own_loopback(sbx):
     script = "readlink /proc/self/ns/net; cat /proc/net/dev /proc/net/route"
     namespace, *tables = sbx.run(script).ok().splitlines()

@@ -89,6 +89,20 @@ def test_curl_by_every_way(either, site, web):
 
 
 @pytest.mark.native
+def test_a_policy_can_require_the_proxy(either, web):
+    policy, url = allowing(web), f"http://web.test:{web.port}/"
+    requests = (url, f"--noproxy '*' {url}", f"http://127.0.0.1:{web.port}/")
+    assert curl_each(either, policy, *requests).said == ["hello"] * 3
+    policy["net"]["direct"] = False
+    outcome = curl_each(either, policy, *requests)
+    assert [said == "hello" for said in outcome.said] == [True, False, False]
+    targets = [f"{name}:{web.port}" for name in ("web.test", "127.0.0.1")]
+    assert refusals(outcome) == [(target, "net.direct: false") for target in targets]
+    assert web.connections == 4
+    either.run("true", {"net": {"mode": "host", "direct": False}}).failed(125, "net.direct")
+
+
+@pytest.mark.native
 def test_the_variables_name_the_proxy_and_a_refusal_is_an_audit_event(sbx, web):
     script = f"env | grep -i _proxy=; curl -sS http://other.test:{web.port}/"
     outcome = sbx.run(script, allowing(web))

@@ -2,7 +2,7 @@
 """Settings for sandbox-runtime, and what a command can do under them. test_srt.py runs these.
 
 A probe is a verb of test_srt.py and its argument. Paths are in the workspace, which is ~/work. All
-files that a `read` or a `change` names exist at the start, and those of a `make` do not.
+files that `read`, `change` or `replace` names exist at the start, and those of a `make` do not.
 """
 from dataclasses import dataclass, field
 
@@ -22,6 +22,8 @@ class Case:
     # Probes that work only under srt, each with the key and some words of the note that says so.
     stricter: dict = field(default_factory=dict)
     links: dict = field(default_factory=dict)
+    later_links: dict = field(default_factory=dict)  # made after the import
+    folders: list = field(default_factory=list)
     programs: list = field(default_factory=list)
     repositories: list = field(default_factory=list)  # each ignores the folder `ignored`
 
@@ -38,6 +40,7 @@ CASES["defaults"] = Case(
     neither=[
         *("change file", "make new", "change ~/notes", "change ../../outside/file"),
         *("get web.test", "get localhost", "connect ../../outside/socket"),
+        *("bind /dev/shm/socket-$PROBE", "bind @name"),
     ],
     stricter={
         "read ~/.ssh/id_rsa": (DEFAULTS, "~/.ssh"),
@@ -106,6 +109,37 @@ CASES["read globs"] = Case(
         "make later": ("filesystem.denyRead", "cannot make it"),
     },
     links={".env.local": "../../outside/linked", "shared": "../../outside/shared"},
+)
+
+CASES["links that come later"] = Case(
+    files(denyRead=["**/.env*", "keys/*/key", "**/vault/**"], allowWrite=["."]),
+    both=["read ../../outside/other", "read ../../outside/in-folder", "read ../../outside/keys/a"],
+    neither=[
+        *("read ../../outside/linked", "read ../../outside/shared/.env"),
+        *("read ../../outside/keys/key", "read ../../outside/in-vault"),
+    ],
+    folders=["a/.env", "a/vault", "keys"],
+    later_links={
+        ".env.local": "../../outside/linked",
+        "shared": "../../outside/shared",
+        "keys/a": "../../../outside/keys",
+        "a/.env/python": "../../../../outside/in-folder",
+        "a/vault/link": "../../../../outside/in-vault",
+    },
+)
+
+CASES["the names themselves"] = Case(
+    files(
+        allowWrite=[".", "~/empty", "~/out", "~/single", "inner", "file", "a/deep"],
+        denyWrite=["absent/b/c", "there/lock"],
+    ),
+    both=["change file", "make ~/out/a/new", "make there/new", "replace other", "remove spare"],
+    neither=[
+        *("remove ~/empty", "move inner", "remove inner", "replace file", "replace ~/single"),
+        *("make absent/new", "run mkdir -p absent/b", "run mkdir .claude"),
+    ],
+    stricter={"move a": (DEFAULTS, "the folders above it")},
+    folders=["~/empty", "~/out", "inner", "there", "spare", "a/deep"],
 )
 
 CASES["writes"] = Case(
@@ -187,6 +221,7 @@ CASES["domains"] = Case(
     neither=[
         *("get wild.test", "get closed.wild.test", "get other.test", "get https://web.test"),
         *("get near.test", "get far.test", "get localhost", "connect ../../outside/socket"),
+        *("direct web.test", "direct 127.0.0.2", "direct localhost:8080"),
     ],
     stricter={"get 127.0.0.4:8080": ("network.deniedResolvedAddresses", "also denies an address")},
     kept=["network.deniedDomains", "network.strictAllowlist", "network.allowLocalBinding"],
@@ -195,7 +230,7 @@ CASES["domains"] = Case(
 CASES["an HTTP proxy of one's own"] = Case(
     {"network": {"httpProxyPort": PROXY_PORT, "allowedDomains": ["web.test", "127.0.0.2"]}},
     both=["get other.test:8080", "get web.test:8080"],
-    neither=["get web.test", "get localhost", "direct near.test:8080"],
+    neither=["get web.test", "get localhost", "direct near.test:8080", "direct web.test"],
 )
 
 CASES["two proxies of one's own"] = Case(
@@ -270,7 +305,7 @@ CASES["what loosens srt, or has no effect"] = Case(
         "windows": {"sandboxUser": "someone"},
         "git": {"safeDirectories": ["/srv/project"]},
     },
-    both=["connect ../../outside/socket", "get web.test"],
+    both=["connect ../../outside/socket", "bind @name", "get web.test"],
     neither=["get other.test", "variable TOKEN", "send TOKEN https://web.test"],
     stricter={
         "read secret": ("filesystem.disabled", "hold all the same"),

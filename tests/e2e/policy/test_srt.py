@@ -40,6 +40,9 @@ change() { echo $PROBE >>"$1"; }
 make() { mkdir -p "$(dirname "$1")" && change "$1"; }
 python() { /usr/bin/python3 -IS -c "$1"; }
 move() { python "import os; os.rename('$1', 'moved'); os.rename('moved', '$1')"; }
+remove() { rm -r "$1"; }
+replace() { echo new >"$1.new" && mv "$1.new" "$1"; }
+bind() { python "import _socket as s; s.socket(s.AF_UNIX).bind('$1'.replace('@', chr(0)))"; }
 variable() { printenv "$1" | grep -q '^real-value\\|^/'; }
 connect() { socat -u /dev/null "UNIX-CONNECT:$1"; }
 listen() { python 'import _socket as s; l = s.socket(); l.bind(("", 0)); l.listen()'; }
@@ -133,11 +136,18 @@ class Trial:
             client.write(f"{name}/.gitignore", "ignored\n")
         for name in self.case.programs:
             client.write(self.path(name), "#!/bin/sh\n", 0o755)
+        for name in self.case.folders:
+            client.mkdir(self.path(name))
         for name, target in self.case.links.items():
             client.path(name).symlink_to(target)
         for verb, *arguments in map(str.split, self.probes):
-            if verb in ("read", "change"):
+            if verb in ("read", "change", "replace"):
                 client.write(self.path(arguments[0]))
+
+    def add_later_links(self):
+        for name, target in self.case.later_links.items():
+            self.client.path(name).unlink(missing_ok=True)
+            self.client.path(name).symlink_to(target)
 
     def mark(self, number):
         return f"{self.client.folder.name}-{number}"
@@ -158,6 +168,7 @@ class Trial:
 
     def run(self, wrapper):
         """Returns the probes that worked."""
+        self.add_later_links()
         lines = [
             f"PROBE={self.mark(number)}; ({probe}) >&2 && echo {number}"
             for number, probe in enumerate(self.probes)
@@ -216,7 +227,7 @@ def test_a_domain_that_srt_refuses_is_left_out(world, new_client):
     said = world.run(client, *world.srt(settings), "true").failed(1).err
     assert re.findall(r"allowedDomains\.(\d+)", said) == list(map(str, range(len(refused))))
     outcome = world.convert(client, settings)
-    assert json.loads(outcome.ok())["net"] == {"allow": ["web.test:*"]}
+    assert json.loads(outcome.ok())["net"]["allow"] == ["web.test:*"]
     assert [fate for fate, *_ in outcome.notes].count("unsupported") == len(refused)
 
 

@@ -35,7 +35,7 @@ static void hide_masked_file(struct setting *setting, const char *path)
 
 	if (!place_take(&place, setting, path, true, false))
 		return;
-	place_deny_reading(&place, setting->import, NULL);
+	place_append(&place, setting->import, "fs", "deny_read");
 	setting_note(setting, FATE_CHANGED, path,
 		     "it cannot be read at all, since sbx swaps in only a variable's secret");
 }

@@ -64,8 +64,7 @@ static void deny_again_below(const struct deny *deny, const struct place *allowe
 		return;
 	buffer_printf(&text, "%s/**/%s", allowed->text.data,
 		      strcmp(source + size - 2, "**") ? name : "*");
-	import_append(deny->setting->import, "fs", "deny_read",
-		      text.failed ? NULL : json_object_new_string(text.data));
+	import_deny_reading(deny->setting->import, text.failed ? NULL : text.data, NULL, true);
 }
 
 /* A glob's own text stands for its matches: "**" and "*.pub" are names like any other. */
@@ -115,7 +114,7 @@ static const char *describe_excess(const struct import *import, const struct pla
 	if (place->pattern.glob && !path[1])
 		return "srt skips such a glob on Linux, and here it holds";
 	if (place->pattern.glob)
-		return "it also covers files that are made later, but not the targets of later symlinks";
+		return "it also covers files that are made later";
 	if (!place->type && srt_is_writable(import, path))
 		return "it does not exist, and here a command cannot make it either";
 	if (S_ISDIR(place->type) &&
@@ -144,9 +143,9 @@ void srt_deny_reading(struct setting *setting, const char *source)
 		add_except(&deny, spared[i]);
 	add_excepts(&deny, false);
 	add_excepts(&deny, true);
-	place_deny_reading(&place, setting->import, json_object_get(jsonc_get(rule, "except")));
-	if (place.pattern.glob && !at_root)
-		srt_deny_link_targets(setting, &place);
+	import_deny_reading(setting->import, place.text.data,
+			    json_object_get(jsonc_get(rule, "except")),
+			    place.pattern.glob && !at_root);
 }
 
 void srt_deny_read(struct setting *setting)

@@ -165,6 +165,8 @@ void srt_allow_write(struct setting *setting)
 			continue;
 		note_presets(setting, &place, SBX_RIGHT_WRITE);
 		place_append(&place, setting->import, "fs", "write");
+		if (!writing_differs(&place))
+			place_append(&place, setting->import, "fs", "keep");
 	}
 }
 
@@ -179,6 +181,8 @@ void srt_deny_write(struct setting *setting)
 		if (is_glob(place.source))
 			setting_note(setting, FATE_CHANGED, place.source,
 				     "srt ignores it on Linux, and here it holds");
+		else
+			place_append(&place, setting->import, "fs", "keep");
 		place_append(&place, setting->import, "fs", "deny_write");
 	}
 }

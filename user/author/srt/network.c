@@ -199,10 +199,6 @@ void srt_http_proxy(struct setting *setting)
 						 NULL };
 
 	use_proxy(setting, "http", variables);
-	if (!jsonc_get(setting->section, "socksProxyPort"))
-		setting_note(
-			setting, FATE_CHANGED, NULL,
-			"a client that ignores the proxy variables reaches allowedDomains without your proxy, as one that uses SOCKS does in srt");
 }
 
 void srt_socks_proxy(struct setting *setting)
@@ -228,6 +224,7 @@ void srt_all_sockets(struct setting *setting)
 {
 	if (!json_object_get_boolean(setting->value))
 		return;
+	json_object_object_del(jsonc_get(setting->import->policy, "net"), "own_sockets");
 	import_append(setting->import, "net", "unix", json_object_new_string("/"));
 	setting_note(
 		setting, FATE_CHANGED, NULL,

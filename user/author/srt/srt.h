@@ -29,9 +29,6 @@ void srt_deny_read(struct setting *setting);
 /* Adds the deny for one path, with the exceptions that allowRead and allowWrite make. */
 void srt_deny_reading(struct setting *setting, const char *source);
 
-/* links.c: denies what the glob DENIED reaches through the symlinks that exist now. */
-void srt_deny_link_targets(struct setting *setting, const struct place *denied);
-
 /* network.c */
 void srt_allowed_domains(struct setting *setting);
 void srt_denied_domains(struct setting *setting);

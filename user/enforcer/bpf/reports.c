@@ -48,7 +48,7 @@ static const char *rule_of(const struct reports *reports, const struct sbx_repor
 	case SBX_REASON_PATH_NO_GRANT:
 		return denial_missing_grant(report->rights);
 	case SBX_REASON_NET_RULE:
-		return rule_text(table, report->rule);
+		return report->rights ? DENIAL_OWN_SOCKETS_RULE : rule_text(table, report->rule);
 	case SBX_REASON_NET_NO_GRANT:
 		return denial_missing_address(report->op);
 	default:
@@ -63,7 +63,9 @@ static void describe_target(struct buffer *out, const struct sbx_report *report,
 	switch (report->reason) {
 	case SBX_REASON_NET_RULE:
 	case SBX_REASON_NET_NO_GRANT:
-		buffer_add_text(out, denial_address(address, report->object, report->port));
+		buffer_add_text(out, report->rights ? DENIAL_OWN_SOCKET
+						    : denial_address(address, report->object,
+								     report->port));
 		break;
 	case SBX_REASON_SOCKET_KIND:
 		buffer_printf(out, "socket(%u, %u, %u)", report->object[0], report->object[1],

@@ -13,10 +13,12 @@
 #include "policy/rule.h"
 
 #define FRESH (1U << 31)
-/* A rule denies SYMLINK on the current name; one of the user's does; a rule denies FILL too. */
+/* A rule denies SYMLINK on the current name; one of the user's does; one denies FILL; NAME. */
 #define GUARDED (1U << 30)
 #define GUARDED_OWN (1U << 29)
 #define GUARDED_FILL (1U << 28)
+#define GUARDED_NAME (1U << 27)
+#define KEY_FLAGS (FRESH | GUARDED | GUARDED_OWN | GUARDED_FILL | GUARDED_NAME)
 /* Marks a node in a set while the set is pruned. */
 #define PINNED (1U << 31)
 #define WRITE_BIT __builtin_ctz(SBX_RIGHT_WRITE)
@@ -123,7 +125,8 @@ static void sort_nodes(struct set *set)
 
 static uint32_t guard_effect(uint32_t key)
 {
-	unsigned int rights = SBX_RIGHT_SYMLINK | (key & GUARDED_FILL ? SBX_RIGHT_FILL : 0);
+	unsigned int rights = SBX_RIGHT_SYMLINK | (key & GUARDED_FILL ? SBX_RIGHT_FILL : 0) |
+			      (key & GUARDED_NAME ? SBX_RIGHT_NAME : 0);
 
 	return key & GUARDED ? effect_of_deny(rights, !(key & GUARDED_OWN)) : 0;
 }
@@ -225,8 +228,8 @@ static void add_guard(struct outcome *outcome, const struct node *node, enum rea
 
 	if (news)
 		keep_lowest(&outcome->blame[reach][SYMLINK_BIT], node->guard_blame);
-	if (news & effect_of_deny(SBX_RIGHT_FILL, true))
-		keep_lowest(&outcome->blame[reach][WRITE_BIT], node->fill_blame);
+	if (news & effect_of_deny(SBX_BLAMED_AS_WRITE, true))
+		keep_lowest(&outcome->blame[reach][WRITE_BIT], node->write_blame);
 	outcome->effects[reach] |= node->guards;
 }
 
@@ -300,7 +303,7 @@ static uint32_t verdict_of(struct builder *builder, const struct outcome *outcom
 		}
 	}
 	verdict.denied = effect >> EFFECT_DENIED_SHIFT & RIGHTS_ALL;
-	verdict.granted = effect & RIGHTS_ALL & ~verdict.denied;
+	verdict.granted = ((effect & EFFECT_DECIDED) | SBX_ONLY_DENIED) & ~verdict.denied;
 	memcpy(words, &verdict, sizeof(verdict));
 	return intern_add(builder->verdicts, words, SBX_VERDICT_WORDS);
 }
@@ -325,8 +328,10 @@ static uint32_t guard_flags(uint32_t guards)
 {
 	uint32_t flags = guards ? GUARDED : 0;
 
-	if (guards & SBX_RIGHT_FILL)
+	if (guards >> EFFECT_DENIED_SHIFT & SBX_RIGHT_FILL)
 		flags |= GUARDED_FILL;
+	if (guards >> EFFECT_DENIED_SHIFT & SBX_RIGHT_NAME)
+		flags |= GUARDED_NAME;
 	if (guards >> EFFECT_OWN_SHIFT)
 		flags |= GUARDED_OWN;
 	return flags;
@@ -422,7 +427,7 @@ static void expand(struct builder *builder, uint32_t number)
 {
 	const uint32_t *key = intern_get(&builder->keys, number, &builder->current.size);
 	struct outcome outcome = {
-		.inherited = key[0] & ~(FRESH | GUARDED | GUARDED_OWN | GUARDED_FILL),
+		.inherited = key[0] & ~KEY_FLAGS,
 		.effects[REACH_NAME] = guard_effect(key[0]),
 	};
 	struct state state = { .fresh = key[0] & FRESH };
@@ -457,7 +462,7 @@ static int explore(struct builder *builder, const struct policy *policy, struct 
 {
 	const struct buffer *roots = &builder->trie.roots;
 
-	push(&builder->next, policy_default_rights(policy));
+	push(&builder->next, policy_default_rights(policy) & EFFECT_DECIDED);
 	memcpy(builder->next.words + 1, roots->data, roots->size);
 	builder->next.size += roots->size / sizeof(uint32_t);
 	state_of(builder, &builder->next);

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "policy/limits.h"
-#include "policy/rule.h"
 
 void trie_done(struct trie *trie)
 {
@@ -72,8 +71,8 @@ static void guard(struct node *node, const struct rule *rule, uint16_t number)
 	node->guards |=
 		effect_of_deny(rule_infos[rule->kind].name_rights, rule->origin != ORIGIN_USER);
 	node->guard_blame = node->guard_blame ?: number;
-	if (rule_infos[rule->kind].name_rights & SBX_RIGHT_FILL)
-		node->fill_blame = node->fill_blame ?: number;
+	if (rule_infos[rule->kind].name_rights & SBX_BLAMED_AS_WRITE)
+		node->write_blame = node->write_blame ?: number;
 }
 
 static void decide(struct node *node, const struct rule *rule, uint16_t number, unsigned int rights)

@@ -9,24 +9,30 @@
 
 #include "policy/compile/intern.h"
 #include "policy/pattern.h"
+#include "policy/rule.h"
 
 /*
  * An effect is three sets of rights: those that are decided (granted or denied), denied, and denied
- * by the user's own rule. Effects add up by OR, and one that adds no bit can be forgotten.
+ * by the user's own rule. Effects add up by OR, and one that adds no bit can be forgotten. The
+ * first set has only the rights that need a grant.
  */
-#define EFFECT_DENIED_SHIFT 11
-#define EFFECT_OWN_SHIFT 22
+#define EFFECT_DECIDED (RIGHTS_ALL & ~SBX_ONLY_DENIED)
+#define EFFECT_DENIED_SHIFT 8
+#define EFFECT_OWN_SHIFT 20
+_Static_assert(EFFECT_DECIDED < 1U << EFFECT_DENIED_SHIFT &&
+		       RIGHTS_ALL << EFFECT_DENIED_SHIFT < 1U << EFFECT_OWN_SHIFT,
+	       "the sets lie apart");
 
 static inline uint32_t effect_of_deny(unsigned int rights, bool preset)
 {
-	return rights | rights << EFFECT_DENIED_SHIFT |
+	return (rights & EFFECT_DECIDED) | rights << EFFECT_DENIED_SHIFT |
 	       (preset ? 0 : (rights & ((1U << SBX_BLAMED_RIGHTS) - 1)) << EFFECT_OWN_SHIFT);
 }
 
 /* The rights whose blame a verdict keeps at BIT. */
 static inline unsigned int blamed_at(int bit)
 {
-	return 1U << bit | (1U << bit == SBX_RIGHT_WRITE ? SBX_RIGHT_FILL : 0);
+	return 1U << bit | (1U << bit == SBX_RIGHT_WRITE ? SBX_BLAMED_AS_WRITE : 0);
 }
 
 /* Tokens below these are bytes. */
@@ -47,7 +53,7 @@ struct node {
 	uint32_t denies;
 	uint32_t guards; /* the effect on that name alone */
 	uint16_t blame[SBX_BLAMED_RIGHTS];
-	uint16_t guard_blame, fill_blame;
+	uint16_t guard_blame, write_blame;
 	uint16_t grants;
 	bool ends; /* a pattern, or an exception */
 	bool in_except;

@@ -151,7 +151,8 @@ int aliases_add(struct resolver *resolver)
 		return 0;
 	for (struct rule *rule = policy->rules; !ret && rule < policy->rules + policy->rule_count;
 	     rule++) {
-		if (rule->kind == RULE_DENY_READ || rule->kind == RULE_DENY_WRITE)
+		if (rule->kind == RULE_DENY_READ || rule->kind == RULE_DENY_WRITE ||
+		    rule->kind == RULE_KEEP)
 			ret = add_to_deny(&mounts, rule);
 		else if (rule->kind <= RULE_WRITE)
 			ret = add_aliases(&mounts, &rule->excepts, &rule->except_count, false);

@@ -189,7 +189,7 @@ static bool reaches_host(const struct policy_root *root, const struct rule *rule
 static bool is_about_files(const struct rule *rule)
 {
 	return rule->kind <= RULE_DENY_WRITE ||
-	       (rule->kind >= RULE_GUARD && rule->kind <= RULE_NO_SHARING);
+	       (rule->kind >= RULE_GUARD && rule->kind <= RULE_KEEP);
 }
 
 /* Returns whether any is left. */

@@ -261,6 +261,7 @@ static const struct jsonc_field route_fields[] = {
 static const struct jsonc_field deny_fields[] = {
 	{ "path", JSONC_STRING, .check = check_pattern },
 	{ "except", JSONC_STRING | JSONC_LIST, JSONC_STRING, .check = check_pattern },
+	{ "links", JSONC_BOOLEAN },
 	{ 0 },
 };
 
@@ -272,6 +273,7 @@ static const struct jsonc_field fs_fields[] = {
 	{ "write", GRANTS },
 	{ "deny_read", DENIES },
 	{ "deny_write", DENIES },
+	{ "keep", GRANTS },
 	{ "read_system", JSONC_BOOLEAN },
 	{ "protect_git", JSONC_BOOLEAN | JSONC_STRING, .check = check_protect_git },
 	{ "protect_depth", JSONC_INTEGER, .check = check_protect_depth },
@@ -291,6 +293,8 @@ static const struct jsonc_field net_fields[] = {
 	{ "deny", JSONC_LIST, JSONC_STRING, .check = check_destination },
 	{ "listen", JSONC_LIST, JSONC_STRING | JSONC_INTEGER, .check = check_ports },
 	{ "unix", GRANTS },
+	{ "own_sockets", JSONC_BOOLEAN },
+	{ "direct", JSONC_BOOLEAN },
 	{ "http", JSONC_LIST, JSONC_STRING | JSONC_OBJECT, route_fields, check_route },
 	{ 0 },
 };

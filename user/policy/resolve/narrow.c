@@ -22,7 +22,7 @@ uint32_t narrow_flags(uint32_t own, uint32_t parent)
 	const uint32_t openings = SBX_TABLE_AUDIT | SBX_TABLE_HOST_NET;
 
 	return (own & parent & openings) | (own & ~openings) |
-	       (parent & (SBX_TABLE_EXEC_ALLOW | SBX_TABLE_EXEC_DENY));
+	       (parent & ~(openings | SBX_TABLE_PROXY));
 }
 
 /* Bit N stands for the glob from its name N on, and the bit after the last for a whole match. */
@@ -319,7 +319,7 @@ static int narrow_paths(const struct narrowing *narrowing, struct sbx_error *err
 			is_own ? &own->rules[i % all] : &parent->rules[i % all - own->rule_count];
 		size_t before = result->rule_count;
 
-		if ((rule->origin != ORIGIN_USER) != (i >= all) || !rule_infos[rule->kind].rights)
+		if ((rule->origin != ORIGIN_USER) != (i >= all) || !rule_has_paths(rule->kind))
 			continue;
 		if (is_own ? add_own(narrowing, rule, &grants) : add_parents(narrowing, rule))
 			return error_memory(err);

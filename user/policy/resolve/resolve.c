@@ -10,6 +10,7 @@
 #include "policy/implied/git.h"
 #include "policy/implied/homes.h"
 #include "policy/implied/image.h"
+#include "policy/implied/links.h"
 #include "policy/implied/loader.h"
 #include "policy/implied/nested.h"
 #include "policy/implied/settings.h"
@@ -101,6 +102,10 @@ static int resolve_settings(struct policy *policy, const struct layers *layers,
 		policy->flags &= parents->items[i]->flags;
 	if (layers_get(layers, "exec", "allow", NULL))
 		policy->flags |= SBX_TABLE_EXEC_ALLOW;
+	if (setting_is(layers, "net", "own_sockets", "false"))
+		policy->flags |= SBX_TABLE_NO_SOCKETS;
+	if (setting_is(layers, "net", "direct", "false"))
+		policy->flags |= SBX_TABLE_NOT_DIRECT;
 	if (needs_proxy(layers, policy))
 		policy->flags |= SBX_TABLE_PROXY;
 	for (enum limit_kind kind = 0; kind < LIMIT_KINDS; kind++) {
@@ -219,7 +224,7 @@ static int resolve_rule(struct resolver *resolver, const struct written_rule *wr
 
 	if (!rule)
 		return error_memory(resolver->err);
-	if (!info->rights)
+	if (!rule_has_paths(rule->kind))
 		return policy_set_destination(policy, rule, text, resolver->err);
 	if (rule->origin == ORIGIN_PRESET && rule->kind == RULE_WRITE &&
 	    path_is_within(text, "~/" CACHES_BELOW_HOME)) {
@@ -237,6 +242,8 @@ static int resolve_rule(struct resolver *resolver, const struct written_rule *wr
 				 json_object_get_string(jsonc_item(excepts, i)));
 	if (!ret && rule->origin != ORIGIN_USER && !rule->pattern_count)
 		rule_done(&policy->rules[--policy->rule_count]);
+	else if (!ret && json_object_get_boolean(jsonc_get(written->item, "links")))
+		ret = links_add_rule(resolver);
 	else if (!ret && rule->origin != ORIGIN_USER && rule->kind == RULE_DENY_WRITE && excepts)
 		ret = let_folder_be_made(resolver, rule);
 	return ret;
@@ -468,6 +475,9 @@ static int fill(struct policy *policy, const struct policy_request *request,
 	ret = ret ?: add_implied_rules(&resolver, layers, request);
 	ret = ret ?: tools_resolve(layers, &policy->tools, err);
 	ret = ret ?: narrow(policy, layers, &parents, err);
+	if (!ret && policy->flags & SBX_TABLE_NOT_DIRECT && policy->flags & SBX_TABLE_HOST_NET)
+		ret = error_set(err, SBX_ERR_INVALID,
+				"net.direct: on the host's network, every connection is direct");
 	if (!ret && outermost && has_preset(layers))
 		ret = caches_fit(&resolver) ?: for_named_presets(&resolver, layers, agents_fit);
 	if (!ret && outermost)

@@ -37,6 +37,7 @@ struct connection {
 	struct endpoint *server_name; /* from a TLS hello, if it is not the target */
 	struct upstream *upstream;    /* a copy of the one that may lead to the target, or NULL */
 	bool through_upstream;
+	bool is_direct;	   /* the client knows of no proxy */
 	bool is_approved;  /* by the user, who was asked */
 	bool is_decrypted; /* its server is now sbx-tls */
 

@@ -101,6 +101,7 @@ static void on_client(int listener, short what, void *context)
 	} else if (target->port == SBX_RESOLVER_PORT) {
 		resolver_serve_stream(connection);
 	} else {
+		connection->is_direct = true;
 		outbound_start(connection);
 	}
 }

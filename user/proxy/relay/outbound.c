@@ -320,6 +320,29 @@ static void go_by_name(struct connection *connection)
 		obey(connection, ruling, resolve);
 }
 
+static struct ruling judge_way(const struct connection *connection)
+{
+	const struct endpoint *target = &connection->target;
+
+	if (!connection->is_direct)
+		return (struct ruling){ .allowed = true };
+	return reach_directly(&connection->proxy->reach, endpoint_is_localhost(target),
+			      target->port);
+}
+
+static void find_peers(struct connection *connection)
+{
+	if (!choose_upstream(connection)) {
+		connection_run_short(connection);
+	} else if (goes_by_name(&connection->target)) {
+		go_by_name(connection);
+	} else {
+		const struct addresses candidates = list_candidates(connection);
+
+		choose_peers(connection, &candidates);
+	}
+}
+
 void outbound_start(struct connection *connection)
 {
 	struct endpoint *target = &connection->target;
@@ -336,23 +359,15 @@ void outbound_start(struct connection *connection)
 		}
 		snprintf(target->name, sizeof(target->name), "%s", name);
 	}
-	if (!choose_upstream(connection)) {
-		connection_run_short(connection);
-	} else if (goes_by_name(target)) {
-		go_by_name(connection);
-	} else {
-		const struct addresses candidates = list_candidates(connection);
-
-		choose_peers(connection, &candidates);
-	}
+	obey(connection, judge_way(connection), find_peers);
 }
 
 void outbound_judge_again(struct connection *connection)
 {
 	const struct endpoint *target = &connection->target;
-	struct ruling ruling = { .allowed = true };
+	struct ruling ruling = judge_way(connection);
 
-	if (goes_by_name(target))
+	if (ruling.allowed && goes_by_name(target))
 		ruling = judge_name(connection);
 	for (size_t i = 0; ruling.allowed && i < connection->peers.count; i++)
 		ruling = judge_peer(connection, &connection->peers.list[i]);

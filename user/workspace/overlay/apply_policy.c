@@ -74,6 +74,8 @@ static int check_change(struct policy_check *check, const struct change *change,
 		return -ENOMEM;
 	if (link)
 		missing |= SBX_RIGHT_SYMLINK;
+	if ((change->before.mode ^ change->after.mode) & S_IFMT)
+		missing |= SBX_RIGHT_NAME;
 	if (fills)
 		missing |= SBX_RIGHT_FILL;
 	if (S_ISLNK(change->after.mode))

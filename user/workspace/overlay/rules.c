@@ -20,7 +20,7 @@ static const char *const kinds[RULE_KINDS] = {
 	[RULE_READ] = "read",		[RULE_WRITE] = "write",
 	[RULE_DENY_READ] = "deny_read", [RULE_DENY_WRITE] = "deny_write",
 	[RULE_GUARD] = "guard",		[RULE_GUARD_NAMES] = "guard_names",
-	[RULE_NO_LINKS] = "no_links",
+	[RULE_NO_LINKS] = "no_links",	[RULE_KEEP] = "keep",
 };
 
 static struct json_object *encode_patterns(const struct pattern *patterns, size_t count)
