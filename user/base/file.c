@@ -98,6 +98,14 @@ int file_make_dirs(const char *path, mode_t mode)
 	return !mkdir(path, mode) || errno == EEXIST ? 0 : -errno;
 }
 
+bool file_is_closed_by_owner(const char *folder)
+{
+	struct stat st;
+
+	return access(folder, R_OK | X_OK) && errno == EACCES && !lstat(folder, &st) &&
+	       st.st_uid == geteuid();
+}
+
 DIR *file_list(int dir_fd, const char *path)
 {
 	int fd = openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW);

@@ -17,6 +17,8 @@ int file_write_control(int dir_fd, const char *path, const char *text);
 int file_replace(int dir_fd, const char *path, const void *data, size_t size, mode_t mode);
 /* Like mkdir -p. */
 int file_make_dirs(const char *path, mode_t mode);
+/* Whether the caller cannot search a folder of its own, which a chmod would open again. */
+bool file_is_closed_by_owner(const char *folder);
 /* Opens a folder for listing. Returns NULL with errno set. */
 DIR *file_list(int dir_fd, const char *path);
 /* The next entry but for "." and "..", or NULL. */

@@ -15,10 +15,8 @@
 
 #define PROTECT_DEPTH_MAX 10
 
-/* For each deny with "links". */
-#define LINKS_ENTRIES_MAX 2000000
-#define LINKS_DEPTH_MAX 128
-#define LINKS_TARGETS_MAX 10000
+#define LINKS_NAMES_MAX 20000000 /* that all denies with "links" search */
+#define LINKS_TARGETS_MAX 10000	 /* of each */
 
 #define PATTERN_SIZE_MAX 4095
 #define PATTERN_GLOB_NAMES_MAX 63 /* from the first wildcard on; the bits of a mask, less one */

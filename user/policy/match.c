@@ -55,11 +55,10 @@ static const char *next_name(const char *text)
 	return text + (*text == '/');
 }
 
-static struct match glob_match(const char *glob, const char *path)
+struct match glob_match(const char *glob, uint64_t reached, const char *path)
 {
 	const char *names[PATTERN_GLOB_NAMES_MAX];
 	struct match match = { 0 };
-	uint64_t reached = 1; /* bit N: the first N names of the glob match the path so far */
 	size_t count = 0;
 
 	for (; *glob && count < PATTERN_GLOB_NAMES_MAX; glob = next_name(glob))
@@ -82,6 +81,7 @@ static struct match glob_match(const char *glob, const char *path)
 		reached = next;
 		match.covers |= reached >> count & 1;
 	}
+	match.reached = reached;
 	return match;
 }
 
@@ -97,7 +97,7 @@ struct match pattern_match(const struct pattern *pattern, const char *path)
 	on_the_way = path[1] && !path[same] && is_end(prefix[same]);
 	match.covers = !prefix[1] || (!prefix[same] && is_end(path[same]));
 	if (match.covers && pattern->glob)
-		match = glob_match(pattern->glob, path + same + (path[same] == '/'));
+		match = glob_match(pattern->glob, GLOB_START, path + same + (path[same] == '/'));
 	match.names |= on_the_way;
 	return match;
 }

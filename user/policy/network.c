@@ -71,15 +71,14 @@ struct json_object *policy_secret_grants(const struct policy *policy)
 /* The ports of localhost at which env.set names a proxy, as in HTTP_PROXY=http://localhost:3129. */
 static struct json_object *list_own_proxies(const struct policy *policy)
 {
-	static const char host[] = "://localhost:";
+	static const char pattern[] = "*_proxy=*[/@]@(localhost|127.0.0.1|\\[::1]):+([0-9])?(/)";
 	struct json_object *list = json_object_new_array();
 
 	for (char **entry = policy->env_set; list && *entry; entry++) {
-		const char *url = strstr(*entry, host);
-
-		if (url && !fnmatch("*_proxy=*", *entry, FNM_CASEFOLD))
-			json_object_array_add(
-				list, json_object_new_int64(strtol(url + strlen(host), NULL, 10)));
+		if (fnmatch(pattern, *entry, FNM_CASEFOLD | FNM_EXTMATCH))
+			continue;
+		json_object_array_add(
+			list, json_object_new_int64(strtol(strrchr(*entry, ':') + 1, NULL, 10)));
 	}
 	return list;
 }

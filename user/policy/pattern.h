@@ -57,10 +57,14 @@ static inline bool glob_is_any_depth(const char *glob)
 }
 
 struct match {
-	bool covers; /* the pattern matches the path or a folder above it */
-	bool names;  /* a name of the pattern other than "**" matches the path's last name */
+	bool covers;	  /* the pattern matches the path or a folder above it */
+	bool names;	  /* a name of the pattern other than "**" matches the path's last name */
+	uint64_t reached; /* bit N: the first N names of the glob match the path */
 };
 
+#define GLOB_START 1
+/* Matches a relative PATH that follows one which REACHED so far. */
+struct match glob_match(const char *glob, uint64_t reached, const char *path);
 struct match pattern_match(const struct pattern *pattern, const char *path);
 bool patterns_cover(const struct pattern *patterns, size_t count, const char *path);
 

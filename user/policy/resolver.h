@@ -19,6 +19,7 @@ struct resolver {
 	size_t writable_count;
 	struct buffer judged_links; /* for each: 'y' or 'n' for writable, its path and a NUL */
 	size_t pattern_bytes;
+	size_t searched_names;	    /* for symlinks */
 	struct buffer git_includes; /* what the repository's settings include, each with its NUL */
 };
 

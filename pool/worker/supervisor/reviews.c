@@ -173,7 +173,8 @@ long review_rename(struct call *call, struct place *old, struct place *new)
 
 	/* The review stands in for the user's yes. */
 	call->asking.is_required = false;
-	ret = judge(call, old, SBX_OP_WRITE, SBX_RIGHT_READ | SBX_RIGHT_WRITE, USE_NAME);
+	ret = judge(call, old, SBX_OP_WRITE, SBX_RIGHT_READ | SBX_RIGHT_WRITE | SBX_RIGHT_NAME,
+		    USE_NAME);
 	if (ret)
 		return ret;
 	fd = open_name(old, old->name);

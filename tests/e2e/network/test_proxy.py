@@ -99,6 +99,8 @@ def test_a_policy_can_require_the_proxy(either, web):
     targets = [f"{name}:{web.port}" for name in ("web.test", "127.0.0.1")]
     assert refusals(outcome) == [(target, "net.direct: false") for target in targets]
     assert web.connections == 4
+    policy["env"] = {"set": {"FTP_PROXY": f"http://me:word@127.0.0.1:{web.port}/"}}
+    assert curl_each(either, policy, requests[2]).said == ["hello"]
     either.run("true", {"net": {"mode": "host", "direct": False}}).failed(125, "net.direct")
 
 

@@ -2,7 +2,7 @@
 """Rules on names and not on content: `fs.keep`, and denies with `links`."""
 import pytest
 
-from support.checks import assert_answers, assert_confined, assert_reported
+from support.checks import assert_answers, assert_confined, assert_refused, assert_reported
 
 
 def test_a_kept_name_stays_and_its_content_is_free(either):
@@ -32,6 +32,20 @@ def test_a_kept_name_stays_and_its_content_is_free(either):
 
 
 @pytest.mark.native
+def test_a_mount_holds_a_kept_name_without_a_supervisor(lone_user):
+    lone_user.write("file"), lone_user.mkdir("empty")
+    expected = {
+        "opens_to_write('file')": "ok",
+        "os.unlink('file')": "EBUSY",
+        "os.rmdir('empty')": "EBUSY",
+    }
+    flags = ["--no-supervisor"]
+    assert_confined(lone_user, expected, {"fs": {"keep": ["file", "empty"]}}, flags)
+    assert_refused(lone_user, {"fs": {"keep": ["absent"]}}, "fs.keep: absent", flags=flags)
+    assert_refused(lone_user, {"net": {"own_sockets": False}}, "net.own_sockets", flags=flags)
+
+
+@pytest.mark.native
 def test_a_kept_name_is_inherited_explained_and_dropped(sbx):
     parent = sbx.policy({"fs": {"keep": ["absent"]}})
     sbx.run("mkdir absent", {"within": str(parent)}).failed(1, "fs.keep: absent (within ")
@@ -40,6 +54,41 @@ def test_a_kept_name_is_inherited_explained_and_dropped(sbx):
     )
     sbx.run("mkdir absent", parent).failed(1, "fs.keep: absent", "drop")
     sbx.run("mkdir absent", {"extends": str(parent), "drop": ["absent"]}).ok()
+
+
+def test_a_kept_file_cannot_leave_as_gits_settings(sbx):
+    sbx.unconfined("git init -q . && cp .git/config kept").ok()
+    move = "perl -e 'rename q(kept), q(.git/config) or die $!'"
+    sbx.run(move, {"fs": {"keep": ["kept"]}}).failed(13, "fs.keep: kept")
+    sbx.run(move).ok()
+
+
+@pytest.mark.native
+@pytest.mark.parametrize("pattern", ["a/*/b", "**/b"])
+def test_a_wildcard_for_a_kept_folder_is_refused(sbx, pattern):
+    assert_refused(sbx, {"fs": {"keep": [pattern]}}, "only the last name")
+
+
+@pytest.mark.native
+def test_links_ends_in_a_cycle_and_finds_what_lies_behind_it(sbx):
+    secret = sbx.write(sbx.outside / "credentials")
+    for name in "abcdefghijkl":
+        for other in "abcdefghijkl":
+            (sbx.mkdir(name) / other).symlink_to(f"../{other}")
+    sbx.path("l/.aws").symlink_to(sbx.outside)
+    policy = {"fs": {"deny_read": [{"path": "**/.aws/credentials", "links": True}]}}
+    assert_confined(sbx, {f"opens('{secret}')": "EACCES"}, policy)
+
+
+@pytest.mark.native
+def test_closing_a_folder_hides_nothing_from_the_next_start(lone_user):
+    lone_user.write("sub/.bashrc")
+    lone_user.run("chmod 0 sub").ok()
+    policy = {"fs": {"deny_read": [{"path": "**/.env", "links": True}]}}
+    assert_refused(lone_user, policy, f"{lone_user.workspace}/sub keeps it from being searched")
+    script = "chmod 755 sub && echo more >>sub/.bashrc"
+    lone_user.run(script, {"fs": {"protect_depth": 2}}).failed(1, "sub (fs.protect_depth)")
+    lone_user.run(script).ok()
 
 
 def test_links_covers_the_targets_that_exist_at_each_start(either):

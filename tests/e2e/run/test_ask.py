@@ -149,6 +149,19 @@ def test_a_ceiling_is_not_asked_about(user, server):
 
 
 @native
+def test_a_name_that_a_ceiling_keeps_is_not_asked_about(user):
+    user.write("kept"), user.write("free")
+    ceiling = {"extends": ["workspace"], "fs": {"keep": ["kept"]}}
+    policy = {"fs": {"deny_write": ["kept", "free"]}, "within": ceiling}
+    job = user.start("rm -f kept; rm -f free", policy, ASK)
+    number = await_notice(job)
+    assert [question["target"] for question in questions(user)] == [str(user.path("free"))]
+    user.ctl("ask", "allow", number).ok()
+    job.finish().ok()
+    assert user.path("kept").exists() and not user.path("free").exists()
+
+
+@native
 def test_a_sandbox_can_neither_answer_nor_flood(user):
     store = "~/.local/state/sbx-workspaces/questions.v1"
     script = f"""for n in $(seq 20); do curl -s http://n$n.test/ http://n$n.test/ & done >/dev/null

@@ -169,7 +169,7 @@ static struct question *post(struct ask_broker *broker, struct json_object *mess
 
 static bool ceiling_allows(const struct policy *ceiling, const char *op, const char *target)
 {
-	const unsigned int needed = SBX_RIGHT_WRITE | SBX_RIGHT_FILL;
+	const unsigned int needed = SBX_RIGHT_WRITE | SBX_RIGHT_FILL | SBX_RIGHT_NAME;
 	auto_cleanup(reach_done) struct reach reach = { 0 };
 	auto_json struct json_object *network = NULL;
 	auto_free char *name = NULL;

@@ -3,24 +3,27 @@
 
 #include <string.h>
 
+#define HASH_NONFATAL_OOM 1
+#include <uthash.h>
+
 #include "base/file.h"
 #include "base/path.h"
 #include "policy/pattern.h"
 #include "policy/rule.h"
 
+/* A folder is searched once for each state in which the glob arrives, so cycles end. */
+struct folder {
+	UT_hash_handle hh;
+	uint64_t reached; /* as in struct match, or 0 inside a match. The key starts here. */
+	char real[];
+};
+
 struct search {
 	struct resolver *resolver;
 	const struct pattern *pattern;
 	struct rule *targets;
-	bool matches_inside; /* it was written with "**" at its end */
-	size_t entries;
-};
-
-/* A path as the glob is matched against it, and where that really lies. */
-struct entry {
-	const char *spelled;
-	const char *real;
-	unsigned int depth_left;
+	bool matches_inside;	/* it was written with "**" at its end */
+	struct folder *folders; /* in the order of their search */
 };
 
 static int deny_target(const struct search *search, const char *real)
@@ -37,28 +40,42 @@ static int deny_target(const struct search *search, const char *real)
 	return 0;
 }
 
-/* A link back up the tree is a loop, and one within it leads to no new match for a single name. */
-static bool leads_on(const struct search *search, const char *folder, const char *target)
+static int add_folder(struct search *search, const char *real, uint64_t reached)
 {
-	const struct pattern *pattern = search->pattern;
-	bool one_name = glob_is_any_depth(pattern->glob) && !strchr(pattern->glob + 3, '/');
+	size_t size = strlen(real);
+	struct folder *folder, *known;
 
-	return !path_is_within(folder, target) && !path_is_within(pattern->prefix, target) &&
-	       !(one_name && path_is_within(target, pattern->prefix));
+	if (path_is_within(real, "/proc") || path_is_within(real, "/sys") ||
+	    !S_ISDIR(view_type(search->resolver->view, real)))
+		return 0;
+	folder = calloc(1, sizeof(*folder) + size + 1);
+	if (!folder)
+		return error_memory(search->resolver->err);
+	folder->reached = reached;
+	memcpy(folder->real, real, size);
+	size += sizeof(reached);
+	HASH_FIND(hh, search->folders, &folder->reached, size, known);
+	if (!known)
+		HASH_ADD_KEYPTR(hh, search->folders, &folder->reached, size, folder);
+	if (folder->hh.tbl)
+		return 0;
+	free(folder);
+	return known ? 0 : error_memory(search->resolver->err);
 }
 
-static int search_folder(struct search *search, const struct entry *folder);
-
-static int visit(struct search *search, const struct entry *folder, const struct dirent *item)
+static int visit(struct search *search, const struct folder *folder, const struct dirent *item)
 {
 	struct view *view = search->resolver->view;
-	auto_free char *spelled = path_join(folder->spelled, item->d_name);
-	auto_free char *real = path_join(folder->real, item->d_name);
+	const struct match match = glob_match(search->pattern->glob, folder->reached, item->d_name);
+	const bool matches = !folder->reached || match.covers;
+	auto_free char *real = NULL;
 	mode_t type = DTTOIF(item->d_type);
-	bool matches;
 	int ret = 0;
 
-	if (!spelled || !real)
+	if (!matches && (!match.reached || S_ISREG(type)))
+		return 0;
+	real = path_join(folder->real, item->d_name);
+	if (!real)
 		return error_memory(search->resolver->err);
 	type = type ?: view_type(view, real);
 	if (S_ISLNK(type)) {
@@ -68,43 +85,52 @@ static int visit(struct search *search, const struct entry *folder, const struct
 		if (!real)
 			return view_check(view, search->resolver->err);
 	}
-	matches = pattern_match(search->pattern, spelled).covers;
-	if (matches && (S_ISLNK(type) || !pattern_match(search->pattern, folder->spelled).covers))
+	if (matches && (S_ISLNK(type) || folder->reached))
 		ret = deny_target(search, real);
 	/* A virtual environment named .env has a link to the system's Python. */
-	if (ret || (matches && !search->matches_inside) || folder->depth_left == 1 ||
-	    !(S_ISDIR(type) || (S_ISLNK(type) && leads_on(search, folder->real, real))))
+	if (ret || S_ISREG(type) || (matches && !search->matches_inside))
 		return ret;
-	return search_folder(search, &(struct entry){ spelled, real, folder->depth_left - 1 });
+	/* A link back up the tree could lead to the whole disk. */
+	if (path_is_within(folder->real, real) || path_is_within(search->pattern->prefix, real))
+		return 0;
+	return add_folder(search, real, matches ? 0 : match.reached);
 }
 
-static int search_folder(struct search *search, const struct entry *folder)
+static int search_folder(struct search *search, const struct folder *folder)
 {
-	bool is_kernels =
-		path_is_within(folder->real, "/proc") || path_is_within(folder->real, "/sys");
-	auto_closedir DIR *dir =
-		is_kernels ? NULL : view_open_folder(search->resolver->view, folder->real);
+	struct resolver *resolver = search->resolver;
+	auto_closedir DIR *dir = view_open_folder(resolver->view, folder->real);
 	int ret = 0;
 
+	if (file_is_closed_by_owner(folder->real))
+		return error_set(
+			resolver->err, SBX_ERR_FORBIDDEN,
+			"the mode of your folder %.600s keeps it from being searched for symlinks",
+			folder->real);
 	for (const struct dirent *item; !ret && dir && (item = file_list_next(dir));) {
-		if (++search->entries > LINKS_ENTRIES_MAX)
-			return error_set(search->resolver->err, SBX_ERR_LIMIT,
+		if (++resolver->searched_names > LINKS_NAMES_MAX)
+			return error_set(resolver->err, SBX_ERR_LIMIT,
 					 "there are more than %d names to search for symlinks",
-					 LINKS_ENTRIES_MAX);
+					 LINKS_NAMES_MAX);
 		ret = visit(search, folder, item);
 	}
 	return ret;
 }
 
-static unsigned int depth_of(const char *glob)
+static int search_pattern(struct search *search)
 {
-	unsigned int count = 1;
+	int ret = add_folder(search, search->pattern->prefix, GLOB_START);
+	struct folder *folder, *next;
 
-	if (strstr(glob, "**"))
-		return LINKS_DEPTH_MAX;
-	for (; *glob; glob++)
-		count += *glob == '/';
-	return count;
+	for (folder = search->folders; !ret && folder; folder = folder->hh.next)
+		ret = search_folder(search, folder);
+	folder = search->folders;
+	HASH_CLEAR(hh, search->folders);
+	for (; folder; folder = next) {
+		next = folder->hh.next;
+		free(folder);
+	}
+	return ret;
 }
 
 int links_add_rule(struct resolver *resolver)
@@ -120,12 +146,9 @@ int links_add_rule(struct resolver *resolver)
 	if (!search.targets)
 		return error_memory(resolver->err);
 	for (size_t i = 0; !ret && i < denied.pattern_count; i++) {
-		const struct pattern *pattern = search.pattern = &denied.patterns[i];
-
-		if (pattern->glob)
-			ret = search_folder(&search,
-					    &(struct entry){ pattern->prefix, pattern->prefix,
-							     depth_of(pattern->glob) });
+		search.pattern = &denied.patterns[i];
+		if (search.pattern->glob)
+			ret = search_pattern(&search);
 	}
 	if (!search.targets->pattern_count)
 		rule_done(&policy->rules[--policy->rule_count]);

@@ -52,8 +52,10 @@ static int visit(const struct search *search, const char *path, mode_t type, uns
 		return protect(search, path);
 	if (!S_ISDIR(type) || depth == 1 || !strcmp(basename(path), "node_modules"))
 		return 0;
-	return ends_in_any(path, folders) ? protect(search, path)
-					  : search_folder(search, path, depth - 1);
+	/* An earlier command may have closed the folder, for this one to open it again. */
+	if (ends_in_any(path, folders) || file_is_closed_by_owner(path))
+		return protect(search, path);
+	return search_folder(search, path, depth - 1);
 }
 
 /* The workspace's own repository is protected at any depth, and has no need of a search. */

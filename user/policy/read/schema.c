@@ -87,6 +87,17 @@ static int check_pattern(struct json_object *value, struct sbx_error *err)
 	return pattern_parse(json_object_get_string(value), &parsed, err);
 }
 
+/* A wildcard for a folder would hold every name that it matches, whatever lies below. */
+static int check_kept(struct json_object *value, struct sbx_error *err)
+{
+	auto_parsed struct parsed_pattern parsed = { 0 };
+	int ret = pattern_parse(json_object_get_string(value), &parsed, err);
+
+	if (!ret && parsed.glob && strchr(parsed.glob, '/'))
+		return refuse(err, "only the last name may have wildcards, and not **");
+	return ret;
+}
+
 static int check_destination(struct json_object *value, struct sbx_error *err)
 {
 	struct net_entry entry;
@@ -273,7 +284,7 @@ static const struct jsonc_field fs_fields[] = {
 	{ "write", GRANTS },
 	{ "deny_read", DENIES },
 	{ "deny_write", DENIES },
-	{ "keep", GRANTS },
+	{ "keep", JSONC_LIST, JSONC_STRING, .check = check_kept },
 	{ "read_system", JSONC_BOOLEAN },
 	{ "protect_git", JSONC_BOOLEAN | JSONC_STRING, .check = check_protect_git },
 	{ "protect_depth", JSONC_INTEGER, .check = check_protect_depth },
