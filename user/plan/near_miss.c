@@ -63,6 +63,17 @@ static char *find_near(const struct policy *policy, const char *path, long *budg
 	return NULL;
 }
 
+static bool stays_open(const struct policy *policy, const struct rule *rule, const char *path)
+{
+	const unsigned int rights = policy_rights(policy, path);
+
+	if (rule->kind == RULE_KEEP)
+		return rights & SBX_RIGHT_WRITE && rights & SBX_RIGHT_NAME;
+	if (rule->kind == RULE_EXEC_DENY)
+		return rights & SBX_RIGHT_EXEC;
+	return rights & rule_infos[rule->kind].rights & (SBX_RIGHT_READ | SBX_RIGHT_WRITE);
+}
+
 void plan_find_near_matches(struct plan *plan)
 {
 	const struct policy *policy = plan->policy;
@@ -75,10 +86,7 @@ void plan_find_near_matches(struct plan *plan)
 		if (rule->origin == ORIGIN_USER && rule_infos[rule->kind].denies &&
 		    rule->pattern_count)
 			near = find_near(policy, rule->patterns->prefix, &budget);
-		if (!near || !view_type(policy->view, near) ||
-		    !(policy_rights(policy, near) & rule_infos[rule->kind].rights &
-		      (SBX_RIGHT_READ | SBX_RIGHT_WRITE |
-		       (rule->kind == RULE_EXEC_DENY ? SBX_RIGHT_EXEC : 0))))
+		if (!near || !view_type(policy->view, near) || !stays_open(policy, rule, near))
 			continue;
 		buffer_printf(&why, "that name does not exist, but \"%s\" does, and stays open",
 			      near);

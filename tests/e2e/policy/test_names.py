@@ -70,6 +70,13 @@ def test_a_wildcard_for_a_kept_folder_is_refused(sbx, pattern):
 
 
 @pytest.mark.native
+def test_a_kept_name_in_the_wrong_case_is_refused(sbx):
+    sbx.mkdir("dist")
+    assert_refused(sbx, {"fs": {"keep": ["Dist"]}}, f'"{sbx.workspace}/dist" does')
+    sbx.run("true", {"fs": {"keep": ["dist", "Dist"]}}).ok()
+
+
+@pytest.mark.native
 def test_links_ends_in_a_cycle_and_finds_what_lies_behind_it(sbx):
     secret = sbx.write(sbx.outside / "credentials")
     for name in "abcdefghijkl":
