@@ -10,7 +10,7 @@ test_subprocess test_wait4 test_fork1""".split()
 # These sleep for most of their time.
 SLOW = ["*test_child_terminated_in_stopped_state", "*timeout*", "*ProcessTestCaseNoPoll*"]
 
-pytestmark = [pytest.mark.native, pytest.mark.slow]
+pytestmark = [pytest.mark.native, pytest.mark.slow, pytest.mark.long]
 
 
 def results(client, name, flags):

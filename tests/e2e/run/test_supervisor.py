@@ -30,8 +30,12 @@ def test_the_readmes_example(lone_user):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "swapped, way",
-    [("path", way) for way in ("read", "write", "chmod", "unlink")]
-    + [("symlink", "read"), ("symlink", "chmod"), ("parent", "write"), ("parent", "unlink")],
+    [
+        *(("path", "write"), ("symlink", "read"), ("parent", "unlink")),
+        *(pytest.param("path", way, marks=pytest.mark.long) for way in ("read", "chmod", "unlink")),
+        pytest.param("symlink", "chmod", marks=pytest.mark.long),
+        pytest.param("parent", "write", marks=pytest.mark.long),
+    ],
 )
 def test_no_swap_gets_a_denied_call_through(lone_user, swapped, way):
     def race(folder, run):

@@ -55,6 +55,7 @@ def write_packages(client):
     client.env["PATH"] += ":" + os.path.dirname(shutil.which("npm"))
 
 
+@pytest.mark.heavy
 def test_npm_installs_a_local_package(sbx):
     write_packages(sbx)
     outcome = sbx.run(f"{NPM_INSTALL} >&2 && node_modules/.bin/dep", GUARDING_SECRETS)
