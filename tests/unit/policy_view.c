@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -249,6 +250,25 @@ static void a_watch_hears_of_a_mount(void **state)
 	assert_child_exits_with_0(child);
 }
 
+static void a_folder_that_fails_to_open_is_not_taken_for_empty(void **state)
+{
+	struct fixture *f = *state;
+	struct rlimit limit;
+	DIR *dir;
+
+	use_json(f, "{}");
+	dir = view_open_folder(f->policy->view, f->policy->workspace);
+	assert_non_null(dir);
+	closedir(dir);
+	assert_int_equal(view_check(f->policy->view, NULL), 0);
+	assert_return_code(getrlimit(RLIMIT_NOFILE, &limit), errno);
+	assert_return_code(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 0, limit.rlim_max }), errno);
+	dir = view_open_folder(f->policy->view, f->policy->workspace);
+	assert_return_code(setrlimit(RLIMIT_NOFILE, &limit), errno);
+	assert_null(dir);
+	assert_int_not_equal(view_check(f->policy->view, NULL), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -263,6 +283,7 @@ int main(void)
 		fixture_test(a_watch_misses_no_write_through_a_mapping),
 		fixture_test(a_forked_child_takes_no_change_away),
 		fixture_test(a_watch_hears_of_a_mount),
+		fixture_test(a_folder_that_fails_to_open_is_not_taken_for_empty),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -92,13 +92,17 @@ struct json_object *policy_network(const struct policy *policy, bool audit)
 	for (enum rule_kind kind = RULE_NET_ALLOW; kind <= RULE_NET_LISTEN; kind++)
 		field_set(json, rule_infos[kind].key, list_entries(policy, kind));
 	field_set(json, "http", list_routes(policy));
-	if (policy->flags & SBX_TABLE_NOT_DIRECT)
-		field_set(json, "direct_ports", list_own_proxies(policy));
 	if (policy->asks)
 		field_set_flag(json, "ask", true);
 	for (size_t i = 0; i < PROXY_VARIABLES; i++)
 		field_set_text(json, proxy_variable_names[i], policy->proxies[i]);
 	if (grants)
 		field_set(json, "secrets", grants);
+	if (!(policy->flags & SBX_TABLE_NOT_DIRECT))
+		return json;
+	field_set(json, "direct_ports", list_own_proxies(policy));
+	/* Without that list the rules would be wider, and no rules are refused. */
+	if (!json_object_object_get(json, "direct_ports"))
+		json_object_put(take_ptr(&json));
 	return json;
 }

@@ -338,8 +338,13 @@ DIR *view_open_folder(struct view *view, const char *path)
 {
 	const struct entry *entry =
 		S_ISDIR(view_type(view, path)) ? ask(view, path, ASKED_STAMP) : NULL;
+	DIR *dir = entry ? file_list(AT_FDCWD, entry->path) : NULL;
 
-	return entry ? file_list(AT_FDCWD, entry->path) : NULL;
+	/* Taking such a folder for empty would lose the rules for what is in it. */
+	if (entry && !dir && errno != EACCES && errno != EPERM && errno != ENOENT &&
+	    errno != ENOTDIR)
+		fail(view, -errno);
+	return dir;
 }
 
 int view_list_ending(struct view *view, const char *path, const char *ending, struct buffer *out)
