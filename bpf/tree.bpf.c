@@ -8,8 +8,7 @@ static __always_inline __u32 type_of(const struct dentry *dentry)
 	return peek(dentry, d_inode, i_mode) & S_IFMT;
 }
 
-/* The rights, besides WRITE and NAME, needed to remove a file of that type and to give one a name.
- */
+/* The rights, besides WRITE and NAME, to remove a file of that type and to give one a name. */
 static __always_inline __u32 removing(__u32 type)
 {
 	return type == S_IFLNK ? SBX_RIGHT_SYMLINK : 0;

@@ -111,7 +111,8 @@ static int begin(struct import *import, struct sbx_error *err)
 	/* srt mounts an empty folder in the place of an absent .claude. */
 	import_append(import, "fs", "keep", json_object_new_string("$WORKSPACE/.claude"));
 	import_set(import, "net", "direct", json_object_new_boolean(false));
-	import_set(import, "net", "own_sockets", json_object_new_boolean(false));
+	if (!json_object_get_boolean(srt_get(import, "network", "allowAllUnixSockets")))
+		import_set(import, "net", "own_sockets", json_object_new_boolean(false));
 	request.reference = json_text(import->policy);
 	if (import->notes.failed || !request.reference)
 		return error_memory(err);

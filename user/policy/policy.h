@@ -30,8 +30,7 @@ enum rule_kind {
 	RULE_GUARD_NAMES, /* also from each name on the way, which can then only be a folder's */
 	RULE_NO_LINKS,	  /* takes POINT */
 	RULE_NO_SHARING,  /* takes SHARE */
-	RULE_KEEP, /* takes NAME from each name that it spells out, and nothing from what is below
-		    */
+	RULE_KEEP,	  /* takes NAME from each name that it spells out */
 	RULE_NET_UNIX,
 	RULE_NET_ALLOW,
 	RULE_NET_DENY,

@@ -224,7 +224,6 @@ void srt_all_sockets(struct setting *setting)
 {
 	if (!json_object_get_boolean(setting->value))
 		return;
-	json_object_object_del(jsonc_get(setting->import->policy, "net"), "own_sockets");
 	import_append(setting->import, "net", "unix", json_object_new_string("/"));
 	setting_note(
 		setting, FATE_CHANGED, NULL,
